@@ -1,0 +1,4 @@
+export { TensorDumpError } from './errors.js';
+export type { Dtype, TypedArray } from './tensor/dtypes.js';
+export type { Stats } from './tensor/stats.js';
+export type { TensorData, TensorLike } from './tensor/tensor.js';

@@ -1,0 +1,48 @@
+import type { DtypeInfo } from '../tensor/dtypes.js';
+import { STAT_FIELDS } from '../tensor/stats.js';
+import { addon } from './addon.js';
+
+interface Kernels {
+  statistics(dtype: number, values: ArrayBufferView, out: Float64Array): void;
+  mergeStatistics(total: Float64Array, next: Float64Array): void;
+  checksum(bytes: ArrayBufferView, seed: number): number;
+  decode(dtype: number, values: ArrayBufferView, out: Float64Array): void;
+  gather(source: ArrayBufferView, elementBytes: number, layout: Float64Array, first: number, out: Uint8Array): void;
+}
+
+/** Statistics of row-major values, as the doubles that `decodeStats` reads. */
+export function statistics(dtype: DtypeInfo, values: ArrayBufferView): Float64Array {
+  const out = new Float64Array(STAT_FIELDS);
+  addon<Kernels>().statistics(dtype.code, values, out);
+  return out;
+}
+
+/** Extends `total` by the statistics of the values that follow it. */
+export function mergeStatistics(total: Float64Array, next: Float64Array): void {
+  addon<Kernels>().mergeStatistics(total, next);
+}
+
+/** CRC-32C. Pass an earlier result as `seed` to continue it. */
+export function checksum(bytes: ArrayBufferView, seed = 0): number {
+  return addon<Kernels>().checksum(bytes, seed);
+}
+
+/** Values as doubles, two for each complex element. 64-bit integers past 2^53 are rounded. */
+export function decode(dtype: DtypeInfo, values: ArrayBufferView): Float64Array {
+  const out = new Float64Array((values.byteLength / dtype.bytes) * (dtype.kind === 'complex' ? 2 : 1));
+  addon<Kernels>().decode(dtype.code, values, out);
+  return out;
+}
+
+export interface Layout {
+  shape: readonly number[];
+  /** In elements, as is `offset`. */
+  strides: readonly number[];
+  offset: number;
+}
+
+/** Fills `out` with a strided tensor's elements in row-major order, from flat index `first` on. */
+export function gather(dtype: DtypeInfo, source: ArrayBufferView, layout: Layout, out: Uint8Array, first = 0): void {
+  const packed = Float64Array.from([layout.offset, ...layout.shape, ...layout.strides]);
+  addon<Kernels>().gather(source, dtype.bytes, packed, first, out);
+}

@@ -1,0 +1,175 @@
+import type { Dtype, TypedArray } from '../tensor/dtypes.js';
+import type { Stats } from '../tensor/stats.js';
+
+export type Status = 'running' | 'complete' | 'aborted' | 'killed' | 'failed';
+export type Role = 'value' | 'input' | 'output';
+
+/** The collector of one process or worker thread. */
+export interface StreamInfo {
+  /** Its folder's name. */
+  readonly id: string;
+  readonly host: string;
+  readonly pid: number;
+  readonly thread: number;
+  readonly rank: number;
+  readonly level: 'marked' | 'stats' | 'full';
+  /** How this collector ended, which under `run` may differ from how the run did. */
+  readonly status: Status;
+}
+
+/** A stretch of a file that holds part of a tensor's row-major, little-endian values. */
+export interface Extent {
+  readonly fd: number;
+  readonly offset: number;
+  readonly bytes: number;
+  /** CRC-32C of the stretch, where the format has one. */
+  readonly checksum?: number;
+}
+
+export interface DumpTensor {
+  readonly kind: 'tensor';
+  readonly name: string;
+  /** Null in a file of tensors, which has no steps. */
+  readonly step: number | null;
+  /** The name of its task. */
+  readonly task: string | null;
+  /** Its task's `id`, or 0. */
+  readonly taskId: number;
+  readonly model: string | null;
+  readonly role: Role;
+  readonly dtype: Dtype;
+  readonly shape: readonly number[];
+  /** The strides that it had in the program, if they were given. The stored values are row-major. */
+  readonly strides: readonly number[] | null;
+  /** The number of elements. */
+  readonly size: number;
+  readonly byteLength: number;
+  readonly stats: Stats;
+  /** Whether its values are kept, or only its statistics. */
+  readonly stored: boolean;
+  readonly marked: boolean;
+  /** An output of a task that failed or never ended. */
+  readonly partial: boolean;
+  /** Null in a file of tensors. */
+  readonly stream: StreamInfo | null;
+  /** The process's rank in its job. */
+  readonly rank: number;
+
+  /** True if it holds no NaN and no infinity. Cheaper than `stats`, as is `maxAbs`. */
+  readonly finite: boolean;
+  /** The largest finite magnitude, or 0. */
+  readonly maxAbs: number;
+  /** A number that tensors share exactly if they have one stream, model, task and name. Cheaper than `name`. */
+  readonly series: number;
+
+  /** All values, checksum verified. */
+  read(): TypedArray;
+  /** Fills `target` with the bytes of the values from `byteOffset` on, checksum verified. */
+  readInto(target: Uint8Array, byteOffset: number): void;
+  /**
+   * Where the values lie as they are, in order, for a kernel to read; null if they are compressed, reordered or in
+   * memory. The descriptors are valid until 32 more tensors have been read from the dump, or it is closed.
+   */
+  extents(): readonly Extent[] | null;
+}
+
+/** The start of a task. Its inputs follow it. */
+export interface TaskBegin {
+  readonly kind: 'begin';
+  /** Unique in its stream. */
+  readonly id: number;
+  readonly name: string;
+  readonly model: string | null;
+  readonly step: number;
+  readonly stream: StreamInfo;
+  /** Read from disk when asked for. */
+  readonly details: TaskDetails;
+}
+
+export interface TaskDetails {
+  readonly op?: string;
+  /** Names of inputs that were recorded earlier in the step, and are not recorded again. */
+  readonly reads?: readonly string[];
+  readonly scalars?: Readonly<Record<string, unknown>>;
+  readonly phase?: 'forward' | 'backward';
+}
+
+/** The end of a task. Its outputs come before it. */
+export interface TaskEnd {
+  readonly kind: 'end';
+  readonly id: number;
+  readonly stream: StreamInfo;
+  /** Null unless the task failed. */
+  readonly error: string | null;
+}
+
+/** A place where tensors are missing. */
+export interface Hole {
+  readonly kind: 'hole';
+  readonly cause: 'dropped' | 'overwritten' | 'filtered' | 'skipped' | 'damaged';
+  /** How many tensors, where that is known. */
+  readonly count: number | null;
+  /** A phrase for people, such as "the buffer was full". */
+  readonly reason: string;
+  readonly stream: StreamInfo;
+}
+
+/** A remark of the collector or of an adapter. */
+export interface Note {
+  readonly kind: 'note';
+  readonly message: string;
+  readonly stream: StreamInfo;
+}
+
+export type DumpEvent = DumpTensor | TaskBegin | TaskEnd | Hole | Note;
+
+export interface UnfinishedTask {
+  readonly id: number;
+  readonly name: string;
+  readonly step: number;
+  readonly stream: StreamInfo;
+}
+
+/** How a run went. A file of tensors is `complete`, with nothing lost. */
+export interface DumpSummary {
+  readonly status: Status;
+  /** Why it is not `complete`, where that is known: an exit code, a signal, an error. */
+  readonly reason: string | null;
+  readonly recorded: number;
+  readonly dropped: number;
+  readonly overwritten: number;
+  /** Oldest first. */
+  readonly unfinished: readonly UnfinishedTask[];
+}
+
+export interface TensorFilter {
+  /** A glob, as is `task`. */
+  name?: string;
+  step?: number;
+  task?: string;
+  role?: Role;
+  model?: string;
+  rank?: number;
+}
+
+export interface OpenOptions {
+  /** The dtype of `.npy` data that is saved as opaque bytes. */
+  dtype?: Dtype;
+  /** Read every record from the segments and check every checksum. What fails is a `damaged` hole, not a tensor. */
+  verify?: boolean;
+}
+
+/** A recorded run, or a file or folder of tensors. What it hands out stays usable until `close`. */
+export interface Dump extends Disposable {
+  /** The run's folder or the file, which is not the path given if that was a folder of runs. */
+  readonly path: string;
+  readonly kind: 'run' | 'file';
+  readonly runId: string | null;
+  readonly streams: readonly StreamInfo[];
+  /** In the order recorded, streams merged by time. Each pass over a running dump sees what is there by then. */
+  events(): IterableIterator<DumpEvent>;
+  tensors(filter?: TensorFilter): IterableIterator<DumpTensor>;
+  /** Free after a whole pass over `events` or `tensors`, which it describes; otherwise it makes one. */
+  summary(): DumpSummary;
+  close(): void;
+}

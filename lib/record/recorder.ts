@@ -1,0 +1,56 @@
+import type { TensorLike } from '../tensor/tensor.js';
+
+export type Tensors = Readonly<Record<string, TensorLike>>;
+
+export interface RecordOptions {
+  /** Keep this tensor's values at levels `marked` and `stats` too. */
+  mark?: boolean;
+}
+
+export interface TaskOptions extends RecordOptions {
+  /** Recorded now, each under its key, with role `input`. */
+  inputs?: Tensors;
+  /** The buffers that the task will fill, held weakly. If it fails or never ends, they are recorded as partial. */
+  outputs?: Tensors;
+  /** Arguments that are not tensors. They are stored as JSON. */
+  scalars?: Readonly<Record<string, unknown>>;
+  /** The kind of operation, such as `Conv`, where the task's name is that of one use of it. */
+  op?: string;
+  /** Names of the inputs that were recorded earlier in this step, in the order of the operation's arguments. */
+  reads?: readonly string[];
+  phase?: 'forward' | 'backward';
+}
+
+/** An operation that has begun. Only the first call of `end` or `fail` counts. */
+export interface Task {
+  /** Records the outputs, each under its key, with role `output`. Without any, those given to `beginTask`. */
+  end(outputs?: Tensors): void;
+  fail(error: unknown): void;
+}
+
+/** What a collector, and one step of one model, both record with. */
+export interface Recorder {
+  /** Copies a tensor into the dump. True if it was taken, false if it was filtered out or dropped. */
+  record(name: string, tensor: TensorLike, options?: RecordOptions): boolean;
+  beginTask(name: string, options?: TaskOptions): Task;
+  /** Whether the level and the name filters let a tensor of this name through. */
+  wants(name: string): boolean;
+}
+
+/** One run of one model. Several may be open at once. */
+export interface Step extends Recorder {
+  readonly index: number;
+  /** False if the step filters pass over this step: nothing is recorded, so nothing need be fetched. */
+  readonly sampled: boolean;
+  end(): void;
+}
+
+/** What an adapter needs of a collector. */
+export interface StepSource {
+  /** Counts a step of the named model. */
+  beginStep(model: string): Step;
+  /** Counts tensors that could not be captured. `check` and `run` list each reason once, with its total. */
+  skip(reason: string, count?: number): void;
+  /** Stores a remark that `check` and `run` repeat. One that was already made is ignored. */
+  note(message: string): void;
+}

@@ -1,0 +1,27 @@
+import type { Dtype, TypedArray } from './dtypes.js';
+
+/** Values with their layout. Without a shape the tensor is flat, and without a dtype it has its array's. */
+export interface TensorData {
+  data: TypedArray | ArrayBufferView;
+  shape?: readonly number[];
+  dtype?: Dtype;
+  /** In elements, as is `offset`. They may be negative or zero. */
+  strides?: readonly number[];
+  offset?: number;
+}
+
+/** A tensor of ONNX Runtime, transformers.js, TensorFlow.js or jax-js. */
+export type RuntimeTensor = { readonly dims: readonly number[] } | { readonly shape: readonly number[] };
+
+/** Whatever `record` and the matchers take as a tensor. */
+export type TensorLike = ArrayBufferView | TensorData | RuntimeTensor;
+
+/** Reads one runtime's own tensors, without importing the runtime. */
+export interface TensorKind {
+  is(value: object): boolean;
+  /**
+   * The values, not copied where the runtime allows, and valid until the runtime is next called. The tensor is left as
+   * it was. Throws a DISPOSED error for one that is disposed or consumed, and a DTYPE error for one that is not numeric.
+   */
+  read(value: object): TensorData;
+}

@@ -1,0 +1,10 @@
+#pragma once
+
+#include <napi.h>
+
+namespace tensordump::binding {
+
+// Each adds one group of functions to the addon. Arguments are validated in TypeScript and trusted here.
+void exportKernels(Napi::Env env, Napi::Object exports);
+
+}  // namespace tensordump::binding

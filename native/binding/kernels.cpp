@@ -1,0 +1,7 @@
+#include "binding/exports.h"
+
+namespace tensordump::binding {
+
+void exportKernels(Napi::Env, Napi::Object) {}
+
+}  // namespace tensordump::binding

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "format/dtype.h"
+#include "format/stats.h"
+
+// The numeric kernels. None allocates, throws or needs aligned memory, and all may run on any thread.
+namespace tensordump::kernels {
+
+// Statistics of whole elements in row-major order.
+Stats statistics(Dtype dtype, std::span<const std::byte> values);
+
+// Extends `total` by the elements that follow it. Indexes in `next` count from its own start.
+void merge(Stats& total, const Stats& next);
+
+// CRC-32C. Pass an earlier result as `seed` to continue it.
+uint32_t checksum(std::span<const std::byte> bytes, uint32_t seed = 0);
+
+struct StridedView {
+  const std::byte* origin;  // the element whose indexes are all 0
+  size_t elementBytes;
+  std::span<const int64_t> shape;
+  std::span<const int64_t> strides;  // in elements; may be negative or zero
+};
+
+// Fills `out` with the view's elements in row-major order, from flat index `first` on.
+void gather(const StridedView& view, uint64_t first, std::span<std::byte> out);
+
+}  // namespace tensordump::kernels

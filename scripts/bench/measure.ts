@@ -1,0 +1,67 @@
+import { spawnSync } from 'node:child_process';
+import { join } from 'node:path';
+
+/** One comparison. `ours`, `peer` and `limit` are costs in one unit, so less is better. */
+export interface Row {
+  work: string;
+  unit: 'ns' | 'µs' | 'ms' | 's' | 'MiB' | '%';
+  ours: number;
+  peer?: { name: string; cost: number };
+  /** What the machine allows: a memory copy, direct I/O, a bare start of Node. */
+  limit?: { name: string; cost: number };
+  /** `ahead`: at least this many times better than the peer. `within`: at most this many times the limit. */
+  target?: { ahead?: number; within?: number; under?: number };
+  remark?: string;
+}
+
+/** A group of rows. It gets an empty folder on disk, which is removed afterwards. */
+export type Suite = (folder: string) => AsyncIterable<Row> | Iterable<Row>;
+
+export const ROOT = join(__dirname, '..', '..');
+export const CLI = join(ROOT, 'dist', 'cli', 'main.js');
+
+export function percentile(samples: ArrayLike<number>, fraction: number): number {
+  const sorted = Float64Array.from(samples).sort();
+  return sorted[Math.min(sorted.length - 1, Math.floor(fraction * sorted.length))];
+}
+
+export const median = (samples: ArrayLike<number>): number => percentile(samples, 0.5);
+
+/** The median milliseconds of each job. They take turns, so that a noisy moment falls on all of them. */
+export async function race<Name extends string>(
+  jobs: Record<Name, () => unknown>,
+  rounds = 5,
+): Promise<Record<Name, number>> {
+  const timed = Object.entries<() => unknown>(jobs).map(([name, job]) => ({ name, job, times: [] as number[] }));
+  for (let round = 0; round < rounds; round++) {
+    for (const { job, times } of timed) {
+      const start = performance.now();
+      await job();
+      times.push(performance.now() - start);
+    }
+  }
+  return Object.fromEntries(timed.map(({ name, times }) => [name, median(times)])) as Record<Name, number>;
+}
+
+/** Runs a whole process and returns its standard output. Any exit status outside `accepted` is an error. */
+export function execute(command: string, args: string[], accepted = [0]): string {
+  // Extra certificates triple the start of Node, which would flatter every ratio to it. The OpenBLAS ones slow NumPy.
+  const { NODE_EXTRA_CA_CERTS, OPENBLAS_CORETYPE, OPENBLAS_L2_SIZE, ...env } = process.env;
+  const { status, stdout, stderr, error } = spawnSync(command, args, { env, encoding: 'utf8', maxBuffer: 2 ** 30 });
+  if (status === null || !accepted.includes(status))
+    throw new Error(`${command} ${args.join(' ')}: ${error ?? stderr}`);
+  return stdout;
+}
+
+/** Seeded values in (-1, 1), so that no two tensors of a benchmark are alike. */
+export function noise(count: number, seed = 1): Float32Array {
+  const values = new Float32Array(count);
+  let state = Math.imul(seed, 0x9e3779b1) | 1;
+  for (let i = 0; i < count; i++) {
+    state ^= state << 13;
+    state ^= state >>> 17;
+    state ^= state << 5;
+    values[i] = state / 2 ** 31;
+  }
+  return values;
+}
