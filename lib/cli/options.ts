@@ -1,0 +1,40 @@
+import { type Command, InvalidArgumentError, Option } from 'commander';
+import type { Role, TensorFilter } from '../read/dump.js';
+import { DTYPES, isDtype } from '../tensor/dtypes.js';
+
+const ROLES: readonly Role[] = ['value', 'input', 'output'];
+
+/** An option's parser for 0, 1, 2 and so on. */
+export function wholeNumber(text: string): number {
+  if (!/^\d{1,15}$/.test(text)) throw new InvalidArgumentError('Expected a whole number, 0 or more.');
+  return Number(text);
+}
+
+const FILTERS: Record<keyof TensorFilter, () => Option> = {
+  name: () => new Option('--name <glob>', 'only tensors with such a name; * matches any characters'),
+  step: () => new Option('--step <n>', 'only this step').argParser(wholeNumber),
+  task: () => new Option('--task <glob>', 'only tensors of tasks with such a name'),
+  role: () => new Option('--role <role>', 'only tensors with this role').choices(ROLES),
+  model: () => new Option('--model <name>', 'only this model'),
+  rank: () => new Option('--rank <n>', 'only this rank of a job').argParser(wholeNumber),
+};
+
+const FILTER_KEYS = Object.keys(FILTERS) as (keyof TensorFilter)[];
+
+/** Adds the filters of `ls`. The parsed options are a `TensorFilter`. */
+export function addFilterOptions(command: Command, except: readonly (keyof TensorFilter)[] = []): Command {
+  for (const key of FILTER_KEYS) if (!except.includes(key)) command.addOption(FILTERS[key]());
+  return command;
+}
+
+/** The filters that were given, as they were typed; empty if there are none. */
+export function describeFilter(filter: TensorFilter): string {
+  return FILTER_KEYS.flatMap((key) => (filter[key] === undefined ? [] : `--${key} ${filter[key]}`)).join(' ');
+}
+
+export function dtypeOption(): Option {
+  return new Option('--dtype <dtype>', 'the dtype of .npy data that was saved as opaque bytes').argParser((text) => {
+    if (!isDtype(text)) throw new InvalidArgumentError(`Expected one of ${Object.keys(DTYPES).join(', ')}.`);
+    return text;
+  });
+}
