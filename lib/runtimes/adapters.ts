@@ -1,0 +1,14 @@
+import type { RuntimeAdapter } from './adapter.js';
+
+/** What must be known of an adapter before its package loads. */
+export interface AdapterEntry {
+  readonly name: string;
+  readonly packages: readonly string[];
+  /** Those of `packages` that have an ES module build, which Node loads without passing through `require`. */
+  readonly esModules: readonly string[];
+  /** Every Node process runs the preload, so an adapter's code is read only once its package has been. */
+  load(): Pick<RuntimeAdapter, 'attach'>;
+}
+
+/** The runtimes that are captured with no change to the program. */
+export const ADAPTERS: readonly AdapterEntry[] = [];

@@ -1,0 +1,50 @@
+// Module customization hooks. Under `module.register` this file runs on the loader's thread, so it imports nothing.
+import type { LoadFnOutput, LoadHook, ResolveFnOutput, ResolveHook } from 'node:module';
+
+export interface LoaderData {
+  readonly packages: readonly string[];
+  readonly registryKey: string;
+}
+
+const watched = new Set<string>();
+const packageAt = new Map<string, string>();
+let registryKey = '';
+
+export function initialize(data: LoaderData): void {
+  for (const name of data.packages) watched.add(name);
+  registryKey = data.registryKey;
+}
+
+function noted(specifier: string, resolved: ResolveFnOutput): ResolveFnOutput {
+  if (watched.has(specifier)) packageAt.set(resolved.url, specifier);
+  return resolved;
+}
+
+/** The report is appended, so the module keeps its URL, its exports and its line numbers. */
+function reporting(url: string, loaded: LoadFnOutput): LoadFnOutput {
+  const name = packageAt.get(url);
+  const { format, source } = loaded;
+  if (name === undefined || format !== 'module' || !source) return loaded;
+  packageAt.delete(url);
+  const text = typeof source === 'string' ? source : new TextDecoder().decode(source);
+  const [self, key, packageName] = [url, registryKey, name].map((value) => JSON.stringify(value));
+  const report = `import * as __tensordump from ${self};globalThis[Symbol.for(${key})]?.loaded(${packageName}, __tensordump);`;
+  return { ...loaded, source: `${text}\n;${report}` };
+}
+
+export const resolve: ResolveHook = async (specifier, context, next) =>
+  noted(specifier, await next(specifier, context));
+
+export const load: LoadHook = async (url, context, next) => reporting(url, await next(url, context));
+
+type Next<Output> = (subject: string, context: unknown) => Output;
+
+/** The same hooks, for `module.registerHooks`. */
+export function inThreadHooks(data: LoaderData): object {
+  initialize(data);
+  return {
+    resolve: (specifier: string, context: unknown, next: Next<ResolveFnOutput>) =>
+      noted(specifier, next(specifier, context)),
+    load: (url: string, context: unknown, next: Next<LoadFnOutput>) => reporting(url, next(url, context)),
+  };
+}
