@@ -16,6 +16,9 @@ Stats statistics(Dtype dtype, std::span<const std::byte> values);
 // Extends `total` by the elements that follow it. Indexes in `next` count from its own start.
 void merge(Stats& total, const Stats& next);
 
+// Writes the values to `out` as doubles, two for each complex element. 64-bit integers past 2^53 are rounded.
+void decode(Dtype dtype, std::span<const std::byte> values, double* out);
+
 // CRC-32C. Pass an earlier result as `seed` to continue it.
 uint32_t checksum(std::span<const std::byte> bytes, uint32_t seed = 0);
 

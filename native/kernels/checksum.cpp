@@ -1,0 +1,131 @@
+#include <array>
+#include <cstring>
+
+#include "kernels/variants.h"
+
+#if defined(__aarch64__) && defined(__linux__)
+#include <sys/auxv.h>
+#endif
+
+namespace tensordump::kernels {
+namespace {
+
+constexpr uint32_t kPolynomial = 0x82f63b78;
+
+// The product of two polynomials modulo the CRC's. The top bit is the constant term.
+constexpr uint32_t multiply(uint32_t a, uint32_t b) {
+  uint32_t product = 0;
+  for (; a != 0; a <<= 1, b = (b >> 1) ^ (b & 1 ? kPolynomial : 0)) product ^= a >> 31 ? b : 0;
+  return product;
+}
+
+// Advances a CRC over a fixed number of zero bytes, by a table for each of its own bytes.
+class Advance {
+ public:
+  constexpr explicit Advance(size_t bytes) {
+    uint32_t factor = 1u << 31;
+    for (uint32_t power = 1u << 23; bytes != 0; bytes /= 2, power = multiply(power, power)) {
+      if (bytes % 2) factor = multiply(factor, power);
+    }
+    for (int place = 0; place < 4; place++) {
+      for (uint32_t bit = 1; bit < 256; bit *= 2) {
+        const uint32_t product = multiply(bit << (8 * place), factor);
+        for (uint32_t lower = 0; lower < bit; lower++) tables_[place][bit + lower] = product ^ tables_[place][lower];
+      }
+    }
+  }
+
+  uint32_t operator()(uint32_t crc) const {
+    return tables_[0][crc & 255] ^ tables_[1][crc >> 8 & 255] ^ tables_[2][crc >> 16 & 255] ^ tables_[3][crc >> 24];
+  }
+
+ private:
+  uint32_t tables_[4][256]{};
+};
+
+template <size_t Bytes>
+constexpr Advance kAdvance(Bytes);
+
+struct ByTable {
+  static uint64_t word(uint64_t crc, uint64_t data) { return kAdvance<8>(crc ^ data) ^ kAdvance<4>(data >> 32); }
+  static uint32_t byte(uint32_t crc, uint8_t data) { return kAdvance<1>(crc ^ data); }
+};
+
+// Assembly, unlike the intrinsics, needs no target attribute on the templates that it is inlined into.
+#if defined(__x86_64__)
+struct ByInstruction {
+  static bool supported() { return __builtin_cpu_init(), __builtin_cpu_supports("sse4.2"); }
+  static uint64_t word(uint64_t crc, uint64_t data) {
+    asm("crc32q %1, %0" : "+r"(crc) : "r"(data));
+    return crc;
+  }
+  static uint32_t byte(uint32_t crc, uint8_t data) {
+    asm("crc32b %1, %0" : "+r"(crc) : "r"(data));
+    return crc;
+  }
+};
+#elif defined(__aarch64__) && (defined(__linux__) || defined(__APPLE__))
+struct ByInstruction {
+#ifdef __APPLE__
+  static bool supported() { return true; }
+#else
+  static bool supported() { return getauxval(AT_HWCAP) & HWCAP_CRC32; }
+#endif
+  static uint64_t word(uint64_t crc, uint64_t data) {
+    asm(".arch_extension crc\ncrc32cx %w0, %w0, %x1" : "+r"(crc) : "r"(data));
+    return crc;
+  }
+  static uint32_t byte(uint32_t crc, uint8_t data) {
+    asm(".arch_extension crc\ncrc32cb %w0, %w0, %w1" : "+r"(crc) : "r"(uint32_t{data}));
+    return crc;
+  }
+};
+#else
+struct ByInstruction : ByTable {
+  static bool supported() { return false; }
+};
+#endif
+
+uint64_t wordAt(const std::byte* from) {
+  uint64_t word;
+  std::memcpy(&word, from, sizeof word);
+  return word;
+}
+
+// The instruction takes three cycles but can start in every one, so three stretches are summed side by side.
+template <class Step, size_t Stretch>
+uint64_t interleaved(uint64_t crc, std::span<const std::byte>& rest) {
+  for (; rest.size() >= 3 * Stretch; rest = rest.subspan(3 * Stretch)) {
+    uint64_t second = 0, third = 0;
+#pragma GCC unroll 8
+    for (size_t at = 0; at < Stretch; at += 8) {
+      crc = Step::word(crc, wordAt(rest.data() + at));
+      second = Step::word(second, wordAt(rest.data() + Stretch + at));
+      third = Step::word(third, wordAt(rest.data() + 2 * Stretch + at));
+    }
+    crc = kAdvance<Stretch>(kAdvance<Stretch>(crc) ^ second) ^ third;
+  }
+  return crc;
+}
+
+template <class Step>
+uint32_t checksumBy(std::span<const std::byte> rest, uint32_t seed) {
+  uint64_t crc = ~seed;
+  crc = interleaved<Step, 4096>(crc, rest);
+  crc = interleaved<Step, 128>(crc, rest);
+  for (; rest.size() >= 8; rest = rest.subspan(8)) crc = Step::word(crc, wordAt(rest.data()));
+  for (const std::byte byte : rest) crc = Step::byte(crc, static_cast<uint8_t>(byte));
+  return ~crc;
+}
+
+const bool hasInstruction = ByInstruction::supported();
+
+}  // namespace
+
+uint32_t checksumByTable(std::span<const std::byte> bytes, uint32_t seed) { return checksumBy<ByTable>(bytes, seed); }
+
+uint32_t checksum(std::span<const std::byte> bytes, uint32_t seed) {
+  return hasInstruction ? checksumBy<ByInstruction>(bytes, seed) : checksumByTable(bytes, seed);
+}
+
+}  // namespace tensordump::kernels

@@ -1,0 +1,141 @@
+#pragma once
+
+// Vectors of this width. Intrinsics stand only where g++ makes poor code of the portable form beside them.
+namespace tensordump::kernels::TENSORDUMP_WIDTH {
+
+inline constexpr size_t kVectorBytes = TENSORDUMP_VECTOR_BYTES;
+
+template <class T>
+inline constexpr size_t kLanes = kVectorBytes / sizeof(T);
+
+template <class T, size_t Lanes = kLanes<T>>
+using Vector = typename VectorOf<T, Lanes * sizeof(T)>::type;
+
+// What comparing two vectors of T gives: -1 in the lanes where it holds, and 0 in the others.
+template <class T>
+using Mask = decltype(Vector<T>{} == Vector<T>{});
+
+using Floats = Vector<float>;
+using Doubles = Vector<double>;
+
+template <class T>
+inline constexpr T kInfinity = std::numeric_limits<T>::infinity();
+
+#define TENSORDUMP_INLINE inline __attribute__((always_inline))
+
+template <class T>
+TENSORDUMP_INLINE T load(const void* from) {
+  T value;
+  std::memcpy(&value, from, sizeof value);
+  return value;
+}
+
+template <class T>
+TENSORDUMP_INLINE void store(void* to, T value) {
+  std::memcpy(to, &value, sizeof value);
+}
+
+template <class T>
+TENSORDUMP_INLINE Vector<T> splat(T value) {
+  return value - Vector<T>{};
+}
+
+// The first `count` lanes from memory, and `filler` in the others.
+template <class T>
+TENSORDUMP_INLINE Vector<T> loadSome(const std::byte* from, size_t count, T filler) {
+  Vector<T> lanes = splat(filler);
+  std::memcpy(&lanes, from, count * sizeof(T));
+  return lanes;
+}
+
+// Both give `b` where either is NaN.
+template <class V>
+TENSORDUMP_INLINE V lesser(V a, V b) {
+#ifdef TENSORDUMP_AVX2
+  if constexpr (std::is_same_v<V, Floats>) return _mm256_min_ps(a, b);
+  if constexpr (std::is_same_v<V, Doubles>) return _mm256_min_pd(a, b);
+#endif
+  return a < b ? a : b;
+}
+
+template <class V>
+TENSORDUMP_INLINE V greater(V a, V b) {
+#ifdef TENSORDUMP_AVX2
+  if constexpr (std::is_same_v<V, Floats>) return _mm256_max_ps(a, b);
+  if constexpr (std::is_same_v<V, Doubles>) return _mm256_max_pd(a, b);
+#endif
+  return a > b ? a : b;
+}
+
+template <class V>
+TENSORDUMP_INLINE V absolute(V lanes) {
+  using Bits = decltype(lanes == lanes);
+  return (V)((Bits)lanes & ~(Bits)(-V{}));
+}
+
+template <size_t Distance, class V, size_t... Lane>
+TENSORDUMP_INLINE V exchange(V lanes, std::index_sequence<Lane...>) {
+  return TENSORDUMP_SHUFFLE(lanes, lanes, (Lane ^ Distance));
+}
+
+enum class Fold { Sum, Least, Greatest };
+
+// Combines all lanes into one value.
+template <Fold How, class V, size_t Distance = sizeof(V) / sizeof(V{}[0]) / 2>
+TENSORDUMP_INLINE auto fold(V lanes) {
+  if constexpr (Distance == 0) {
+    return +lanes[0];
+  } else {
+    const V other = exchange<Distance>(lanes, std::make_index_sequence<sizeof(V) / sizeof(lanes[0])>());
+    if constexpr (How == Fold::Sum) lanes += other;
+    if constexpr (How == Fold::Least) lanes = lesser(lanes, other);
+    if constexpr (How == Fold::Greatest) lanes = greater(lanes, other);
+    return fold<How, V, Distance / 2>(lanes);
+  }
+}
+
+template <class M>
+TENSORDUMP_INLINE bool any(M mask) {
+#ifdef TENSORDUMP_AVX2
+  return _mm256_movemask_epi8((__m256i)mask) != 0;
+#else
+  const auto words = (Vector<uint64_t>)mask;
+  return (words[0] | words[1]) != 0;
+#endif
+}
+
+// The lanes of a vector of T as doubles, in order.
+template <class T>
+struct Widened {
+  static constexpr size_t kParts = sizeof(double) / sizeof(T);
+  Doubles parts[kParts];
+};
+
+TENSORDUMP_INLINE Widened<double> widen(Doubles lanes) { return {{lanes}}; }
+
+TENSORDUMP_INLINE Widened<float> widen(Floats lanes) {
+#ifdef TENSORDUMP_AVX2
+  return {{_mm256_cvtps_pd(_mm256_castps256_ps128(lanes)), _mm256_cvtps_pd(_mm256_extractf128_ps(lanes, 1))}};
+#else
+  const auto all = __builtin_convertvector(lanes, Vector<double, 4>);
+  return {{Doubles{all[0], all[1]}, Doubles{all[2], all[3]}}};
+#endif
+}
+
+// A vector's worth of 8-bit or 16-bit integers, each extended to 32 bits.
+template <class T>
+TENSORDUMP_INLINE Vector<int32_t> loadExtended(const std::byte* from) {
+#ifdef TENSORDUMP_AVX2
+  if constexpr (sizeof(T) == 1) {
+    const __m128i bytes = _mm_cvtsi64_si128(load<int64_t>(from));
+    return (Vector<int32_t>)(std::is_signed_v<T> ? _mm256_cvtepi8_epi32(bytes) : _mm256_cvtepu8_epi32(bytes));
+  } else {
+    const auto words = load<__m128i>(from);
+    return (Vector<int32_t>)(std::is_signed_v<T> ? _mm256_cvtepi16_epi32(words) : _mm256_cvtepu16_epi32(words));
+  }
+#else
+  return __builtin_convertvector(load<Vector<T, kLanes<int32_t>>>(from), Vector<int32_t>);
+#endif
+}
+
+}  // namespace tensordump::kernels::TENSORDUMP_WIDTH

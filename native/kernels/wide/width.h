@@ -1,0 +1,15 @@
+#pragma once
+
+// Compiles the kernels into the namespace TENSORDUMP_WIDTH, for vectors of TENSORDUMP_VECTOR_BYTES.
+
+#include "kernels/wide/decode.h"
+#include "kernels/wide/statistics.h"
+
+namespace tensordump::kernels::TENSORDUMP_WIDTH {
+
+#define TENSORDUMP_QUOTE(text) #text
+#define TENSORDUMP_NAME(width) TENSORDUMP_QUOTE(width)
+
+constinit const Width kWidth{TENSORDUMP_NAME(TENSORDUMP_WIDTH), statistics, decode};
+
+}  // namespace tensordump::kernels::TENSORDUMP_WIDTH
