@@ -4,6 +4,7 @@ namespace {
 
 Napi::Object initialize(Napi::Env env, Napi::Object exports) {
   tensordump::binding::exportKernels(env, exports);
+  tensordump::binding::exportCompare(env, exports);
   return exports;
 }
 

@@ -6,5 +6,6 @@ namespace tensordump::binding {
 
 // Each adds one group of functions to the addon. Arguments are validated in TypeScript and trusted here.
 void exportKernels(Napi::Env env, Napi::Object exports);
+void exportCompare(Napi::Env env, Napi::Object exports);
 
 }  // namespace tensordump::binding

@@ -1,4 +1,5 @@
 #include <array>
+#include <bit>
 #include <cstring>
 
 #include "kernels/variants.h"
@@ -19,14 +20,24 @@ constexpr uint32_t multiply(uint32_t a, uint32_t b) {
   return product;
 }
 
-// Advances a CRC over a fixed number of zero bytes, by a table for each of its own bytes.
+// What 1, 2, 4 and so on zero bytes multiply a CRC by.
+constexpr auto kPowers = [] {
+  std::array<uint32_t, 64> powers{1u << 23};
+  for (size_t i = 1; i < powers.size(); i++) powers[i] = multiply(powers[i - 1], powers[i - 1]);
+  return powers;
+}();
+
+// Advances a CRC over zero bytes.
+constexpr uint32_t advance(uint32_t crc, uint64_t bytes) {
+  for (; bytes != 0; bytes &= bytes - 1) crc = multiply(crc, kPowers[std::countr_zero(bytes)]);
+  return crc;
+}
+
+// The same for a fixed number of them, by a table for each of its own bytes.
 class Advance {
  public:
   constexpr explicit Advance(size_t bytes) {
-    uint32_t factor = 1u << 31;
-    for (uint32_t power = 1u << 23; bytes != 0; bytes /= 2, power = multiply(power, power)) {
-      if (bytes % 2) factor = multiply(factor, power);
-    }
+    const uint32_t factor = advance(1u << 31, bytes);
     for (int place = 0; place < 4; place++) {
       for (uint32_t bit = 1; bit < 256; bit *= 2) {
         const uint32_t product = multiply(bit << (8 * place), factor);
@@ -121,6 +132,8 @@ uint32_t checksumBy(std::span<const std::byte> rest, uint32_t seed) {
 const bool hasInstruction = ByInstruction::supported();
 
 }  // namespace
+
+uint32_t checksumShare(uint32_t checksum, uint64_t bytesAfter) { return advance(checksum, bytesAfter); }
 
 uint32_t checksumByTable(std::span<const std::byte> bytes, uint32_t seed) { return checksumBy<ByTable>(bytes, seed); }
 

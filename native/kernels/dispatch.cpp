@@ -28,4 +28,8 @@ Stats statistics(Dtype dtype, std::span<const std::byte> values) { return widest
 
 void decode(Dtype dtype, std::span<const std::byte> values, double* out) { widest.decode(dtype, values, out); }
 
+Comparison compare(Operand a, Operand b, size_t count, Tolerance tolerance) {
+  return compareWith(widest, a, b, count, tolerance);
+}
+
 }  // namespace tensordump::kernels

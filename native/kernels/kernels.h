@@ -22,6 +22,9 @@ void decode(Dtype dtype, std::span<const std::byte> values, double* out);
 // CRC-32C. Pass an earlier result as `seed` to continue it.
 uint32_t checksum(std::span<const std::byte> bytes, uint32_t seed = 0);
 
+// What a stretch with this checksum adds, by exclusive or, to the checksum of a whole that goes on for `bytesAfter`.
+uint32_t checksumShare(uint32_t checksum, uint64_t bytesAfter);
+
 struct StridedView {
   const std::byte* origin;  // the element whose indexes are all 0
   size_t elementBytes;

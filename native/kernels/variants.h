@@ -1,15 +1,21 @@
 #pragma once
 
+#include "kernels/compare.h"
 #include "kernels/kernels.h"
 
 // The builds of each kernel. kernels.h calls the best one that the processor runs, and the tests call them all.
 namespace tensordump::kernels {
+
+// The most elements that `compareBlock` takes.
+inline constexpr size_t kCompareBlock = 1024;
 
 // The kernels of wide/, compiled for one width of vector.
 struct Width {
   const char* name;
   decltype(kernels::statistics)* statistics;
   decltype(kernels::decode)* decode;
+  // For real dtypes, as doubles. It leaves the sums unscaled, and gives the worst places their amounts alone.
+  Comparison (*compareBlock)(Operand a, Operand b, size_t count, Tolerance tolerance);
 };
 
 namespace baseline {
@@ -21,6 +27,8 @@ extern const Width kWidth;
 
 // The widths that this processor runs, widest last.
 std::span<const Width* const> supportedWidths();
+
+Comparison compareWith(const Width& width, Operand a, Operand b, size_t count, Tolerance tolerance);
 
 uint32_t checksumByTable(std::span<const std::byte> bytes, uint32_t seed);
 

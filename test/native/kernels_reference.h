@@ -7,6 +7,7 @@
 #include <random>
 #include <vector>
 
+#include "kernels/complex.h"
 #include "kernels/variants.h"
 
 // Plain scalar definitions for the kernels to agree with.
@@ -42,7 +43,7 @@ inline double smallFloat(unsigned bits, int exponentBits, int fractionBits, int 
   return sign * (exponent == 0 ? std::ldexp(fraction, 1 - bias) : std::ldexp(1 + fraction, exponent - bias));
 }
 
-inline bool isComplex(Dtype dtype) { return dtype == Dtype::Complex64 || dtype == Dtype::Complex128; }
+using tensordump::kernels::isComplex;
 
 // A real element, or one part of a complex one.
 inline double part(Dtype dtype, const std::byte* at) {

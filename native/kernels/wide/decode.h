@@ -22,11 +22,6 @@ constexpr bool fitsFloat(Dtype dtype) {
   return elementBytes(dtype) <= 2 || dtype == Dtype::Float32 || dtype == Dtype::Complex64;
 }
 
-constexpr bool isComplex(Dtype dtype) { return dtype == Dtype::Complex64 || dtype == Dtype::Complex128; }
-
-// The bytes of a real element, or of either part of a complex one.
-constexpr size_t partBytes(Dtype dtype) { return elementBytes(dtype) / (isComplex(dtype) ? 2 : 1); }
-
 template <class T>
 TENSORDUMP_INLINE Floats fromSmallInteger(const std::byte* from) {
   return __builtin_convertvector(loadExtended<T>(from), Floats);
@@ -149,14 +144,6 @@ inline void decode(Dtype dtype, std::span<const std::byte> values, double* out) 
     const size_t count = std::min(kBlock<double>, total - at);
     std::memcpy(out + at, decodeBlock(dtype, values.data() + at * bytes, count, scratch), count * sizeof(double));
   }
-}
-
-// NaN if either part is, otherwise infinite if either part is, and otherwise finite.
-inline double modulus(double real, double imaginary) {
-  const double square = real * real + imaginary * imaginary;
-  if (!(square < 0x1p-900 || square > 0x1p900)) return std::sqrt(square);
-  if (std::isinf(real) || std::isinf(imaginary)) return kInfinity<double>;
-  return std::min(std::hypot(real, imaginary), std::numeric_limits<double>::max());
 }
 
 }  // namespace tensordump::kernels::TENSORDUMP_WIDTH

@@ -12,6 +12,7 @@
 #include <utility>
 
 #include "kernels/byte_values.h"
+#include "kernels/complex.h"
 #include "kernels/range.h"
 #include "kernels/variants.h"
 #include "kernels/vector.h"

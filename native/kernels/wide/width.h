@@ -2,6 +2,7 @@
 
 // Compiles the kernels into the namespace TENSORDUMP_WIDTH, for vectors of TENSORDUMP_VECTOR_BYTES.
 
+#include "kernels/wide/compare.h"
 #include "kernels/wide/decode.h"
 #include "kernels/wide/statistics.h"
 
@@ -10,6 +11,6 @@ namespace tensordump::kernels::TENSORDUMP_WIDTH {
 #define TENSORDUMP_QUOTE(text) #text
 #define TENSORDUMP_NAME(width) TENSORDUMP_QUOTE(width)
 
-constinit const Width kWidth{TENSORDUMP_NAME(TENSORDUMP_WIDTH), statistics, decode};
+constinit const Width kWidth{TENSORDUMP_NAME(TENSORDUMP_WIDTH), statistics, decode, compareBlock};
 
 }  // namespace tensordump::kernels::TENSORDUMP_WIDTH

@@ -1,0 +1,164 @@
+// A pair's tolerance follows its scale, which is known only when all of it has been read. So each piece counts by its
+// own scale, and is read again only if the pair's turns out to give another count. Rounding scales to powers of two
+// makes that rare.
+#include "compare/pairs.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+#include <system_error>
+#include <thread>
+
+namespace tensordump::compare {
+namespace {
+
+using kernels::Comparison;
+
+constexpr size_t kPieceBytes = 128 * 1024;
+constexpr size_t kMostThreads = 8;
+// Less than this is done before a new thread has started.
+constexpr uint64_t kBytesPerThread = 256 * 1024;
+
+struct Piece {
+  const Pair* pair;
+  uint64_t first;
+  size_t count;
+  double atol = 0;  // what `result` counted by
+  Comparison result{};
+};
+
+double atolFor(const Rule& rule, const Comparison& result) {
+  const double scale = result.scale();
+  return rule.atol + (scale == 0 ? 0 : std::ldexp(rule.atolPerScale, std::ilogb(scale / std::numbers::sqrt2) + 1));
+}
+
+bool countHolds(const Piece& piece, double atol) {
+  return atol == piece.atol || piece.result.maxExcess.amount <= std::min(atol, piece.atol);
+}
+
+// One thread's hold on a piece at a time.
+class Worker {
+ public:
+  explicit Worker(std::byte* buffers) : buffers_(buffers) {}
+
+  void measure(Piece& piece) {
+    load(piece, true);
+    count(piece, guess_);
+    guess_ = atolFor(piece.pair->rule, piece.result);
+    if (!countHolds(piece, guess_)) count(piece, guess_);
+    piece.atol = guess_;
+  }
+
+  void recount(Piece& piece) {
+    load(piece, false);
+    count(piece, piece.atol);
+  }
+
+ private:
+  void load(const Piece& piece, bool verify) {
+    const auto read = [&](const Side& side, std::byte* buffer) -> kernels::Operand {
+      const size_t bytes = elementBytes(side.dtype);
+      return {side.dtype, side.values->read(piece.first * bytes, {buffer, piece.count * bytes}, verify)};
+    };
+    a_ = read(piece.pair->a, buffers_);
+    b_ = read(piece.pair->b, buffers_ + kPieceBytes);
+  }
+
+  void count(Piece& piece, double atol) {
+    const Rule& rule = piece.pair->rule;
+    piece.atol = rule.atolPerScale == 0 ? rule.atol : atol;
+    piece.result = kernels::compare(a_, b_, piece.count, {piece.atol, rule.rtol});
+  }
+
+  std::byte* buffers_;
+  kernels::Operand a_{}, b_{};
+  double guess_ = 0;
+};
+
+size_t threadsFor(std::span<Piece* const> pieces) {
+  static const size_t kCores = std::clamp<size_t>(std::thread::hardware_concurrency(), 1, kMostThreads);
+  uint64_t bytes = 0;
+  for (const Piece* piece : pieces) {
+    const Pair& pair = *piece->pair;
+    if (!pair.a.values->concurrent() || !pair.b.values->concurrent()) return 1;
+    bytes += piece->count * (elementBytes(pair.a.dtype) + elementBytes(pair.b.dtype));
+  }
+  return std::clamp<uint64_t>(bytes / kBytesPerThread, 1, kCores);
+}
+
+void share(std::span<Piece* const> pieces, void (Worker::*job)(Piece&)) {
+  // Kept between calls, since fresh pages would cost more than a small comparison does.
+  thread_local const std::unique_ptr<std::byte[]> buffers(new std::byte[kMostThreads * 2 * kPieceBytes]);
+  std::atomic<size_t> next{0};  // hands each piece to one thread; joining publishes the results
+  const auto work = [&](std::byte* own) {
+    Worker worker(own);
+    for (size_t i = next++; i < pieces.size(); i = next++) (worker.*job)(*pieces[i]);
+  };
+  std::thread others[kMostThreads];
+  try {
+    for (size_t i = 1, threads = threadsFor(pieces); i < threads; i++) {
+      others[i] = std::thread(work, buffers.get() + i * 2 * kPieceBytes);
+    }
+  } catch (const std::system_error&) {
+    // The threads that did start take the work of those that could not.
+  }
+  work(buffers.get());
+  for (std::thread& thread : others) {
+    if (thread.joinable()) thread.join();
+  }
+}
+
+std::vector<Piece> cut(std::span<const Pair> pairs) {
+  std::vector<Piece> pieces;
+  for (const Pair& pair : pairs) {
+    const size_t most = kPieceBytes / std::max(elementBytes(pair.a.dtype), elementBytes(pair.b.dtype));
+    for (uint64_t first = 0; first < pair.count; first += most) {
+      pieces.push_back({&pair, first, static_cast<size_t>(std::min<uint64_t>(most, pair.count - first))});
+    }
+  }
+  return pieces;
+}
+
+Outcome outcomeOf(const Pair& pair, const Comparison& total) {
+  const kernels::Place& worst = total.differing > 0 ? total.maxExcess : total.maxError;
+  return {.faultA = static_cast<double>(pair.a.values->fault()),
+          .faultB = static_cast<double>(pair.b.values->fault()),
+          .differing = total.differing,
+          .maxAbs = std::max(total.maxError.amount, 0.0),
+          .maxRel = total.maxRel,
+          .cosine = total.cosine(),
+          .snr = total.signalToNoise(),
+          .scale = total.scale(),
+          .atol = atolFor(pair.rule, total),
+          .worstIndex = worst.index,
+          .worstA = worst.a,
+          .worstB = worst.b};
+}
+
+}  // namespace
+
+void comparePairs(std::span<const Pair> pairs, std::span<Outcome> outcomes) {
+  std::vector<Piece> pieces = cut(pairs);
+  std::vector<Piece*> due;
+  for (Piece& piece : pieces) due.push_back(&piece);
+  share(due, &Worker::measure);
+
+  std::vector<Comparison> totals(pairs.size());
+  const auto totalOf = [&](const Piece& piece) -> Comparison& { return totals[piece.pair - pairs.data()]; };
+  for (const Piece& piece : pieces) kernels::merge(totalOf(piece), piece.result);
+
+  due.clear();
+  for (Piece& piece : pieces) {
+    const double atol = atolFor(piece.pair->rule, totalOf(piece));
+    if (countHolds(piece, atol)) continue;
+    totalOf(piece).differing -= piece.result.differing;
+    piece.atol = atol;
+    due.push_back(&piece);
+  }
+  share(due, &Worker::recount);
+  for (const Piece* piece : due) totalOf(*piece).differing += piece->result.differing;
+
+  for (size_t i = 0; i < pairs.size(); i++) outcomes[i] = outcomeOf(pairs[i], totals[i]);
+}
+
+}  // namespace tensordump::compare

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstddef>
+#include <limits>
+
+#include "format/dtype.h"
+
+// The comparison of two runs of elements, of which b is the reference. An element's error is |a - b|. It is 0 between
+// two NaNs or equal infinities, and infinite between one of those and anything else.
+namespace tensordump::kernels {
+
+struct Operand {
+  Dtype dtype;
+  const std::byte* values;
+
+  Operand from(size_t index) const { return {dtype, values + index * elementBytes(dtype)}; }
+};
+
+// An element differs if its excess, which is its error less rtol * |b|, is over atol. Both are finite.
+struct Tolerance {
+  double atol;
+  double rtol;
+};
+
+// The two parts of a complex, or a real rounded to a double and what the rounding took from a 64-bit integer.
+struct Element {
+  double first = 0;
+  double second = 0;
+};
+
+// The first element at which some amount is greatest.
+struct Place {
+  double amount = -std::numeric_limits<double>::infinity();
+  double index = 0;
+  Element a, b;
+};
+
+// Sums of products, over the elements that are finite on both sides.
+struct Sums {
+  double aa = 0, bb = 0, ab = 0, errors = 0;
+  double typical = 0;  // bb without sentinels
+};
+
+// Masks and other fill values say nothing of the size of a tensor's real values. A sentinel is a value of at least this
+// magnitude that is negative, or the same on both sides.
+inline constexpr double kSentinel = 8192;
+
+struct Comparison {
+  double count = 0;
+  double differing = 0;
+  double typical = 0;    // elements that are finite on both sides, and no sentinel
+  double magnitude = 0;  // the largest among those that are finite on both sides
+  double maxRel = 0;     // error / max(|a|, |b|)
+  Place maxError, maxExcess;
+  Sums sums;  // of values times safeScale(magnitude)
+
+  // The root mean square of b's typical values.
+  double scale() const;
+  double cosine() const;
+  // In decibels.
+  double signalToNoise() const;
+};
+
+Comparison compare(Operand a, Operand b, size_t count, Tolerance tolerance);
+
+// Extends `total` by the elements that follow it.
+void merge(Comparison& total, const Comparison& next);
+
+}  // namespace tensordump::kernels
