@@ -29,7 +29,7 @@ export interface Extent {
 export interface DumpTensor {
   readonly kind: 'tensor';
   readonly name: string;
-  /** Null in a file of tensors, which has no steps. */
+  /** Null in a file of tensors, unless `export` made it from a run. */
   readonly step: number | null;
   /** The name of its task. */
   readonly task: string | null;

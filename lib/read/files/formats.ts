@@ -1,0 +1,47 @@
+import { extname } from 'node:path';
+import type { Dtype } from '../../tensor/dtypes.js';
+import type { Origin } from './origin.js';
+import type { FileInput } from './source.js';
+import type { Found } from './tensor.js';
+
+export interface ReadOptions {
+  /** What opaque bytes are. */
+  dtype?: Dtype;
+  /** What the folder's manifest says of the file. */
+  origin?: Origin;
+}
+
+/** Reads and checks headers. Values are read only when asked for. */
+type Reader = { read(file: FileInput, options: ReadOptions): Iterable<Found> };
+
+/** By extension. A format's code and libraries are loaded when such a file is met. */
+const FORMATS: Record<string, () => Reader> = {
+  '.npy': () => require('./npy.js'),
+  '.npz': () => require('./npz.js'),
+  '.safetensors': () => require('./safetensors.js'),
+  '.pb': () => require('./onnx.js'),
+};
+
+const PICKLE =
+  'such a file is a Python pickle, which can run code and is never loaded. ' +
+  'Save the tensors with safetensors.torch.save_file or numpy.savez instead.';
+
+/** By extension: what to do about files that people try and that are not read. */
+const ADVICE: Record<string, string> = {
+  '.pt': PICKLE,
+  '.pth': PICKLE,
+  '.ckpt': PICKLE,
+  '.pkl': PICKLE,
+  '.bin':
+    'a .bin file is either a Python pickle, which is never loaded, or raw bytes with no dtype or shape. ' +
+    'Save the tensors with safetensors.torch.save_file or numpy.savez instead.',
+  '.onnx':
+    'this is a whole ONNX model, not its tensors. Record a run of it with "tensordump run -- node app.js", ' +
+    'or save tensors with onnx.save_tensor as .pb files.',
+};
+
+const extensionOf = (path: string): string => extname(path).toLowerCase();
+
+export const formatOf = (path: string): (() => Reader) | undefined => FORMATS[extensionOf(path)];
+
+export const adviceFor = (path: string): string | undefined => ADVICE[extensionOf(path)];

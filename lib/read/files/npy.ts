@@ -1,0 +1,108 @@
+import { DTYPES, DTYPES_BY_CODE, type Dtype, type DtypeInfo, sizeOf } from '../../tensor/dtypes.js';
+import type { ReadOptions } from './formats.js';
+import { bytesAt, cutShort, extended, from, type Input, refusal, swapped } from './source.js';
+import { checkedShape, type Found } from './tensor.js';
+
+export const NPY_MAGIC = '\x93NUMPY';
+/** NumPy's own default is 10,000, and a numeric array of rank 64 needs under 2,000. */
+const MAX_HEADER_BYTES = 64 * 1024;
+
+const TYPE_CODES = { bool: 'b', int: 'i', uint: 'u', float: 'f', complex: 'c' } as const;
+
+const NOT_NUMBERS: Record<string, string> = {
+  O: 'Python objects, which are a pickle and are never loaded',
+  S: 'strings',
+  U: 'strings',
+  M: 'datetimes',
+  m: 'time differences',
+};
+
+/** How a dtype is written. The floats that NumPy lacks are opaque bytes, as ml_dtypes saves them. */
+export function descrOf({ name, kind, bytes }: DtypeInfo): string {
+  if (kind === 'float' && !/^float\d+$/.test(name)) return `<V${bytes}`;
+  return `${bytes === 1 ? '|' : '<'}${TYPE_CODES[kind]}${bytes}`;
+}
+
+/** By type code and width. */
+const KNOWN = new Map<string, Dtype>([
+  ...DTYPES_BY_CODE.filter((dtype) => dtype.bits >= 8 && !descrOf(dtype).includes('V')).map(
+    (dtype): [string, Dtype] => [descrOf(dtype).slice(1), dtype.name],
+  ),
+  // Of the dtypes of ml_dtypes, only these two can be told from the way that they are saved.
+  ['V2', 'bfloat16'],
+  ['f1', 'float8_e5m2'],
+]);
+
+function dtypeOf(input: Input, descr: string, { dtype: asked, origin }: ReadOptions): Dtype {
+  if (origin && descrOf(DTYPES[origin.dtype]) === descr) return origin.dtype;
+  const type = descr.replace(/^[<>|=]/, '');
+  if (asked && type === `V${DTYPES[asked].bytes}`) return asked;
+  const known = KNOWN.get(type);
+  if (known) return known;
+  const fitting = DTYPES_BY_CODE.filter((dtype) => type === `V${dtype.bytes}`).map((dtype) => dtype.name);
+  if (fitting.length > 0) {
+    const problem = `it holds opaque bytes (${descr}). Say what they are with --dtype, one of ${fitting.join(', ')}.`;
+    throw refusal(input, 'DTYPE', problem);
+  }
+  const content = NOT_NUMBERS[type[0]] ?? 'a dtype that is not supported';
+  throw refusal(input, 'DTYPE', `it holds ${content} (${descr.slice(0, 40)}). Save numbers only, such as float32.`);
+}
+
+function startsArray(input: Input, offset: number): boolean {
+  const length = Math.min(NPY_MAGIC.length, input.size - offset);
+  return bytesAt(input, offset, length).toString('latin1') === NPY_MAGIC;
+}
+
+/** The header is a Python literal, of which only the three values are picked out: nothing is evaluated. */
+function readHeader(input: Input, offset: number) {
+  if (!startsArray(input, offset))
+    throw refusal(input, 'FORMAT', 'it does not start as an .npy file does. Write it with numpy.save.');
+  const [major] = bytesAt(input, offset + NPY_MAGIC.length, 2);
+  if (major < 1 || major > 3)
+    throw refusal(input, 'FORMAT', `it is .npy version ${major}, and versions 1 to 3 are supported.`);
+  const lengthBytes = major === 1 ? 2 : 4;
+  const length = bytesAt(input, offset + 8, lengthBytes).readUIntLE(0, lengthBytes);
+  if (length > MAX_HEADER_BYTES)
+    throw refusal(input, 'LIMIT', `its header claims ${length} bytes, over the limit of ${MAX_HEADER_BYTES}.`);
+  const text = bytesAt(input, offset + 8 + lengthBytes, length).toString('latin1');
+  if (/['"]descr['"]\s*:\s*[[({]/.test(text))
+    throw refusal(input, 'DTYPE', 'it holds a structured dtype. Save each field as an array of its own.');
+  const descr = /['"]descr['"]\s*:\s*['"]([^'"]+)['"]/.exec(text)?.[1];
+  const order = /['"]fortran_order['"]\s*:\s*(True|False)/.exec(text)?.[1];
+  const extents = /['"]shape['"]\s*:\s*\(([\d\sL,]*)\)/.exec(text)?.[1];
+  if (!descr || !order || extents === undefined)
+    throw refusal(input, 'FORMAT', 'its header lacks a valid descr, fortran_order or shape. Save it again.');
+  // Python 2 wrote long integers with an L.
+  const items = extents.split(',').map((item) => item.trim().replace(/L$/, ''));
+  if (items.at(-1) === '') items.pop();
+  const shape = checkedShape(
+    input,
+    items.map((item) => (/^\d+$/.test(item) ? Number(item) : item)),
+  );
+  return { descr, fortran: order === 'True', shape, start: offset + 8 + lengthBytes + length };
+}
+
+/** The array that starts at `offset`, and where it ends. */
+export function readArray(input: Input, offset: number, options: ReadOptions): Found & { end: number } {
+  const { descr, fortran, shape, start } = readHeader(input, offset);
+  const dtype = DTYPES[dtypeOf(input, descr, options)];
+  const end = start + sizeOf(shape) * dtype.bytes;
+  if (end > input.size) throw cutShort(input, end);
+  let values = extended(from(input, start), dtype);
+  if (descr.startsWith('>')) values = swapped(values, dtype);
+  if (fortran) {
+    const { rowMajor }: typeof import('./fortran.js') = require('./fortran.js');
+    values = rowMajor(input.workspace, values, dtype, shape);
+  }
+  return { dtype: dtype.name, shape, values, origin: options.origin, end };
+}
+
+/** Calls of `numpy.save` on one open file put arrays one after another, and all of them are read. */
+export function* read(file: Input, options: ReadOptions): Generator<Found> {
+  let offset = 0;
+  do {
+    const array = readArray(file, offset, options);
+    yield array;
+    offset = array.end;
+  } while (startsArray(file, offset));
+}

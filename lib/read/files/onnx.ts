@@ -1,0 +1,170 @@
+import { existsSync, realpathSync } from 'node:fs';
+import { dirname, join, resolve, sep } from 'node:path';
+import { BinaryReader, WireType } from '@bufbuild/protobuf/wire';
+import { messageOf, TensorDumpError } from '../../errors.js';
+import { DTYPES, type Dtype, type DtypeInfo, MAX_RANK, sizeOf } from '../../tensor/dtypes.js';
+import { isCount } from './origin.js';
+import { type Field, MessageFile } from './protobuf.js';
+import {
+  bytesAt,
+  cutShort,
+  type FileInput,
+  fileInput,
+  from,
+  packedBytes,
+  refusal,
+  type Source,
+  sequential,
+  unpacked,
+} from './source.js';
+import { checkedShape, type Found } from './tensor.js';
+
+/** The fields of TensorProto in onnx.proto. */
+const FIELD = {
+  dims: 1,
+  dataType: 2,
+  segment: 3,
+  floatData: 4,
+  int32Data: 5,
+  int64Data: 7,
+  name: 8,
+  rawData: 9,
+  doubleData: 10,
+  uint64Data: 11,
+  externalData: 13,
+} as const;
+
+const STRING = 8;
+/** By `data_type`: the dtype, and the field that has its values if `raw_data` does not, where that is not `int32_data`. */
+const DATA_TYPES: Record<number, readonly [Dtype, number?] | undefined> = {
+  1: ['float32', FIELD.floatData],
+  2: ['uint8'],
+  3: ['int8'],
+  4: ['uint16'],
+  5: ['int16'],
+  6: ['int32'],
+  7: ['int64', FIELD.int64Data],
+  9: ['bool'],
+  10: ['float16'],
+  11: ['float64', FIELD.doubleData],
+  12: ['uint32', FIELD.uint64Data],
+  13: ['uint64', FIELD.uint64Data],
+  14: ['complex64', FIELD.floatData],
+  15: ['complex128', FIELD.doubleData],
+  16: ['bfloat16'],
+  17: ['float8_e4m3fn'],
+  18: ['float8_e4m3fnuz'],
+  19: ['float8_e5m2'],
+  20: ['float8_e5m2fnuz'],
+  21: ['uint4'],
+  22: ['int4'],
+  23: ['float4_e2m1fn'],
+  24: ['float8_e8m0fnu'],
+  25: ['uint2'],
+  26: ['int2'],
+};
+
+const MAX_TEXT_BYTES = 64 * 1024;
+
+interface Description {
+  name?: string;
+  dims: number[];
+  dataType: number;
+  raw?: Field;
+  external: Partial<Record<'location' | 'offset', string>>;
+}
+
+function describe(file: FileInput, message: MessageFile): Description {
+  const found: Description = { dims: [], dataType: 0, external: {} };
+  const numbers = (field: Field) => message.varints(field, (reader) => Number(reader.int64())).next().value ?? [];
+  const text = ({ start, end }: Field) => {
+    if (end - start > MAX_TEXT_BYTES) throw new RangeError(`a text is over the limit of ${MAX_TEXT_BYTES} bytes`);
+    return bytesAt(file, start, end - start);
+  };
+  for (const field of message.fields()) {
+    const { number, wire } = field;
+    if (number === FIELD.segment || (number === FIELD.dataType && wire !== WireType.Varint))
+      throw new RangeError(`field ${number} is not a tensor's`);
+    if (number === FIELD.dims && found.dims.length <= MAX_RANK) found.dims = found.dims.concat(numbers(field));
+    else if (number === FIELD.dataType) [found.dataType] = numbers(field);
+    else if (number === FIELD.name) found.name = text(field).toString() || undefined;
+    else if (number === FIELD.rawData) found.raw = field;
+    else if (number === FIELD.externalData) {
+      const pair: string[] = [];
+      for (const reader = new BinaryReader(text(field)); reader.pos < reader.len; )
+        pair[Math.min(3, reader.tag()[0])] = reader.string();
+      if (pair[1] === 'location' || pair[1] === 'offset') found.external[pair[1]] = pair[2];
+    }
+  }
+  if (found.dataType === 0) throw new RangeError('it has no data_type');
+  return found;
+}
+
+function externalValues(file: FileInput, location: string, offset: number, bytes: number): Source {
+  const folder = realpathSync(dirname(file.path));
+  const path = resolve(folder, location);
+  if (!existsSync(path) || !realpathSync(path).startsWith(join(folder, sep)) || !isCount(offset))
+    throw refusal(file, 'NOT_FOUND', `its values are kept in ${location}, which has to be a file in its folder.`);
+  const data = fileInput(file.workspace, path);
+  if (offset + bytes > data.size) throw cutShort(data, offset + bytes);
+  return from(data, offset);
+}
+
+/** The low bytes of each varint, which are an element's bits. */
+function* narrowed(message: MessageFile, field: Field, bytes: number): Generator<Uint8Array> {
+  if (bytes === 8) {
+    for (const batch of message.varints(field, (reader) => BigInt(reader.uint64())))
+      yield new Uint8Array(new BigUint64Array(batch).buffer);
+    return;
+  }
+  const array = bytes === 4 ? Uint32Array : bytes === 2 ? Uint16Array : Uint8Array;
+  for (const batch of message.varints(field, (reader) => reader.uint32()))
+    yield new Uint8Array(new array(batch).buffer);
+}
+
+/** Values in a repeated field, which may come in any number of parts. */
+function repeatedValues(file: FileInput, message: MessageFile, number: number, dtype: DtypeInfo): [Source, number] {
+  const fixedWidth = number === FIELD.floatData || number === FIELD.doubleData;
+  function* parts() {
+    for (const field of message.fields()) if (field.number === number) yield field;
+  }
+  function* chunks() {
+    for (const field of parts()) yield* fixedWidth ? message.bytes(field) : narrowed(message, field, dtype.bytes);
+  }
+  const [first, second] = parts();
+  if (fixedWidth && first && !second) return [from(file, first.start), first.end - first.start];
+  let bytes = 0;
+  for (const chunk of chunks()) bytes += chunk.length;
+  return [sequential(file, chunks), bytes];
+}
+
+function readTensor(file: FileInput): Found {
+  const message = new MessageFile(file);
+  const { name, dims, dataType, raw, external } = describe(file, message);
+  const row = DATA_TYPES[dataType];
+  if (!row) {
+    const content = dataType === STRING ? 'strings' : `data_type ${dataType}, which is not supported`;
+    throw refusal(file, 'DTYPE', `it holds ${content}. Save numbers only, such as float32.`);
+  }
+  const dtype = DTYPES[row[0]];
+  const shape = checkedShape(file, dims);
+  const expected = packedBytes(dtype, sizeOf(shape));
+  const [values, bytes] = external.location
+    ? [externalValues(file, external.location, Number(external.offset ?? 0), expected), expected]
+    : raw
+      ? [from(file, raw.start), raw.end - raw.start]
+      : repeatedValues(file, message, row[1] ?? FIELD.int32Data, dtype);
+  if (bytes !== expected)
+    throw refusal(file, 'DAMAGED', `its shape needs ${expected} bytes of values, but it has ${bytes}. Save it again.`);
+  return { name, dtype: dtype.name, shape, values: unpacked(values, dtype) };
+}
+
+export function read(file: FileInput): Found[] {
+  try {
+    return [readTensor(file)];
+  } catch (error) {
+    if (error instanceof TensorDumpError || 'syscall' in Object(error)) throw error;
+    const problem = `it is not a single ONNX tensor (${messageOf(error)})`;
+    throw refusal(file, 'FORMAT', `${problem}. If it is a model, record a run of it with "tensordump run".`);
+  }
+}

@@ -1,0 +1,157 @@
+import { readSync, statSync } from 'node:fs';
+import { type ErrorKind, TensorDumpError } from '../../errors.js';
+import { type DtypeInfo, unpack } from '../../tensor/dtypes.js';
+import type { Extent } from '../dump.js';
+import type { Workspace } from './workspace.js';
+
+/** Bytes that can be read at any offset. A source of values is only asked for whole elements. */
+export interface Source {
+  readInto(target: Uint8Array, offset: number): void;
+  /** Present if the bytes lie in a file as they are. */
+  extent?(offset: number, bytes: number): Extent;
+  /** The same elements in an order that is cheaper to read. */
+  readonly unordered?: Source;
+}
+
+/** A file, or a member of an archive. */
+export interface Input extends Source {
+  /** What messages call it. */
+  readonly label: string;
+  readonly size: number;
+  readonly workspace: Workspace;
+}
+
+export interface FileInput extends Input {
+  readonly path: string;
+}
+
+const LARGEST_READ = 2 ** 30;
+
+export function refusal(input: Pick<Input, 'label'>, kind: ErrorKind, problem: string): TensorDumpError {
+  return new TensorDumpError(kind, `${input.label}: ${problem}`);
+}
+
+export function cutShort(input: Input, needed: number): TensorDumpError {
+  const problem = `it should be ${needed} bytes or more but is ${input.size}, so it is cut short or damaged`;
+  return refusal(input, 'DAMAGED', `${problem}. Save or copy it again.`);
+}
+
+/** False if the file ends before `target` is full. */
+export function readFully(fd: number, target: Uint8Array, position: number): boolean {
+  for (let done = 0; done < target.length; ) {
+    const count = readSync(fd, target, done, Math.min(LARGEST_READ, target.length - done), position + done);
+    if (count === 0) return false;
+    done += count;
+  }
+  return true;
+}
+
+export function fileInput(workspace: Workspace, path: string): FileInput {
+  const file: FileInput = {
+    path,
+    label: path,
+    size: statSync(path).size,
+    workspace,
+    readInto(target, offset) {
+      if (offset + target.length > file.size) throw cutShort(file, offset + target.length);
+      if (!readFully(workspace.descriptor(path), target, offset))
+        throw refusal(file, 'DAMAGED', 'it shrank while it was read. Try again once it is written.');
+    },
+    extent: (offset, bytes) => ({ fd: workspace.descriptor(path), offset, bytes }),
+  };
+  return file;
+}
+
+/** A stretch of the input. Nothing is allocated for one that reaches past its end. */
+export function bytesAt(input: Input, offset: number, length: number): Buffer {
+  if (offset + length > input.size) throw cutShort(input, offset + length);
+  const bytes = Buffer.allocUnsafe(length);
+  input.readInto(bytes, offset);
+  return bytes;
+}
+
+/** The source from `start` on. */
+export function from(source: Source, start: number): Source {
+  const { extent } = source;
+  return {
+    readInto: (target, offset) => source.readInto(target, start + offset),
+    extent: extent && ((offset, bytes) => extent(start + offset, bytes)),
+  };
+}
+
+/** Bytes that can only be made from front to back. Reading backwards starts them again. */
+export function sequential(input: Pick<Input, 'label' | 'workspace'>, chunks: () => Generator<Uint8Array>): Source {
+  const start = () => {
+    const cursor = {
+      rest: chunks(),
+      chunk: new Uint8Array(0) as Uint8Array,
+      chunkOffset: 0,
+      close: () => void cursor.rest.return(undefined),
+    };
+    return cursor;
+  };
+  return {
+    readInto(target, offset) {
+      const cursor = input.workspace.cursor(start);
+      if (offset < cursor.chunkOffset) {
+        cursor.close();
+        Object.assign(cursor, { rest: chunks(), chunk: new Uint8Array(0), chunkOffset: 0 });
+      }
+      for (let done = 0; done < target.length; ) {
+        const at = offset + done - cursor.chunkOffset;
+        const part = cursor.chunk.subarray(at, at + target.length - done);
+        target.set(part, done);
+        done += part.length;
+        if (part.length > 0) continue;
+        const next = cursor.rest.next();
+        if (next.done) throw refusal(input, 'DAMAGED', 'its values end too early. Save or copy it again.');
+        cursor.chunkOffset += cursor.chunk.length;
+        cursor.chunk = next.value;
+      }
+    },
+  };
+}
+
+function converted(source: Source, convert: (bytes: Uint8Array) => void): Source {
+  return {
+    readInto(target, offset) {
+      source.readInto(target, offset);
+      convert(target);
+    },
+  };
+}
+
+/** Big-endian values, turned around. */
+export function swapped(source: Source, dtype: DtypeInfo): Source {
+  const bits = dtype.kind === 'complex' ? dtype.bits / 2 : dtype.bits;
+  if (bits <= 8) return source;
+  const swap = `swap${bits as 16 | 32 | 64}` as const;
+  return converted(source, (bytes) => Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length)[swap]());
+}
+
+/** Values narrower than a byte that lie one to a byte, with whatever in the spare bits, as ml_dtypes saves them. */
+export function extended(source: Source, { bits, kind }: DtypeInfo): Source {
+  if (bits >= 8) return source;
+  const spare = 32 - bits;
+  return converted(source, (bytes) => {
+    for (let i = 0; i < bytes.length; i++)
+      bytes[i] = kind === 'int' ? (bytes[i] << spare) >> spare : (bytes[i] << spare) >>> spare;
+  });
+}
+
+/** The bytes that `size` elements take where those narrower than a byte share one. */
+export const packedBytes = (dtype: DtypeInfo, size: number): number => Math.ceil((size * dtype.bits) / 8);
+
+/** Values that take `packedBytes`, one element a byte. */
+export function unpacked(source: Source, dtype: DtypeInfo): Source {
+  if (dtype.bits >= 8) return source;
+  const perByte = 8 / dtype.bits;
+  return {
+    readInto(target, first) {
+      const skipped = first % perByte;
+      const packed = new Uint8Array(packedBytes(dtype, skipped + target.length));
+      source.readInto(packed, (first - skipped) / perByte);
+      target.set(unpack(dtype, packed, skipped + target.length).subarray(skipped));
+    },
+  };
+}

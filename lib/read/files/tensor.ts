@@ -1,0 +1,130 @@
+import { TensorDumpError, unexpected } from '../../errors.js';
+import { mergeStatistics, statistics } from '../../native/kernels.js';
+import { DTYPES, type Dtype, MAX_RANK, sizeOf, type TypedArray } from '../../tensor/dtypes.js';
+import { decodeStats, type Stats } from '../../tensor/stats.js';
+import type { DumpTensor, Extent, Role } from '../dump.js';
+import { isCount, type Origin } from './origin.js';
+import { type Input, refusal, type Source } from './source.js';
+
+/** A tensor as a format's reader finds it. */
+export interface Found {
+  /** Absent if the file does not name it. */
+  readonly name?: string;
+  readonly dtype: Dtype;
+  readonly shape: readonly number[];
+  /** Row-major and little-endian, one element a byte if they are narrower. */
+  readonly values: Source;
+  readonly origin?: Origin;
+}
+
+/** The shape that a file claims, if it is one. */
+export function checkedShape(input: Pick<Input, 'label'>, shape: unknown): number[] {
+  if (Array.isArray(shape) && shape.length > MAX_RANK)
+    throw refusal(input, 'LIMIT', `its rank is over the limit of ${MAX_RANK}. Reshape it before it is saved.`);
+  if (Array.isArray(shape) && shape.every(isCount) && isCount(sizeOf(shape))) return shape;
+  throw unexpected('FORMAT', input.label, 'a shape of whole numbers with under 2^53 elements', shape);
+}
+
+/** Small enough to be still in the processor's cache when the kernel reads it. */
+const SCAN_BYTES = 512 * 1024;
+let scanBuffer: Uint8Array | undefined;
+
+export class FileTensor implements DumpTensor {
+  readonly kind = 'tensor';
+  readonly step: number | null;
+  readonly task: string | null;
+  readonly taskId = 0;
+  readonly model: string | null;
+  readonly role: Role;
+  readonly dtype: Dtype;
+  readonly shape: readonly number[];
+  readonly strides = null;
+  readonly size: number;
+  readonly byteLength: number;
+  readonly stored = true;
+  readonly marked = false;
+  readonly partial = false;
+  readonly stream = null;
+  readonly rank: number;
+  readonly #values: Source;
+  #stats: Stats | undefined;
+
+  constructor(
+    { dtype, shape, values, origin }: Found,
+    readonly name: string,
+    readonly series: number,
+  ) {
+    this.step = origin?.step ?? null;
+    this.task = origin?.task ?? null;
+    this.model = origin?.model ?? null;
+    this.role = origin?.role ?? 'value';
+    this.rank = origin?.rank ?? 0;
+    this.dtype = dtype;
+    this.shape = shape;
+    this.size = sizeOf(shape);
+    this.byteLength = this.size * DTYPES[dtype].bytes;
+    this.#values = values;
+  }
+
+  get stats(): Stats {
+    if (this.#stats) return this.#stats;
+    const { unordered } = this.#values;
+    const stats = this.#scan(unordered ?? this.#values);
+    // Only the places of the first NaN and the first infinity depend on the order.
+    this.#stats = unordered && (stats.firstNaN ?? stats.firstInf) !== null ? this.#scan(this.#values) : stats;
+    return this.#stats;
+  }
+
+  get finite(): boolean {
+    return (this.stats.firstNaN ?? this.stats.firstInf) === null;
+  }
+
+  get maxAbs(): number {
+    return Math.max(Math.abs(this.stats.min ?? 0), Math.abs(this.stats.max ?? 0));
+  }
+
+  read(): TypedArray {
+    let bytes: Uint8Array;
+    try {
+      bytes = new Uint8Array(this.byteLength);
+    } catch (cause) {
+      const problem = `its ${this.byteLength} bytes do not fit in one array. Read them in pieces with readInto().`;
+      throw new TensorDumpError('LIMIT', `${this.name}: ${problem}`, { cause });
+    }
+    this.readInto(bytes, 0);
+    return new DTYPES[this.dtype].array(bytes.buffer);
+  }
+
+  readInto(target: Uint8Array, byteOffset: number): void {
+    const end = byteOffset + target.length;
+    if (!isCount(byteOffset) || end > this.byteLength)
+      throw unexpected('ARGUMENT', this.name, `a range within its ${this.byteLength} bytes`, [byteOffset, end]);
+    const { bytes } = DTYPES[this.dtype];
+    const before = byteOffset % bytes;
+    if (before === 0 && end % bytes === 0) {
+      this.#values.readInto(target, byteOffset);
+      return;
+    }
+    const whole = new Uint8Array(Math.ceil((before + target.length) / bytes) * bytes);
+    this.#values.readInto(whole, byteOffset - before);
+    target.set(whole.subarray(before, before + target.length));
+  }
+
+  extents(): readonly Extent[] | null {
+    return this.#values.extent ? [this.#values.extent(0, this.byteLength)] : null;
+  }
+
+  #scan(values: Source): Stats {
+    const dtype = DTYPES[this.dtype];
+    scanBuffer ??= new Uint8Array(SCAN_BYTES);
+    let total: Float64Array | undefined;
+    for (let offset = 0; !total || offset < this.byteLength; offset += SCAN_BYTES) {
+      const piece = scanBuffer.subarray(0, this.byteLength - offset);
+      values.readInto(piece, offset);
+      const next = statistics(dtype, piece);
+      if (total) mergeStatistics(total, next);
+      else total = next;
+    }
+    return decodeStats(total);
+  }
+}

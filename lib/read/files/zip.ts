@@ -1,0 +1,139 @@
+import { type Entry, fromRandomAccessReader, RandomAccessReader, type ZipFile } from 'yauzl';
+import { messageOf, TensorDumpError } from '../../errors.js';
+import { crc32 } from './crc32.js';
+import { bytesAt, from, type Input, refusal, type Source, sequential } from './source.js';
+
+export interface Member extends Input {
+  readonly name: string;
+  readonly comment: string;
+}
+
+export const MAX_MEMBERS = 1_000_000;
+/** An archive may expand to the larger of these. Real values hardly compress, but masks and zeros do. */
+const MAX_EXPANDED_BYTES = 16 * 2 ** 30;
+const MAX_EXPANSION = 100;
+/** The most that deflate can achieve. It also bounds what one piece of input becomes in memory. */
+const DEFLATE_RATIO = 1032;
+const LARGEST_PIECE = 32 * 1024;
+
+const STORED = 0;
+const DEFLATED = 8;
+
+/** yauzl takes callbacks, and calls them before it returns if its reader does the same. */
+class SynchronousReader extends RandomAccessReader {
+  constructor(private readonly file: Input) {
+    super();
+  }
+
+  override read(buffer: Buffer, offset: number, length: number, position: number, done: (error: null) => void): void {
+    this.file.readInto(buffer.subarray(offset, offset + length), position);
+    done(null);
+  }
+}
+
+function damaged(input: Pick<Input, 'label'>, cause: unknown): TensorDumpError {
+  if (cause instanceof TensorDumpError) return cause;
+  const problem = `it is not a sound zip archive (${messageOf(cause)}). Save it again with numpy.savez.`;
+  return refusal(input, 'DAMAGED', problem);
+}
+
+function now<Value>(file: Input, call: (done: (error: Error | null, value?: Value) => void) => void): Value {
+  let outcome: [error: unknown, value?: Value] = ['a record is empty'];
+  try {
+    call((...given) => {
+      outcome = given;
+    });
+  } catch (error) {
+    outcome = [error];
+  }
+  if (outcome[0]) throw damaged(file, outcome[0]);
+  return outcome[1] as Value;
+}
+
+/** The members of an archive, in order. None is inflated until it is read. */
+export function* members(file: Input): Generator<Member> {
+  // yauzl's decoding would refuse names such as "../x", which here are only keys.
+  const options = { lazyEntries: true, autoClose: false, decodeStrings: false };
+  const zip = now<ZipFile>(file, (done) =>
+    fromRandomAccessReader(new SynchronousReader(file), file.size, options, done),
+  );
+  if (zip.entryCount > MAX_MEMBERS)
+    throw refusal(file, 'LIMIT', `it claims ${zip.entryCount} members, over the limit of ${MAX_MEMBERS}. Split it up.`);
+  const limit = Math.max(MAX_EXPANDED_BYTES, MAX_EXPANSION * file.size);
+  let compressed = 0;
+  let expanded = 0;
+  for (let i = 0; i < zip.entryCount; i++) {
+    const entry = now<Entry>(file, (done) => {
+      zip.removeAllListeners().on('error', done);
+      zip.on('entry', (next) => done(null, next)).readEntry();
+    });
+    compressed += entry.compressedSize;
+    expanded += entry.uncompressedSize;
+    if (compressed > file.size) throw damaged(file, 'its members overlap, or reach past its end');
+    if (expanded > limit)
+      throw refusal(file, 'LIMIT', `it would expand past the limit of ${limit} bytes. Save it uncompressed.`);
+    const header = now<{ fileDataStart: number }>(file, (done) =>
+      zip.readLocalFileHeader(entry, { minimal: true }, done),
+    );
+    yield member(file, entry, header.fileDataStart);
+  }
+}
+
+function member(file: Input, entry: Entry, start: number): Member {
+  const { compressionMethod: method, compressedSize, uncompressedSize: size } = entry;
+  const name = entry.fileNameRaw.toString();
+  const place = { label: `${file.label}, member ${name}`, workspace: file.workspace };
+  if (entry.isEncrypted() || (method !== STORED && method !== DEFLATED))
+    throw refusal(place, 'FORMAT', 'it is encrypted, or compressed other than by deflate. Save it with numpy.savez.');
+  if (size > DEFLATE_RATIO * compressedSize) throw damaged(place, 'it claims more bytes than it can hold');
+  const content =
+    method === STORED
+      ? from(file, start)
+      : sequential(place, () => inflate(file, place, start, start + compressedSize));
+  return {
+    ...place,
+    ...checked(place, content, size, entry.crc32),
+    size,
+    name,
+    comment: entry.fileCommentRaw.toString(),
+  };
+}
+
+function* inflate(file: Input, place: Pick<Input, 'label'>, start: number, end: number): Generator<Uint8Array> {
+  // Node's own zlib streams only asynchronously.
+  const { InflateRaw }: typeof import('minizlib') = require('minizlib');
+  const inflater = new InflateRaw({ chunkSize: 2 * LARGEST_PIECE } as object);
+  const chunks: Uint8Array[] = [];
+  let failure: unknown;
+  inflater.on('data', (chunk) => chunks.push(chunk));
+  inflater.on('error', (error) => {
+    failure = error;
+  });
+  try {
+    // Pieces start small, since often only the header is wanted.
+    for (let at = start, piece = 512; at < end; at += piece, piece = Math.min(2 * piece, LARGEST_PIECE)) {
+      inflater.write(bytesAt(file, at, Math.min(piece, end - at)));
+      if (failure) throw damaged(place, failure);
+      yield* chunks.splice(0);
+    }
+  } finally {
+    inflater.close();
+  }
+}
+
+/** Verifies the checksum when reads have covered the member from front to back. */
+function checked(place: Pick<Input, 'label'>, content: Source, size: number, expected: number): Source {
+  let covered = 0;
+  let crc = 0;
+  return {
+    extent: content.extent,
+    readInto(target, offset) {
+      content.readInto(target, offset);
+      if (offset <= covered && covered < offset + target.length) {
+        crc = crc32(target.subarray(covered - offset), crc);
+        covered = offset + target.length;
+      }
+      if (covered === size && crc !== expected) throw damaged(place, 'its checksum is wrong');
+    },
+  };
+}
