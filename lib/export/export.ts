@@ -1,0 +1,133 @@
+import { extname } from 'node:path';
+import { setImmediate } from 'node:timers/promises';
+import { TensorDumpError, unexpected } from '../errors.js';
+import type { Dump, DumpTensor, OpenOptions, TensorFilter } from '../read/dump.js';
+import type { Output } from './output.js';
+import type { Work } from './sink.js';
+
+/** What a format's `write` is given. It makes its files through `output`. */
+export interface Job {
+  readonly dump: Dump;
+  readonly filter: TensorFilter;
+  /** Can be gone through once. */
+  readonly tensors: Iterable<DumpTensor>;
+  readonly out: string;
+  readonly output: Output;
+}
+
+interface Format {
+  readonly holds: 'values' | 'statistics';
+  load(): Promise<{ write(job: Job): Work }>;
+}
+
+const FORMATS = {
+  npy: { holds: 'values', load: async () => require('./npy.js') },
+  npz: { holds: 'values', load: async () => require('./npz.js') },
+  safetensors: { holds: 'values', load: async () => require('./safetensors.js') },
+  csv: { holds: 'statistics', load: async () => require('./csv.js') },
+  parquet: { holds: 'statistics', load: () => import('./parquet.mjs') },
+} satisfies Record<string, Format>;
+
+export type ExportFormat = keyof typeof FORMATS;
+export const EXPORT_FORMATS = Object.keys(FORMATS) as ExportFormat[];
+
+export interface ExportOptions extends TensorFilter, Pick<OpenOptions, 'dtype'> {
+  /** A file, or for `npy` and `parquet` a folder. */
+  out: string;
+  /** By default, what the extension of `out` says. */
+  format?: ExportFormat;
+  /** Replace the files of an earlier export. */
+  force?: boolean;
+  /** Stops the export and removes what it has written. */
+  signal?: AbortSignal;
+  /** Called now and then during a long export, with the bytes of the tensors done and of all. */
+  onProgress?(done: number, total: number): void;
+}
+
+export interface ExportResult {
+  out: string;
+  format: ExportFormat;
+  exported: number;
+  /** Tensors that were left out because the dump has their statistics but not their values. */
+  notStored: number;
+  /** The first few of their names. */
+  notStoredNames: string[];
+}
+
+const NAMES_SHOWN = 5;
+/** How long the work may keep the event loop from running. */
+const TURN_MS = 50;
+
+function formatOf({ format, out }: ExportOptions): ExportFormat {
+  if (typeof out !== 'string' || out === '') throw unexpected('OPTION', 'out', 'a path', out);
+  const implied = EXPORT_FORMATS.find((name) => `.${name}` === extname(out).toLowerCase());
+  const chosen = format ?? implied;
+  if (!chosen || !EXPORT_FORMATS.includes(chosen))
+    throw unexpected('OPTION', 'format', `one of ${EXPORT_FORMATS.join(', ')}`, format);
+  if (implied && implied !== chosen)
+    throw new TensorDumpError('OPTION', `the format is ${chosen}, but ${out} is named as ${implied}. Change one.`);
+  return chosen;
+}
+
+function* counted(tensors: Iterable<DumpTensor>, result: ExportResult): Generator<DumpTensor> {
+  const needsValues = FORMATS[result.format].holds === 'values';
+  for (const tensor of tensors) {
+    if (tensor.stored || !needsValues) {
+      result.exported++;
+      yield tensor;
+      continue;
+    }
+    result.notStored++;
+    const names = result.notStoredNames;
+    if (names.length < NAMES_SHOWN && !names.includes(tensor.name)) names.push(tensor.name);
+  }
+}
+
+function nothingToExport(dump: Dump, { notStored }: ExportResult): TensorDumpError {
+  if (notStored === 0)
+    return new TensorDumpError('NOT_FOUND', `${dump.path} has no such tensors to export. "tensordump ls" lists them.`);
+  const advice = 'Export their statistics as csv, or record them at level full or with --mark.';
+  return new TensorDumpError('NOT_STORED', `${dump.path} has the values of none of these tensors. ${advice}`);
+}
+
+async function drive(work: Work, { signal, onProgress }: ExportOptions, total: () => number): Promise<void> {
+  let done = 0;
+  let due = Date.now() + TURN_MS;
+  for (const bytes of work) {
+    done += bytes;
+    if (Date.now() < due) continue;
+    onProgress?.(done, total());
+    await setImmediate();
+    signal?.throwIfAborted();
+    due = Date.now() + TURN_MS;
+  }
+}
+
+/** Writes a dump's tensors, or their statistics, in another format. On any failure, nothing is left or replaced. */
+export async function exportDump(dump: Dump, options: ExportOptions): Promise<ExportResult> {
+  const format = formatOf(Object(options));
+  const { out, force = false, signal } = options;
+  const blank = (): ExportResult => ({ out, format, exported: 0, notStored: 0, notStoredNames: [] });
+  let total: number | undefined;
+  const totalBytes = () => {
+    if (total !== undefined) return total;
+    total = 0;
+    for (const tensor of counted(dump.tensors(options), blank())) total += tensor.byteLength;
+    return total;
+  };
+
+  const { write } = await (FORMATS[format] as Format).load();
+  signal?.throwIfAborted();
+  const output = new (require('./output.js') as typeof import('./output.js')).Output(force);
+  const result = blank();
+  try {
+    const tensors = counted(dump.tensors(options), result);
+    await drive(write({ dump, filter: options, tensors, out, output }), options, totalBytes);
+    if (result.exported === 0) throw nothingToExport(dump, result);
+    output.commit();
+    return result;
+  } catch (error) {
+    output.discard();
+    throw error;
+  }
+}

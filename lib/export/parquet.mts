@@ -1,0 +1,101 @@
+import { createHash } from 'node:crypto';
+import { join } from 'node:path';
+import { fileWriter, ParquetWriter, type SchemaElement } from 'hyparquet-writer';
+import type { StreamInfo } from '../read/dump.js';
+import { type Cell, COLUMNS, type ColumnType, rowMaker, runOf } from './columns.js';
+import type { Job } from './export.js';
+import { escaped, shortened } from './keys.js';
+import { folderExists } from './output.js';
+import type { Work } from './sink.js';
+
+/** Rows held in memory, over all streams together. */
+const BUFFERED_ROWS = 32_768;
+const NAME_BYTES = 160;
+
+type Element = Omit<SchemaElement, 'name'>;
+
+const TYPES: Record<ColumnType, { element: Element; children?: SchemaElement[]; convert?(cell: never): unknown }> = {
+  text: { element: { type: 'BYTE_ARRAY', converted_type: 'UTF8' } },
+  int: { element: { type: 'INT32' } },
+  long: { element: { type: 'INT64' }, convert: (cell: number | null) => (cell === null ? null : BigInt(cell)) },
+  double: { element: { type: 'DOUBLE' } },
+  boolean: { element: { type: 'BOOLEAN' } },
+  longs: {
+    element: { converted_type: 'LIST', num_children: 1 },
+    children: [
+      { name: 'list', repetition_type: 'REPEATED', num_children: 1 },
+      { name: 'element', repetition_type: 'REQUIRED', type: 'INT64' },
+    ],
+    convert: (cell: number[]) => cell.map(BigInt),
+  },
+};
+
+const SCHEMA: SchemaElement[] = [
+  { name: 'tensor', num_children: COLUMNS.length },
+  ...COLUMNS.flatMap(([name, type]): SchemaElement[] => [
+    { name, repetition_type: 'OPTIONAL', ...TYPES[type].element },
+    ...(TYPES[type].children ?? []),
+  ]),
+];
+
+/** The file of one stream. It holds no descriptor between row groups, so a run may have any number of streams. */
+class Part {
+  readonly rows: Cell[][] = [];
+  readonly #parquet: ParquetWriter;
+
+  constructor(path: string) {
+    this.#parquet = new ParquetWriter({ writer: fileWriter(path), schema: SCHEMA, statisticsTruncateLength: 256 });
+  }
+
+  flush(): void {
+    const rows = this.rows.splice(0);
+    const columnData = COLUMNS.map(([name, type], i) => {
+      const { convert = (cell: Cell) => cell } = TYPES[type];
+      return { name, data: rows.map((row) => convert(row[i] as never)), offsetIndex: false };
+    });
+    void this.#parquet.write({ columnData, rowGroupSize: BUFFERED_ROWS });
+    // Despite its name, this only empties the file writer's buffer.
+    void this.#parquet.writer.finish();
+  }
+
+  finish(): void {
+    this.flush();
+    void this.#parquet.finish();
+  }
+}
+
+/** Text as a part of a path, escaped as Hive-style readers expect. */
+function segment(text: string): string {
+  const whole = escaped(text, /[^\w.-]/gu);
+  if (whole.length <= NAME_BYTES) return whole;
+  const start = shortened(text.replace(/[^\w.-]/g, '_'), NAME_BYTES);
+  return `${start}-${createHash('sha256').update(text).digest('hex').slice(0, 16)}`;
+}
+
+/**
+ * A folder for each run, and in it a file for each stream. A file's name depends on nothing but its stream, so exports
+ * need no lock, and one that is repeated, in whole or in part, lands on the same files.
+ */
+export function* write({ dump, tensors, filter, out, output }: Job): Work {
+  folderExists(out);
+  const pathOf = (stream: StreamInfo | null) => {
+    const name = stream ? `rank-${stream.rank}-${segment(`${stream.host}-${stream.id}`)}` : 'tensors';
+    return join(out, `run=${segment(runOf(dump))}`, `${name}.parquet`);
+  };
+  for (const stream of dump.streams) if ((filter.rank ?? stream.rank) === stream.rank) output.supersede(pathOf(stream));
+
+  const parts = new Map<StreamInfo | null, Part>();
+  const rowOf = rowMaker(dump);
+  let buffered = 0;
+  for (const tensor of tensors) {
+    const part = parts.get(tensor.stream) ?? new Part(output.stage(pathOf(tensor.stream)));
+    if (part.rows.push(rowOf(tensor)) === 1) parts.set(tensor.stream, part);
+    if (++buffered === BUFFERED_ROWS) {
+      const fullest = [...parts.values()].reduce((a, b) => (b.rows.length > a.rows.length ? b : a));
+      buffered -= fullest.rows.length;
+      fullest.flush();
+    }
+    yield tensor.byteLength;
+  }
+  for (const part of parts.values()) part.finish();
+}

@@ -1,0 +1,38 @@
+import type { DumpTensor } from '../read/dump.js';
+import type { Origin } from '../read/files/origin.js';
+import type { Work } from './sink.js';
+
+/** What the formats that hold values need of a tensor. */
+export type Exported = Pick<DumpTensor, 'name' | 'dtype' | 'shape' | 'byteLength' | 'readInto'> &
+  Partial<Pick<DumpTensor, 'step' | 'model' | 'task' | 'role' | 'rank'>>;
+
+const PIECE_BYTES = 2 ** 20;
+let piece: Uint8Array | undefined;
+
+/** Hands a tensor's bytes to `write`, which must be done with each piece when it returns. */
+export function* copyValues(tensor: Exported, write: (piece: Uint8Array) => void): Work {
+  piece ??= new Uint8Array(PIECE_BYTES);
+  let offset = 0;
+  do {
+    const part = piece.subarray(0, tensor.byteLength - offset);
+    tensor.readInto(part, offset);
+    write(part);
+    offset += part.length;
+    yield part.length;
+  } while (offset < tensor.byteLength);
+}
+
+/** Defaults are left out. */
+export function originOf(tensor: Exported, key: string): Origin {
+  const { name, dtype, step, model, task, role, rank } = tensor;
+  return {
+    key,
+    name: name === key ? undefined : name,
+    dtype,
+    step: step ?? undefined,
+    model: model ?? undefined,
+    task: task ?? undefined,
+    role: role === 'value' ? undefined : role,
+    rank: rank || undefined,
+  };
+}
