@@ -11,4 +11,12 @@ export interface AdapterEntry {
 }
 
 /** The runtimes that are captured with no change to the program. */
-export const ADAPTERS: readonly AdapterEntry[] = [];
+export const ADAPTERS: readonly AdapterEntry[] = [
+  {
+    name: 'tfjs',
+    packages: ['@tensorflow/tfjs', '@tensorflow/tfjs-core', '@tensorflow/tfjs-layers', '@tensorflow/tfjs-converter'],
+    esModules: [],
+    load: () => require('./tfjs/adapter.js'),
+  },
+  { name: 'jax', packages: ['@jax-js/jax'], esModules: ['@jax-js/jax'], load: () => require('./jax/adapter.js') },
+];

@@ -1,4 +1,6 @@
+import { jaxTensors } from './jax.js';
 import type { TensorKind } from './tensor.js';
+import { tfjsTensors } from './tfjs.js';
 
 /** The runtimes whose own tensors are understood. */
-export const RUNTIME_TENSORS: readonly TensorKind[] = [];
+export const RUNTIME_TENSORS: readonly TensorKind[] = [tfjsTensors, jaxTensors];

@@ -1,0 +1,150 @@
+// Turns the operations of a runtime that executes them one at a time into steps and tasks.
+import { messageOf, TensorDumpError } from '../errors.js';
+import type { Step, StepSource, TaskOptions } from '../record/recorder.js';
+import type { TensorData, TensorLike } from '../tensor/tensor.js';
+import type { AdapterContext } from './adapter.js';
+import type { After } from './intercept.js';
+
+/** The model of the operations that run between one model's step and the next. */
+const EAGER = 'eager';
+
+/** One run of a model. Its step begins with its first operation, so a call that computes nothing counts for nothing. */
+export interface Run {
+  readonly model: string;
+  step?: Step;
+}
+
+/** Where in the program an operation runs. */
+export interface Scope {
+  readonly run?: Run;
+  /** The layer or graph node. Without one, a task is named after its operation. */
+  readonly task?: string;
+  /** What the names of the tensors start with. */
+  readonly prefix: string;
+  readonly phase?: TaskOptions['phase'];
+}
+
+export interface Operation<Tensor> {
+  readonly op: string;
+  readonly inputs: Iterable<readonly [string | number, Tensor | null | undefined]>;
+  readonly scalars?: TaskOptions['scalars'];
+}
+
+/** Gives a tensor's values, or the reason why it is skipped. */
+export type Reader<Tensor> = (tensor: Tensor) => TensorData | string;
+
+export function endRun(run: Run): void {
+  const { step } = run;
+  run.step = undefined;
+  step?.end();
+}
+
+export class OperationLog<Tensor extends TensorLike> {
+  scope: Scope = { prefix: '' };
+  #muted = false;
+  #eager: Run = { model: EAGER };
+  #eagerCollector?: StepSource;
+
+  constructor(
+    private readonly runtime: string,
+    private readonly context: AdapterContext,
+    private readonly read: Reader<Tensor>,
+  ) {}
+
+  /** Whether the runtime is inside an operation, or in other work of its own that is not recorded. */
+  get muted(): boolean {
+    return this.#muted;
+  }
+
+  /** Whether the current model's step is known to be passed over, so that names need not be kept. */
+  get idle(): boolean {
+    return this.scope.run?.step?.sampled === false;
+  }
+
+  /** Changes the scope until the returned function is called. */
+  within(change: Partial<Scope>): () => void {
+    const outer = this.scope;
+    this.scope = { ...outer, ...change };
+    return () => {
+      this.scope = outer;
+    };
+  }
+
+  /** The same for a named part of the current scope, such as a layer. */
+  withinPart(name: string, change?: Partial<Scope>): () => void {
+    const task = this.scope.prefix + name;
+    return this.within({ ...change, task, prefix: `${task}/` });
+  }
+
+  /** The same for a run of a model. Inside another run it is part of that one's step. */
+  withinModel(model: () => string): () => void {
+    if (this.scope.run) return this.within({});
+    const run: Run = { model: model() };
+    const leave = this.within({ run, phase: 'forward' });
+    return () => {
+      leave();
+      endRun(run);
+    };
+  }
+
+  /** Records nothing until the returned function is called. */
+  mute(): (() => void) | undefined {
+    if (this.#muted) return undefined;
+    this.#muted = true;
+    return this.#unmute;
+  }
+
+  readonly #unmute = (): void => {
+    this.#muted = false;
+  };
+
+  /** Records the inputs of an operation now, and its outcome later. Those that it is made of are not recorded. */
+  begin(describe: () => Operation<Tensor>): After | undefined {
+    if (this.#muted) return undefined;
+    const step = this.#step();
+    if (!step.sampled) return this.mute();
+    const { op, inputs, scalars } = describe();
+    const { prefix, phase, task: scopeName } = this.scope;
+    const name = prefix + op;
+    const given: Record<string, TensorLike> = {};
+    for (const [key, tensor] of inputs) if (tensor) this.#add(given, `${name}:${key}`, tensor, step);
+    const task = step.beginTask(scopeName ?? op, { inputs: given, op, scalars, phase });
+    this.#muted = true;
+    return (outcome, threw) => {
+      this.#muted = false;
+      if (threw) return task.fail(outcome);
+      const outputs = (Array.isArray(outcome) ? outcome : [outcome]) as Tensor[];
+      const made: Record<string, TensorLike> = {};
+      for (const [i, tensor] of outputs.entries()) {
+        this.#add(made, outputs.length > 1 ? `${name}.${i}` : name, tensor, step);
+      }
+      task.end(made);
+    };
+  }
+
+  #add(tensors: Record<string, TensorLike>, name: string, tensor: Tensor, step: Step): void {
+    if (!step.wants(name)) return;
+    let values: TensorData | string;
+    try {
+      values = this.read(tensor);
+    } catch (fault) {
+      // A disposed input is the program's mistake, which the runtime is about to report.
+      const disposed = fault instanceof TensorDumpError && fault.code === 'ERR_TENSORDUMP_DISPOSED';
+      if (!disposed) this.context.warn(`some ${this.runtime} tensors could not be read`, fault);
+      values = disposed ? 'they had been disposed' : `${this.runtime} could not give their values: ${messageOf(fault)}`;
+    }
+    if (typeof values === 'string') this.context.collector().skip(values);
+    else tensors[name] = values;
+  }
+
+  #step(): Step {
+    const { run } = this.scope;
+    if (run?.step) return run.step;
+    const collector = this.context.collector();
+    if (run || collector !== this.#eagerCollector) endRun(this.#eager);
+    this.#eagerCollector = collector;
+    const current = run ?? this.#eager;
+    current.step ??= collector.beginStep(current.model);
+    return current.step;
+  }
+}

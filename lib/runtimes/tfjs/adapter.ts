@@ -1,0 +1,48 @@
+import { type TfjsTensor, tfjsTensors } from '../../tensor/tfjs.js';
+import type { AdapterContext } from '../adapter.js';
+import { interceptor } from '../intercept.js';
+import { modelName } from '../model-names.js';
+import { OperationLog } from '../operations.js';
+import type { Capture } from './capture.js';
+import { type ConverterPackage, watchGraphModels } from './graph.js';
+import { type CorePackage, watchEngine, watchOptimizers } from './kernels.js';
+import { type LayersPackage, watchLayers } from './layers.js';
+
+const RUNTIME = 'TensorFlow.js';
+
+/** Those that keep values in the process's memory. A read from a GPU would stall it and change `tf.memory()`. */
+const READABLE_BACKENDS = new Set(['cpu', 'wasm', 'tensorflow']);
+
+let capture: Capture | undefined;
+
+function startCapture(context: AdapterContext): Capture {
+  const read = (tensor: TfjsTensor) => {
+    const { backendName } = Reflect.get(globalThis, '_tfengine');
+    if (!READABLE_BACKENDS.has(backendName)) {
+      context.warn(`${RUNTIME} values are not captured on the back end "${backendName}": use cpu or wasm`);
+      return `they are on the ${RUNTIME} back end "${backendName}"`;
+    }
+    return tensor.dtype === 'string' ? 'they hold strings' : tfjsTensors.read(tensor);
+  };
+  return {
+    log: new OperationLog(RUNTIME, context, read),
+    intercept: interceptor(RUNTIME, context),
+    nameOf: (model, name) => modelName(context.collector(), model, name),
+  };
+}
+
+/** Takes `@tensorflow/tfjs`, or any of the packages that it is the union of. */
+export function attach(runtime: unknown, context: AdapterContext): void {
+  const tf = runtime as Partial<CorePackage & LayersPackage & ConverterPackage>;
+  if (!tf.engine && !tf.LayersModel && !tf.GraphModel) {
+    context.warn(`this version of ${RUNTIME} has no engine or model class to watch, so it is not captured`);
+    return;
+  }
+  capture ??= startCapture(context);
+  if (tf.engine) {
+    watchEngine(tf.engine(), capture);
+    watchOptimizers(tf as CorePackage, capture);
+  }
+  if (tf.LayersModel) watchLayers(tf as LayersPackage, capture);
+  if (tf.GraphModel) watchGraphModels(tf as ConverterPackage, capture);
+}

@@ -1,0 +1,83 @@
+// The steps and names of tfjs-converter.
+import { watchField } from '../intercept.js';
+import { endRun, type Run } from '../operations.js';
+import type { Capture, Exported } from './capture.js';
+
+interface Graph {
+  readonly nodes: Record<string, { readonly name: string }>;
+  readonly functions?: Record<string, Graph>;
+}
+
+interface Executor {
+  readonly graph: Graph;
+}
+
+interface GraphModel {
+  /** A URL, or the handler that loaded the model. */
+  readonly modelUrl?: string | { readonly path?: unknown };
+  readonly executor?: Executor;
+}
+
+export interface ConverterPackage {
+  readonly GraphModel: Exported;
+}
+
+type AsyncCall = [inputs: unknown, outputs: unknown, isFunction?: boolean, tensorArrays?: object];
+type Resumption = [inputs: unknown, stack: unknown, context: { readonly tensorArrayMap: object }];
+
+const GENERIC_SEGMENT = /^(model|default|tfjs|\d*)$/;
+
+const modelOf = new WeakMap<Executor, GraphModel>();
+/** Keyed by the table of tensor arrays, the one thing that an execution shares with its loops and branches alone. */
+const asyncRuns = new WeakMap<object, Run>();
+
+/** The last telling part of where the model came from. A host, a password or a query never gets into a dump. */
+function sourceName({ modelUrl }: GraphModel): string {
+  const source = typeof modelUrl === 'string' ? modelUrl : modelUrl?.path;
+  const path = typeof source === 'string' ? source.replace(/^\w+:\/\/[^/]*|[?#].*/g, '').replace(/\.json$/, '') : '';
+  return path.split(/[/\\]/).findLast((segment) => !GENERIC_SEGMENT.test(segment) && segment[0] !== '.') ?? 'graph';
+}
+
+export function watchGraphModels(tf: ConverterPackage, { log, intercept, nameOf }: Capture): void {
+  const nameOfModel = (model: GraphModel) => nameOf(model, sourceName(model));
+
+  // The executor reads a node's category to choose how to run it, and at no other time.
+  function watchNodes({ nodes, functions = {} }: Graph): void {
+    for (const node of Object.values(nodes)) {
+      const part = { task: node.name, prefix: `${node.name}/` };
+      watchField(node, 'category', () => log.scope.run && !log.idle && log.within(part));
+    }
+    Object.values(functions).forEach(watchNodes);
+  }
+
+  function watchExecutors(executors: object): void {
+    intercept<Executor, AsyncCall>(executors, '_executeAsync', (executor, args) => {
+      const model = modelOf.get(executor);
+      if (!model) return undefined;
+      const run: Run = { model: nameOfModel(model) };
+      args[3] ??= {};
+      asyncRuns.set(args[3], run);
+      const end = () => endRun(run);
+      return (promise) => void Promise.resolve(promise).then(end, end);
+    });
+    // Several executions may be under way, and each does its work in stretches between two awaits.
+    intercept<Executor, Resumption>(executors, 'processStack', (_, [, , { tensorArrayMap }]) => {
+      const run = asyncRuns.get(tensorArrayMap);
+      return run && log.within({ run, phase: 'forward' });
+    });
+  }
+
+  function prepare(model: GraphModel): undefined {
+    const { executor } = model;
+    if (!executor || modelOf.has(executor)) return;
+    modelOf.set(executor, model);
+    watchNodes(executor.graph);
+    watchExecutors(Object.getPrototypeOf(executor));
+  }
+
+  intercept<GraphModel>(tf.GraphModel.prototype, 'executeAsync', prepare);
+  intercept<GraphModel>(tf.GraphModel.prototype, 'execute', (model) => {
+    prepare(model);
+    return log.withinModel(() => nameOfModel(model));
+  });
+}

@@ -1,0 +1,65 @@
+// What tfjs-core does: kernels, gradients and the updates of variables.
+import type { TfjsTensor } from '../../tensor/tfjs.js';
+import { watchField } from '../intercept.js';
+import type { Capture, Exported } from './capture.js';
+
+interface TapeNode {
+  readonly kernelName: string;
+  gradient?: (...args: unknown[]) => unknown;
+}
+
+interface Engine {
+  readonly state: { readonly activeTape: TapeNode[] };
+}
+
+export interface CorePackage {
+  engine(): Engine;
+  readonly Optimizer: Exported;
+}
+
+type KernelCall = [op: string, inputs: Record<string, TfjsTensor | undefined>, attributes?: Record<string, unknown>];
+type Gradients = { name: string; tensor: unknown }[] | Record<string, unknown>;
+
+export function watchEngine(engine: Engine, { log, intercept }: Capture): void {
+  intercept<Engine, KernelCall>(engine, 'runKernel', (_, [op, inputs, scalars]) =>
+    log.begin(() => ({ op, inputs: Object.entries(inputs), scalars })),
+  );
+  // The engine clones only to keep a tensor for the backward pass, which is no operation of the program's.
+  intercept(engine, 'clone', () => log.mute());
+  intercept(engine, 'gradients', () => log.withinModel(() => 'gradients'));
+  intercept<Engine>(engine, 'addTapeNode', ({ state }) => {
+    if (log.idle) return undefined;
+    const { task, prefix } = log.scope;
+    return () => {
+      const node = state.activeTape.at(-1);
+      const gradient = node?.gradient;
+      if (!gradient) return;
+      // A fused or custom operation goes on the tape under its function's name, with this suffix.
+      const op = node.kernelName.replace(/__op$/, '');
+      // The gradient returns thunks that run right after it, so its scope lasts until the next one's.
+      node.gradient = (...args) => {
+        log.within({ task: task ?? op, prefix: `${prefix}${op}/grad/`, phase: 'backward' });
+        return gradient(...args);
+      };
+    };
+  });
+}
+
+export function watchOptimizers(tf: CorePackage, { log, intercept }: Capture): void {
+  intercept(tf.Optimizer?.prototype, 'minimize', () => log.withinModel(() => 'minimize'));
+  for (const [name, exported] of Object.entries(tf)) {
+    if (!/.Optimizer$/.test(name)) continue;
+    intercept<unknown, [Gradients]>(exported.prototype, 'applyGradients', (_, args) => {
+      const leave = log.within({ task: 'optimizer', prefix: 'optimizer/', phase: undefined });
+      if (log.idle) return leave;
+      // Every optimizer takes up a variable by reading its gradient. It gets a copy of the list, which says when.
+      const announce = (variable: string) => () =>
+        log.within({ task: `optimizer/${variable}`, prefix: `optimizer/${variable}/` });
+      const gradients = Array.isArray(args[0]) ? args[0].map((entry) => ({ ...entry })) : { ...args[0] };
+      if (Array.isArray(gradients)) for (const entry of gradients) watchField(entry, 'tensor', announce(entry.name));
+      else for (const variable of Object.keys(gradients)) watchField(gradients, variable, announce(variable));
+      args[0] = gradients;
+      return leave;
+    });
+  }
+}
