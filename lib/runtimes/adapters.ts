@@ -13,6 +13,12 @@ export interface AdapterEntry {
 /** The runtimes that are captured with no change to the program. */
 export const ADAPTERS: readonly AdapterEntry[] = [
   {
+    name: 'onnx',
+    packages: ['onnxruntime-node', 'onnxruntime-web'],
+    esModules: ['onnxruntime-web'],
+    load: () => require('./onnx/adapter.js'),
+  },
+  {
     name: 'tfjs',
     packages: ['@tensorflow/tfjs', '@tensorflow/tfjs-core', '@tensorflow/tfjs-layers', '@tensorflow/tfjs-converter'],
     esModules: [],

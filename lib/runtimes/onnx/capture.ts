@@ -1,0 +1,125 @@
+// The recording of one of the program's sessions.
+import type { Step, StepSource } from '../../record/recorder.js';
+import { isInMemory } from '../../tensor/onnx.js';
+import type { AdapterContext } from '../adapter.js';
+import type { Value } from './elements.js';
+import type { Engine, Handler, Values } from './engine.js';
+import { modelName, type Signature } from './names.js';
+import type { Replayer } from './replay.js';
+import type { ModelSource } from './source.js';
+import { SKIPPED, Transcript } from './transcript.js';
+
+export interface Session extends Signature {
+  readonly handler: Handler;
+}
+
+export type Outcome = { readonly outputs: Values } | { readonly error: unknown };
+
+/** Records the rest of a run, and never rejects. */
+export type Finish = (outcome: Outcome) => Promise<void>;
+
+const isOrtFormat = (bytes: Uint8Array): boolean => String.fromCharCode(...bytes.subarray(4, 8)) === 'ORTM';
+
+/** A copy, because the real run overwrites an input that the program also gave it as an output. */
+function snapshot(tensor: Value): Value {
+  if (!isInMemory(tensor)) return tensor;
+  const { type, dims, data } = tensor;
+  const copy = Array.isArray(data) ? [...data] : Uint8Array.prototype.slice.call(data);
+  return { type, dims: [...dims], data: copy, location: 'cpu' };
+}
+
+export class Capture {
+  #collector?: StepSource;
+  #model = '';
+  #engine?: Engine;
+  /** Or the reason why there can be none. */
+  #replayer?: Replayer | string;
+
+  constructor(
+    private readonly session: Session,
+    private readonly context: AdapterContext,
+    private source?: ModelSource,
+  ) {}
+
+  /** Counts a step. Returns nothing if there is nothing more to do for it. */
+  begin(given: unknown): Finish | undefined {
+    const collector = this.context.collector();
+    if (collector !== this.#collector) {
+      this.#model = modelName(collector, this.session, this.source);
+      this.#collector = collector;
+    }
+    const step = collector.beginStep(this.#model);
+    let finish: Finish | undefined;
+    try {
+      if (step.sampled) finish = this.#beginSampled(collector, step, Object(given));
+    } finally {
+      if (!finish) step.end();
+    }
+    return finish;
+  }
+
+  async release(): Promise<void> {
+    this.#replayer = SKIPPED.unreplayed;
+    this.source = undefined;
+    await this.#engine?.close();
+    this.#engine = undefined;
+  }
+
+  #beginSampled(collector: StepSource, step: Step, given: Partial<Values>): Finish {
+    const feeds = new Map<string, Value>();
+    for (const name of this.session.inputNames) {
+      const tensor = given[name];
+      // Whatever is wrong with any other feed, the runtime is about to say so.
+      if (Array.isArray(tensor?.dims) && tensor.location !== 'none') feeds.set(name, snapshot(tensor));
+    }
+    const transcript = new Transcript(collector, step, this.#model, feeds);
+    return async (outcome) => {
+      try {
+        if ('outputs' in outcome) transcript.expect(outcome.outputs);
+        await this.#replay(transcript, feeds, outcome);
+        if ('outputs' in outcome) transcript.end();
+        else transcript.fail(outcome.error);
+      } catch (error) {
+        this.context.warn(`${transcript.model}: a run could not be recorded`, error);
+      } finally {
+        step.end();
+      }
+    };
+  }
+
+  async #replay(transcript: Transcript, feeds: ReadonlyMap<string, Value>, outcome: Outcome): Promise<void> {
+    const { blamedNode, NodeFailure } = require('./replay.js') as typeof import('./replay.js');
+    // An error that blames no node came before any had run.
+    if ('error' in outcome && blamedNode(outcome.error) === undefined) return;
+    try {
+      if (!this.#replayer) {
+        this.#replayer = SKIPPED.unreplayed;
+        this.#replayer = await this.#prepare();
+      }
+      if (typeof this.#replayer === 'string') transcript.collector.skip(this.#replayer);
+      else await this.#replayer.replay(transcript, feeds);
+    } catch (error) {
+      if (error instanceof NodeFailure && 'error' in outcome) return;
+      transcript.collector.skip(SKIPPED.unreplayed);
+      this.context.warn(`${transcript.model}: not all of its inner values could be captured`, error);
+    }
+  }
+
+  async #prepare(): Promise<Replayer | string> {
+    const { source, context } = this;
+    if (!source) throw new Error('its model is unknown, as when a session is made before the adapter is attached');
+    let bytes = source.bytes();
+    if (isOrtFormat(bytes)) return SKIPPED.ortFormat;
+    const { Engine } = require('./engine.js') as typeof import('./engine.js');
+    const { parseModel } = require('./graph.js') as typeof import('./graph.js');
+    const { Replayer } = require('./replay.js') as typeof import('./replay.js');
+    const engine = new Engine(this.session.handler, source);
+    this.#engine = engine;
+    try {
+      if (context.asOptimized) bytes = await engine.optimized(bytes);
+    } catch (error) {
+      context.warn(`${this.#model}: its optimized graph is not to be had, so it is recorded as it is written`, error);
+    }
+    return new Replayer(parseModel(bytes, source.external), engine);
+  }
+}

@@ -1,0 +1,77 @@
+// Control flow. No value inside a subgraph can be fetched, so the subgraph is run again as a graph of its own, on what
+// its node was given. Nothing that is computed here goes back into the graph around it.
+import { gather } from '../../native/kernels.js';
+import { DTYPES, isDtype, sizeOf } from '../../tensor/dtypes.js';
+import { isFetchable, toValue, type Value } from './elements.js';
+import type { Graph, Node } from './graph.js';
+import { ATTRIBUTE } from './wire.js';
+
+/** Undefined stands for a value that is left out, or not to be had. */
+export type Arguments = readonly (Value | undefined)[];
+
+/** One run of a subgraph. The first `results` of its outputs are needed for the next. */
+export interface Pass {
+  readonly graph: Graph;
+  readonly inputs: Arguments;
+  readonly results: number;
+}
+
+/** Is sent each pass's results. Returns whether it could follow the node to its end. */
+type Passes = Generator<Pass, boolean, Arguments>;
+
+const first = (value: Value): number => Number((value.data as Uint8Array | BigInt64Array)[0]);
+
+function* branch(node: Node, [condition]: Arguments): Passes {
+  const graph = condition && node.subgraphs.get(first(condition) ? 'then_branch' : 'else_branch');
+  if (graph) yield { graph, inputs: [], results: 0 };
+  return graph !== undefined;
+}
+
+function* loop(node: Node, [limit, initial, ...carried]: Arguments): Passes {
+  const graph = node.subgraphs.get('body') as Graph;
+  const count = limit ? first(limit) : Infinity;
+  // The body may declare these two as scalars or as vectors of one element.
+  const [iterationDims, conditionDims] = graph.inputRanks.map((rank) => (rank > 0 ? [1] : []));
+  let condition: Value | undefined = toValue('bool', conditionDims, Uint8Array.of(initial ? first(initial) : 1));
+  for (let index = 0; index < count; index++) {
+    if (!condition) return false;
+    if (!first(condition)) break;
+    const iteration = toValue('int64', iterationDims, BigInt64Array.of(BigInt(index)));
+    [condition, ...carried] = yield { graph, inputs: [iteration, condition, ...carried], results: 1 + carried.length };
+  }
+  return true;
+}
+
+function slice(value: Value | undefined, axis: number, index: number): Value | undefined {
+  if (!value || !isDtype(value.type) || !isFetchable(value.type)) return undefined;
+  const dtype = DTYPES[value.type];
+  const strides = value.dims.map((_, at) => sizeOf(value.dims.slice(at + 1)));
+  const [stride] = strides.splice(axis, 1);
+  const shape = value.dims.toSpliced(axis, 1);
+  const bytes = new Uint8Array(sizeOf(shape) * dtype.bytes);
+  if (bytes.length > 0) gather(dtype, value.data as ArrayBufferView, { shape, strides, offset: index * stride }, bytes);
+  return { ...value, dims: shape, data: new dtype.array(bytes.buffer) };
+}
+
+function* scan(node: Node, inputs: Arguments): Passes {
+  const graph = node.subgraphs.get('body') as Graph;
+  const [axes, backwards] = ['scan_input_axes', 'scan_input_directions'].map(
+    (name) => node.attributes.get(name)?.ints(ATTRIBUTE.ints) ?? [],
+  );
+  const scanned = inputs.slice(-(node.attributes.get('num_scan_inputs')?.int(ATTRIBUTE.int) ?? 0));
+  const count = scanned[0]?.dims.at(axes[0] ?? 0);
+  // The Scan of opset 8 has an input more, and a batch axis.
+  if (count === undefined || inputs.length !== graph.inputs.length) return false;
+  let state: Arguments = inputs.slice(0, -scanned.length);
+  for (let index = 0; index < count; index++) {
+    const slices = scanned.map((value, i) => slice(value, axes[i] ?? 0, backwards[i] ? count - 1 - index : index));
+    state = yield { graph, inputs: [...state, ...slices], results: state.length };
+  }
+  return true;
+}
+
+export const CONTROL_FLOW = new Map([
+  ['If', branch],
+  ['Loop', loop],
+  ['Scan', scan],
+]);

@@ -1,0 +1,83 @@
+// The element types of ONNX, and the way round those that ONNX Runtime cannot hand to JavaScript.
+import { decode } from '../../native/kernels.js';
+import { DTYPES, type Dtype, isDtype, type TypedArray } from '../../tensor/dtypes.js';
+import { type OnnxTensor, readOnnxTensor } from '../../tensor/onnx.js';
+import type { TensorData } from '../../tensor/tensor.js';
+
+/** By their numbers in onnx.proto. */
+// biome-ignore format: a row for each would hide the numbering
+export const ELEMENTS: readonly (Dtype | 'string' | undefined)[] = [
+  undefined, 'float32', 'uint8', 'int8', 'uint16', 'int16', 'int32', 'int64', 'string', 'bool',
+  'float16', 'float64', 'uint32', 'uint64', 'complex64', 'complex128', 'bfloat16', 'float8_e4m3fn', 'float8_e4m3fnuz', 'float8_e5m2',
+  'float8_e5m2fnuz', 'uint4', 'int4', 'float4_e2m1fn', 'float8_e8m0fnu', 'uint2', 'int2',
+];
+
+export const elementNumber = (type: string): number => ELEMENTS.indexOf(type as Dtype);
+
+/** Fetching any other type throws, or aborts the process. */
+export function isFetchable(type: string): boolean {
+  const number = elementNumber(type);
+  return number > 0 && number < elementNumber('complex64');
+}
+
+/** Whether values of this type travel in and out of a session as float32, which holds each of them exactly. */
+export function isCarried(type: string | undefined): type is Dtype {
+  return isDtype(type) && !isFetchable(type) && DTYPES[type].kind !== 'complex';
+}
+
+/** A tensor as a session takes and gives it. */
+export interface Value extends OnnxTensor {
+  /** Its type in the graph, if the float32 data only carries it. */
+  readonly carries?: Dtype;
+}
+
+export function toValue(dtype: Dtype, dims: readonly number[], data: ArrayBufferView): Value {
+  if (!isCarried(dtype)) return { type: dtype, dims, data, location: 'cpu' };
+  return {
+    type: 'float32',
+    dims,
+    data: new Float32Array(decode(DTYPES[dtype], data)),
+    location: 'cpu',
+    carries: dtype,
+  };
+}
+
+const codeTables = new Map<Dtype, Int32Array>();
+const NO_CODE = 2 ** 16;
+
+/** A carried type's codes by the upper half of their float32, which is all of it that such a type uses. */
+function codeTable(dtype: Dtype): Int32Array {
+  let table = codeTables.get(dtype);
+  if (table) return table;
+  const info = DTYPES[dtype];
+  const count = 2 ** info.bits;
+  const codes = new info.array(new ArrayBuffer(count * info.bytes)) as Int8Array | Uint8Array | Uint16Array;
+  for (let i = 0; i < count; i++) codes[i] = info.kind === 'int' ? i - count / 2 : i;
+  const values = new Float32Array(decode(info, codes));
+  const bits = new Uint32Array(values.buffer);
+  table = new Int32Array(2 ** 16).fill(NO_CODE);
+  const nan = values.findIndex(Number.isNaN);
+  if (nan >= 0) table.fill(codes[nan], 0x7f81, 0x8000).fill(codes[nan], 0xff81);
+  for (let i = 0; i < count; i++) table[bits[i] >>> 16] = codes[i];
+  codeTables.set(dtype, table);
+  return table;
+}
+
+/** Undefined if a value is not of that type after all. */
+function narrow(floats: Float32Array, dtype: Dtype): TypedArray | undefined {
+  const table = codeTable(dtype);
+  const bits = new Uint32Array(floats.buffer, floats.byteOffset, floats.length);
+  const codes = new DTYPES[dtype].array(new ArrayBuffer(bits.length * DTYPES[dtype].bytes));
+  for (let i = 0; i < bits.length; i++) {
+    const code = table[bits[i] >>> 16];
+    if (code === NO_CODE || ((bits[i] & 0xffff) !== 0 && !Number.isNaN(floats[i]))) return undefined;
+    codes[i] = code;
+  }
+  return codes;
+}
+
+/** A numeric value in the type that it has in the graph. */
+export function toTensor(value: Value): TensorData {
+  const data = value.carries && narrow(value.data as Float32Array, value.carries);
+  return data ? { data, shape: value.dims, dtype: value.carries } : readOnnxTensor(value);
+}

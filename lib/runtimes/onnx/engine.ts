@@ -1,0 +1,113 @@
+// Sessions of our own, beside the program's. They are made from the class of the handler inside the program's session,
+// which is of the right back end, and spares the program a second round of the runtime's warnings and trace events.
+import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
+import { availableParallelism, tmpdir } from 'node:os';
+import { join } from 'node:path';
+import type { Value } from './elements.js';
+import { FOLDER_OPTION, type ModelSource, type SessionOptions } from './source.js';
+
+export type Values = Record<string, Value>;
+
+export interface Handler {
+  readonly outputMetadata?: readonly { readonly name: string; readonly type?: string }[];
+  /** Only in onnxruntime-web. The handler of onnxruntime-node loads in its constructor. */
+  loadModel?(model: Uint8Array, options: SessionOptions): Promise<void>;
+  run(feeds: Values, fetches: Record<string, null>, options: object): Promise<Values>;
+  dispose(): Promise<void>;
+}
+
+type HandlerClass = new (model?: Uint8Array, options?: SessionOptions) => Handler;
+
+const FATAL_ONLY = 4;
+/** Each session has its own threads, and a replay has several sessions. It is bound by memory before it is by these. */
+const MAX_THREADS = 4;
+/** Settings under `extra` that write files, or that describe the file that the program loaded. */
+const NOT_REPEATED = /^ep$|^save_|^debug_|^optimized_model_|^load_model_format$|^use_ort_model_|^collect_node_memory/;
+
+/** The execution providers that onnxruntime-node has. `InferenceSession.create` drops any other before its handler. */
+export const nativeProviders = new Set(['cpu']);
+
+export class Engine {
+  readonly #Handler: HandlerClass;
+  readonly #source: ModelSource;
+  readonly #open: Handler[] = [];
+  readonly #isWasm: boolean;
+
+  constructor(programHandler: Handler, source: ModelSource) {
+    this.#Handler = programHandler.constructor as HandlerClass;
+    this.#source = source;
+    this.#isWasm = programHandler.loadModel !== undefined;
+  }
+
+  /** A session that runs each node as it is written. It stays open until `close`. */
+  async open(model: Uint8Array): Promise<Handler> {
+    const threads = this.#source.options.intraOpNumThreads || availableParallelism();
+    const handler = await this.#load(model, {
+      graphOptimizationLevel: 'disabled',
+      intraOpNumThreads: Math.min(threads, MAX_THREADS),
+      // An arena would keep every session's values allocated between runs.
+      enableCpuMemArena: false,
+      enableMemPattern: false,
+    });
+    this.#open.push(handler);
+    return handler;
+  }
+
+  /** The graph that the program's session really executes. */
+  async optimized(model: Uint8Array): Promise<Uint8Array> {
+    if (this.#isWasm) throw new Error('the wasm back end cannot save it');
+    const { graphOptimizationLevel = 'all', freeDimensionOverrides = {} } = this.#source.options;
+    const folder = mkdtempSync(join(tmpdir(), 'tensordump-'));
+    try {
+      const optimizedModelFilePath = join(folder, 'optimized.onnx');
+      const handler = await this.#load(model, {
+        graphOptimizationLevel,
+        freeDimensionOverrides,
+        optimizedModelFilePath,
+      });
+      await handler.dispose();
+      return readFileSync(optimizedModelFilePath);
+    } finally {
+      rmSync(folder, { recursive: true, force: true });
+    }
+  }
+
+  async close(): Promise<void> {
+    for (const handler of this.#open.splice(0)) await handler.dispose();
+  }
+
+  /** Of the program's options, only those that bear on the values: the others would log, profile or save twice. */
+  async #load(model: Uint8Array, own: SessionOptions): Promise<Handler> {
+    const { options: given, externalFiles, folder } = this.#source;
+    const extra = JSON.parse(JSON.stringify(given.extra), (key, value) => (NOT_REPEATED.test(key) ? undefined : value));
+    extra.session = { ...extra.session, force_spinning_stop: '1', ...(!this.#isWasm && { [FOLDER_OPTION]: folder }) };
+    const providers = given.executionProviders ?? [];
+    const options = {
+      ...own,
+      extra,
+      logSeverityLevel: FATAL_ONLY,
+      executionProviders: this.#isWasm
+        ? ['wasm']
+        : providers.filter((p) => nativeProviders.has(typeof p === 'string' ? p : p.name)),
+      ...(externalFiles.length > 0 && { externalData: externalFiles }),
+    };
+    if (!this.#isWasm) return new this.#Handler(model, options);
+    const handler = new this.#Handler();
+    await handler.loadModel?.(model, options);
+    return handler;
+  }
+}
+
+/**
+ * onnxruntime-node defers a run with `setImmediate` and then blocks. Ours go in a microtask instead, so that none of
+ * the program's timers, callbacks or other runs gets in between a run and the settling of its promise.
+ */
+export function runAtOnce(handler: Handler, feeds: Values, fetches: Record<string, null>): Promise<Values> {
+  const { setImmediate } = globalThis;
+  Reflect.set(globalThis, 'setImmediate', (run: () => void) => void Promise.resolve().then(run));
+  try {
+    return handler.run(feeds, fetches, { logSeverityLevel: FATAL_ONLY });
+  } finally {
+    Reflect.set(globalThis, 'setImmediate', setImmediate);
+  }
+}

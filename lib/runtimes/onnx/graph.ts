@@ -1,0 +1,176 @@
+// An ONNX model as far as a replay needs to know it. Nodes and weights keep their own bytes.
+import type { ExternalData } from './source.js';
+import { declaredRank, declaredType, outputType, type ValueType } from './types.js';
+import { constantContents, tensorContents, Weight } from './weight.js';
+import {
+  ATTRIBUTE,
+  type Chunks,
+  FUNCTION,
+  GRAPH,
+  intField,
+  Message,
+  MODEL,
+  messageField,
+  NODE,
+  SPARSE,
+  stringField,
+  TENSOR,
+  VALUE,
+} from './wire.js';
+
+export interface Node {
+  readonly name: string;
+  readonly op: string;
+  /** Whether `op` is one of ONNX's own. */
+  readonly standard: boolean;
+  /** An optional one that is left out is '', here and in `outputs`. */
+  readonly inputs: readonly string[];
+  readonly outputs: readonly string[];
+  /** The inputs, and what its subgraphs use from outside. */
+  readonly needs: readonly string[];
+  readonly attributes: ReadonlyMap<string, Message>;
+  readonly subgraphs: ReadonlyMap<string, Graph>;
+  /** How many values the model-local function that it calls keeps to itself. */
+  readonly hidden: number;
+  /** The field of a graph that defines it, under `name`. */
+  readonly definition: Chunks;
+}
+
+export interface Model {
+  /** The fields that a model made of some of its nodes needs besides its graph. */
+  readonly header: Chunks;
+  readonly graph: Graph;
+}
+
+interface Surroundings {
+  readonly external: ExternalData;
+  readonly hiddenByFunction: ReadonlyMap<string, number>;
+}
+
+/** In the file's order, except that a node comes after those that it needs, which ONNX Runtime does not insist on. */
+function inExecutionOrder(nodes: readonly Node[]): Node[] {
+  const producers = new Map(nodes.flatMap((node) => node.outputs.map((name) => [name, node] as const)));
+  const entered = new Set<Node>();
+  const ordered = new Set<Node>();
+  const stack = nodes.toReversed();
+  for (let node = stack.at(-1); node; node = stack.at(-1)) {
+    if (entered.has(node)) {
+      ordered.add(node);
+      stack.pop();
+      continue;
+    }
+    entered.add(node);
+    for (const name of node.needs.toReversed()) {
+      const producer = producers.get(name);
+      if (producer && !entered.has(producer)) stack.push(producer);
+    }
+  }
+  return [...ordered];
+}
+
+export class Graph {
+  readonly inputs: readonly string[];
+  /** As declared, and 0 where none is. */
+  readonly inputRanks: readonly number[];
+  readonly outputs: readonly string[];
+  /** All but the Constant nodes, which count as weights. */
+  readonly nodes: readonly Node[];
+  /** What it uses of the graphs around it. */
+  readonly captures: readonly string[];
+  /** The values that it and its subgraphs compute or take as inputs. */
+  readonly names: readonly string[];
+  readonly #weights = new Map<string, Weight>();
+  readonly #types = new Map<string, ValueType>();
+
+  constructor(
+    message: Message,
+    surroundings: Surroundings,
+    readonly parent?: Graph,
+  ) {
+    const [inputs, outputs, values] = [GRAPH.inputs, GRAPH.outputs, GRAPH.values].map((f) => message.messages(f));
+    this.inputs = inputs.map((input) => input.string(VALUE.name));
+    this.inputRanks = inputs.map((input) => declaredRank(input.message(VALUE.type)));
+    this.outputs = outputs.map((output) => output.string(VALUE.name));
+    for (const value of [...values, ...outputs, ...inputs]) {
+      const type = declaredType(value.message(VALUE.type));
+      if (type) this.#types.set(value.string(VALUE.name), type);
+    }
+    for (const field of [GRAPH.weights, GRAPH.sparseWeights]) {
+      for (const weight of message.messages(field)) {
+        const tensor = field === GRAPH.weights ? weight : weight.message(SPARSE.values);
+        const contents = tensorContents(tensor, surroundings.external);
+        this.#weights.set(tensor.string(TENSOR.name), new Weight(messageField(field, [weight.bytes]), contents));
+      }
+    }
+    this.nodes = inExecutionOrder(message.messages(GRAPH.nodes).flatMap((node) => this.#add(node, surroundings)));
+
+    const own = [...this.inputs, ...this.nodes.flatMap((node) => node.outputs.filter(Boolean))];
+    const defined = new Set([...own, ...this.#weights.keys()]);
+    const used = new Set([...this.nodes.flatMap((node) => node.needs), ...this.outputs]);
+    this.captures = [...used].filter((name) => !defined.has(name));
+    this.names = own.concat(this.nodes.flatMap((node) => [...node.subgraphs.values()].flatMap((inner) => inner.names)));
+  }
+
+  /** Of this graph or one around it. */
+  weight(name: string): Weight | undefined {
+    if (this.#weights.has(name) || this.inputs.includes(name)) return this.#weights.get(name);
+    return this.parent?.weight(name);
+  }
+
+  type(name: string): ValueType {
+    const known = this.#types.get(name);
+    if (known) return known;
+    const weight = this.#weights.get(name);
+    return weight ? { element: weight.contents.type, tensor: true } : (this.parent?.type(name) ?? { tensor: true });
+  }
+
+  /** Fills in the types that the model does not declare. Those of the graphs around it must be known. */
+  inferTypes(): void {
+    for (const node of this.nodes) {
+      for (const inner of node.subgraphs.values()) inner.inferTypes();
+      node.outputs.forEach((name, index) => {
+        if (name && !this.#types.has(name)) this.#types.set(name, outputType(this, node, index));
+      });
+    }
+  }
+
+  #add(message: Message, surroundings: Surroundings): Node[] {
+    const [op, domain, givenName] = [NODE.op, NODE.domain, NODE.name].map((field) => message.string(field));
+    const [inputs, outputs] = [NODE.inputs, NODE.outputs].map((field) => message.strings(field));
+    const standard = domain === '' || domain === 'ai.onnx';
+    const listed = message.messages(NODE.attributes);
+    if (standard && op === 'Constant') {
+      const contents = constantContents(listed[0], surroundings.external);
+      this.#weights.set(outputs[0], new Weight(messageField(GRAPH.nodes, [message.bytes]), contents));
+      return [];
+    }
+    const attributes = new Map(listed.map((attribute) => [attribute.string(ATTRIBUTE.name), attribute]));
+    const subgraphs = new Map<string, Graph>();
+    for (const [key, attribute] of attributes) {
+      if (!attribute.has(ATTRIBUTE.graph)) continue;
+      subgraphs.set(key, new Graph(attribute.message(ATTRIBUTE.graph), surroundings, this));
+    }
+    const needs = [...inputs.filter(Boolean), ...[...subgraphs.values()].flatMap((inner) => inner.captures)];
+    // An error names its node, so each needs a name. Outputs are unique, and outlast edits elsewhere in the graph.
+    const name = givenName || `${op}:${outputs.find(Boolean)}`;
+    const definition = messageField(GRAPH.nodes, [message.bytes], givenName ? [] : stringField(NODE.name, name));
+    const hidden = surroundings.hiddenByFunction.get(`${domain} ${op}`) ?? 0;
+    return [{ name, op, standard, inputs, outputs, needs, attributes, subgraphs, hidden, definition }];
+  }
+}
+
+function hiddenValues(fn: Message): [string, number] {
+  const computed = fn.messages(FUNCTION.nodes).filter((node) => node.string(NODE.op) !== 'Constant');
+  const count = computed.flatMap((node) => node.all(NODE.outputs)).length - fn.all(FUNCTION.outputs).length;
+  return [`${fn.string(FUNCTION.domain)} ${fn.string(FUNCTION.name)}`, Math.max(0, count)];
+}
+
+export function parseModel(bytes: Uint8Array, external: ExternalData): Model {
+  const model = new Message(bytes);
+  const hiddenByFunction = new Map(model.messages(MODEL.functions).map(hiddenValues));
+  const graph = new Graph(model.message(MODEL.graph), { external, hiddenByFunction });
+  graph.inferTypes();
+  const kept = [MODEL.opsets, MODEL.functions].flatMap((f) => model.all(f).flatMap((part) => messageField(f, [part])));
+  // Before version 4, every initializer had to be listed as an input too.
+  return { header: [...intField(MODEL.irVersion, Math.max(4, model.int(MODEL.irVersion))), ...kept], graph };
+}

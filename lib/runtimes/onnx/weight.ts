@@ -1,0 +1,85 @@
+import { statistics } from '../../native/kernels.js';
+import { DTYPES, type Dtype, type DtypeInfo, isDtype, sizeOf, type TypedArray, unpack } from '../../tensor/dtypes.js';
+import { STAT } from '../../tensor/stats.js';
+import { ELEMENTS } from './elements.js';
+import type { ExternalData } from './source.js';
+import { ATTRIBUTE, type Chunks, ENTRY, type Message, SPARSE, TENSOR } from './wire.js';
+
+export interface Contents {
+  readonly type: string | undefined;
+  readonly shape: readonly number[];
+  /** Little-endian, perhaps unaligned, and packed where an element is narrower than a byte. */
+  bytes(dtype: DtypeInfo): Uint8Array;
+}
+
+const bytesOf = (array: TypedArray): Uint8Array => new Uint8Array(array.buffer, array.byteOffset, array.byteLength);
+
+function listedBytes(tensor: Message, { bytes }: DtypeInfo): Uint8Array {
+  for (const field of [TENSOR.raw, TENSOR.floats, TENSOR.doubles]) if (tensor.has(field)) return tensor.joined(field);
+  if (bytes === 8) {
+    return bytesOf(BigInt64Array.from(tensor.bigints(tensor.has(TENSOR.int64s) ? TENSOR.int64s : TENSOR.uint64s)));
+  }
+  const words = tensor.words(tensor.has(TENSOR.int32s) ? TENSOR.int32s : TENSOR.uint64s);
+  return bytesOf(bytes === 4 ? words : bytes === 2 ? new Uint16Array(words) : new Uint8Array(words));
+}
+
+export function tensorContents(tensor: Message, external: ExternalData): Contents {
+  const shape = tensor.ints(TENSOR.dims);
+  const bytes = (dtype: DtypeInfo): Uint8Array => {
+    const entries = new Map(tensor.messages(TENSOR.external).map((e) => [e.string(ENTRY.key), e.string(ENTRY.value)]));
+    const location = entries.get('location');
+    if (location === undefined || tensor.has(TENSOR.raw)) return listedBytes(tensor, dtype);
+    return external(location, Number(entries.get('offset') ?? 0), Math.ceil((sizeOf(shape) * dtype.bits) / 8));
+  };
+  return { type: ELEMENTS[tensor.int(TENSOR.element)], shape, bytes };
+}
+
+/** The value of a Constant node, from its one attribute. That of a sparse one is the elements that it lists. */
+export function constantContents(attribute: Message, external: ExternalData): Contents {
+  if (attribute.has(ATTRIBUTE.tensor)) return tensorContents(attribute.message(ATTRIBUTE.tensor), external);
+  if (attribute.has(ATTRIBUTE.sparse)) {
+    return tensorContents(attribute.message(ATTRIBUTE.sparse).message(SPARSE.values), external);
+  }
+  const [, kind, plural] = /^value_(float|int)(s?)$/.exec(attribute.string(ATTRIBUTE.name)) ?? [];
+  const values =
+    kind === 'float'
+      ? attribute.floats(plural ? ATTRIBUTE.floats : ATTRIBUTE.float)
+      : BigInt64Array.from(attribute.bigints(plural ? ATTRIBUTE.ints : ATTRIBUTE.int));
+  // A writer may leave out a single value that is zero.
+  const bytes = (dtype: DtypeInfo) => (plural || values.length > 0 ? bytesOf(values) : new Uint8Array(dtype.bytes));
+  return { type: { float: 'float32', int: 'int64' }[kind] ?? 'string', shape: plural ? [values.length] : [], bytes };
+}
+
+/** An initializer, or the output of a Constant node. Its values are read only when they are asked for. */
+export class Weight {
+  #finite?: boolean;
+
+  constructor(
+    /** The field of a graph that defines it. */
+    readonly definition: Chunks,
+    readonly contents: Contents,
+  ) {}
+
+  /** Undefined for strings. */
+  read(): { data: TypedArray; shape: readonly number[]; dtype: Dtype } | undefined {
+    const { type, shape } = this.contents;
+    if (!isDtype(type)) return undefined;
+    const dtype = DTYPES[type];
+    const bytes = this.contents.bytes(dtype);
+    const aligned = dtype.bits < 8 ? unpack(dtype, bytes, sizeOf(shape)) : new Uint8Array(bytes);
+    return { data: new dtype.array(aligned.buffer), shape, dtype: type };
+  }
+
+  get finite(): boolean {
+    this.#finite ??= this.#scan();
+    return this.#finite;
+  }
+
+  #scan(): boolean {
+    const { type } = this.contents;
+    // The one float that is narrower than a byte has no NaN and no infinity.
+    if (!isDtype(type) || DTYPES[type].bits < 8 || !['float', 'complex'].includes(DTYPES[type].kind)) return true;
+    const stats = statistics(DTYPES[type], this.contents.bytes(DTYPES[type]));
+    return stats[STAT.nan] + stats[STAT.posInf] + stats[STAT.negInf] === 0;
+  }
+}
