@@ -1,0 +1,192 @@
+#include <cstdlib>
+
+#include "binding/exports.h"
+#include "binding/handle.h"
+#include "binding/views.h"
+#include "collector/registry.h"
+
+namespace tensordump::binding {
+namespace {
+
+using Call = const Napi::CallbackInfo&;
+
+Handle& handleOf(Call call) { return *call[0].As<Napi::External<Handle>>().Data(); }
+TensorDumpCollector& collectorOf(Call call) { return *handleOf(call).collector; }
+int64_t integer(const Napi::Value& value) { return value.As<Napi::Number>().Int64Value(); }
+std::string string(const Napi::Value& value) { return value.As<Napi::String>().Utf8Value(); }
+format::Status statusOf(const Napi::Value& code) { return static_cast<format::Status>(integer(code)); }
+const void* ownerOf(Call call) { return static_cast<napi_env>(call.Env()); }
+
+template <typename Number>
+Napi::Value number(Call call, Number value) {
+  return Napi::Number::New(call.Env(), static_cast<double>(value));
+}
+
+// Empty for an argument that was left out.
+std::string_view text(Call call, size_t index, std::span<char> buffer) {
+  size_t bytes = 0;
+  if (index < call.Length()) napi_get_value_string_utf8(call.Env(), call[index], buffer.data(), buffer.size(), &bytes);
+  return {buffer.data(), bytes};
+}
+
+Config configOf(const Napi::Object& from) {
+  const auto bytes = [&](const char* key) { return static_cast<uint64_t>(integer(from[key])); };
+  return {
+      .runFolder = string(from["runFolder"]),
+      .streamName = string(from["streamName"]),
+      .identity = string(from["identity"]),
+      .budgetName = string(from["budgetName"]),
+      .bufferBytes = bytes("bufferBytes"),
+      .onFull = string(from["onFull"]) == "drop" ? OnFull::Drop : OnFull::Block,
+      .maxBytes = bytes("maxBytes"),
+      .keepLastBytes = bytes("keepLastBytes"),
+      .stallTimeout = Milliseconds(integer(from["stallTimeoutMs"])),
+      .hangWarning = Milliseconds(integer(from["hangWarningMs"])),
+      .watchForNaN = from.Get("watchForNaN").ToBoolean(),
+  };
+}
+
+Napi::Value open(Call call) {
+  auto handle = std::make_unique<Handle>();
+  handle->numbers = viewed<double>(call[1]).data();
+  handle->numbersOwner = Napi::Persistent(call[1].As<Napi::Object>());
+  handle->collector =
+      std::make_shared<TensorDumpCollector>(std::make_shared<Os>(), configOf(call[0].As<Napi::Object>()));
+  registry::add(ownerOf(call), handle->collector);
+  return Napi::External<Handle>::New(call.Env(), handle.release(), [](Napi::Env, Handle* garbage) {
+    const std::unique_ptr<Handle> owned(garbage);
+    // The program let go of it and went on, so nothing went wrong.
+    if (owned->collector) owned->collector->finalize(format::Status::Complete);
+  });
+}
+
+// TypeScript has checked this too, but a getter that ran since may have detached or shrunk the buffer.
+bool liesWithin(const Tensor& tensor, int64_t offset, size_t bufferBytes) {
+  if (tensor.bytes() == 0) return true;
+  const auto width = static_cast<int64_t>(elementBytes(tensor.dtype));
+  int64_t last = tensor.strides.empty() ? offset + static_cast<int64_t>(tensor.bytes()) / width - 1 : offset;
+  for (size_t axis = 0; axis < tensor.strides.size(); axis++) {
+    last += std::max<int64_t>(0, (tensor.shape[axis] - 1) * tensor.strides[axis]);
+  }
+  return (last + 1) * width <= static_cast<int64_t>(bufferBytes);
+}
+
+// Returns 1 if the tensor was taken, plus 2 if it holds a NaN; or -1 if its buffer has gone.
+Napi::Value record(Call call) {
+  Handle& handle = handleOf(call);
+  const auto slot = [&](size_t index) { return static_cast<int64_t>(handle.numbers[index]); };
+  const auto rank = static_cast<size_t>(slot(Handle::kRank));
+  const auto flags = slot(Handle::kFlags);
+  const size_t strided = (flags & Handle::kStrided) != 0 ? rank : 0;
+  std::array<int64_t, 2 * kMaxRank> extents;
+  for (size_t i = 0; i < rank + strided; i++) extents[i] = slot(Handle::kExtents + i);
+
+  Tensor tensor{
+      .label = {text(call, 2, handle.name), text(call, 3, handle.task), text(call, 4, handle.model)},
+      .dtype = static_cast<Dtype>(slot(Handle::kDtype)),
+      .shape = {extents.data(), rank},
+      .strides = {extents.data() + rank, strided},
+      .step = static_cast<uint32_t>(slot(Handle::kStep)),
+      .task = static_cast<uint64_t>(slot(Handle::kTask)),
+      .role = static_cast<format::Role>(slot(Handle::kRole)),
+      .keepValues = (flags & Handle::kKeepValues) != 0,
+      .marked = (flags & Handle::kMarked) != 0,
+      .partial = (flags & Handle::kPartial) != 0,
+  };
+  const auto buffer = viewed(call[1]);
+  if (!liesWithin(tensor, slot(Handle::kOffset), buffer.size())) return number(call, -1);
+  tensor.origin = buffer.data() + static_cast<size_t>(slot(Handle::kOffset)) * elementBytes(tensor.dtype);
+  const Recorded result = handle.collector->record(tensor);
+  return number(call, (result.taken ? 1 : 0) | (result.sawNaN ? 2 : 0));
+}
+
+Napi::Value beginTask(Call call) {
+  Handle& handle = handleOf(call);
+  const Label label{text(call, 1, handle.name), {}, text(call, 2, handle.model), text(call, 3, handle.text)};
+  const TaskToken token = handle.collector->beginTask(static_cast<uint64_t>(handle.numbers[Handle::kTask]),
+                                                      static_cast<uint32_t>(handle.numbers[Handle::kStep]), label);
+  return number(call, 2 * token.slot + (token.hasFrame ? 1 : 0));
+}
+
+void endTask(Call call) {
+  Handle& handle = handleOf(call);
+  const auto token = static_cast<uint32_t>(integer(call[2]));
+  handle.collector->endTask(static_cast<uint64_t>(integer(call[1])), {token / 2, token % 2 == 1}, call.Length() > 3,
+                            text(call, 3, handle.name));
+}
+
+void remark(Call call) {
+  collectorOf(call).remark(static_cast<format::Kind>(integer(call[1])), static_cast<uint64_t>(integer(call[2])),
+                           text(call, 3, handleOf(call).name));
+}
+
+Napi::Value holdWeakly(Call call) {
+  Handle& handle = handleOf(call);
+  handle.weakly[++handle.lastWeakKey] = Napi::Weak(call[1].As<Napi::Object>());
+  return number(call, handle.lastWeakKey);
+}
+
+Napi::Value takeBack(Call call) {
+  const auto held = handleOf(call).weakly.extract(integer(call[1]));
+  const Napi::Value target = held ? held.mapped().Value() : Napi::Value();
+  return target.IsEmpty() ? call.Env().Undefined() : target;
+}
+
+Napi::Value requestFlush(Call call) { return number(call, collectorOf(call).requestFlush()); }
+
+Napi::Value isFlushed(Call call) {
+  return Napi::Boolean::New(call.Env(), collectorOf(call).isFlushed(static_cast<uint64_t>(integer(call[1]))));
+}
+
+void requestFinalize(Call call) { collectorOf(call).requestFinalize(statusOf(call[1]), string(call[2])); }
+
+Napi::Value canFinalizeAtOnce(Call call) {
+  return Napi::Boolean::New(call.Env(), collectorOf(call).canFinalizeAtOnce());
+}
+
+Napi::Value finalize(Call call) {
+  Handle& handle = handleOf(call);
+  const Summary summary = std::exchange(handle.collector, nullptr)->finalize(format::Status::Aborted);
+  handle.weakly.clear();
+  auto result = Napi::Object::New(call.Env());
+  result["status"] = number(call, summary.status);
+  result["recorded"] = number(call, summary.recorded);
+  result["dropped"] = number(call, summary.dropped);
+  result["overwritten"] = number(call, summary.overwritten);
+  result["error"] = summary.error;
+  return result;
+}
+
+void expectEnding(Call call) { registry::expect(ownerOf(call), statusOf(call[0]), string(call[1])); }
+
+void finalizeAll(Call call) { registry::finalize(ownerOf(call)); }
+
+// For a worker, where process.exit ends only the thread.
+void exitProcess(Call call) {
+  registry::expect(nullptr, statusOf(call[0]), string(call[1]));
+  registry::finalize(nullptr);
+  std::_Exit(static_cast<int>(integer(call[2])));
+}
+
+}  // namespace
+
+void exportCollector(Napi::Env env, Napi::Object exports) {
+  env.AddCleanupHook([owner = static_cast<napi_env>(env)] { registry::finalize(owner); });
+  exports["open"] = Napi::Function::New<open>(env);
+  exports["record"] = Napi::Function::New<record>(env);
+  exports["beginTask"] = Napi::Function::New<beginTask>(env);
+  exports["endTask"] = Napi::Function::New<endTask>(env);
+  exports["remark"] = Napi::Function::New<remark>(env);
+  exports["holdWeakly"] = Napi::Function::New<holdWeakly>(env);
+  exports["takeBack"] = Napi::Function::New<takeBack>(env);
+  exports["requestFlush"] = Napi::Function::New<requestFlush>(env);
+  exports["isFlushed"] = Napi::Function::New<isFlushed>(env);
+  exports["requestFinalize"] = Napi::Function::New<requestFinalize>(env);
+  exports["canFinalizeAtOnce"] = Napi::Function::New<canFinalizeAtOnce>(env);
+  exports["finalize"] = Napi::Function::New<finalize>(env);
+  exports["expectEnding"] = Napi::Function::New<expectEnding>(env);
+  exports["finalizeAll"] = Napi::Function::New<finalizeAll>(env);
+  exports["exitProcess"] = Napi::Function::New<exitProcess>(env);
+}
+
+}  // namespace tensordump::binding

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <array>
+#include <memory>
+#include <optional>
+#include <thread>
+
+#include "collector/producer.h"
+
+namespace tensordump {
+
+struct Summary {
+  format::Status status = format::Status::Open;
+  uint64_t recorded = 0;
+  uint64_t dropped = 0;
+  uint64_t overwritten = 0;
+  std::string error;
+};
+
+// Records one stream of a dump. One thread at a time may record; any may flush and finalize.
+// A storage fault never throws, and no call waits longer than the stall timeout for a thread that makes no progress.
+class TensorDumpCollector {
+ public:
+  TensorDumpCollector(std::shared_ptr<Os> os, Config config);
+  TensorDumpCollector(const TensorDumpCollector&) = delete;
+  TensorDumpCollector& operator=(const TensorDumpCollector&) = delete;
+  ~TensorDumpCollector() { finalize(format::Status::Aborted); }
+
+  Recorded record(const Tensor& tensor);
+  // Ids are the caller's: above 0, and rising.
+  TaskToken beginTask(uint64_t id, uint32_t step, const Label& label);
+  void endTask(uint64_t id, TaskToken token, bool failed, std::string_view error);
+  void remark(format::Kind kind, uint64_t count, std::string_view text);
+
+  // Syncs all that was recorded to the device.
+  void flush();
+  // The one way out. Drains the arena, joins the threads and closes the files, whatever happened before.
+  // The first call's status counts, and every call gets the same summary.
+  Summary finalize(format::Status status, std::string_view reason = {});
+
+  // The same two for a caller that must not block: it asks, and then checks from time to time.
+  uint64_t requestFlush();
+  bool isFlushed(uint64_t request);
+  void requestFinalize(format::Status status, std::string_view reason);
+  bool canFinalizeAtOnce();
+
+ private:
+  void start(ThreadId id, const char* name, void (*body)(Shared&));
+  bool threadsAreOver() const;
+  bool flushIsOver(uint64_t request) const;
+
+  const std::shared_ptr<Shared> shared_;
+  std::optional<Producer> producer_;  // absent if the files could not be made
+  // From the producer to finalize, which may outlive the state file.
+  std::atomic<uint64_t> offered_{0};
+  std::atomic<uint64_t> recorded_{0};
+
+  std::mutex finalizeMutex_;
+  // Guarded by finalizeMutex_.
+  std::array<std::thread, kThreadIds.size()> threads_;
+  std::optional<Summary> summary_;
+};
+
+}  // namespace tensordump

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <cstdint>
+#include <string>
+
+#include "format/frame.h"
+
+namespace tensordump {
+
+inline constexpr uint64_t KiB = 1024;
+inline constexpr uint64_t MiB = 1024 * KiB;
+
+// What direct I/O aligns to.
+inline constexpr uint64_t kBlockBytes = 4 * KiB;
+
+using Clock = std::chrono::steady_clock;
+using Milliseconds = std::chrono::milliseconds;
+
+enum class OnFull : uint8_t { Block, Drop };
+
+struct Config {
+  std::string runFolder;
+  std::string streamName;  // this collector's folder in the run's
+  std::string identity;    // JSON for the reader, of 1 KiB at most
+  std::string budgetName;  // the file in the run's folder through which processes share `maxBytes`
+  uint64_t bufferBytes = 64 * MiB;
+  OnFull onFull = OnFull::Block;
+  uint64_t maxBytes = 0;       // 0 is no limit
+  uint64_t keepLastBytes = 0;  // 0 is no limit
+  Milliseconds stallTimeout{10'000};
+  Milliseconds hangWarning{60'000};  // 0 is never
+  bool watchForNaN = false;          // scan every tensor on the calling thread
+
+  std::string streamFolder() const { return runFolder + "/" + streamName; }
+
+  // Eviction removes whole segments, so they are small beside `keepLastBytes`.
+  uint64_t segmentBytes() const {
+    if (keepLastBytes == 0) return 256 * MiB;
+    return std::clamp(format::roundDown(keepLastBytes / 32, kBlockBytes), 32 * KiB, 256 * MiB);
+  }
+};
+
+}  // namespace tensordump

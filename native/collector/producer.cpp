@@ -1,0 +1,220 @@
+#include "collector/producer.h"
+
+#include "kernels/copy.h"
+#include "kernels/kernels.h"
+
+namespace tensordump {
+
+using format::DropReason;
+using format::EventHead;
+using format::Header;
+using format::Kind;
+using format::PieceHead;
+using format::TensorHead;
+
+namespace {
+
+constexpr uint64_t kReservedBytes = 4 * KiB;
+
+uint64_t nowUs() {
+  using namespace std::chrono;
+  return static_cast<uint64_t>(duration_cast<microseconds>(system_clock::now().time_since_epoch()).count());
+}
+
+// Only the producer writes these words, so they need no locked instruction.
+void increment(format::Word& word) { word.store(word.load(std::memory_order_relaxed) + 1, std::memory_order_release); }
+
+uint32_t eventBytes(const Label& label) { return static_cast<uint32_t>(sizeof(EventHead) + label.paddedBytes()); }
+
+void copyValues(const Tensor& tensor, uint64_t offset, std::span<std::byte> out) {
+  if (tensor.isRowMajor()) return kernels::copyOut(out.data(), {tensor.origin + offset, out.size()});
+  const size_t width = elementBytes(tensor.dtype);
+  kernels::gather({tensor.origin, width, tensor.shape, tensor.strides}, offset / width, out);
+}
+
+}  // namespace
+
+Producer::Producer(Shared& shared)
+    : shared_(shared),
+      state_(*shared.state),
+      patience_(shared.config.onFull == OnFull::Block ? Ring::Patience::WhileProgress : Ring::Patience::Never),
+      ring_(shared),
+      tasks_(state_) {}
+
+Recorded Producer::record(const Tensor& tensor) {
+  const DropReason markerRefusal = hasUnmarkedDrops_ ? markDrops() : DropReason::None;
+  // Counted first, so that a tensor which a kill cuts short counts as dropped.
+  increment(state_.offered);
+  std::optional<Stats> stats;
+  if (shared_.config.watchForNaN) stats = statisticsOf(tensor);
+  const bool sawNaN = stats && stats->nan > 0;
+
+  // No tensor is taken before the hole in front of it is marked.
+  const DropReason reason = hasUnmarkedDrops_ ? markerRefusal : store(tensor, stats);
+  if (reason == DropReason::None) {
+    increment(state_.recorded);
+  } else {
+    hasUnmarkedDrops_ = true;
+    state_.lastDropReason.store(static_cast<uint64_t>(reason), std::memory_order_relaxed);
+  }
+  return {reason == DropReason::None, sawNaN};
+}
+
+DropReason Producer::store(const Tensor& tensor, std::optional<Stats>& stats) {
+  const uint64_t bytes = tensor.bytes();
+  const auto headBytes = static_cast<uint32_t>(sizeof(TensorHead) + tensor.label.paddedBytes() +
+                                               tensor.shape.size_bytes() + tensor.strides.size_bytes());
+  const bool keep = tensor.keepValues && mayKeepValues(tensor, headBytes, bytes);
+  Repeats::Entry* entry = keep && Repeats::isCandidate(tensor, bytes) ? &repeats_.entryFor(tensor) : nullptr;
+  const bool repeat = entry != nullptr && ring_.isNear(entry->position, ring_.plan(headBytes, 0).end) &&
+                      Repeats::matches(*entry, tensor, bytes, shared_.arena);
+  const uint64_t payloadBytes = keep && !repeat ? bytes : 0;
+
+  if (const DropReason refusal = admit(headBytes, payloadBytes, Priority::Normal); refusal != DropReason::None) {
+    return refusal;
+  }
+  TensorHead* head = beginTensor(tensor, headBytes, payloadBytes);
+  if (head == nullptr) return DropReason::Failure;
+
+  if (repeat) {
+    if (!entry->stats) entry->stats = stats ? *stats : statisticsOf(tensor);
+    head->piece.flags |= format::kShared;
+    head->piece.stats = *entry->stats;
+    head->source = entry->position;
+  } else if (keep) {
+    head->piece.flags |= format::kHasValues;
+    const uint64_t position = head->piece.header.position;
+    if (!writeValues(tensor, &head->piece.header, bytes)) return DropReason::Failure;
+    if (entry != nullptr) *entry = {tensor.origin, bytes, tensor.dtype, position, stats};
+    return DropReason::None;
+  } else {
+    head->piece.stats = stats ? *stats : statisticsOf(tensor);
+  }
+  ring_.commit(head->piece.header);
+  return DropReason::None;
+}
+
+bool Producer::mayKeepValues(const Tensor& tensor, uint32_t headBytes, uint64_t bytes) {
+  const auto announce = [&](const std::string& message) {
+    shared_.say(message);
+    remark(Kind::Note, 0, message);
+  };
+  if (diskIsLow_ || shared_.failed.load(std::memory_order_relaxed)) return false;
+  if (ring_.position() + headBytes + bytes > shared_.valuesEnd.load(std::memory_order_relaxed)) {
+    diskIsLow_ = true;
+    announce("the disk is nearly full, so from here on only statistics are kept");
+    return false;
+  }
+  // Its end would evict its own start.
+  const uint64_t keepLast = shared_.config.keepLastBytes;
+  if (keepLast == 0 || bytes <= keepLast / 4 * 3) return true;
+  if (!std::exchange(saidTooLarge_, true)) {
+    announce("only statistics are kept of tensors over three quarters of keepLastBytes, such as \"" +
+             std::string(tensor.label.name) + "\"");
+  }
+  return false;
+}
+
+DropReason Producer::admit(uint32_t headBytes, uint64_t payloadBytes, Priority priority, uint64_t prepaid) {
+  if (shared_.failed.load(std::memory_order_relaxed)) return DropReason::Failure;
+  const Ring::Plan plan = ring_.plan(headBytes, payloadBytes);
+  if (plan.end > shared_.recordingEnd.load(std::memory_order_relaxed)) {
+    shared_.fail("the disk under " + shared_.config.runFolder + " is almost full");
+    return DropReason::FreeSpace;
+  }
+  const uint64_t spare = priority == Priority::Normal ? kReservedBytes : 0;
+  if (patience_ == Ring::Patience::Never && !ring_.hasRoom(plan.end + spare)) return DropReason::BufferFull;
+
+  const Budget::Verdict verdict = shared_.budget.take(plan.end - ring_.position() + plan.headBytes + prepaid);
+  if (verdict == Budget::Verdict::FirstRefusal) {
+    shared_.say("the dump has reached maxBytes (" + std::to_string(shared_.config.maxBytes) +
+                " bytes), so later tensors are counted as dropped");
+  }
+  return verdict == Budget::Verdict::Granted ? DropReason::None : DropReason::MaxBytes;
+}
+
+TensorHead* Producer::beginTensor(const Tensor& tensor, uint32_t headBytes, uint64_t payloadBytes) {
+  auto* head = reinterpret_cast<TensorHead*>(ring_.begin(Kind::Tensor, headBytes, payloadBytes, patience_));
+  if (head == nullptr) return nullptr;
+  Header header = head->piece.header;
+  header.step = tensor.step;
+  header.timeUs = nowUs();
+  const auto flags =
+      static_cast<uint8_t>((tensor.strides.empty() ? 0 : format::kHasStrides) | (tensor.marked ? format::kMarked : 0) |
+                           (tensor.partial ? format::kPartial : 0));
+  head->piece = {header, {}, tensor.dtype, 0, tensor.role, static_cast<uint8_t>(tensor.shape.size()), flags, {}};
+  head->sequence = state_.recorded.load(std::memory_order_relaxed);
+  head->task = tensor.task;
+  head->source = 0;
+  auto* extents = reinterpret_cast<int64_t*>(tensor.label.writeTo(head->label));
+  std::ranges::copy(tensor.strides, std::ranges::copy(tensor.shape, extents).out);
+  return head;
+}
+
+bool Producer::writeValues(const Tensor& tensor, Header* frame, uint64_t bytes) {
+  for (uint64_t done = 0;;) {
+    if (bytes > 0)
+      copyValues(tensor, done, {reinterpret_cast<std::byte*>(frame) + frame->headBytes, frame->payloadBytes});
+    done += frame->payloadBytes;
+    ring_.commit(*frame);
+    if (done == bytes) return true;
+
+    frame = ring_.begin(Kind::Piece, sizeof(PieceHead), bytes - done, patience_);
+    if (frame == nullptr) return false;
+    *reinterpret_cast<PieceHead*>(frame) = {*frame, {}, tensor.dtype, 0, {}, 0, 0, {}};
+  }
+}
+
+Stats Producer::statisticsOf(const Tensor& tensor) {
+  const uint64_t bytes = tensor.bytes();
+  if (tensor.isRowMajor()) return kernels::statistics(tensor.dtype, {tensor.origin, bytes});
+  gathered_.resize(256 * KiB);
+  Stats total;
+  for (uint64_t done = 0; done < bytes; done += gathered_.size()) {
+    const auto block = std::span(gathered_).first(std::min<uint64_t>(gathered_.size(), bytes - done));
+    copyValues(tensor, done, block);
+    kernels::merge(total, kernels::statistics(tensor.dtype, block));
+  }
+  return total;
+}
+
+bool Producer::writeEvent(Kind kind, uint64_t value, uint64_t detail, const Label& label, uint32_t step) {
+  auto* head = reinterpret_cast<EventHead*>(ring_.begin(kind, eventBytes(label), 0, patience_));
+  if (head == nullptr) return false;
+  head->header.step = step;
+  head->header.timeUs = nowUs();
+  head->value = value;
+  head->detail = detail;
+  label.writeTo(head->label);
+  ring_.commit(head->header);
+  return true;
+}
+
+DropReason Producer::markDrops() {
+  const DropReason refusal = admit(eventBytes({}), 0, Priority::Normal);
+  if (refusal != DropReason::None) return refusal;
+  hasUnmarkedDrops_ = !writeEvent(Kind::Drop, state_.offered - state_.recorded, state_.lastDropReason, {});
+  return hasUnmarkedDrops_ ? DropReason::Failure : DropReason::None;
+}
+
+TaskToken Producer::beginTask(uint64_t id, uint32_t step, const Label& label) {
+  // Its end is paid for now, in a segment and in the index, so that `maxBytes` never leaves it looking unfinished.
+  const bool hasFrame = admit(eventBytes(label), 0, Priority::Normal, 2 * sizeof(EventHead)) == DropReason::None &&
+                        writeEvent(Kind::TaskBegin, id, 0, label, step);
+  return {static_cast<uint32_t>(tasks_.add(id, step, label.name)), hasFrame};
+}
+
+void Producer::endTask(uint64_t id, TaskToken token, bool failed, std::string_view error) {
+  if (token.hasFrame && (shared_.failed.load(std::memory_order_relaxed) ||
+                         !writeEvent(Kind::TaskEnd, id, failed ? 1 : 0, {.text = error}))) {
+    increment(state_.lostTaskEnds);
+  }
+  tasks_.remove(id, token.slot);
+}
+
+void Producer::remark(Kind kind, uint64_t count, std::string_view text) {
+  const Label label{.text = text};
+  if (admit(eventBytes(label), 0, Priority::Reserved) == DropReason::None) writeEvent(kind, count, 0, label);
+}
+
+}  // namespace tensordump

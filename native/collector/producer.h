@@ -1,0 +1,55 @@
+#pragma once
+
+#include "collector/open_tasks.h"
+#include "collector/repeats.h"
+#include "collector/ring.h"
+
+namespace tensordump {
+
+struct Recorded {
+  bool taken = false;
+  bool sawNaN = false;  // only with Config::watchForNaN
+};
+
+struct TaskToken {
+  uint32_t slot = 0;
+  bool hasFrame = false;
+};
+
+// Runs on the calling thread: decides what is taken, and turns it into frames.
+class Producer {
+ public:
+  explicit Producer(Shared& shared);
+
+  Recorded record(const Tensor& tensor);
+  TaskToken beginTask(uint64_t id, uint32_t step, const Label& label);
+  void endTask(uint64_t id, TaskToken token, bool failed, std::string_view error);
+  // A Skip, Filter or Note frame.
+  void remark(format::Kind kind, uint64_t count, std::string_view text);
+
+ private:
+  // Under `drop`, the arena's last stretch is kept for the small frames that explain the rest.
+  enum class Priority { Normal, Reserved };
+
+  format::DropReason store(const Tensor& tensor, std::optional<Stats>& stats);
+  bool mayKeepValues(const Tensor& tensor, uint32_t headBytes, uint64_t bytes);
+  format::DropReason admit(uint32_t headBytes, uint64_t payloadBytes, Priority priority, uint64_t prepaid = 0);
+  format::TensorHead* beginTensor(const Tensor& tensor, uint32_t headBytes, uint64_t payloadBytes);
+  bool writeValues(const Tensor& tensor, format::Header* frame, uint64_t bytes);
+  bool writeEvent(format::Kind kind, uint64_t value, uint64_t detail, const Label& label, uint32_t step = 0);
+  format::DropReason markDrops();
+  Stats statisticsOf(const Tensor& tensor);
+
+  Shared& shared_;
+  format::State& state_;
+  const Ring::Patience patience_;
+  Ring ring_;
+  OpenTasks tasks_;
+  Repeats repeats_;
+  std::vector<std::byte> gathered_;
+  bool hasUnmarkedDrops_ = false;
+  bool diskIsLow_ = false;
+  bool saidTooLarge_ = false;
+};
+
+}  // namespace tensordump

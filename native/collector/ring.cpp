@@ -1,0 +1,97 @@
+#include "collector/ring.h"
+
+namespace tensordump {
+
+using format::Header;
+using format::Kind;
+
+Ring::Ring(Shared& shared)
+    : shared_(shared),
+      // If the arena could not be made, the dump has failed and no frame is ever begun.
+      capacity_(std::max(shared.arena.capacity(), Arena::kGranule)),
+      segmentBytes_(shared.config.segmentBytes()),
+      pieceBytes_(std::min({capacity_ / 8, segmentBytes_ / 4, 1 * MiB})) {
+  advance(at_, 0);
+}
+
+void Ring::advance(Cursor& cursor, uint64_t bytes) const {
+  cursor.position += bytes;
+  if (cursor.position < cursor.boundary) return;
+  cursor.lapStart = format::roundDown(cursor.position, capacity_);
+  cursor.boundary = std::min(cursor.lapStart + capacity_, format::roundUp(cursor.position + 1, segmentBytes_));
+}
+
+uint64_t Ring::payloadThatFits(const Cursor& cursor, uint32_t headBytes, uint64_t payloadBytes) const {
+  constexpr uint64_t kLeastPiece = 4 * KiB;
+  constexpr uint64_t kWidestElement = 16;
+  // Every frame leaves room for the Pad frame that ends its stretch.
+  const uint64_t overhead = headBytes + sizeof(Header);
+  const uint64_t room = cursor.boundary - cursor.position;
+  const uint64_t wanted = std::min(payloadBytes, pieceBytes_);
+  if (overhead + format::roundUp(wanted, 8) <= room) return wanted;
+  return overhead + kLeastPiece <= room ? format::roundDown(room - overhead, kWidestElement) : kNoFit;
+}
+
+Ring::Plan Ring::plan(uint32_t headBytes, uint64_t payloadBytes) const {
+  Cursor cursor = at_;
+  uint64_t heads = 0;
+  for (;;) {
+    const uint64_t piece = payloadThatFits(cursor, headBytes, payloadBytes);
+    if (piece == kNoFit) {
+      heads += sizeof(Header);
+      advance(cursor, cursor.boundary - cursor.position);
+      continue;
+    }
+    heads += headBytes;
+    advance(cursor, headBytes + format::roundUp(piece, 8));
+    payloadBytes -= piece;
+    if (payloadBytes == 0) return {cursor.position, heads};
+    headBytes = sizeof(format::PieceHead);
+  }
+}
+
+Header* Ring::begin(Kind kind, uint32_t headBytes, uint64_t payloadBytes, Patience patience) {
+  for (;;) {
+    const uint64_t piece = payloadThatFits(at_, headBytes, payloadBytes);
+    if (piece != kNoFit) return claim(kind, headBytes, piece, patience);
+    const Header* pad = claim(Kind::Pad, sizeof(Header), at_.boundary - at_.position - sizeof(Header), patience);
+    if (pad == nullptr) return nullptr;
+    commit(*pad);
+  }
+}
+
+Header* Ring::claim(Kind kind, uint32_t headBytes, uint64_t payloadBytes, Patience patience) {
+  const uint64_t end = at_.position + headBytes + format::roundUp(payloadBytes, 8);
+  if (!hasRoom(end)) {
+    if (patience == Patience::Never) return nullptr;
+    shared_.pollBell.ring();
+    shared_.await([&] { return hasRoom(end) || shared_.failed.load(); });
+    if (!hasRoom(end)) return nullptr;
+  }
+  auto* frame = reinterpret_cast<Header*>(shared_.arena.data() + (at_.position - at_.lapStart));
+  *frame = {0,
+            format::kFrameMagic,
+            format::kVersion,
+            kind,
+            at_.position,
+            headBytes,
+            static_cast<uint32_t>(payloadBytes),
+            0,
+            0,
+            0};
+  return frame;
+}
+
+void Ring::commit(const Header& frame) {
+  advance(at_, frame.frameBytes());
+  shared_.state->head.store(at_.position, std::memory_order_release);
+  if (at_.position < nextNudge_) return;
+
+  // Poll finds frames by itself. It is only woken, which is a system call, when the arena would fill before it looks.
+  nextNudge_ = at_.position + shared_.batchBytes();
+  const uint64_t backlog = at_.position - shared_.state->sealed.load(std::memory_order_relaxed);
+  const bool dozes = shared_.pollDozes.load(std::memory_order_relaxed);
+  if (backlog >= (dozes ? shared_.batchBytes() / 2 : capacity_ / 4)) shared_.pollBell.ring();
+}
+
+}  // namespace tensordump

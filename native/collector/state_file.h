@@ -1,0 +1,42 @@
+#pragma once
+
+#include <string_view>
+
+#include "collector/config.h"
+#include "format/state.h"
+#include "os/file.h"
+
+namespace tensordump {
+
+// A stream's `state` file. Its lock tells a reader that the stream is still being written.
+class StateFile {
+ public:
+  StateFile() = default;
+  StateFile(Os& os, const Config& config);
+
+  explicit operator bool() const { return !mapping_.bytes().empty(); }
+  format::State& operator*() const { return *reinterpret_cast<format::State*>(mapping_.bytes().data()); }
+  format::State* operator->() const { return &**this; }
+
+  // Throws if the stream's folder has been deleted.
+  Volume volume();
+
+  // Fills in the fixed part, which makes the folder a stream.
+  void publish(const Config& config, uint64_t arenaFileBytes);
+  // Only stores to memory, so any thread may call it.
+  void setStatus(format::Status status, std::string_view reason) const;
+  // Writes the state out, if the file is not mapped.
+  void save();
+  void sync();
+  // Adds the final checksum, saves, and cuts off the task slots that were never used.
+  void finish();
+
+ private:
+  std::string snapshot() const;
+
+  File file_;
+  Mapping mapping_;
+  bool mapped_ = false;
+};
+
+}  // namespace tensordump

@@ -1,0 +1,81 @@
+#include "format/frame.h"
+
+#include <algorithm>
+
+#include "kernels/kernels.h"
+
+namespace tensordump::format {
+namespace {
+
+uint32_t headChecksum(const Header& frame) {
+  return kernels::checksum(frame.head().subspan(sizeof frame.headChecksum));
+}
+
+bool carriesValues(const Header& frame) {
+  return (frame.kind == Kind::Tensor || frame.kind == Kind::Piece) && frame.payloadBytes > 0;
+}
+
+// Whether `bytes` start with a whole head that is long enough for its kind.
+bool startsWithHead(std::span<const std::byte> bytes) {
+  if (bytes.size() < sizeof(Header)) return false;
+  const auto& frame = *reinterpret_cast<const Header*>(bytes.data());
+  const size_t least = frame.kind == Kind::Pad      ? sizeof(Header)
+                       : frame.kind == Kind::Tensor ? sizeof(TensorHead)
+                       : frame.kind == Kind::Piece  ? sizeof(PieceHead)
+                                                    : sizeof(EventHead);
+  if (frame.magic != kFrameMagic || frame.version != kVersion) return false;
+  if (frame.headBytes < least || frame.headBytes % 8 != 0 || frame.headBytes > bytes.size()) return false;
+  return !carriesValues(frame) || static_cast<size_t>(reinterpret_cast<const PieceHead&>(frame).dtype) < kDtypeCount;
+}
+
+void sealValues(PieceHead& piece) {
+  // In blocks, so that the checksum finds in the cache what the statistics have just read.
+  constexpr size_t kBlockBytes = size_t{128} << 10;
+  Stats stats;
+  uint32_t checksum = 0;
+  for (auto rest = piece.header.payload(); !rest.empty();) {
+    const auto block = rest.first(std::min(rest.size(), kBlockBytes));
+    kernels::merge(stats, kernels::statistics(piece.dtype, block));
+    checksum = kernels::checksum(block, checksum);
+    rest = rest.subspan(block.size());
+  }
+  piece.stats = stats;
+  piece.header.payloadChecksum = checksum;
+}
+
+}  // namespace
+
+uint64_t TensorHead::elements() const {
+  const size_t labelBytes = roundUp(size_t{label.name} + label.task + label.model + label.text, 8);
+  const auto* shape = reinterpret_cast<const uint64_t*>(piece.header.head().data() + sizeof(TensorHead) + labelBytes);
+  uint64_t count = 1;
+  for (const uint64_t extent : std::span(shape, piece.rank)) count *= extent;
+  return count;
+}
+
+void seal(Header& frame) {
+  if (carriesValues(frame)) sealValues(reinterpret_cast<PieceHead&>(frame));
+  frame.headChecksum = headChecksum(frame);
+}
+
+void sealFrames(std::span<std::byte> frames, uint64_t position) {
+  while (startsWithHead(frames)) {
+    auto& frame = *reinterpret_cast<Header*>(frames.data());
+    if (frame.position != position || frame.frameBytes() > frames.size()) return;
+    seal(frame);
+    position += frame.frameBytes();
+    frames = frames.subspan(frame.frameBytes());
+  }
+}
+
+size_t verifiedHeads(std::span<const std::byte> heads) {
+  size_t verified = 0;
+  while (startsWithHead(heads.subspan(verified))) {
+    const auto& frame = *reinterpret_cast<const Header*>(heads.data() + verified);
+    if (frame.headChecksum != headChecksum(frame)) break;
+    verified += frame.headBytes;
+  }
+  return verified;
+}
+
+}  // namespace tensordump::format

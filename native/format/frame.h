@@ -1,0 +1,98 @@
+#pragma once
+
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "format/dtype.h"
+#include "format/stats.h"
+
+// The frames that arenas, segments and indexes are made of. docs/format.md specifies them.
+namespace tensordump::format {
+
+static_assert(std::endian::native == std::endian::little);
+
+inline constexpr uint8_t kVersion = 1;
+inline constexpr uint16_t kFrameMagic = 0x4454;  // "TD"
+
+constexpr uint64_t roundUp(uint64_t bytes, uint64_t unit) { return (bytes + unit - 1) / unit * unit; }
+constexpr uint64_t roundDown(uint64_t bytes, uint64_t unit) { return bytes / unit * unit; }
+
+enum class Kind : uint8_t { Pad = 1, Tensor, Piece, TaskBegin, TaskEnd, Drop, Skip, Filter, Note };
+enum class Role : uint8_t { Value, Input, Output };
+enum class DropReason : uint8_t { None, BufferFull, MaxBytes, FreeSpace, Failure };
+
+enum TensorFlag : uint8_t {
+  kHasValues = 1,  // in the payload, continued by Piece frames
+  kShared = 2,     // the values are those of the Tensor frame at `source`
+  kHasStrides = 4,
+  kMarked = 8,
+  kPartial = 16,
+};
+
+// A frame is a head, which starts with this, and then a payload. Both are padded to 8 bytes.
+struct Header {
+  uint32_t headChecksum;  // of the rest of the head
+  uint16_t magic;
+  uint8_t version;
+  Kind kind;
+  uint64_t position;  // in the stream, so a frame that is stale or misplaced never passes for a good one
+  uint32_t headBytes;
+  uint32_t payloadBytes;
+  uint32_t payloadChecksum;
+  uint32_t step;
+  uint64_t timeUs;
+
+  uint64_t frameBytes() const { return headBytes + roundUp(payloadBytes, 8); }
+  std::span<const std::byte> head() const { return {reinterpret_cast<const std::byte*>(this), headBytes}; }
+  std::span<const std::byte> payload() const { return {head().data() + headBytes, payloadBytes}; }
+};
+
+// The lengths of four UTF-8 strings, which follow it back to back and are padded with zeros.
+struct LabelLengths {
+  uint16_t name, task, model, text;
+};
+
+struct PieceHead {
+  Header header;
+  Stats stats;  // of this frame's payload, or of the whole tensor if it has no values of its own
+  Dtype dtype;
+  uint8_t codec;  // 0: the values are stored as they are
+  Role role;
+  uint8_t rank;
+  uint8_t flags;
+  uint8_t reserved[3];
+};
+
+// Followed by the label's strings, the shape and, with kHasStrides, the strides.
+struct TensorHead {
+  PieceHead piece;
+  uint64_t sequence;  // how many tensors were recorded before it
+  uint64_t task;
+  uint64_t source;
+  LabelLengths label;
+
+  uint64_t elements() const;
+};
+
+// The head of every other kind but Pad. Followed by the label's strings.
+struct EventHead {
+  Header header;
+  uint64_t value;   // a task's id; the tensors dropped so far; the tensors skipped here
+  uint64_t detail;  // 1 for a task that failed; a DropReason
+  LabelLengths label;
+};
+
+static_assert(sizeof(Header) == 40 && sizeof(PieceHead) == 136 && sizeof(TensorHead) == 168 && sizeof(EventHead) == 64);
+
+// Fills in a frame's statistics and checksums.
+void seal(Header& frame);
+
+// Seals the frames of a copied arena, which starts at `position`, up to the first that is not whole.
+void sealFrames(std::span<std::byte> frames, uint64_t position);
+
+// The length of the run of whole heads, with right checksums, that `heads` starts with.
+size_t verifiedHeads(std::span<const std::byte> heads);
+
+}  // namespace tensordump::format

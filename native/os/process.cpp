@@ -1,0 +1,121 @@
+#include "os/process.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <csignal>
+#include <cstdlib>
+#include <string>
+
+#ifdef __APPLE__
+#include <sys/sysctl.h>
+#else
+#include <fcntl.h>
+
+#include "os/os.h"
+#endif
+
+namespace tensordump {
+namespace {
+
+struct Process {
+  int pid;
+  int parent;
+  std::string environment;  // each entry ends with a zero
+};
+
+#ifdef __APPLE__
+
+std::string query(std::array<int, 3> name) {
+  size_t bytes = 0;
+  if (sysctl(name.data(), name.size(), nullptr, &bytes, nullptr, 0) < 0) return {};
+  std::string answer(bytes *= 2, '\0');
+  answer.resize(sysctl(name.data(), name.size(), answer.data(), &bytes, nullptr, 0) < 0 ? 0 : bytes);
+  return answer;
+}
+
+std::vector<Process> liveProcesses() {
+  const std::string table = query({CTL_KERN, KERN_PROC, KERN_PROC_ALL});
+  const auto* rows = reinterpret_cast<const kinfo_proc*>(table.data());
+  std::vector<Process> processes;
+  for (size_t i = 0; i < table.size() / sizeof(kinfo_proc); i++) {
+    const int pid = rows[i].kp_proc.p_pid;
+    if (rows[i].kp_proc.p_stat == SZOMB) continue;
+    processes.push_back({pid, rows[i].kp_eproc.e_ppid, query({CTL_KERN, KERN_PROCARGS2, pid})});
+  }
+  return processes;
+}
+
+#else
+
+// Empty if the process has gone or is another user's.
+std::string contents(const std::string& path) {
+  std::string text;
+  const int fd = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (fd < 0) return text;
+  std::array<char, 4096> block{};
+  for (ssize_t bytes = 0; (bytes = read(fd, block.data(), block.size())) > 0;) text.append(block.data(), bytes);
+  close(fd);
+  return text;
+}
+
+std::vector<Process> liveProcesses() {
+  std::vector<FolderEntry> entries;
+  Os().list("/proc", entries);
+  std::vector<Process> processes;
+  for (const FolderEntry& entry : entries) {
+    const auto pid = static_cast<int>(std::strtol(entry.name.c_str(), nullptr, 10));
+    // "pid (name) state parent ...", where the name may hold anything.
+    const std::string status = pid > 0 ? contents("/proc/" + entry.name + "/stat") : "";
+    const size_t nameEnd = status.rfind(')');
+    if (nameEnd == std::string::npos || status.size() < nameEnd + 5 || status[nameEnd + 2] == 'Z') continue;
+    const auto parent = static_cast<int>(std::strtol(&status[nameEnd + 4], nullptr, 10));
+    processes.push_back({pid, parent, contents("/proc/" + entry.name + "/environ")});
+  }
+  return processes;
+}
+
+#endif
+
+std::array<struct sigaction, NSIG> nextHandlers;
+std::array<std::atomic<bool>, NSIG> fromTerminal;  // from the handler to the main thread
+
+void noteSender(int signal, siginfo_t* info, void*) {
+  fromTerminal[signal].store(info->si_pid == 0 && info->si_code != SI_USER);
+  nextHandlers[signal].sa_handler(signal);
+}
+
+}  // namespace
+
+std::vector<int> processTree(int root, std::string_view marker) {
+  const std::vector<Process> processes = liveProcesses();
+  const std::string entry = std::string(marker) + '\0';
+  std::vector<int> tree;
+  const auto has = [&](int pid) { return std::ranges::find(tree, pid) != tree.end(); };
+  for (const Process& process : processes) {
+    if (process.pid == root || process.environment.find(entry) != std::string::npos) tree.push_back(process.pid);
+  }
+  for (size_t i = 0; i < tree.size(); i++) {
+    for (const Process& process : processes) {
+      if (process.parent == tree[i] && !has(process.pid)) tree.push_back(process.pid);
+    }
+  }
+  std::erase(tree, getpid());
+  return tree;
+}
+
+void watchSender(int signal) {
+  struct sigaction action{};
+  sigaction(signal, nullptr, &action);
+  if ((action.sa_flags & SA_SIGINFO) != 0 || action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN) return;
+  nextHandlers[signal] = action;
+  action.sa_flags |= SA_SIGINFO;
+  action.sa_sigaction = noteSender;
+  sigaction(signal, &action, nullptr);
+}
+
+bool cameFromTerminal(int signal) { return fromTerminal[signal].load(); }
+
+}  // namespace tensordump
