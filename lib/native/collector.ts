@@ -1,0 +1,63 @@
+import { addon } from './addon.js';
+
+declare const brand: unique symbol;
+export type Handle = { readonly [brand]: true };
+
+/** native/collector/config.h says what each means. */
+export interface NativeConfig {
+  runFolder: string;
+  streamName: string;
+  identity: string;
+  budgetName: string;
+  bufferBytes: number;
+  onFull: 'block' | 'drop';
+  maxBytes: number;
+  keepLastBytes: number;
+  stallTimeoutMs: number;
+  hangWarningMs: number;
+  watchForNaN: boolean;
+}
+
+/** The array of numbers that `record` and `beginTask` read, as in native/binding/handle.h. */
+export const SLOT = { dtype: 0, role: 1, flags: 2, step: 3, task: 4, offset: 5, rank: 6, extents: 7 } as const;
+export const FLAG = { keepValues: 1, marked: 2, partial: 4, strided: 8 } as const;
+
+/** The bits of what `record` returns, unless it returns `BUFFER_GONE`. */
+export const RESULT = { taken: 1, sawNaN: 2 } as const;
+export const BUFFER_GONE = -1;
+
+export const MAX_NAME_BYTES = 4096;
+export const MAX_DETAILS_BYTES = 16384;
+
+export interface NativeSummary {
+  status: number;
+  recorded: number;
+  dropped: number;
+  overwritten: number;
+  error: string;
+}
+
+/** A handle must not be used after `finalize`. A status is an index into `STATUSES`. */
+export interface NativeCollector {
+  open(config: NativeConfig, numbers: Float64Array): Handle;
+  record(handle: Handle, data: ArrayBufferView, name: string, task?: string, model?: string): number;
+  /** Returns the token that `endTask` needs. */
+  beginTask(handle: Handle, name: string, model?: string, details?: string): number;
+  endTask(handle: Handle, id: number, token: number, error?: string): void;
+  remark(handle: Handle, kind: number, count: number, text: string): void;
+  holdWeakly(handle: Handle, target: object): number;
+  takeBack(handle: Handle, key: number): object | undefined;
+
+  requestFlush(handle: Handle): number;
+  isFlushed(handle: Handle, request: number): boolean;
+  requestFinalize(handle: Handle, status: number, reason: string): void;
+  canFinalizeAtOnce(handle: Handle): boolean;
+  finalize(handle: Handle): NativeSummary;
+
+  /** What this thread's collectors will be finalized as, when the thread ends or by `finalizeAll`. */
+  expectEnding(status: number, reason: string): void;
+  finalizeAll(): void;
+  exitProcess(status: number, reason: string, code: number): never;
+}
+
+export const nativeCollector = (): NativeCollector => addon<NativeCollector>();

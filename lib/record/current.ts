@@ -1,0 +1,66 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
+import { messageOf, unexpected } from '../errors.js';
+import type { TensorDumpCollector } from './collector.js';
+import type { CollectorOptions } from './options.js';
+
+/** Gives a collector, and may start it on the first call. */
+export type CollectorSource = () => TensorDumpCollector;
+
+interface ThreadState {
+  readonly scoped: AsyncLocalStorage<CollectorSource>;
+  /** For code outside any scope. */
+  fallback?: CollectorSource;
+}
+
+// On the global object, so that the preload's copy of this package and the program's own share it.
+const KEY = Symbol.for('tensordump.current');
+if (!Object.hasOwn(globalThis, KEY))
+  Object.defineProperty(globalThis, KEY, { value: { scoped: new AsyncLocalStorage() } });
+const state: ThreadState = Reflect.get(globalThis, KEY);
+
+/** The preload runs in every process, and most never record. So they never load the collector. */
+export function collectorClass(): typeof TensorDumpCollector {
+  return (require('./collector.js') as typeof import('./collector.js')).TensorDumpCollector;
+}
+
+let inert: TensorDumpCollector | undefined;
+
+/** The collector of `withTensorDump`, the running test or `tensordump run`; otherwise one that does nothing. */
+export function currentCollector(): TensorDumpCollector {
+  const source = state.scoped.getStore() ?? state.fallback;
+  if (source) return source();
+  inert ??= new (collectorClass())({ level: 'off' });
+  return inert;
+}
+
+/** Makes a collector the current one for `body` and for all the asynchronous work that it starts. */
+export function withCollectorSource<Result>(source: CollectorSource, body: () => Result): Result {
+  return state.scoped.run(source, body);
+}
+
+/** Sets where `currentCollector` looks outside any scope, and returns where it looked before. */
+export function setFallbackSource(source: CollectorSource | undefined): CollectorSource | undefined {
+  const before = state.fallback;
+  state.fallback = source;
+  return before;
+}
+
+/** Runs `body` with a new collector as the current one, and finalizes it on every way out. */
+export async function withTensorDump<Result>(
+  options: CollectorOptions,
+  body: (dump: TensorDumpCollector) => Result,
+): Promise<Awaited<Result>> {
+  if (typeof body !== 'function') throw unexpected('ARGUMENT', 'body of withTensorDump', 'a function', body);
+  const dump = new (collectorClass())(options);
+  try {
+    return await withCollectorSource(
+      () => dump,
+      () => body(dump),
+    );
+  } catch (error) {
+    await dump.finalize({ status: 'aborted', reason: messageOf(error) });
+    throw error;
+  } finally {
+    await dump.finalize();
+  }
+}

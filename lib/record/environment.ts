@@ -1,0 +1,47 @@
+import { resolve } from 'node:path';
+import type { TensorDumpCollector } from './collector.js';
+import { collectorClass, setFallbackSource } from './current.js';
+import { DEFAULTS, type OptionName, parseOptions, type RunOptions, variableOf } from './options.js';
+import { newRunId } from './placement.js';
+
+/** Set by `tensordump run`, to the name of its own stream. */
+export const SUPERVISOR_VARIABLE = 'TENSORDUMP_SUPERVISOR';
+
+/** An empty variable counts as one that is not set. */
+export const variableText = (name: OptionName): string | undefined => process.env[variableOf(name)] || undefined;
+
+export const optionsFromEnvironment = (): RunOptions => parseOptions(variableText, variableOf);
+
+export interface EnvironmentRecording {
+  readonly asOptimized: boolean;
+  /** True under `tensordump run`. */
+  readonly supervised: boolean;
+  /** This thread's collector, if anything has asked for it. */
+  started(): TensorDumpCollector | undefined;
+}
+
+const KEY = Symbol.for('tensordump.environment');
+
+/**
+ * Makes `currentCollector` start a collector, set by the TENSORDUMP_* variables, when it is first called.
+ * Returns nothing at level `off`. A second copy of this package gets the first one's.
+ */
+export function recordFromEnvironment(): EnvironmentRecording | undefined {
+  if (Object.hasOwn(globalThis, KEY)) return Reflect.get(globalThis, KEY);
+  const { asOptimized = false, timeoutMs: _wrappers, ...options } = optionsFromEnvironment();
+  if (options.level === 'off') return undefined;
+
+  // Workers and child processes join this run, whatever their working folder.
+  options.dir = process.env[variableOf('dir')] = resolve(options.dir ?? DEFAULTS.dir);
+  options.runId = process.env[variableOf('runId')] = options.runId ?? newRunId();
+
+  const supervisor = process.env[SUPERVISOR_VARIABLE] || undefined;
+  let collector: TensorDumpCollector | undefined;
+  setFallbackSource(() => {
+    collector ??= new (collectorClass())(options, { supervisor });
+    return collector;
+  });
+  const recording = { asOptimized, supervised: supervisor !== undefined, started: () => collector };
+  Object.defineProperty(globalThis, KEY, { value: recording });
+  return recording;
+}

@@ -1,0 +1,74 @@
+// Where a collector writes, and who it says it is.
+import { hostname } from 'node:os';
+import { join, resolve } from 'node:path';
+import { threadId } from 'node:worker_threads';
+import type { Identity } from '../native/format.js';
+import { type CollectorOptions, DEFAULTS } from './options.js';
+
+// torchrun and its like, Open MPI, MPICH, PMIx, Slurm, a Kubernetes indexed job.
+const RANK_VARIABLES = [
+  'RANK',
+  'OMPI_COMM_WORLD_RANK',
+  'PMI_RANK',
+  'PMIX_RANK',
+  'SLURM_PROCID',
+  'JOB_COMPLETION_INDEX',
+];
+
+function launcherRank(): number {
+  return Number(RANK_VARIABLES.map((name) => process.env[name] ?? '').find((text) => /^\d{1,9}$/.test(text)) ?? 0);
+}
+
+// Not Math.random, which a program may have seeded, and whose sequence recording must not disturb.
+function uniqueSuffix(): string {
+  return ((BigInt(process.pid * 64 + threadId) * 2654435761n + process.hrtime.bigint()) % 36n ** 6n)
+    .toString(36)
+    .padStart(6, '0');
+}
+
+/** Such as `20270101-093000-k3f9az`, in local time, so that runs sort by when they began. */
+export function newRunId(): string {
+  const now = new Date();
+  const local = new Date(now.getTime() - now.getTimezoneOffset() * 60_000).toISOString();
+  return `${local.slice(0, 19).replace(/[-:]/g, '').replace('T', '-')}-${uniqueSuffix()}`;
+}
+
+/** Any text as one harmless file name. Different texts give different names. */
+function fileName(text: string): string {
+  return text.replace(/^\.|[/\\%:*?"<>|]/g, (character) => `%${character.charCodeAt(0).toString(16)}`);
+}
+
+const host = (): string => hostname().slice(0, 64);
+
+export const newStreamName = (): string => fileName(`${host()}-${process.pid}-${threadId}-${uniqueSuffix()}`);
+
+export const runFolderOf = (dir: string, runId: string): string => join(resolve(dir), fileName(runId));
+
+/** How a collector stands to `tensordump run`. */
+export interface Supervision {
+  /** The stream of the wrapper. */
+  readonly supervisor?: string;
+  /** This collector is the wrapper's own. */
+  readonly isSupervisor?: boolean;
+}
+
+export interface Placement {
+  readonly runFolder: string;
+  readonly streamName: string;
+  /** A mapped file is shared only within a machine, so each has its own. */
+  readonly budgetName: string;
+  readonly identity: Omit<Identity, 'level'>;
+}
+
+export function place(options: CollectorOptions, { supervisor, isSupervisor }: Supervision): Placement {
+  const { dir = DEFAULTS.dir, runId = newRunId(), rank = launcherRank() } = options;
+  return {
+    runFolder: runFolderOf(dir, runId),
+    streamName: isSupervisor && supervisor ? supervisor : newStreamName(),
+    budgetName: fileName(`${host()}.budget`),
+    identity: { runId, host: host(), pid: process.pid, thread: threadId, rank, startedAt: Date.now(), supervisor },
+  };
+}
+
+/** The file through which a program asks its wrapper to end the run. It holds a `StopRequest` as JSON. */
+export const stopFileOf = (runFolder: string, supervisor: string): string => join(runFolder, `${supervisor}.stop`);

@@ -1,0 +1,99 @@
+import { finalizeAtExit } from './exit.js';
+import { checkName, FILTERED, NameFilter } from './names.js';
+import { type CollectorOptions, DEFAULTS } from './options.js';
+import type { Placement } from './placement.js';
+import { stopProgram } from './stop.js';
+import { type Ending, Stream } from './stream.js';
+import type { OpenTask } from './task.js';
+
+/** Tasks that never end must not pile up. Past this many with output buffers, the oldest lets go of its own. */
+const MOST_AWAITED_TASKS = 1024;
+const MOST_REMARKS = 1024;
+
+/** What the steps and tasks of one collector share. */
+export class Recording {
+  isOpen = true;
+  readonly stream: Stream;
+  readonly #placement: Placement;
+  readonly #names: NameFilter;
+  readonly #awaited = new Set<OpenTask>();
+  readonly #remarks = new Set<string>();
+  readonly #leaveExitList: () => void;
+  #lastTaskId = 0;
+  #hasFiltered = false;
+
+  constructor(options: CollectorOptions, placement: Placement) {
+    const { level, maxBytes = 0, keepLastBytes = 0, exitOnNan = false, ...rest } = { ...DEFAULTS, ...options };
+    this.#placement = placement;
+    this.#names = new NameFilter(options);
+    this.stream = new Stream({
+      ...placement,
+      identity: JSON.stringify({ ...placement.identity, level }),
+      bufferBytes: rest.bufferBytes,
+      onFull: rest.onFull,
+      stallTimeoutMs: Math.ceil(rest.stallTimeoutMs),
+      hangWarningMs: Math.ceil(rest.hangWarningMs),
+      maxBytes,
+      keepLastBytes,
+      watchForNaN: exitOnNan,
+    });
+    this.#leaveExitList = finalizeAtExit(this);
+  }
+
+  /** Checks a tensor's name, and gives its flags or `FILTERED`. */
+  flagsOf(name: string, marked: boolean | undefined): number {
+    checkName(name, 'name of a tensor');
+    const flags = this.#names.flagsOf(name, marked);
+    if (flags === FILTERED && !this.#hasFiltered) {
+      this.#hasFiltered = true;
+      this.stream.remark('filter', this.#names.description);
+    }
+    return flags;
+  }
+
+  remarkOnce(kind: 'filter' | 'note', text: string): void {
+    if (this.#remarks.has(text) || this.#remarks.size >= MOST_REMARKS) return;
+    this.#remarks.add(text);
+    this.stream.remark(kind, text);
+  }
+
+  newTaskId(): number {
+    return ++this.#lastTaskId;
+  }
+
+  awaitOutputs(task: OpenTask): void {
+    if (this.#awaited.add(task).size <= MOST_AWAITED_TASKS) return;
+    const [oldest] = this.#awaited;
+    oldest.releaseOutputs();
+    this.remarkOnce('note', `over ${MOST_AWAITED_TASKS} tasks were open, so the oldest have no partial outputs`);
+  }
+
+  forgetOutputs(task: OpenTask): void {
+    this.#awaited.delete(task);
+  }
+
+  recordPartialOutputs(): void {
+    for (const task of this.#awaited) task.recordPartialOutputs();
+  }
+
+  /** Called when a call has recorded all that it was given. */
+  afterRecording(): void {
+    if (this.stream.sawNaN) this.stop({ status: 'aborted', reason: 'ended at the first NaN' }, 1);
+  }
+
+  /** Finalizes, and ends the program. */
+  stop(ending: Ending, code: number): void {
+    this.close(ending);
+    this.stream.join();
+    stopProgram({ ...ending, code }, this.#placement);
+  }
+
+  /** Begins to finalize. Only the first ending counts. */
+  close(ending: Ending): void {
+    if (!this.isOpen) return;
+    this.isOpen = false;
+    this.recordPartialOutputs();
+    this.stream.requestFinalize(ending);
+    this.#leaveExitList();
+  }
+}

@@ -1,0 +1,143 @@
+import * as timers from 'node:timers';
+import {
+  BUFFER_GONE,
+  FLAG,
+  type Handle,
+  type NativeConfig,
+  nativeCollector,
+  RESULT,
+  SLOT,
+} from '../native/collector.js';
+import { KIND, STATUSES } from '../native/format.js';
+import { MAX_RANK } from '../tensor/dtypes.js';
+import { donated, type View } from '../tensor/view.js';
+
+export type Status = (typeof STATUSES)[number];
+
+/** How the recording went. Every tensor that passed the filters counts in `recorded` or in `dropped`. */
+export interface Summary {
+  readonly path: string;
+  readonly status: Status;
+  readonly recorded: number;
+  readonly dropped: number;
+  /** The recorded ones that `keepLastBytes` later removed. */
+  readonly overwritten: number;
+  /** The storage fault, if the status is `failed`. */
+  readonly error?: string;
+}
+
+/** How the program ended, as far as the dump is concerned. */
+export interface Ending {
+  readonly status: 'complete' | 'aborted' | 'killed';
+  readonly reason?: string;
+}
+
+/** The step, and the task if any, that a tensor is recorded in. */
+export interface Site {
+  readonly step: number;
+  readonly model: string;
+  /** 0 outside a task. */
+  readonly taskId: number;
+  readonly task: string;
+}
+
+// Taken now, before a test can fake it.
+const { setTimeout } = timers;
+
+/** Waits by polling, which ties up no thread of Node's pool and needs no call from another thread into JavaScript. */
+async function until(isDone: () => boolean): Promise<void> {
+  for (let looks = 0; !isDone(); looks++) await new Promise((resolve) => setTimeout(resolve, looks < 100 ? 1 : 5));
+}
+
+/** One native collector. It trusts its arguments, and ignores every call that comes after finalize has begun. */
+export class Stream {
+  /** Only with `watchForNaN`. */
+  sawNaN = false;
+  readonly #native = nativeCollector();
+  readonly #numbers = new Float64Array(SLOT.extents + 2 * MAX_RANK);
+  readonly #handle: Handle;
+  readonly #path: string;
+  #isOpen = true;
+  #summary: Summary | undefined;
+
+  constructor(config: NativeConfig) {
+    this.#path = config.runFolder;
+    this.#handle = this.#native.open(config, this.#numbers);
+  }
+
+  record(name: string, view: View, site: Site, role: number, flags: number): boolean {
+    if (!this.#isOpen) return false;
+    const { shape, strides } = view;
+    const numbers = this.#numbers;
+    numbers[SLOT.dtype] = view.dtype.code;
+    numbers[SLOT.role] = role;
+    numbers[SLOT.flags] = strides ? flags | FLAG.strided : flags;
+    numbers[SLOT.step] = site.step;
+    numbers[SLOT.task] = site.taskId;
+    numbers[SLOT.offset] = view.offset;
+    numbers[SLOT.rank] = shape.length;
+    for (let axis = 0; axis < shape.length; axis++) numbers[SLOT.extents + axis] = shape[axis];
+    if (strides) numbers.set(strides, SLOT.extents + shape.length);
+
+    const result =
+      site.taskId === 0 && site.model === ''
+        ? this.#native.record(this.#handle, view.data, name)
+        : this.#native.record(this.#handle, view.data, name, site.task, site.model);
+    if (result === BUFFER_GONE) throw donated(name);
+    if (result & RESULT.sawNaN) this.sawNaN = true;
+    return (result & RESULT.taken) !== 0;
+  }
+
+  /** Returns the token for `endTask`. */
+  beginTask(site: Site, details: string): number {
+    if (!this.#isOpen) return 0;
+    this.#numbers[SLOT.step] = site.step;
+    this.#numbers[SLOT.task] = site.taskId;
+    return this.#native.beginTask(this.#handle, site.task, site.model, details);
+  }
+
+  endTask(id: number, token: number, error: string | undefined): void {
+    if (!this.#isOpen) return;
+    if (error === undefined) this.#native.endTask(this.#handle, id, token);
+    else this.#native.endTask(this.#handle, id, token, error.slice(0, 1000));
+  }
+
+  remark(kind: 'skip' | 'filter' | 'note', text: string, count = 0): void {
+    if (this.#isOpen) this.#native.remark(this.#handle, KIND[kind], count, text.slice(0, 1000));
+  }
+
+  holdWeakly(target: object): number {
+    return this.#isOpen ? this.#native.holdWeakly(this.#handle, target) : 0;
+  }
+
+  /** Ends the hold. Undefined if the target has been collected. */
+  takeBack(key: number): object | undefined {
+    return this.#isOpen ? this.#native.takeBack(this.#handle, key) : undefined;
+  }
+
+  async flush(): Promise<void> {
+    if (this.#summary) return;
+    const request = this.#native.requestFlush(this.#handle);
+    await until(() => this.#summary !== undefined || this.#native.isFlushed(this.#handle, request));
+  }
+
+  /** Only the first ending counts. */
+  requestFinalize({ status, reason = '' }: Ending): void {
+    if (this.#isOpen) this.#native.requestFinalize(this.#handle, STATUSES.indexOf(status), reason.slice(0, 250));
+    this.#isOpen = false;
+  }
+
+  /** After `requestFinalize`: resolves when `join` will not block. */
+  drained(): Promise<void> {
+    return until(() => this.#summary !== undefined || this.#native.canFinalizeAtOnce(this.#handle));
+  }
+
+  /** After `requestFinalize`. */
+  join(): Summary {
+    if (!this.#summary) {
+      const { status, error, ...counts } = this.#native.finalize(this.#handle);
+      this.#summary = { path: this.#path, status: STATUSES[status], ...counts, ...(error && { error }) };
+    }
+    return this.#summary;
+  }
+}

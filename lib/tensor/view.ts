@@ -1,0 +1,162 @@
+import { types } from 'node:util';
+import { type ErrorKind, TensorDumpError, unexpected } from '../errors.js';
+import { gather } from '../native/kernels.js';
+import { DTYPES, type DtypeInfo, isDtype, MAX_RANK, unpack } from './dtypes.js';
+import { RUNTIME_TENSORS } from './runtime-tensors.js';
+import type { TensorData } from './tensor.js';
+
+/** A tensor whose every element is known to lie inside `data`. */
+export interface View {
+  readonly data: ArrayBufferView;
+  readonly dtype: DtypeInfo;
+  readonly shape: readonly number[];
+  /** In elements, as is `offset`. Undefined if none were given. */
+  readonly strides: readonly number[] | undefined;
+  readonly offset: number;
+  readonly size: number;
+}
+
+/** 1 TiB. Strides of zero can describe a tensor far larger than its buffer. */
+const MAX_BYTES = 2 ** 40;
+
+// By name, as an array from another realm fails `instanceof`.
+const DTYPE_OF_ARRAY = new Map<string | undefined, DtypeInfo>([
+  ['Float32Array', DTYPES.float32],
+  ['Float64Array', DTYPES.float64],
+  ['Float16Array', DTYPES.float16],
+  ['Int8Array', DTYPES.int8],
+  ['Int16Array', DTYPES.int16],
+  ['Int32Array', DTYPES.int32],
+  ['BigInt64Array', DTYPES.int64],
+  ['Uint8Array', DTYPES.uint8],
+  ['Uint8ClampedArray', DTYPES.uint8],
+  ['Uint16Array', DTYPES.uint16],
+  ['Uint32Array', DTYPES.uint32],
+  ['BigUint64Array', DTYPES.uint64],
+]);
+
+const arrayName = (data: ArrayBufferView): string | undefined => (data as Uint8Array)[Symbol.toStringTag];
+
+function wrong(kind: ErrorKind, name: string, part: string, expected: string, received: unknown): TensorDumpError {
+  return unexpected(kind, `${part} ${JSON.stringify(name)}`, expected, received);
+}
+
+/** Checks a tensor, without reading its values. The name is for the errors. */
+export function viewOf(tensor: unknown, name: string): View {
+  if (ArrayBuffer.isView(tensor)) return checkedView({ data: tensor }, name);
+  if (typeof tensor === 'object' && tensor !== null) {
+    for (const kind of RUNTIME_TENSORS) if (kind.is(tensor)) return checkedView(kind.read(tensor), name);
+    if (ArrayBuffer.isView((tensor as TensorData).data)) return checkedView(tensor as TensorData, name);
+  }
+  const expected = "a typed array, { data: typed array, shape }, or a supported runtime's tensor";
+  throw wrong('ARGUMENT', name, 'tensor', expected, tensor);
+}
+
+/** The error for a buffer that is no longer the program's. */
+export function donated(name: string): TensorDumpError {
+  return new TensorDumpError(
+    'DISPOSED',
+    `tensor ${JSON.stringify(name)}: its buffer is detached, so it has been donated, transferred or disposed. ` +
+      'Record it before handing it over.',
+  );
+}
+
+function isDetached(buffer: ArrayBufferLike): boolean {
+  if (types.isSharedArrayBuffer(buffer)) return false;
+  try {
+    new Uint8Array(buffer, 0, 0);
+    return false;
+  } catch {
+    return true;
+  }
+}
+
+function checkedView({ data, dtype: dtypeName, shape: givenShape, strides, offset }: TensorData, name: string): View {
+  if (!(data as Uint8Array).length && isDetached(data.buffer)) throw donated(name);
+  const dtype = checkedDtype(data, dtypeName, name);
+  const length = data.byteLength / dtype.bytes;
+  if (!Number.isInteger(length)) {
+    throw wrong('DTYPE', name, 'data of', `a multiple of ${dtype.bytes} bytes for ${dtype.name}`, data.byteLength);
+  }
+  if (offset !== undefined && !(Number.isInteger(offset) && offset >= 0 && offset <= length)) {
+    throw wrong('STRIDES', name, 'offset of', `a whole number from 0 to ${length}`, offset);
+  }
+  const start = offset ?? 0;
+  const shape = givenShape === undefined ? [length - start] : wholeNumbers(givenShape, 0, 'SHAPE', name);
+  let size = 1;
+  for (const extent of shape) size = extent === 0 ? 0 : size * extent;
+  if (size * dtype.bytes > MAX_BYTES) throw wrong('SHAPE', name, 'shape of', 'at most 1 TiB of values', shape);
+
+  if (strides !== undefined) {
+    const view = {
+      data,
+      dtype,
+      shape,
+      strides: wholeNumbers(strides, -MAX_BYTES, 'STRIDES', name),
+      offset: start,
+      size,
+    };
+    checkReach(view, view.strides, length, name);
+    return view;
+  }
+  if (offset === undefined ? size === length : start + size <= length) {
+    return { data, dtype, shape, strides, offset: start, size };
+  }
+  if (dtype.bits < 8 && offset === undefined && length === Math.ceil((size * dtype.bits) / 8)) {
+    return { data: unpack(dtype, bytesOf(data), size), dtype, shape, strides, offset: 0, size };
+  }
+  throw wrong('SHAPE', name, 'shape of', `one of ${length - start} elements, as its data has`, shape);
+}
+
+function checkedDtype(data: ArrayBufferView, given: unknown, name: string): DtypeInfo {
+  const own = DTYPE_OF_ARRAY.get(arrayName(data)) ?? DTYPES.uint8;
+  if (given === undefined || given === own.name) return own;
+  if (!isDtype(given)) throw wrong('DTYPE', name, 'dtype of', `one of ${Object.keys(DTYPES).join(', ')}`, given);
+  const dtype = DTYPES[given];
+  const hasNoArray = DTYPE_OF_ARRAY.get(dtype.array.name) !== dtype;
+  const holdsItsBits = hasNoArray && own.bytes === dtype.bytes && own.kind !== 'float' && dtype.kind !== 'complex';
+  if (own === DTYPES.uint8 || holdsItsBits || arrayName(data) === dtype.array.name) return dtype;
+  throw wrong('DTYPE', name, 'data of', `a ${dtype.array.name} or raw bytes for ${given}`, arrayName(data));
+}
+
+/** A copy, so that what was checked is what is used. */
+function wholeNumbers(given: unknown, least: number, kind: 'SHAPE' | 'STRIDES', name: string): number[] {
+  const list = given as ArrayLike<unknown>;
+  if ((Array.isArray(list) || ArrayBuffer.isView(list)) && list.length <= MAX_RANK) {
+    const numbers = new Array<number>(list.length);
+    let axis = 0;
+    for (; axis < numbers.length; axis++) {
+      const value = list[axis] as number;
+      if (!Number.isInteger(value) || value < least || value > MAX_BYTES) break;
+      numbers[axis] = value;
+    }
+    if (axis === numbers.length) return numbers;
+  }
+  const expected = `an array of up to ${MAX_RANK} whole numbers${least === 0 ? ', none negative' : ''}`;
+  throw wrong(kind, name, `${kind.toLowerCase()} of`, expected, given);
+}
+
+function checkReach({ shape, offset, size }: View, strides: readonly number[], length: number, name: string): void {
+  if (strides.length !== shape.length) {
+    throw wrong('STRIDES', name, 'strides of', `${shape.length}, one for each axis of its shape`, strides);
+  }
+  let [first, last] = [offset, offset];
+  for (let axis = 0; axis < shape.length; axis++) {
+    const reach = (shape[axis] - 1) * strides[axis];
+    if (reach < 0) first += reach;
+    else last += reach;
+  }
+  if (size === 0 || (first >= 0 && last < length)) return;
+  const expected = `ones that stay within its ${length} elements, not reaching from ${first} to ${last}`;
+  throw wrong('STRIDES', name, 'strides of', expected, strides);
+}
+
+const bytesOf = (data: ArrayBufferView): Uint8Array => new Uint8Array(data.buffer, data.byteOffset, data.byteLength);
+
+/** The values' bytes in row-major order. They are the tensor's own memory unless it has strides. */
+export function rowMajorBytes({ data, dtype, shape, strides, offset, size }: View): Uint8Array {
+  if (!strides) return bytesOf(data).subarray(offset * dtype.bytes, (offset + size) * dtype.bytes);
+  const bytes = new Uint8Array(size * dtype.bytes);
+  if (size > 0) gather(dtype, data, { shape, strides, offset }, bytes);
+  return bytes;
+}
