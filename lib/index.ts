@@ -1,4 +1,11 @@
 export { TensorDumpError } from './errors.js';
+export type * from './read/dump.js';
+export { openDump } from './read/open.js';
+export { TensorDumpCollector } from './record/collector.js';
+export { currentCollector, withTensorDump } from './record/current.js';
+export type { CollectorOptions, Level } from './record/options.js';
+export type * from './record/recorder.js';
+export type { Ending, Summary } from './record/stream.js';
 export type { AdapterContext, RuntimeAdapter } from './runtimes/adapter.js';
 export type { Dtype, TypedArray } from './tensor/dtypes.js';
 export type { Stats } from './tensor/stats.js';

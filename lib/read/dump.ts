@@ -59,7 +59,7 @@ export interface DumpTensor {
   readonly finite: boolean;
   /** The largest finite magnitude, or 0. */
   readonly maxAbs: number;
-  /** A number that tensors share exactly if they have one stream, model, task and name. Cheaper than `name`. */
+  /** A 53-bit hash of its stream, model, task and name. Cheaper than `name`. */
   readonly series: number;
 
   /** All values, checksum verified. */

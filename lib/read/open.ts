@@ -1,0 +1,35 @@
+import { statSync } from 'node:fs';
+import { fileURLToPath } from 'node:url';
+import { TensorDumpError, unexpected } from '../errors.js';
+import type { Dump, OpenOptions } from './dump.js';
+import { findRun } from './run/discover.js';
+import { RunDump } from './run/run.js';
+
+function openRun(folder: string, options: OpenOptions, deepest?: number): Dump | undefined {
+  const run = findRun(folder, deepest);
+  return run && new RunDump(run.folders.length === 1 ? run.folders[0] : folder, run, options);
+}
+
+function openFiles(path: string, options: OpenOptions): Dump | undefined {
+  return (require('./files/open.js') as typeof import('./files/open.js')).openFiles(path, options);
+}
+
+/**
+ * Opens a run, finalized or not; the newest in a folder of runs; or a `.npy`, `.npz`, `.safetensors` or ONNX `.pb` file,
+ * or a folder of them. Values are read only when they are asked for.
+ */
+export function openDump(where: string | URL, options: OpenOptions = {}): Dump {
+  const path = where instanceof URL ? fileURLToPath(where) : where;
+  if (typeof path !== 'string' || path === '') throw unexpected('ARGUMENT', 'path', 'the path of a dump', path);
+  const found = statSync(path, { throwIfNoEntry: false });
+  if (!found) throw new TensorDumpError('NOT_FOUND', `there is no dump at ${path}: no such file or folder`);
+
+  const dump = found.isDirectory()
+    ? (openRun(path, options, 1) ?? openFiles(path, options) ?? openRun(path, options))
+    : openFiles(path, options);
+  if (dump) return dump;
+  throw new TensorDumpError(
+    'NOT_A_DUMP',
+    `${path} is not a dump: expected a run's folder, a folder of runs, or .npy, .npz, .safetensors or ONNX .pb files`,
+  );
+}

@@ -1,0 +1,51 @@
+import { closeSync, fstatSync } from 'node:fs';
+import { join } from 'node:path';
+import { storage } from '../../native/storage.js';
+import { openIfThere, readFully } from './descriptors.js';
+import { readState, type StreamState } from './state.js';
+
+/** Bytes of a stream that are held in memory. */
+export interface Held {
+  readonly start: number;
+  readonly bytes: Uint8Array;
+}
+
+function copyRing(fd: number, capacity: number, start: number, end: number): Uint8Array {
+  const bytes = new Uint8Array(end - start);
+  const first = Math.min(bytes.length, capacity - (start % capacity));
+  readFully(fd, bytes.subarray(0, first), start % capacity);
+  readFully(fd, bytes.subarray(first), 0);
+  return bytes;
+}
+
+/**
+ * Copies what an arena holds beyond the segments, up to `state.head`, and seals the frames that its collector had not.
+ * Undefined if there is no arena.
+ */
+export function readArena(folder: string, state: StreamState): Held | undefined {
+  const { arenaBytes, head } = state;
+  const fd = arenaBytes > 0 ? openIfThere(join(folder, 'arena')) : undefined;
+  if (fd === undefined) return undefined;
+  try {
+    for (let before = state; ; ) {
+      const start = Math.min(before.stored, head);
+      if (start % 8 !== 0 || head - start > arenaBytes) return undefined;
+      const bytes = copyRing(fd, arenaBytes, start, head);
+      // A live producer reuses whatever the writer has stored meanwhile.
+      const after = state.isLocked ? readState(folder) : before;
+      const safe = Math.min(Math.max(after.stored, start), head);
+      const unsealed = Math.min(before.sealed, head);
+      if (safe > unsealed && after.sealed > before.sealed) {
+        before = after;
+        continue;
+      }
+      // Sealing vouches for the values, so it is not for the zeros that stand in for a file that was cut short.
+      if (unsealed >= start && unsealed % 8 === 0 && fstatSync(fd).size >= arenaBytes) {
+        storage().sealFrames(bytes.subarray(unsealed - start), unsealed);
+      }
+      return { start: safe, bytes: bytes.subarray(safe - start) };
+    }
+  } finally {
+    closeSync(fd);
+  }
+}

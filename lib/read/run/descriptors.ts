@@ -1,0 +1,60 @@
+import { closeSync, openSync, readSync } from 'node:fs';
+
+const MOST_OPEN = 256;
+
+/** Undefined if there is no such file. A running dump's files come and go. */
+export function openIfThere(path: string): number | undefined {
+  try {
+    return openSync(path, 'r');
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code === 'ENOENT') return undefined;
+    throw error;
+  }
+}
+
+/** Reads until `target` is full or the file ends, and returns how much it read. */
+export function readFully(fd: number, target: Uint8Array, offset: number): number {
+  let done = 0;
+  while (done < target.length) {
+    const bytes = readSync(fd, target, done, Math.min(target.length - done, 2 ** 30), offset + done);
+    if (bytes === 0) break;
+    done += bytes;
+  }
+  return done;
+}
+
+/** Keeps the most recently used files open. A run may have more than a process can hold. */
+export class Descriptors {
+  readonly #open = new Map<string, number>();
+  #isClosed = false;
+
+  /** Undefined if the file has gone, or these descriptors are closed. */
+  get(path: string): number | undefined {
+    const fd = this.#isClosed ? undefined : (this.#open.get(path) ?? openIfThere(path));
+    if (fd === undefined) return undefined;
+    this.#open.delete(path);
+    if (this.#open.set(path, fd).size > MOST_OPEN) {
+      const [[oldest, oldestFd]] = this.#open;
+      this.#open.delete(oldest);
+      closeSync(oldestFd);
+    }
+    return fd;
+  }
+
+  /** Returns how much it read: nothing from a file that has gone. It works after `close` too, and leaves nothing open. */
+  read(path: string, target: Uint8Array, offset: number): number {
+    const fd = this.#isClosed ? openIfThere(path) : this.get(path);
+    if (fd === undefined) return 0;
+    try {
+      return readFully(fd, target, offset);
+    } finally {
+      if (this.#isClosed) closeSync(fd);
+    }
+  }
+
+  close(): void {
+    this.#isClosed = true;
+    for (const fd of this.#open.values()) closeSync(fd);
+    this.#open.clear();
+  }
+}

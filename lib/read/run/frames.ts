@@ -1,0 +1,100 @@
+// The heads of frames, as docs/format.md specifies them.
+import { storage } from '../../native/storage.js';
+import type { ByteSource } from './stream-bytes.js';
+
+/** Where each field lies in a head. */
+export const AT = {
+  kind: 7,
+  position: 8,
+  headBytes: 16,
+  payloadBytes: 20,
+  payloadChecksum: 24,
+  step: 28,
+  time: 32,
+  // Tensor and Piece
+  stats: 40,
+  dtype: 128,
+  codec: 129,
+  role: 130,
+  rank: 131,
+  flags: 132,
+  // Tensor
+  sequence: 136,
+  task: 144,
+  source: 152,
+  tensorLabel: 160,
+  // The other kinds
+  value: 40,
+  detail: 48,
+  eventLabel: 56,
+} as const;
+
+export const TENSOR_FLAG = { hasValues: 1, shared: 2, hasStrides: 4, marked: 8, partial: 16 } as const;
+
+/** A label's strings, in their order. */
+export const LABEL = { name: 0, task: 1, model: 2, text: 3 } as const;
+
+export const HEADER_BYTES = 40;
+export const MAX_HEAD_BYTES = 32 * 1024;
+
+export const padded = (bytes: number): number => bytes + (-bytes & 7);
+
+/** Heads that lie back to back. Each method takes `at`, the offset of one of them. */
+export class Heads {
+  readonly bytes: Buffer;
+  readonly words: Uint32Array;
+  readonly doubles: Float64Array;
+
+  /** `bytes` must start at a multiple of 8 in its buffer. */
+  constructor(bytes: Uint8Array) {
+    this.bytes = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+    this.words = new Uint32Array(bytes.buffer, bytes.byteOffset, bytes.length >>> 2);
+    this.doubles = new Float64Array(bytes.buffer, bytes.byteOffset, bytes.length >>> 3);
+  }
+
+  u32(at: number): number {
+    return this.words[at >>> 2];
+  }
+
+  u64(at: number): number {
+    return this.words[at >>> 2] + this.words[(at >>> 2) + 1] * 2 ** 32;
+  }
+
+  /** The length of the frame with its payload. */
+  frameBytes(at: number): number {
+    return this.u32(at + AT.headBytes) + padded(this.u32(at + AT.payloadBytes));
+  }
+
+  /** `label` is the offset of the label. */
+  labelLength(label: number, part: number): number {
+    return this.bytes[label + 2 * part] | (this.bytes[label + 2 * part + 1] << 8);
+  }
+
+  /** The offset after the first `parts` strings of a label. */
+  labelEnd(label: number, parts: number): number {
+    let end = label + 8;
+    for (let part = 0; part < parts; part++) end += this.labelLength(label, part);
+    return end;
+  }
+
+  string(label: number, part: number): string {
+    const start = this.labelEnd(label, part);
+    return this.bytes.toString('utf8', start, start + this.labelLength(label, part));
+  }
+
+  /** Whether a whole head with a right checksum starts here. */
+  isSound(at: number): boolean {
+    const length = at + HEADER_BYTES <= this.bytes.length ? this.u32(at + AT.headBytes) : 0;
+    return length > 0 && storage().verifiedHeads(this.bytes.subarray(at, at + length)) === length;
+  }
+}
+
+/** Reads the head of the frame at a position. Undefined if there is no sound one. */
+export function readHead(source: ByteSource, position: number): Heads | undefined {
+  for (const length of [512, MAX_HEAD_BYTES]) {
+    const buffer = new Uint8Array(length);
+    const heads = new Heads(buffer.subarray(0, source.read(position, buffer)));
+    if (heads.isSound(0) && heads.u64(AT.position) === position) return heads;
+  }
+  return undefined;
+}

@@ -1,0 +1,140 @@
+import { existsSync, readFileSync } from 'node:fs';
+import { basename, join } from 'node:path';
+import { KIND } from '../../native/format.js';
+import type { DumpEvent, Hole, StreamInfo } from '../dump.js';
+import { AT, Heads, LABEL } from './frames.js';
+import { heldSource, type Span, type StreamBytes } from './stream-bytes.js';
+import { type StreamTotals, Tally } from './tally.js';
+import { StoredTask } from './task.js';
+import { type Origin, StoredTensor } from './tensor.js';
+import { walk } from './walk.js';
+
+/** One reading of one stream: turns its frames into events. */
+export class StreamPass {
+  /** When the latest event was recorded, in microseconds. */
+  time = 0;
+  readonly #bytes: StreamBytes;
+  readonly #origin: Origin;
+  readonly #tally: Tally;
+  readonly #verify: boolean;
+  /** Values past this position are checked before their tensor is given out. */
+  readonly #trustedEnd: number;
+  /** A tensor whose pieces are still coming. */
+  #pending: StoredTensor | undefined;
+
+  constructor(bytes: StreamBytes, stream: StreamInfo, ordinal: number, verify: boolean) {
+    this.#bytes = bytes;
+    this.#origin = { stream, ordinal, source: bytes };
+    this.#tally = new Tally(bytes.state, stream);
+    this.#verify = verify;
+    // With no arena, the last block of a stream that died may end in zeros where a frame was to go on.
+    this.#trustedEnd = verify ? -1 : bytes.arena ? Infinity : bytes.state.stored;
+  }
+
+  /** `onEnd` is called if the pass is taken to its end. */
+  *events(onEnd: (totals: StreamTotals) => void): Generator<DumpEvent, void> {
+    const { state, spans, folder } = this.#bytes;
+    const tally = this.#tally;
+    if (state.condition === 'damaged')
+      yield tally.hole('damaged', 0, `the state file of ${basename(folder)} is damaged or missing`);
+
+    let position = spans[0]?.start ?? state.head;
+    if (position > 0 && state.evicts) yield* this.#keptBefore(position);
+    else position = 0;
+
+    for (const span of spans) {
+      for (const { heads, start, end } of walk(this.#bytes, span, !this.#verify)) {
+        if (start !== position) yield* this.#gap(position, start, span);
+        position = end;
+        const mustVerify = end > this.#trustedEnd;
+        for (let at = 0, length = heads.bytes.length; at < length; at += heads.u32(at + AT.headBytes)) {
+          const event = this.#decode(this.#origin, heads, at, mustVerify);
+          if (event) yield event;
+        }
+      }
+    }
+    if (position < state.head && !(state.isLocked && state.arenaBytes === 0)) yield* this.#gap(position, state.head);
+
+    const totals = tally.totals();
+    const lastDrops = tally.drops(totals.dropped, state.lastDropReason);
+    if (lastDrops) yield lastDrops;
+    onEnd(totals);
+  }
+
+  *#gap(from: number, to: number, next?: Span): Generator<Hole> {
+    const { state, spans, folder } = this.#bytes;
+    this.#pending = undefined;
+    const span = spans.findLast(({ start }) => start <= from);
+    // Its segment was evicted before this pass came to it; or the arena, which starts anywhere, is all that is left.
+    if (state.evicts && (span?.path ? !existsSync(span.path) : span === next)) {
+      yield this.#tally.gap('overwritten', 'keepLastBytes removed them');
+    } else {
+      yield this.#tally.gap('damaged', `bytes ${from} to ${to} of ${basename(folder)} are damaged or missing`);
+    }
+  }
+
+  /** What outlived the eviction of the frames before `position`. */
+  *#keptBefore(position: number): Generator<DumpEvent> {
+    yield this.#tally.gap('overwritten', 'keepLastBytes removed them');
+    const path = join(this.#bytes.folder, 'kept');
+    const kept = new Heads(existsSync(path) ? new Uint8Array(readFileSync(path)) : new Uint8Array(0));
+    for (let at = 0; at < kept.bytes.length; at += kept.frameBytes(at)) {
+      if (!kept.isSound(at)) return yield this.#tally.hole('damaged', null, `${path} is damaged`);
+      const start = kept.u64(at + AT.position);
+      if (start >= position) return;
+      const source = heldSource({ start, bytes: kept.bytes.subarray(at) });
+      const event = this.#decode({ ...this.#origin, source }, kept, at, true);
+      if (event) yield event;
+    }
+  }
+
+  #decode(origin: Origin, heads: Heads, at: number, mustVerify: boolean): DumpEvent | undefined {
+    const kind = heads.bytes[at + AT.kind];
+    if (kind === KIND.pad) return undefined;
+    if (kind === KIND.piece) {
+      this.#pending?.addPiece(heads, at);
+    } else {
+      this.time = heads.u64(at + AT.time);
+      if (kind !== KIND.tensor) return this.#decodeEvent(kind, heads, at);
+      this.#pending = new StoredTensor(origin, heads, at);
+    }
+    const tensor = this.#pending;
+    if (!tensor?.isWhole) return undefined;
+    this.#pending = undefined;
+    this.#tally.countTensor(tensor.sequence);
+    if (!mustVerify || tensor.verify()) return tensor;
+    return this.#tally.hole(
+      'damaged',
+      1,
+      `the values of ${JSON.stringify(tensor.name)} in step ${tensor.step} fail their checksum`,
+    );
+  }
+
+  #decodeEvent(kind: number, heads: Heads, at: number): DumpEvent | undefined {
+    const { stream } = this.#origin;
+    const tally = this.#tally;
+    const value = heads.u64(at + AT.value);
+    const detail = heads.u32(at + AT.detail);
+    if (kind === KIND.begin) {
+      const task = new StoredTask(stream, heads, at);
+      tally.begun.set(value, task);
+      return task;
+    }
+    const text = kind === KIND.end && detail === 0 ? '' : heads.string(at + AT.eventLabel, LABEL.text);
+    switch (kind) {
+      case KIND.end:
+        tally.begun.delete(value);
+        return { kind: 'end', id: value, stream, error: detail === 0 ? null : text };
+      case KIND.drop:
+        return tally.drops(value, detail);
+      case KIND.skip:
+        return tally.hole('skipped', value, text);
+      case KIND.filter:
+        return tally.hole('filtered', null, text);
+      case KIND.note:
+        return { kind: 'note', message: text, stream };
+      default:
+        return undefined;
+    }
+  }
+}

@@ -1,0 +1,131 @@
+// A stream's `state` file, as docs/format.md specifies it.
+import { closeSync, readSync } from 'node:fs';
+import { basename, dirname, join } from 'node:path';
+import { TensorDumpError } from '../../errors.js';
+import { type Identity, STATUSES } from '../../native/format.js';
+import { checksum } from '../../native/kernels.js';
+import { storage } from '../../native/storage.js';
+import type { Status } from '../dump.js';
+import { openIfThere } from './descriptors.js';
+
+const MAGIC = Buffer.from('\xffTDMPST1', 'latin1');
+const VERSION = 1;
+const STATE_BYTES = 16384;
+const SLOT_BYTES = 128;
+
+export const STATE_AT = {
+  version: 8,
+  segmentBytes: 16,
+  arenaBytes: 24,
+  evicts: 32,
+  fixedChecksum: 40,
+  finalChecksum: 48,
+  sealed: 64,
+  stored: 128,
+  head: 192,
+  offered: 200,
+  recorded: 208,
+  lastDropReason: 216,
+  lostTaskEnds: 224,
+  status: 256,
+  reason: 264,
+  identity: 1024,
+  tasks: 2048,
+} as const;
+
+type Counter =
+  | 'segmentBytes'
+  | 'arenaBytes'
+  | 'sealed'
+  | 'stored'
+  | 'head'
+  | 'offered'
+  | 'recorded'
+  | 'lastDropReason'
+  | 'lostTaskEnds';
+
+export interface StreamState extends Readonly<Record<Counter, number>> {
+  /** `unborn`: the collector was still making its files. `damaged` too leaves every counter 0. */
+  readonly condition: 'intact' | 'unborn' | 'damaged';
+  readonly identity: Identity;
+  readonly evicts: boolean;
+  readonly status: Status;
+  readonly reason: string | null;
+  /** Its collector may still write. */
+  readonly isLocked: boolean;
+  readonly openTasks: readonly { id: number; step: number; name: string }[];
+}
+
+const word = (bytes: Buffer, at: number): number => Number(bytes.readBigUInt64LE(at));
+
+function text(bytes: Buffer, from: number, to: number): string {
+  const zero = bytes.indexOf(0, from);
+  return bytes.toString('utf8', from, zero < 0 ? to : Math.min(zero, to));
+}
+
+function load(folder: string): { bytes: Buffer; length: number; isLocked: boolean } {
+  const bytes = Buffer.alloc(STATE_BYTES);
+  const fd = openIfThere(join(folder, 'state'));
+  if (fd === undefined) return { bytes, length: 0, isLocked: false };
+  try {
+    // The lock first: a collector that finalizes in between would otherwise look killed.
+    const isLocked = storage().isLocked(fd);
+    return { bytes, length: readSync(fd, bytes, 0, STATE_BYTES, 0), isLocked };
+  } finally {
+    closeSync(fd);
+  }
+}
+
+function conditionOf(bytes: Buffer, length: number, folder: string): StreamState['condition'] {
+  if (length === STATE_BYTES && word(bytes, 0) === 0) return 'unborn';
+  if (length < STATE_AT.tasks || !bytes.subarray(0, 8).equals(MAGIC)) return 'damaged';
+  const fixed = checksum(bytes.subarray(STATE_AT.version, STATE_AT.fixedChecksum));
+  if (checksum(bytes.subarray(STATE_AT.identity, STATE_AT.tasks), fixed) !== word(bytes, STATE_AT.fixedChecksum)) {
+    return 'damaged';
+  }
+  const version = word(bytes, STATE_AT.version);
+  if (version > VERSION) {
+    throw new TensorDumpError('FORMAT', `${folder} has dump format ${version}, which needs a newer tensordump`);
+  }
+  const final = word(bytes, STATE_AT.finalChecksum);
+  const isWhole = final === 0 || final === 2 ** 32 + checksum(bytes.subarray(STATE_AT.head));
+  return isWhole && word(bytes, STATE_AT.status) < STATUSES.length ? 'intact' : 'damaged';
+}
+
+function openTasksOf(bytes: Buffer): StreamState['openTasks'] {
+  const tasks = [];
+  for (let at = STATE_AT.tasks; at < STATE_BYTES; at += SLOT_BYTES) {
+    const id = word(bytes, at);
+    if (id !== 0) tasks.push({ id, step: word(bytes, at + 8), name: text(bytes, at + 16, at + SLOT_BYTES) });
+  }
+  return tasks;
+}
+
+export function readState(folder: string): StreamState {
+  const { bytes, length, isLocked } = load(folder);
+  const condition = conditionOf(bytes, length, folder);
+  if (condition === 'damaged') bytes.fill(0);
+  const status = STATUSES[word(bytes, STATE_AT.status)] ?? 'killed';
+  const counter = (name: Counter): number => word(bytes, STATE_AT[name]);
+  return {
+    condition,
+    identity:
+      condition === 'intact'
+        ? JSON.parse(text(bytes, STATE_AT.identity, STATE_AT.tasks))
+        : { runId: basename(dirname(folder)), host: '', pid: 0, thread: 0, rank: 0, level: 'full', startedAt: 0 },
+    evicts: word(bytes, STATE_AT.evicts) !== 0,
+    status: status === 'running' && !isLocked ? 'killed' : status,
+    reason: text(bytes, STATE_AT.reason, STATE_AT.identity) || null,
+    isLocked,
+    openTasks: openTasksOf(bytes),
+    segmentBytes: counter('segmentBytes'),
+    arenaBytes: counter('arenaBytes'),
+    sealed: counter('sealed'),
+    stored: counter('stored'),
+    head: counter('head'),
+    offered: counter('offered'),
+    recorded: counter('recorded'),
+    lastDropReason: counter('lastDropReason'),
+    lostTaskEnds: counter('lostTaskEnds'),
+  };
+}

@@ -1,0 +1,287 @@
+import { TensorDumpError, unexpected } from '../../errors.js';
+import { ROLES } from '../../native/format.js';
+import { mergeStatistics } from '../../native/kernels.js';
+import { DTYPES_BY_CODE, type Dtype, type DtypeInfo, sizeOf, type TypedArray } from '../../tensor/dtypes.js';
+import { decodeStats, STAT, STAT_FIELDS, type Stats } from '../../tensor/stats.js';
+import type { DumpTensor, Extent, Role, StreamInfo } from '../dump.js';
+import { AT, type Heads, LABEL, padded, TENSOR_FLAG } from './frames.js';
+import type { ByteSource } from './stream-bytes.js';
+import { areSound, findPieces, type Piece, pieceOf, readValues } from './values.js';
+
+/** What the tensors of one stream have in common. */
+export interface Origin {
+  readonly stream: StreamInfo;
+  /** Tells the stream from the run's others. */
+  readonly ordinal: number;
+  readonly source: ByteSource;
+}
+
+const SHOWN = [
+  'name',
+  'step',
+  'task',
+  'model',
+  'role',
+  'dtype',
+  'shape',
+  'strides',
+  'stored',
+  'marked',
+  'partial',
+  'rank',
+  'stats',
+] as const;
+
+/** `extents` must not need more descriptors than stay open. */
+const MOST_EXTENT_FILES = 64;
+
+/** A view on a Tensor frame's head. Nothing is decoded until it is asked for, as a run may have millions. */
+export class StoredTensor implements DumpTensor {
+  readonly kind = 'tensor';
+  readonly #origin: Origin;
+  readonly #heads: Heads;
+  readonly #at: number;
+  #doubles: Float64Array;
+  #statsAt: number;
+  #pieces: Piece[] | undefined;
+  #name: string | undefined;
+  #shape: number[] | undefined;
+
+  constructor(origin: Origin, heads: Heads, at: number) {
+    this.#origin = origin;
+    this.#heads = heads;
+    this.#at = at;
+    this.#doubles = heads.doubles;
+    this.#statsAt = (at + AT.stats) >>> 3;
+  }
+
+  /** Whether all its pieces have been seen. */
+  get isWhole(): boolean {
+    const heads = this.#heads;
+    let size = 1;
+    for (let at = this.#extentsAt, axis = this.#byte(AT.rank); axis > 0; axis--, at += 8) size *= heads.u64(at);
+    return this.#stat(STAT.count) >= (size || 0);
+  }
+
+  addPiece(heads: Heads, at: number): void {
+    if (!this.#pieces) {
+      this.#pieces = [pieceOf(this.#heads, this.#at)];
+      this.#doubles = this.#doubles.slice(this.#statsAt, this.#statsAt + STAT_FIELDS);
+      this.#statsAt = 0;
+    }
+    this.#pieces.push(pieceOf(heads, at));
+    const statsAt = (at + AT.stats) >>> 3;
+    mergeStatistics(this.#doubles, heads.doubles.subarray(statsAt, statsAt + STAT_FIELDS));
+  }
+
+  /** How many tensors its stream recorded before it. */
+  get sequence(): number {
+    return this.#heads.u64(this.#at + AT.sequence);
+  }
+
+  get name(): string {
+    this.#name ??= this.#string(LABEL.name);
+    return this.#name;
+  }
+
+  get step(): number {
+    return this.#heads.u32(this.#at + AT.step);
+  }
+
+  get task(): string | null {
+    return this.#string(LABEL.task) || null;
+  }
+
+  get taskId(): number {
+    return this.#heads.u64(this.#at + AT.task);
+  }
+
+  get model(): string | null {
+    return this.#string(LABEL.model) || null;
+  }
+
+  get role(): Role {
+    return ROLES[this.#byte(AT.role)];
+  }
+
+  get dtype(): Dtype {
+    return this.#dtype.name;
+  }
+
+  get shape(): readonly number[] {
+    this.#shape ??= this.#axes(0);
+    return this.#shape;
+  }
+
+  get strides(): readonly number[] | null {
+    return this.#has(TENSOR_FLAG.hasStrides) ? this.#axes(this.#byte(AT.rank)) : null;
+  }
+
+  get size(): number {
+    return this.#stat(STAT.count);
+  }
+
+  get byteLength(): number {
+    return this.size * this.#dtype.bytes;
+  }
+
+  get stats(): Stats {
+    return decodeStats(this.#doubles, this.#statsAt);
+  }
+
+  get stored(): boolean {
+    return this.#has(TENSOR_FLAG.hasValues | TENSOR_FLAG.shared);
+  }
+
+  get marked(): boolean {
+    return this.#has(TENSOR_FLAG.marked);
+  }
+
+  get partial(): boolean {
+    return this.#has(TENSOR_FLAG.partial);
+  }
+
+  get stream(): StreamInfo {
+    return this.#origin.stream;
+  }
+
+  get rank(): number {
+    return this.#origin.stream.rank;
+  }
+
+  get finite(): boolean {
+    return this.#stat(STAT.nan) + this.#stat(STAT.posInf) + this.#stat(STAT.negInf) === 0;
+  }
+
+  get maxAbs(): number {
+    return Math.max(Math.abs(this.#stat(STAT.min)), Math.abs(this.#stat(STAT.max)));
+  }
+
+  get series(): number {
+    const { words } = this.#heads;
+    let low = this.#origin.ordinal;
+    let high = 0x9e3779b9 | 0;
+    for (let i = (this.#at + AT.tensorLabel) >>> 2, end = this.#extentsAt >>> 2; i < end; i++) {
+      low = Math.imul(low ^ words[i], 0x85ebca6b);
+      low ^= low >>> 15;
+      high = Math.imul((high + words[i]) ^ low, 0xc2b2ae35);
+      high ^= high >>> 13;
+    }
+    return (high >>> 11) * 2 ** 32 + (low >>> 0);
+  }
+
+  read(): TypedArray {
+    const dtype = this.#dtype;
+    this.#storedPieces();
+    const buffer = new ArrayBuffer(this.byteLength);
+    for (let done = 0; done < buffer.byteLength; done += 2 ** 30) {
+      this.readInto(new Uint8Array(buffer, done, Math.min(2 ** 30, buffer.byteLength - done)), done);
+    }
+    const values = new dtype.array(buffer);
+    if (dtype.kind !== 'int' || dtype.bits >= 8) return values;
+    const unused = 32 - dtype.bits;
+    return (values as Int8Array).map((value) => (value << unused) >> unused);
+  }
+
+  readInto(target: Uint8Array, byteOffset: number): void {
+    const pieces = this.#storedPieces();
+    if (!Number.isInteger(byteOffset) || byteOffset < 0 || byteOffset + target.length > this.byteLength) {
+      throw unexpected('ARGUMENT', 'range to read', `one within ${this.byteLength} bytes`, [
+        byteOffset,
+        byteOffset + target.length,
+      ]);
+    }
+    if (!readValues(this.#origin.source, pieces, target, byteOffset)) throw this.#damaged();
+  }
+
+  extents(): readonly Extent[] | null {
+    const extents: Extent[] = [];
+    const files = new Set<number>();
+    for (const { position, bytes, checksum } of this.#storedPieces()) {
+      const place = this.#origin.source.locate(position, bytes);
+      if (!place || files.add(place.fd).size > MOST_EXTENT_FILES) return null;
+      extents.push({ ...place, bytes, checksum });
+    }
+    return extents;
+  }
+
+  /** Reads all its values, if it has any, and tells whether they are sound. */
+  verify(): boolean {
+    const pieces = this.stored ? this.#findPieces() : [];
+    return pieces !== undefined && areSound(this.#origin.source, pieces);
+  }
+
+  toJSON(): object {
+    return Object.fromEntries(SHOWN.map((key) => [key, this[key]]));
+  }
+
+  [Symbol.for('nodejs.util.inspect.custom')](): object {
+    return this.toJSON();
+  }
+
+  #findPieces(): Piece[] | undefined {
+    this.#pieces ??= this.#has(TENSOR_FLAG.shared)
+      ? findPieces(this.#origin.source, this.#heads.u64(this.#at + AT.source), this.byteLength)
+      : [pieceOf(this.#heads, this.#at)];
+    const bytes = this.#pieces?.reduce((total, piece) => total + piece.bytes, 0);
+    return bytes === sizeOf(this.shape) * this.#dtype.bytes ? this.#pieces : undefined;
+  }
+
+  #storedPieces(): Piece[] {
+    if (!this.stored) {
+      const advice = 'Record it at level full, or mark it.';
+      throw new TensorDumpError(
+        'NOT_STORED',
+        `only the statistics of ${JSON.stringify(this.name)} were kept. ${advice}`,
+      );
+    }
+    if (this.#byte(AT.codec) !== 0) throw this.#tooNew('codec');
+    const pieces = this.#findPieces();
+    if (!pieces) throw this.#damaged();
+    return pieces;
+  }
+
+  #damaged(): TensorDumpError {
+    const what = `the values of ${JSON.stringify(this.name)} in step ${this.step}`;
+    return new TensorDumpError('DAMAGED', `${what} are damaged or gone. "tensordump check --verify" lists all damage.`);
+  }
+
+  #tooNew(what: string): TensorDumpError {
+    return new TensorDumpError('FORMAT', `the ${what} of ${JSON.stringify(this.name)} needs a newer tensordump`);
+  }
+
+  get #dtype(): DtypeInfo {
+    const dtype = DTYPES_BY_CODE[this.#byte(AT.dtype)];
+    if (!dtype) throw this.#tooNew('dtype');
+    return dtype;
+  }
+
+  get #extentsAt(): number {
+    return padded(this.#heads.labelEnd(this.#at + AT.tensorLabel, 4));
+  }
+
+  #axes(skipped: number): number[] {
+    const { words } = this.#heads;
+    const axes: number[] = [];
+    for (let i = (this.#extentsAt >>> 2) + 2 * skipped, rank = this.#byte(AT.rank); axes.length < rank; i += 2) {
+      axes.push(words[i] + (words[i + 1] | 0) * 2 ** 32);
+    }
+    return axes;
+  }
+
+  #byte(field: number): number {
+    return this.#heads.bytes[this.#at + field];
+  }
+
+  #has(flags: number): boolean {
+    return (this.#byte(AT.flags) & flags) !== 0;
+  }
+
+  #stat(field: number): number {
+    return this.#doubles[this.#statsAt + field];
+  }
+
+  #string(part: number): string {
+    return this.#heads.string(this.#at + AT.tensorLabel, part);
+  }
+}

@@ -1,0 +1,68 @@
+// Finds the sound frames of a span: from its index as far as that can be trusted, and then from the bytes themselves.
+import { storage } from '../../native/storage.js';
+import { AT, HEADER_BYTES, Heads, MAX_HEAD_BYTES } from './frames.js';
+import { indexPath, type Span, type StreamBytes } from './stream-bytes.js';
+
+/** Small enough that a tensor which is kept does not pin much else, and that the allocator reuses the memory. */
+const BATCH_BYTES = 2 * MAX_HEAD_BYTES;
+
+/** The heads of frames that follow one another with no gap, and that lie wholly inside their span. */
+export interface Batch {
+  readonly heads: Heads;
+  /** The positions of the first frame, and after the last. */
+  readonly start: number;
+  readonly end: number;
+  readonly isFromIndex: boolean;
+}
+
+export function* walk(stream: StreamBytes, span: Span, useIndex: boolean): Generator<Batch> {
+  const indexed = useIndex && span.path ? yield* walkIndex(stream, span, indexPath(span.path)) : span.start;
+  yield* walkFrames(stream, span, indexed);
+}
+
+function* walkIndex(stream: StreamBytes, span: Span, path: string): Generator<Batch, number> {
+  for (let offset = 0, position = span.start; ; ) {
+    const buffer = Buffer.allocUnsafeSlow(BATCH_BYTES);
+    const read = buffer.subarray(0, stream.descriptors.read(path, buffer, offset));
+    const verified = storage().verifiedHeads(read);
+    const heads = new Heads(read);
+    const start = position;
+    let at = 0;
+    while (at < verified && heads.u64(at + AT.position) === position && position + heads.frameBytes(at) <= span.end) {
+      position += heads.frameBytes(at);
+      at += heads.u32(at + AT.headBytes);
+    }
+    if (at === 0) return position;
+    yield { heads: new Heads(read.subarray(0, at)), start, end: position, isFromIndex: true };
+    offset += at;
+  }
+}
+
+function* walkFrames(stream: StreamBytes, span: Span, from: number): Generator<Batch> {
+  if (from + HEADER_BYTES > span.end) return;
+  const buffer = new Uint8Array(BATCH_BYTES);
+  for (let position = from; position + HEADER_BYTES <= span.end; ) {
+    const length = Math.min(stream.read(position, buffer), span.end - position);
+    if (length < HEADER_BYTES) return;
+    const window = new Heads(buffer.subarray(0, length));
+    const isFrame = (at: number): boolean =>
+      window.u64(at + AT.position) === position + at &&
+      window.isSound(at) &&
+      position + at + window.frameBytes(at) <= span.end;
+    // A head that starts before here is wholly in the window, if it is whole at all.
+    const searchEnd = length === buffer.length ? length - MAX_HEAD_BYTES : length;
+
+    // Every frame states its own position, so after damage the next sound one can be told from the values around it.
+    let first = 0;
+    while (first < searchEnd && !isFrame(first)) first += 8;
+    const found: Uint8Array[] = [];
+    let at = first;
+    for (; at < searchEnd && isFrame(at); at += window.frameBytes(at)) {
+      found.push(window.bytes.subarray(at, at + window.u32(at + AT.headBytes)));
+    }
+    if (found.length > 0) {
+      yield { heads: new Heads(Buffer.concat(found)), start: position + first, end: position + at, isFromIndex: false };
+    }
+    position += at;
+  }
+}
