@@ -11,6 +11,7 @@ interface CommandModule {
 // Only the chosen command's code is loaded: loading is most of the time that a command takes on a small dump.
 const COMMANDS: readonly (readonly [name: string, summary: string, load: () => CommandModule])[] = [
   // In the order of --help, such as ['ls', 'list the tensors', () => require('./ls.js')].
+  ['run', 'run a command and record its tensors', () => require('./run/command.js')],
 ];
 
 const EPILOGUE = `

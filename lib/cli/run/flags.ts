@@ -1,0 +1,45 @@
+import { type Command, Option } from 'commander';
+import { variableText } from '../../record/environment.js';
+import { globs } from '../../record/option-types.js';
+import {
+  flagOf,
+  OPTION_ROWS,
+  type OptionName,
+  parseOptions,
+  type RunOptions,
+  variableOf,
+} from '../../record/options.js';
+
+export interface Flags {
+  readonly options: RunOptions;
+  /** The same, as the variables that the command's processes read. */
+  readonly variables: Record<string, string>;
+}
+
+/** Adds a flag for each option that has one. Returns the way to read them once they are parsed. */
+export function addFlags(command: Command): () => Flags {
+  const attributes = new Map<OptionName, string>();
+  for (const [name, { flag, help, type }] of OPTION_ROWS) {
+    if (!flag) continue;
+    const option = new Option(flag, help);
+    if (name === 'level') option.preset('full');
+    if (type === globs) option.argParser((text: string, earlier?: string) => (earlier ? `${earlier},${text}` : text));
+    command.addOption(option);
+    attributes.set(name, option.attributeName());
+  }
+
+  const typed = (name: OptionName): string | undefined =>
+    command.getOptionValue(attributes.get(name) ?? '')?.toString();
+  return () => ({
+    options: parseOptions(
+      (name) => typed(name) ?? variableText(name),
+      (name) => (typed(name) === undefined ? variableOf(name) : flagOf(name)),
+    ),
+    variables: Object.fromEntries(
+      [...attributes.keys()].flatMap((name) => {
+        const text = typed(name);
+        return text === undefined ? [] : [[variableOf(name), text]];
+      }),
+    ),
+  });
+}
