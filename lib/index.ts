@@ -1,3 +1,6 @@
+export { headline } from './analyze/check/findings.js';
+export type { CheckReport } from './analyze/check/report.js';
+export { type CheckOptions, checkDump } from './analyze/check.js';
 export { TensorDumpError } from './errors.js';
 export type * from './read/dump.js';
 export { openDump } from './read/open.js';

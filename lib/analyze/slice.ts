@@ -93,18 +93,13 @@ export function readGrid(tensor: DumpTensor, indexes: readonly (readonly number[
     bytes,
   );
 
-  // Any read of a checksummed stretch reads all of it, so nothing is saved by stopping at a gap inside one.
-  const gap = Math.max(
-    GAP_BYTES,
-    ...(tensor.extents() ?? []).slice(0, 2).map((e) => (e.checksum === undefined ? 0 : e.bytes)),
-  );
   const window = new Uint8Array(Math.min(WINDOW_BYTES, tensor.byteLength));
   for (let first = 0, end = 1; first < sources.length; first = end++) {
     const from = sources[first];
     while (
       end < sources.length &&
       sources[end] + bytes - from <= window.length &&
-      sources[end] - sources[end - 1] <= gap
+      sources[end] - sources[end - 1] <= GAP_BYTES
     )
       end++;
     tensor.readInto(window.subarray(0, sources[end - 1] + bytes - from), from);

@@ -10,8 +10,10 @@ interface CommandModule {
 
 // Only the chosen command's code is loaded: loading is most of the time that a command takes on a small dump.
 const COMMANDS: readonly (readonly [name: string, summary: string, load: () => CommandModule])[] = [
-  // In the order of --help, such as ['ls', 'list the tensors', () => require('./ls.js')].
   ['run', 'run a command and record its tensors', () => require('./run/command.js')],
+  ['check', 'find where the first NaN was born, and what else went wrong', () => require('./check.js')],
+  ['ls', 'list the tensors, with their statistics', () => require('./ls.js')],
+  ['show', "print a tensor's values and their histogram", () => require('./show.js')],
 ];
 
 const EPILOGUE = `

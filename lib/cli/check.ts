@@ -1,0 +1,34 @@
+import type { Command } from 'commander';
+import { checkDump } from '../analyze/check.js';
+import { toJson } from '../json.js';
+import type { OpenOptions } from '../read/dump.js';
+import { reportLines } from './check/report-lines.js';
+import { colorsFor } from './colors.js';
+import { EXIT } from './exit.js';
+import { OPTIONAL_PATH_HELP, openPath } from './open.js';
+import { dtypeOption } from './options.js';
+import { printLines } from './output.js';
+import { withProgress } from './progress.js';
+
+const EPILOGUE = `
+Exits 1 on a NaN, on dropped or damaged records and on a run that did not
+complete, 2 on a wrong call or an unreadable input, and otherwise 0.`;
+
+export function define(command: Command): void {
+  command
+    .argument('[path]', OPTIONAL_PATH_HELP)
+    .option('--verify', 'read all values too, and test every checksum')
+    .addOption(dtypeOption())
+    .option('--json', 'print JSON')
+    .addHelpText('after', EPILOGUE)
+    .action((path: string | undefined, { dtype, verify, json }: OpenOptions & { json?: boolean }) => {
+      const dump = openPath(path, { dtype });
+      try {
+        const report = withProgress('Checking', (onProgress) => checkDump(dump, { dtype, verify, onProgress }));
+        process.exitCode = report.ok ? EXIT.ok : EXIT.finding;
+        printLines(json ? [toJson(report)] : reportLines(report, colorsFor('stdout')));
+      } finally {
+        dump.close();
+      }
+    });
+}

@@ -1,0 +1,96 @@
+import { whereabouts } from '../../analyze/check/findings.js';
+import type { CheckReport, Magnitude, Sample } from '../../analyze/check/report.js';
+import { formatCount, formatNumber, plural } from '../../format.js';
+import { printable } from '../../text.js';
+import type { Colors } from '../colors.js';
+import { type Cell, table } from '../table.js';
+import { indented } from './task-lines.js';
+
+const LISTED_MAGNITUDES = 5;
+const LISTED_HOSTS = 8;
+const PAIR = [{ title: '' }, { title: '' }];
+
+export function magnitudeSections(report: CheckReport, colors: Colors): string[][] {
+  const section = <Item extends Magnitude>(
+    { count, first }: Sample<Item>,
+    title: string,
+    figure: (item: Item) => string,
+  ) => {
+    const rows = first
+      .slice(0, LISTED_MAGNITUDES)
+      .map((item) => [printable(item.task === null ? item.name : `${item.name} of ${item.task}`), figure(item)]);
+    return count === 0 ? [] : [[colors.bold(title), ...indented(table(PAIR, rows, colors))]];
+  };
+  const largest = (item: Magnitude) => `${formatNumber(item.maxAbs)}${whereabouts(item, report)}`;
+  const { exploding, float16 } = report;
+  const tensors = ({ count }: Sample<Magnitude>) => plural(count, 'tensor');
+  return [
+    ...section(
+      exploding,
+      `Magnitudes explode over the steps in ${tensors(exploding)}`,
+      (item) => `from ${formatNumber(item.from.maxAbs)} at step ${item.from.step} to ${largest(item)}`,
+    ),
+    ...section(
+      float16.overflow,
+      `${tensors(float16.overflow)} would overflow in float16`,
+      (item) => `reaches ${largest(item)}`,
+    ),
+    ...section(
+      float16.vanish,
+      `${tensors(float16.vanish)} would vanish in float16`,
+      (item) => `at most ${largest(item)}`,
+    ),
+  ];
+}
+
+/** The closing lines: how the run went, who took part, and what was left out on purpose. */
+export function summaryLines(report: CheckReport, colors: Colors): string[] {
+  const { kind, status, recorded, steps, verified, damaged, holes, notes, ranks } = report;
+  const span =
+    steps && (steps.first === steps.last ? ` in step ${steps.first}` : ` in steps ${steps.first} to ${steps.last}`);
+  const facts = [
+    kind === 'run' && status,
+    plural(recorded, 'tensor') + (span ?? ''),
+    verified && damaged === 0 && 'verified',
+  ];
+  const rows = [[kind, facts.filter(Boolean).join(', ')]];
+
+  const hosts = [...new Set(ranks.flatMap((rank) => rank.hosts))];
+  if (ranks.length > 1 || hosts.length > 1 || ranks[0]?.rank > 0) {
+    const more = hosts.length > LISTED_HOSTS ? ` and ${formatCount(hosts.length - LISTED_HOSTS)} more` : '';
+    rows.push([
+      'ranks',
+      `${numberRanges(ranks.map(({ rank }) => rank))} on ${hosts.slice(0, LISTED_HOSTS).join(', ')}${more}`,
+    ]);
+    for (const [step, struck] of ranksByNaNStep(report).slice(0, LISTED_MAGNITUDES)) {
+      rows.push(['', `first NaN at step ${step} on ${struck.length > 1 ? 'ranks' : 'rank'} ${numberRanges(struck)}`]);
+    }
+  }
+  for (const { cause, reason, count } of holes) {
+    if (cause !== 'dropped' && cause !== 'damaged')
+      rows.push([cause, count === null ? reason : `${plural(count, 'tensor')}: ${reason}`]);
+  }
+  rows.push(...notes.map((note) => ['note', note]));
+  return [
+    ...table(
+      PAIR,
+      rows.map(([label, text]): Cell[] => [[label, colors.dim], printable(text)]),
+      colors,
+    ),
+  ];
+}
+
+function ranksByNaNStep({ ranks }: CheckReport): [step: number, ranks: number[]][] {
+  const byStep = new Map<number, number[]>();
+  for (const { rank, firstNaN } of ranks) {
+    if (firstNaN) byStep.set(firstNaN.step ?? 0, [...(byStep.get(firstNaN.step ?? 0) ?? []), rank]);
+  }
+  return [...byStep].sort(([a], [b]) => a - b);
+}
+
+/** Rising numbers as `0-3, 5`, in which a rank that is missing stands out. */
+function numberRanges(numbers: readonly number[]): string {
+  const starts = numbers.filter((number, i) => numbers[i - 1] !== number - 1);
+  const ends = numbers.filter((number, i) => numbers[i + 1] !== number + 1);
+  return starts.map((start, i) => (start === ends[i] ? start : `${start}-${ends[i]}`)).join(', ');
+}

@@ -1,0 +1,66 @@
+import type { Origin, TaskInput, TaskReport } from '../../analyze/check/report.js';
+import type { TensorRow } from '../../analyze/describe.js';
+import { formatNumber, formatShape, plural } from '../../format.js';
+import { toJson } from '../../json.js';
+import { printable } from '../../text.js';
+import type { Colors } from '../colors.js';
+import { type Cell, table } from '../table.js';
+import { faultsCell } from '../tensor-cells.js';
+
+const LISTED_TENSORS = 12;
+const SCALAR_CHARACTERS = 200;
+const COLUMNS = Array.from({ length: 5 }, () => ({ title: '' }));
+
+export const indented = (lines: Iterable<string>): string[] => Array.from(lines, (line) => line && `  ${line}`);
+
+function tensorCells(label: string, tensor: TensorRow, value: TaskInput['value'], colors: Colors): Cell[] {
+  const { min, max } = tensor.stats;
+  const range = min === null ? '' : min === max ? formatNumber(min) : `${formatNumber(min)} to ${formatNumber(max)}`;
+  const [faults, paint] = faultsCell(tensor.stats, colors);
+  const remarks = [
+    faults && paint(faults),
+    value !== null && `${colors.bold(formatNumber(Number(value)))} at that place`,
+  ];
+  return [
+    [label, colors.dim],
+    printable(tensor.name),
+    `${tensor.dtype} ${formatShape(tensor.shape)}`,
+    range,
+    // The last cell needs no padding, so its colours can be inside it.
+    remarks.filter(Boolean).join('; '),
+  ];
+}
+
+function capped(rows: Cell[][], noun: string, colors: Colors): Cell[][] {
+  if (rows.length <= LISTED_TENSORS) return rows;
+  return [
+    ...rows.slice(0, LISTED_TENSORS),
+    ['', [`and ${plural(rows.length - LISTED_TENSORS, `more ${noun}`)}`, colors.dim]],
+  ];
+}
+
+/** A task's inputs and outputs with their ranges, and its other arguments. */
+export function taskLines({ inputs = [], outputs = [], scalars = {} }: Partial<TaskReport>, colors: Colors): string[] {
+  const inputRows = inputs.map(({ name, tensor, value }): Cell[] =>
+    tensor
+      ? tensorCells('input', tensor, value, colors)
+      : [['input', colors.dim], printable(name), ['not recorded', colors.dim]],
+  );
+  const outputRows = outputs.map((tensor) => tensorCells(tensor.partial ? 'partial' : 'output', tensor, null, colors));
+  const lines = [
+    ...table(COLUMNS, [...capped(inputRows, 'input', colors), ...capped(outputRows, 'output', colors)], colors),
+  ];
+  const rest = Object.entries(scalars)
+    .map(([key, value]) => `${key}=${toJson(value)}`)
+    .join(' ');
+  if (rest)
+    lines.push(
+      colors.dim(`with ${printable(rest.length > SCALAR_CHARACTERS ? `${rest.slice(0, SCALAR_CHARACTERS)}…` : rest)}`),
+    );
+  return lines;
+}
+
+export function originLines({ kind, task, tensor }: Origin, colors: Colors): string[] {
+  if (task) return taskLines(kind === 'fed' ? { inputs: task.inputs } : task, colors);
+  return [...table(COLUMNS, [tensorCells(tensor.role, tensor, null, colors)], colors)];
+}

@@ -1,0 +1,88 @@
+import type { Command } from 'commander';
+import { describeTensor } from '../analyze/describe.js';
+import { formatBytes, formatNumber, formatShape, plural } from '../format.js';
+import { toJson } from '../json.js';
+import type { Dump, DumpTensor, OpenOptions, TensorFilter } from '../read/dump.js';
+import { printable } from '../text.js';
+import { type Colors, colorsFor } from './colors.js';
+import { OPTIONAL_PATH_HELP, openPath } from './open.js';
+import { addFilterOptions, describeFilter, dtypeOption } from './options.js';
+import { isTerminal, printLines, tell } from './output.js';
+import { type Cell, type Column, table } from './table.js';
+import { faultsCell, remarksOf } from './tensor-cells.js';
+
+interface Options extends TensorFilter, OpenOptions {
+  json?: boolean;
+}
+
+interface TensorColumn extends Column {
+  cell(tensor: DumpTensor, colors: Colors): Cell;
+  /** Left out for a dump in which it would say nothing. */
+  shown?(dump: Dump): boolean;
+}
+
+const isRun = (dump: Dump): boolean => dump.kind === 'run';
+const hasRanks = ({ streams }: Dump): boolean => streams.some(({ rank }) => rank !== streams[0].rank);
+
+const COLUMNS: readonly TensorColumn[] = [
+  { title: 'rank', align: 'right', shown: hasRanks, cell: ({ rank }) => `${rank}` },
+  { title: 'step', align: 'right', shown: isRun, cell: ({ step }) => `${step}` },
+  { title: 'task', shown: isRun, cell: ({ task }) => printable(task ?? '-') },
+  { title: 'role', shown: isRun, cell: ({ role }, colors) => [role, colors.dim] },
+  { title: 'name', cell: ({ name }, colors) => [printable(name), colors.bold] },
+  { title: 'dtype', cell: ({ dtype }) => dtype },
+  { title: 'shape', cell: ({ shape }) => formatShape(shape) },
+  ...(['min', 'max', 'mean', 'std'] as const).map(
+    (title): TensorColumn => ({ title, align: 'right', cell: ({ stats }) => formatNumber(stats[title]) }),
+  ),
+  {
+    title: '',
+    cell(tensor, colors) {
+      const [faults, paint] = faultsCell(tensor.stats, colors);
+      return faults ? [[faults, ...remarksOf(tensor)].join(', '), paint] : [remarksOf(tensor).join(', '), colors.dim];
+    },
+  },
+];
+
+export function define(command: Command): void {
+  addFilterOptions(command.argument('[path]', OPTIONAL_PATH_HELP))
+    .addOption(dtypeOption())
+    .option('--json', 'print a line of JSON for each tensor')
+    .action((path: string | undefined, options: Options) => {
+      const dump = openPath(path, options);
+      try {
+        list(dump, options);
+      } finally {
+        dump.close();
+      }
+    });
+}
+
+function list(dump: Dump, options: Options): void {
+  const colors = colorsFor('stdout');
+  const columns = COLUMNS.filter((column) => column.shown?.(dump) ?? true);
+  const listed = { count: 0, bytes: 0 };
+  function* each<Row>(row: (tensor: DumpTensor) => Row): Generator<Row> {
+    for (const tensor of dump.tensors(options)) {
+      listed.count++;
+      listed.bytes += tensor.stored ? tensor.byteLength : 0;
+      yield row(tensor);
+    }
+  }
+  if (options.json) printLines(each((tensor) => toJson(describeTensor(tensor))));
+  else
+    printLines(
+      table(
+        columns,
+        each((tensor) => columns.map((column) => column.cell(tensor, colors))),
+        colors,
+      ),
+    );
+
+  if (listed.count === 0) {
+    const filter = describeFilter(options);
+    tell(filter ? `no tensor matches ${printable(filter)}` : 'there are no tensors; "tensordump check" may tell why');
+  } else if (!options.json && isTerminal('stdout')) {
+    printLines([colors.dim(`${plural(listed.count, 'tensor')}, ${formatBytes(listed.bytes)} of values`)]);
+  }
+}

@@ -1,0 +1,16 @@
+import { resolve } from 'node:path';
+import type { Dump, OpenOptions } from '../read/dump.js';
+import { openDump } from '../read/open.js';
+import { printable } from '../text.js';
+import { tell } from './output.js';
+
+export const PATH_HELP = 'a run, a folder of runs, or a file or folder of tensors';
+export const OPTIONAL_PATH_HELP = `${PATH_HELP} (default: tensor-dumps, or $TENSORDUMP_DIR)`;
+
+/** Opens a command's PATH. If that is a folder of runs, says which one was taken. */
+export function openPath(path: string | undefined, { dtype, verify }: OpenOptions = {}): Dump {
+  const given = path ?? (process.env.TENSORDUMP_DIR || 'tensor-dumps');
+  const dump = openDump(given, { dtype, verify });
+  if (resolve(dump.path) !== resolve(given)) tell(`reading the newest run, ${printable(dump.path)}`);
+  return dump;
+}

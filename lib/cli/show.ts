@@ -1,0 +1,134 @@
+import { type Command, InvalidArgumentError } from 'commander';
+import { describeTensor } from '../analyze/describe.js';
+import { histogram } from '../analyze/histogram.js';
+import { parseSlice, readSlice, shapeOfSlice } from '../analyze/slice.js';
+import { elementsOf, jsonElement, readElements } from '../analyze/values.js';
+import { formatBytes, formatCount, formatNumber, formatShape, positionOf } from '../format.js';
+import { toJson } from '../json.js';
+import type { DumpTensor, OpenOptions, TensorFilter } from '../read/dump.js';
+import { DTYPES } from '../tensor/dtypes.js';
+import { printable } from '../text.js';
+import { type Colors, colorsFor } from './colors.js';
+import { openPath, PATH_HELP } from './open.js';
+import { addFilterOptions, dtypeOption } from './options.js';
+import { isTerminal, printLines, tell } from './output.js';
+import { withProgress } from './progress.js';
+import { formatArray, LINE_WIDTH } from './show/array.js';
+import { histogramLines } from './show/bars.js';
+import { findTensor } from './show/find.js';
+import { faultsCell, remarksOf } from './tensor-cells.js';
+
+interface Options extends TensorFilter, OpenOptions {
+  occurrence?: number;
+  slice?: string;
+  all?: boolean;
+  histogram: boolean;
+  json?: boolean;
+}
+
+const HEAD_ELEMENTS = 8;
+
+export function define(command: Command): void {
+  command
+    .argument('<path>', PATH_HELP)
+    .argument('<name>', 'the name of a tensor, as "tensordump ls" prints it')
+    .option('--slice <indexes>', "a part of it, in NumPy's notation: 0,:,2:5 or ...,-1 or ::2")
+    .option('--all', 'print every value, and not only the edges of a large array')
+    .option('--no-histogram', 'leave out the histogram, which reads all of the values');
+  addFilterOptions(command, ['name'])
+    .option('--occurrence <n>', 'which of several with the name: 0 is the first, -1 the last', integer)
+    .addOption(dtypeOption())
+    .option('--json', 'print JSON')
+    .action((path: string, name: string, options: Options) => {
+      const dump = openPath(path, options);
+      try {
+        const { tensor, count } = findTensor(dump, name, options, options.occurrence ?? 0);
+        if (count > 1 && options.occurrence === undefined) {
+          tell(
+            `showing the first of ${formatCount(count)} with this name; --step, --task, --role or --occurrence picks another`,
+          );
+        }
+        if (options.json) printLines([toJson(asJson(tensor, count, options))]);
+        else printLines(asText(tensor, options, colorsFor('stdout')));
+      } finally {
+        dump.close();
+      }
+    });
+}
+
+function integer(text: string): number {
+  if (!/^-?\d{1,15}$/.test(text)) throw new InvalidArgumentError('Expected an integer.');
+  return Number(text);
+}
+
+function asJson(tensor: DumpTensor, occurrences: number, options: Options): object {
+  const slice = options.slice === undefined && !options.all ? undefined : parseSlice(options.slice ?? '', tensor.shape);
+  const { stored, strides } = tensor;
+  return {
+    ...describeTensor(tensor),
+    strides,
+    occurrences,
+    head: stored ? readElements(tensor, 0, HEAD_ELEMENTS).map(jsonElement) : null,
+    slice: slice && {
+      shape: shapeOfSlice(slice),
+      values: stored ? elementsOf(DTYPES[tensor.dtype], readSlice(tensor, slice)).map(jsonElement) : null,
+    },
+  };
+}
+
+function asText(tensor: DumpTensor, options: Options, colors: Colors): string[] {
+  const slice = parseSlice(options.slice ?? '', tensor.shape);
+  const lines = [...heading(tensor, colors), ''];
+  if (!tensor.stored) {
+    return [
+      ...lines,
+      'Only its statistics were kept. To keep its values, record at level full, or mark it with --mark.',
+    ];
+  }
+  if (options.slice !== undefined) {
+    lines.push(
+      colors.dim(
+        `[${printable(options.slice.trim().replace(/^\[|\]$/g, ''))}] has shape ${formatShape(shapeOfSlice(slice))}`,
+      ),
+    );
+  }
+  const width = (isTerminal('stdout') && process.stdout.columns) || LINE_WIDTH;
+  const values = formatArray(tensor, slice, { all: options.all ?? false, width });
+  lines.push(values.replace(/nan|-?inf/g, (word) => (word === 'nan' ? colors.red(word) : colors.yellow(word))));
+  if (options.histogram && tensor.size > 1) {
+    const bins = Math.min(16, 2 * Math.ceil(Math.sqrt(tensor.size)));
+    const counted = withProgress('Reading', (onProgress) => histogram(tensor, { bins, onProgress }));
+    const measure = DTYPES[tensor.dtype].kind === 'complex' ? 'magnitudes' : 'values';
+    lines.push(
+      '',
+      colors.dim(`histogram of all ${formatCount(tensor.size)} ${measure}`),
+      ...histogramLines(counted, tensor.stats, colors),
+    );
+  }
+  return lines;
+}
+
+function heading(tensor: DumpTensor, colors: Colors): string[] {
+  const { name, dtype, shape, strides, step, task, role, model, rank, stats } = tensor;
+  const context = [
+    step !== null && `step ${step}`,
+    task !== null && `${role} of ${task}`,
+    model !== null && `model ${model}`,
+    rank > 0 && `rank ${rank}`,
+    strides && `strides ${formatShape(strides)}`,
+    ...remarksOf(tensor),
+  ].filter(Boolean);
+  const figures = (['min', 'max', 'mean', 'std'] as const).map(
+    (key) => `${colors.dim(key)} ${formatNumber(stats[key], 6)}`,
+  );
+  const [faults, paint] = faultsCell(stats, colors);
+  const firsts = Object.entries({ NaN: stats.firstNaN, Inf: stats.firstInf }).flatMap(([fault, index]) =>
+    index === null || shape.length === 0 ? [] : `first ${fault} at ${formatShape(positionOf(index, shape))}`,
+  );
+  return [
+    `${colors.bold(printable(name))}  ${dtype} ${formatShape(shape)}  ${colors.dim(formatBytes(tensor.byteLength))}`,
+    printable(context.join(', ')),
+    [...figures, `${colors.dim('zeros')} ${formatCount(stats.zeros)}`].join('  '),
+    faults && paint([faults, ...firsts].join('; ')),
+  ].filter(Boolean);
+}

@@ -1,0 +1,355 @@
+import { describe, expect, test } from 'vitest';
+import { headline } from '../../dist/analyze/check/findings.js';
+import { checkDump, openDump } from '../../dist/index.js';
+import { f32, recordRun } from '../support/record.js';
+import { scratch } from '../support/scratch.js';
+
+const NAN = Number.NaN;
+const INF = Infinity;
+const check = (program, options?) => checkDump(recordRun(program, options));
+const task = (dump, name: string, inputs, y, options = {}) => dump.beginTask(name, { inputs, ...options }).end({ y });
+/** As a graph runtime records: inputs by name, and the output under its own. */
+const node = (step, name: string, op: string, reads: string[], outputs) =>
+  step.beginTask(name, { op, reads }).end(outputs);
+
+test('a sound run is ok', () => {
+  const report = check((dump) => task(dump, 'add', { a: f32(1), b: f32(2) }, f32(3)));
+  expect(report).toMatchObject({
+    ok: true,
+    status: 'complete',
+    recorded: 3,
+    dropped: 0,
+    overwritten: 0,
+    unfinished: [],
+  });
+  expect(report).toMatchObject({ firstNaN: null, firstInf: null, nanOrigin: null, infLedToNaN: null });
+  expect(headline(report)).toBe('No NaN or Inf in 3 tensors');
+});
+
+test('an open dump is checked and left open, and anything else is refused', () => {
+  const dump = openDump(recordRun((collector) => collector.record('x', f32(NAN))));
+  expect(checkDump(dump, { verify: true }).firstNaN.name).toBe('x');
+  expect([...dump.tensors()][0].read()).toEqual(f32(NAN));
+  dump.close();
+  expect(() => checkDump(7)).toThrow(expect.objectContaining({ code: 'ERR_TENSORDUMP_ARGUMENT' }));
+});
+
+test.each([0, 1_000_003, 2_999_999])('one NaN at index %i of a large tensor is found', (index) => {
+  const data = new Float32Array(3_000_000);
+  data[index] = NAN;
+  const report = check((dump) => dump.record('big', data));
+  expect(report.firstNaN).toEqual({ name: 'big', step: 0, task: null, rank: 0, index });
+  expect(report.ok).toBe(false);
+});
+
+describe('the origin of a NaN', () => {
+  test('is the first task with sound inputs, and not those that pass it on', () => {
+    const report = check((dump) => {
+      task(dump, 'log', { x: f32(1, 2, 3, 4) }, f32(0, 0.7, 1.1, 1.4));
+      dump.nextStep();
+      task(
+        dump,
+        'log',
+        { x: { data: f32(1, 2, -3, 4), shape: [2, 2] } },
+        { data: f32(0, 0.7, NAN, 1.4), shape: [2, 2] },
+      );
+      task(dump, 'sum', { x: f32(0, 0.7, NAN, 1.4) }, f32(NAN));
+    });
+    expect(report.firstNaN).toEqual({ name: 'y', step: 1, task: 'log', rank: 0, index: 2 });
+    expect(report.nanOrigin.task.inputs).toMatchObject([
+      { name: 'x', value: -3, tensor: { stats: { min: -3, max: 4 } } },
+    ]);
+    expect(report).toMatchObject({
+      tensorsWithNaN: 3,
+      bornLater: null,
+      nanOrigin: { kind: 'born', missingBefore: [] },
+    });
+    expect(headline(report)).toBe('NaN born in log at step 1, in y[1, 0]: log of a negative number');
+  });
+
+  test.each([
+    ['Sqrt', [[4, -1]], 'square root of a negative number'],
+    [
+      'RealDiv',
+      [
+        [1, 0],
+        [1, 0],
+      ],
+      '0/0',
+    ],
+    [
+      'block3/divide_2',
+      [
+        [0, INF],
+        [1, INF],
+      ],
+      'Inf divided by Inf',
+    ],
+    ['sub', [[1, INF], [INF]], 'Inf minus Inf'],
+    [
+      'Add',
+      [
+        [1, INF],
+        [1, -INF],
+      ],
+      'Inf minus Inf',
+    ],
+    ['mul', [[1, 0], [INF]], '0 times Inf'],
+    ['Pow', [[1, -2], [0.5]], 'a negative number to a fractional power'],
+    ['safeLog', [[1, -2]], 'log of a negative number'],
+    ['log_softmax', [[-INF, -INF]], expect.stringMatching(/all -Inf/)],
+    [
+      'MatMul',
+      [
+        [1, INF],
+        [0, 0],
+      ],
+      expect.stringMatching(/0 times Inf/),
+    ],
+    ['custom', [[1, 3e38]], 'overflow inside the operation'],
+    ['logits', [[1, -2]], null],
+    ['log', [[-1, 2]], null],
+  ])('in %s of %j has its cause', (name, inputs, cause) => {
+    const tensors = Object.fromEntries(inputs.map((values, i) => [`in${i}`, f32(...values)]));
+    expect(check((dump) => task(dump, name, tensors, f32(1, NAN))).nanOrigin).toMatchObject({ kind: 'born', cause });
+  });
+
+  test('has its cause from the ranges where values are not kept', () => {
+    const report = check((dump) => task(dump, 'div', { a: f32(0, 1), b: f32(0, 2) }, f32(NAN, 0.5)), {
+      level: 'stats',
+    });
+    expect(report.nanOrigin).toMatchObject({
+      kind: 'born',
+      cause: '0/0',
+      task: { inputs: [{ value: null }, { value: null }] },
+    });
+  });
+
+  test('is a scalar argument that is NaN', () => {
+    const report = check((dump) => task(dump, 'scale', { x: f32(1) }, f32(NAN), { scalars: { alpha: NAN } }));
+    expect(report.nanOrigin.cause).toBe('its argument alpha is NaN');
+  });
+
+  test('is outside the tasks if it was fed in, and one that is born later is named too', () => {
+    const report = check((dump) => {
+      task(dump, 'relu', { x: f32(1, NAN) }, f32(1, NAN));
+      task(dump, 'sqrt', { x: f32(-1) }, f32(NAN));
+    });
+    expect(headline(report)).toBe('NaN fed to relu at step 0, in its input x[1]');
+    expect(report.bornLater).toMatchObject({ task: { name: 'sqrt' }, cause: 'square root of a negative number' });
+  });
+
+  test('is not blamed on a task whose inputs are unknown', () => {
+    expect(check((dump) => task(dump, 'layer', {}, f32(NAN))).nanOrigin.kind).toBe('seen');
+  });
+
+  test('is found among the names that a node reads, in its own step and model', () => {
+    const report = check((dump) => {
+      const [step, other] = [dump.beginStep('net'), dump.beginStep('other')];
+      const run = step.beginTask('net', { inputs: { x: f32(3, 0) } });
+      node(step, 'Neg_0', 'Neg', ['x'], { h: f32(-3, 0) });
+      node(other, 'Abs_0', 'Abs', [], { h: f32(9, 9) });
+      node(step, 'Div_1', 'Div', ['h', 'weight'], { q: f32(-1, NAN) });
+      run.end();
+    });
+    expect(report.nanOrigin).toMatchObject({
+      kind: 'born',
+      cause: '0/0',
+      task: { name: 'Div_1', op: 'Div', model: 'net' },
+    });
+    expect(report.nanOrigin.task.inputs).toMatchObject([
+      { name: 'h', tensor: { task: 'Neg_0' }, value: 0 },
+      { name: 'weight', tensor: null },
+    ]);
+  });
+
+  test('is a weight that holds it, and not the node that reads the weight', () => {
+    const report = check((dump) => {
+      dump.record('x', f32(1));
+      dump.record('weight', f32(NAN));
+      node(dump, 'Mul_0', 'Mul', ['x', 'weight'], { y: f32(NAN) });
+    });
+    expect(report).toMatchObject({ nanOrigin: { kind: 'seen', tensor: { name: 'weight' } }, bornLater: null });
+  });
+
+  test('is explained after more records than are remembered', () => {
+    const report = check((dump) => {
+      const x = f32(1);
+      for (let i = 0; i < 150_000; i++) dump.record('x', x);
+      dump.record('x', f32(-1));
+      node(dump, 'Log_0', 'Log', ['x'], { y: f32(NAN) });
+    });
+    expect(report.nanOrigin.cause).toBe('log of a negative number');
+  });
+
+  test('may be earlier if tensors were filtered out before it, but not if after', () => {
+    const program = (order: string[]) => (dump) => {
+      for (const name of order) dump.record(name, f32(NAN));
+    };
+    expect(check(program(['hidden', 'y']), { exclude: ['hidden'] }).nanOrigin.missingBefore).toEqual(['filtered']);
+    expect(check(program(['y', 'hidden']), { exclude: ['hidden'] }).nanOrigin.missingBefore).toEqual([]);
+  });
+});
+
+describe('an Inf', () => {
+  test('in a mask that causes no NaN is shown, and is no finding', () => {
+    const report = check((dump) => task(dump, 'softmax', { mask: f32(0, -INF) }, f32(1, 0)));
+    expect(report).toMatchObject({ ok: true, firstNaN: null, infLedToNaN: false });
+    expect(report.firstInf).toEqual({ name: 'mask', step: 0, task: 'softmax', rank: 0, index: 1 });
+  });
+
+  test('is traced from the NaN that it led to, over steps, past a harmless mask', () => {
+    const report = check((dump) => {
+      task(dump, 'softmax', { mask: f32(0, -INF) }, f32(1, 0));
+      task(dump, 'exp', { x: f32(0, 100) }, f32(1, INF));
+      task(dump, 'scale', { x: f32(1, INF) }, f32(2, INF));
+      dump.nextStep();
+      task(dump, 'div', { a: f32(2, INF), b: f32(2, INF) }, f32(1, NAN));
+    });
+    expect(report.nanOrigin.fromInf).toMatchObject({
+      kind: 'born',
+      task: { name: 'exp', step: 0 },
+      cause: 'overflow',
+      via: ['scale'],
+    });
+    expect(report).toMatchObject({ firstInf: { name: 'mask' }, infLedToNaN: false });
+  });
+
+  test('is traced through the names that nodes read', () => {
+    const report = check((dump) => {
+      dump.record('p', f32(1, 0));
+      node(dump, 'Log_0', 'Log', ['p'], { l: f32(0, -INF) });
+      node(dump, 'Mul_1', 'Mul', ['p', 'l'], { e: f32(0, NAN) });
+    });
+    expect(report).toMatchObject({
+      infLedToNaN: true,
+      nanOrigin: { cause: '0 times Inf', fromInf: { cause: 'log of zero', via: [] } },
+    });
+  });
+
+  test('is traced into the inner task that made it', () => {
+    const report = check((dump) => {
+      const layer = dump.beginTask('layer', { inputs: { x: f32(100) } });
+      task(dump, 'exp', { x: f32(100) }, f32(INF));
+      layer.end({ y: f32(INF) });
+      task(dump, 'sin', { x: f32(INF) }, f32(NAN));
+    });
+    expect(report.nanOrigin.fromInf.task.name).toBe('exp');
+  });
+
+  test('elsewhere in the input is not blamed for a NaN', () => {
+    const report = check((dump) => task(dump, 'log', { x: f32(INF, -1) }, f32(INF, NAN)));
+    expect(report).toMatchObject({ infLedToNaN: false, nanOrigin: { fromInf: null } });
+  });
+});
+
+describe('magnitudes', () => {
+  test('that float16 cannot hold are listed, each name once', () => {
+    const { float16, ok } = check((dump) => {
+      for (const value of [65519, -65520, 1e9]) dump.record('large', f32(1, value));
+      dump.record('tiny', f32(0, 2e-8));
+      dump.record('small', f32(4e-8));
+      dump.record('zeros', f32(0));
+      dump.record('ids', Int32Array.of(100_000));
+    });
+    expect(float16.overflow).toMatchObject({ count: 2, first: [{ name: 'large', maxAbs: 65520 }] });
+    expect(float16.vanish).toMatchObject({ count: 1, first: [{ name: 'tiny' }] });
+    expect(ok).toBe(true);
+  });
+
+  test('that explode are listed, and not a counter, a warm-up or a spike that passed', () => {
+    const { exploding } = check((dump) => {
+      for (let step = 0; step < 300; step++, dump.nextStep()) {
+        dump.record('gradient', f32(4 ** Math.max(0, step - 290)));
+        dump.record('counter', f32(step + 1));
+        dump.record('warm', f32(step === 0 ? 1e-9 : 1));
+        dump.record('spike', f32(step === 100 ? 1e6 : 1));
+      }
+    });
+    expect(exploding).toMatchObject({
+      count: 1,
+      first: [{ name: 'gradient', step: 299, maxAbs: 4 ** 9, from: { step: 290, maxAbs: 1 } }],
+    });
+  });
+});
+
+describe('across ranks', () => {
+  function job(...ranks: [rank: number, nanStep: number, place: number][]) {
+    const dir = scratch();
+    for (const [rank, nanStep, place] of ranks) {
+      const program = (dump) => {
+        for (let step = 0; step < 5; step++, dump.nextStep()) {
+          for (const i of [0, 1])
+            dump.record(`t${i}`, f32(step > nanStep || (step === nanStep && i >= place) ? NAN : 1));
+        }
+      };
+      recordRun(program, { dir, rank, runId: 'job' });
+    }
+    return checkDump(dir);
+  }
+
+  test('the earliest NaN is by step and not by clock', () => {
+    const report = job([0, 3, 0], [1, 9, 0], [3, 1, 1]);
+    expect(report.firstNaN).toEqual({ name: 't1', step: 1, task: null, rank: 3, index: 0 });
+    expect(report.ranks.map(({ rank, firstNaN }) => [rank, firstNaN?.step])).toEqual([
+      [0, 3],
+      [1, undefined],
+      [3, 1],
+    ]);
+    expect(headline(report)).toContain('on rank 3');
+  });
+
+  test('within a step, it is on the rank that had it first', () => {
+    expect(job([0, 2, 1], [1, 2, 0]).firstNaN).toMatchObject({ name: 't0', rank: 1 });
+  });
+});
+
+test('a task that failed or never ended is shown with its inputs and partial outputs', () => {
+  const buffer = f32(7, 0);
+  const report = check((dump) => {
+    dump.beginTask('conv', { inputs: { x: f32(1) }, outputs: { y: buffer } }).fail(new Error('bad shape'));
+    dump.beginTask('matmul', { inputs: { a: f32(2) }, outputs: { c: buffer }, scalars: { alpha: 0.5 } });
+  });
+  expect(report.failed).toMatchObject({
+    count: 1,
+    first: [
+      {
+        name: 'conv',
+        error: expect.stringContaining('bad shape'),
+        inputs: [{ name: 'x' }],
+        outputs: [{ name: 'y', partial: true }],
+      },
+    ],
+  });
+  expect(report.unfinished).toMatchObject([
+    {
+      name: 'matmul',
+      scalars: { alpha: 0.5 },
+      inputs: [{ name: 'a' }],
+      outputs: [{ name: 'c', partial: true, stats: { max: 7 } }],
+    },
+  ]);
+});
+
+test('every unfinished task is named, and the newest are described', () => {
+  const { unfinished } = check((dump) => {
+    for (let i = 0; i < 50; i++) dump.beginTask(`t${i}`, { inputs: { x: f32(i) } });
+  });
+  expect(unfinished).toHaveLength(50);
+  expect(unfinished[0]).toEqual({ name: 't0', step: 0, rank: 0 });
+  expect(unfinished[49].inputs[0].tensor.stats.max).toBe(49);
+});
+
+test('skipped tensors are totalled by reason, and notes are repeated', () => {
+  const report = check((dump) => {
+    dump.skip('a string tensor', 2);
+    dump.record('x', f32(1));
+    dump.skip('a string tensor', 3);
+    dump.note('fusions are off');
+  });
+  expect(report).toMatchObject({
+    ok: true,
+    holes: [{ cause: 'skipped', reason: 'a string tensor', count: 5 }],
+    notes: ['fusions are off'],
+  });
+});
