@@ -1,8 +1,9 @@
 // The program's sessions are left as they are and give it its results. Each sampled run is then replayed beside them.
 import type { AdapterContext } from '../adapter.js';
-import { Capture, type Finish, type Outcome, type Session } from './capture.js';
-import { nativeProviders, type Values } from './engine.js';
+import { Capture, type Session } from './capture.js';
+import { isWasm, nativeProviders, type Values } from './engine.js';
 import { ModelSource } from './source.js';
+import { type Finish, inTurn, isRecording, runAndFinish } from './turns.js';
 
 interface SessionClass {
   create(...args: unknown[]): Promise<Session>;
@@ -19,34 +20,12 @@ interface Runtime {
 
 const PATCHED = Symbol.for('tensordump.onnx');
 
-/** The runs that are being recorded, or wait behind one that is. */
-let pending = 0;
-let lastTurn: Promise<unknown> = Promise.resolve();
-
-/** One replay at a time, so that runs settle in the order in which the real ones did. */
-function inTurn(work: () => Promise<void> | undefined): Promise<void> {
-  const turn = lastTurn.then(work);
-  lastTurn = turn.catch(() => undefined);
-  return turn;
-}
-
-async function settle(real: Promise<Values>, finish: Finish | undefined, context: AdapterContext): Promise<Values> {
-  pending++;
-  const outcome: Outcome = await real.then(
-    (outputs) => ({ outputs }),
-    (error: unknown) => ({ error }),
-  );
-  await inTurn(() => finish?.(outcome)).catch((error) => context.warn('an ONNX run could not be recorded', error));
-  pending--;
-  if ('error' in outcome) throw outcome.error;
-  return outcome.outputs;
-}
-
 function patch(sessionClass: SessionClass, context: AdapterContext): void {
   const { create, prototype } = sessionClass;
   const { run, release } = prototype;
   if (typeof create !== 'function' || typeof run !== 'function') throw new Error('InferenceSession has changed');
   const captures = new WeakMap<Session, Capture>();
+  const failed = (fault: unknown) => context.warn('an ONNX run could not be recorded', fault);
 
   sessionClass.create = async function (...args) {
     let source: ModelSource | undefined;
@@ -67,12 +46,16 @@ function patch(sessionClass: SessionClass, context: AdapterContext): void {
     let finish: Finish | undefined;
     try {
       if (!captures.has(this)) captures.set(this, new Capture(this, context));
-      finish = captures.get(this)?.begin(args[0]);
+      const capture = captures.get(this) as Capture;
+      const { collector, step } = capture.beginStep();
+      if (step.sampled) finish = capture.begin(collector, step, Object(args[0]));
+      else if (isRecording()) finish = () => step.end();
+      else step.end();
     } catch (error) {
-      context.warn('an ONNX run could not be recorded', error);
+      failed(error);
     }
-    const real = run.apply(this, args);
-    return finish || pending > 0 ? settle(real, finish, context) : real;
+    if (!finish) return run.apply(this, args);
+    return runAndFinish(() => run.apply(this, args), isWasm(this.handler), finish, failed);
   };
 
   prototype.release = function () {

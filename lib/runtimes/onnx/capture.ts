@@ -3,20 +3,16 @@ import type { Step, StepSource } from '../../record/recorder.js';
 import { isInMemory } from '../../tensor/onnx.js';
 import type { AdapterContext } from '../adapter.js';
 import type { Value } from './elements.js';
-import type { Engine, Handler, Values } from './engine.js';
-import { modelName, type Signature } from './names.js';
+import { Engine, type Handler, type Values } from './engine.js';
+import { type Signature, sessionName } from './names.js';
 import type { Replayer } from './replay.js';
 import type { ModelSource } from './source.js';
 import { SKIPPED, Transcript } from './transcript.js';
+import type { Finish, Outcome } from './turns.js';
 
 export interface Session extends Signature {
   readonly handler: Handler;
 }
-
-export type Outcome = { readonly outputs: Values } | { readonly error: unknown };
-
-/** Records the rest of a run, and never rejects. */
-export type Finish = (outcome: Outcome) => Promise<void>;
 
 const isOrtFormat = (bytes: Uint8Array): boolean => String.fromCharCode(...bytes.subarray(4, 8)) === 'ORTM';
 
@@ -41,21 +37,13 @@ export class Capture {
     private source?: ModelSource,
   ) {}
 
-  /** Counts a step. Returns nothing if there is nothing more to do for it. */
-  begin(given: unknown): Finish | undefined {
+  beginStep(): { collector: StepSource; step: Step } {
     const collector = this.context.collector();
     if (collector !== this.#collector) {
-      this.#model = modelName(collector, this.session, this.source);
+      this.#model = sessionName(collector, this.session, this.source);
       this.#collector = collector;
     }
-    const step = collector.beginStep(this.#model);
-    let finish: Finish | undefined;
-    try {
-      if (step.sampled) finish = this.#beginSampled(collector, step, Object(given));
-    } finally {
-      if (!finish) step.end();
-    }
-    return finish;
+    return { collector, step: collector.beginStep(this.#model) };
   }
 
   async release(): Promise<void> {
@@ -65,7 +53,8 @@ export class Capture {
     this.#engine = undefined;
   }
 
-  #beginSampled(collector: StepSource, step: Step, given: Partial<Values>): Finish {
+  /** Records the inputs of a sampled step. */
+  begin(collector: StepSource, step: Step, given: Partial<Values>): Finish {
     const feeds = new Map<string, Value>();
     for (const name of this.session.inputNames) {
       const tensor = given[name];
@@ -79,8 +68,6 @@ export class Capture {
         await this.#replay(transcript, feeds, outcome);
         if ('outputs' in outcome) transcript.end();
         else transcript.fail(outcome.error);
-      } catch (error) {
-        this.context.warn(`${transcript.model}: a run could not be recorded`, error);
       } finally {
         step.end();
       }
@@ -89,7 +76,7 @@ export class Capture {
 
   async #replay(transcript: Transcript, feeds: ReadonlyMap<string, Value>, outcome: Outcome): Promise<void> {
     const { blamedNode, NodeFailure } = require('./replay.js') as typeof import('./replay.js');
-    // An error that blames no node came before any had run.
+    // An error that blames no node is about the call, and a replay would take feeds that the model refuses.
     if ('error' in outcome && blamedNode(outcome.error) === undefined) return;
     try {
       if (!this.#replayer) {
@@ -99,7 +86,7 @@ export class Capture {
       if (typeof this.#replayer === 'string') transcript.collector.skip(this.#replayer);
       else await this.#replayer.replay(transcript, feeds);
     } catch (error) {
-      if (error instanceof NodeFailure && 'error' in outcome) return;
+      if (error instanceof NodeFailure) return;
       transcript.collector.skip(SKIPPED.unreplayed);
       this.context.warn(`${transcript.model}: not all of its inner values could be captured`, error);
     }
@@ -110,7 +97,6 @@ export class Capture {
     if (!source) throw new Error('its model is unknown, as when a session is made before the adapter is attached');
     let bytes = source.bytes();
     if (isOrtFormat(bytes)) return SKIPPED.ortFormat;
-    const { Engine } = require('./engine.js') as typeof import('./engine.js');
     const { parseModel } = require('./graph.js') as typeof import('./graph.js');
     const { Replayer } = require('./replay.js') as typeof import('./replay.js');
     const engine = new Engine(this.session.handler, source);

@@ -16,6 +16,8 @@ export interface Handler {
   dispose(): Promise<void>;
 }
 
+export const isWasm = (handler: Handler | undefined): boolean => handler?.loadModel !== undefined;
+
 type HandlerClass = new (model?: Uint8Array, options?: SessionOptions) => Handler;
 
 const FATAL_ONLY = 4;
@@ -36,7 +38,7 @@ export class Engine {
   constructor(programHandler: Handler, source: ModelSource) {
     this.#Handler = programHandler.constructor as HandlerClass;
     this.#source = source;
-    this.#isWasm = programHandler.loadModel !== undefined;
+    this.#isWasm = isWasm(programHandler);
   }
 
   /** A session that runs each node as it is written. It stays open until `close`. */

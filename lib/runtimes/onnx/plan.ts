@@ -21,7 +21,7 @@ export class Plan {
   /** For each value, the index of the last node that makes or needs it. */
   readonly #lastUse = new Map<string, number>();
   readonly #ends = new Map<number, number>();
-  readonly #stages = new Map<string, Stage | undefined>();
+  readonly #stages = new Map<string, Promise<Stage> | undefined>();
 
   /** `results` are needed after the graph has run. `missing` are the inputs and captures that are not to be had. */
   constructor(
@@ -80,18 +80,15 @@ export class Plan {
     return end;
   }
 
-  /** Undefined if those nodes have nothing to show. */
-  async stage(workshop: Workshop, start: number, end: number, lookup: Lookup): Promise<Stage | undefined> {
+  /** Undefined if those nodes have nothing to show. One that could not be opened is not tried again. */
+  stage(workshop: Workshop, start: number, end: number, lookup: Lookup): Promise<Stage> | undefined {
     const key = `${start} ${end}`;
     if (!this.#stages.has(key)) {
       const nodes = this.nodes.slice(start, end);
       const shown = nodes
         .flatMap((node) => node.outputs)
         .filter((name) => name && this.graph.type(name).tensor && (this.#shown.has(name) || this.isLive(name, end)));
-      this.#stages.set(
-        key,
-        shown.length > 0 ? await Stage.open(workshop, this.graph, nodes, shown, lookup) : undefined,
-      );
+      this.#stages.set(key, shown.length > 0 ? Stage.open(workshop, this.graph, nodes, shown, lookup) : undefined);
     }
     return this.#stages.get(key);
   }

@@ -55,8 +55,8 @@ export class Replayer {
 
   async replay(transcript: Transcript, feeds: ReadonlyMap<string, Value>): Promise<void> {
     const graph = this.#graph;
-    if (graph.names.some((name) => transcript.step.wants(name) !== this.#wanted.has(name))) {
-      this.#wanted = new Set(graph.names.filter((name) => transcript.step.wants(name)));
+    if (graph.names.some((name) => transcript.wants(name) !== this.#wanted.has(name))) {
+      this.#wanted = new Set(graph.names.filter((name) => transcript.wants(name)));
       this.#plans.clear();
       await this.#workshop.engine.close();
     }
@@ -116,6 +116,8 @@ export class Replayer {
       const index = nodes.findIndex((node) => node.name === blamed);
       if (index < 0) throw error;
       await this.#runNodes(frame, start, start + index);
+      // The dump blames a node only if the program's run failed too.
+      if (frame.transcript.succeeded) throw error;
       return this.#fail(frame, nodes[index], error);
     }
     for (const node of nodes) {

@@ -56,9 +56,10 @@ function cast(from: string, to: string, type: Dtype): Chunks {
   );
 }
 
-/** With no shape, so that one session serves every run. */
-function input({ name, key, carries }: Port, type: string): Chunks {
-  const tensorType = messageField(TYPE.tensor, intField(TYPE.element, elementNumber(type)));
+/** With no extents, so that one session serves every run. */
+function input({ name, key, carries }: Port, { type, dims }: Value, withRank: boolean): Chunks {
+  const shape = withRank ? messageField(TYPE.shape, ...dims.map(() => messageField(TYPE.dims))) : [];
+  const tensorType = messageField(TYPE.tensor, intField(TYPE.element, elementNumber(type)), shape);
   const declared = messageField(GRAPH.inputs, stringField(VALUE.name, key), messageField(VALUE.type, tensorType));
   return carries ? [...declared, ...cast(key, name, carries)] : declared;
 }
@@ -97,10 +98,12 @@ export class Stage {
       .filter((name) => !graph.weight(name))
       .map((name) => port(name, 'in', required(lookup, name).carries));
     const outputs = shown.map((name) => port(name, 'out', graph.type(name).element));
+    // Scan has to infer its body's ranks. Elsewhere they would only make a branch that is never taken fail inference.
+    const withRanks = nodes.some((node) => node.op === 'Scan');
     const body = messageField(
       MODEL.graph,
       stringField(GRAPH.name, 'tensordump'),
-      inputs.flatMap((edge) => input(edge, required(lookup, edge.name).type)),
+      inputs.flatMap((edge) => input(edge, required(lookup, edge.name), withRanks)),
       needed.flatMap((name) => graph.weight(name)?.definition ?? []),
       nodes.flatMap((node) => node.definition),
       outputs.flatMap(output),

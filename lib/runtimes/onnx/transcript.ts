@@ -1,4 +1,5 @@
 // Writes one `session.run` into its step.
+import { MAX_NAME_BYTES } from '../../native/collector.js';
 import type { Step, StepSource, Task } from '../../record/recorder.js';
 import { isDtype } from '../../tensor/dtypes.js';
 import { isInMemory } from '../../tensor/onnx.js';
@@ -7,8 +8,6 @@ import { agrees } from './agreement.js';
 import type { Details } from './details.js';
 import { toTensor, type Value } from './elements.js';
 import type { Weight } from './weight.js';
-
-const MAX_NAME_BYTES = 4096;
 
 export const SKIPPED = {
   notNumeric: 'ONNX strings, sequences, maps and optionals are not numeric tensors',
@@ -24,6 +23,8 @@ export const SKIPPED = {
 const fits = (name: string): boolean => name.length * 3 <= MAX_NAME_BYTES || Buffer.byteLength(name) <= MAX_NAME_BYTES;
 
 export class Transcript {
+  /** Whether the program's run gave outputs. */
+  succeeded = false;
   /** The program's outputs that are not recorded yet. */
   readonly #outputs = new Map<string, Value>();
   readonly #weights = new Set<Weight>();
@@ -32,15 +33,21 @@ export class Transcript {
   /** Begins the task of the whole run, which is all that a hang or a crash leaves. */
   constructor(
     readonly collector: StepSource,
-    readonly step: Step,
+    private readonly step: Step,
     readonly model: string,
     feeds: ReadonlyMap<string, Value>,
   ) {
     this.#run = step.beginTask(model, { op: 'InferenceSession.run', inputs: this.#tensors(feeds.keys(), feeds) });
   }
 
+  /** A name that is too long to ask about is wanted, so that it is counted as skipped. */
+  wants(name: string): boolean {
+    return !fits(name) || this.step.wants(name);
+  }
+
   /** What the program got. */
   expect(outputs: Readonly<Record<string, Value>>): void {
+    this.succeeded = true;
     for (const [name, value] of Object.entries(outputs)) this.#outputs.set(name, value);
   }
 
@@ -111,7 +118,7 @@ export class Transcript {
             ? SKIPPED.onDevice
             : !fits(name) && SKIPPED.longName;
       if (!reason) tensors[name] = toTensor(value as Value);
-      else if (this.step.wants(name)) this.collector.skip(reason);
+      else if (this.wants(name)) this.collector.skip(reason);
     }
     return tensors;
   }
