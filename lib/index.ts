@@ -10,6 +10,7 @@ export type { CollectorOptions, Level } from './record/options.js';
 export type * from './record/recorder.js';
 export type { Ending, Summary } from './record/stream.js';
 export type { AdapterContext, RuntimeAdapter } from './runtimes/adapter.js';
+export { attach } from './runtimes/attach.js';
 export type { Dtype, TypedArray } from './tensor/dtypes.js';
 export type { Stats } from './tensor/stats.js';
 export type { TensorData, TensorLike } from './tensor/tensor.js';

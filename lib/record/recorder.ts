@@ -47,6 +47,8 @@ export interface Step extends Recorder {
 
 /** What an adapter needs of a collector. */
 export interface StepSource {
+  /** The program's own step: how many times it has called `nextStep`. */
+  readonly step: number;
   /** Counts a step of the named model. */
   beginStep(model: string): Step;
   /** Counts tensors that could not be captured. `check` and `run` list each reason once, with its total. */

@@ -1,6 +1,6 @@
 // Turns the operations of a runtime that executes them one at a time into steps and tasks.
-import { messageOf, TensorDumpError } from '../errors.js';
-import type { Step, StepSource, TaskOptions } from '../record/recorder.js';
+import { messageOf, type TensorDumpError } from '../errors.js';
+import type { Step, StepSource, Task, TaskOptions } from '../record/recorder.js';
 import type { TensorData, TensorLike } from '../tensor/tensor.js';
 import type { AdapterContext } from './adapter.js';
 import type { After } from './intercept.js';
@@ -39,11 +39,23 @@ export function endRun(run: Run): void {
   step?.end();
 }
 
+const hasCode = (error: unknown, code: TensorDumpError['code']): boolean => Object(error).code === code;
+
+/** Attributes too long to store, such as the sizes of a split into thousands, must not cost the tensors. */
+function beginTask(step: Step, name: string, options: TaskOptions): Task {
+  try {
+    return step.beginTask(name, options);
+  } catch (error) {
+    if (!hasCode(error, 'ERR_TENSORDUMP_LIMIT')) throw error;
+    return step.beginTask(name, { ...options, scalars: { omitted: 'the attributes were too long to store' } });
+  }
+}
+
 export class OperationLog<Tensor extends TensorLike> {
   scope: Scope = { prefix: '' };
   #muted = false;
-  #eager: Run = { model: EAGER };
-  #eagerCollector?: StepSource;
+  /** These steps are left, never ended: `exitAfterStep` must wait for the model's step that follows. */
+  readonly #eager = new WeakMap<StepSource, { step: Step; programStep: number }>();
 
   constructor(
     private readonly runtime: string,
@@ -108,7 +120,7 @@ export class OperationLog<Tensor extends TensorLike> {
     const name = prefix + op;
     const given: Record<string, TensorLike> = {};
     for (const [key, tensor] of inputs) if (tensor) this.#add(given, `${name}:${key}`, tensor, step);
-    const task = step.beginTask(scopeName ?? op, { inputs: given, op, scalars, phase });
+    const task = beginTask(step, scopeName ?? op, { inputs: given, op, scalars, phase });
     this.#muted = true;
     return (outcome, threw) => {
       this.#muted = false;
@@ -129,7 +141,7 @@ export class OperationLog<Tensor extends TensorLike> {
       values = this.read(tensor);
     } catch (fault) {
       // A disposed input is the program's mistake, which the runtime is about to report.
-      const disposed = fault instanceof TensorDumpError && fault.code === 'ERR_TENSORDUMP_DISPOSED';
+      const disposed = hasCode(fault, 'ERR_TENSORDUMP_DISPOSED');
       if (!disposed) this.context.warn(`some ${this.runtime} tensors could not be read`, fault);
       values = disposed ? 'they had been disposed' : `${this.runtime} could not give their values: ${messageOf(fault)}`;
     }
@@ -141,10 +153,16 @@ export class OperationLog<Tensor extends TensorLike> {
     const { run } = this.scope;
     if (run?.step) return run.step;
     const collector = this.context.collector();
-    if (run || collector !== this.#eagerCollector) endRun(this.#eager);
-    this.#eagerCollector = collector;
-    const current = run ?? this.#eager;
-    current.step ??= collector.beginStep(current.model);
-    return current.step;
+    if (run) {
+      this.#eager.delete(collector);
+      run.step = collector.beginStep(run.model);
+      return run.step;
+    }
+    let eager = this.#eager.get(collector);
+    if (eager?.programStep !== collector.step) {
+      eager = { step: collector.beginStep(EAGER), programStep: collector.step };
+      this.#eager.set(collector, eager);
+    }
+    return eager.step;
   }
 }

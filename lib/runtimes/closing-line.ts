@@ -1,0 +1,45 @@
+// What a run with no wrapper says at its end. The run's other processes and threads have recorded into the same folder.
+import { existsSync, writeSync } from 'node:fs';
+import { messageOf } from '../errors.js';
+import { printable } from '../text.js';
+import { ADAPTERS } from './adapters.js';
+
+/** Why a dump holds no tensor, as far as it tells. Undefined if it holds one, which is then all that is read. */
+function reasonsForEmpty(runFolder: string): Set<string> | undefined {
+  const { openDump }: typeof import('../read/open.js') = require('../read/open.js');
+  const dump = openDump(runFolder);
+  try {
+    const reasons = new Set<string>();
+    for (const event of dump.events()) {
+      if (event.kind === 'tensor') return undefined;
+      if (event.kind === 'hole') reasons.add(event.reason);
+      if (event.kind === 'note') reasons.add(event.message);
+    }
+    return reasons;
+  } finally {
+    dump.close();
+  }
+}
+
+function closingLine(runFolder: string, attached: readonly string[]): string {
+  const reasons = existsSync(runFolder) ? reasonsForEmpty(runFolder) : new Set();
+  if (!reasons) return `the dump is in ${runFolder}. Try: npx tensordump check ${JSON.stringify(runFolder)}`;
+  if (reasons.size > 0) return `nothing was captured: ${[...reasons].join('; ')}`;
+  if (attached.length > 0) return `nothing was captured: the program loaded ${attached.join(' and ')}, but ran nothing`;
+  const runtimes = ADAPTERS.map((entry) => entry.packages[0]).join(', ');
+  return `nothing was captured: the program ran nothing on a supported runtime (${runtimes}). A bundled one needs attach()`;
+}
+
+export function printClosingLine(runFolder: string, attached: readonly string[]): void {
+  let line: string;
+  try {
+    line = closingLine(runFolder, attached);
+  } catch (error) {
+    line = `the dump in ${runFolder} cannot be read: ${messageOf(error)}`;
+  }
+  try {
+    writeSync(2, `tensordump: ${printable(line)}\n`);
+  } catch {
+    // Standard error is closed, which must not change the program's exit status.
+  }
+}
