@@ -143,20 +143,24 @@ void comparePairs(std::span<const Pair> pairs, std::span<Outcome> outcomes) {
   for (Piece& piece : pieces) due.push_back(&piece);
   share(due, &Worker::measure);
 
-  std::vector<Comparison> totals(pairs.size());
-  const auto totalOf = [&](const Piece& piece) -> Comparison& { return totals[piece.pair - pairs.data()]; };
-  for (const Piece& piece : pieces) kernels::merge(totalOf(piece), piece.result);
+  std::vector<Comparison> totals;
+  const auto addUp = [&] {
+    totals.assign(pairs.size(), {});
+    for (const Piece& piece : pieces) kernels::merge(totals[piece.pair - pairs.data()], piece.result);
+  };
+  addUp();
 
   due.clear();
   for (Piece& piece : pieces) {
-    const double atol = atolFor(piece.pair->rule, totalOf(piece));
+    const double atol = atolFor(piece.pair->rule, totals[piece.pair - pairs.data()]);
     if (countHolds(piece, atol)) continue;
-    totalOf(piece).differing -= piece.result.differing;
     piece.atol = atol;
     due.push_back(&piece);
   }
-  share(due, &Worker::recount);
-  for (const Piece* piece : due) totalOf(*piece).differing += piece->result.differing;
+  if (!due.empty()) {
+    share(due, &Worker::recount);
+    addUp();
+  }
 
   for (size_t i = 0; i < pairs.size(); i++) outcomes[i] = outcomeOf(pairs[i], totals[i]);
 }

@@ -1,8 +1,10 @@
 #include <array>
 #include <bit>
 #include <cstring>
+#include <utility>
 
 #include "kernels/variants.h"
+#include "kernels/vector.h"
 
 #if defined(__aarch64__) && defined(__linux__)
 #include <sys/auxv.h>
@@ -62,10 +64,14 @@ struct ByTable {
   static uint32_t byte(uint32_t crc, uint8_t data) { return kAdvance<1>(crc ^ data); }
 };
 
+using Block = VectorOf<uint64_t, 16>::type;
+
 // Assembly, unlike the intrinsics, needs no target attribute on the templates that it is inlined into.
 #if defined(__x86_64__)
 struct ByInstruction {
-  static bool supported() { return __builtin_cpu_init(), __builtin_cpu_supports("sse4.2"); }
+  static bool supported() {
+    return __builtin_cpu_init(), __builtin_cpu_supports("sse4.2") && __builtin_cpu_supports("pclmul");
+  }
   static uint64_t word(uint64_t crc, uint64_t data) {
     asm("crc32q %1, %0" : "+r"(crc) : "r"(data));
     return crc;
@@ -73,6 +79,13 @@ struct ByInstruction {
   static uint32_t byte(uint32_t crc, uint8_t data) {
     asm("crc32b %1, %0" : "+r"(crc) : "r"(data));
     return crc;
+  }
+  // The sum of the carry-less products of the low halves and of the high ones.
+  static Block multiplyHalves(Block block, Block factors) {
+    Block low = block;
+    asm("pclmulqdq $0x00, %1, %0" : "+x"(low) : "x"(factors));
+    asm("pclmulqdq $0x11, %1, %0" : "+x"(block) : "x"(factors));
+    return low ^ block;
   }
 };
 #elif defined(__aarch64__) && (defined(__linux__) || defined(__APPLE__))
@@ -119,10 +132,45 @@ uint64_t interleaved(uint64_t crc, std::span<const std::byte>& rest) {
   return crc;
 }
 
+// The same, while the carry-less multiplier, which is another unit of the core, folds a fourth stretch down to 64 bytes
+// that have its CRC.
+template <class Step, size_t Rounds>
+uint64_t withFolding(uint64_t crc, std::span<const std::byte>& rest) {
+  constexpr size_t kFolded = 64 * Rounds, kStretch = 16 * Rounds;
+  // x to the powers of 512 + 31 and 512 - 33 carry the two halves of a block 64 bytes on.
+  constexpr Block kFactors{advance(1u << 24, 67), advance(1u << 24, 59)};
+  for (; rest.size() >= kFolded + 3 * kStretch; rest = rest.subspan(kFolded + 3 * kStretch)) {
+    Block blocks[4]{}, carried{crc, 0};
+    uint64_t stretches[3]{};
+    for (size_t round = 0; round < Rounds; round++) {
+#pragma GCC unroll 4
+      for (size_t i = 0; i < 4; i++) {
+        Block next;
+        std::memcpy(&next, rest.data() + 64 * round + 16 * i, sizeof next);
+        blocks[i] = Step::multiplyHalves(blocks[i], kFactors) ^ (next ^ std::exchange(carried, Block{}));
+      }
+#pragma GCC unroll 6
+      for (size_t i = 0; i < 6; i++) {
+        const std::byte* at = rest.data() + kFolded + i % 3 * kStretch + 16 * round + i / 3 * 8;
+        stretches[i % 3] = Step::word(stretches[i % 3], wordAt(at));
+      }
+    }
+    crc = 0;
+    for (const Block block : blocks) crc = Step::word(Step::word(crc, block[0]), block[1]);
+    for (const uint64_t stretch : stretches) crc = kAdvance<kStretch>(crc) ^ stretch;
+  }
+  return crc;
+}
+
 template <class Step>
 uint32_t checksumBy(std::span<const std::byte> rest, uint32_t seed) {
   uint64_t crc = ~seed;
-  crc = interleaved<Step, 4096>(crc, rest);
+  if constexpr (requires { &Step::multiplyHalves; }) {
+    crc = withFolding<Step, 128>(crc, rest);
+    crc = withFolding<Step, 16>(crc, rest);
+  } else {
+    crc = interleaved<Step, 2048>(crc, rest);
+  }
   crc = interleaved<Step, 128>(crc, rest);
   for (; rest.size() >= 8; rest = rest.subspan(8)) crc = Step::word(crc, wordAt(rest.data()));
   for (const std::byte byte : rest) crc = Step::byte(crc, static_cast<uint8_t>(byte));

@@ -89,14 +89,15 @@ Comparison compareExactly(const Width& width, Operand first, Operand second, siz
 }
 
 // Finds the element of a block at which error - rtol * |b| is greatest, for a place that has only the block's index.
-void locate(Place& place, const Width& width, Operand first, Operand second, size_t total, double rtol) {
+// Returns that amount, free of float's rounding.
+double locate(Place& place, const Width& width, Operand first, Operand second, size_t total, double rtol) {
   const auto start = static_cast<size_t>(place.index);
   const size_t count = std::min(kCompareBlock, total - start);
   double as[kCompareBlock], bs[kCompareBlock];
   width.decode(first.dtype, {first.from(start).values, count * elementBytes(first.dtype)}, as);
   width.decode(second.dtype, {second.from(start).values, count * elementBytes(second.dtype)}, bs);
   double greatest = -kInfinity;
-  for (size_t i = 0; i < count && greatest < place.amount; i++) {
+  for (size_t i = 0; i < count && greatest < kInfinity; i++) {
     double amount = std::abs(as[i] - bs[i]) - rtol * std::abs(bs[i]);
     if (amount <= greatest) continue;
     if (!std::isfinite(amount)) amount = alike({as[i], 0, 0}, {bs[i], 0, 0}) ? 0 : kInfinity;
@@ -104,6 +105,7 @@ void locate(Place& place, const Width& width, Operand first, Operand second, siz
     greatest = amount;
     place = {place.amount, static_cast<double>(start + i), {as[i]}, {bs[i]}};
   }
+  return greatest;
 }
 
 }  // namespace
@@ -125,8 +127,10 @@ Comparison compareWith(const Width& width, Operand a, Operand b, size_t count, T
     merge(total, block);
   }
   const auto unplaced = [](const Place& place) { return place.index != static_cast<size_t>(place.index); };
-  if (unplaced(total.maxError)) locate(total.maxError, width, a, b, count, 0);
-  if (unplaced(total.maxExcess)) locate(total.maxExcess, width, a, b, count, tolerance.rtol);
+  if (total.maxError.amount > 0 && unplaced(total.maxError)) {
+    total.maxError.amount = locate(total.maxError, width, a, b, count, 0);
+  }
+  if (total.differing > 0 && unplaced(total.maxExcess)) locate(total.maxExcess, width, a, b, count, tolerance.rtol);
   return total;
 }
 

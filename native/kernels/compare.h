@@ -51,8 +51,9 @@ struct Comparison {
   double typical = 0;    // elements that are finite on both sides, and no sentinel
   double magnitude = 0;  // the largest among those that are finite on both sides
   double maxRel = 0;     // error / max(|a|, |b|)
-  Place maxError, maxExcess;
-  Sums sums;  // of values times safeScale(magnitude)
+  Place maxError;        // only its amount is set if that is 0
+  Place maxExcess;       // only its amount is set if no element differs
+  Sums sums;             // of values times safeScale(magnitude)
 
   // The root mean square of b's typical values.
   double scale() const;

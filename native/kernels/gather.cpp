@@ -49,43 +49,67 @@ void copyPlanes(const std::byte* from, std::byte* to, std::span<const Axis> oute
   }
 }
 
-// Copies all of the axes. The last is paired with the one that is densest in the source, if that is denser than itself.
-template <size_t Bytes>
-void copyBox(const std::byte* from, std::byte* to, std::span<const Axis> axes) {
-  const Axis& columns = axes.back();
-  const auto outer = axes.first(axes.size() - 1);
-  if (outer.empty()) return copyPlane<Bytes>(from, to, {1, 0, 0}, columns);
-  const Axis* rows = &outer.back();
-  int64_t densest = std::abs(columns.from);
-  for (const Axis& axis : outer) {
-    if (axis.extent == 1 || axis.from == 0 || std::abs(axis.from) >= densest) continue;
-    rows = &axis;
-    densest = std::abs(axis.from);
+// The outer axis whose neighbours lie closest in the source, if they lie closer than those of the last axis.
+const Axis* densestAxis(std::span<const Axis> axes) {
+  const Axis* densest = &axes.back();
+  for (const Axis& axis : axes) {
+    if (axis.extent > 1 && axis.from != 0 && std::abs(axis.from) < std::abs(densest->from)) densest = &axis;
   }
-  copyPlanes<Bytes>(from, to, outer, *rows, columns);
+  return densest == &axes.back() ? nullptr : densest;
 }
 
-// Copies the output's bytes from `begin` to `end`: the rest of one slice of the first axis, whole slices, and the start
-// of another.
+template <size_t Bytes>
+void copyBox(const std::byte* from, std::byte* to, std::span<const Axis> axes) {
+  const auto outer = axes.first(axes.size() - 1);
+  if (outer.empty()) return copyPlane<Bytes>(from, to, {1, 0, 0}, axes.back());
+  const Axis* rows = densestAxis(axes);
+  copyPlanes<Bytes>(from, to, outer, rows ? *rows : outer.back(), axes.back());
+}
+
+// Cuts a range of the output into boxes, by narrowing one axis after another.
+template <size_t Bytes>
+class RangeCopy {
+ public:
+  explicit RangeCopy(std::span<Axis> axes) : axes_(axes), densest_(densestAxis(axes)) {}
+
+  // Copies bytes `begin` to `end` of each slice that the axes above `level` span. `to` is where `begin` goes.
+  void copy(const std::byte* from, std::byte* to, size_t level, int64_t begin, int64_t end) {
+    const Axis axis = axes_[level];
+    // Copies bytes `left` to `right` of this axis's slices `first` to `last`.
+    const auto part = [&](int64_t first, int64_t last, int64_t left, int64_t right) {
+      if (first >= last || left >= right) return;
+      axes_[level].extent = last - first;
+      std::byte* start = to + (first * axis.to + left - begin);
+      if (right - left == axis.to) {
+        copyBox<Bytes>(from + first * axis.from, start, axes_);
+      } else {
+        copy(from + first * axis.from, start, level + 1, left, right);
+      }
+      axes_[level] = axis;
+    };
+    const int64_t head = begin / axis.to, headStart = begin % axis.to;
+    const int64_t tail = end / axis.to, tailEnd = end % axis.to;
+    if (head == tail) return part(head, head + 1, headStart, tailEnd);
+    if (&axes_[level] == densest_) {
+      // These slices share the source's cache lines, so the partial ones go together with the whole ones.
+      const int64_t cuts[] = {0, std::min(headStart, tailEnd), std::max(headStart, tailEnd), axis.to};
+      for (size_t i = 0; i < 3; i++)
+        part(head + (cuts[i] < headStart), tail + (cuts[i] < tailEnd), cuts[i], cuts[i + 1]);
+    } else {
+      if (headStart > 0) part(head, head + 1, headStart, axis.to);
+      part(head + (headStart > 0), tail, 0, axis.to);
+      part(tail, tail + 1, 0, tailEnd);
+    }
+  }
+
+ private:
+  std::span<Axis> axes_;
+  const Axis* densest_;
+};
+
 template <size_t Bytes>
 void copyRange(const std::byte* from, std::byte* to, std::span<Axis> axes, int64_t begin, int64_t end) {
-  const Axis axis = axes.front();
-  const auto part = [&](int64_t partBegin, int64_t partEnd) {
-    if (partBegin == partEnd) return;
-    const int64_t slice = partBegin / axis.to;
-    copyRange<Bytes>(from + slice * axis.from, to + (partBegin - begin), axes.subspan(1), partBegin - slice * axis.to,
-                     partEnd - slice * axis.to);
-  };
-  const int64_t firstWhole = (begin + axis.to - 1) / axis.to;
-  const int64_t endWhole = end / axis.to;
-  if (firstWhole > endWhole) return part(begin, end);
-  part(begin, firstWhole * axis.to);
-  if (firstWhole < endWhole) {
-    axes.front().extent = endWhole - firstWhole;
-    copyBox<Bytes>(from + firstWhole * axis.from, to + (firstWhole * axis.to - begin), axes);
-    axes.front() = axis;
-  }
-  part(endWhole * axis.to, end);
+  RangeCopy<Bytes>(axes).copy(from, to, 0, begin, end);
 }
 
 }  // namespace

@@ -80,17 +80,32 @@ void copyTile(const std::byte* from, std::byte* to, Axis rows, Axis columns) {
   copyElements<Bytes>(from, to, rows, columns);
 }
 
+// The processor foresees no read that lies far from the last one.
+inline void prefetchColumns(const std::byte* from, int64_t bytes, Axis columns) {
+  for (int64_t column = 0; column < columns.extent; column++, from += columns.from) {
+    for (int64_t at = 0; at < bytes; at += 64) __builtin_prefetch(from + at);
+    __builtin_prefetch(from + bytes - 1);
+  }
+}
+
 // For rows that lie closer together in the source than columns do. Tiles use each cache line whole, on both sides.
 template <size_t Bytes>
 void copyTiled(const std::byte* from, std::byte* to, Axis rows, Axis columns) {
-  constexpr int64_t kTileRows = 256;
-  constexpr int64_t kTileColumns = 64 / Bytes < 16 ? 16 : 64 / Bytes;
-  for (int64_t row = 0; row < rows.extent; row += kTileRows) {
-    const Axis tileRows{std::min(kTileRows, rows.extent - row), rows.from, rows.to};
-    for (int64_t column = 0; column < columns.extent; column += kTileColumns) {
-      const Axis tileColumns{std::min(kTileColumns, columns.extent - column), columns.from, columns.to};
-      copyTile<Bytes>(from + row * rows.from + column * columns.from, to + row * rows.to + column * Bytes, tileRows,
-                      tileColumns);
+  constexpr int64_t kTile = 64;
+  constexpr int64_t kCacheBytes = 512 * 1024;
+  const int64_t gap = std::abs(columns.from);
+  const bool scattered = rows.from == Bytes && gap > 128 && columns.extent * gap > kCacheBytes;
+  const auto tileOf = [](Axis axis, int64_t start) {
+    return Axis{std::min(axis.extent - start, +kTile), axis.from, axis.to};
+  };
+  for (int64_t row = 0; row < rows.extent; row += kTile) {
+    const Axis tileRows = tileOf(rows, row);
+    for (int64_t column = 0; column < columns.extent; column += kTile) {
+      const std::byte* corner = from + row * rows.from + column * columns.from;
+      if (scattered && column + kTile < columns.extent) {
+        prefetchColumns(corner + kTile * columns.from, tileRows.extent * Bytes, tileOf(columns, column + kTile));
+      }
+      copyTile<Bytes>(corner, to + row * rows.to + column * Bytes, tileRows, tileOf(columns, column));
     }
   }
 }

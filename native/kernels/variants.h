@@ -14,7 +14,8 @@ struct Width {
   const char* name;
   decltype(kernels::statistics)* statistics;
   decltype(kernels::decode)* decode;
-  // For real dtypes, as doubles. It leaves the sums unscaled, and gives the worst places their amounts alone.
+  // For real dtypes, in floats where they serve and otherwise in doubles. It leaves the sums unscaled, and gives the
+  // worst places their amounts alone.
   Comparison (*compareBlock)(Operand a, Operand b, size_t count, Tolerance tolerance);
 };
 

@@ -26,8 +26,8 @@ Exact exactAt(Operand operand, size_t i) {
           isComplex(operand.dtype) ? part(operand.dtype, at + elementBytes(operand.dtype) / 2) : 0};
 }
 
-bool near(double got, long double want) {
-  return got == want || std::abs(got - want) <= 1e-11 * std::abs(want) + DBL_TRUE_MIN;
+bool near(double got, long double want, double within = 1e-14) {
+  return got == want || std::abs(got - want) <= within * std::abs(want) + DBL_TRUE_MIN;
 }
 
 void checkComparison(Operand first, Operand second, size_t count, kernels::Tolerance tolerance) {
@@ -54,13 +54,13 @@ void checkComparison(Operand first, Operand second, size_t count, kernels::Toler
     CHECK(got.differing == differing);
     CHECK(near(got.maxError.amount, maxError));
     CHECK(near(got.maxError.amount, errors.at(got.maxError.index)));
-    CHECK(near(got.maxRel, maxRel));
+    CHECK(near(got.maxRel, maxRel, 3e-7));
     if (differing > 0) CHECK(errors.at(got.maxExcess.index) > tolerance.atol);
     // Past this ratio, one side's squares vanish beside the other's.
     if (aa == 0 || bb == 0 || std::abs(std::log10(aa / bb)) > 100) return;
-    CHECK(std::abs(got.cosine() - ab / std::sqrt(aa) / std::sqrt(bb)) < 1e-11);
+    CHECK(std::abs(got.cosine() - ab / std::sqrt(aa) / std::sqrt(bb)) < 2e-6);
     if (noise > bb * 1e-100L && maxError < INFINITY)
-      CHECK(std::abs(got.signalToNoise() - 10 * std::log10(bb / noise)) < 1e-9);
+      CHECK(std::abs(got.signalToNoise() - 10 * std::log10(bb / noise)) < 1e-5);
   });
 }
 
@@ -104,6 +104,18 @@ TEST_CASE("a few changed bits among many values are measured, whatever the dtype
     checkComparison({dtype, a.data()}, {dtype, b.data()}, kCount, {0, 0});
     for (const size_t at : {5, 1024, 1500, 2499}) b[at * elementBytes(dtype)] ^= std::byte{1};
     checkComparison({dtype, a.data()}, {dtype, b.data()}, kCount, {0, 0});
+  });
+}
+
+TEST_CASE("the cosine of nearly equal floats is accurate in its distance from 1") {
+  std::vector<float> a, b;
+  for (int i = 0; i < 5000; i++) {
+    a.insert(a.end(), {1.1f, 0x1p-13f});
+    b.insert(b.end(), {1.1f, 0});
+  }
+  forEachWidth([&](const kernels::Width& width) {
+    const auto got = kernels::compareWith(width, operand(Dtype::Float32, a), operand(Dtype::Float32, b), a.size(), {});
+    CHECK(near(1 - got.cosine(), 1 - std::cos(std::atan2(0x1p-13, 1.1)), 1e-4));
   });
 }
 

@@ -138,6 +138,7 @@ TEST_CASE("statistics of a constant have no spread, whatever the dtype") {
 
 TEST_CASE("a small spread far from zero stays accurate") {
   checkAllWays(Dtype::Float32, bytesOf(normal<float>(1'000'000, 1e6, 1)));
+  checkAllWays(Dtype::Float32, bytesOf(normal<float>(20'000, 120, 1)));
   checkAllWays(Dtype::Float64, bytesOf(normal<double>(20'000, -1e6, 1)));
   checkAllWays(Dtype::Int32, bytesOf(normal<int32_t>(20'000, 2e9, 1000)));
 }

@@ -6,7 +6,7 @@
 namespace tensordump::kernels::TENSORDUMP_WIDTH {
 
 // A block of this size stays in the first-level cache between the passes over it.
-inline constexpr size_t kBlockBytes = 8192;
+inline constexpr size_t kBlockBytes = 16384;
 
 template <class T>
 inline constexpr size_t kBlock = kBlockBytes / sizeof(T);
@@ -131,8 +131,7 @@ inline const std::byte* decodeBlock(Dtype dtype, const std::byte* from, size_t c
     default:
       Scratch<float> narrow;
       const std::byte* floats = decodeBlock(dtype, from, count, narrow);
-      for (size_t i = 0; i < count; i++) scratch.values[i] = load<float>(floats + i * sizeof(float));
-      return reinterpret_cast<const std::byte*>(scratch.values);
+      return convertAll<sizeof(float), loadDoubles<float>>(floats, count, scratch);
   }
 }
 

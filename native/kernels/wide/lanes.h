@@ -67,6 +67,15 @@ TENSORDUMP_INLINE V greater(V a, V b) {
   return a > b ? a : b;
 }
 
+// For lanes that are not negative. Such floats order as their bits do, and more of a core's units compare integers.
+template <class V>
+TENSORDUMP_INLINE V greaterSize(V a, V b) {
+#ifdef TENSORDUMP_AVX2
+  if constexpr (std::is_same_v<V, Floats>) return (V)_mm256_max_epi32((__m256i)a, (__m256i)b);
+#endif
+  return greater(a, b);
+}
+
 template <class V>
 TENSORDUMP_INLINE V absolute(V lanes) {
   using Bits = decltype(lanes == lanes);
@@ -104,22 +113,28 @@ TENSORDUMP_INLINE bool any(M mask) {
 #endif
 }
 
-// The lanes of a vector of T as doubles, in order.
+// As many values as a vector of doubles holds.
 template <class T>
-struct Widened {
-  static constexpr size_t kParts = sizeof(double) / sizeof(T);
-  Doubles parts[kParts];
-};
-
-TENSORDUMP_INLINE Widened<double> widen(Doubles lanes) { return {{lanes}}; }
-
-TENSORDUMP_INLINE Widened<float> widen(Floats lanes) {
+TENSORDUMP_INLINE Doubles loadDoubles(const std::byte* from) {
 #ifdef TENSORDUMP_AVX2
-  return {{_mm256_cvtps_pd(_mm256_castps256_ps128(lanes)), _mm256_cvtps_pd(_mm256_extractf128_ps(lanes, 1))}};
-#else
-  const auto all = __builtin_convertvector(lanes, Vector<double, 4>);
-  return {{Doubles{all[0], all[1]}, Doubles{all[2], all[3]}}};
+  if constexpr (std::is_same_v<T, float>) return _mm256_cvtps_pd(load<__m128>(from));
 #endif
+  return __builtin_convertvector(load<Vector<T, kLanes<double>>>(from), Doubles);
+}
+
+// The first or second half of the lanes as doubles, or all if they are doubles already.
+template <class V>
+TENSORDUMP_INLINE Doubles widen(V lanes, size_t half) {
+  if constexpr (std::is_same_v<V, Doubles>) {
+    return lanes;
+  } else {
+#ifdef TENSORDUMP_AVX2
+    return _mm256_cvtps_pd(half == 0 ? _mm256_castps256_ps128(lanes) : _mm256_extractf128_ps(lanes, 1));
+#else
+    const auto all = __builtin_convertvector(lanes, Vector<double, 4>);
+    return Doubles{all[2 * half], all[2 * half + 1]};
+#endif
+  }
 }
 
 // A vector's worth of 8-bit or 16-bit integers, each extended to 32 bits.

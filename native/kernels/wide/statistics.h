@@ -3,8 +3,8 @@
 #include "kernels/wide/byte_statistics.h"
 #include "kernels/wide/decode.h"
 
-// Each block is summed in doubles as offsets from a pivot, which is one of its own finite values. That keeps the spread
-// accurate however far the values lie from zero, and the pivot can stand in for any lane that must not count.
+// Each block is summed in doubles, about a pivot that is one of its own finite values. That keeps the spread accurate
+// however far the values lie from zero, and the pivot can stand in for any lane that must not count.
 namespace tensordump::kernels::TENSORDUMP_WIDTH {
 
 enum class Wanted { Finite, NaN, Infinite };
@@ -25,10 +25,16 @@ size_t findFirst(const std::byte* values, size_t count) {
   return i;
 }
 
-// Unless it is `Careful`, a value that is not finite makes the sums so too.
-template <class T, bool Careful>
+// How much a pass guards against. A block gets the cheapest pass that proves right for it.
+enum class Pass {
+  Plain,    // sums about zero, which is accurate unless the spread is tiny beside the mean
+  Shifted,  // sums about the pivot
+  Masked,   // and leaves out what is not finite
+};
+
+template <class T, Pass How>
 struct Tally {
-  static constexpr size_t kParts = Widened<T>::kParts;
+  static constexpr size_t kParts = sizeof(double) / sizeof(T);
   Vector<T> pivot, min, max;
   Doubles widePivot;
   Mask<T> zeros{}, finite{}, posInf{}, negInf{};
@@ -36,9 +42,10 @@ struct Tally {
   Doubles sum[2][kParts]{}, squares[2][kParts]{};
 
   template <size_t Set>
-  TENSORDUMP_INLINE void add(Vector<T> lanes) {
+  TENSORDUMP_INLINE void add(const std::byte* from) {
+    auto lanes = load<Vector<T>>(from);
     zeros -= lanes == 0;
-    if constexpr (Careful) {
+    if constexpr (How == Pass::Masked) {
       const Mask<T> isFinite = matches<Wanted::Finite, T>(lanes);
       finite -= isFinite;
       posInf -= lanes == kInfinity<T>;
@@ -47,12 +54,14 @@ struct Tally {
     }
     min = lesser(min, lanes);
     max = greater(max, lanes);
-    const Widened<T> wide = widen(lanes);
 #pragma GCC unroll 2
     for (size_t part = 0; part < kParts; part++) {
-      const Doubles offset = wide.parts[part] - widePivot;
-      sum[Set][part] += offset;
-      squares[Set][part] += offset * offset;
+      // Splitting a wide register costs more than loading its halves again.
+      constexpr bool kReload = kVectorBytes > 16 && How != Pass::Masked;
+      Doubles wide = kReload ? loadDoubles<T>(from + part * kVectorBytes / 2) : widen(lanes, part);
+      if constexpr (How != Pass::Plain) wide -= widePivot;
+      sum[Set][part] += wide;
+      squares[Set][part] += wide * wide;
     }
   }
 
@@ -63,74 +72,74 @@ struct Tally {
   }
 };
 
-template <class T, bool Careful>
-Stats tally(const std::byte* values, size_t count, T pivot) {
-  Tally<T, Careful> tally{splat(pivot), splat(pivot), splat(pivot), splat<double>(pivot)};
-  size_t i = 0;
-  for (; i + 2 * kLanes<T> <= count; i += 2 * kLanes<T>) {
-    tally.template add<0>(load<Vector<T>>(values + i * sizeof(T)));
-    tally.template add<1>(load<Vector<T>>(values + i * sizeof(T) + kVectorBytes));
+// A plain pass takes whole vectors only, having no value to pad with.
+template <class T, Pass How>
+void tally(const std::byte* values, int count, Stats& stats) {
+  constexpr int kStep = kLanes<T>;
+  const int first = How == Pass::Masked ? findFirst<Wanted::Finite, T>(values, count) : 0;
+  const T pivot = first < count ? load<T>(values + first * sizeof(T)) : 0;
+  Tally<T, How> tally{splat(pivot), splat(pivot), splat(pivot), splat<double>(pivot)};
+  int left = count;
+  for (; left >= 2 * kStep; left -= 2 * kStep, values += 2 * kVectorBytes) {
+    tally.template add<0>(values);
+    tally.template add<1>(values + kVectorBytes);
   }
-  if (i + kLanes<T> <= count) {
-    tally.template add<0>(load<Vector<T>>(values + i * sizeof(T)));
-    i += kLanes<T>;
+  if (left >= kStep) {
+    tally.template add<0>(values);
+    left -= kStep;
+    values += kVectorBytes;
   }
-  size_t padding = 0;
-  if (i < count) {
-    padding = kLanes<T> - (count - i);
-    tally.template add<1>(loadSome(values + i * sizeof(T), count - i, pivot));
+  const int padding = left > 0 ? kStep - left : 0;
+  if (How != Pass::Plain && left > 0) {
+    const Vector<T> rest = loadSome(values, left, pivot);
+    tally.template add<1>(reinterpret_cast<const std::byte*>(&rest));
   }
 
-  Stats stats;
   stats.count = count;
   stats.zeros = fold<Fold::Sum>(tally.zeros) - (pivot == 0 ? padding : 0);
   double finite = count;
-  if constexpr (Careful) {
+  if constexpr (How == Pass::Masked) {
     finite = fold<Fold::Sum>(tally.finite) - padding;
     stats.posInf = fold<Fold::Sum>(tally.posInf);
     stats.negInf = fold<Fold::Sum>(tally.negInf);
     stats.nan = count - finite - stats.posInf - stats.negInf;
-    if (finite == 0) return stats;
   }
   stats.min = fold<Fold::Least>(tally.min);
   stats.max = fold<Fold::Greatest>(tally.max);
-  const double sum = tally.total(tally.sum);
-  stats.mean = (pivot * finite + sum) / finite;
-  if (sum == 0) stats.mean = pivot;
-  stats.std = std::sqrt(std::max((tally.total(tally.squares) - sum * (sum / finite)) / finite, 0.0));
-  return stats;
-}
-
-template <class T>
-Stats tallyCarefully(const std::byte* values, size_t count) {
-  const size_t at = findFirst<Wanted::Finite, T>(values, count);
-  return tally<T, true>(values, count, at < count ? load<T>(values + at * sizeof(T)) : 0);
+  finite = std::max(finite, 1.0);
+  const double sum = tally.total(tally.sum), shift = How == Pass::Plain ? 0 : pivot;
+  stats.mean = sum == 0 ? shift : (shift * finite + sum) / finite;
+  stats.std = std::sqrt(std::max(tally.total(tally.squares) * finite - sum * sum, 0.0)) / finite;
 }
 
 // Takes the mean and spread again, on a scaled copy, for doubles whose squares are out of range.
 inline void rescale(Stats& stats, const std::byte* values, size_t count, double scale) {
   Scratch<double> scaled;
   for (size_t i = 0; i < count; i++) scaled.values[i] = load<double>(values + i * sizeof(double)) * scale;
-  const Stats again = tallyCarefully<double>(reinterpret_cast<const std::byte*>(scaled.values), count);
+  Stats again;
+  tally<double, Pass::Masked>(reinterpret_cast<const std::byte*>(scaled.values), count, again);
   stats.mean = std::clamp(again.mean / scale, stats.min, stats.max);
   stats.std = std::min(again.std / scale, std::max(-stats.min, stats.max));
 }
 
-// The statistics of a block that follows those of `before`. It leaves out a first index that `before` has already.
+inline bool spreadIsTiny(const Stats& stats) { return stats.std < std::abs(stats.mean) * 0x1p-7; }
+
+// Fills a fresh `stats` for a block, starting with `pass`. Returns the pass that it needed: a tensor tends to go on as
+// it began, so the next block starts there.
 template <class T>
-Stats blockStatistics(const std::byte* values, size_t count, const Stats& before, bool& careful) {
-  Stats stats = careful ? tallyCarefully<T>(values, count) : tally<T, false>(values, count, load<T>(values));
-  if (!careful && !std::isfinite(stats.std)) stats = tallyCarefully<T>(values, count);
-  const bool hasInf = stats.posInf + stats.negInf > 0;
-  // A mask or a tensor gone to NaN goes on as it began, so the next block skips the pass that would fail.
-  careful = hasInf || stats.nan > 0;
-  if (stats.nan > 0 && before.nan == 0) stats.firstNaN = findFirst<Wanted::NaN, T>(values, count);
-  if (hasInf && before.firstInf < 0) stats.firstInf = findFirst<Wanted::Infinite, T>(values, count);
+Pass blockStatistics(const std::byte* values, size_t count, Pass pass, Stats& stats) {
+  if (pass == Pass::Plain) {
+    tally<T, Pass::Plain>(values, count, stats);
+    if (spreadIsTiny(stats)) pass = Pass::Shifted;
+  }
+  if (pass == Pass::Shifted) tally<T, Pass::Shifted>(values, count, stats);
+  if (pass == Pass::Masked || !std::isfinite(stats.std)) tally<T, Pass::Masked>(values, count, stats);
   if constexpr (std::is_same_v<T, double>) {
     const double scale = safeScale(std::max(-stats.min, stats.max));
     if (scale != 1) rescale(stats, values, count, scale);
   }
-  return stats;
+  if (stats.nan + stats.posInf + stats.negInf > 0) return Pass::Masked;
+  return spreadIsTiny(stats) ? Pass::Shifted : Pass::Plain;
 }
 
 template <class Part>
@@ -157,12 +166,16 @@ Stats statisticsAs(Dtype dtype, std::span<const std::byte> values) {
   const size_t total = values.size() >> shift;
   Scratch<T> scratch;
   Stats stats;
-  bool careful = false;
+  Pass pass = Pass::Plain;
   for (size_t at = 0; at < total; at += kBlock<T>) {
     const size_t count = std::min(kBlock<T>, total - at);
     const std::byte* block = measures(dtype, values.data() + (at << shift), count, scratch);
-    if (count == total) return blockStatistics<T>(block, count, stats, careful);
-    merge(stats, blockStatistics<T>(block, count, stats, careful));
+    Stats later;
+    Stats& own = at == 0 ? stats : later;
+    pass = blockStatistics<T>(block, count, count < kBlock<T> ? std::max(pass, Pass::Shifted) : pass, own);
+    if (own.nan > 0 && stats.firstNaN < 0) own.firstNaN = findFirst<Wanted::NaN, T>(block, count);
+    if (own.posInf + own.negInf > 0 && stats.firstInf < 0) own.firstInf = findFirst<Wanted::Infinite, T>(block, count);
+    if (at > 0) merge(stats, later);
   }
   return stats;
 }
