@@ -5,7 +5,8 @@ import { join } from 'node:path';
 import { messageOf, TensorDumpError } from '../../errors.js';
 import { gather } from '../../native/kernels.js';
 import { type DtypeInfo, sizeOf } from '../../tensor/dtypes.js';
-import { readFully, type Source } from './source.js';
+import { readFully } from '../run/descriptors.js';
+import type { Source } from './source.js';
 import type { Cursor, Workspace } from './workspace.js';
 
 const SLAB_BYTES = 16 * 2 ** 20;

@@ -3,6 +3,7 @@ import { dirname, join, resolve, sep } from 'node:path';
 import { BinaryReader, WireType } from '@bufbuild/protobuf/wire';
 import { messageOf, TensorDumpError } from '../../errors.js';
 import { DTYPES, type Dtype, type DtypeInfo, MAX_RANK, sizeOf } from '../../tensor/dtypes.js';
+import { ELEMENTS, TENSOR } from '../../tensor/onnx-proto.js';
 import { isCount } from './origin.js';
 import { type Field, MessageFile } from './protobuf.js';
 import {
@@ -19,49 +20,15 @@ import {
 } from './source.js';
 import { checkedShape, type Found } from './tensor.js';
 
-/** The fields of TensorProto in onnx.proto. */
-const FIELD = {
-  dims: 1,
-  dataType: 2,
-  segment: 3,
-  floatData: 4,
-  int32Data: 5,
-  int64Data: 7,
-  name: 8,
-  rawData: 9,
-  doubleData: 10,
-  uint64Data: 11,
-  externalData: 13,
-} as const;
-
-const STRING = 8;
-/** By `data_type`: the dtype, and the field that has its values if `raw_data` does not, where that is not `int32_data`. */
-const DATA_TYPES: Record<number, readonly [Dtype, number?] | undefined> = {
-  1: ['float32', FIELD.floatData],
-  2: ['uint8'],
-  3: ['int8'],
-  4: ['uint16'],
-  5: ['int16'],
-  6: ['int32'],
-  7: ['int64', FIELD.int64Data],
-  9: ['bool'],
-  10: ['float16'],
-  11: ['float64', FIELD.doubleData],
-  12: ['uint32', FIELD.uint64Data],
-  13: ['uint64', FIELD.uint64Data],
-  14: ['complex64', FIELD.floatData],
-  15: ['complex128', FIELD.doubleData],
-  16: ['bfloat16'],
-  17: ['float8_e4m3fn'],
-  18: ['float8_e4m3fnuz'],
-  19: ['float8_e5m2'],
-  20: ['float8_e5m2fnuz'],
-  21: ['uint4'],
-  22: ['int4'],
-  23: ['float4_e2m1fn'],
-  24: ['float8_e8m0fnu'],
-  25: ['uint2'],
-  26: ['int2'],
+/** The field that has a dtype's values if `raw_data` does not, where that is not `int32_data`. */
+const TYPED_FIELDS: Partial<Record<Dtype, number>> = {
+  float32: TENSOR.floats,
+  complex64: TENSOR.floats,
+  float64: TENSOR.doubles,
+  complex128: TENSOR.doubles,
+  int64: TENSOR.int64s,
+  uint32: TENSOR.uint64s,
+  uint64: TENSOR.uint64s,
 };
 
 const MAX_TEXT_BYTES = 64 * 1024;
@@ -83,13 +50,13 @@ function describe(file: FileInput, message: MessageFile): Description {
   };
   for (const field of message.fields()) {
     const { number, wire } = field;
-    if (number === FIELD.segment || (number === FIELD.dataType && wire !== WireType.Varint))
+    if (number === TENSOR.segment || (number === TENSOR.element && wire !== WireType.Varint))
       throw new RangeError(`field ${number} is not a tensor's`);
-    if (number === FIELD.dims && found.dims.length <= MAX_RANK) found.dims = found.dims.concat(numbers(field));
-    else if (number === FIELD.dataType) [found.dataType] = numbers(field);
-    else if (number === FIELD.name) found.name = text(field).toString() || undefined;
-    else if (number === FIELD.rawData) found.raw = field;
-    else if (number === FIELD.externalData) {
+    if (number === TENSOR.dims && found.dims.length <= MAX_RANK) found.dims = found.dims.concat(numbers(field));
+    else if (number === TENSOR.element) [found.dataType] = numbers(field);
+    else if (number === TENSOR.name) found.name = text(field).toString() || undefined;
+    else if (number === TENSOR.raw) found.raw = field;
+    else if (number === TENSOR.external) {
       const pair: string[] = [];
       for (const reader = new BinaryReader(text(field)); reader.pos < reader.len; )
         pair[Math.min(3, reader.tag()[0])] = reader.string();
@@ -124,7 +91,7 @@ function* narrowed(message: MessageFile, field: Field, bytes: number): Generator
 
 /** Values in a repeated field, which may come in any number of parts. */
 function repeatedValues(file: FileInput, message: MessageFile, number: number, dtype: DtypeInfo): [Source, number] {
-  const fixedWidth = number === FIELD.floatData || number === FIELD.doubleData;
+  const fixedWidth = number === TENSOR.floats || number === TENSOR.doubles;
   function* parts() {
     for (const field of message.fields()) if (field.number === number) yield field;
   }
@@ -141,19 +108,19 @@ function repeatedValues(file: FileInput, message: MessageFile, number: number, d
 function readTensor(file: FileInput): Found {
   const message = new MessageFile(file);
   const { name, dims, dataType, raw, external } = describe(file, message);
-  const row = DATA_TYPES[dataType];
-  if (!row) {
-    const content = dataType === STRING ? 'strings' : `data_type ${dataType}, which is not supported`;
+  const element = ELEMENTS[dataType];
+  if (!element || element === 'string') {
+    const content = element ? 'strings' : `data_type ${dataType}, which is not supported`;
     throw refusal(file, 'DTYPE', `it holds ${content}. Save numbers only, such as float32.`);
   }
-  const dtype = DTYPES[row[0]];
+  const dtype = DTYPES[element];
   const shape = checkedShape(file, dims);
   const expected = packedBytes(dtype, sizeOf(shape));
   const [values, bytes] = external.location
     ? [externalValues(file, external.location, Number(external.offset ?? 0), expected), expected]
     : raw
       ? [from(file, raw.start), raw.end - raw.start]
-      : repeatedValues(file, message, row[1] ?? FIELD.int32Data, dtype);
+      : repeatedValues(file, message, TYPED_FIELDS[element] ?? TENSOR.int32s, dtype);
   if (bytes !== expected)
     throw refusal(file, 'DAMAGED', `its shape needs ${expected} bytes of values, but it has ${bytes}. Save it again.`);
   return { name, dtype: dtype.name, shape, values: unpacked(values, dtype) };

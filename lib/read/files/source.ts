@@ -1,7 +1,8 @@
-import { readSync, statSync } from 'node:fs';
+import { statSync } from 'node:fs';
 import { type ErrorKind, TensorDumpError } from '../../errors.js';
 import { type DtypeInfo, unpack } from '../../tensor/dtypes.js';
 import type { Extent } from '../dump.js';
+import { readFully } from '../run/descriptors.js';
 import type { Workspace } from './workspace.js';
 
 /** Bytes that can be read at any offset. A source of values is only asked for whole elements. */
@@ -25,8 +26,6 @@ export interface FileInput extends Input {
   readonly path: string;
 }
 
-const LARGEST_READ = 2 ** 30;
-
 export function refusal(input: Pick<Input, 'label'>, kind: ErrorKind, problem: string): TensorDumpError {
   return new TensorDumpError(kind, `${input.label}: ${problem}`);
 }
@@ -34,16 +33,6 @@ export function refusal(input: Pick<Input, 'label'>, kind: ErrorKind, problem: s
 export function cutShort(input: Input, needed: number): TensorDumpError {
   const problem = `it should be ${needed} bytes or more but is ${input.size}, so it is cut short or damaged`;
   return refusal(input, 'DAMAGED', `${problem}. Save or copy it again.`);
-}
-
-/** False if the file ends before `target` is full. */
-export function readFully(fd: number, target: Uint8Array, position: number): boolean {
-  for (let done = 0; done < target.length; ) {
-    const count = readSync(fd, target, done, Math.min(LARGEST_READ, target.length - done), position + done);
-    if (count === 0) return false;
-    done += count;
-  }
-  return true;
 }
 
 export function fileInput(workspace: Workspace, path: string): FileInput {
@@ -54,7 +43,7 @@ export function fileInput(workspace: Workspace, path: string): FileInput {
     workspace,
     readInto(target, offset) {
       if (offset + target.length > file.size) throw cutShort(file, offset + target.length);
-      if (!readFully(workspace.descriptor(path), target, offset))
+      if (readFully(workspace.descriptor(path), target, offset) < target.length)
         throw refusal(file, 'DAMAGED', 'it shrank while it was read. Try again once it is written.');
     },
     extent: (offset, bytes) => ({ fd: workspace.descriptor(path), offset, bytes }),

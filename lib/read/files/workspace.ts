@@ -1,36 +1,8 @@
-import { closeSync, openSync } from 'node:fs';
 import { TensorDumpError } from '../../errors.js';
+import { Descriptors } from '../run/descriptors.js';
 
-/** Twice what `extents` promises to keep open, since an ONNX tensor may take two files. */
-const OPEN_FILES = 64;
 /** Each may hold an inflater, or a slab and a temporary file. */
-const CURSORS = 4;
-
-/** Keeps the values that were used last, and releases the others. */
-class Recent<Key, Value> {
-  readonly #values = new Map<Key, Value>();
-
-  constructor(
-    private readonly capacity: number,
-    private readonly release: (value: Value) => void,
-  ) {}
-
-  get(key: Key, create: () => Value): Value {
-    const value = this.#values.get(key) ?? create();
-    this.#values.delete(key);
-    this.#values.set(key, value);
-    this.trim(this.capacity);
-    return value;
-  }
-
-  trim(size: number): void {
-    for (const [key, value] of this.#values) {
-      if (this.#values.size <= size) return;
-      this.#values.delete(key);
-      this.release(value);
-    }
-  }
-}
+const MOST_CURSORS = 4;
 
 export interface Cursor {
   close(): void;
@@ -38,25 +10,40 @@ export interface Cursor {
 
 /** What a dump of files holds while it is read. It is bounded, however many files and tensors there are. */
 export class Workspace {
-  readonly #descriptors = new Recent<string, number>(OPEN_FILES, closeSync);
-  readonly #cursors = new Recent<object, Cursor>(CURSORS, (cursor) => cursor.close());
+  readonly #descriptors = new Descriptors();
+  /** The most recently used is last. */
+  readonly #cursors = new Map<() => Cursor, Cursor>();
   #closed = false;
 
   descriptor(path: string): number {
     this.#assertOpen();
-    return this.#descriptors.get(path, () => openSync(path, 'r'));
+    const fd = this.#descriptors.get(path);
+    if (fd === undefined) throw new TensorDumpError('NOT_FOUND', `${path} was removed while it was read`);
+    return fd;
   }
 
   /** The cursor that `create` made last time, or a new one if that has made room for others. */
   cursor<Kind extends Cursor>(create: () => Kind): Kind {
     this.#assertOpen();
-    return this.#cursors.get(create, create) as Kind;
+    const cursor = this.#cursors.get(create) ?? create();
+    this.#cursors.delete(create);
+    this.#cursors.set(create, cursor);
+    this.#keepCursors(MOST_CURSORS);
+    return cursor as Kind;
   }
 
   close(): void {
     this.#closed = true;
-    this.#cursors.trim(0);
-    this.#descriptors.trim(0);
+    this.#keepCursors(0);
+    this.#descriptors.close();
+  }
+
+  #keepCursors(count: number): void {
+    for (const [create, cursor] of this.#cursors) {
+      if (this.#cursors.size <= count) return;
+      this.#cursors.delete(create);
+      cursor.close();
+    }
   }
 
   #assertOpen(): void {

@@ -1,9 +1,11 @@
-import { readFileSync } from 'node:fs';
+import { copyFileSync, readFileSync } from 'node:fs';
 import { join, parse } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { decode } from '../../../dist/native/kernels.js';
 import { DTYPES } from '../../../dist/tensor/dtypes.js';
 import { tensorsOf } from '../../support/files.js';
+import { cli } from '../../support/process.js';
+import { scratch } from '../../support/scratch.js';
 
 const CORPUS = process.env.FORMAT_CORPUS ?? '';
 const FILES = CORPUS ? JSON.parse(readFileSync(join(CORPUS, 'expected.json'), 'utf8')) : [];
@@ -42,5 +44,33 @@ describe.skipIf(!CORPUS)('files that other programs wrote', () => {
     const message = expect.stringMatching(new RegExp(`it holds .*${refuse.split(' ')[0]}`));
     const error = expect.objectContaining({ code: 'ERR_TENSORDUMP_DTYPE', message });
     expect(() => tensorsOf(join(CORPUS, file))).toThrow(error);
+  });
+
+  test('ls gives the same answers, for a folder of all that can be read', async () => {
+    const folder = scratch();
+    const readable = FILES.filter(({ refuse }) => !refuse);
+    for (const { file } of readable) copyFileSync(join(CORPUS, file), join(folder, parse(file).base));
+    const lines = (await cli(['ls', folder, '--json'])).stdout.trim().split('\n');
+    const found = lines.map((line) => JSON.parse(line));
+    const natural = (file) => parse(file).base.replace(/\d+/g, (digits) => digits.padStart(9, '0'));
+    for (const expected of readable.sort((a, b) => (natural(a.file) < natural(b.file) ? -1 : 1)))
+      expectAnswers(found.splice(0, expected.tensors.length), expected);
+    expect(found).toEqual([]);
+  });
+
+  // A process for each tensor would be slow, so this takes the first of each dtype.
+  const ALL = FILES.flatMap(({ file, tensors = [] }) => tensors.map((tensor) => ({ file, ...tensor })));
+  const SAMPLE = ALL.filter(
+    (tensor) => tensor === ALL.find(({ dtype, head }) => dtype === tensor.dtype && head.length),
+  );
+
+  test.for(SAMPLE)('show spells the first values of $dtype', async ({ file, name, head }) => {
+    const { stdout } = await cli(['show', join(CORPUS, file), name ?? parse(file).name, '--json']);
+    expect(JSON.stringify(JSON.parse(stdout).head)).toBe(JSON.stringify(head));
+  });
+
+  test('a refusal is exit status 2 and one line', async () => {
+    const end = await cli(['ls', join(CORPUS, FILES.find(({ refuse }) => refuse).file)]);
+    expect(end).toMatchObject({ code: 2, stdout: '', stderr: expect.stringMatching(/^tensordump: .*it holds.*\n$/) });
   });
 });

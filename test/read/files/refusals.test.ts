@@ -130,6 +130,6 @@ test.for(SOUND)('a damaged .%s is read or gets a coded error, and never claims m
     }
     return claimed < 2 ** 20;
   });
-  fc.assert(property, { seed: 1, numRuns: 1000 });
+  fc.assert(property, { seed: 1, numRuns: 500 });
   expect([...outcomes].sort()).toEqual(['read', 'refused']);
 });

@@ -123,13 +123,13 @@ describe('a folder', () => {
 
   test.runIf(process.platform === 'linux')('of many files holds few descriptors, and none once closed', () => {
     const folder = scratch();
-    for (let i = 0; i < 300; i++) writeFileSync(join(folder, `${i}.npy`), scalar(i));
+    for (let i = 0; i < 600; i++) writeFileSync(join(folder, `${i}.npy`), scalar(i));
     const open = () => readdirSync('/proc/self/fd').length;
     const before = open();
     const dump = openFiles(folder, {});
     const tensors = [...dump.tensors()];
-    expect(tensors.map((t) => t.read()[0])).toEqual([...counting(300)]);
-    expect(open() - before).toBeLessThanOrEqual(64);
+    expect(tensors.map((t) => t.read()[0])).toEqual([...counting(600)]);
+    expect(open() - before).toBeLessThanOrEqual(256);
     dump.close();
     expect(open()).toBe(before);
     expect(() => tensors[0].read()).toThrow(/closed/);
