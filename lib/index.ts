@@ -2,6 +2,7 @@ export { headline } from './analyze/check/findings.js';
 export type { CheckReport } from './analyze/check/report.js';
 export { type CheckOptions, checkDump } from './analyze/check.js';
 export { TensorDumpError } from './errors.js';
+export { type ExportFormat, type ExportOptions, type ExportResult, exportDump } from './export/export.js';
 export type * from './read/dump.js';
 export { openDump } from './read/open.js';
 export { TensorDumpCollector } from './record/collector.js';

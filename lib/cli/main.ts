@@ -14,6 +14,7 @@ const COMMANDS: readonly (readonly [name: string, summary: string, load: () => C
   ['check', 'find where the first NaN was born, and what else went wrong', () => require('./check.js')],
   ['ls', 'list the tensors, with their statistics', () => require('./ls.js')],
   ['show', "print a tensor's values and their histogram", () => require('./show.js')],
+  ['export', 'write tensors as npy, npz or safetensors, or statistics as csv or parquet', () => require('./export.js')],
 ];
 
 const EPILOGUE = `

@@ -1,23 +1,29 @@
 import { basename, resolve } from 'node:path';
-import type { Dump, DumpTensor, StreamInfo } from '../read/dump.js';
+import type { Dump, DumpTensor } from '../read/dump.js';
+import type { Stats } from '../tensor/stats.js';
 
 export type Cell = string | number | boolean | readonly number[] | null;
 export type ColumnType = 'text' | 'int' | 'long' | 'double' | 'boolean' | 'longs';
 
-/** What a row says of its tensor's surroundings. */
-interface Place {
+/** What is worked out once for a row. */
+interface Context {
   run: string;
+  stats: Stats;
+  step: number | null;
+  /** How many rows its rank has before it, and how many of those are of its step. Clocks play no part. */
   seq: number;
+  place: number;
 }
 
 /** The columns of the CSV and Parquet tables. */
-export const COLUMNS: readonly (readonly [name: string, ColumnType, (tensor: DumpTensor, place: Place) => Cell])[] = [
-  ['run', 'text', (_, place) => place.run],
+export const COLUMNS: readonly (readonly [name: string, ColumnType, (tensor: DumpTensor, at: Context) => Cell])[] = [
+  ['run', 'text', (_, at) => at.run],
   ['host', 'text', (t) => t.stream?.host ?? null],
   ['rank', 'int', (t) => t.rank],
   ['stream', 'text', (t) => t.stream?.id ?? null],
-  ['seq', 'long', (_, place) => place.seq],
+  ['seq', 'long', (_, at) => at.seq],
   ['step', 'long', (t) => t.step],
+  ['place', 'long', (_, at) => at.place],
   ['model', 'text', (t) => t.model],
   ['task', 'text', (t) => t.task],
   ['name', 'text', (t) => t.name],
@@ -27,27 +33,31 @@ export const COLUMNS: readonly (readonly [name: string, ColumnType, (tensor: Dum
   ['size', 'long', (t) => t.size],
   ['stored', 'boolean', (t) => t.stored],
   ['partial', 'boolean', (t) => t.partial],
-  ['nan', 'long', (t) => t.stats.nan],
-  ['posInf', 'long', (t) => t.stats.posInf],
-  ['negInf', 'long', (t) => t.stats.negInf],
-  ['zeros', 'long', (t) => t.stats.zeros],
-  ['min', 'double', (t) => t.stats.min],
-  ['max', 'double', (t) => t.stats.max],
-  ['mean', 'double', (t) => t.stats.mean],
-  ['std', 'double', (t) => t.stats.std],
-  ['firstNaN', 'long', (t) => t.stats.firstNaN],
-  ['firstInf', 'long', (t) => t.stats.firstInf],
+  ['nan', 'long', (_, { stats }) => stats.nan],
+  ['posInf', 'long', (_, { stats }) => stats.posInf],
+  ['negInf', 'long', (_, { stats }) => stats.negInf],
+  ['zeros', 'long', (_, { stats }) => stats.zeros],
+  ['min', 'double', (_, { stats }) => stats.min],
+  ['max', 'double', (_, { stats }) => stats.max],
+  ['mean', 'double', (_, { stats }) => stats.mean],
+  ['std', 'double', (_, { stats }) => stats.std],
+  ['firstNaN', 'long', (_, { stats }) => stats.firstNaN],
+  ['firstInf', 'long', (_, { stats }) => stats.firstInf],
 ];
 
 /** A file of tensors has no run id, and goes by its name. */
 export const runOf = (dump: Dump): string => dump.runId ?? basename(resolve(dump.path));
 
-/** Makes the row of each tensor in turn. `seq` counts within a stream, so it is the same however a run is split up. */
+/** Makes the row of each tensor in turn. The counts are for each rank, so a run may be exported a machine at a time. */
 export function rowMaker(dump: Dump): (tensor: DumpTensor) => Cell[] {
-  const places = new Map<StreamInfo | null, Place>();
+  const ranks = new Map<number, Context>();
   return (tensor) => {
-    const place = places.get(tensor.stream) ?? { run: runOf(dump), seq: -1 };
-    if (++place.seq === 0) places.set(tensor.stream, place);
-    return COLUMNS.map((column) => column[2](tensor, place));
+    const { stats } = tensor;
+    const at = ranks.get(tensor.rank) ?? { run: runOf(dump), stats, step: null, seq: -1, place: -1 };
+    if (++at.seq === 0) ranks.set(tensor.rank, at);
+    at.place = tensor.step === at.step ? at.place + 1 : 0;
+    at.step = tensor.step;
+    at.stats = stats;
+    return COLUMNS.map((column) => column[2](tensor, at));
   };
 }

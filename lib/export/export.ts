@@ -2,6 +2,7 @@ import { extname } from 'node:path';
 import { setImmediate } from 'node:timers/promises';
 import { TensorDumpError, unexpected } from '../errors.js';
 import type { Dump, DumpTensor, OpenOptions, TensorFilter } from '../read/dump.js';
+import { openDump } from '../read/open.js';
 import type { Output } from './output.js';
 import type { Work } from './sink.js';
 
@@ -103,9 +104,23 @@ async function drive(work: Work, { signal, onProgress }: ExportOptions, total: (
   }
 }
 
-/** Writes a dump's tensors, or their statistics, in another format. On any failure, nothing is left or replaced. */
-export async function exportDump(dump: Dump, options: ExportOptions): Promise<ExportResult> {
+/**
+ * Writes a dump's tensors, or their statistics, in another format. If that fails, nothing is left or replaced. A dump
+ * that is given open is left open.
+ */
+export async function exportDump(source: string | Dump, options: ExportOptions): Promise<ExportResult> {
+  if (typeof source !== 'string' && typeof source?.tensors !== 'function')
+    throw unexpected('ARGUMENT', 'exportDump', 'a path, or a dump from openDump', source);
   const format = formatOf(Object(options));
+  const dump = typeof source === 'string' ? openDump(source, { dtype: options.dtype }) : source;
+  try {
+    return await exportAs(format, dump, options);
+  } finally {
+    if (dump !== source) dump.close();
+  }
+}
+
+async function exportAs(format: ExportFormat, dump: Dump, options: ExportOptions): Promise<ExportResult> {
   const { out, force = false, signal } = options;
   const blank = (): ExportResult => ({ out, format, exported: 0, notStored: 0, notStoredNames: [] });
   let total: number | undefined;

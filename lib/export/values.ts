@@ -1,5 +1,7 @@
 import type { DumpTensor } from '../read/dump.js';
 import type { Origin } from '../read/files/origin.js';
+import { extended } from '../read/files/source.js';
+import { DTYPES } from '../tensor/dtypes.js';
 import type { Work } from './sink.js';
 
 /** What the formats that hold values need of a tensor. */
@@ -12,10 +14,11 @@ let piece: Uint8Array | undefined;
 /** Hands a tensor's bytes to `write`, which must be done with each piece when it returns. */
 export function* copyValues(tensor: Exported, write: (piece: Uint8Array) => void): Work {
   piece ??= new Uint8Array(PIECE_BYTES);
+  const values = extended(tensor, DTYPES[tensor.dtype]);
   let offset = 0;
   do {
     const part = piece.subarray(0, tensor.byteLength - offset);
-    tensor.readInto(part, offset);
+    values.readInto(part, offset);
     write(part);
     offset += part.length;
     yield part.length;
