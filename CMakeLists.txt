@@ -1,5 +1,5 @@
 # Builds the C++ tests and, under cmake-js, the addon. binding.gyp reads the same native/sources.txt.
-cmake_minimum_required(VERSION 3.18)
+cmake_minimum_required(VERSION 3.19)
 project(tensordump CXX)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -8,17 +8,19 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(SANITIZE "" CACHE STRING "The value of -fsanitize, such as thread or address,undefined")
 
-add_compile_options(-Wall -Wextra -Wno-psabi)
+add_compile_options(-Wall -Wextra -Wno-psabi $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 if(SANITIZE)
   add_compile_options(-O1 -g1 -fsanitize=${SANITIZE} -fno-sanitize-recover=all)
   add_link_options(-fsanitize=${SANITIZE})
 endif()
 
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS native/sources.txt)
-file(STRINGS native/sources.txt CORE_SOURCES)
+execute_process(COMMAND node ${PROJECT_SOURCE_DIR}/scripts/units.mjs ${PROJECT_BINARY_DIR}/units
+                OUTPUT_VARIABLE CORE_SOURCES OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+string(REPLACE "\n" ";" CORE_SOURCES "${CORE_SOURCES}")
 set(BINDING_SOURCES ${CORE_SOURCES})
-list(FILTER CORE_SOURCES EXCLUDE REGEX "^native/binding/")
-list(FILTER BINDING_SOURCES INCLUDE REGEX "^native/binding/")
+list(FILTER CORE_SOURCES EXCLUDE REGEX "-binding.cpp$")
+list(FILTER BINDING_SOURCES INCLUDE REGEX "-binding.cpp$")
 
 find_package(Threads REQUIRED)
 add_library(core STATIC ${CORE_SOURCES})

@@ -2,7 +2,7 @@
   "targets": [
     {
       "target_name": "tensordump",
-      "sources": ["<!@(cat native/sources.txt)"],
+      "sources": ["<!@(node scripts/units.mjs build/units)"],
       "include_dirs": ["native", "<!(node -p \"require('node-addon-api').include_dir\")"],
       "defines": ["NAPI_VERSION=8", "NAPI_CPP_EXCEPTIONS", "NODE_API_SWALLOW_UNTHROWABLE_EXCEPTIONS"],
       "cflags!": ["-fno-exceptions"],

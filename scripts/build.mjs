@@ -1,16 +1,13 @@
-// Builds the addon, as far as its sources have changed, and the JavaScript.
-import { chmodSync, existsSync, rmSync, statSync } from 'node:fs';
-import { join } from 'node:path';
-import { root, run } from './steps.mjs';
+// Builds the addon and the JavaScript, as far as their sources have changed.
+import { availableParallelism } from 'node:os';
+import { buildDist } from './dist.mjs';
+import { modified, run } from './steps.mjs';
 
-/** @type {(file: string) => number} */
-const modified = (file) => statSync(join(root, file), { throwIfNoEntry: false })?.mtimeMs ?? 0;
-
-if (modified('build/Makefile') < Math.max(modified('binding.gyp'), modified('native/sources.txt'))) {
+if (
+  modified('build/Makefile') < Math.max(...['binding.gyp', 'native/sources.txt', 'scripts/units.mjs'].map(modified))
+) {
   run('node-gyp', ['configure', '--loglevel=warn']);
 }
-run('make', ['-s', '-C', 'build', '-j2']);
+run('make', ['-s', '-C', 'build', `-j${availableParallelism()}`]);
 
-rmSync(join(root, 'dist'), { recursive: true, force: true });
-run('tsc', []);
-if (existsSync(join(root, 'dist/cli/main.js'))) chmodSync(join(root, 'dist/cli/main.js'), 0o755);
+buildDist();

@@ -1,4 +1,10 @@
-// Compiles the addon if no prebuild loads on this machine.
-import { run } from './steps.mjs';
+// Compiles the addon if no prebuild loads on this machine. In a checkout that is left to prepare.mjs, which runs next.
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import { root, run } from './steps.mjs';
 
-run('node-gyp-build', []);
+const advice =
+  `tensordump has no prebuilt addon that loads on this ${process.platform}-${process.arch} machine, and compiling ` +
+  'one failed. That needs Linux or macOS, with a C++20 compiler (g++ 12 or later), make and Python.';
+
+if (!existsSync(join(root, 'lib'))) run('node-gyp-build', [], { advice });

@@ -6,8 +6,8 @@ import { root, run } from './steps.mjs';
 /** @type {Record<string, string>} */
 const SANITIZERS = { plain: '', tsan: 'thread', asan: 'address,undefined' };
 
-const args = process.argv.slice(2);
-const variant = args[0] in SANITIZERS ? args.shift() : 'plain';
+const given = process.argv.slice(2);
+const [variant, ...args] = given[0] in SANITIZERS ? given : ['plain', ...given];
 const out = join(root, `build-${variant}`);
 
 const sanitize = variant === 'plain' ? [] : [`--CDSANITIZE=${SANITIZERS[variant]}`, '--config', 'None'];

@@ -1,0 +1,16 @@
+// Makes dist/, the package's JavaScript.
+import { chmodSync, rmSync } from 'node:fs';
+import { join } from 'node:path';
+import { refresh } from './stamps.mjs';
+import { root, run } from './steps.mjs';
+
+const INPUTS = ['lib', 'tsconfig.json', 'package-lock.json', 'scripts/dist.mjs'];
+
+/** @returns {void} */
+export function buildDist() {
+  refresh({ output: 'dist', inputs: INPUTS, recipe: 'tsc' }, () => {
+    rmSync(join(root, 'dist'), { recursive: true, force: true });
+    run('tsc', []);
+    chmodSync(join(root, 'dist/cli/main.js'), 0o755);
+  });
+}
