@@ -1,6 +1,10 @@
 export { headline } from './analyze/check/findings.js';
 export type { CheckReport } from './analyze/check/report.js';
 export { type CheckOptions, checkDump } from './analyze/check.js';
+export type { Tolerance } from './analyze/compare.js';
+export type { DiffOptions } from './analyze/diff/options.js';
+export type { DiffReport, PairReport } from './analyze/diff/report.js';
+export { diffDumps } from './analyze/diff.js';
 export { TensorDumpError } from './errors.js';
 export { type ExportFormat, type ExportOptions, type ExportResult, exportDump } from './export/export.js';
 export type * from './read/dump.js';

@@ -12,6 +12,7 @@ interface CommandModule {
 const COMMANDS: readonly (readonly [name: string, summary: string, load: () => CommandModule])[] = [
   ['run', 'run a command and record its tensors', () => require('./run/command.js')],
   ['check', 'find where the first NaN was born, and what else went wrong', () => require('./check.js')],
+  ['diff', 'find where two runs, or a run and a reference, part', () => require('./diff.js')],
   ['ls', 'list the tensors, with their statistics', () => require('./ls.js')],
   ['show', "print a tensor's values and their histogram", () => require('./show.js')],
   ['export', 'write tensors as npy, npz or safetensors, or statistics as csv or parquet', () => require('./export.js')],

@@ -1,0 +1,101 @@
+import { getSystemErrorName } from 'node:util';
+import { TensorDumpError } from '../../errors.js';
+import {
+  comparePairs,
+  type Fetch,
+  type Operand,
+  type Operands,
+  OUTCOME,
+  OUTCOME_FIELDS,
+} from '../../native/compare.js';
+import type { DumpTensor } from '../../read/dump.js';
+import { DTYPES } from '../../tensor/dtypes.js';
+import { comparisonAt, incomparable, sameShape } from '../compare.js';
+import { ruleFor, type Tolerance } from '../compare-tolerance.js';
+import { compareStatistics } from './by-statistics.js';
+import { hasValues, type Pair } from './pair.js';
+import type { Side } from './report.js';
+
+/** Both sides may be one dump, whose descriptors last for 32 tensors. */
+export const MOST_PAIRS = 15;
+
+/** Values that no kernel can read from a file go through memory, this much at a time. */
+const WINDOW_BYTES = 2 * 2 ** 20;
+
+const FAULTS = [
+  ['a', OUTCOME.faultA],
+  ['b', OUTCOME.faultB],
+] as const;
+
+/** Compares up to `MOST_PAIRS` pairs, together so that they can share the cores, and sets what came of each. */
+export function compareBatch(pairs: readonly Pair[], tolerance: Tolerance): void {
+  const together: Pair[] = [];
+  const operands: Operands[] = [];
+  for (const pair of pairs) {
+    const { a, b } = pair;
+    const rule = ruleFor(a.dtype, b.dtype, tolerance);
+    try {
+      if (!hasValues(pair)) {
+        pair.result = compareStatistics(a, b, rule);
+      } else if (a.size !== b.size) {
+        pair.result = incomparable(false);
+      } else {
+        const both = { count: a.size, rule, a: operandOf(pair, 'a'), b: operandOf(pair, 'b') };
+        if (typeof both.a.values === 'function' || typeof both.b.values === 'function') {
+          settle([pair], [both]);
+        } else {
+          together.push(pair);
+          operands.push(both);
+        }
+      }
+    } catch (error) {
+      if (!pair.damaged) throw error;
+    }
+  }
+  if (together.length > 0) settle(together, operands);
+}
+
+function settle(pairs: readonly Pair[], operands: readonly Operands[]): void {
+  const outcomes = comparePairs(operands);
+  pairs.forEach((pair, i) => {
+    const at = i * OUTCOME_FIELDS;
+    for (const [side, field] of FAULTS) {
+      const fault = outcomes[at + field];
+      if (fault > 0) {
+        const problem = `its values in ${side.toUpperCase()} could not be read (${getSystemErrorName(-fault)}).`;
+        throw new TensorDumpError('DAMAGED', `${pair[side].name}: ${problem}`);
+      }
+      if (fault < 0) pair.damaged = [...(pair.damaged ?? []), side];
+    }
+    if (!pair.damaged) pair.result = comparisonAt(outcomes, at, operands[i], sameShape(pair.a.shape, pair.b.shape));
+  });
+}
+
+function operandOf(pair: Pair, side: Side): Operand {
+  const tensor = pair[side];
+  const dtype = DTYPES[tensor.dtype];
+  const guarded = <Result>(read: () => Result): Result => {
+    try {
+      return read();
+    } catch (error) {
+      if (error instanceof TensorDumpError && error.code === 'ERR_TENSORDUMP_DAMAGED') pair.damaged = [side];
+      throw error;
+    }
+  };
+  const values = guarded(() => tensor.extents() ?? (tensor.byteLength <= WINDOW_BYTES ? tensor.read() : null));
+  if (values) return { dtype, values };
+  const fetch = windowOn(tensor);
+  return { dtype, values: (offset, bytes) => guarded(() => fetch(offset, bytes)) };
+}
+
+function windowOn(tensor: DumpTensor): Fetch {
+  const buffer = new Uint8Array(WINDOW_BYTES);
+  let [start, end] = [0, 0];
+  return (offset, bytes) => {
+    if (offset < start || offset + bytes > end) {
+      [start, end] = [offset, Math.min(offset + WINDOW_BYTES, tensor.byteLength)];
+      tensor.readInto(buffer.subarray(0, end - start), start);
+    }
+    return buffer.subarray(offset - start);
+  };
+}

@@ -1,0 +1,63 @@
+import { jsonNumber } from '../../json.js';
+import type { DumpTensor } from '../../read/dump.js';
+import type { Comparison, ElementValue } from '../compare.js';
+import type { JsonElement, PairedTensor, PairReport, Side } from './report.js';
+
+/** Two tensors that are partners. */
+export interface Pair {
+  readonly kind: 'pair';
+  readonly order: number;
+  readonly a: DumpTensor;
+  readonly b: DumpTensor;
+  readonly positionA: number;
+  readonly positionB: number;
+  /** The one of the two whose dump gives the execution order. */
+  readonly lead: DumpTensor;
+  /** Set once they are compared, unless a side proves damaged. */
+  result?: Comparison & Partial<Pick<PairReport, 'statistic'>>;
+  damaged?: Side[];
+}
+
+export type ComparedPair = Pair & Required<Pick<Pair, 'result'>>;
+
+export const hasValues = ({ a, b }: Pair): boolean => a.stored && b.stored;
+
+/** What ranks pairs by how far apart they are. Those that could not be laid side by side come first. */
+export const errorOf = ({ result }: ComparedPair): number => (result.sameShape ? (result.error ?? Infinity) : Infinity);
+
+export function describePair(pair: ComparedPair): PairReport {
+  const { name, step, task, role } = pair.lead;
+  const { equal, sameShape, differing, maxAbs, maxRel, cosine, snr, error, worst, tolerance, statistic } = pair.result;
+  return {
+    name,
+    step,
+    task,
+    role,
+    order: pair.order,
+    a: describeSide(pair.a, pair.positionA),
+    b: describeSide(pair.b, pair.positionB),
+    by: hasValues(pair) ? 'values' : 'statistics',
+    statistic: statistic ?? null,
+    equal,
+    sameShape,
+    differing,
+    maxAbs: figure(maxAbs),
+    maxRel: figure(maxRel),
+    cosine,
+    snr: figure(snr),
+    error: figure(error),
+    worst: worst && { index: worst.index, a: element(worst.a), b: element(worst.b) },
+    tolerance,
+  };
+}
+
+function describeSide({ name, step, model, rank, dtype, shape }: DumpTensor, position: number): PairedTensor {
+  return { name, step, model, rank, dtype, shape, position };
+}
+
+const figure = (value: number | null) => (value === null ? null : jsonNumber(value));
+
+function element(value: ElementValue): JsonElement {
+  if (Array.isArray(value)) return [jsonNumber(value[0]), jsonNumber(value[1])];
+  return typeof value === 'string' ? value : jsonNumber(value);
+}

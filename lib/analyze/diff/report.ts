@@ -1,0 +1,88 @@
+import type { JsonNumber } from '../../json.js';
+import type { Dump, DumpTensor, Status } from '../../read/dump.js';
+
+export type Side = 'a' | 'b';
+
+/** One tensor of a pair. `position` is its place among all tensors of its dump, from 0. */
+export type PairedTensor = Pick<DumpTensor, 'name' | 'step' | 'model' | 'rank' | 'dtype' | 'shape'> & {
+  position: number;
+};
+
+/** An element: a decimal string for an integer past 2^53, and `[real, imaginary]` for a complex. */
+export type JsonElement = number | string | [JsonNumber, JsonNumber];
+
+/**
+ * How two tensors differ, with b as the reference. The figures are those of `Comparison`. The name, step, task and
+ * role are a's, or b's if only b is a run.
+ */
+export interface PairReport extends Pick<DumpTensor, 'name' | 'step' | 'task' | 'role'> {
+  /** Its place among the pairs, in execution order. */
+  order: number;
+  a: PairedTensor;
+  b: PairedTensor;
+  /** `statistics` if either side has no values. Then `maxAbs` and `maxRel` are of the statistics. */
+  by: 'values' | 'statistics';
+  /** The statistic that differs most, if the pair was compared by them and is not equal. */
+  statistic: { name: string; a: number | null; b: number | null } | null;
+  equal: boolean;
+  sameShape: boolean;
+  differing: number | null;
+  maxAbs: JsonNumber | null;
+  maxRel: JsonNumber | null;
+  cosine: number | null;
+  snr: JsonNumber | null;
+  error: JsonNumber | null;
+  worst: { index: number; a: JsonElement; b: JsonElement } | null;
+  tolerance: { atol: number; rtol: number } | null;
+}
+
+/** The first operation whose inputs agree, and whose output has far more error than they have. */
+export interface ErrorJump {
+  task: string;
+  op: string | null;
+  /** The inputs that were compared, each with its `error`. */
+  inputs: { name: string; error: number }[];
+  output: PairReport;
+}
+
+export interface SideReport {
+  path: string;
+  kind: Dump['kind'];
+  status: Status;
+  /** How many tensors were selected, and how many of them have no partner. */
+  tensors: number;
+  unpaired: number;
+  dropped: number;
+  overwritten: number;
+  /** Damaged places, and tensors whose values could not be trusted and were not compared. */
+  damaged: number;
+}
+
+/** What `tensordump diff --json` prints. */
+export interface DiffReport {
+  /**
+   * Something was compared, no pair differs, nothing was dropped or damaged, and every tensor has a partner. Between a
+   * run and a file, partners may be missing.
+   */
+  equal: boolean;
+  /** It is `equal`, and both runs are complete. Otherwise the command exits 1. */
+  ok: boolean;
+  compared: number;
+  different: number;
+  /** How many of the compared pairs had only their statistics to go by. */
+  byStatistics: number;
+  /** Names of tensors with no partner, each once, and at most 10,000. */
+  onlyInA: string[];
+  onlyInB: string[];
+  firstDivergence: PairReport | null;
+  errorJump: ErrorJump | null;
+  /** The pair with the greatest `error`, equal or not. Null if none has any. */
+  largestError: PairReport | null;
+  a: SideReport;
+  b: SideReport;
+  /** What a reader should know about how the two were paired. */
+  notes: string[];
+  /** In execution order. Past `maxPairs`, each is the worst of `pairsPerEntry` pairs in a row. */
+  pairs: PairReport[];
+  pairsPerEntry: number;
+}

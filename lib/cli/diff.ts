@@ -1,0 +1,84 @@
+import { type Command, InvalidArgumentError, Option } from 'commander';
+import type { DiffOptions } from '../analyze/diff/options.js';
+import { diffDumps } from '../analyze/diff.js';
+import { toJson } from '../json.js';
+import type { Dump } from '../read/dump.js';
+import { colorsFor } from './colors.js';
+import { reportLines } from './diff/report-lines.js';
+import { EXIT } from './exit.js';
+import { openPath, PATH_HELP } from './open.js';
+import { addFilterOptions, dtypeOption, wholeNumber } from './options.js';
+import { printLines } from './output.js';
+import { withProgress } from './progress.js';
+
+const EPILOGUE = `
+A value differs if |a - b| > atol + rtol * |b|. By default both follow the dtype
+and the size of each tensor's values. If you give one, the other is 0.
+
+Exits 1 on a difference, on lost or damaged records, on a run that did not
+complete and if nothing was compared, 2 on a wrong call or an unreadable input,
+and otherwise 0. A tensor with no partner is a difference, except between a run
+and a file.
+
+Examples:
+  tensordump diff dumps/wasm dumps/cpu
+  tensordump diff tensor-dumps reference.safetensors --names layers.csv
+  tensordump diff tensor-dumps --rank-a 1 --rank-b 0`;
+
+interface Flags extends DiffOptions {
+  all?: boolean;
+  json?: boolean;
+}
+
+function amount(text: string): number {
+  const value = text.trim() === '' ? Number.NaN : Number(text);
+  if (!(Number.isFinite(value) && value >= 0)) throw new InvalidArgumentError('Expected 0 or more, such as 1e-4.');
+  return value;
+}
+
+export function define(command: Command): void {
+  command
+    .argument('<a>', PATH_HELP)
+    .argument('[b]', 'the reference; leave it out to compare two ranks or steps of A')
+    .option('--atol <x>', 'the absolute tolerance', amount)
+    .option('--rtol <x>', 'the relative tolerance', amount)
+    .option('--precision <dtype>', 'use the default tolerance of a coarser dtype, such as float16')
+    .addOption(new Option('--match <by>', 'how to pair tensors (default: name)').choices(['name', 'order']))
+    .option('--names <file>', "a CSV or JSON file that pairs A's names with B's");
+  addFilterOptions(command);
+  for (const key of ['rank', 'step']) {
+    for (const side of 'AB')
+      command.option(`--${key}-${side.toLowerCase()} <n>`, `only this ${key} of ${side}`, wholeNumber);
+  }
+  command
+    .addOption(dtypeOption())
+    .option('--all', 'list every pair, and every name with no partner')
+    .option('--max-pairs <n>', 'past this many pairs, keep the worst of each few (default: 10000)', wholeNumber)
+    .option('--json', 'print JSON')
+    .addHelpText('after', EPILOGUE)
+    .action((a: string, b: string | undefined, flags: Flags) => {
+      if (b === undefined && !selectsTwo(flags)) {
+        command.error(
+          "error: missing argument 'b'. Give two paths, or --rank-a and --rank-b, or --step-a and --step-b.",
+        );
+      }
+      run(b === undefined ? [a] : [a, b], flags);
+    });
+}
+
+function selectsTwo({ rankA, rankB, stepA, stepB }: Flags): boolean {
+  return (rankA !== undefined && rankB !== undefined) || (stepA !== undefined && stepB !== undefined);
+}
+
+function run(paths: readonly string[], { all = false, json, ...options }: Flags): void {
+  const dumps: Dump[] = [];
+  try {
+    for (const path of paths) dumps.push(openPath(path, options));
+    const [a, b = a] = dumps;
+    const report = withProgress('Comparing', (onProgress) => diffDumps(a, b, { ...options, onProgress }));
+    process.exitCode = report.ok ? EXIT.ok : EXIT.finding;
+    printLines(json ? [toJson(report)] : reportLines(report, all, colorsFor('stdout')));
+  } finally {
+    for (const dump of dumps) dump.close();
+  }
+}

@@ -1,0 +1,93 @@
+import type { ErrorJump, JsonElement, PairReport } from '../../analyze/diff/report.js';
+import { formatCount, formatNumber, formatShape, plural, positionOf } from '../../format.js';
+import type { JsonNumber } from '../../json.js';
+import { sizeOf } from '../../tensor/dtypes.js';
+import { printable } from '../../text.js';
+import type { Colors } from '../colors.js';
+import { type Cell, type Column, table } from '../table.js';
+
+export const figure = (value: JsonNumber | null, digits = 3): string =>
+  formatNumber(value === null ? null : Number(value), digits);
+
+const cosineOf = ({ cosine }: PairReport): string => cosine?.toFixed(6) ?? '-';
+
+function element(value: JsonElement | null): string {
+  if (Array.isArray(value)) return `(${value.map(element).join(', ')}i)`;
+  return typeof value === 'string' ? value : Number.isSafeInteger(value) ? String(value) : formatNumber(value, 7);
+}
+
+export function nameOf({ a, b }: PairReport): string {
+  return printable(a.name === b.name ? a.name : `${a.name} = ${b.name}`);
+}
+
+/** Where a pair lies, such as " from conv1 at step 2 on rank 1". */
+export function placeOf({ a, b, step, task }: PairReport): string {
+  const against = (x: number | null, y: number | null) =>
+    x === null || y === null || x === y ? (x ?? y) : `${x} against ${y}`;
+  return [
+    task === null ? '' : ` from ${printable(task)}`,
+    step === null ? '' : ` at step ${against(a.step, b.step)}`,
+    a.rank + b.rank === 0 ? '' : ` on rank ${against(a.rank, b.rank)}`,
+  ].join('');
+}
+
+/** What is wrong with a pair that is not equal. */
+export function* detailLines(pair: PairReport): Generator<string> {
+  const { a, b, differing, worst, tolerance, statistic } = pair;
+  if (!pair.sameShape) {
+    yield `the shapes differ: ${formatShape(a.shape)} in A, ${formatShape(b.shape)} in B`;
+    if (differing === 0) yield 'the values agree in row-major order';
+  }
+  if (statistic) yield `statistic ${statistic.name}: ${element(statistic.a)} in A, ${element(statistic.b)} in B`;
+  if (differing && worst) {
+    const dtype = a.dtype === b.dtype ? a.dtype : `${a.dtype} against ${b.dtype}`;
+    const verb = differing === 1 ? 'differs' : 'differ';
+    yield `${formatCount(differing)} of ${plural(sizeOf(a.shape), 'value')} ${verb}, in ${dtype} ${formatShape(a.shape)}`;
+    yield `worst at ${formatShape(positionOf(worst.index, a.shape))}: ${element(worst.a)} in A, ${element(worst.b)} in B`;
+    yield `max abs ${figure(pair.maxAbs)}, max rel ${figure(pair.maxRel)}, cosine ${cosineOf(pair)}, SNR ${figure(pair.snr)} dB`;
+  }
+  if (tolerance && (differing || statistic))
+    yield `tolerance: atol ${figure(tolerance.atol)}, rtol ${figure(tolerance.rtol)}`;
+}
+
+export function* jumpLines(
+  { task, op, inputs, output }: ErrorJump,
+  first: PairReport,
+  colors: Colors,
+): Generator<string> {
+  const operation = printable(op === null || op === task ? task : `${task} (${op})`);
+  yield `The error jumps in ${colors.bold(operation)}${placeOf({ ...output, task: null })}, although its inputs agree:`;
+  const rows = [
+    ...inputs.map(({ name, error }) => ['  input', printable(name), `error ${figure(error)}`]),
+    ['  output', nameOf(output), output.sameShape ? `error ${figure(output.error)}` : 'another shape'],
+  ];
+  yield* table([{ title: '' }, { title: '' }, { title: '' }], rows, colors);
+  if (output.order !== first.order) for (const line of detailLines(output)) yield `  ${line}`;
+}
+
+const COLUMNS: readonly Column[] = [
+  { title: 'step', align: 'right' },
+  { title: 'name' },
+  { title: 'shape' },
+  ...['differing', 'max abs', 'max rel', 'cosine', 'SNR dB'].map((title) => ({ title, align: 'right' as const })),
+  { title: 'worst at' },
+];
+
+export function pairTable(pairs: readonly PairReport[], colors: Colors): Iterable<string> {
+  const rows = pairs.map((pair): Cell[] => {
+    const { a, b, worst, statistic } = pair;
+    const differing = pair.differing === null ? (statistic?.name ?? '-') : formatCount(pair.differing);
+    return [
+      String(pair.step ?? '-'),
+      [nameOf(pair), pair.equal ? String : colors.red],
+      formatShape(a.shape) + (pair.sameShape ? '' : ` against ${formatShape(b.shape)}`),
+      differing,
+      figure(pair.maxAbs),
+      figure(pair.maxRel),
+      cosineOf(pair),
+      figure(pair.snr),
+      worst ? formatShape(positionOf(worst.index, a.shape)) : '',
+    ];
+  });
+  return table(COLUMNS, rows, colors);
+}

@@ -1,0 +1,339 @@
+import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import fc from 'fast-check';
+import { describe, expect, test } from 'vitest';
+import { diffDumps, openDump, TensorDumpCollector } from '../../dist/index.js';
+import { npy, safetensors, saved } from '../support/files.js';
+import { f32, recordRun } from '../support/record.js';
+import { scratch } from '../support/scratch.js';
+
+/** A run of one-value tensors. A null starts the next step. */
+const runOf = (records, options?) =>
+  recordRun((dump) => {
+    for (const record of records) record ? dump.record(record[0], f32(record[1])) : dump.nextStep();
+  }, options);
+
+const named = (values, options?) => runOf(Object.entries(values), options);
+
+function fileOf(values) {
+  const entries = Object.keys(values).map((name, i) => [
+    name,
+    { dtype: 'F32', shape: [1], data_offsets: [4 * i, 4 * i + 4] },
+  ]);
+  return saved(
+    'reference.safetensors',
+    safetensors(Object.fromEntries(entries), Float32Array.from(Object.values(values))),
+  );
+}
+
+/** One run, of a collector for each program. */
+function job(programs, rankOf = (i) => i) {
+  const dir = scratch();
+  const paths = programs.map((program, i) => {
+    const dump = new TensorDumpCollector({ dir, runId: 'job', rank: rankOf(i), bufferBytes: 2 ** 20 });
+    program(dump);
+    return dump.finalizeSync().path;
+  });
+  return paths[0];
+}
+
+describe('pairing', () => {
+  test('goes by name, step and occurrence, whatever the order', () => {
+    const a = runOf([['x', 1], ['x', 2], ['y', 3], null, ['x', 4], ['x', 5]]);
+    const b = runOf([['y', 3], ['x', 1], ['x', 2], ['x', 9], null, ['x', 4], ['x', 6]]);
+    expect(diffDumps(a, b)).toMatchObject({
+      equal: false,
+      compared: 5,
+      different: 1,
+      onlyInA: [],
+      onlyInB: ['x'],
+      firstDivergence: { name: 'x', step: 1, maxAbs: 1, cosine: 1, a: { position: 4 }, b: { position: 5 } },
+    });
+  });
+
+  test('agrees with a plain count of keys on any two runs', () => {
+    const records = fc.array(fc.constantFrom('a', 'b', 'c', null), { maxLength: 60 });
+    const keysOf = (names) => {
+      const seen = new Map();
+      let step = 0;
+      return names.map((name) => {
+        if (name === null) step++;
+        seen.set(name + step, (seen.get(name + step) ?? 0) + 1);
+        return name && [name, step * 100 + seen.get(name + step)];
+      });
+    };
+    const property = fc.property(records, records, (namesA, namesB) => {
+      const [a, b] = [keysOf(namesA), keysOf(namesB)];
+      const shared = a.filter((key) => key && b.some((other) => String(other) === String(key)));
+      const report = diffDumps(runOf(a), runOf(b), { atol: 0 });
+      expect(report).toMatchObject({ different: 0, b: { unpaired: b.filter(Boolean).length - shared.length } });
+      expect(report.pairs.map(({ name }) => name)).toEqual(shared.map(([name]) => name));
+    });
+    fc.assert(property, { seed: 1, numRuns: 15 });
+  });
+
+  test('copes with orders that are too far apart to hold in memory', () => {
+    const order = Array.from({ length: 140_000 }, (_, i) => [`t${i}`, i]);
+    const report = diffDumps(runOf(order), runOf(order.toReversed()), { atol: 0 });
+    expect(report).toMatchObject({ equal: true, compared: order.length });
+  });
+
+  test('by order ignores names', () => {
+    const [a, b] = [named({ x: 1, y: 2 }), named({ p: 1, q: 3, r: 4 })];
+    expect(diffDumps(a, b)).toMatchObject({ equal: false, compared: 0, firstDivergence: null, onlyInA: ['x', 'y'] });
+    expect(diffDumps(a, b, { match: 'order' })).toMatchObject({
+      firstDivergence: { name: 'y', b: { name: 'q' } },
+      onlyInB: ['r'],
+    });
+  });
+
+  test('of nothing with nothing is not equal', () => {
+    expect(diffDumps(named({}), named({}))).toMatchObject({
+      equal: false,
+      notes: ['A has no tensors.', 'B has no tensors.'],
+    });
+  });
+
+  test('keeps models apart, and finds the partner of one that has another name', () => {
+    const models = (steps) =>
+      recordRun((dump) => {
+        for (const [model, name, value] of steps) {
+          const step = dump.beginStep(model);
+          step.record(name, f32(value));
+          step.end();
+        }
+      });
+    const a = models([
+      ['encoder', 'x', 1],
+      ['head', 'z', 3],
+      ['decoder', 'x', 2],
+    ]);
+    const b = models([
+      ['decoder-int8', 'x', 2],
+      ['encoder', 'x', 1],
+      ['head2', 'z', 3],
+    ]);
+    const report = diffDumps(a, b);
+    expect(report).toMatchObject({ equal: true, compared: 3 });
+    expect(report.notes).toContain('The model "decoder" in A was paired with "decoder-int8" in B.');
+  });
+});
+
+describe('a run against a file', () => {
+  const run = () => runOf([['z', 1], ['extra', 0], ['a', 2], null, ['z', 3], ['a', 4]]);
+
+  test('may leave tensors without a partner, unlike two runs or two files', () => {
+    expect(diffDumps(run(), fileOf({ a: 2, other: 0 }))).toMatchObject({
+      equal: true,
+      compared: 1,
+      onlyInB: ['other'],
+    });
+    expect(diffDumps(fileOf({ a: 2 }), fileOf({ a: 2, other: 0 })).equal).toBe(false);
+    expect(diffDumps(named({ a: 2 }), named({ a: 2, other: 0 })).equal).toBe(false);
+  });
+
+  test('takes the step that is asked for', () => {
+    expect(diffDumps(run(), fileOf({ a: 4, z: 3 }), { step: 1 })).toMatchObject({ equal: true, compared: 2 });
+  });
+
+  test("goes in the run's order, whichever side it is", () => {
+    expect(diffDumps(fileOf({ a: 9, z: 9 }), run()).firstDivergence).toMatchObject({
+      name: 'z',
+      step: 0,
+      worst: { a: 9, b: 1 },
+    });
+  });
+
+  test('reads a large tensor that is stored in another order', () => {
+    const [rows, columns] = [1100, 701];
+    const data = Float32Array.from({ length: rows * columns }, (_, i) => (i < 700_000 ? 1 : 100) * Math.sin(i));
+    const transposed = data.map((_, i) => data[(i % rows) * columns + Math.floor(i / rows)]);
+    data[600_000] += 1;
+    const a = recordRun((dump) => dump.record('w', { data, shape: [rows, columns] }));
+    const report = diffDumps(a, saved('w.npy', npy('<f4', [rows, columns], transposed, true)));
+    expect(report.firstDivergence).toMatchObject({ differing: 1, worst: { index: 600_000 } });
+  });
+});
+
+describe('ranks and steps', () => {
+  const steps =
+    (...values) =>
+    (dump) => {
+      for (const value of values) {
+        dump.record('w', f32(value));
+        dump.nextStep();
+      }
+    };
+
+  test('pair with their like, and the first divergence is the earliest by step', () => {
+    const a = job([steps(1, 2, 3), steps(4, 5, 6)]);
+    const b = job([steps(4, 0, 6), steps(1, 2, 0)], (i) => 1 - i);
+    expect(diffDumps(a, b)).toMatchObject({ compared: 6, different: 2, firstDivergence: { step: 1, a: { rank: 1 } } });
+  });
+
+  test('of one run can be set against each other', () => {
+    const dump = openDump(job([steps(1, 1, 3), steps(1, 1, 4)]));
+    expect(diffDumps(dump, dump, { rankA: 1, rankB: 0 })).toMatchObject({
+      compared: 3,
+      firstDivergence: { step: 2, worst: { a: 4, b: 3 } },
+    });
+    expect(diffDumps(dump, dump, { stepA: 0, stepB: 1 })).toMatchObject({ equal: true, compared: 2 });
+    expect(diffDumps(dump, dump, { rankA: 0, rankB: 7 }).notes).toEqual(['B has no rank 7, only 0, 1.']);
+    dump.close();
+  });
+});
+
+describe('pairs of names', () => {
+  const runs = () => [named({ 'fc/out': 1, x: 2, same: 3 }), named({ 'fc.层': 1, y: 2, same: 3 })];
+
+  test.each([
+    ['names.json', '{"fc/out": "fc.层", "x": "y"}'],
+    ['names.json', '\ufeff[["fc/out", "fc.层"], ["x", "y"]]'],
+    ['names.csv', '\ufeffnode,torch\r\n"fc/out", fc.层\r\n,\r\nx,y,\r\n'],
+    ['names.csv', 'fc/out;fc.层\nx;y'],
+    ['names.txt', '# layers\nfc/out\tfc.层\n\nx   y\n'],
+  ])('are read from %s: %j', (file, text) => {
+    expect(diffDumps(...runs(), { names: saved(file, text) })).toMatchObject({ equal: true, compared: 3, notes: [] });
+  });
+
+  test('may swap two names, or take one away from its namesake', () => {
+    expect(diffDumps(named({ x: 1, y: 2 }), named({ x: 2, y: 1 }), { names: { x: 'y', y: 'x' } }).equal).toBe(true);
+    expect(diffDumps(named({ x: 1 }), named({ x: 2, y: 1 }), { names: { x: 'y' } })).toMatchObject({
+      different: 0,
+      onlyInB: ['x'],
+    });
+  });
+
+  test.each([
+    [{ x: 'why' }, '1 pair of names matched nothing: B has no "why".'],
+    [{ y: 'x' }, 'wrong way round'],
+  ])('that match nothing are pointed out: %j', (names, note) => {
+    expect(diffDumps(...runs(), { names }).notes[0]).toContain(note);
+  });
+
+  test.each([
+    ['a,b\nx,y,z\n', 'line 2: expected two names'],
+    ['x,y\nx,z\n', 'line 2: "x" is paired with both "y" and "z"'],
+    ['x,z\ny,z\n', 'line 2: "z" is paired with both "x" and "y"'],
+    ['{"x": 1}', 'entry 1: expected two names'],
+    ['{"x": ', 'is not valid JSON'],
+    ['\n', 'it has no pair of names'],
+    [Buffer.from('\ufeffx,y', 'utf16le'), 'Save it as UTF-8'],
+  ])('are refused with the cause: %j', (text, message) => {
+    expect(() => diffDumps('a', 'b', { names: saved('names.txt', text) })).toThrow(message);
+  });
+});
+
+describe('without values', () => {
+  const stats = (...values) => recordRun((dump) => dump.record('x', f32(...values)), { level: 'stats' });
+
+  test('statistics are compared, and the report says so', () => {
+    const full = recordRun((dump) => dump.record('x', f32(1, 2.000001, 4)));
+    expect(diffDumps(stats(1, 2, 4), full)).toMatchObject({
+      equal: true,
+      byStatistics: 1,
+      pairs: [{ by: 'statistics' }],
+    });
+  });
+
+  test.each([
+    [[1, 2, 5], { name: 'max', a: 5, b: 4 }],
+    [[1, 3, 4], { name: 'mean' }],
+    [[1, NaN, 4], { name: 'nan', a: 1, b: 0 }],
+  ])('%j differs from 1, 2, 4 in %j', (values, statistic) => {
+    expect(diffDumps(stats(...values), stats(1, 2, 4)).firstDivergence).toMatchObject({ statistic, cosine: null });
+  });
+});
+
+describe('the error jump', () => {
+  const byInputs = ([x, h, y, z]) =>
+    recordRun((dump) => {
+      dump.beginTask('first', { inputs: { x: f32(x) } }).end({ h: f32(h) });
+      dump.beginTask('second', { inputs: { h: f32(h) }, op: 'Gelu' }).end({ y: f32(y) });
+      dump.beginTask('third', { inputs: { y: f32(y) } }).end({ z: f32(z) });
+    });
+  const byReads = ([x, h, y, z]) =>
+    recordRun((dump) => {
+      dump.record('x', f32(x));
+      dump.beginTask('first', { reads: ['x'] }).end({ h: f32(h) });
+      dump.beginTask('second', { reads: ['h', 'weight'], op: 'Gelu' }).end({ y: f32(y) });
+      dump.beginTask('third', { reads: ['y'] }).end({ z: f32(z) });
+    });
+
+  describe.each([byInputs, byReads])('%o', (run) => {
+    const jumpOf = (values) => diffDumps(run(values), run([1, 1, 1, 1]), { atol: 0.01 }).errorJump;
+
+    test('is the first operation whose inputs agree and whose output does not', () => {
+      expect(jumpOf([1, 1 + 2 ** -20, 2, 100])).toMatchObject({
+        task: 'second',
+        op: 'Gelu',
+        inputs: [{ name: 'h', error: 2 ** -20 }],
+        output: { name: 'y', error: 1 },
+      });
+    });
+
+    test('is none if the error came with the input, or crept up', () => {
+      expect(jumpOf([2, 2, 200, 200])).toBeNull();
+      expect(jumpOf([1.004, 1.008, 1.016, 1.03])).toBeNull();
+    });
+  });
+});
+
+describe('a run that is not whole', () => {
+  const numbered = (options?) =>
+    recordRun((dump) => {
+      for (let i = 0; i < 40; i++) dump.record(`t${i}`, new Float32Array(2 ** 15).fill(i));
+    }, options);
+
+  test('has damaged values counted as damage, and not as a difference', () => {
+    const [a, b] = [numbered(), numbered()];
+    const files = readdirSync(b, { recursive: true, withFileTypes: true }).filter((entry) => entry.isFile());
+    for (const path of files.map((entry) => join(entry.parentPath ?? entry.path, entry.name))) {
+      const bytes = readFileSync(path);
+      const at = bytes.indexOf(Buffer.from(new Float32Array(64).fill(7).buffer));
+      if (at >= 0) writeFileSync(path, bytes.fill(1, at + 100, at + 104));
+    }
+    expect(diffDumps(a, b)).toMatchObject({
+      equal: false,
+      compared: 39,
+      different: 0,
+      a: { damaged: 0 },
+      b: { damaged: 1 },
+    });
+  });
+
+  test('is not equal even to itself if it dropped tensors', () => {
+    const run = numbered({ maxBytes: 2 ** 21 });
+    const report = diffDumps(run, run);
+    expect(report).toMatchObject({ equal: false, different: 0 });
+    expect(report.a.dropped).toBe(40 - report.compared);
+  });
+
+  test('is compared as far as it has come', () => {
+    const dump = new TensorDumpCollector({ dir: scratch(), bufferBytes: 2 ** 20 });
+    dump.record('x', f32(1));
+    const report = diffDumps(dump.path, named({ x: 1 }));
+    dump.finalizeSync();
+    expect(report).toMatchObject({ equal: true, ok: false, a: { status: 'running' } });
+  });
+});
+
+test('past maxPairs the worst of each stretch is kept, and onPair still sees all', () => {
+  const values = Array.from({ length: 19 }, (_, i) => [`t${i}`, 1]);
+  const changed = values.map(([name], i) => [name, { 2: 2, 5: 3, 9: 1.00001, 18: 2 }[i] ?? 1]);
+  const seen: number[] = [];
+  const report = diffDumps(runOf(changed), runOf(values), { maxPairs: 3, onPair: ({ order }) => seen.push(order) });
+  expect(report).toMatchObject({ pairsPerEntry: 8, firstDivergence: { order: 2 }, largestError: { order: 5 } });
+  expect(report.pairs.map(({ order }) => order)).toEqual([5, 9, 18]);
+  expect(seen).toEqual([...values.keys()]);
+});
+
+test.each([
+  [['a', 'b', { match: 'shape' }], 'ERR_TENSORDUMP_OPTION'],
+  [['a', 'b', { rankA: -1 }], 'ERR_TENSORDUMP_OPTION'],
+  [['a', 'b', { match: 'order', names: {} }], 'ERR_TENSORDUMP_OPTION'],
+  [['a', 'b', { names: 'no-such-file.csv' }], 'ERR_TENSORDUMP_NOT_FOUND'],
+  [[1, 2], 'ERR_TENSORDUMP_ARGUMENT'],
+])('the call %j is refused', (args, code) => {
+  expect(() => diffDumps(...args)).toThrow(expect.objectContaining({ code }));
+});
