@@ -1,0 +1,54 @@
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { attach } from '../../dist/index.js';
+import { interceptor } from '../../dist/runtimes/intercept.js';
+import { captured } from './captured.js';
+
+test.each([
+  ['an unknown name', ['torch', {}], /expected one of onnx, tfjs, jax, or .*received 'torch'/],
+  ['an adapter with no attach', [{ name: 'x', packages: [] }, {}], /adapter: expected/],
+  ['a runtime that is undefined by mistake', ['tfjs', undefined], /runtime: expected the exports/],
+])('attach refuses %s', (_, args, message) => {
+  expect(() => attach(...args)).toThrow(
+    expect.objectContaining({ code: 'ERR_TENSORDUMP_ARGUMENT', message: expect.stringMatching(message) }),
+  );
+});
+
+test('an adapter is attached to a runtime once', () => {
+  const [adapter, runtime] = [{ name: 'once', packages: [], attach: vi.fn() }, {}];
+  attach(adapter, runtime);
+  attach('once', runtime);
+  expect(adapter.attach.mock.calls.map(([given]) => given)).toEqual([runtime]);
+});
+
+test('an adapter that throws is reported once, on standard error and in the dump', async () => {
+  const printed = vi.spyOn(console, 'error').mockImplementation(() => {});
+  onTestFinished(() => printed.mockRestore());
+  const fail = () => {
+    throw new Error('bad \u001b[2J');
+  };
+  const { notes } = await captured(() => {
+    for (const runtime of [{}, {}]) attach({ name: 'broken', packages: [], attach: fail }, runtime);
+  });
+  expect(notes).toEqual([expect.stringMatching(/broken adapter could not be attached.*bad/)]);
+  expect(printed.mock.calls).toEqual([[expect.stringContaining('bad \\u001b[2J')]]);
+});
+
+test.each(['before', 'after'])('a watcher that throws %s a call leaves its result and its error alone', (when) => {
+  const [warn, own] = [vi.fn(), new Error('own')];
+  const fault = () => {
+    throw new Error('fault');
+  };
+  const target = {
+    calls: 0,
+    divide(a, b) {
+      this.calls++;
+      if (b === 0) throw own;
+      return a / b;
+    },
+  };
+  interceptor('tiny', { warn })(target, 'divide', when === 'before' ? fault : () => fault);
+  expect(target.divide(6, 3)).toBe(2);
+  expect(() => target.divide(1, 0)).toThrow(own);
+  expect(target.calls).toBe(2);
+  expect(warn).toHaveBeenCalledTimes(2);
+});

@@ -1,0 +1,153 @@
+import { cpSync, existsSync, mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { describe, expect, test } from 'vitest';
+import { CLI, ROOT, start } from '../support/process.js';
+import { scratch } from '../support/scratch.js';
+import { contents, REGISTER } from './captured.js';
+
+const NODE = process.execPath;
+const IMPORT = [NODE, '--import', 'tensordump/register'];
+const RUN = [NODE, CLI, 'run', '--'];
+const TSX = join(ROOT, 'node_modules', 'tsx', 'dist', 'cli.mjs');
+
+const DOUBLE = 'console.log(np.array([1, 2]).mul(2).js());';
+const CJS = `const { numpy: np } = require('@jax-js/jax'); ${DOUBLE}`;
+const ESM = `import { numpy as np } from '@jax-js/jax'; ${DOUBLE}`;
+const PROGRAMS = {
+  'app.cjs': CJS,
+  'app.mjs': ESM,
+  'app.ts': `${ESM} const typed: number = 1;`,
+  'app.mts': `${ESM} const typed: number = 1;`,
+  'late.cjs': `import('@jax-js/jax').then(({ numpy: np }) => { ${DOUBLE} });`,
+  'workers.cjs': `const { Worker } = require('node:worker_threads');
+    new Worker('./app.mjs').on('exit', () => new Worker('./app.cjs'));`,
+  'children.cjs': `const { fork, execSync } = require('node:child_process');
+    execSync('"' + process.execPath + '" ../app.mjs', { stdio: 'inherit', cwd: 'node_modules' });
+    fork('app.cjs');`,
+  'package.json': '{ "scripts": { "start": "node app.mjs" } }',
+};
+
+/** A folder in which this package and the runtimes are installed. */
+function project(files = {}) {
+  const cwd = join(scratch(), 'my app');
+  mkdirSync(join(cwd, 'node_modules'), { recursive: true });
+  symlinkSync(ROOT, join(cwd, 'node_modules', 'tensordump'));
+  for (const scope of ['@jax-js', '@tensorflow']) {
+    symlinkSync(join(ROOT, 'test', 'node_modules', scope), join(cwd, 'node_modules', scope));
+  }
+  for (const [name, text] of Object.entries({ ...PROGRAMS, ...files })) writeFileSync(join(cwd, name), text);
+  const run = ([command, ...args]: string[], env = {}) =>
+    start(command, args, { cwd, env: { TENSORDUMP_BUFFER: '1MB', ...env } }).ended;
+  return { cwd, run, dumps: join(cwd, 'tensor-dumps') };
+}
+
+describe('a program is captured, once', () => {
+  test.each([
+    ['CommonJS under --import', [...IMPORT, 'app.cjs'], 1],
+    ['an ES module under --import', [...IMPORT, 'app.mjs'], 1],
+    ['an ES module under --require', [NODE, '--require', 'tensordump/register', 'app.mjs'], 1],
+    ['a dynamic import under run', [...RUN, NODE, 'late.cjs'], 1],
+    ['npm start under run', [...RUN, 'npm', 'start', '--silent'], 1],
+    ['tsx with CommonJS under run', [...RUN, NODE, TSX, 'app.ts'], 1],
+    ['tsx with ES modules under run', [...RUN, NODE, TSX, 'app.mts'], 1],
+    ['workers under --import', [...IMPORT, 'workers.cjs'], 2],
+    ['workers under run', [...RUN, NODE, 'workers.cjs'], 2],
+    ['child processes under --import', [...IMPORT, 'children.cjs'], 2],
+    ['--import under run', [...RUN, ...IMPORT, 'app.mjs'], 1],
+  ])('%s', async (_, command, count) => {
+    const { run, dumps } = project();
+    const { code, stdout, stderr } = await run(command);
+    expect({ code, stdout }).toEqual({ code: 0, stdout: '[ 2, 4 ]\n'.repeat(count) });
+    expect(contents(dumps).values('mul')).toEqual(Array(count).fill([2, 4]));
+    expect(stderr).toContain('tensor-dumps');
+    expect(stderr).not.toContain('nothing was captured');
+    if (command[1] !== CLI) expect(stderr).toMatch(/^tensordump: the dump is in .*\n$/);
+  });
+
+  test('when an ES module imports a CommonJS runtime', async () => {
+    const program = `import tf from '@tensorflow/tfjs-core'; import '@tensorflow/tfjs-backend-cpu'; tf.neg([1, 2]);`;
+    const { run, dumps } = project({ 'tf.mjs': program });
+    await run([...IMPORT, 'tf.mjs']);
+    expect(contents(dumps).values('Neg')).toEqual([[-1, -2]]);
+  });
+
+  test('when it attaches by hand, with a copy of this package of its own', async () => {
+    const program = `require('./copy/dist/runtimes/register.js');
+      require('./copy/dist/index.js').attach('jax', require('@jax-js/jax')); ${CJS}`;
+    const { cwd, run, dumps } = project({ 'own.cjs': program });
+    cpSync(join(ROOT, 'dist'), join(cwd, 'copy', 'dist'), { recursive: true });
+    symlinkSync(join(ROOT, 'node_modules'), join(cwd, 'copy', 'node_modules'));
+    expect(await run([NODE, '--require', REGISTER, 'own.cjs'])).toMatchObject({ code: 0, stdout: '[ 2, 4 ]\n' });
+    expect(contents(dumps).tasks.map((task) => task.name)).toEqual(['mul']);
+  });
+});
+
+describe('a run that captured nothing says why', () => {
+  test.each([
+    ['no runtime', '1', {}, 'ran nothing on a supported runtime'],
+    ['an idle runtime', "require('@jax-js/jax')", {}, 'loaded jax, but ran nothing'],
+    ['a name filter', CJS, { TENSORDUMP_INCLUDE: 'conv*' }, 'filtered by include conv*'],
+    ['a step filter', CJS, { TENSORDUMP_STEPS: '5' }, 'filtered by steps'],
+  ])('%s', async (_, program, env, reason) => {
+    const { stderr } = await project({ 'p.cjs': program }).run([...IMPORT, 'p.cjs'], env);
+    expect(stderr).toMatch(/^tensordump: nothing was captured: .*\n$/);
+    expect(stderr).toContain(reason);
+  });
+});
+
+test('the preload reads no adapter and no addon, and makes no folder, until a runtime is used', async () => {
+  const { run, dumps } = project({ 'p.cjs': 'console.log(Object.keys(require.cache).join("\\n"))' });
+  const { stdout } = await run([...IMPORT, 'p.cjs']);
+  expect(stdout).toContain('register.js');
+  expect(stdout).not.toMatch(/adapter\.js|collector\.js|\.node$/m);
+  expect(existsSync(dumps)).toBe(false);
+});
+
+test('level off hooks nothing and says nothing', async () => {
+  const { run, dumps } = project({ 'p.cjs': `${CJS} console.log(Symbol.for('tensordump.runtimes') in globalThis)` });
+  const ended = await run([...IMPORT, 'p.cjs'], { TENSORDUMP_LEVEL: 'off' });
+  expect(ended).toMatchObject({ code: 0, stdout: '[ 2, 4 ]\nfalse\n', stderr: '' });
+  expect(existsSync(dumps)).toBe(false);
+});
+
+test('a program that throws keeps its error, its status and its dump', async () => {
+  const { run, dumps } = project({ 'p.cjs': `${CJS} throw new Error('mine');` });
+  const { code, stderr } = await run([...IMPORT, 'p.cjs']);
+  expect(code).toBe(1);
+  expect(stderr).toMatch(/Error: mine/);
+  expect(stderr).toMatch(/the dump is in/);
+  expect(contents(dumps).values('mul')).toEqual([[2, 4]]);
+});
+
+describe('a runtime of an unknown version is named, and the program goes on', () => {
+  test.each([
+    ['@jax-js/jax', 'exports.answer = 42', 'jax adapter could not be attached'],
+    ['@tensorflow/tfjs-core', 'exports.answer = 42; exports.engine = () => ({})', 'has no `runKernel`'],
+  ])('%s', async (name, source, warning) => {
+    const cwd = scratch();
+    mkdirSync(join(cwd, 'node_modules', name), { recursive: true });
+    writeFileSync(join(cwd, 'node_modules', name, 'index.js'), source);
+    const ended = await start(NODE, ['-r', REGISTER, '-p', `require('${name}').answer`], { cwd }).ended;
+    expect(ended).toMatchObject({ code: 0, stdout: '42\n', stderr: expect.stringContaining(warning) });
+  });
+});
+
+test.each([
+  ['p.cjs', 'commonjs', 'exports.ops = { twice: (x) => x.map((v) => 2 * v) };'],
+  ['p.mjs', 'module', 'export const ops = { twice: (x) => x.map((v) => 2 * v) };'],
+])("another's adapter attaches when its package loads: %s", async (file, type, source) => {
+  const program = `(async () => {
+    const { attach } = await import('tensordump');
+    attach({ name: 'tiny', packages: ['tiny'], attach({ ops }, context) {
+      const { twice } = ops;
+      ops.twice = (x) => { const y = twice(x); context.collector().beginStep('tiny').record('y', y); return y; };
+    } });
+    (await import('tiny')).ops.twice(Int8Array.of(1, 2));
+  })();`;
+  const { cwd, run, dumps } = project({ [file]: program });
+  mkdirSync(join(cwd, 'node_modules', 'tiny'));
+  writeFileSync(join(cwd, 'node_modules', 'tiny', 'package.json'), JSON.stringify({ type, main: 'index.js' }));
+  writeFileSync(join(cwd, 'node_modules', 'tiny', 'index.js'), source);
+  expect(await run([...IMPORT, file])).toMatchObject({ code: 0 });
+  expect(contents(dumps).values('y')).toEqual([[2, 4]]);
+});
