@@ -2,7 +2,7 @@
 import { existsSync, writeSync } from 'node:fs';
 import { messageOf } from '../errors.js';
 import { printable } from '../text.js';
-import { ADAPTERS } from './adapters.js';
+import { nothingCaptured } from './nothing-captured.js';
 
 /** Why a dump holds no tensor, as far as it tells. Undefined if it holds one, which is then all that is read. */
 function reasonsForEmpty(runFolder: string): Set<string> | undefined {
@@ -22,12 +22,9 @@ function reasonsForEmpty(runFolder: string): Set<string> | undefined {
 }
 
 function closingLine(runFolder: string, attached: readonly string[]): string {
-  const reasons = existsSync(runFolder) ? reasonsForEmpty(runFolder) : new Set();
+  const reasons = existsSync(runFolder) ? reasonsForEmpty(runFolder) : new Set<string>();
   if (!reasons) return `the dump is in ${runFolder}. Try: npx tensordump check ${JSON.stringify(runFolder)}`;
-  if (reasons.size > 0) return `nothing was captured: ${[...reasons].join('; ')}`;
-  if (attached.length > 0) return `nothing was captured: the program loaded ${attached.join(' and ')}, but ran nothing`;
-  const runtimes = ADAPTERS.map((entry) => entry.packages[0]).join(', ');
-  return `nothing was captured: the program ran nothing on a supported runtime (${runtimes}). A bundled one needs attach()`;
+  return nothingCaptured([...reasons], attached);
 }
 
 export function printClosingLine(runFolder: string, attached: readonly string[]): void {

@@ -1,17 +1,82 @@
-import { basename } from 'node:path';
+import { readdirSync, statSync } from 'node:fs';
+import { join, relative } from 'node:path';
+import { findings, whereabouts } from '../../analyze/check/findings.js';
+import type { CheckReport } from '../../analyze/check/report.js';
+import { checkDump } from '../../analyze/check.js';
+import { messageOf } from '../../errors.js';
+import { formatBytes, plural } from '../../format.js';
 import { foldArena, killedStreams } from '../../read/run/repair.js';
 import { readState } from '../../read/run/state.js';
 import type { TensorDumpCollector } from '../../record/collector.js';
 import type { Ending } from '../../record/stream.js';
+import { nothingCaptured } from '../../runtimes/nothing-captured.js';
+import { printable } from '../../text.js';
+import { colorsFor } from '../colors.js';
 import { tell } from '../output.js';
 
-/** Folds in the arenas that killed processes left, stores how the command ended, and reports. */
-export async function closeRun(own: TensorDumpCollector, ownFolder: string, ending: Ending): Promise<void> {
-  // What follows has no deadline, so it is done only on a disk that has just answered a flush, which has one.
-  await own.flush();
-  if (readState(ownFolder).status === 'running') {
-    for (const folder of killedStreams(own.path, basename(ownFolder))) foldArena(folder);
+const LISTED = 5;
+
+/** Folds in the arenas that killed processes left, stores how the command ended, and reports. Never throws. */
+export async function closeRun(own: TensorDumpCollector, supervisor: string, ending: Ending): Promise<void> {
+  try {
+    // Folding and reading have no deadline, so they are done only on a disk that has just met one.
+    await own.flush();
+    if (readState(join(own.path, supervisor)).status === 'running') {
+      for (const folder of killedStreams(own.path, supervisor)) foldArena(folder);
+    }
+    if ((await own.finalize(ending)).status === 'failed') return;
+    for (const line of closingLines(checkDump(own.path))) tell(line);
+  } catch (error) {
+    await own.finalize(ending);
+    tell(printable(`the dump in ${own.path} cannot be read: ${messageOf(error)}`));
   }
-  const { status, path } = await own.finalize(ending);
-  if (status !== 'failed') tell(`the dump is in ${path}`);
+}
+
+function bytesBelow(folder: string): number {
+  const names = readdirSync(folder, { recursive: true, encoding: 'utf8' });
+  const entries = names.map((name) => statSync(join(folder, name), { throwIfNoEntry: false }));
+  return entries.reduce((total, entry) => total + (entry?.isFile() ? entry.size : 0), 0);
+}
+
+/** The shortest way to type a path, as one word of a shell. */
+function asTyped(path: string): string {
+  const nearby = relative('', path);
+  const shortest = nearby.startsWith('..') || nearby.startsWith('-') ? path : nearby;
+  return /^[\w./%:@+-]+$/.test(shortest) ? shortest : `'${shortest.replaceAll("'", "'\\''")}'`;
+}
+
+function closingLines(report: CheckReport): string[] {
+  const { path, recorded, dropped, holes, notes, unfinished } = report;
+  const colors = colorsFor('stderr');
+  const lines: string[] = [];
+  if (recorded + dropped === 0) {
+    lines.push(nothingCaptured([...holes.map(({ reason }) => reason), ...notes]));
+  } else {
+    lines.push(`recorded ${plural(recorded, 'tensor')} in ${asTyped(path)} (${formatBytes(bytesBelow(path))})`);
+    const losses = holes.filter(({ cause }) => cause !== 'filtered').slice(0, LISTED);
+    lines.push(
+      ...losses.map(({ cause, count, reason }) => `${cause}${count ? ` ${plural(count, 'tensor')}` : ''}: ${reason}`),
+    );
+    lines.push(...notes.slice(0, LISTED));
+  }
+  // The findings name only the newest.
+  if (unfinished.length > 1) {
+    lines.push(
+      `unfinished: ${unfinished
+        .slice(-LISTED)
+        .map((task) => task.name + whereabouts(task, report))
+        .join(', ')}`,
+    );
+  }
+
+  const worthSaying = findings(report).filter(
+    ({ topic }) => topic !== 'dropped' && (topic !== 'verdict' || recorded > 0),
+  );
+  return [
+    ...lines.map(printable),
+    ...worthSaying.map(({ severity, text }) => (severity === 'error' ? colors.red(text) : text)),
+    ...(recorded + unfinished.length > 0
+      ? [printable(`next: tensordump ${report.ok ? 'ls' : 'check'} ${asTyped(path)}`)]
+      : []),
+  ];
 }

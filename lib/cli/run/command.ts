@@ -1,5 +1,5 @@
 import { existsSync, readFileSync, rmSync } from 'node:fs';
-import { join, resolve } from 'node:path';
+import { resolve } from 'node:path';
 import type { Command } from 'commander';
 import { TensorDumpCollector } from '../../record/collector.js';
 import { SUPERVISOR_VARIABLE } from '../../record/environment.js';
@@ -62,13 +62,12 @@ async function run(argv: readonly string[], { options, variables }: Flags): Prom
     NODE_OPTIONS: [preload, process.env.NODE_OPTIONS].filter(Boolean).join(' '),
   });
 
-  const { ending, exit } = await execute(argv, env, options, stopFileOf(own.path, supervisor));
-  try {
-    const { closeRun }: typeof import('./closing.js') = require('./closing.js');
-    await closeRun(own, join(own.path, supervisor), ending);
-  } finally {
-    exitLike(exit);
-  }
+  const outcome = execute(argv, env, options, stopFileOf(own.path, supervisor));
+  // Loaded while the command starts, which costs the run no time.
+  const { closeRun }: typeof import('./closing.js') = require('./closing.js');
+  const { ending, exit } = await outcome;
+  await closeRun(own, supervisor, ending);
+  exitLike(exit);
 }
 
 function readStopRequest(file: string): StopRequest | undefined {
