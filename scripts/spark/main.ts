@@ -29,7 +29,8 @@ function runOnSpark(folder: string, statements: string[]): { version: string; ta
   const settings = Object.entries(SETTINGS).flatMap(([key, value]) => ['--conf', `${key}=${value}`]);
   execFileSync('spark-submit', [...settings, join(__dirname, 'query.py'), 'statements.json', 'results.json'], {
     cwd: folder,
-    env: { ...process.env, SPARK_LOCAL_IP: LOOPBACK, SPARK_LOCAL_HOSTNAME: LOOPBACK },
+    // A local cluster cannot start its executors unless it is told the Scala version, which is that of Spark 4.
+    env: { SPARK_SCALA_VERSION: '2.13', ...process.env, SPARK_LOCAL_IP: LOOPBACK, SPARK_LOCAL_HOSTNAME: LOOPBACK },
     stdio: 'inherit',
   });
   return JSON.parse(readFileSync(join(folder, 'results.json'), 'utf8'));
