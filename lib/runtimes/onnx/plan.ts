@@ -3,9 +3,9 @@
 import type { Graph, Node } from './graph.js';
 import { type Lookup, Stage, type Workshop } from './stage.js';
 
-const STAGE_BYTES = 24 * 2 ** 20;
+const STAGE_BYTES = 8 * 2 ** 20;
 /** Each stage is a session, with its threads. */
-const MAX_STAGES = 32;
+const MAX_STAGES = 64;
 /** The inputs say little of what follows them: a few token ids can grow into gigabytes. */
 const FIRST_STAGE_NODES = 64;
 

@@ -8,6 +8,8 @@ import { graph, model, op, T, value, weight } from './models.js';
 import { contentsOf } from './recording.js';
 
 const fixture = (name) => join(import.meta.dirname, 'fixtures', name);
+// Optimizing the wasm build would take most of these tests' time.
+const PROGRAM = ['--liftoff-only', fixture('program.mjs')];
 
 function saved(bytes) {
   const path = join(scratch(), 'model.onnx');
@@ -38,7 +40,7 @@ test.each(['require:onnxruntime-node', 'import:onnxruntime-node', 'require:onnxr
   async (runtime) => {
     // The wasm back end cannot take that many runs at once.
     const lanes = runtime.endsWith('web') ? ['0,7,2,1'] : ['0', '7', '2', '1'];
-    const args = [fixture('program.mjs'), runtime, lookUp(), ...lanes];
+    const args = [...PROGRAM, runtime, lookUp(), ...lanes];
     const [plain, run] = await Promise.all([node(args), recorded(args, ['--steps', '0-2'])]);
     expect([run.code, run.stdout]).toEqual([0, plain.stdout]);
     const logged = ({ stderr }) => stderr.match(/\[[EW]:onnxruntime/g)?.length;
@@ -59,20 +61,14 @@ test.each(['require:onnxruntime-node', 'import:onnxruntime-node', 'require:onnxr
 );
 
 test('no replay overlaps a run of the wasm back end, which would corrupt both', async () => {
-  const run = await recorded([
-    fixture('program.mjs'),
-    'require:onnxruntime-web',
-    lookUp(),
-    '0,1,2,0,1,2',
-    '2,2,1,1,0,0',
-  ]);
+  const run = await recorded([...PROGRAM, 'require:onnxruntime-web', lookUp(), '0,1,2,0,1,2', '2,2,1,1,0,0']);
   const lines = run.stdout.trim().split('\n').slice(1);
   expect(lines.sort()).toEqual(['0 10', '1 20', '2 30'].flatMap((line) => Array(4).fill(line)));
   expect([run.notes, run.values.at.length]).toEqual([[], 12]);
 });
 
 test('the wasm back end says that it has no optimized graph, and records the written one', async () => {
-  const run = await recorded([fixture('program.mjs'), 'require:onnxruntime-web', lookUp(), '1'], ['--as-optimized']);
+  const run = await recorded([...PROGRAM, 'require:onnxruntime-web', lookUp(), '1'], ['--as-optimized']);
   expect(run.notes).toEqual([expect.stringContaining('the wasm back end cannot save it')]);
   expect(run.values.other).toEqual([[20]]);
 });
@@ -86,7 +82,7 @@ test('a run that never ends leaves its inputs and an unfinished task', async () 
   const args = [
     '--import',
     join(CLI, '../../runtimes/register.js'),
-    fixture('program.mjs'),
+    ...PROGRAM,
     'require:onnxruntime-node',
     endless,
     '5',
