@@ -4,13 +4,14 @@ import { join } from 'node:path';
 import { refresh } from './stamps.mjs';
 import { root, run } from './steps.mjs';
 
-const INPUTS = ['lib', 'tsconfig.json', 'package-lock.json', 'scripts/dist.mjs'];
+const INPUTS = ['lib', 'tsconfig.json', 'package-lock.json', 'scripts/dist.mjs', 'scripts/bundle-cli.mjs'];
 
 /** @returns {void} */
 export function buildDist() {
   refresh({ output: 'dist', inputs: INPUTS, recipe: 'tsc' }, () => {
     rmSync(join(root, 'dist'), { recursive: true, force: true });
     run('tsc', []);
+    run(process.execPath, ['scripts/bundle-cli.mjs']);
     chmodSync(join(root, 'dist/cli/main.js'), 0o755);
   });
 }

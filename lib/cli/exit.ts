@@ -1,4 +1,4 @@
-import { messageOf, TensorDumpError } from '../errors.js';
+import { messageOf } from '../errors.js';
 import { printable } from '../text.js';
 import { tell } from './output.js';
 
@@ -12,7 +12,8 @@ export const EXIT = {
 
 /** Prints an error and sets the exit status. Only a fault of tensordump's own gets a stack trace. */
 export function reportFailure(error: unknown): void {
-  const foreseen = error instanceof TensorDumpError || (error instanceof Error && 'syscall' in error);
+  // By name, since a command that is outside the bundle has its own copy of the class.
+  const foreseen = error instanceof Error && (error.name === 'TensorDumpError' || 'syscall' in error);
   const text = !foreseen && error instanceof Error && error.stack ? error.stack : messageOf(error);
   process.exitCode = EXIT.wrong;
   tell(text.split('\n').map(printable).join('\n'));

@@ -1,5 +1,4 @@
-import { writeSync } from 'node:fs';
-import { isatty } from 'node:tty';
+import { fstatSync, writeSync } from 'node:fs';
 
 const DESCRIPTORS = { stdout: 1, stderr: 2 } as const;
 export type StreamName = keyof typeof DESCRIPTORS;
@@ -8,7 +7,10 @@ const BATCH_CHARACTERS = 32 * 1024;
 const LONGEST_PAUSE_MS = 50;
 
 export function isTerminal(stream: StreamName): boolean {
-  return isatty(DESCRIPTORS[stream]) && process.env.TERM !== 'dumb';
+  // Node takes milliseconds to set up the stream, which a pipe or a file is spared.
+  return (
+    fstatSync(DESCRIPTORS[stream]).isCharacterDevice() && process[stream].isTTY === true && process.env.TERM !== 'dumb'
+  );
 }
 
 /**

@@ -60,9 +60,9 @@ test('nothing is lost when the pipe is full and does not block', async () => {
   expect(Number(stdout)).toBe(20_001 - 500);
 });
 
-test('only the chosen command is loaded', async () => {
+test('what other commands need is not loaded', async () => {
   const script = `process.on('exit', () => console.error(Object.keys(require.cache).join('\\n'))); require(process.argv[1])`;
   const { stderr } = await node(['-e', script, CLI, 'ls', recordRun((dump) => dump.record('x', f32(1)))]);
-  expect(stderr).toContain('cli/ls.js');
-  expect(stderr).not.toMatch(/cli\/(check|show|diff|export|run|view)|string-width/);
+  expect(stderr).toContain('tensordump.node');
+  expect(stderr).not.toMatch(/cli\/(check|show|diff|export|run|view)|string-width|parquet|csv/);
 });
