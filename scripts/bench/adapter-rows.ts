@@ -1,0 +1,104 @@
+// What the suites of the runtimes that run one operation at a time have in common.
+import { closeSync, fsyncSync, mkdirSync, openSync, readdirSync, rmSync, statSync, writeSync } from 'node:fs';
+import { join } from 'node:path';
+import { openDump, TensorDumpCollector } from '../../dist/index.js';
+import { withCollectorSource } from '../../dist/record/current.js';
+import { type Row, race } from './measure.js';
+
+export interface Workload {
+  name: string;
+  rounds: number;
+  /** One step. */
+  run(): void;
+  /** The same step under the script that a user would write, which hands each operation's outputs to `save`. */
+  runSaving(save: (values: ArrayBufferView) => void): void;
+  /** The target for level `stats`, in percent. */
+  statsUnder?: number;
+}
+
+/** Runs a job on the runtime as it was before the adapter was attached. */
+export type Plainly = (job: () => void) => void;
+
+/** Attaches an adapter so that it can be taken off. Two processes would differ by more than what is measured. */
+export function attachRemovably(patched: object[], attach: () => void): Plainly {
+  const snapshot = () => patched.map((target) => Object.getOwnPropertyDescriptors(target));
+  const before = snapshot();
+  attach();
+  const changes = snapshot().flatMap((descriptors, i) =>
+    Object.entries(descriptors)
+      .filter(([key, { value }]) => typeof value === 'function' && value !== before[i][key]?.value)
+      .map(([key, { value }]) => {
+        const original = before[i][key]?.value ?? Object.getPrototypeOf(patched[i])[key];
+        return { target: patched[i], key, watched: value, original };
+      }),
+  );
+  return (job) => {
+    for (const { target, key, original } of changes) Reflect.set(target, key, original);
+    job();
+    for (const { target, key, watched } of changes) Reflect.set(target, key, watched);
+  };
+}
+
+function saveFiles(folder: string, { runSaving }: Workload): void {
+  const files: number[] = [];
+  runSaving((values) => {
+    files.push(openSync(join(folder, `${files.length}.bin`), 'w'));
+    writeSync(files[files.length - 1], values as Uint8Array);
+  });
+  for (const file of files) {
+    fsyncSync(file);
+    closeSync(file);
+  }
+}
+
+function sharingRow(name: string, path: string): Row {
+  const dump = openDump(path);
+  let recorded = 0;
+  for (const tensor of dump.tensors()) recorded += tensor.byteLength;
+  dump.close();
+  const files = readdirSync(path, { recursive: true, encoding: 'utf8' }).map((file) => statSync(join(path, file)));
+  const stored = files.reduce((sum, file) => sum + (file.isFile() ? file.size : 0), 0);
+  const peer = { name: 'the sum of byteLength', cost: recorded / 2 ** 20 };
+  return { work: `${name}: size of the dump`, unit: 'MiB', ours: stored / 2 ** 20, peer };
+}
+
+export async function* adapterRows(folder: string, plainly: Plainly, workload: Workload): AsyncIterable<Row> {
+  const { name, rounds, run, statsUnder } = workload;
+  const dir = join(folder, 'workload');
+  mkdirSync(dir);
+  const settings = [{ steps: '1000000000' }, { level: 'stats' } as const, {}];
+  const [unsampled, stats, full] = settings.map((options) => new TensorDumpCollector({ dir, ...options }));
+  const into = (dump: TensorDumpCollector) => () => withCollectorSource(() => dump, run);
+  const plain = () => plainly(run);
+
+  const light = { plain, unsampled: into(unsampled), stats: into(stats) };
+  await race(light, 3);
+  const ms = await race(light, rounds);
+  const added = (work: string, cost: number, under?: number): Row => ({
+    work: `${name}: added by ${work}`,
+    unit: '%',
+    ours: 100 * (cost / ms.plain - 1),
+    target: { under },
+    remark: `plain ${ms.plain.toPrecision(3)} ms`,
+  });
+  yield added('a step that is not sampled', ms.unsampled, 2);
+  yield added('level stats', ms.stats, statsUnder);
+
+  const synced = await race({
+    plain,
+    script: () => plainly(() => saveFiles(dir, workload)),
+    full: () => {
+      into(full)();
+      return full.flush();
+    },
+  });
+  yield {
+    work: `${name}: added by level full, synced`,
+    unit: 'ms',
+    ours: synced.full - synced.plain,
+    peer: { name: 'a file for each output, and no inputs', cost: synced.script - synced.plain },
+  };
+  for (const dump of [unsampled, stats, full]) await dump.finalize();
+  yield sharingRow(name, full.path);
+  rmSync(dir, { recursive: true });
+}
