@@ -2,15 +2,8 @@
 import { decode } from '../../native/kernels.js';
 import { DTYPES, type Dtype, isDtype, type TypedArray } from '../../tensor/dtypes.js';
 import { type OnnxTensor, readOnnxTensor } from '../../tensor/onnx.js';
+import { ELEMENTS } from '../../tensor/onnx-proto.js';
 import type { TensorData } from '../../tensor/tensor.js';
-
-/** By their numbers in onnx.proto. */
-// biome-ignore format: a row for each would hide the numbering
-export const ELEMENTS: readonly (Dtype | 'string' | undefined)[] = [
-  undefined, 'float32', 'uint8', 'int8', 'uint16', 'int16', 'int32', 'int64', 'string', 'bool',
-  'float16', 'float64', 'uint32', 'uint64', 'complex64', 'complex128', 'bfloat16', 'float8_e4m3fn', 'float8_e4m3fnuz', 'float8_e5m2',
-  'float8_e5m2fnuz', 'uint4', 'int4', 'float4_e2m1fn', 'float8_e8m0fnu', 'uint2', 'int2',
-];
 
 export const elementNumber = (type: string): number => ELEMENTS.indexOf(type as Dtype);
 

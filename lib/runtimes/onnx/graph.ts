@@ -1,4 +1,5 @@
 // An ONNX model as far as a replay needs to know it. Nodes and weights keep their own bytes.
+import { TENSOR } from '../../tensor/onnx-proto.js';
 import type { ExternalData } from './source.js';
 import { declaredRank, declaredType, outputType, type ValueType } from './types.js';
 import { constantContents, tensorContents, Weight } from './weight.js';
@@ -14,7 +15,6 @@ import {
   NODE,
   SPARSE,
   stringField,
-  TENSOR,
   VALUE,
 } from './wire.js';
 

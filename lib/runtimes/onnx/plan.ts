@@ -9,6 +9,11 @@ const MAX_STAGES = 64;
 /** The inputs say little of what follows them: a few token ids can grow into gigabytes. */
 const FIRST_STAGE_NODES = 64;
 
+/** How many of the values in a node's subgraphs are wanted. */
+export function wantedInside({ subgraphs }: Node, wanted: ReadonlySet<string>): number {
+  return [...subgraphs.values()].flatMap((inner) => inner.names).filter((name) => wanted.has(name)).length;
+}
+
 export class Plan {
   /** In execution order. */
   readonly nodes: readonly Node[];
@@ -34,12 +39,14 @@ export class Plan {
     const runnable: Node[] = [];
     this.lost = 0;
     for (const node of graph.nodes) {
-      const inside = [...node.subgraphs.values()].some((inner) => inner.names.some((name) => wanted.has(name)));
-      if (inside) this.entered.add(node);
+      const inside = wantedInside(node, wanted);
       if (node.needs.some((name) => unavailable.has(name))) {
         for (const name of node.outputs) unavailable.add(name);
-        this.lost += node.outputs.filter((name) => wanted.has(name)).length;
-      } else runnable.push(node);
+        this.lost += inside + node.outputs.filter((name) => wanted.has(name)).length;
+        continue;
+      }
+      runnable.push(node);
+      if (inside > 0) this.entered.add(node);
     }
 
     for (const name of [...wanted, ...results, ...[...this.entered].flatMap((node) => node.needs)])

@@ -6,7 +6,7 @@ import { boundedReads, type Details, detailsOf } from './details.js';
 import { toValue, type Value } from './elements.js';
 import type { Engine } from './engine.js';
 import type { Graph, Model, Node } from './graph.js';
-import { Plan } from './plan.js';
+import { Plan, wantedInside } from './plan.js';
 import type { Lookup, Workshop } from './stage.js';
 import { SKIPPED, type Transcript } from './transcript.js';
 
@@ -158,10 +158,7 @@ export class Replayer {
       sources = graph.outputs;
       next = passes.next(await this.#run(next.value, lookup, transcript));
     }
-    if (next?.value !== true) {
-      const inside = [...node.subgraphs.values()].flatMap((inner) => inner.names);
-      transcript.collector.skip(SKIPPED.closedNode, inside.filter((name) => this.#wanted.has(name)).length);
-    }
+    if (next?.value !== true) transcript.collector.skip(SKIPPED.closedNode, wantedInside(node, this.#wanted));
     return sources;
   }
 

@@ -1,9 +1,9 @@
 import { statistics } from '../../native/kernels.js';
 import { DTYPES, type Dtype, type DtypeInfo, isDtype, sizeOf, type TypedArray, unpack } from '../../tensor/dtypes.js';
+import { ELEMENTS, TENSOR } from '../../tensor/onnx-proto.js';
 import { STAT } from '../../tensor/stats.js';
-import { ELEMENTS } from './elements.js';
 import type { ExternalData } from './source.js';
-import { ATTRIBUTE, type Chunks, ENTRY, type Message, SPARSE, TENSOR } from './wire.js';
+import { ATTRIBUTE, type Chunks, ENTRY, type Message, SPARSE } from './wire.js';
 
 export interface Contents {
   readonly type: string | undefined;

@@ -18,18 +18,6 @@ export const ATTRIBUTE = {
   type: 20,
   sparse: 22,
 } as const;
-export const TENSOR = {
-  dims: 1,
-  element: 2,
-  floats: 4,
-  int32s: 5,
-  int64s: 7,
-  name: 8,
-  raw: 9,
-  doubles: 10,
-  uint64s: 11,
-  external: 13,
-} as const;
 export const SPARSE = { values: 1 } as const;
 export const VALUE = { name: 1, type: 2 } as const;
 export const TYPE = { tensor: 1, sequence: 4, optional: 9, element: 1, shape: 2, dims: 1 } as const;

@@ -103,6 +103,18 @@ test('in a loop that fills a sequence, the tensors are recorded and the rest is 
   expect(skipped['a value in an ONNX subgraph depends on a sequence from outside it']).toBe(3);
 });
 
+test('the values inside any other subgraph are counted', async () => {
+  const body = graph('item', [op('Neg', 'item', 'negated')], 'negated');
+  const nodes = [
+    op('SequenceConstruct', 'x x', 'list'),
+    op('SequenceMap', 'list', 'mapped', { body }),
+    op('ConcatFromSequence', 'mapped', 'y', { axis: 0 }),
+  ];
+  const { values, skipped } = await recordRun(model(graph('x', nodes, 'y')), { x });
+  expect(values.y).toEqual([[-1, -2, -1, -2]]);
+  expect(Object.entries(skipped)).toContainEqual([expect.stringContaining('only the subgraphs of If'), 2]);
+});
+
 test('Scan follows its axis and direction', async () => {
   const body = graph('total column', [op('Add', 'total column', 'next')], 'next');
   const scan = op('Scan', 'zeros x', 'y', {

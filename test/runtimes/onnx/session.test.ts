@@ -56,12 +56,18 @@ describe('the program is not disturbed', () => {
     expect(values.y).toEqual(drawn);
   });
 
-  test('an infinity that only the replay of float16 has is a disagreement', async () => {
-    const nodes = [op('Mul', 'x x', 'square'), op('Sqrt', 'square', 'y')];
+  // Other processors have kernels for float16, and overflow in the real run too.
+  test.runIf(process.arch === 'x64')('an infinity that only the replay of float16 has is a disagreement', async () => {
+    // Long enough for the square to pass from one stage to the next, as float16.
+    const between = Array.from({ length: 70 }, (_, i) => op('Abs', `s${i}`, `s${i + 1}`));
+    const nodes = [op('Mul', 'x x', 's0'), ...between, op('Sqrt', 's70', 'y')];
     const source = model(graph([value('x', 'float16')], nodes, [value('y', 'float16')]));
-    const { notes, values } = await recordRun(source, { x: new ort.Tensor('float16', Uint16Array.of(0x6000)) });
-    expect(values.y.at(-1)).toEqual([0x6000]);
-    expect(notes.length).toBe(values.y[0][0] === 0x7c00 ? 1 : 0);
+    const feeds = { x: new ort.Tensor('float16', Uint16Array.of(0x6000)) };
+    const written = await recordRun(source, feeds);
+    expect(written.values.y).toEqual([[0x7c00], [0x6000]]);
+    expect(written.notes).toEqual([expect.stringContaining('output y disagrees')]);
+    const optimized = await recordRun(source, feeds, { asOptimized: true });
+    expect([optimized.values.y, optimized.notes]).toEqual([[[0x6000]], []]);
   });
 
   test('runs settle in their order, each before the next callback, sampled or not', async () => {
