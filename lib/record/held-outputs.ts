@@ -1,27 +1,51 @@
 import { RUNTIME_TENSORS } from '../tensor/runtime-tensors.js';
-import type { TensorLike } from '../tensor/tensor.js';
+import type { TensorData, TensorLike } from '../tensor/tensor.js';
 import { type View, viewOf } from '../tensor/view.js';
 import type { Stream } from './stream.js';
 
-/** A buffer that a task will fill. Call it once: it gives what the buffer holds by then, unless it has gone. */
-export type HeldOutput = () => View | undefined;
+/** An input or output of a task that has been checked and has passed the filters. */
+export interface Argument {
+  readonly name: string;
+  readonly tensor: TensorLike;
+  readonly view: View;
+  readonly flags: number;
+}
 
-/** Holds the memory and not the object around it, which is often made just for the call. */
-export function holdOutput(stream: Stream, name: string, tensor: TensorLike, view: View): HeldOutput {
-  const isRuntimes = RUNTIME_TENSORS.some((kind) => kind.is(tensor));
-  const key = stream.holdWeakly(isRuntimes ? tensor : view.data.buffer);
-  const { byteOffset, byteLength } = view.data;
-  const { shape, strides, offset } = view;
-  const dtype = view.dtype.name;
-  return () => {
-    const target = stream.takeBack(key);
+/** A buffer that a task will fill, held weakly. */
+export class HeldOutput {
+  readonly name: string;
+  readonly flags: number;
+  readonly #stream: Stream;
+  readonly #key: number;
+  /** Where the tensor lies in its buffer. Undefined for a runtime's tensor, which knows that itself. */
+  readonly #layout: (Omit<TensorData, 'data'> & { byteOffset: number; byteLength: number }) | undefined;
+
+  constructor(stream: Stream, { name, tensor, view, flags }: Argument) {
+    this.name = name;
+    this.flags = flags;
+    this.#stream = stream;
+    const isRuntimes = RUNTIME_TENSORS.some((kind) => kind.is(tensor));
+    // The memory, and not the object around it, which is often made just for the call.
+    this.#key = stream.holdWeakly(isRuntimes ? tensor : view.data.buffer);
+    const { data, dtype, shape, strides, offset } = view;
+    const { byteOffset, byteLength } = data;
+    if (!isRuntimes) this.#layout = { dtype: dtype.name, shape, strides, offset, byteOffset, byteLength };
+  }
+
+  release(): void {
+    this.#stream.takeBack(this.#key);
+  }
+
+  /** Ends the hold, and gives what the buffer holds now. Undefined if it has been collected, donated or disposed. */
+  take(): View | undefined {
+    const target = this.#stream.takeBack(this.#key);
+    const layout = this.#layout;
     try {
-      if (!target || isRuntimes) return target && viewOf(target, name);
-      const data = new Uint8Array(target as ArrayBufferLike, byteOffset, byteLength);
-      return viewOf({ data, dtype, shape, strides, offset }, name);
+      if (!target || !layout) return target && viewOf(target, this.name);
+      const data = new Uint8Array(target as ArrayBufferLike, layout.byteOffset, layout.byteLength);
+      return viewOf({ ...layout, data }, this.name);
     } catch {
-      // Donated or disposed since the task began.
       return undefined;
     }
-  };
+  }
 }

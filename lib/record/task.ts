@@ -1,66 +1,27 @@
-import { messageOf, TensorDumpError, unexpected } from '../errors.js';
-import { FLAG, MAX_DETAILS_BYTES } from '../native/collector.js';
+import { messageOf, unexpected } from '../errors.js';
+import { FLAG } from '../native/collector.js';
 import { ROLES } from '../native/format.js';
-import type { TensorLike } from '../tensor/tensor.js';
-import { type View, viewOf } from '../tensor/view.js';
-import { type HeldOutput, holdOutput } from './held-outputs.js';
+import { viewOf } from '../tensor/view.js';
+import { type Argument, HeldOutput } from './held-outputs.js';
 import { checkName, FILTERED } from './names.js';
 import type { Task, TaskOptions, Tensors } from './recorder.js';
 import type { Recording } from './recording.js';
 import type { Site } from './stream.js';
+import { detailsOf } from './task-details.js';
 
 const INPUT = ROLES.indexOf('input');
 const OUTPUT = ROLES.indexOf('output');
 
 export const IGNORED_TASK: Task = Object.freeze({ end() {}, fail() {} });
 
-interface Argument {
-  name: string;
-  tensor: TensorLike;
-  view: View;
-  flags: number;
-}
-
 const NONE: readonly never[] = [];
-
-function spellOut(_key: string, value: unknown): unknown {
-  if (typeof value === 'bigint' || (typeof value === 'number' && !Number.isFinite(value))) return String(value);
-  return value;
-}
-
-function detailsOf(name: string, { op, reads, scalars, phase }: TaskOptions): string {
-  if (op === undefined && reads === undefined && scalars === undefined && phase === undefined) return '';
-  const subject = (): string => `scalars of task ${JSON.stringify(name)}`;
-  if (scalars !== undefined && (typeof scalars !== 'object' || scalars === null)) {
-    throw unexpected('ARGUMENT', subject(), 'an object', scalars);
-  }
-  let json: string;
-  try {
-    json = toJson({ op, reads, scalars, phase });
-  } catch (cause) {
-    throw new TensorDumpError('ARGUMENT', `${subject()}: expected what JSON can hold: ${messageOf(cause)}`, { cause });
-  }
-  if (json.length * 3 <= MAX_DETAILS_BYTES || Buffer.byteLength(json) <= MAX_DETAILS_BYTES) return json;
-  throw unexpected('LIMIT', subject(), `at most ${MAX_DETAILS_BYTES} bytes of JSON`, Buffer.byteLength(json));
-}
-
-/** A replacer makes JSON.stringify three times slower, so it is used only when plain JSON would lose something. */
-function toJson(details: object): string {
-  try {
-    const plain = JSON.stringify(details);
-    if (!plain.includes('null')) return plain;
-  } catch {
-    // A BigInt. Any other cause throws again below.
-  }
-  return JSON.stringify(details, spellOut);
-}
 
 export class OpenTask implements Task {
   readonly #recording: Recording;
   readonly #site: Site;
   readonly #marked: boolean | undefined;
   readonly #token: number;
-  #held: readonly { name: string; flags: number; take: HeldOutput }[] = NONE;
+  #held: readonly HeldOutput[] = NONE;
   #isOver = false;
 
   /** Checks every argument before it records any. */
@@ -79,11 +40,7 @@ export class OpenTask implements Task {
     this.#token = stream.beginTask(this.#site, details);
     for (const { name, view, flags } of inputs) stream.record(name, view, this.#site, INPUT, flags);
     if (outputs.length > 0) {
-      this.#held = outputs.map(({ name, tensor, view, flags }) => ({
-        name,
-        flags,
-        take: holdOutput(stream, name, tensor, view),
-      }));
+      this.#held = outputs.map((output) => new HeldOutput(stream, output));
       recording.awaitOutputs(this);
     }
     recording.afterRecording();
@@ -109,10 +66,10 @@ export class OpenTask implements Task {
   }
 
   releaseOutputs(): void {
-    for (const { take } of this.#takeHeld()) take();
+    for (const output of this.#takeHeld()) output.release();
   }
 
-  #takeHeld(): readonly { name: string; flags: number; take: HeldOutput }[] {
+  #takeHeld(): readonly HeldOutput[] {
     const held = this.#held;
     if (held.length > 0) this.#recording.forgetOutputs(this);
     this.#held = NONE;
@@ -121,9 +78,9 @@ export class OpenTask implements Task {
 
   #recordHeld(moreFlags: number): void {
     let gone = 0;
-    for (const { name, flags, take } of this.#takeHeld()) {
-      const view = take();
-      if (view) this.#recording.stream.record(name, view, this.#site, OUTPUT, flags | moreFlags);
+    for (const output of this.#takeHeld()) {
+      const view = output.take();
+      if (view) this.#recording.stream.record(output.name, view, this.#site, OUTPUT, output.flags | moreFlags);
       else gone++;
     }
     if (gone > 0) this.#recording.stream.remark('skip', "a task's output buffer had been collected or donated", gone);

@@ -14,6 +14,8 @@ class Budget {
 
   Budget(Os& os, const Config& config, const Volume& volume) : limit_(config.maxBytes) {
     if (limit_ == 0) return;
+    // For the state files, which take 2 KiB a stream.
+    limit_ -= std::min(std::clamp(limit_ / 100, 8 * KiB, 16 * MiB), limit_ / 2);
     if (!volume.mappable) {
       mapping_ = Mapping(os, -1, sizeof(uint64_t), "memory for the budget");
       return;

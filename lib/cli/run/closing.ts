@@ -27,7 +27,8 @@ export async function closeRun(own: TensorDumpCollector, supervisor: string, end
     if ((await own.finalize(ending)).status === 'failed') return;
     for (const line of closingLines(checkDump(own.path))) tell(line);
   } catch (error) {
-    await own.finalize(ending);
+    // A collector that has failed has said why.
+    if ((await own.finalize(ending)).status === 'failed') return;
     tell(printable(`the dump in ${own.path} cannot be read: ${messageOf(error)}`));
   }
 }

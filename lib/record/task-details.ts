@@ -1,0 +1,36 @@
+import { messageOf, TensorDumpError, unexpected } from '../errors.js';
+import { MAX_DETAILS_BYTES } from '../native/collector.js';
+import type { TaskOptions } from './recorder.js';
+
+function spellOut(_key: string, value: unknown): unknown {
+  if (typeof value === 'bigint' || (typeof value === 'number' && !Number.isFinite(value))) return String(value);
+  return value;
+}
+
+/** What a task says of itself besides its name, as JSON. Empty if there is nothing. */
+export function detailsOf(name: string, { op, reads, scalars, phase }: TaskOptions): string {
+  if (op === undefined && reads === undefined && scalars === undefined && phase === undefined) return '';
+  const subject = (): string => `scalars of task ${JSON.stringify(name)}`;
+  if (scalars !== undefined && (typeof scalars !== 'object' || scalars === null)) {
+    throw unexpected('ARGUMENT', subject(), 'an object', scalars);
+  }
+  let json: string;
+  try {
+    json = toJson({ op, reads, scalars, phase });
+  } catch (cause) {
+    throw new TensorDumpError('ARGUMENT', `${subject()}: expected what JSON can hold: ${messageOf(cause)}`, { cause });
+  }
+  if (json.length * 3 <= MAX_DETAILS_BYTES || Buffer.byteLength(json) <= MAX_DETAILS_BYTES) return json;
+  throw unexpected('LIMIT', subject(), `at most ${MAX_DETAILS_BYTES} bytes of JSON`, Buffer.byteLength(json));
+}
+
+/** A replacer makes JSON.stringify three times slower, so it is used only when plain JSON would lose something. */
+function toJson(details: object): string {
+  try {
+    const plain = JSON.stringify(details);
+    if (!plain.includes('null')) return plain;
+  } catch {
+    // A BigInt. Any other cause throws again below.
+  }
+  return JSON.stringify(details, spellOut);
+}
