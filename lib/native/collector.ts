@@ -19,7 +19,17 @@ export interface NativeConfig {
 }
 
 /** The array of numbers that `record` and `beginTask` read, as in native/binding/handle.h. */
-export const SLOT = { dtype: 0, role: 1, flags: 2, step: 3, task: 4, offset: 5, rank: 6, extents: 7 } as const;
+export const SLOT = {
+  dtype: 0,
+  role: 1,
+  flags: 2,
+  step: 3,
+  task: 4,
+  offset: 5,
+  rank: 6,
+  identity: 7,
+  extents: 8,
+} as const;
 export const FLAG = { keepValues: 1, marked: 2, partial: 4, strided: 8 } as const;
 
 /** The bits of what `record` returns, unless it returns `BUFFER_GONE`. */

@@ -41,6 +41,9 @@ export interface Site {
   readonly task: string;
 }
 
+/** Fewer elements are scanned sooner than they are looked up. */
+const LEAST_IDENTIFIED = 1024;
+
 // Taken now, before a test can fake it.
 const { setTimeout } = timers;
 
@@ -57,6 +60,8 @@ export class Stream {
   readonly #numbers = new Float64Array(SLOT.extents + 2 * MAX_RANK);
   readonly #handle: Handle;
   readonly #path: string;
+  readonly #identities = new WeakMap<object, number>();
+  #lastIdentity = 0;
   #isOpen = true;
   #summary: Summary | undefined;
 
@@ -76,6 +81,7 @@ export class Stream {
     numbers[SLOT.task] = site.taskId;
     numbers[SLOT.offset] = view.offset;
     numbers[SLOT.rank] = shape.length;
+    numbers[SLOT.identity] = view.identity && view.size >= LEAST_IDENTIFIED ? this.#numberOf(view.identity) : 0;
     for (let axis = 0; axis < shape.length; axis++) numbers[SLOT.extents + axis] = shape[axis];
     if (strides) numbers.set(strides, SLOT.extents + shape.length);
 
@@ -86,6 +92,11 @@ export class Stream {
     if (result === BUFFER_GONE) throw donated(name);
     if (result & RESULT.sawNaN) this.sawNaN = true;
     return (result & RESULT.taken) !== 0;
+  }
+
+  #numberOf(identity: object): number {
+    if (!this.#identities.has(identity)) this.#identities.set(identity, ++this.#lastIdentity);
+    return this.#identities.get(identity) as number;
   }
 
   /** Returns the token for `endTask`. */

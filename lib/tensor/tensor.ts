@@ -8,6 +8,8 @@ export interface TensorData {
   /** In elements, as is `offset`. They may be negative or zero. */
   strides?: readonly number[];
   offset?: number;
+  /** @internal Stands for values that can never change, whose statistics are then computed only once. */
+  identity?: object;
 }
 
 /** A tensor of ONNX Runtime, transformers.js, TensorFlow.js or jax-js. */

@@ -14,6 +14,7 @@ interface Backend {
   readSync(dataId: object): TypedArray | number[];
   /** The wasm back end's view of its heap, of which its `readSync` makes a copy. */
   typedArrayFromHeap?(tensor: TfjsTensor): TypedArray;
+  readonly dataIdMap?: { get(dataId: object): object };
 }
 
 interface Globals {
@@ -24,7 +25,7 @@ const ARRAYS = { float32: Float32Array, complex64: Float32Array, int32: Int32Arr
 
 const isNumeric = (dtype: string): dtype is keyof typeof ARRAYS => Object.hasOwn(ARRAYS, dtype);
 
-function valuesOf(tensor: TfjsTensor): TypedArray | number[] {
+function backendOf(tensor: TfjsTensor): Backend {
   const backend = (globalThis as Globals)._tfengine?.state.tensorInfo.get(tensor.dataId)?.backend;
   // `disposeVariables` frees the values without flagging the tensor, so the engine is asked too.
   if (tensor.isDisposed || !backend) {
@@ -33,8 +34,7 @@ function valuesOf(tensor: TfjsTensor): TypedArray | number[] {
       'the TensorFlow.js tensor was disposed: record it before `dispose`, or before its `tidy` ends',
     );
   }
-  const inHeap = tensor.dtype === 'complex64' ? undefined : backend.typedArrayFromHeap?.(tensor);
-  return inHeap ?? backend.readSync(tensor.dataId);
+  return backend;
 }
 
 export const tfjsTensors: TensorKind = {
@@ -43,7 +43,17 @@ export const tfjsTensors: TensorKind = {
     const tensor = value as TfjsTensor;
     const { shape, dtype } = tensor;
     if (!isNumeric(dtype)) throw unexpected('DTYPE', 'TensorFlow.js tensor', 'a numeric dtype', dtype);
-    const values = valuesOf(tensor);
+    const backend = backendOf(tensor);
+    if (backend.typedArrayFromHeap && dtype !== 'complex64') {
+      // Only in the heap are values out of the program's reach. On cpu, `dataSync` hands out the array itself.
+      return {
+        data: backend.typedArrayFromHeap(tensor),
+        shape,
+        dtype,
+        identity: backend.dataIdMap?.get(tensor.dataId),
+      };
+    }
+    const values = backend.readSync(tensor.dataId);
     // On cpu a widening cast keeps the array of the narrower dtype. Names, as the array may be from another realm.
     const type = ARRAYS[dtype];
     const data = values.constructor.name === type.name ? (values as TypedArray) : new type(values as number[]);

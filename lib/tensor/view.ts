@@ -14,6 +14,8 @@ export interface View {
   readonly strides: readonly number[] | undefined;
   readonly offset: number;
   readonly size: number;
+  /** Only for a view of all of `data`, in order. */
+  readonly identity?: object;
 }
 
 /** 1 TiB. Strides of zero can describe a tensor far larger than its buffer. */
@@ -71,7 +73,8 @@ function isDetached(buffer: ArrayBufferLike): boolean {
   }
 }
 
-function checkedView({ data, dtype: dtypeName, shape: givenShape, strides, offset }: TensorData, name: string): View {
+function checkedView(tensor: TensorData, name: string): View {
+  const { data, dtype: dtypeName, shape: givenShape, strides, offset } = tensor;
   if (!(data as Uint8Array).length && isDetached(data.buffer)) throw donated(name);
   const dtype = checkedDtype(data, dtypeName, name);
   const length = data.byteLength / dtype.bytes;
@@ -100,7 +103,15 @@ function checkedView({ data, dtype: dtypeName, shape: givenShape, strides, offse
     return view;
   }
   if (offset === undefined ? size === length : start + size <= length) {
-    return { data, dtype, shape, strides, offset: start, size };
+    return {
+      data,
+      dtype,
+      shape,
+      strides,
+      offset: start,
+      size,
+      identity: offset === undefined ? tensor.identity : undefined,
+    };
   }
   if (dtype.bits < 8 && offset === undefined && length === Math.ceil((size * dtype.bits) / 8)) {
     return { data: unpack(dtype, bytesOf(data), size), dtype, shape, strides, offset: 0, size };

@@ -92,6 +92,7 @@ Napi::Value record(Call call) {
       .keepValues = (flags & Handle::kKeepValues) != 0,
       .marked = (flags & Handle::kMarked) != 0,
       .partial = (flags & Handle::kPartial) != 0,
+      .identity = static_cast<uint64_t>(slot(Handle::kIdentity)),
   };
   const auto buffer = viewed(call[1]);
   if (!liesWithin(tensor, slot(Handle::kOffset), buffer.size())) return number(call, -1);

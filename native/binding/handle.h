@@ -15,7 +15,7 @@ struct Handle {
 
   // Numbers cross in one array that JavaScript fills, which is far cheaper than an argument each.
   // lib/native/collector.ts has the same layout.
-  enum Slot : uint8_t { kDtype, kRole, kFlags, kStep, kTask, kOffset, kRank, kExtents };
+  enum Slot : uint8_t { kDtype, kRole, kFlags, kStep, kTask, kOffset, kRank, kIdentity, kExtents };
   enum Flag : uint8_t { kKeepValues = 1, kMarked = 2, kPartial = 4, kStrided = 8 };
   const double* numbers = nullptr;
   Napi::ObjectReference numbersOwner;

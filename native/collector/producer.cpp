@@ -15,6 +15,7 @@ using format::TensorHead;
 namespace {
 
 constexpr uint64_t kReservedBytes = 4 * KiB;
+constexpr size_t kScannedEntries = 4096;
 
 uint64_t nowUs() {
   using namespace std::chrono;
@@ -166,6 +167,15 @@ bool Producer::writeValues(const Tensor& tensor, Header* frame, uint64_t bytes) 
 }
 
 Stats Producer::statisticsOf(const Tensor& tensor) {
+  if (tensor.identity == 0) return scan(tensor);
+  scanned_.resize(kScannedEntries);
+  Scanned& known = scanned_[tensor.identity % kScannedEntries];
+  if (known.identity != tensor.identity || known.dtype != tensor.dtype)
+    known = {tensor.identity, tensor.dtype, scan(tensor)};
+  return known.stats;
+}
+
+Stats Producer::scan(const Tensor& tensor) {
   const uint64_t bytes = tensor.bytes();
   if (tensor.isRowMajor()) return kernels::statistics(tensor.dtype, {tensor.origin, bytes});
   gathered_.resize(256 * KiB);

@@ -62,6 +62,21 @@ describe.each(['cpu', 'wasm'])('on %s', (backend) => {
     expect(() => readBack(tf.tensor(['a']))).toThrow(coded('DTYPE'));
   });
 
+  test('statistics stay right as memory is reused, aliased and, where it can be, written to', async () => {
+    const { tensors } = await captured(
+      () => {
+        for (let i = 1; i <= 3; i++) tf.tidy(() => void tf.fill([2048], i).reshape([2, 1024]).neg());
+        const x = tf.fill([2048], 4);
+        x.dataSync().fill(5);
+        x.neg();
+      },
+      { level: 'stats' },
+    );
+    const written = backend === 'cpu' ? 5 : 4;
+    const expected = [...[1, 2, 3].flatMap((i) => [i, i, i, i, -i]), 4, written, -written];
+    expect(tensors.map(({ stats }) => stats.mean)).toEqual(expected);
+  });
+
   test('a disposed tensor is refused, even while an alias keeps its values', () => {
     const tensor = tf.ones([2]);
     const alias = tensor.clone();

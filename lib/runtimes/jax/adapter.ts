@@ -56,8 +56,9 @@ function remembering(read: Reader<JaxArray>): Reader<JaxArray> {
   return (array) => {
     const known = array.refCount > 0 && copies.get(array);
     if (known) return known;
-    const values = read(array);
-    if (typeof values === 'string') return values;
+    const copy = read(array);
+    if (typeof copy === 'string') return copy;
+    const values = { ...copy, identity: copy };
     if (bytes > REMEMBERED_BYTES) [copies, bytes] = [new WeakMap(), 0];
     bytes += values.data.byteLength;
     copies.set(array, values);
