@@ -36,15 +36,19 @@ function amount(text: string): number {
   return value;
 }
 
-export function define(command: Command): void {
-  command
-    .argument('<a>', PATH_HELP)
-    .argument('[b]', 'the reference; leave it out to compare two ranks or steps of A')
+/** Adds the options that say how tensors are paired and judged. */
+export function addComparisonOptions(command: Command): Command {
+  return command
     .option('--atol <x>', 'the absolute tolerance', amount)
     .option('--rtol <x>', 'the relative tolerance', amount)
     .option('--precision <dtype>', 'use the default tolerance of a coarser dtype, such as float16')
     .addOption(new Option('--match <by>', 'how to pair tensors (default: name)').choices(['name', 'order']))
     .option('--names <file>', "a CSV or JSON file that pairs A's names with B's");
+}
+
+export function define(command: Command): void {
+  command.argument('<a>', PATH_HELP).argument('[b]', 'the reference; leave it out to compare two ranks or steps of A');
+  addComparisonOptions(command);
   addFilterOptions(command);
   for (const key of ['rank', 'step']) {
     for (const side of 'AB')
