@@ -4,7 +4,14 @@ import { join } from 'node:path';
 import { refresh } from './stamps.mjs';
 import { root, run } from './steps.mjs';
 
-const INPUTS = ['lib', 'tsconfig.json', 'package-lock.json', 'scripts/dist.mjs', 'scripts/bundle-cli.mjs'];
+const INPUTS = [
+  'lib',
+  'tsconfig.json',
+  'package-lock.json',
+  'scripts/dist.mjs',
+  'scripts/bundle-cli.mjs',
+  'scripts/bundle-page.mjs',
+];
 
 /** @returns {void} */
 export function buildDist() {
@@ -12,6 +19,7 @@ export function buildDist() {
     rmSync(join(root, 'dist'), { recursive: true, force: true });
     run('tsc', []);
     run(process.execPath, ['scripts/bundle-cli.mjs']);
+    run(process.execPath, ['scripts/bundle-page.mjs']);
     chmodSync(join(root, 'dist/cli/main.js'), 0o755);
   });
 }

@@ -15,6 +15,7 @@ const COMMANDS: readonly (readonly [name: string, summary: string, load: () => C
   ['diff', 'find where two runs, or a run and a reference, part', () => require('./diff.js')],
   ['ls', 'list the tensors, with their statistics', () => require('./ls.js')],
   ['show', "print a tensor's values and their histogram", () => require('./show.js')],
+  ['view', 'look at a dump, or at two, in the browser', () => require('./view.js')],
   ['export', 'write tensors as npy, npz or safetensors, or statistics as csv or parquet', () => require('./export.js')],
 ];
 

@@ -1,0 +1,86 @@
+import { once } from 'node:events';
+import { type Command, InvalidArgumentError, Option } from 'commander';
+import { createColors } from 'picocolors';
+import type { DiffOptions } from '../analyze/diff/options.js';
+import { plural } from '../format.js';
+import { printable } from '../text.js';
+import { Follower } from '../viewer/follow.js';
+import { ensureReplaceable, writeReport } from '../viewer/report.js';
+import { serve } from '../viewer/server.js';
+import { Snapshot, type Subject } from '../viewer/snapshot.js';
+import { reportLines as checkLines } from './check/report-lines.js';
+import { reportLines as diffLines } from './diff/report-lines.js';
+import { addComparisonOptions } from './diff.js';
+import { OPTIONAL_PATH_HELP, openPath } from './open.js';
+import { dtypeOption, wholeNumber } from './options.js';
+import { printLines, tell } from './output.js';
+import { withProgress } from './progress.js';
+
+const EPILOGUE = `
+The page is served to this machine alone, until Ctrl-C. Its address holds a
+token, without which nothing is shown. To look at a dump on another machine:
+  ssh -L 8080:127.0.0.1:8080 HOST tensordump view --port 8080 --no-open`;
+
+interface Flags extends DiffOptions {
+  port?: number;
+  open: boolean;
+  html?: string;
+}
+
+function portNumber(text: string): number {
+  const port = wholeNumber(text);
+  if (port > 65535) throw new InvalidArgumentError('Expected a port from 0 to 65535.');
+  return port;
+}
+
+function fileName(text: string): string {
+  if (text === '' || text.endsWith('/')) throw new InvalidArgumentError('Expected a file, such as report.html.');
+  return text;
+}
+
+export function define(command: Command): void {
+  command
+    .argument('[path]', OPTIONAL_PATH_HELP)
+    .argument('[other]', 'a reference to compare it with')
+    .option('--port <n>', 'listen on this port (default: a free one)', portNumber)
+    .option('--no-open', 'do not start a browser')
+    .addOption(
+      new Option('--html <file>', 'write one self-contained report, and exit').argParser(fileName).conflicts('port'),
+    );
+  addComparisonOptions(command)
+    .addOption(dtypeOption())
+    .addHelpText('after', EPILOGUE)
+    .action((path: string | undefined, other: string | undefined, flags: Flags) => {
+      const needless = Object.keys(flags).find((key) => !['port', 'open', 'html', 'dtype'].includes(key));
+      if (other === undefined && needless) command.error(`error: --${needless} needs a second dump to compare with`);
+      return view(path, other, flags);
+    });
+}
+
+const transcribe: Subject['transcribe'] = (check, diff) => {
+  const plain = createColors(false);
+  return [...(diff ? [...diffLines(diff, false, plain), ''] : []), ...checkLines(check, plain)].join('\n');
+};
+
+async function view(path: string | undefined, other: string | undefined, flags: Flags): Promise<void> {
+  const { port = 0, open, html, ...comparison } = flags;
+  if (html !== undefined) ensureReplaceable(html);
+  const a = openPath(path, flags);
+  const subject = { a, b: other === undefined ? undefined : openPath(other, flags), comparison, transcribe };
+  const snapshot = withProgress('Reading', (progress) => new Snapshot(subject, 0, progress));
+
+  if (html !== undefined) {
+    const { tensors } = await writeReport(snapshot, html);
+    const withValues = Object.values(tensors).filter(({ plane }) => plane).length;
+    return tell(`wrote ${printable(html)}, with values from ${plural(withValues, 'tensor')}`);
+  }
+  const { url, ticketUrl } = await serve(new Follower(subject, snapshot), port);
+  printLines([url]);
+  tell('serving this address until Ctrl-C');
+  if (open) await startBrowser(ticketUrl).catch(() => tell('no browser could be started: open the address in one'));
+}
+
+async function startBrowser(url: string): Promise<void> {
+  const { default: open } = await import('open');
+  await once(await open(url), 'spawn');
+}

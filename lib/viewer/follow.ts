@@ -1,0 +1,33 @@
+import { TensorDumpError } from '../errors.js';
+import { toJson } from '../json.js';
+import { Snapshot, type Subject } from './snapshot.js';
+
+/** Following a running dump takes at most one part in this many of the time, which leaves the rest to its program. */
+const REST_FACTOR = 4;
+
+const gist = ({ overview }: Snapshot): string => toJson({ ...overview, version: 0 });
+
+/** The latest snapshot of dumps that may still be growing. */
+export class Follower {
+  #dueAt = 0;
+
+  constructor(
+    private readonly subject: Subject,
+    public latest: Snapshot,
+  ) {}
+
+  refresh(): Snapshot {
+    const { a, b, version } = this.latest.overview;
+    const start = performance.now();
+    if ((a.status !== 'running' && b?.status !== 'running') || start < this.#dueAt) return this.latest;
+    try {
+      const next = new Snapshot(this.subject, version + 1);
+      if (gist(next) !== gist(this.latest)) this.latest = next;
+    } catch (error) {
+      // A comparison fails if a dump loses its start between two passes. The next one may get through.
+      if (!(error instanceof TensorDumpError && error.code === 'ERR_TENSORDUMP_DAMAGED')) throw error;
+    }
+    this.#dueAt = start + REST_FACTOR * (performance.now() - start);
+    return this.latest;
+  }
+}

@@ -1,0 +1,144 @@
+import { formatCount, plural } from '../../format.js';
+import type { Bucket, Chart } from '../protocol.js';
+import { figure, Name, rangeOf } from './parts.js';
+import type { Select } from './place.js';
+import { type Pen, Plot } from './plot.js';
+import { scaleForErrors, scaleForRanges } from './scales.js';
+
+const WIDEST_BAR = 22;
+/** Steps are set apart where each has at least this many pixels. */
+const STEP_PIXELS = 64;
+
+interface BucketPlotProps {
+  chart: Chart;
+  label: string;
+  height: number;
+  shows: 'range' | 'error';
+  /** `steps` for a chart of one tensor. */
+  along: 'tensors' | 'steps';
+  /** The index of the bucket that holds the selected tensor. */
+  current: number;
+  select: Select;
+  onZoom?(from: number, to: number): void;
+}
+
+function BucketTip({ bucket, size }: { bucket: Bucket; size: number }) {
+  const { pick, nan, inf, differing, error } = bucket;
+  const some = (count: number, one: string, many: string) => (size > 1 ? `${formatCount(count)} ${many}` : one);
+  return (
+    <>
+      <Name text={pick.name} />
+      <p class="muted">
+        {[pick.step !== null && `step ${pick.step}`, size > 1 && `and ${plural(size - 1, 'other tensor')}`]
+          .filter(Boolean)
+          .join(', ')}
+      </p>
+      <p>{rangeOf(bucket)}</p>
+      {error !== null && <p>error {figure(error, 3)}</p>}
+      {nan > 0 && <span class="badge nan">{some(nan, 'NaN', 'with NaN')}</span>}
+      {inf > 0 && <span class="badge inf">{some(inf, 'Inf', 'with Inf')}</span>}
+      {differing > 0 && <span class="badge differs">{some(differing, 'differs', 'differ')}</span>}
+    </>
+  );
+}
+
+function drawRange(
+  pen: Pen,
+  { min, max, nan, inf, pick }: Bucket,
+  left: number,
+  right: number,
+  isSingle: boolean,
+): void {
+  const fault = nan > 0 ? 'nan' : inf > 0 ? 'inf' : null;
+  if (min === null || max === null) return;
+  pen.fill(fault ?? 'bar', left, pen.y(max), right, pen.y(min));
+  if (isSingle && pick.mean !== null && right - left >= 3 * pen.unit) {
+    const y = pen.y(pick.mean);
+    pen.fill('text', left, y - pen.unit / 2, right, y + pen.unit / 2, 0.7);
+  }
+}
+
+/** Marks along the top, which are never thinner than a few pixels however many tensors there are. */
+function drawFaults(pen: Pen, buckets: readonly Bucket[], edge: (i: number) => number): void {
+  const { box, unit } = pen;
+  for (const [lane, fault] of (['nan', 'inf'] as const).entries()) {
+    const top = box.top + 5 * lane * unit;
+    buckets.forEach((bucket, i) => {
+      if (bucket[fault] === 0) return;
+      const [left, right] = [edge(i), edge(i + 1)];
+      const spread = Math.max(0, 2 * unit - (right - left) / 2);
+      pen.fill(fault, left, box.top, right, box.top + box.height, 0.1);
+      pen.fill(fault, left - spread, top, right + spread, top + 4 * unit);
+    });
+  }
+}
+
+function drawSteps(pen: Pen, buckets: readonly Bucket[], edge: (i: number) => number): void {
+  const starts = buckets.flatMap(({ pick }, i) => (pick.step === buckets[i - 1]?.pick.step ? [] : i));
+  if (starts.length < 2 || starts.length * STEP_PIXELS * pen.unit > pen.box.width) return;
+  const bottom = pen.box.top + pen.box.height;
+  starts.forEach((i, n) => {
+    const left = edge(i);
+    pen.fill('line', left, pen.box.top, left, bottom);
+    if (edge(starts[n + 1] ?? buckets.length) - left >= STEP_PIXELS * pen.unit)
+      pen.write(`step ${buckets[i].pick.step}`, left + 4 * pen.unit, bottom);
+  });
+}
+
+/** A bar for each bucket: the range of its values, or its error. */
+export function BucketPlot({ chart, shows, along, current, select, onZoom, ...plot }: BucketPlotProps) {
+  const { from, count, width, buckets } = chart;
+  // Each tensor is centred on its number.
+  const start = from - 0.5;
+  const indexAt = (x: number) => Math.max(0, Math.min(buckets.length - 1, Math.floor((x - start) / width)));
+  const y = shows === 'range' ? scaleForRanges(buckets) : scaleForErrors(buckets.map(({ error }) => Number(error)));
+
+  const draw = (pen: Pen) => {
+    const { box, unit } = pen;
+    const edge = (i: number) => pen.x(start + Math.min(count, i * width));
+    const bottom = box.top + box.height;
+    if (along === 'tensors') drawSteps(pen, buckets, edge);
+    if (shows === 'range') drawFaults(pen, buckets, edge);
+    buckets.forEach((bucket, i) => {
+      const room = edge(i + 1) - edge(i);
+      const gap = room < 3 * unit ? 0 : Math.max(unit, room * 0.25, room - WIDEST_BAR * unit) / 2;
+      // Bars that stand apart get one width, wherever the pixels fall.
+      const left = Math.round(edge(i) + gap);
+      const right = gap > 0 ? left + Math.round(room - 2 * gap) : edge(i + 1);
+      if (shows === 'range') drawRange(pen, bucket, left, right, width === 1);
+      else if (bucket.error !== null)
+        pen.fill(
+          bucket.differing > 0 ? 'differs' : 'bar',
+          left,
+          Math.min(bottom - unit, pen.y(Number(bucket.error))),
+          right,
+          bottom,
+        );
+    });
+    if (!buckets[current]) return;
+    const middle = (edge(current) + edge(current + 1)) / 2;
+    const half = Math.max(3 * unit, Math.min((edge(current + 1) - edge(current)) / 2, WIDEST_BAR * unit));
+    pen.fill('text', middle - half, box.top, middle + half, bottom, 0.14);
+    pen.fill('text', middle - half, bottom - unit, middle + half, bottom + 2 * unit);
+  };
+
+  return (
+    <Plot
+      {...plot}
+      x={{ of: (value) => value, range: [start, start + Math.max(1, count)] }}
+      y={y}
+      xLabel={(x) => (along === 'tensors' ? formatCount(x + 0) : String(buckets[indexAt(x)]?.pick.step ?? x + 0))}
+      draw={draw}
+      tip={(x) =>
+        buckets.length > 0 && (
+          <BucketTip bucket={buckets[indexAt(x)]} size={Math.min(width, count - indexAt(x) * width)} />
+        )
+      }
+      onPick={(x) => buckets.length > 0 && select(buckets[indexAt(x)].pick)}
+      onZoom={
+        onZoom &&
+        ((first, last) => onZoom(Math.max(from, Math.round(first)), Math.min(from + count, Math.round(last) + 1)))
+      }
+    />
+  );
+}

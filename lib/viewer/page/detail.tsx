@@ -1,0 +1,153 @@
+import { formatCount, formatShape, plural } from '../../format.js';
+import { sizeOf } from '../../tensor/dtypes.js';
+import type { Detail, Ref, Row } from '../protocol.js';
+import { type Asked, useAnswer } from './ask.js';
+import { BucketPlot } from './bucket-plot.js';
+import { HistogramPlot } from './histogram.js';
+import { useKeys } from './keys.js';
+import { Links } from './links.js';
+import { Faults, figure, Name, type PanelProps } from './parts.js';
+import { Values } from './values.js';
+
+export function TensorPanel({
+  detail: { answer, error, waiting },
+  ...panel
+}: PanelProps & { detail: Asked<'tensor'> }) {
+  return (
+    <section class="card detail" aria-label="The selected tensor" aria-busy={waiting}>
+      {error ? <p class="notice">{error}</p> : answer && <Tensor {...panel} detail={answer} />}
+    </section>
+  );
+}
+
+function Tensor({ detail, overview, place, go, select }: PanelProps & { detail: Detail }) {
+  const { row, partner } = detail;
+  const ref: Ref = { at: row.at, name: row.name, step: row.step };
+  const hasValues = row.stored && sizeOf(row.shape) > 0;
+  // The server takes these in turn, and the first is the quickest.
+  const plane = useAnswer('plane', hasValues ? { ...ref, slice: place.slice } : null, row.match?.partner);
+  const histograms = useAnswer('histogram', hasValues && !plane.waiting ? ref : null, row.match?.partner);
+  const history = useAnswer('history', plane.waiting ? null : ref, overview.version);
+  const steps = history.error ? undefined : history.answer;
+  const picks = steps?.buckets.map(({ pick }) => pick) ?? [];
+  const stepTo = (pick: Ref | undefined) => pick && !history.waiting && select(pick, 'replace');
+  useKeys({
+    '[': () => stepTo(picks.findLast(({ at }) => at < row.at)),
+    ']': () => stepTo(picks.find(({ at }) => at > row.at)),
+  });
+  const distances = picks.map(({ at }) => Math.abs(at - row.at));
+
+  return (
+    <>
+      <div class="title">
+        <h2>
+          <Name text={row.name} />
+        </h2>
+        <Faults stats={row.stats} />
+        {row.match?.equal === false && <span class="badge differs">differs</span>}
+      </div>
+      <p class="muted facts">{factsOf(row, overview.ranks)}</p>
+      <Figures detail={detail} />
+      {overview.b && !partner && <p class="muted">It has no partner in B.</p>}
+      <div class="panes">
+        {hasValues ? (
+          <Values plane={plane} slice={place.slice} setSlice={(slice) => go({ ...ref, slice })} />
+        ) : (
+          <p class="notice">
+            {row.stored
+              ? 'It has no elements.'
+              : 'Only its statistics were kept. To see its values, record at level full, or mark it.'}
+          </p>
+        )}
+        <div class="asides">
+          {hasValues && <HistogramPlot histograms={histograms} />}
+          {steps && steps.count > 1 && (
+            <div aria-busy={history.waiting}>
+              <div class="caption">
+                <h3>Over the steps</h3>
+              </div>
+              <BucketPlot
+                chart={steps}
+                label="Over the steps"
+                shows="range"
+                along="steps"
+                height={112}
+                current={distances.indexOf(Math.min(...distances))}
+                select={select}
+              />
+            </div>
+          )}
+        </div>
+      </div>
+      <Links detail={detail} select={select} />
+    </>
+  );
+}
+
+function factsOf({ dtype, shape, step, role, model, rank, marked, partial }: Row, ranks: number) {
+  const facts = [
+    `${dtype} ${formatShape(shape)}`,
+    step !== null && `step ${step}`,
+    ranks > 1 && `rank ${rank}`,
+    role !== 'value' && role,
+    marked && 'marked',
+    partial && 'partial',
+  ];
+  return (
+    <>
+      {facts.filter(Boolean).join(' · ')}
+      {model !== null && ' · '}
+      {model !== null && <Name text={model} />}
+    </>
+  );
+}
+
+function Figures({ detail: { row, partner } }: { detail: Detail }) {
+  const { match } = row;
+  const sides = partner ? [row, partner] : [row];
+  const keys = ['min', 'max', 'mean', 'std'] as const;
+  return (
+    <>
+      <table class="figures">
+        <thead>
+          <tr>
+            {partner && <td />}
+            {[...keys, 'zeros', 'NaN', 'Inf'].map((key) => (
+              <th key={key}>{key}</th>
+            ))}
+          </tr>
+        </thead>
+        <tbody>
+          {sides.map(({ stats }, side) => (
+            <tr key={side}>
+              {partner && (
+                <th>
+                  <b class="letter">{'AB'[side]}</b>
+                </th>
+              )}
+              {keys.map((key) => (
+                <td key={key}>{figure(stats[key])}</td>
+              ))}
+              <td>{formatCount(stats.zeros)}</td>
+              <td>{formatCount(stats.nan)}</td>
+              <td>{formatCount(stats.posInf + stats.negInf)}</td>
+            </tr>
+          ))}
+        </tbody>
+      </table>
+      {match && partner && (
+        <p class="muted facts">
+          {[
+            String(partner.shape) !== String(row.shape) && `B has the shape ${formatShape(partner.shape)}`,
+            partner.dtype !== row.dtype && `B is ${partner.dtype}`,
+            match.differing !== null && plural(match.differing, 'value differs', 'values differ'),
+            match.maxAbs !== null && `largest difference ${figure(match.maxAbs, 3)}`,
+            match.cosine !== null && match.maxAbs !== 'Infinity' && `cosine ${match.cosine.toFixed(6)}`,
+          ]
+            .filter(Boolean)
+            .join(' · ')}
+        </p>
+      )}
+    </>
+  );
+}

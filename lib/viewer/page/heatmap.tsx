@@ -1,0 +1,149 @@
+import { useLayoutEffect, useRef, useState } from 'preact/hooks';
+import { formatNumber } from '../../format.js';
+import type { Plane } from '../protocol.js';
+import type { Palette } from './palette.js';
+import { DRAG_PIXELS } from './plot.js';
+import type { Cell } from './slices.js';
+
+const TALLEST = 260;
+const LARGEST_CELL = { width: 84, height: 40 };
+/** Cells of at least this size have their numbers written in them. */
+const LABELLED_CELL = { width: 52, height: 16 };
+/** A NaN or an infinity is drawn at least this large, so that one cell among thousands is seen. */
+const FAULT_PIXELS = 3;
+
+const ARROWS: Readonly<Record<string, readonly [number, number]>> = {
+  ArrowUp: [-1, 0],
+  ArrowDown: [1, 0],
+  ArrowLeft: [0, -1],
+  ArrowRight: [0, 1],
+};
+
+/** A cell, and where on the screen it is pointed at. */
+export interface Pointed extends Cell {
+  x: number;
+  y: number;
+}
+
+interface HeatmapProps {
+  label: string;
+  plane: Plane;
+  values: Float32Array | Float64Array;
+  palette: Palette;
+  pointed: Pointed | null;
+  onPoint(pointed: Pointed | null): void;
+  onZoom?(a: Cell, b: Cell): void;
+}
+
+/** Cells are square, unless that would make the map a sliver or hide numbers that there is room for. */
+function sizeFor({ rows, columns }: Plane, room: number): { width: number; height: number } {
+  const side = Math.min(room / columns, TALLEST / rows);
+  const canLabel = room / columns >= LABELLED_CELL.width && TALLEST / rows >= LABELLED_CELL.height;
+  const width = canLabel ? Math.min(room, columns * LARGEST_CELL.width) : Math.max(side * columns, Math.min(room, 96));
+  const height = Math.min(rows * LARGEST_CELL.height, Math.max(side * rows, 96));
+  return { width: Math.floor(width), height: Math.floor(height) };
+}
+
+function paint(canvas: HTMLCanvasElement, { plane: { rows, columns }, values, palette }: HeatmapProps): void {
+  const image = new ImageData(columns, rows);
+  image.data.fill(255);
+  for (let i = 0; i < values.length; i++) image.data.set(palette.of(values[i]), 4 * i);
+  const cells = new OffscreenCanvas(columns, rows);
+  cells.getContext('2d')?.putImageData(image, 0, 0);
+
+  const context = canvas.getContext('2d') as CanvasRenderingContext2D;
+  const unit = devicePixelRatio;
+  const [width, height] = [canvas.width / columns, canvas.height / rows];
+  context.imageSmoothingEnabled = false;
+  context.drawImage(cells, 0, 0, canvas.width, canvas.height);
+  const isLabelled = width >= LABELLED_CELL.width * unit && height >= LABELLED_CELL.height * unit;
+  const [markWidth, markHeight] = [width, height].map((size) => Math.max(size, FAULT_PIXELS * unit));
+  Object.assign(context, { font: `${11 * unit}px system-ui, sans-serif`, textAlign: 'center', textBaseline: 'middle' });
+  values.forEach((value, i) => {
+    const [x, y] = [((i % columns) + 0.5) * width, (Math.floor(i / columns) + 0.5) * height];
+    if (isLabelled) {
+      const [red, green, blue] = palette.of(value);
+      context.fillStyle = 0.3 * red + 0.6 * green + 0.1 * blue > 140 ? '#000' : '#fff';
+      context.fillText(formatNumber(value, 3), x, y, width - 4 * unit);
+    } else if (!Number.isFinite(value) && (markWidth > width || markHeight > height)) {
+      context.fillStyle = `rgb(${palette.of(value).join()})`;
+      context.fillRect(x - markWidth / 2, y - markHeight / 2, markWidth, markHeight);
+    }
+  });
+}
+
+export function Heatmap(props: HeatmapProps) {
+  const { label, plane, values, palette, pointed, onPoint, onZoom } = props;
+  const { rows, columns } = plane;
+  const holder = useRef<HTMLDivElement>(null);
+  const canvas = useRef<HTMLCanvasElement>(null);
+  const [room, setRoom] = useState(0);
+  const [anchor, setAnchor] = useState<Pointed | null>(null);
+  const { width, height } = sizeFor(plane, room);
+  useLayoutEffect(() => {
+    const observer = new ResizeObserver(([{ contentRect }]) => setRoom(contentRect.width));
+    observer.observe(holder.current as Element);
+    setRoom(holder.current?.clientWidth ?? 0);
+    return () => observer.disconnect();
+  }, []);
+  useLayoutEffect(() => {
+    if (canvas.current && width > 0) paint(canvas.current, props);
+  }, [values, palette, width, height]);
+
+  const box = () => (canvas.current as Element).getBoundingClientRect();
+  const clamped = (row: number, column: number): Cell => ({
+    row: Math.max(0, Math.min(rows - 1, Math.floor(row))),
+    column: Math.max(0, Math.min(columns - 1, Math.floor(column))),
+  });
+  const under = ({ clientX: x, clientY: y }: PointerEvent): Pointed => {
+    const { left, top } = box();
+    return { x, y, ...clamped(((y - top) / height) * rows, ((x - left) / width) * columns) };
+  };
+  const step = (event: KeyboardEvent) => {
+    if (!Object.hasOwn(ARROWS, event.key)) return;
+    event.preventDefault();
+    const [down, across] = ARROWS[event.key];
+    const cell = pointed ? clamped(pointed.row + down, pointed.column + across) : clamped(0, 0);
+    const { left, top } = box();
+    onPoint({
+      ...cell,
+      x: left + ((cell.column + 0.5) / columns) * width,
+      y: top + ((cell.row + 0.5) / rows) * height,
+    });
+  };
+  const outline = (a: Cell, b: Cell) => ({
+    left: `${(Math.min(a.column, b.column) / columns) * width}px`,
+    top: `${(Math.min(a.row, b.row) / rows) * height}px`,
+    width: `${((Math.abs(a.column - b.column) + 1) / columns) * width}px`,
+    height: `${((Math.abs(a.row - b.row) + 1) / rows) * height}px`,
+  });
+
+  return (
+    <div ref={holder} class="heatmap">
+      <canvas
+        ref={canvas}
+        width={Math.round(width * devicePixelRatio)}
+        height={Math.round(height * devicePixelRatio)}
+        style={{ width: `${width}px`, height: `${height}px` }}
+        aria-label={label}
+        tabIndex={0}
+        onKeyDown={step}
+        onBlur={() => onPoint(null)}
+        onPointerMove={(event) => onPoint(under(event))}
+        onPointerLeave={() => onPoint(null)}
+        onPointerCancel={() => setAnchor(null)}
+        onPointerDown={(event) => {
+          if (!onZoom || event.button !== 0) return;
+          event.currentTarget.setPointerCapture(event.pointerId);
+          setAnchor(under(event));
+        }}
+        onPointerUp={(event) => {
+          const end = under(event);
+          if (anchor && Math.hypot(end.x - anchor.x, end.y - anchor.y) >= DRAG_PIXELS) onZoom?.(anchor, end);
+          setAnchor(null);
+        }}
+      />
+      {pointed && <div class="outline" style={outline(anchor ?? pointed, pointed)} />}
+    </div>
+  );
+}

@@ -1,0 +1,155 @@
+import type { ComponentChildren } from 'preact';
+import { useLayoutEffect, useRef, useState } from 'preact/hooks';
+import uPlot from 'uplot';
+import { formatNumber } from '../../format.js';
+import { Tip } from './parts.js';
+import type { Scale } from './scales.js';
+import { color } from './theme.js';
+
+const FONT = '11px system-ui, sans-serif';
+/** A press that moves less than this many pixels is a click. */
+export const DRAG_PIXELS = 6;
+const WHOLE_STEPS = Array.from({ length: 12 }, (_, power) => [1, 2, 5].map((it) => it * 10 ** power)).flat();
+
+/** Draws in the canvas's own pixels, of which `unit` make one of the page. */
+export interface Pen {
+  x(value: number): number;
+  y(value: number): number;
+  readonly box: uPlot.BBox;
+  readonly unit: number;
+  /** At least one unit wide and high. */
+  fill(tone: string, left: number, top: number, right: number, bottom: number, alpha?: number): void;
+  write(text: string, left: number, top: number): void;
+}
+
+export interface PlotProps {
+  label: string;
+  height: number;
+  x: Scale;
+  y: Scale;
+  /** The text under a whole number of the x axis, if that has no ticks of its own. */
+  xLabel?(value: number): string;
+  draw(pen: Pen): void;
+  tip(x: number): ComponentChildren;
+  onPick?(x: number): void;
+  onZoom?(from: number, to: number): void;
+}
+
+function penOf(plot: uPlot, { x, y }: PlotProps): Pen {
+  const { ctx, bbox } = plot;
+  const unit = uPlot.pxRatio;
+  const tones = new Map<string, string>();
+  const use = (tone: string, alpha: number) => {
+    if (!tones.has(tone)) tones.set(tone, color(tone));
+    Object.assign(ctx, { fillStyle: tones.get(tone), globalAlpha: alpha });
+  };
+  return {
+    x: (value) => plot.valToPos(x.of(value), 'x', true),
+    y: (value) => plot.valToPos(y.of(value), 'y', true),
+    box: bbox,
+    unit,
+    fill(tone, left, top, right, bottom, alpha = 1) {
+      use(tone, alpha);
+      const [l, t, r, b] = [left, top, right, bottom].map(Math.round);
+      ctx.fillRect(l, t, Math.max(unit, r - l), Math.max(unit, b - t));
+    },
+    write(text, left, top) {
+      use('muted', 1);
+      Object.assign(ctx, { font: FONT.replace('11', String(10 * unit)), textAlign: 'left', textBaseline: 'bottom' });
+      ctx.fillText(text, left, top);
+    },
+  };
+}
+
+function optionsFor(latest: { current: PlotProps }, width: number): uPlot.Options {
+  const axis = (key: 'x' | 'y', plain: (value: number) => string): uPlot.Axis => ({
+    font: FONT,
+    stroke: () => color('muted'),
+    ticks: { show: false },
+    grid: { show: key === 'y', stroke: () => color('grid'), width: 1 },
+    gap: 4,
+    splits(_plot, _axis, min, max, step) {
+      const first = Math.ceil(min / step);
+      const round = () => Array.from({ length: Math.floor(max / step) - first + 1 }, (_, i) => (first + i) * step);
+      return latest.current[key].ticks?.map(([at]) => at) ?? round();
+    },
+    values: (_plot, splits) => latest.current[key].ticks?.map(([, label]) => label) ?? splits.map(plain),
+  });
+  return {
+    width,
+    height: latest.current.height,
+    padding: [6, 14, 0, 0],
+    legend: { show: false },
+    cursor: {
+      y: false,
+      points: { show: false },
+      drag: { x: !!latest.current.onZoom, setScale: false, dist: DRAG_PIXELS },
+    },
+    scales: { x: { time: false, range: () => latest.current.x.range }, y: { range: () => latest.current.y.range } },
+    axes: [
+      { ...axis('x', (value) => latest.current.xLabel?.(value) ?? ''), size: 20, space: 70, incrs: WHOLE_STEPS },
+      { ...axis('y', (value) => formatNumber(value)), size: 54, space: 24 },
+    ],
+    series: [{}, { paths: () => null, points: { show: false } }],
+    hooks: {
+      draw: [
+        (plot) => {
+          plot.ctx.save();
+          latest.current.draw(penOf(plot, latest.current));
+          plot.ctx.restore();
+        },
+      ],
+      setSelect: [
+        (plot) => {
+          const { left, width: dragged } = plot.select;
+          if (dragged >= DRAG_PIXELS)
+            latest.current.onZoom?.(plot.posToVal(left, 'x'), plot.posToVal(left + dragged, 'x'));
+          plot.setSelect({ left: 0, top: 0, width: 0, height: 0 }, false);
+        },
+      ],
+    },
+  };
+}
+
+/** Axes, a cursor and zooming from uPlot, around marks that the caller draws. */
+export function Plot(props: PlotProps) {
+  const holder = useRef<HTMLDivElement>(null);
+  const chart = useRef<uPlot | null>(null);
+  const latest = useRef(props);
+  latest.current = props;
+  const [pointer, setPointer] = useState<{ x: number; y: number; value: number } | null>(null);
+
+  useLayoutEffect(() => {
+    const element = holder.current as HTMLDivElement;
+    const plot = new uPlot(optionsFor(latest, element.clientWidth), [[], []], element);
+    chart.current = plot;
+    const valueAt = ({ clientX }: MouseEvent) => plot.posToVal(clientX - plot.over.getBoundingClientRect().left, 'x');
+    // uPlot swallows the click that ends a drag.
+    plot.over.onclick = (event) => latest.current.onPick?.(valueAt(event));
+    plot.over.onmousemove = (event) => setPointer({ x: event.clientX, y: event.clientY, value: valueAt(event) });
+    plot.over.onmouseleave = () => setPointer(null);
+    const observer = new ResizeObserver(() =>
+      plot.setSize({ width: element.clientWidth, height: latest.current.height }),
+    );
+    observer.observe(element);
+    return () => {
+      observer.disconnect();
+      plot.destroy();
+    };
+  }, []);
+  useLayoutEffect(() => chart.current?.setData([props.x.range, props.y.range]), [props.draw]);
+
+  const tip = pointer && props.tip(pointer.value);
+  return (
+    <>
+      <div
+        ref={holder}
+        class={props.onPick ? 'plot pickable' : 'plot'}
+        style={{ height: `${props.height}px` }}
+        role="img"
+        aria-label={props.label}
+      />
+      {tip && <Tip {...pointer}>{tip}</Tip>}
+    </>
+  );
+}

@@ -1,0 +1,45 @@
+// Answers from what a report holds, for a page that has no server.
+import { Order } from '../order.js';
+import type { Answer, Query, Ref, Saved, Topic } from '../protocol.js';
+
+const json = document.getElementById('saved')?.textContent;
+
+/** Undefined on a page that is served. */
+export const saved: Saved | undefined = json ? JSON.parse(json) : undefined;
+
+function about<T extends keyof Saved['tensors'][number]>(topic: T) {
+  return ({ tensors }: Saved, { at }: Ref) => {
+    const answer = tensors[at]?.[topic];
+    if (answer) return answer;
+    throw new Error('This report does not hold that. Open the dump itself with "tensordump view".');
+  };
+}
+
+const ANSWERS: { [T in Topic]: (saved: Saved, query: Query<T>) => Answer<T> } = {
+  overview: ({ overview }) => overview,
+  chart({ overview: { chart } }, { from, to }) {
+    const first = Math.floor(from / chart.width);
+    const buckets = chart.buckets.slice(first, Math.ceil(to / chart.width));
+    const count = Math.min(buckets.length * chart.width, chart.count - first * chart.width);
+    return { from: first * chart.width, count, width: chart.width, buckets };
+  },
+  rows({ rows }, query) {
+    const order = new Order(
+      { count: rows.length, each: (visit) => rows.forEach(visit), matchAt: (i) => rows[i].match },
+      query,
+    );
+    const { page, places } = order.page({ ...query, around: rows.findIndex(({ at }) => at === query.around) });
+    return { page, total: order.total, rows: places.map((i) => rows[i]) };
+  },
+  tensor(all, ref) {
+    const row = all.rows.find(({ at }) => at === ref.at);
+    if (!row || all.tensors[ref.at]?.tensor) return about('tensor')(all, ref);
+    return { row, partner: null, task: null, inputs: [], outputs: [], consumers: [] };
+  },
+  history: about('history'),
+  histogram: about('histogram'),
+  plane: about('plane'),
+};
+
+export const answerFrom = <T extends Topic>(all: Saved, topic: T, query: Query<T>): Answer<T> =>
+  ANSWERS[topic](all, query);

@@ -1,0 +1,134 @@
+import { useMemo, useState } from 'preact/hooks';
+import { formatCount } from '../../format.js';
+import type { Cells, Plane } from '../protocol.js';
+import type { Asked } from './ask.js';
+import { Heatmap, type Pointed } from './heatmap.js';
+import { type Palette, paletteFor } from './palette.js';
+import { figure, Key, Tip } from './parts.js';
+import { saved } from './saved.js';
+import { type SliceChoice, Slicer } from './slicer.js';
+import { between, positionText, sliceText } from './slices.js';
+import { currentTheme } from './theme.js';
+
+const SPECIALS = [
+  ['nan', 'NaN', Number.NaN],
+  ['inf', '+Inf', Infinity],
+  ['minus-inf', '-Inf', -Infinity],
+] as const;
+
+interface Grid {
+  title: string;
+  cells: Cells;
+  values: Float32Array | Float64Array;
+  palette: Palette;
+}
+
+function decode({ bits, base64 }: Cells): Grid['values'] {
+  const { buffer } = Uint8Array.from(atob(base64), (character) => character.charCodeAt(0));
+  return bits === 32 ? new Float32Array(buffer) : new Float64Array(buffer);
+}
+
+/** The two sides share their colours, and their difference has its own. */
+function gridsOf({ a, b, difference }: Plane): Grid[] {
+  const decoded = [a, b, difference].flatMap((cells) => (cells ? { cells, values: decode(cells) } : []));
+  const shared = paletteFor(decoded.slice(0, 2).map(({ values }) => values));
+  return decoded.map((grid, i) => ({
+    ...grid,
+    title: ['A', 'B', 'A − B'][i],
+    palette: i < 2 ? shared : paletteFor([grid.values]),
+  }));
+}
+
+/** The fewest digits that tell the value from its neighbours in its dtype. */
+function exactly({ cells, values }: Grid, index: number): string {
+  const value = values[index];
+  if (cells.spelled || cells.bits === 64 || Number.isSafeInteger(value)) return cells.spelled?.[index] ?? String(value);
+  const digits = [6, 7, 8].find((count) => Math.fround(Number(value.toPrecision(count))) === value) ?? 9;
+  return String(Number(value.toPrecision(digits)));
+}
+
+/** A slice of the selected tensor as a heatmap, beside its partner's and their difference if it has one. */
+export function Values({
+  plane: { answer: plane, error, waiting },
+  ...choice
+}: SliceChoice & { plane: Asked<'plane'> }) {
+  return (
+    <div class={plane?.b ? 'values paired' : 'values'} aria-busy={waiting}>
+      <div class="caption">
+        <h3>Values</h3>
+        {plane && !error && saved && <span class="muted">[{sliceText(plane.slice, plane.shape)}]</span>}
+        {plane && !saved && (!error || choice.slice !== undefined) && <Slicer plane={plane} {...choice} />}
+      </div>
+      {error ? (
+        <p class="notice">
+          {error}{' '}
+          {choice.slice !== undefined && (
+            <button type="button" onClick={() => choice.setSlice(undefined)}>
+              Reset the slice
+            </button>
+          )}
+        </p>
+      ) : (
+        plane && <Maps plane={plane} setSlice={choice.setSlice} />
+      )}
+    </div>
+  );
+}
+
+function Maps({ plane, setSlice }: { plane: Plane } & Pick<SliceChoice, 'setSlice'>) {
+  const grids = useMemo(() => gridsOf(plane), [plane, currentTheme()]);
+  const [point, setPoint] = useState<Pointed | null>(null);
+  const pointed = point && point.row < plane.rows && point.column < plane.columns ? point : null;
+  const [down, across] = plane.block;
+  const block = `${formatCount(down)} × ${formatCount(across)}`;
+  return (
+    <>
+      <div class="maps">
+        {grids.map(({ title, values, palette }) => (
+          <figure key={title}>
+            {plane.b && <figcaption>{title}</figcaption>}
+            <Heatmap
+              label={plane.b ? `Heatmap of ${title}` : 'Heatmap'}
+              {...{ plane, values, palette, pointed }}
+              onPoint={setPoint}
+              onZoom={saved ? undefined : (a, b) => setSlice(sliceText(between(plane, a, b), plane.shape))}
+            />
+            <div class="keys">
+              {values.some(Number.isFinite) && (
+                <span class="key">
+                  {figure(palette.min, 3)}
+                  <i class="ramp" style={{ background: palette.gradient }} />
+                  {palette.max > palette.min && figure(palette.max, 3)}
+                </span>
+              )}
+              {SPECIALS.filter(([, , value]) => values.includes(value)).map(([tone, name]) => (
+                <Key key={tone} tone={tone}>
+                  {name}
+                </Key>
+              ))}
+            </div>
+          </figure>
+        ))}
+      </div>
+      {down * across > 1 && (
+        <p class="muted footnote">
+          {plane.samples
+            ? `A cell shows one of its ${block} values, so a NaN may lie between.`
+            : `A cell shows the most extreme of its ${block} values.`}
+          {!saved && ' Drag to zoom in.'}
+        </p>
+      )}
+      {pointed && (
+        <Tip {...pointed}>
+          <p class="muted">{positionText(plane, pointed)}</p>
+          {grids.map((grid) => (
+            <p key={grid.title} class="exact">
+              {plane.b && <span class="muted">{grid.title}</span>}
+              {exactly(grid, pointed.row * plane.columns + pointed.column)}
+            </p>
+          ))}
+        </Tip>
+      )}
+    </>
+  );
+}

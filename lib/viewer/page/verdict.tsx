@@ -1,0 +1,36 @@
+import { useState } from 'preact/hooks';
+import { printable } from '../../text.js';
+import type { Statement } from '../protocol.js';
+import { Name, type PanelProps } from './parts.js';
+
+/** The answer, then the lesser findings, each with the tensors that it is about. */
+export function Verdict({ overview, select }: Pick<PanelProps, 'overview' | 'select'>) {
+  const [isOpen, setOpen] = useState(false);
+  const [first, ...rest] = overview.statements;
+  const chips = ({ refs }: Statement) =>
+    refs.map((ref) => (
+      <button key={ref.at} type="button" class="chip" onClick={() => select(ref)}>
+        <Name text={ref.name} />
+      </button>
+    ));
+  return (
+    <section class={`card verdict ${first.severity}`} aria-label="Findings">
+      <div class="headline">
+        <div class="statement">
+          <h1 aria-live="polite">{printable(first.text)}</h1>
+          {chips(first)}
+        </div>
+        <button type="button" aria-expanded={isOpen} onClick={() => setOpen(!isOpen)}>
+          Full report
+        </button>
+      </div>
+      {rest.map((statement) => (
+        <div key={statement.text} class={`statement lesser ${statement.severity}`}>
+          <p>{printable(statement.text)}</p>
+          {chips(statement)}
+        </div>
+      ))}
+      {isOpen && <pre>{overview.transcript}</pre>}
+    </section>
+  );
+}

@@ -1,0 +1,133 @@
+import { parseSlice, readGrid, type Slice } from '../analyze/slice.js';
+import { type Element, elementsOf, numbersOf } from '../analyze/values.js';
+import { unexpected } from '../errors.js';
+import { positionOf } from '../format.js';
+import type { DumpTensor } from '../read/dump.js';
+import { DTYPES } from '../tensor/dtypes.js';
+import type { Cells, Plane } from './protocol.js';
+
+/** A plane of up to this many elements is read whole. Of a larger one, one element is read for each cell. */
+const MOST_READ = 2 ** 22;
+/** How many times longer than the side of a square a narrow plane may be drawn. */
+const MOST_STRETCH = 4;
+
+type Numbers = Float32Array | Float64Array;
+
+export interface PlaneRequest {
+  /** NumPy's indexing, which leaves at most two axes. By default, the plane through `focus`. */
+  slice?: string;
+  /** Flat index of an element that must not be passed over. */
+  focus: number;
+  /** The plane gets at most the square of this many cells. */
+  side: number;
+}
+
+/** The last two axes that are longer than 1, or the height and width of what looks like images with channels last. */
+function defaultSlice(shape: readonly number[], focus: readonly number[]): string {
+  const channelsLast = shape.length === 4 && shape[1] > 1 && shape[2] > 1 && shape[2] !== shape[3];
+  const shown =
+    channelsLast && (shape[3] <= 4 || shape[1] === shape[2])
+      ? [1, 2]
+      : shape.flatMap((extent, axis) => (extent === 1 ? [] : axis)).slice(-2);
+  return shape.map((extent, axis) => (shown.includes(axis) || extent === 0 ? ':' : focus[axis])).join();
+}
+
+/** A slice as a grid of bounded size. `b`, if given, has the shape of `a`. */
+export function readPlane(a: DumpTensor, b: DumpTensor | null, request: PlaneRequest): Plane {
+  const focus = positionOf(request.focus, a.shape);
+  const slice = parseSlice(request.slice ?? defaultSlice(a.shape, focus), a.shape);
+  const kept = slice.flatMap(({ kept }, axis) => (kept ? axis : []));
+  if (kept.length > 2) throw unexpected('ARGUMENT', 'slice', 'at most two ranges, as in 0,3,:,:', request.slice);
+  const axes = [kept.at(-2), kept.at(-1)];
+  const counts = axes.map((axis) => (axis === undefined ? 1 : slice[axis].count));
+  if (counts.includes(0)) throw unexpected('ARGUMENT', 'slice', 'one that is not empty', request.slice);
+
+  const { side } = request;
+  const most = Math.min(MOST_STRETCH * side, Math.floor(side ** 2 / Math.min(side, ...counts)));
+  const [down, across] = counts.map((count) => Math.ceil(count / most));
+  const block: Plane['block'] = [down, across];
+  const [rows, columns] = counts.map((count, i) => Math.ceil(count / block[i]));
+  const isSampled = counts[0] * counts[1] > MOST_READ;
+  const [rowOffsets, columnOffsets] = axes.map((axis, i) => {
+    if (axis === undefined) return [0];
+    return offsetsAlong(slice[axis], isSampled ? block[i] : 1, focus[axis]);
+  });
+  const indexes = slice.map(({ start, step }, axis) =>
+    (axis === axes[0] ? rowOffsets : axis === axes[1] ? columnOffsets : [0]).map((offset) => start + offset * step),
+  );
+
+  const isPooled = !isSampled && down * across > 1;
+  const cells = (numbers: Numbers, elements?: Element[]): Cells =>
+    isPooled ? encode(pool(numbers, counts[1], block)) : { ...encode(numbers), spelled: elements?.map(spell) };
+  const [inA, inB] = [read(a, indexes), b && read(b, indexes)];
+  return {
+    shape: a.shape,
+    slice,
+    rows,
+    columns,
+    block,
+    samples: isSampled ? [rowOffsets, columnOffsets] : null,
+    a: cells(inA.numbers, inA.elements),
+    b: inB && cells(inB.numbers, inB.elements),
+    difference: inB && cells(subtract(inA, inB)),
+  };
+}
+
+/** The first offset of each block, except that the block with the wanted index gives that. */
+function offsetsAlong({ start, step, count }: Slice[number], block: number, wanted: number): number[] {
+  const offsets = Array.from({ length: Math.ceil(count / block) }, (_, i) => i * block);
+  const offset = (wanted - start) / step;
+  if (Number.isInteger(offset) && offset >= 0 && offset < count) offsets[Math.floor(offset / block)] = offset;
+  return offsets;
+}
+
+interface Values {
+  numbers: Numbers;
+  /** Only where the numbers do not tell all. */
+  elements?: Element[];
+}
+
+function read(tensor: DumpTensor, indexes: number[][]): Values {
+  const dtype = DTYPES[tensor.dtype];
+  const bytes = readGrid(tensor, indexes);
+  const isWide = dtype.kind === 'complex' || (dtype.kind !== 'float' && tensor.maxAbs > Number.MAX_SAFE_INTEGER);
+  return { numbers: numbersOf(dtype, bytes), elements: isWide ? elementsOf(dtype, bytes) : undefined };
+}
+
+function spell(element: Element): string {
+  if (typeof element !== 'object') return String(element);
+  return `${element[0]} ${element[1] < 0 ? '-' : '+'} ${Math.abs(element[1])}i`;
+}
+
+/** As in `diff`, a NaN is equal to a NaN. Between complex numbers it is the distance. */
+function subtract(a: Values, b: Values): Float64Array {
+  return new Float64Array(a.numbers.length).map((_, i) => {
+    const [x, y] = [a.elements?.[i], b.elements?.[i]];
+    if (typeof x === 'bigint' && typeof y === 'bigint') return Number(x - y);
+    if (typeof x === 'object' && typeof y === 'object') return Math.hypot(minus(x[0], y[0]), minus(x[1], y[1]));
+    return minus(a.numbers[i], b.numbers[i]);
+  });
+}
+
+const minus = (x: number, y: number): number => (Object.is(x, y) ? 0 : x - y);
+
+/** Of each block, a NaN if it has one, and otherwise the element of the greatest magnitude. */
+function pool(numbers: Numbers, width: number, [down, across]: Plane['block']): Float64Array {
+  const height = numbers.length / width;
+  const columns = Math.ceil(width / across);
+  const cells = new Float64Array(Math.ceil(height / down) * columns);
+  for (let y = 0, i = 0; y < height; y++) {
+    const first = Math.floor(y / down) * columns;
+    for (let x = 0; x < width; x++, i++) {
+      const cell = first + Math.floor(x / across);
+      if (Number.isNaN(numbers[i]) || Math.abs(numbers[i]) > Math.abs(cells[cell])) cells[cell] = numbers[i];
+    }
+  }
+  return cells;
+}
+
+function encode(numbers: Numbers): Cells {
+  const narrow = numbers.every((number) => Object.is(Math.fround(number), number));
+  const { buffer } = narrow ? new Float32Array(numbers) : new Float64Array(numbers);
+  return { bits: narrow ? 32 : 64, base64: Buffer.from(buffer).toString('base64') };
+}

@@ -1,0 +1,100 @@
+import { closeSync, mkdirSync, openSync, readSync, renameSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { TensorDumpError } from '../errors.js';
+import { toJson } from '../json.js';
+import { DTYPES, sizeOf } from '../tensor/dtypes.js';
+import { buildDocument, REPORT_START } from './document.js';
+import type { Overview, Row, Saved } from './protocol.js';
+import type { Snapshot } from './snapshot.js';
+
+const MOST_ROWS = 2000;
+/** Of JSON, for the rows and for the tensors that are shown in full. */
+const ROW_BYTES = 1.5e6;
+const DETAIL_BYTES = 5e6;
+/** These two bound the time: a tensor's history takes a pass over the records, and its histogram one over its values. */
+const MOST_RECORDS_READ = 2e7;
+const MOST_VALUE_BYTES_READ = 2 ** 30;
+const PLANE_SIDE = 64;
+
+const bytesInPage = (data: unknown): number => Buffer.byteLength(toJson(data).replaceAll('<', '\\u003c'));
+
+/** Throws if something is there that is not an earlier report. */
+export function ensureReplaceable(path: string): void {
+  const stats = statSync(path, { throwIfNoEntry: false });
+  if (!stats) return;
+  const start = Buffer.alloc(REPORT_START.length);
+  if (stats.isFile()) {
+    const fd = openSync(path, 'r');
+    readSync(fd, start);
+    closeSync(fd);
+  }
+  if (start.toString() !== REPORT_START)
+    throw new TensorDumpError('EXISTS', `${path} exists and is not a tensordump report. Give --html another path.`);
+}
+
+/** Writes the page with its answers inside: all of a small dump, and of a large one what lies around the findings. */
+export async function writeReport(snapshot: Snapshot, path: string): Promise<Saved> {
+  const saved = await gather(snapshot);
+  mkdirSync(dirname(path), { recursive: true });
+  const temporary = join(dirname(path), `.tensordump-${process.pid}.partial`);
+  try {
+    // It holds users' values, as the dump does.
+    writeFileSync(temporary, buildDocument(saved).html, { mode: 0o600, flag: 'wx' });
+    ensureReplaceable(path);
+    renameSync(temporary, path);
+  } finally {
+    rmSync(temporary, { force: true });
+  }
+  return saved;
+}
+
+/** Places, nearest first. */
+function* outwardFrom(center: number, { tensors }: Overview): Generator<number> {
+  for (let distance = 0; distance < MOST_ROWS; distance++) {
+    yield* [center - distance, center + distance + 1].filter((at) => at >= 0 && at < tensors);
+  }
+}
+
+async function gather(snapshot: Snapshot): Promise<Saved> {
+  const { overview } = snapshot;
+  const named = overview.statements.flatMap(({ refs }) => refs.map(({ at }) => at));
+  const linked = named.slice(0, 1).flatMap((at) => {
+    const { inputs, outputs, consumers } = snapshot.tensor({ at });
+    return [...inputs, ...outputs, ...consumers].flatMap(({ row, source }) => [row?.at ?? [], source?.at ?? []].flat());
+  });
+  const places = [...new Set([...named, ...linked, ...outwardFrom(named[0] ?? 0, overview)])].slice(0, MOST_ROWS);
+  let rowBytes = 0;
+  const rows = snapshot.rowsAt(places).filter((row) => {
+    rowBytes += bytesInPage(row);
+    return rowBytes <= ROW_BYTES;
+  });
+
+  const tensors: Saved['tensors'] = {};
+  let [bytes, recordsRead, valueBytesRead] = [0, 0, 0];
+  for (const row of rows) {
+    const answers = await answersAbout(row, snapshot, valueBytesRead < MOST_VALUE_BYTES_READ);
+    bytes += bytesInPage(answers);
+    if (bytes > DETAIL_BYTES) break;
+    tensors[row.at] = answers;
+    valueBytesRead += sizeOf(row.shape) * DTYPES[row.dtype].bytes;
+    recordsRead += overview.tensors;
+    if (recordsRead > MOST_RECORDS_READ) break;
+  }
+  return { overview, rows: rows.sort((a, b) => a.at - b.at), tensors };
+}
+
+async function answersAbout(row: Row, snapshot: Snapshot, withValues: boolean): Promise<Saved['tensors'][number]> {
+  const answers: Saved['tensors'][number] = {};
+  try {
+    answers.tensor = snapshot.tensor(row);
+    answers.history = snapshot.history(row);
+    if (withValues && row.stored && sizeOf(row.shape) > 0) {
+      answers.plane = snapshot.plane(row, PLANE_SIDE);
+      answers.histogram = await snapshot.histogram(row);
+    }
+  } catch (error) {
+    // Values that are damaged, or that a running dump has let go, do not spoil the rest of the report.
+    if (!(error instanceof TensorDumpError)) throw error;
+  }
+  return answers;
+}

@@ -1,0 +1,88 @@
+import { once } from 'node:events';
+import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
+import type { AddressInfo } from 'node:net';
+import { messageOf, TensorDumpError } from '../errors.js';
+import { toJson } from '../json.js';
+import { buildDocument } from './document.js';
+import type { Follower } from './follow.js';
+import { isLoopbackHost, isOwnConnection, isSecret, newSecret } from './guard.js';
+import type { Topic } from './protocol.js';
+import { QUESTIONS } from './questions.js';
+
+const ADDRESS = '127.0.0.1';
+/** A query may hold the longest name that a tensor can have, escaped. */
+const MOST_HEADER_BYTES = 256 * 1024;
+
+const REFUSAL = 'Open the whole address that "tensordump view" printed, with its token.';
+
+const TYPES = { html: 'text/html', json: 'application/json', text: 'text/plain' } as const;
+
+export interface Serving {
+  readonly url: string;
+  /**
+   * Leads to `url`, once. A browser is started with this, as other users can read its command line for as long as it
+   * runs.
+   */
+  readonly ticketUrl: string;
+  close(): void;
+}
+
+/** Serves the page and its answers on loopback, under a path that nobody can guess. Port 0 takes a free one. */
+export async function serve(dump: Follower, port: number): Promise<Serving> {
+  const { html, policy } = buildDocument();
+  const token = newSecret();
+  let ticket = newSecret();
+
+  async function respond(request: IncomingMessage, response: ServerResponse): Promise<void> {
+    const send = (status: number, type: keyof typeof TYPES, body: string, headers = {}): void => {
+      response.writeHead(status, {
+        'Content-Type': `${TYPES[type]}; charset=utf-8`,
+        'Content-Length': Buffer.byteLength(body),
+        'Content-Security-Policy': `${policy}; frame-ancestors 'none'`,
+        'Cache-Control': 'no-store',
+        'Cross-Origin-Opener-Policy': 'same-origin',
+        'Cross-Origin-Resource-Policy': 'same-origin',
+        'Referrer-Policy': 'no-referrer',
+        'X-Content-Type-Options': 'nosniff',
+        ...headers,
+      });
+      response.end(body);
+    };
+    const toPage = () => send(302, 'text', '', { Location: `/${token}/` });
+
+    if (!isLoopbackHost(request.headers.host)) return send(403, 'text', `Use ${ADDRESS} or localhost as the host.`);
+    const [, given = '', path = '', query] = /^\/([^/?]*)([^?]*)\??(.*)$/.exec(request.url ?? '') ?? [];
+    if (isSecret(given, ticket) && isOwnConnection(request.socket)) {
+      ticket = newSecret();
+      return toPage();
+    }
+    if (!isSecret(given, token)) return send(403, 'text', REFUSAL);
+    if (request.method !== 'GET') return send(405, 'text', 'The viewer only reads.', { Allow: 'GET' });
+    if (path === '') return toPage();
+    if (path === '/') return send(200, 'html', html);
+    const topic = path.slice(1);
+    if (!Object.hasOwn(QUESTIONS, topic)) return send(404, 'text', 'There is no such page.');
+
+    const abandoned = new AbortController();
+    response.on('close', () => abandoned.abort());
+    try {
+      send(200, 'json', toJson(await QUESTIONS[topic as Topic](dump, new URLSearchParams(query), abandoned.signal)));
+    } catch (error) {
+      send(error instanceof TensorDumpError ? 400 : 500, 'text', messageOf(error));
+    }
+  }
+
+  const server = createServer({ maxHeaderSize: MOST_HEADER_BYTES }, respond);
+  await once(server.listen(port, ADDRESS), 'listening').catch((cause: NodeJS.ErrnoException) => {
+    const problem = cause.code === 'EADDRINUSE' ? 'is in use' : `cannot be used (${cause.code})`;
+    throw new TensorDumpError('OPTION', `port ${port} ${problem}. Give another --port, or none for a free one.`, {
+      cause,
+    });
+  });
+  const origin = `http://${ADDRESS}:${(server.address() as AddressInfo).port}`;
+  return {
+    url: `${origin}/${token}/`,
+    ticketUrl: `${origin}/${ticket}`,
+    close: () => server.close().closeAllConnections(),
+  };
+}
