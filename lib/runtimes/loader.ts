@@ -6,6 +6,8 @@ export interface LoaderData {
   readonly registryKey: string;
 }
 
+const INSTALLED = /.*\/node_modules\/((?:@[^/]+\/)?[^/]+)\//;
+
 const watched = new Set<string>();
 const packageAt = new Map<string, string>();
 let registryKey = '';
@@ -16,7 +18,9 @@ export function initialize(data: LoaderData): void {
 }
 
 function noted(specifier: string, resolved: ResolveFnOutput): ResolveFnOutput {
-  if (watched.has(specifier)) packageAt.set(resolved.url, specifier);
+  // vitest resolves a test's imports itself, and hands Node the path of the package's entry.
+  const name = INSTALLED.exec(specifier)?.[1] ?? specifier;
+  if (watched.has(name)) packageAt.set(resolved.url, name);
   return resolved;
 }
 
