@@ -71,10 +71,11 @@ function exported({ name, dtype, shape, data }: NamedValues): Exported {
  * Writes tensors as a safetensors file, making its folder and replacing any file in one step. `openDump` gives back
  * their names, dtypes and order, and the same tensors always make the same bytes.
  */
-export function writeSafetensors(path: string, tensors: readonly NamedValues[]): void {
+export function writeSafetensors(path: string, tensors: Iterable<NamedValues | Exported>): void {
+  const all = Array.from(tensors, (tensor) => ('data' in tensor ? exported(tensor) : tensor));
   const output = new Output(true);
   try {
-    Array.from(write({ tensors: tensors.map(exported), out: path, output }));
+    Array.from(write({ tensors: all, out: path, output }));
     output.commit();
   } catch (error) {
     output.discard();

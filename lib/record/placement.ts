@@ -27,8 +27,7 @@ function uniqueSuffix(): string {
 }
 
 /** Such as `20270101-093000-k3f9az`, in local time, so that runs sort by when they began. */
-export function newRunId(): string {
-  const now = new Date();
+export function newRunId(now = new Date()): string {
   const local = new Date(now.getTime() - now.getTimezoneOffset() * 60_000).toISOString();
   return `${local.slice(0, 19).replace(/[-:]/g, '').replace('T', '-')}-${uniqueSuffix()}`;
 }
@@ -50,6 +49,8 @@ export interface Supervision {
   readonly supervisor?: string;
   /** This collector is the wrapper's own. */
   readonly isSupervisor?: boolean;
+  /** The true time, from a host such as a test runner, under which `Date` may be faked. */
+  readonly startedAt?: number;
 }
 
 export interface Placement {
@@ -60,13 +61,14 @@ export interface Placement {
   readonly identity: Omit<Identity, 'level'>;
 }
 
-export function place(options: CollectorOptions, { supervisor, isSupervisor }: Supervision): Placement {
+export function place(options: CollectorOptions, supervision: Supervision): Placement {
+  const { supervisor, isSupervisor, startedAt = Date.now() } = supervision;
   const { dir = DEFAULTS.dir, runId = newRunId(), rank = launcherRank() } = options;
   return {
     runFolder: runFolderOf(dir, runId),
     streamName: isSupervisor && supervisor ? supervisor : newStreamName(),
     budgetName: fileName(`${host()}.budget`),
-    identity: { runId, host: host(), pid: process.pid, thread: threadId, rank, startedAt: Date.now(), supervisor },
+    identity: { runId, host: host(), pid: process.pid, thread: threadId, rank, startedAt, supervisor },
   };
 }
 

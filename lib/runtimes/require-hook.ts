@@ -5,7 +5,7 @@ import type { Registry } from './registry.js';
 type Load = (request: string, ...rest: unknown[]) => unknown;
 
 /** An `import` of a CommonJS package arrives as the path of its main file. */
-function isMainFile(path: string, packageName: string): boolean {
+export function isMainFile(path: string, packageName: string): boolean {
   if (!path.includes(`${sep}${packageName.replace('/', sep)}${sep}`)) return false;
   try {
     return Module.createRequire(path).resolve(packageName) === path;
