@@ -1,0 +1,88 @@
+import { mkdirSync, mkdtempSync, rmdirSync, rmSync } from 'node:fs';
+import { basename, dirname, join, resolve } from 'node:path';
+import { performance } from 'node:perf_hooks';
+import type { TensorDumpCollector } from '../record/collector.js';
+import { collectorClass } from '../record/current.js';
+import { optionsFromEnvironment, SUPERVISOR_VARIABLE } from '../record/environment.js';
+import { type CollectorOptions, DEFAULTS } from '../record/options.js';
+import { newRunId } from '../record/placement.js';
+import { slug } from './slug.js';
+
+/** Starting a collector touches every page of its arena, and a suite starts many. */
+const BUFFER_BYTES = 4 * 2 ** 20;
+const FOLDER_TRIES = 100;
+
+/** Fake timers replace the global `performance` and `Date`, but not this. */
+const trueTime = (): number => Math.round(performance.timeOrigin + performance.now());
+
+/** The runs of the tests of one file, set by the TENSORDUMP_* variables as they are when it is loaded. */
+export class TestDumps {
+  readonly asOptimized: boolean;
+  readonly #options: CollectorOptions;
+  readonly #dir: string;
+  /** The run of `tensordump run`, if the test runner is its command. */
+  readonly #wrapper: { runId?: string; supervisor: string } | undefined;
+  /** The outermost folder that goes when it is empty. Another worker may be the one that made the default. */
+  #removable: string | undefined;
+
+  constructor() {
+    const { asOptimized = false, timeoutMs: _wrappers, dir, runId, ...options } = optionsFromEnvironment();
+    const supervisor = process.env[SUPERVISOR_VARIABLE];
+    this.asOptimized = asOptimized;
+    this.#options = { bufferBytes: BUFFER_BYTES, ...options };
+    this.#dir = resolve(dir ?? DEFAULTS.dir);
+    this.#removable = dir === undefined ? this.#dir : undefined;
+    this.#wrapper = supervisor ? { runId, supervisor } : undefined;
+  }
+
+  get isOff(): boolean {
+    return this.#options.level === 'off';
+  }
+
+  /** Starts a run that is named after a test. */
+  start(title: string, file: string): TensorDumpCollector {
+    const startedAt = trueTime();
+    const runId = this.isOff ? undefined : this.#reserve(title, newRunId(new Date(startedAt)));
+    const collector = new (collectorClass())({ ...this.#options, dir: this.#dir, runId }, { startedAt });
+    collector.note(`the test "${title}" in ${basename(file)}`);
+    return collector;
+  }
+
+  /** Removes a run that has been finalized. */
+  remove(path: string): void {
+    try {
+      rmSync(path, { recursive: true, force: true });
+      const outermost = this.#removable;
+      for (let folder = this.#dir; outermost && folder.length >= outermost.length; folder = dirname(folder)) {
+        rmdirSync(folder);
+      }
+    } catch {
+      // The folder holds other runs. Nor is a fault of the disk a reason for a test to fail.
+    }
+  }
+
+  /** Leaves a remark in the run of `tensordump run`, which would otherwise not know where the tensors went. */
+  tellWrapper(message: string): void {
+    if (!this.#wrapper || this.isOff) return;
+    const { runId, supervisor } = this.#wrapper;
+    const collector = new (collectorClass())({ dir: this.#dir, runId, bufferBytes: 1 }, { supervisor });
+    collector.note(message);
+    collector.finalizeSync();
+  }
+
+  /** Makes the run's folder before its collector does, since another worker may at any moment remove an empty `dir`. */
+  #reserve(title: string, plainId: string): string {
+    const prefix = [plainId.slice(0, plainId.lastIndexOf('-')), slug(title, 40), ''].join('-').replace('--', '-');
+    for (let tries = 0; tries < FOLDER_TRIES; tries++) {
+      try {
+        const made = mkdirSync(this.#dir, { recursive: true });
+        this.#removable ??= made;
+        return basename(mkdtempSync(join(this.#dir, prefix)));
+      } catch (error) {
+        if ((error as NodeJS.ErrnoException).code !== 'ENOENT') break;
+      }
+    }
+    // The collector meets the same fault, and reports it as any other.
+    return plainId;
+  }
+}

@@ -1,0 +1,140 @@
+// The set-up file for jest: `setupFilesAfterEnv: ['tensordump/jest']`.
+import { messageOf, TensorDumpError } from '../errors.js';
+import { currentCollector } from '../record/current.js';
+import { captureInto } from '../runtimes/hooks.js';
+import { matchersFor, type TensorMatchers } from './matchers.js';
+import { hookCompiler, shareTypedArrays } from './sandbox.js';
+import { Session } from './session.js';
+import type { SnapshotState } from './snapshots/folder.js';
+
+declare global {
+  namespace jest {
+    interface Matchers<R> extends TensorMatchers<R> {}
+  }
+}
+
+// @ts-expect-error: the package comes with jest, which is no dependency of this one.
+declare module 'expect' {
+  interface Matchers<R> extends TensorMatchers<R> {}
+}
+
+// The parts of jest and of jest-circus that are used here.
+interface Block {
+  name: string;
+  parent?: Block;
+}
+
+interface Runnable {
+  fn: (...args: unknown[]) => unknown;
+}
+
+interface CircusTest extends Block, Runnable {
+  failing: boolean;
+  /** What was thrown, alone or with an error that has the stack of the test's declaration. */
+  errors: unknown[];
+}
+
+type CircusEvent =
+  | { name: 'add_test' | 'run_finish' }
+  | { name: 'hook_start'; hook: Runnable }
+  | { name: 'test_started' | 'test_fn_start' | 'test_done'; test: CircusTest };
+
+type Handler = (event: CircusEvent, state: { currentDescribeBlock: { children: CircusTest[] } }) => void;
+
+interface JestGlobals {
+  expect: {
+    extend(matchers: object): void;
+    getState(): { testPath: string; snapshotState: SnapshotState };
+  };
+}
+
+const SET_UP = Symbol.for('tensordump.jest');
+
+/** The list behind `addEventHandler` of jest-circus, a package that not every project can resolve. */
+const handlers: Handler[] | undefined = Reflect.get(globalThis, Symbol.for('EVENT_HANDLERS'));
+if (!handlers) {
+  throw new TensorDumpError('OPTION', 'tensordump/jest needs jest 30 or later, and belongs in "setupFilesAfterEnv"');
+}
+const { expect }: JestGlobals = require('@jest/globals');
+// What finds the addon takes `fs` now, before a test file can mock it.
+require('node-gyp-build');
+
+function namesOf({ name, parent }: Block): string[] {
+  return parent ? [...namesOf(parent), name] : [];
+}
+
+/**
+ * jest refuses every `require` from the end of any one test's body, though others may be running and its own dump is yet
+ * to be read. This package loads its parts when they are needed, so jest is told that test code runs while any test does.
+ */
+function allowLateRequires(session: Session, all: Handler[]): void {
+  const at = all.findIndex((handler) => String(handler).includes('leaveTestCode'));
+  if (at < 0) return;
+  const guard = all[at];
+  all[at] = (event, state) => {
+    const handled = guard(event, state);
+    if (session.isRunning) guard({ name: 'hook_start', hook: { fn() {} } }, state);
+    return handled;
+  };
+}
+
+function keep(session: Session, test: CircusTest): void {
+  const [thrown, declaration] = [test.errors[0]].flat() as [unknown, Error?];
+  const message = messageOf(thrown);
+  const remark = session.keep(test, message);
+  if (remark === undefined) return;
+  const { splitStack, withRemark }: typeof import('./failure.js') = require('./failure.js');
+  // A copy, as the same error may be thrown in many tests. A timeout is a bare string, with no stack.
+  const { stack = `${message}${splitStack(declaration?.stack ?? '').frames}`, cause, errors } = Object(thrown);
+  const copy = Object.assign(new Error(), typeof thrown === 'object' && thrown, withRemark({ message, stack }, remark));
+  test.errors[0] = [Object.assign(copy, cause && { cause }, errors && { errors }), declaration];
+}
+
+function follow(session: Session, unhook?: () => void): Handler {
+  const scoped = new WeakSet<Runnable>();
+  // jest runs `beforeEach` and `afterEach` only for tests that run alone.
+  let latest: CircusTest | undefined;
+  // A proxy has the function's `length`, by which jest knows whether to pass `done`.
+  const scope = (runnable: Runnable, testOf: () => object | undefined): void => {
+    if (scoped.has(runnable)) return;
+    scoped.add(runnable);
+    runnable.fn = new Proxy(runnable.fn, {
+      apply: (fn, self, args) => session.within(testOf(), () => Reflect.apply(fn, self, args)),
+    });
+  };
+  return (event, { currentDescribeBlock }) => {
+    switch (event.name) {
+      case 'add_test': {
+        const test = currentDescribeBlock.children.at(-1);
+        return test && session.declare(test, namesOf(test), test.failing);
+      }
+      case 'test_started':
+        latest = event.test;
+        return session.begin(event.test);
+      case 'hook_start':
+        return scope(event.hook, () => latest);
+      case 'test_fn_start':
+        return scope(event.test, () => event.test);
+      case 'test_done':
+        return event.test.errors.length > 0 ? keep(session, event.test) : session.discard(event.test, true);
+      case 'run_finish':
+        unhook?.();
+        return session.close();
+    }
+  };
+}
+
+// A test file may also import this one, for its types.
+if (!(SET_UP in handlers)) {
+  Object.defineProperty(handlers, SET_UP, { value: true });
+  const { testPath, snapshotState } = expect.getState();
+  // jest insists that a snapshot's key end in a number.
+  const session = new Session(testPath, { state: () => snapshotState, keyOf: (name) => `${name} 1` });
+  shareTypedArrays(testPath);
+  const { isOff, asOptimized } = session.dumps;
+  allowLateRequires(session, handlers);
+  handlers.push(
+    follow(session, isOff ? undefined : hookCompiler(captureInto({ collector: currentCollector, asOptimized }))),
+  );
+  expect.extend(matchersFor(session));
+}

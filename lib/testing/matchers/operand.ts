@@ -1,0 +1,66 @@
+// A matcher's arguments, checked.
+import type { DenseTensor, Tolerance } from '../../analyze/compare.js';
+import { validateTolerance } from '../../analyze/compare-tolerance.js';
+import { unexpected } from '../../errors.js';
+import { MAX_RANK } from '../../tensor/dtypes.js';
+import { rowMajorBytes, viewOf } from '../../tensor/view.js';
+
+const SCALARS = ['number', 'bigint', 'boolean'];
+const TOLERANCE_KEYS = ['atol', 'rtol', 'precision'];
+
+const isLiteral = (value: unknown): boolean => Array.isArray(value) || SCALARS.includes(typeof value);
+
+function flatten(literal: unknown, name: string): { shape: number[]; values: (number | bigint)[] } {
+  const shape: number[] = [];
+  for (let part = literal; Array.isArray(part) && shape.length < MAX_RANK; part = part[0]) shape.push(part.length);
+  const values: (number | bigint)[] = [];
+  const add = (part: unknown, axis: number): void => {
+    if (axis < shape.length && Array.isArray(part) && part.length === shape[axis]) {
+      for (const inner of part) add(inner, axis + 1);
+    } else if (axis === shape.length && SCALARS.includes(typeof part)) {
+      values.push(typeof part === 'bigint' ? part : Number(part));
+    } else {
+      throw unexpected('SHAPE', name, axis < shape.length ? `an array of ${shape[axis]}` : 'a number', part);
+    }
+  };
+  add(literal, 0);
+  return { shape, values };
+}
+
+function denseLiteral(literal: unknown, name: string, integers: boolean): DenseTensor {
+  const { shape, values } = flatten(literal, name);
+  if (integers && values.every((value) => typeof value === 'bigint' || Number.isSafeInteger(value))) {
+    const big = values.map(BigInt);
+    if (big.every((value) => BigInt.asIntN(64, value) === value)) {
+      return { dtype: 'int64', shape, data: BigInt64Array.from(big) };
+    }
+    if (big.every((value) => BigInt.asUintN(64, value) === value)) {
+      return { dtype: 'uint64', shape, data: BigUint64Array.from(big) };
+    }
+  }
+  return { dtype: 'float64', shape, data: Float64Array.from(values, Number) };
+}
+
+/**
+ * Any tensor, or values as they are typed in a test, in row-major order. Those are float64, unless they are whole and
+ * `integers` says that they stand against integers.
+ */
+export function denseOf(value: unknown, name: string, integers = false): DenseTensor {
+  if (isLiteral(value)) return denseLiteral(value, name, integers);
+  const view = viewOf(value, name);
+  return { dtype: view.dtype.name, shape: view.shape, data: rowMajorBytes(view) };
+}
+
+/** A key that is misspelled would leave the default in force with no word of it. */
+export function checkKeys(options: object, known: readonly string[]): void {
+  const unknown = Object.keys(options).find((key) => !known.includes(key));
+  if (unknown !== undefined) throw unexpected('OPTION', 'option', `one of ${known.join(', ')}`, unknown);
+}
+
+/** A number of 1 or more is refused, because `toBeCloseTo` would take it for a count of digits. */
+export function toleranceOf(given: unknown = {}, otherKeys: readonly string[] = []): Tolerance {
+  const tolerance = (typeof given === 'number' && given < 1 ? { atol: given } : given) as Tolerance;
+  validateTolerance(tolerance);
+  checkKeys(tolerance, [...TOLERANCE_KEYS, ...otherKeys]);
+  return tolerance;
+}

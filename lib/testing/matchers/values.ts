@@ -1,0 +1,43 @@
+import { compareTensors } from '../../analyze/compare.js';
+import { formatShape, plural, positionOf } from '../../format.js';
+import { statistics } from '../../native/kernels.js';
+import { DTYPES, sizeOf } from '../../tensor/dtypes.js';
+import { decodeStats } from '../../tensor/stats.js';
+import type { Verdict } from '../matchers.js';
+import { differenceLines, excerptLines, figuresLine, label, messageFrom } from './lines.js';
+import { denseOf, toleranceOf } from './operand.js';
+
+export function isFiniteTensor(value: unknown): Verdict {
+  const tensor = denseOf(value, 'received');
+  const { nan, posInf, negInf, firstNaN, firstInf } = decodeStats(statistics(DTYPES[tensor.dtype], tensor.data));
+  const first = firstNaN ?? firstInf;
+  if (first === null) {
+    const message = () => `expected a tensor with a NaN or an Inf, but every value of ${label(tensor)} is finite`;
+    return { pass: true, message };
+  }
+  const message = () => {
+    const counts = Object.entries({ NaN: nan, '+Inf': posInf, '-Inf': negInf }).filter(([, count]) => count > 0);
+    const held = counts.map(([kind, count]) => plural(count, kind, kind)).join(', ');
+    return messageFrom(
+      `expected a finite tensor, but ${label(tensor)} has ${held} in ${plural(sizeOf(tensor.shape), 'value')}`,
+      [
+        `the first ${firstNaN === null ? 'Inf' : 'NaN'} is at ${formatShape(positionOf(first, tensor.shape))}`,
+        ...excerptLines({ received: tensor }, first),
+      ],
+    );
+  };
+  return { pass: false, message };
+}
+
+export function isCloseToTensor(value: unknown, wanted: unknown, tolerance: unknown): Verdict {
+  const received = denseOf(value, 'received');
+  const expected = denseOf(wanted, 'expected', !['float', 'complex'].includes(DTYPES[received.dtype].kind));
+  const comparison = compareTensors(received, expected, toleranceOf(tolerance));
+  const message = () =>
+    comparison.equal
+      ? messageFrom(`expected the tensors to differ, but ${label(received)} is close to the other`, [
+          figuresLine(comparison),
+        ])
+      : messageFrom('expected the tensors to be close', differenceLines(received, expected, comparison));
+  return { pass: comparison.equal, message };
+}

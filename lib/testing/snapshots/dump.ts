@@ -1,0 +1,97 @@
+// The snapshot of a whole dump, so that a regression names the first layer that it shows in.
+import type { PairReport } from '../../analyze/diff/report.js';
+import { diffDumps } from '../../analyze/diff.js';
+import { TensorDumpError, unexpected } from '../../errors.js';
+import { writeSafetensors } from '../../export/safetensors.js';
+import { formatCount, plural } from '../../format.js';
+import type { Dump, DumpTensor, TensorFilter } from '../../read/dump.js';
+import { openDump } from '../../read/open.js';
+import { printable } from '../../text.js';
+import { checkKeys } from '../matchers/operand.js';
+import type { SnapshotOptions } from '../matchers.js';
+import type { Subject } from './match.js';
+import { changeLines, inMemory, unpairedLines } from './tensors.js';
+
+const FILTER_KEYS: (keyof TensorFilter)[] = ['name', 'step', 'task', 'role', 'model', 'rank'];
+
+/** A snapshot with holes, or of nothing, would let a regression pass. */
+function checkWhole(dump: Dump, only: TensorFilter): void {
+  let count = 0;
+  for (const { stored, name } of dump.tensors(only)) {
+    count++;
+    if (stored) continue;
+    const problem = `a snapshot needs values, and the dump has only the statistics of "${printable(name)}"`;
+    throw new TensorDumpError('NOT_STORED', `${problem}. Record at level full, or select tensors with "only".`);
+  }
+  const { dropped, overwritten, recorded } = dump.summary();
+  if (dropped + overwritten > 0) {
+    const problem = `a snapshot needs the whole dump, and this one lost ${plural(dropped + overwritten, 'tensor')}`;
+    throw new TensorDumpError('NOT_STORED', `${problem}. "tensordump check" says why.`);
+  }
+  if (count > 0) return;
+  const cause = recorded > 0 ? `"only" selects none of its ${plural(recorded, 'tensor')}` : 'nothing was recorded';
+  throw new TensorDumpError('NOT_FOUND', `the dump has nothing to take a snapshot of: ${cause}`);
+}
+
+function tensorAt(dump: Dump, position: number): DumpTensor {
+  let seen = 0;
+  for (const tensor of dump.tensors()) if (seen++ === position) return tensor;
+  throw new TensorDumpError('DAMAGED', `${dump.path} changed while it was being compared`);
+}
+
+function placeOf({ name, task, role, step }: PairReport): string {
+  const owner = task === null ? '' : `, ${role === 'input' ? 'an input' : 'an output'} of ${task}`;
+  return printable(`${name}${owner}${step === null ? '' : `, at step ${step}`}`);
+}
+
+function differences(dump: Dump, snapshot: Dump, { only, match, ...tolerance }: SnapshotOptions): string[] {
+  let first: PairReport | undefined;
+  let changed = 0;
+  const onPair = (pair: PairReport): void => {
+    if (pair.equal && pair.a.dtype === pair.b.dtype) return;
+    first ??= pair;
+    changed++;
+  };
+  const report = diffDumps(dump, snapshot, { ...only, ...tolerance, match, onPair, maxPairs: 1 });
+  // Between a run and a file, `diff` lets partners be missing. Here the file is meant to hold everything.
+  const lines = unpairedLines(report.onlyInA, report.onlyInB);
+  if (report.a.damaged + report.b.damaged > 0) lines.push('some tensors are damaged, and could not be compared');
+  if (!first) return lines;
+  const [received, stored] = [tensorAt(dump, first.a.position), tensorAt(snapshot, first.b.position)].map(inMemory);
+  return [
+    ...lines,
+    `${formatCount(changed)} of ${plural(report.compared, 'tensor')} changed, first ${placeOf(first)}`,
+    ...changeLines(received, stored, tolerance),
+  ];
+}
+
+function open(source: string | { path: string }): Dump {
+  try {
+    return openDump(typeof source === 'string' ? source : source.path);
+  } catch (cause) {
+    if (typeof source === 'string' || (cause as TensorDumpError).code !== 'ERR_TENSORDUMP_NOT_FOUND') throw cause;
+    throw new TensorDumpError('NOT_FOUND', 'the collector has no dump to take a snapshot of: its level is off', {
+      cause,
+    });
+  }
+}
+
+/** Takes a path, a dump from `openDump`, or a collector, which may still be recording. */
+export function dumpSubject(source: string | Dump | { path: string }, options: SnapshotOptions): Subject {
+  const { only = {} } = options;
+  if (typeof only !== 'object' || only === null)
+    throw unexpected('OPTION', 'only', "a filter such as { name: 'conv*' }", only);
+  checkKeys(only, FILTER_KEYS);
+  const dump = typeof source === 'object' && 'events' in source ? source : open(source);
+  return {
+    write(path) {
+      checkWhole(dump, only);
+      writeSafetensors(path, dump.tensors(only));
+    },
+    differences(snapshot) {
+      checkWhole(dump, only);
+      return differences(dump, snapshot, options);
+    },
+    close: () => dump !== source && dump.close(),
+  };
+}

@@ -1,0 +1,107 @@
+// Which file a snapshot is, when it may be written, and which files no test uses any more.
+import { createHash } from 'node:crypto';
+import { existsSync, readdirSync, rmdirSync, rmSync } from 'node:fs';
+import { join } from 'node:path';
+import type { Test } from '../session.js';
+import { slug } from '../slug.js';
+
+const OUTCOMES = ['added', 'matched', 'unmatched', 'updated'] as const;
+export type Outcome = (typeof OUTCOMES)[number];
+
+/** What jest's and vitest's `SnapshotState` have in common. Neither has a public way to these. */
+export interface SnapshotState extends Record<Outcome, number> {
+  readonly _updateSnapshot: 'all' | 'new' | 'none';
+  readonly _uncheckedKeys: Set<string>;
+  readonly snapshotPath?: string;
+  readonly _snapshotPath?: string;
+}
+
+export interface RunnerSnapshots {
+  /** Undefined until a test has run. */
+  state(): SnapshotState | undefined;
+  /** The key under which the runner lists a file as obsolete. */
+  keyOf(name: string): string;
+}
+
+/** One call of the matcher. */
+export interface Slot {
+  readonly path: string;
+  /** False also for a file that an earlier try of the same test added. */
+  readonly exists: boolean;
+  readonly mayWrite: boolean;
+  count(outcome: Outcome): void;
+}
+
+/** The snapshots of one try of a test. */
+export interface TestSnapshots {
+  next(hint: string): Slot;
+}
+
+/** STEM.N.safetensors or STEM.HINT-N.safetensors. Any other file in the folder is not ours. */
+const FILE_NAME = /^([a-z0-9-]*[0-9a-f]{8})\.[a-z0-9-]*\d\.safetensors$/;
+
+/** The hash keeps apart the names that differ in case, in signs, or only in the part that is cut off. */
+function stemOf({ names, namesakes }: Test): string {
+  const hash = createHash('sha256').update(JSON.stringify([names, namesakes]));
+  return [slug(names.join(' '), 60), hash.digest('hex').slice(0, 8)].filter(Boolean).join('-');
+}
+
+/** The tensor snapshots of one test file. They lie where the runner keeps that file's own. */
+export class SnapshotFolder {
+  readonly #runner: RunnerSnapshots;
+  readonly #used = new Set<string>();
+  readonly #added = new Set<string>();
+  /** Of each test's last try. */
+  readonly #outcomes = new Map<Test, Outcome[]>();
+
+  constructor(runner: RunnerSnapshots) {
+    this.#runner = runner;
+  }
+
+  get #path(): string {
+    const state = this.#runner.state();
+    return `${(state?.snapshotPath ?? state?._snapshotPath ?? '').replace(/\.snap$/, '')}.tensors`;
+  }
+
+  begin(test: Test): TestSnapshots {
+    const stem = stemOf(test);
+    const calls = new Map<string, number>();
+    const outcomes: Outcome[] = [];
+    const update = this.#runner.state()?._updateSnapshot;
+    this.#outcomes.set(test, outcomes);
+    const next = (hint: string): Slot => {
+      const label = slug(hint, 40);
+      calls.set(label, (calls.get(label) ?? 0) + 1);
+      const name = `${stem}.${label && `${label}-`}${calls.get(label)}.safetensors`;
+      const path = join(this.#path, name);
+      const exists = !this.#added.has(name) && existsSync(path);
+      this.#used.add(name);
+      // A test that is meant to fail has the wrong values.
+      const mayWrite = !test.expectsFailure && (update === 'all' || (update === 'new' && !exists));
+      const count = (outcome: Outcome): void => {
+        if (outcome === 'added') this.#added.add(name);
+        if (!test.expectsFailure) outcomes.push(outcome);
+      };
+      return { path, exists, mayWrite, count };
+    };
+    return { next };
+  }
+
+  /** Hands the counts to the runner, and the obsolete files. Those of `unproven` tests, which did not pass, stay. */
+  close(unproven: readonly Test[]): void {
+    const runner = this.#runner.state();
+    if (!runner) return;
+    for (const outcome of [...this.#outcomes.values()].flat()) runner[outcome] += 1;
+    const folder = this.#path;
+    if (!existsSync(folder)) return;
+    const spared = new Set(unproven.map(stemOf));
+    const mayRemove = runner._updateSnapshot === 'all';
+    for (const name of readdirSync(folder)) {
+      const [, stem] = FILE_NAME.exec(name) ?? [];
+      if (stem === undefined || this.#used.has(name) || spared.has(stem)) continue;
+      runner._uncheckedKeys.add(this.#runner.keyOf(name));
+      if (mayRemove) rmSync(join(folder, name), { force: true });
+    }
+    if (mayRemove && readdirSync(folder).length === 0) rmdirSync(folder);
+  }
+}

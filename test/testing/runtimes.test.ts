@@ -1,0 +1,30 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { graph, model, op } from '../runtimes/onnx/models.js';
+import { install, listed, project, type Runner } from './project.js';
+
+install('onnxruntime-node', '@tensorflow/tfjs-core', '@tensorflow/tfjs-backend-cpu', '@jax-js/jax');
+
+const MODES: [Runner, string][] = [
+  ['vitest', '--pool=forks'],
+  ['vitest', '--pool=vmThreads'],
+  ['jest', '--detectOpenHandles'],
+];
+
+test.each(MODES)('%s %s captures the runtimes into the dump of each test', async (runner, flag) => {
+  const { run, folder, dumps } = project('runtimes.test.js');
+  writeFileSync(join(folder, 'model.onnx'), model(graph('x', [op('Log', 'x', 'l'), op('Neg', 'l', 'y')], 'y')));
+  const { failures, passed, output } = await run(runner, [flag]);
+  expect(failures, output).toEqual({
+    'onnx fails': expect.stringContaining('NaN born in L (Log) at step 0'),
+    'tfjs fails': expect.stringMatching(/NaN born in .*Sqrt/),
+  });
+  expect([passed, listed(dumps).length]).toEqual([2, 2]);
+  expect(output).not.toContain('open handle');
+});
+
+test("jest's mocks are left as the user made them", async () => {
+  const { failures, passed, output } = await project('mocks.test.js').run('jest');
+  expect({ failures, passed }, output).toEqual({ failures: {}, passed: 2 });
+});
