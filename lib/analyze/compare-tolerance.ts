@@ -4,7 +4,7 @@ import type { Dtype } from '../tensor/dtypes.js';
 
 /**
  * A value differs if `|a - b| > atol + rtol * |b|`. If either number is given, the other is 0 unless it is given too.
- * Otherwise both follow the dtype and the size of b's values.
+ * Otherwise both follow the dtype and the size of the values.
  */
 export interface Tolerance {
   atol?: number;
@@ -21,15 +21,15 @@ const EXACT = rule(0, 0);
 const RULES: Partial<Record<Dtype, Rule>> = {
   float64: rule(1e-9, 1e-9),
   complex128: rule(1e-9, 1e-9),
-  float32: rule(2e-4, 2e-4),
-  complex64: rule(2e-4, 2e-4),
+  float32: rule(1e-4, 1e-4),
+  complex64: rule(1e-4, 1e-4),
   float16: rule(2e-2, 2e-2),
   bfloat16: rule(6e-2, 6e-2),
-  float8_e4m3fn: rule(1 / 7, 1 / 16),
-  float8_e4m3fnuz: rule(1 / 7, 1 / 16),
-  float8_e5m2: rule(0.26, 1 / 16),
-  float8_e5m2fnuz: rule(0.26, 1 / 16),
-  float4_e2m1fn: rule(0.34, 1 / 4),
+  float8_e4m3fn: rule(1 / 7, 1 / 64),
+  float8_e4m3fnuz: rule(1 / 7, 1 / 64),
+  float8_e5m2: rule(0.26, 1 / 64),
+  float8_e5m2fnuz: rule(0.26, 1 / 64),
+  float4_e2m1fn: rule(0.5, 1 / 8),
   float8_e8m0fnu: rule(0.5, 0),
 };
 

@@ -24,7 +24,7 @@ export interface Comparison {
   cosine: number | null;
   /** The power of b over that of the error, in decibels. Infinite without error. */
   snr: number | null;
-  /** `maxAbs` over the root mean square of b, masks left out: a figure that compares between tensors. */
+  /** `maxAbs` over the size of the values, masks and outliers left out: a figure that compares between tensors. */
   error: number | null;
   /** The value furthest past the tolerance, or else the one with the largest error. Null without error. */
   worst: { index: number; a: ElementValue; b: ElementValue } | null;

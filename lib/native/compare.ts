@@ -17,7 +17,7 @@ export interface Operand {
   readonly values: ArrayBufferView | readonly FileStretch[] | Fetch;
 }
 
-/** The absolute tolerance is `atol`, plus `atolPerScale` times the power of two that is nearest to b's scale. */
+/** The absolute tolerance is `atol`, plus `atolPerScale` times the power of two that is nearest to the pair's scale. */
 export interface Rule {
   readonly atol: number;
   readonly atolPerScale: number;

@@ -12,7 +12,7 @@ struct Side {
   std::unique_ptr<Values> values;
 };
 
-// The absolute tolerance is `atol`, plus `atolPerScale` times the power of two that is nearest to b's scale.
+// The absolute tolerance is `atol`, plus `atolPerScale` times the power of two that is nearest to the pair's scale.
 struct Rule {
   double atol;
   double atolPerScale;

@@ -78,6 +78,7 @@ Comparison compareExactly(const Width& width, Operand first, Operand second, siz
       if (b.real > -kSentinel && (b.real < kSentinel || error > 0)) {
         result.sums.typical += squareB;
         result.typical++;
+        result.peak = std::max(result.peak, larger);
       }
     }
     result.differing += excess > tolerance.atol;

@@ -50,12 +50,13 @@ struct Comparison {
   double differing = 0;
   double typical = 0;    // elements that are finite on both sides, and no sentinel
   double magnitude = 0;  // the largest among those that are finite on both sides
+  double peak = 0;       // and among the typical ones
   double maxRel = 0;     // error / max(|a|, |b|)
   Place maxError;        // only its amount is set if that is 0
   Place maxExcess;       // only its amount is set if no element differs
   Sums sums;             // of values times safeScale(magnitude)
 
-  // The root mean square of b's typical values.
+  // What rounding noise goes by: the peak, unless that is an outlier at over 16 times b's root mean square.
   double scale() const;
   double cosine() const;
   // In decibels.

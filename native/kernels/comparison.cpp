@@ -30,6 +30,7 @@ void merge(Comparison& total, const Comparison& next) {
   const Sums x = rescaled(total, magnitude), y = rescaled(next, magnitude);
   total.sums = {x.aa + y.aa, x.bb + y.bb, x.ab + y.ab, x.errors + y.errors, x.typical + y.typical};
   total.magnitude = magnitude;
+  total.peak = std::max(total.peak, next.peak);
   keepGreater(total.maxError, next.maxError, total.count);
   keepGreater(total.maxExcess, next.maxExcess, total.count);
   total.maxRel = std::max(total.maxRel, next.maxRel);
@@ -39,12 +40,12 @@ void merge(Comparison& total, const Comparison& next) {
 }
 
 double Comparison::scale() const {
-  return typical == 0 ? 0 : std::min(std::sqrt(sums.typical / typical) / safeScale(magnitude), magnitude);
+  return typical == 0 ? 0 : std::min(16 * std::sqrt(sums.typical / typical) / safeScale(magnitude), peak);
 }
 
 double Comparison::cosine() const {
+  if (sums.aa == 0 || sums.bb == 0) return maxError.amount > 0 ? 0 : 1;
   if (sums.errors == 0) return 1;
-  if (sums.aa == 0 || sums.bb == 0) return 0;
   return std::clamp(sums.ab / std::sqrt(sums.aa) / std::sqrt(sums.bb), -1.0, 1.0);
 }
 

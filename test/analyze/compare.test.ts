@@ -15,7 +15,7 @@ test('the figures are those of the definitions', () => {
     maxRel: 1,
     cosine: expect.closeTo(9 / Math.sqrt(10) / 5, 12),
     snr: expect.closeTo(10 * Math.log10(25 / 17), 12),
-    error: expect.closeTo(4 / Math.sqrt(25 / 3), 12),
+    error: 1,
     worst: { index: 1, a: 0, b: 4 },
     tolerance: { atol: 1, rtol: 0 },
   });
@@ -36,6 +36,10 @@ test.each([
 ])('%d against %d is equal: %s, at any tolerance', (a, b, equal) => {
   const result = compareTensors(f32([1, a]), f32([1, b]), { atol: 1e300, rtol: 1e10 });
   expect(result).toMatchObject({ equal, maxAbs: equal ? 0 : Infinity, cosine: 1, worst: equal ? null : { index: 1 } });
+});
+
+test('a tensor that is all NaN has no likeness to a sound one', () => {
+  expect(compareTensors(f32([NaN, NaN]), f32([1, 2]))).toMatchObject({ differing: 2, cosine: 0, snr: -Infinity });
 });
 
 test('no figure overflows near the float32 maximum', () => {
@@ -82,6 +86,11 @@ describe('the default tolerance', () => {
 
   test.each([-1e4, -1e9, -3.4e38, -Infinity, 1e30])('is not widened by a fill value of %d', (fill) => {
     expect(compareTensors(f32([1, fill, fill, 2]), f32([1, fill, fill, 2.01])).equal).toBe(false);
+  });
+
+  test('is widened only so far by one outlier', () => {
+    const b = wave(1_000_000).fill(4000, 0, 1);
+    expect(compareTensors(f32(b.slice().fill(b[9] + 0.01, 9, 10)), f32(b)).equal).toBe(false);
   });
 
   test('follows the coarser dtype, or the precision given', () => {

@@ -21,11 +21,11 @@ First divergence: h from layer1 at step 0
   1 of 4 values differs, in float32 [2, 2]
   worst at [1, 1]: 5 in A, 4 in B
   max abs 1, max rel 0.2, cosine 0.993999, SNR 14.8 dB
-  tolerance: atol 4e-4, rtol 2e-4
+  tolerance: atol 4e-4, rtol 1e-4
 
 The error jumps in layer1 (Gelu) at step 0, although its inputs agree:
   input   x  error 0
-  output  h  error 0.365
+  output  h  error 0.2
 
 2 of 3 pairs differ:
 step  name  shape   differing  max abs  max rel    cosine  SNR dB  worst at

@@ -8,7 +8,7 @@ const EXACT = ['nan', 'posInf', 'negInf', 'firstNaN', 'firstInf'] as const;
 const MEASURED = ['min', 'max', 'mean', 'std'] as const;
 
 /** As in native/kernels/compare.h. */
-const SENTINEL = 8192;
+const [SENTINEL, OUTLIER] = [8192, 16];
 /** The mean and spread of the same values differ by this much with how they were summed. */
 const SUMMING_NOISE = 1e-9;
 
@@ -21,7 +21,7 @@ export function compareStatistics(tensorA: DumpTensor, tensorB: DumpTensor, rule
 
   const rms = Math.min(Math.hypot(b.mean ?? 0, b.std ?? 0), Number.MAX_VALUE);
   const masked = (b.min ?? 0) <= -SENTINEL;
-  const scale = masked ? Math.min(rms, Math.abs(b.max ?? 0)) : rms;
+  const scale = Math.min(OUTLIER * rms, masked ? Math.abs(b.max ?? 0) : tensorB.maxAbs);
   const tolerance = { atol: rule.atol + rule.atolPerScale * scale, rtol: rule.rtol };
   const unlike = EXACT.find((name) => a[name] !== b[name]);
   if (unlike)

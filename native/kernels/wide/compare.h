@@ -12,7 +12,7 @@ struct Errors {
   using V = Vector<T>;
   V atol, rtol;
   V maxExcess = splat(-kInfinity<T>);
-  V maxError{}, maxRel{}, magnitude{};
+  V maxError{}, maxRel{}, magnitude{}, peak{};
   V aa{}, bb{}, cross{}, errors{}, typicalSquares{};
   Mask<T> differing{}, typical{};
 
@@ -28,6 +28,7 @@ struct Errors {
       const Mask<T> counts = finite & (b > -kSentinel) & ((b < kSentinel) | (a != b));
       typical -= counts;
       typicalSquares += keep(b * b, counts);
+      peak = greater(keep(greater(absolute(a), absolute(b)), counts), peak);
       aa += a * a;
       cross += a * b;
       error = absolute(a - b) + keep(splat(kInfinity<T>), unlike);
@@ -72,6 +73,7 @@ void measureErrors(const std::byte* a, const std::byte* b, int count, Tolerance 
   block.differing = fold<Fold::Sum>(lanes.differing);
   block.typical = Careful ? fold<Fold::Sum>(lanes.typical) - (left > 0 ? kStep - left : 0) : count;
   block.magnitude = fold<Fold::Greatest>(lanes.magnitude);
+  block.peak = Careful ? fold<Fold::Greatest>(lanes.peak) : block.magnitude;
   block.maxRel = fold<Fold::Greatest>(lanes.maxRel);
   block.maxError.amount = fold<Fold::Greatest>(lanes.maxError);
   block.maxExcess.amount = fold<Fold::Greatest>(lanes.maxExcess);
