@@ -10,10 +10,10 @@ import type { Work } from './sink.js';
 export interface Job {
   readonly dump: Dump;
   readonly filter: TensorFilter;
-  /** Can be gone through once. */
-  readonly tensors: Iterable<DumpTensor>;
   readonly out: string;
   readonly output: Output;
+  /** Those to export, or those of some ranks. Each is counted as exported whenever it is handed out. */
+  tensors(ranks?: ReadonlySet<number>): Iterable<DumpTensor>;
 }
 
 interface Format {
@@ -70,9 +70,14 @@ function formatOf({ format, out }: ExportOptions): ExportFormat {
   return chosen;
 }
 
-function* counted(tensors: Iterable<DumpTensor>, result: ExportResult): Generator<DumpTensor> {
+function* counted(
+  tensors: Iterable<DumpTensor>,
+  result: ExportResult,
+  ranks?: ReadonlySet<number>,
+): Generator<DumpTensor> {
   const needsValues = FORMATS[result.format].holds === 'values';
   for (const tensor of tensors) {
+    if (ranks && !ranks.has(tensor.rank)) continue;
     if (tensor.stored || !needsValues) {
       result.exported++;
       yield tensor;
@@ -136,7 +141,7 @@ async function exportAs(format: ExportFormat, dump: Dump, options: ExportOptions
   const output = new (require('./output.js') as typeof import('./output.js')).Output(force);
   const result = blank();
   try {
-    const tensors = counted(dump.tensors(options), result);
+    const tensors: Job['tensors'] = (ranks) => counted(dump.tensors(options), result, ranks);
     await drive(write({ dump, filter: options, tensors, out, output }), options, totalBytes);
     if (result.exported === 0) throw nothingToExport(dump, result);
     output.commit();

@@ -41,7 +41,7 @@ export function write(job: Job): Work {
 }
 
 function* writeSingle({ tensors, out, output }: Job): Work {
-  const [tensor, another] = tensors;
+  const [tensor, another] = tensors();
   if (another) {
     const advice = 'Pick one with --name and --step, or give --out a folder.';
     throw new TensorDumpError('ARGUMENT', `${out} can hold one tensor, and there are more. ${advice}`);
@@ -70,7 +70,7 @@ function writeFolder(job: Job): Work {
   const stemOf = distinctKeys(fileStem, caseless);
   return writing(place(MANIFEST_FILE), function* (note) {
     let separator = '[\n';
-    for (const tensor of job.tensors) {
+    for (const tensor of job.tensors()) {
       const stem = stemOf(tensor);
       yield* writing(place(`${stem}.npy`), (write) => writeArray(tensor, write));
       // The name is always noted, since a reader of the folder above would put the path before it.

@@ -23,7 +23,7 @@ export function write({ tensors, out, output }: Job): Work {
     });
     const keyOf = distinctKeys((name) => escaped(shortened(name, KEY_BYTES), UNSAFE));
     let count = 0;
-    for (const tensor of tensors) {
+    for (const tensor of tensors()) {
       const key = keyOf(tensor);
       const comment = COMMENT_PREFIX + JSON.stringify(originOf(tensor, key));
       const member: ZipInputFile = { filename: `${key}.npy`, comment, compression: 0, size: 0, crc: 0 };

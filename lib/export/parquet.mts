@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { join } from 'node:path';
 import { fileWriter, ParquetWriter, type SchemaElement } from 'hyparquet-writer';
-import type { StreamInfo } from '../read/dump.js';
+import type { DumpTensor, StreamInfo } from '../read/dump.js';
 import { type Cell, COLUMNS, type ColumnType, rowMaker, runOf } from './columns.js';
 import type { Job } from './export.js';
 import { escaped, shortened } from './keys.js';
@@ -9,15 +9,23 @@ import { folderExists } from './output.js';
 import type { Work } from './sink.js';
 
 /** Rows held in memory, over all streams together. */
-const BUFFERED_ROWS = 32_768;
+const BUFFERED_ROWS = 16_384;
+/** More would share those rows out into tiny row groups, whose descriptions pile up in memory. */
+const RANKS_A_PASS = 16;
+/** Engines skip row groups by these columns' ranges. */
+const FILTERED_ON = new Set(['rank', 'step', 'nan', 'posInf', 'negInf', 'min', 'max']);
 const NAME_BYTES = 160;
+
+/** Most counts are small, and a new bigint for each would keep the garbage collector busy. */
+const SMALL = Array.from({ length: 4096 }, (_, i) => BigInt(i));
+const long = (count: number): bigint => SMALL[count] ?? BigInt(count);
 
 type Element = Omit<SchemaElement, 'name'>;
 
 const TYPES: Record<ColumnType, { element: Element; children?: SchemaElement[]; convert?(cell: never): unknown }> = {
   text: { element: { type: 'BYTE_ARRAY', converted_type: 'UTF8' } },
   int: { element: { type: 'INT32' } },
-  long: { element: { type: 'INT64' }, convert: (cell: number | null) => (cell === null ? null : BigInt(cell)) },
+  long: { element: { type: 'INT64' }, convert: (cell: number | null) => (cell === null ? null : long(cell)) },
   double: { element: { type: 'DOUBLE' } },
   boolean: { element: { type: 'BOOLEAN' } },
   longs: {
@@ -26,7 +34,7 @@ const TYPES: Record<ColumnType, { element: Element; children?: SchemaElement[]; 
       { name: 'list', repetition_type: 'REPEATED', num_children: 1 },
       { name: 'element', repetition_type: 'REQUIRED', type: 'INT64' },
     ],
-    convert: (cell: number[]) => cell.map(BigInt),
+    convert: (cell: number[]) => cell.map(long),
   },
 };
 
@@ -44,14 +52,15 @@ class Part {
   readonly #parquet: ParquetWriter;
 
   constructor(path: string) {
-    this.#parquet = new ParquetWriter({ writer: fileWriter(path), schema: SCHEMA, statisticsTruncateLength: 256 });
+    this.#parquet = new ParquetWriter({ writer: fileWriter(path), schema: SCHEMA });
   }
 
   flush(): void {
     const rows = this.rows.splice(0);
     const columnData = COLUMNS.map(([name, type], i) => {
       const { convert = (cell: Cell) => cell } = TYPES[type];
-      return { name, data: rows.map((row) => convert(row[i] as never)), offsetIndex: false };
+      const data = rows.map((row) => convert(row[i] as never));
+      return { name, data, offsetIndex: false, statistics: FILTERED_ON.has(name) };
     });
     void this.#parquet.write({ columnData, rowGroupSize: BUFFERED_ROWS });
     // Despite its name, this only empties the file writer's buffer.
@@ -84,11 +93,24 @@ export function* write({ dump, tensors, filter, out, output }: Job): Work {
   };
   for (const stream of dump.streams) if ((filter.rank ?? stream.rank) === stream.rank) output.supersede(pathOf(stream));
 
-  const parts = new Map<StreamInfo | null, Part>();
+  const ranks = [...new Set(dump.streams.map(({ rank }) => rank))];
   const rowOf = rowMaker(dump);
+  do {
+    const some = ranks.splice(0, RANKS_A_PASS);
+    const open = (stream: StreamInfo | null) => new Part(output.stage(pathOf(stream)));
+    yield* writeParts(tensors(some.length > 0 ? new Set(some) : undefined), rowOf, open);
+  } while (ranks.length > 0);
+}
+
+function* writeParts(
+  tensors: Iterable<DumpTensor>,
+  rowOf: (tensor: DumpTensor) => Cell[],
+  open: (stream: StreamInfo | null) => Part,
+): Work {
+  const parts = new Map<StreamInfo | null, Part>();
   let buffered = 0;
   for (const tensor of tensors) {
-    const part = parts.get(tensor.stream) ?? new Part(output.stage(pathOf(tensor.stream)));
+    const part = parts.get(tensor.stream) ?? open(tensor.stream);
     if (part.rows.push(rowOf(tensor)) === 1) parts.set(tensor.stream, part);
     if (++buffered === BUFFERED_ROWS) {
       const fullest = [...parts.values()].reduce((a, b) => (b.rows.length > a.rows.length ? b : a));

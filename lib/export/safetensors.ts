@@ -42,9 +42,9 @@ function layOut(tensors: Iterable<Exported>): { header: Buffer; laidOut: Exporte
   return { header, laidOut: keyed.map(([, tensor]) => tensor) };
 }
 
-export function write({ tensors, out, output }: Pick<Job, 'out' | 'output'> & { tensors: Iterable<Exported> }): Work {
+export function write({ tensors, out, output }: Pick<Job, 'out' | 'output'> & { tensors(): Iterable<Exported> }): Work {
   return writing(output.stage(out), function* (write) {
-    const { header, laidOut } = layOut(tensors);
+    const { header, laidOut } = layOut(tensors());
     write(header);
     for (const tensor of laidOut) yield* copyValues(tensor, write);
   });
@@ -75,7 +75,7 @@ export function writeSafetensors(path: string, tensors: Iterable<NamedValues | E
   const all = Array.from(tensors, (tensor) => ('data' in tensor ? exported(tensor) : tensor));
   const output = new Output(true);
   try {
-    Array.from(write({ tensors: all, out: path, output }));
+    Array.from(write({ tensors: () => all, out: path, output }));
     output.commit();
   } catch (error) {
     output.discard();

@@ -26,7 +26,7 @@ async function database(folder: string) {
 
 test('the documented SQL agrees with check, on runs that were exported at once', async () => {
   const folder = scratch();
-  const fleet = simulate(join(folder, 'dumps'), 6);
+  const fleet = simulate(join(folder, 'dumps'), 18);
   const options = ['--format', 'parquet', '--out', join(folder, 'fleet'), '--force'];
   const ends = await Promise.all(
     [fleet.healthy, fleet.faulty, fleet.faulty].map((run) => cli(['export', run, ...options])),
@@ -34,7 +34,7 @@ test('the documented SQL agrees with check, on runs that were exported at once',
   expect(ends).toMatchObject([{ code: 0 }, { code: 0 }, { code: 0 }]);
   const query = await database(folder);
   assertAnswers(fleet, await query(SQL.firstNaN), await query(SQL.drift));
-  expect(await query('SELECT count(*) AS n FROM tensors')).toEqual([{ n: 2 * 6 * 24 }]);
+  expect(await query('SELECT count(*) AS n FROM tensors')).toEqual([{ n: 2 * 18 * 24 }]);
 });
 
 test('exporting a run again, whole or a rank at a time, doubles no row and keeps no stale one', async () => {

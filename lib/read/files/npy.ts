@@ -6,6 +6,7 @@ import { checkedShape, type Found } from './tensor.js';
 export const NPY_MAGIC = '\x93NUMPY';
 /** NumPy's own default is 10,000, and a numeric array of rank 64 needs under 2,000. */
 const MAX_HEADER_BYTES = 64 * 1024;
+const USUAL_HEADER_BYTES = 128;
 
 const TYPE_CODES = { bool: 'b', int: 'i', uint: 'u', float: 'f', complex: 'c' } as const;
 
@@ -48,23 +49,21 @@ function dtypeOf(input: Input, descr: string, { dtype: asked, origin }: ReadOpti
   throw refusal(input, 'DTYPE', `it holds ${content} (${descr.slice(0, 40)}). Save numbers only, such as float32.`);
 }
 
-function startsArray(input: Input, offset: number): boolean {
-  const length = Math.min(NPY_MAGIC.length, input.size - offset);
-  return bytesAt(input, offset, length).toString('latin1') === NPY_MAGIC;
-}
-
 /** The header is a Python literal, of which only the three values are picked out: nothing is evaluated. */
 function readHeader(input: Input, offset: number) {
-  if (!startsArray(input, offset))
+  const start = bytesAt(input, offset, Math.min(USUAL_HEADER_BYTES, input.size - offset));
+  const part = (at: number, length: number) =>
+    at + length <= start.length ? start.subarray(at, at + length) : bytesAt(input, offset + at, length);
+  if (start.toString('latin1', 0, NPY_MAGIC.length) !== NPY_MAGIC)
     throw refusal(input, 'FORMAT', 'it does not start as an .npy file does. Write it with numpy.save.');
-  const [major] = bytesAt(input, offset + NPY_MAGIC.length, 2);
+  const [major] = part(NPY_MAGIC.length, 2);
   if (major < 1 || major > 3)
     throw refusal(input, 'FORMAT', `it is .npy version ${major}, and versions 1 to 3 are supported.`);
   const lengthBytes = major === 1 ? 2 : 4;
-  const length = bytesAt(input, offset + 8, lengthBytes).readUIntLE(0, lengthBytes);
+  const length = part(8, lengthBytes).readUIntLE(0, lengthBytes);
   if (length > MAX_HEADER_BYTES)
     throw refusal(input, 'LIMIT', `its header claims ${length} bytes, over the limit of ${MAX_HEADER_BYTES}.`);
-  const text = bytesAt(input, offset + 8 + lengthBytes, length).toString('latin1');
+  const text = part(8 + lengthBytes, length).toString('latin1');
   if (/['"]descr['"]\s*:\s*[[({]/.test(text))
     throw refusal(input, 'DTYPE', 'it holds a structured dtype. Save each field as an array of its own.');
   const descr = /['"]descr['"]\s*:\s*['"]([^'"]+)['"]/.exec(text)?.[1];
@@ -104,5 +103,8 @@ export function* read(file: Input, options: ReadOptions): Generator<Found> {
     const array = readArray(file, offset, options);
     yield array;
     offset = array.end;
-  } while (startsArray(file, offset));
+  } while (
+    offset + NPY_MAGIC.length <= file.size &&
+    bytesAt(file, offset, NPY_MAGIC.length).toString('latin1') === NPY_MAGIC
+  );
 }

@@ -9,8 +9,8 @@ import { members } from './zip.js';
 export function* read(file: Input, { dtype }: ReadOptions): Generator<Found> {
   let arrays = 0;
   let other: string | undefined;
-  for (const member of members(file)) {
-    const { name, comment } = member;
+  for (const [member, comment] of members(file)) {
+    const { name } = member;
     if (!name.endsWith('.npy') || name.startsWith('__MACOSX/')) {
       other ??= name;
       continue;
@@ -20,7 +20,7 @@ export function* read(file: Input, { dtype }: ReadOptions): Generator<Found> {
     const array = readArray(member, 0, { dtype, origin });
     if (array.end < member.size) throw refusal(member, 'DAMAGED', 'it is longer than its header says. Save it again.');
     arrays++;
-    yield { ...array, name: name.slice(0, -'.npy'.length) };
+    yield Object.assign(array, { name: name.slice(0, -'.npy'.length) });
   }
   if (arrays === 0 && other !== undefined)
     throw refusal(file, 'FORMAT', `it holds no .npy arrays, only the likes of ${other}. Write it with numpy.savez.`);

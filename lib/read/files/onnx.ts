@@ -9,8 +9,7 @@ import { type Field, MessageFile } from './protobuf.js';
 import {
   bytesAt,
   cutShort,
-  type FileInput,
-  fileInput,
+  FileInput,
   from,
   packedBytes,
   refusal,
@@ -68,11 +67,11 @@ function describe(file: FileInput, message: MessageFile): Description {
 }
 
 function externalValues(file: FileInput, location: string, offset: number, bytes: number): Source {
-  const folder = realpathSync(dirname(file.path));
+  const folder = realpathSync(dirname(file.label));
   const path = resolve(folder, location);
   if (!existsSync(path) || !realpathSync(path).startsWith(join(folder, sep)) || !isCount(offset))
     throw refusal(file, 'NOT_FOUND', `its values are kept in ${location}, which has to be a file in its folder.`);
-  const data = fileInput(file.workspace, path);
+  const data = new FileInput(file.workspace, path);
   if (offset + bytes > data.size) throw cutShort(data, offset + bytes);
   return from(data, offset);
 }

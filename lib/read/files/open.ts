@@ -6,7 +6,7 @@ import type { Dump, OpenOptions } from '../dump.js';
 import { filterTensors } from '../filter.js';
 import { type Listed, tensorFiles } from './folder.js';
 import { adviceFor, formatOf } from './formats.js';
-import { bytesAt, type FileInput, fileInput, refusal } from './source.js';
+import { bytesAt, FileInput, refusal } from './source.js';
 import { FileTensor } from './tensor.js';
 import { Workspace } from './workspace.js';
 
@@ -61,7 +61,7 @@ function locate(path: string): [folder: string, files: Listed[]] {
 function* readAll(workspace: Workspace, folder: string, files: Listed[], { dtype }: OpenOptions) {
   const series = new Map<string, number>();
   for (const { relative, origin } of files) {
-    const file = fileInput(workspace, join(folder, relative));
+    const file = new FileInput(workspace, join(folder, relative));
     const stem = relative.slice(0, -extname(relative).length);
     try {
       for (const found of formatOf(relative)?.().read(file, { dtype, origin }) ?? []) {

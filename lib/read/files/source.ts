@@ -8,8 +8,8 @@ import type { Workspace } from './workspace.js';
 /** Bytes that can be read at any offset. A source of values is only asked for whole elements. */
 export interface Source {
   readInto(target: Uint8Array, offset: number): void;
-  /** Present if the bytes lie in a file as they are. */
-  extent?(offset: number, bytes: number): Extent;
+  /** Where the bytes lie, if they are in a file as they are. */
+  extent?(offset: number, bytes: number): Extent | undefined;
   /** The same elements in an order that is cheaper to read. */
   readonly unordered?: Source;
 }
@@ -22,10 +22,6 @@ export interface Input extends Source {
   readonly workspace: Workspace;
 }
 
-export interface FileInput extends Input {
-  readonly path: string;
-}
-
 export function refusal(input: Pick<Input, 'label'>, kind: ErrorKind, problem: string): TensorDumpError {
   return new TensorDumpError(kind, `${input.label}: ${problem}`);
 }
@@ -35,20 +31,26 @@ export function cutShort(input: Input, needed: number): TensorDumpError {
   return refusal(input, 'DAMAGED', `${problem}. Save or copy it again.`);
 }
 
-export function fileInput(workspace: Workspace, path: string): FileInput {
-  const file: FileInput = {
-    path,
-    label: path,
-    size: statSync(path).size,
-    workspace,
-    readInto(target, offset) {
-      if (offset + target.length > file.size) throw cutShort(file, offset + target.length);
-      if (readFully(workspace.descriptor(path), target, offset) < target.length)
-        throw refusal(file, 'DAMAGED', 'it shrank while it was read. Try again once it is written.');
-    },
-    extent: (offset, bytes) => ({ fd: workspace.descriptor(path), offset, bytes }),
-  };
-  return file;
+export class FileInput implements Input {
+  readonly size: number;
+
+  /** Its label is its path. */
+  constructor(
+    readonly workspace: Workspace,
+    readonly label: string,
+  ) {
+    this.size = statSync(label).size;
+  }
+
+  readInto(target: Uint8Array, offset: number): void {
+    if (offset + target.length > this.size) throw cutShort(this, offset + target.length);
+    if (readFully(this.workspace.descriptor(this.label), target, offset) < target.length)
+      throw refusal(this, 'DAMAGED', 'it shrank while it was read. Try again once it is written.');
+  }
+
+  extent(offset: number, bytes: number): Extent {
+    return { fd: this.workspace.descriptor(this.label), offset, bytes };
+  }
 }
 
 /** A stretch of the input. Nothing is allocated for one that reaches past its end. */
@@ -59,14 +61,24 @@ export function bytesAt(input: Input, offset: number, length: number): Buffer {
   return bytes;
 }
 
-/** The source from `start` on. */
-export function from(source: Source, start: number): Source {
-  const { extent } = source;
-  return {
-    readInto: (target, offset) => source.readInto(target, start + offset),
-    extent: extent && ((offset, bytes) => extent(start + offset, bytes)),
-  };
+/** A class, since a dump may hold one for each of very many tensors, and closures are several times the size. */
+class Tail implements Source {
+  constructor(
+    private readonly source: Source,
+    private readonly start: number,
+  ) {}
+
+  readInto(target: Uint8Array, offset: number): void {
+    this.source.readInto(target, this.start + offset);
+  }
+
+  extent(offset: number, bytes: number): Extent | undefined {
+    return this.source.extent?.(this.start + offset, bytes);
+  }
 }
+
+/** The source from `start` on. */
+export const from = (source: Source, start: number): Source => new Tail(source, start);
 
 /** Bytes that can only be made from front to back. Reading backwards starts them again. */
 export function sequential(input: Pick<Input, 'label' | 'workspace'>, chunks: () => Generator<Uint8Array>): Source {

@@ -111,7 +111,8 @@ export class FileTensor implements DumpTensor {
   }
 
   extents(): readonly Extent[] | null {
-    return this.#values.extent ? [this.#values.extent(0, this.byteLength)] : null;
+    const extent = this.#values.extent?.(0, this.byteLength);
+    return extent ? [extent] : null;
   }
 
   #scan(values: Source): Stats {

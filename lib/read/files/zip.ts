@@ -1,12 +1,9 @@
 import { type Entry, fromRandomAccessReader, RandomAccessReader, type ZipFile } from 'yauzl';
 import { messageOf, TensorDumpError } from '../../errors.js';
+import type { Extent } from '../dump.js';
 import { crc32 } from './crc32.js';
 import { bytesAt, from, type Input, refusal, type Source, sequential } from './source.js';
-
-export interface Member extends Input {
-  readonly name: string;
-  readonly comment: string;
-}
+import type { Workspace } from './workspace.js';
 
 export const MAX_MEMBERS = 1_000_000;
 /** An archive may expand to the larger of these. Real values hardly compress, but masks and zeros do. */
@@ -51,7 +48,7 @@ function now<Value>(file: Input, call: (done: (error: Error | null, value?: Valu
 }
 
 /** The members of an archive, in order. None is inflated until it is read. */
-export function* members(file: Input): Generator<Member> {
+export function* members(file: Input): Generator<[Member, comment: string]> {
   // yauzl's decoding would refuse names such as "../x", which here are only keys.
   const options = { lazyEntries: true, autoClose: false, decodeStrings: false };
   const zip = now<ZipFile>(file, (done) =>
@@ -75,28 +72,55 @@ export function* members(file: Input): Generator<Member> {
     const header = now<{ fileDataStart: number }>(file, (done) =>
       zip.readLocalFileHeader(entry, { minimal: true }, done),
     );
-    yield member(file, entry, header.fileDataStart);
+    yield [new Member(file, entry, header.fileDataStart), entry.fileCommentRaw.toString()];
   }
 }
 
-function member(file: Input, entry: Entry, start: number): Member {
-  const { compressionMethod: method, compressedSize, uncompressedSize: size } = entry;
-  const name = entry.fileNameRaw.toString();
-  const place = { label: `${file.label}, member ${name}`, workspace: file.workspace };
-  if (entry.isEncrypted() || (method !== STORED && method !== DEFLATED))
-    throw refusal(place, 'FORMAT', 'it is encrypted, or compressed other than by deflate. Save it with numpy.savez.');
-  if (size > DEFLATE_RATIO * compressedSize) throw damaged(place, 'it claims more bytes than it can hold');
-  const content =
-    method === STORED
-      ? from(file, start)
-      : sequential(place, () => inflate(file, place, start, start + compressedSize));
-  return {
-    ...place,
-    ...checked(place, content, size, entry.crc32),
-    size,
-    name,
-    comment: entry.fileCommentRaw.toString(),
-  };
+/** Its checksum is verified once reads have covered it from front to back. */
+export class Member implements Input {
+  readonly name: string;
+  readonly size: number;
+  readonly #file: Input;
+  readonly #content: Source;
+  readonly #expectedCrc: number;
+  #crc = 0;
+  #covered = 0;
+
+  constructor(file: Input, entry: Entry, start: number) {
+    const { compressionMethod: method, compressedSize } = entry;
+    this.name = entry.fileNameRaw.toString();
+    this.size = entry.uncompressedSize;
+    this.#file = file;
+    this.#expectedCrc = entry.crc32;
+    if (entry.isEncrypted() || (method !== STORED && method !== DEFLATED))
+      throw refusal(this, 'FORMAT', 'it is encrypted, or compressed other than by deflate. Save it with numpy.savez.');
+    if (this.size > DEFLATE_RATIO * compressedSize) throw damaged(this, 'it claims more bytes than it can hold');
+    this.#content =
+      method === STORED
+        ? from(file, start)
+        : sequential(this, () => inflate(file, this, start, start + compressedSize));
+  }
+
+  get label(): string {
+    return `${this.#file.label}, member ${this.name}`;
+  }
+
+  get workspace(): Workspace {
+    return this.#file.workspace;
+  }
+
+  readInto(target: Uint8Array, offset: number): void {
+    this.#content.readInto(target, offset);
+    if (offset <= this.#covered && this.#covered < offset + target.length) {
+      this.#crc = crc32(target.subarray(this.#covered - offset), this.#crc);
+      this.#covered = offset + target.length;
+    }
+    if (this.#covered === this.size && this.#crc !== this.#expectedCrc) throw damaged(this, 'its checksum is wrong');
+  }
+
+  extent(offset: number, bytes: number): Extent | undefined {
+    return this.#content.extent?.(offset, bytes);
+  }
 }
 
 function* inflate(file: Input, place: Pick<Input, 'label'>, start: number, end: number): Generator<Uint8Array> {
@@ -119,21 +143,4 @@ function* inflate(file: Input, place: Pick<Input, 'label'>, start: number, end: 
   } finally {
     inflater.close();
   }
-}
-
-/** Verifies the checksum when reads have covered the member from front to back. */
-function checked(place: Pick<Input, 'label'>, content: Source, size: number, expected: number): Source {
-  let covered = 0;
-  let crc = 0;
-  return {
-    extent: content.extent,
-    readInto(target, offset) {
-      content.readInto(target, offset);
-      if (offset <= covered && covered < offset + target.length) {
-        crc = crc32(target.subarray(covered - offset), crc);
-        covered = offset + target.length;
-      }
-      if (covered === size && crc !== expected) throw damaged(place, 'its checksum is wrong');
-    },
-  };
 }
