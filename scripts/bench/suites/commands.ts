@@ -1,28 +1,12 @@
 // ls, show and check as whole processes, with the files in the page cache.
 import { closeSync, openSync, rmSync, writeSync } from 'node:fs';
 import { join } from 'node:path';
-import { TensorDumpCollector } from '../../../dist/index.js';
-import { CLI, execute, noise, type Row, race, type Suite } from '../measure.js';
+import type { TensorDumpCollector } from '../../../dist/index.js';
+import { besideNode, command, npyHeader, peakMiB, record } from '../command-rows.js';
+import { execute, noise, type Row, race, type Suite } from '../measure.js';
 
 const PYTHON = process.env.PYTHON_WITH_NUMPY;
 const LARGE = { tensors: 66, shape: [4, 1024, 1024] };
-
-const command =
-  (...args: string[]) =>
-  () =>
-    execute(process.execPath, [CLI, ...args], [0, 1]);
-const bare = () => execute(process.execPath, ['-e', '0']);
-
-function record(dir: string, program: (dump: TensorDumpCollector) => void): string {
-  const dump = new TensorDumpCollector({ dir });
-  program(dump);
-  return dump.finalizeSync().path ?? dir;
-}
-
-async function besideNode(work: string, args: string[], rounds: number, target?: Row['target']): Promise<Row> {
-  const { ours, limit } = await race({ ours: command(...args), limit: bare }, rounds);
-  return { work, unit: 'ms', ours, limit: { name: 'a bare start of Node', cost: limit }, target };
-}
 
 /** Steps of 250 tasks, each with an input and an output. The very last output holds a NaN, which is the slowest case. */
 function tasks(records: number) {
@@ -43,18 +27,6 @@ function values(nameOf: (i: number) => string) {
       if (i % 500 === 0) dump.nextStep();
     }
   };
-}
-
-function peakMiB(args: string[]): number {
-  const probe = `process.on('exit', () => console.log(process.resourceUsage().maxRSS)); require(process.argv[1])`;
-  return (
-    Number(
-      execute(process.execPath, ['-e', probe, CLI, ...args], [0, 1])
-        .trim()
-        .split('\n')
-        .at(-1),
-    ) / 1024
-  );
 }
 
 async function* manyRecords(folder: string): AsyncIterable<Row> {
@@ -79,11 +51,6 @@ async function* manyRecords(folder: string): AsyncIterable<Row> {
       yield await besideNode('ls --name, 2,000 of a million records', ['ls', path, '--name', 'tensor7'], 3);
     rmSync(path, { recursive: true });
   }
-}
-
-function npyHeader(shape: readonly number[]): Buffer {
-  const header = `${`{'descr': '<f4', 'fortran_order': False, 'shape': (${shape.join(', ')},)}`.padEnd(117)}\n`;
-  return Buffer.from(`\x93NUMPY\x01\x00\x76\x00${header}`, 'latin1');
 }
 
 async function* largeValues(folder: string): AsyncIterable<Row> {
