@@ -1,3 +1,4 @@
+import { addon } from '../native/addon.js';
 import type { DumpTensor } from '../read/dump.js';
 import { DTYPES } from '../tensor/dtypes.js';
 import { numbersOf } from './values.js';
@@ -15,6 +16,10 @@ export interface HistogramOptions {
   /** At most this many; 16 by default. */
   bins?: number;
   onProgress?(bytes: number, total: number): void;
+}
+
+interface Kernel {
+  countInBins(values: Float32Array | Float64Array, edges: Float64Array, counts: Float64Array): void;
 }
 
 const READ_BYTES = 8 * 2 ** 20;
@@ -37,7 +42,7 @@ export function histogram(tensor: DumpTensor, { bins = 16, onProgress }: Histogr
     const read = buffer.subarray(0, Math.min(buffer.length, tensor.byteLength - offset));
     tensor.readInto(read, offset);
     for (let at = 0, piece = DECODE_ELEMENTS * dtype.bytes; at < read.length; at += piece) {
-      tally(numbersOf(dtype, read.subarray(at, at + piece)), bounds, counts);
+      addon<Kernel>().countInBins(numbersOf(dtype, read.subarray(at, at + piece)), bounds, counts);
     }
     onProgress?.(offset + read.length, tensor.byteLength);
   }
@@ -50,25 +55,9 @@ function wholeEdges(min: number, max: number, bins: number): number[] {
 }
 
 function evenEdges(min: number, max: number, bins: number): number[] {
-  // Halves, here and in `tally`, since the whole range of a float64 tensor may overflow.
+  // Halves, since the whole range of a float64 tensor may overflow.
   const half = (max / 2 - min / 2) / bins;
   const edges = Array.from({ length: bins }, (_, i) => 2 * (min / 2 + i * half)).concat(max);
   const distinct = Number.isFinite(1 / half) && edges.every((edge, i) => i === 0 || edge > edges[i - 1]);
   return distinct ? edges : [min, max];
-}
-
-function tally(values: Float32Array | Float64Array, edges: Float64Array, counts: Float64Array): void {
-  const last = counts.length - 1;
-  const origin = edges[0] / 2;
-  const scale = counts.length / (edges[last + 1] / 2 - origin);
-  for (let i = 0; i < values.length; i++) {
-    const value = values[i];
-    if (!Number.isFinite(value)) continue;
-    let bin = ((value * 0.5 - origin) * scale) | 0;
-    if (bin > last) bin = last;
-    // Rounding can put a value that lies on an edge one bin off.
-    if (value < edges[bin] && bin > 0) bin--;
-    else if (value >= edges[bin + 1] && bin < last) bin++;
-    counts[bin]++;
-  }
 }

@@ -40,7 +40,8 @@ export function numbersOf(dtype: DtypeInfo, bytes: Uint8Array): Float32Array | F
   if (dtype.kind !== 'complex') return values;
   const magnitudes = new Float64Array(values.length / 2);
   for (let i = 0; i < magnitudes.length; i++) {
-    const [real, imaginary] = [values[2 * i], values[2 * i + 1]];
+    const real = values[2 * i];
+    const imaginary = values[2 * i + 1];
     magnitudes[i] = Number.isNaN(real) || Number.isNaN(imaginary) ? Number.NaN : Math.hypot(real, imaginary);
   }
   return magnitudes;
