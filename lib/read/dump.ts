@@ -1,5 +1,6 @@
 import type { Dtype, TypedArray } from '../tensor/dtypes.js';
 import type { Stats } from '../tensor/stats.js';
+import type { Skim } from './skim.js';
 
 export type Status = 'running' | 'complete' | 'aborted' | 'killed' | 'failed';
 export type Role = 'value' | 'input' | 'output';
@@ -171,5 +172,7 @@ export interface Dump extends Disposable {
   tensors(filter?: TensorFilter): IterableIterator<DumpTensor>;
   /** Free after a whole pass over `events` or `tensors`, which it describes; otherwise it makes one. */
   summary(): DumpSummary;
+  /** @internal A pass that is quicker than `events`, for a run. */
+  skim?(): Skim;
   close(): void;
 }

@@ -2,19 +2,21 @@ import { existsSync, readFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { KIND } from '../../native/format.js';
 import type { DumpEvent, Hole, StreamInfo } from '../dump.js';
+import type { Stretch } from '../skim.js';
 import { AT, Heads, LABEL } from './frames.js';
+import type { Skimmer } from './skimmer.js';
 import { heldSource, type Span, type StreamBytes } from './stream-bytes.js';
 import { type StreamTotals, Tally } from './tally.js';
 import { StoredTask } from './task.js';
 import { type Origin, StoredTensor } from './tensor.js';
-import { walk } from './walk.js';
+import { type Resume, walk } from './walk.js';
 
 /** One reading of one stream: turns its frames into events. */
 export class StreamPass {
   /** When the latest event was recorded, in microseconds. */
   time = 0;
   readonly #bytes: StreamBytes;
-  readonly #origin: Origin;
+  readonly origin: Origin;
   readonly #tally: Tally;
   readonly #verify: boolean;
   /** Values past this position are checked before their tensor is given out. */
@@ -24,7 +26,7 @@ export class StreamPass {
 
   constructor(bytes: StreamBytes, stream: StreamInfo, ordinal: number, verify: boolean) {
     this.#bytes = bytes;
-    this.#origin = { stream, ordinal, source: bytes };
+    this.origin = { stream, ordinal, source: bytes };
     this.#tally = new Tally(bytes.state, stream);
     this.#verify = verify;
     // With no arena, the last block of a stream that died may end in zeros where a frame was to go on.
@@ -32,24 +34,37 @@ export class StreamPass {
   }
 
   /** `onEnd` is called if the pass is taken to its end. */
-  *events(onEnd: (totals: StreamTotals) => void): Generator<DumpEvent, void> {
+  *events(
+    onEnd: (totals: StreamTotals) => void,
+    skimmer?: Skimmer,
+    resume?: Resume,
+  ): Generator<DumpEvent | Stretch, void> {
     const { state, spans, folder } = this.#bytes;
     const tally = this.#tally;
     if (state.condition === 'damaged')
       yield tally.hole('damaged', 0, `the state file of ${basename(folder)} is damaged or missing`);
 
     let position = spans[0]?.start ?? state.head;
-    if (position > 0 && state.evicts) yield* this.#keptBefore(position);
+    if (resume) position = resume.start;
+    else if (position > 0 && state.evicts) yield* this.#keptBefore(position);
     else position = 0;
 
     for (const span of spans) {
-      for (const { heads, start, end } of walk(this.#bytes, span, !this.#verify)) {
-        if (start !== position) yield* this.#gap(position, start, span);
-        position = end;
-        const mustVerify = end > this.#trustedEnd;
-        for (let at = 0, length = heads.bytes.length; at < length; at += heads.u32(at + AT.headBytes)) {
-          const event = this.#decode(this.#origin, heads, at, mustVerify);
-          if (event) yield event;
+      if (resume && span.end <= resume.start) continue;
+      for (const batch of walk(this.#bytes, span, !this.#verify, resume, skimmer?.buffer)) {
+        if (batch.start !== position) yield* this.#gap(position, batch.start, span);
+        position = batch.end;
+        const mustVerify = batch.end > this.#trustedEnd;
+        for (const part of skimmer ? skimmer.split(batch, mustVerify) : [batch.heads]) {
+          if (part instanceof Heads) {
+            for (let at = 0, length = part.bytes.length; at < length; at += part.u32(at + AT.headBytes)) {
+              const event = this.#decode(this.origin, part, at, mustVerify);
+              if (event) yield event;
+            }
+          } else {
+            tally.countTensor(part.firstSequence, part.count);
+            yield part;
+          }
         }
       }
     }
@@ -83,7 +98,7 @@ export class StreamPass {
       const start = kept.u64(at + AT.position);
       if (start >= position) return;
       const source = heldSource({ start, bytes: kept.bytes.subarray(at) });
-      const event = this.#decode({ ...this.#origin, source }, kept, at, true);
+      const event = this.#decode({ ...this.origin, source }, kept, at, true);
       if (event) yield event;
     }
   }
@@ -111,7 +126,7 @@ export class StreamPass {
   }
 
   #decodeEvent(kind: number, heads: Heads, at: number): DumpEvent | undefined {
-    const { stream } = this.#origin;
+    const { stream } = this.origin;
     const tally = this.#tally;
     const value = heads.u64(at + AT.value);
     const detail = heads.u32(at + AT.detail);

@@ -1,11 +1,13 @@
 import { basename } from 'node:path';
 import type { Dump, DumpEvent, DumpSummary, DumpTensor, OpenOptions, StreamInfo, TensorFilter } from '../dump.js';
 import { filterTensors } from '../filter.js';
+import type { Skim, Stretch } from '../skim.js';
 import { Descriptors } from './descriptors.js';
 import { type FoundRun, streamsOf } from './discover.js';
 import { mergeByTime, type Timed } from './merge.js';
 import { summarize } from './outcome.js';
 import { StreamPass } from './pass.js';
+import { Skimmer } from './skimmer.js';
 import { readState, type StreamState } from './state.js';
 import { StreamBytes } from './stream-bytes.js';
 import type { StreamTotals } from './tally.js';
@@ -16,6 +18,12 @@ interface Member {
   readonly info: { -readonly [Key in keyof StreamInfo]: StreamInfo[Key] };
   readonly ordinal: number;
   state: StreamState;
+}
+
+interface StreamSkim {
+  readonly skimmer: Skimmer;
+  readonly bytes: StreamBytes;
+  readonly ordinal: number;
 }
 
 const isWrapper = ({ info, state }: Member): boolean => state.identity.supervisor === info.id;
@@ -53,17 +61,38 @@ export class RunDump implements Dump {
   }
 
   events(): IterableIterator<DumpEvent> {
+    return this.#read() as IterableIterator<DumpEvent>;
+  }
+
+  skim(): Skim {
+    const skims = new Map<StreamInfo, StreamSkim>();
+    const of = (stream: StreamInfo) => skims.get(stream) as StreamSkim;
+    return {
+      events: this.#read(skims),
+      place: (stream) => of(stream).skimmer.place,
+      reread(stream, place, step) {
+        const { skimmer, bytes, ordinal } = of(stream);
+        const pass = new StreamPass(bytes, stream, ordinal, false);
+        return pass.events(() => {}, undefined, skimmer.resumeBefore(place, step)) as Iterable<DumpEvent>;
+      },
+    };
+  }
+
+  /** There are stretches only with `skims`, which it fills. */
+  #read(skims?: Map<StreamInfo, StreamSkim>): IterableIterator<DumpEvent | Stretch> {
     this.#refresh();
     const members = [...this.#members.values()];
     const totals = new Map<string, StreamTotals>();
-    const streams: (Timed<DumpEvent> & { events: Generator<DumpEvent, void> })[] = [];
+    const streams: (Timed<DumpEvent | Stretch> & { events: Generator<DumpEvent | Stretch, void> })[] = [];
     for (const member of members) {
       const bytes = new StreamBytes(member.folder, member.state, this.#descriptors);
       if (this.#verify) (require('./repair.js') as typeof import('./repair.js')).mendIndexes(bytes);
       const pass = new StreamPass(bytes, member.info, member.ordinal, this.#verify);
+      const skimmer = skims && new Skimmer(pass.origin);
+      if (skimmer) skims.set(member.info, { skimmer, bytes, ordinal: member.ordinal });
       const events = pass.events((it) => {
         if (totals.set(member.info.id, it).size === members.length) this.#summary = summarize(totals);
-      });
+      }, skimmer);
       // A wrapper has no events. Reading it now leaves most runs with one stream, which needs no merging.
       const isSilent = isWrapper(member) && member.state.head === 0 && members.length > 1;
       if (isSilent) events.next();

@@ -31,9 +31,9 @@ export class Tally {
     private readonly stream: StreamInfo,
   ) {}
 
-  countTensor(sequence: number): void {
+  countTensor(sequence: number, count = 1): void {
     this.#reach(sequence);
-    this.#nextSequence = sequence + 1;
+    this.#nextSequence = sequence + count;
   }
 
   /** Frames are missing from here on. */

@@ -35,6 +35,19 @@ const SHOWN = [
 /** `extents` must not need more descriptors than stay open. */
 const MOST_EXTENT_FILES = 64;
 
+/** A 53-bit hash of a stream's ordinal and the words of a label. */
+export function seriesOf(words: Uint32Array, from: number, end: number, ordinal: number): number {
+  let low = ordinal;
+  let high = 0x9e3779b9 | 0;
+  for (let i = from; i < end; i++) {
+    low = Math.imul(low ^ words[i], 0x85ebca6b);
+    low ^= low >>> 15;
+    high = Math.imul((high + words[i]) ^ low, 0xc2b2ae35);
+    high ^= high >>> 13;
+  }
+  return (high >>> 11) * 2 ** 32 + (low >>> 0);
+}
+
 /** A view on a Tensor frame's head. Nothing is decoded until it is asked for, as a run may have millions. */
 export class StoredTensor implements DumpTensor {
   readonly kind = 'tensor';
@@ -158,16 +171,7 @@ export class StoredTensor implements DumpTensor {
   }
 
   get series(): number {
-    const { words } = this.#heads;
-    let low = this.#origin.ordinal;
-    let high = 0x9e3779b9 | 0;
-    for (let i = (this.#at + AT.tensorLabel) >>> 2, end = this.#extentsAt >>> 2; i < end; i++) {
-      low = Math.imul(low ^ words[i], 0x85ebca6b);
-      low ^= low >>> 15;
-      high = Math.imul((high + words[i]) ^ low, 0xc2b2ae35);
-      high ^= high >>> 13;
-    }
-    return (high >>> 11) * 2 ** 32 + (low >>> 0);
+    return seriesOf(this.#heads.words, (this.#at + AT.tensorLabel) >>> 2, this.#extentsAt >>> 2, this.#origin.ordinal);
   }
 
   read(): TypedArray {

@@ -4,7 +4,7 @@ import { AT, HEADER_BYTES, Heads, MAX_HEAD_BYTES } from './frames.js';
 import { indexPath, type Span, type StreamBytes } from './stream-bytes.js';
 
 /** Small enough that a tensor which is kept does not pin much else, and that the allocator reuses the memory. */
-const BATCH_BYTES = 2 * MAX_HEAD_BYTES;
+export const BATCH_BYTES = 2 * MAX_HEAD_BYTES;
 
 /** The heads of frames that follow one another with no gap, and that lie wholly inside their span. */
 export interface Batch {
@@ -13,16 +13,35 @@ export interface Batch {
   readonly start: number;
   readonly end: number;
   readonly isFromIndex: boolean;
+  /** Where the heads lie in the index, or Infinity. */
+  readonly indexOffset: number;
 }
 
-export function* walk(stream: StreamBytes, span: Span, useIndex: boolean): Generator<Batch> {
-  const indexed = useIndex && span.path ? yield* walkIndex(stream, span, indexPath(span.path)) : span.start;
-  yield* walkFrames(stream, span, indexed);
+/** The start of a batch, at which a later walk can take up. */
+export type Resume = Pick<Batch, 'start' | 'indexOffset'>;
+
+/** With `shared`, the index is read into that buffer, and a batch is valid only until the next. */
+export function* walk(
+  stream: StreamBytes,
+  span: Span,
+  useIndex: boolean,
+  resume?: Resume,
+  shared?: Buffer,
+): Generator<Batch> {
+  const from = resume && resume.start > span.start ? resume : { start: span.start, indexOffset: 0 };
+  const index = useIndex && span.path && from.indexOffset < Infinity && indexPath(span.path);
+  yield* walkFrames(stream, span, index ? yield* walkIndex(stream, span, index, from, shared) : from.start);
 }
 
-function* walkIndex(stream: StreamBytes, span: Span, path: string): Generator<Batch, number> {
-  for (let offset = 0, position = span.start; ; ) {
-    const buffer = Buffer.allocUnsafeSlow(BATCH_BYTES);
+function* walkIndex(
+  stream: StreamBytes,
+  span: Span,
+  path: string,
+  from: Resume,
+  shared?: Buffer,
+): Generator<Batch, number> {
+  for (let offset = from.indexOffset, position = from.start; ; ) {
+    const buffer = shared ?? Buffer.allocUnsafeSlow(BATCH_BYTES);
     const read = buffer.subarray(0, stream.descriptors.read(path, buffer, offset));
     const verified = storage().verifiedHeads(read);
     const heads = new Heads(read);
@@ -33,7 +52,7 @@ function* walkIndex(stream: StreamBytes, span: Span, path: string): Generator<Ba
       at += heads.u32(at + AT.headBytes);
     }
     if (at === 0) return position;
-    yield { heads: new Heads(read.subarray(0, at)), start, end: position, isFromIndex: true };
+    yield { heads: new Heads(read.subarray(0, at)), start, end: position, isFromIndex: true, indexOffset: offset };
     offset += at;
   }
 }
@@ -61,7 +80,13 @@ function* walkFrames(stream: StreamBytes, span: Span, from: number): Generator<B
       found.push(window.bytes.subarray(at, at + window.u32(at + AT.headBytes)));
     }
     if (found.length > 0) {
-      yield { heads: new Heads(Buffer.concat(found)), start: position + first, end: position + at, isFromIndex: false };
+      yield {
+        heads: new Heads(Buffer.concat(found)),
+        start: position + first,
+        end: position + at,
+        isFromIndex: false,
+        indexOffset: Infinity,
+      };
     }
     position += at;
   }
