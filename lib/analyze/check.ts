@@ -2,18 +2,17 @@ import { unexpected } from '../errors.js';
 import type { Dump, DumpTensor, OpenOptions } from '../read/dump.js';
 import { openDump } from '../read/open.js';
 import { describeOperation } from './check/excerpt.js';
-import { type Gathered, gather } from './check/gather.js';
+import { tensorLabel } from './check/findings.js';
+import { gatherOperation, gatherSurroundings } from './check/gather.js';
 import { fingerprint, Lineage } from './check/lineage.js';
 import { explain, indexOf } from './check/origin.js';
 import type { CheckReport, RankReport, Sighting } from './check/report.js';
-import { DESCRIBED_TASKS, type Fault, Scan } from './check/scan.js';
+import { DESCRIBED_TASKS, type Fault, type First, type OpenTask, Scan } from './check/scan.js';
 
 export interface CheckOptions extends OpenOptions {
-  /** Called as the work goes: with bytes and their total where values are read, and otherwise with a count of records. */
+  /** Called as the work goes: with the tensors of a run or the bytes of a file, and their total if it is known. */
   onProgress?(done: number, total?: number): void;
 }
-
-const EVENTS_PER_PROGRESS = 2 ** 14;
 
 /**
  * Finds where the first NaN was born, the tasks that failed or never ended, and what is missing from a dump.
@@ -24,44 +23,58 @@ export function checkDump(source: string | URL | Dump, options: CheckOptions = {
   if (!isPath && typeof source?.events !== 'function') {
     throw unexpected('ARGUMENT', 'checkDump', 'a path, or a dump from openDump', source);
   }
-  const { dtype, verify } = options;
-  const dump = isPath ? openDump(source, { dtype }) : source;
-  let scanned = dump;
+  const dump = isPath ? openDump(source, { dtype: options.dtype }) : source;
   try {
-    // Only the first pass verifies, so that the values are read once.
-    if (verify) scanned = openDump(dump.path, { dtype, verify });
-    return report(dump, scanned, options);
+    const scan = scanAll(dump, options);
+    if (options.verify && dump.kind === 'run') verifyAll(dump, scan, options);
+    return report(dump, scan, options);
   } finally {
-    if (scanned !== dump) scanned.close();
-    if (dump !== source) dump.close();
+    if (isPath) dump.close();
   }
 }
 
-function scanAll(dump: Dump, scanned: Dump, { verify, onProgress }: CheckOptions): Scan {
-  const scan = new Scan();
-  let total = 0;
-  if (onProgress && (verify || dump.kind === 'file')) {
-    for (const tensor of dump.tensors()) total += tensor.stored ? tensor.byteLength : 0;
-  }
-  let done = 0;
-  for (const event of scanned.events()) {
+/** Reports progress through the values of the tensors that it is given. */
+function byteCounter(dump: Dump, { onProgress }: CheckOptions): (tensor: DumpTensor) => void {
+  if (!onProgress) return () => {};
+  const bytesOf = (tensor: DumpTensor) => (tensor.stored ? tensor.byteLength : 0);
+  let [done, total] = [0, 0];
+  for (const tensor of dump.tensors()) total += bytesOf(tensor);
+  return (tensor) => {
+    done += bytesOf(tensor);
+    onProgress(done, total);
+  };
+}
+
+function scanAll(dump: Dump, options: CheckOptions): Scan {
+  // A file has no index, so its statistics come from its values, and no tasks, so there is nothing to read again.
+  const scan = new Scan(dump.skim?.() ?? { events: dump.events(), place: () => 0, reread: () => [] });
+  const count = dump.skim ? undefined : byteCounter(dump, options);
+  for (const event of scan.skim.events) {
     scan.add(event);
-    if (total === 0) {
-      if (++done % EVENTS_PER_PROGRESS === 0) onProgress?.(done);
-    } else if (event.kind === 'tensor' && event.stored) {
-      done += event.byteLength;
-      onProgress?.(done, total);
-    }
+    if (!count) options.onProgress?.(scan.tensors);
+    else if (event.kind === 'tensor') count(event);
   }
   return scan;
 }
 
-function report(dump: Dump, scanned: Dump, options: CheckOptions): CheckReport {
-  const scan = scanAll(dump, scanned, options);
-  const { status, reason, recorded, dropped, overwritten, unfinished } = scanned.summary();
+/** Adds the damage that only reading everything shows. */
+function verifyAll(dump: Dump, scan: Scan, options: CheckOptions): void {
+  let done = 0;
+  const verified = openDump(dump.path, { dtype: options.dtype, verify: true });
+  try {
+    for (const event of verified.events()) {
+      if (event.kind === 'tensor') options.onProgress?.(++done, scan.tensors);
+      else if (event.kind === 'hole' && event.cause === 'damaged') scan.addDamage(event);
+    }
+  } finally {
+    verified.close();
+  }
+}
+
+function report(dump: Dump, scan: Scan, options: CheckOptions): CheckReport {
+  const { status, reason, recorded, dropped, overwritten, unfinished } = dump.summary();
   const [nan, inf] = [scan.earliest('NaN'), scan.earliest('Inf')];
-  const tensors = [nan ?? [], inf === nan ? [] : (inf ?? [])].flat();
-  const gathered = gather(dump, tensors, [...unfinished.slice(-DESCRIBED_TASKS), ...scan.failed.first]);
+  const describe = (task: OpenTask) => describeOperation(gatherOperation(scan.skim, task));
   return {
     ok: status === 'complete' && !nan && dropped === 0 && scan.damaged === 0,
     path: dump.path,
@@ -72,56 +85,58 @@ function report(dump: Dump, scanned: Dump, options: CheckOptions): CheckReport {
     recorded,
     dropped,
     overwritten,
+    checked: scan.tensors,
     damaged: scan.damaged,
     verified: options.verify ?? false,
     steps: scan.steps,
-    firstNaN: sighting('NaN', nan),
-    firstInf: sighting('Inf', inf),
+    firstNaN: sighting('NaN', nan?.tensor),
+    firstInf: sighting('Inf', inf?.tensor),
     tensorsWithNaN: scan.tensorsWith.NaN,
     tensorsWithInf: scan.tensorsWith.Inf,
-    ...origins(nan, inf, scan, gathered),
-    unfinished: unfinished.map((task) => {
-      const operation = gathered.operations.get(task);
-      return operation ? describeOperation(operation) : { name: task.name, step: task.step, rank: task.stream.rank };
+    ...origins(nan, inf, scan),
+    unfinished: unfinished.map(({ id, name, step, stream }, i) => {
+      const task = i >= unfinished.length - DESCRIBED_TASKS && scan.openTask(stream, id);
+      return task ? describe(task) : { name, step, rank: stream.rank };
     }),
     failed: {
       count: scan.failed.count,
-      first: scan.failed.first.flatMap((end) => {
-        const operation = gathered.operations.get(end);
-        return operation ? { ...describeOperation(operation), error: end.error ?? '' } : [];
-      }),
+      first: scan.failed.first.map((task) => ({ ...describe(task), error: task.error })),
     },
     holes: [...scan.holes.values()].map((hole) =>
       hole.cause === 'overwritten' ? { ...hole, count: overwritten } : hole,
     ),
     notes: [...scan.notes],
-    ranks: ranksOf(scanned, scan),
+    ranks: ranksOf(dump, scan),
     ...scan.magnitudes.result(),
   };
 }
 
-function sighting(fault: Fault, tensor: DumpTensor | null | undefined): Sighting | null {
+function sighting(fault: Fault, tensor: DumpTensor | undefined): Sighting | null {
   if (!tensor) return null;
   return { name: tensor.name, step: tensor.step, task: tensor.task, rank: tensor.rank, index: indexOf(fault, tensor) };
 }
 
 type Origins = Pick<CheckReport, 'nanOrigin' | 'bornLater' | 'infOrigin' | 'infLedToNaN'>;
 
-function origins(nan: DumpTensor | null, inf: DumpTensor | null, scan: Scan, { surroundings }: Gathered): Origins {
-  const around = (tensor: DumpTensor) => surroundings.get(tensor) ?? { tensor, excerpt: [] };
-  const missingBefore = nan ? scan.missingBefore(nan) : [];
+function origins(nan: First | null, inf: First | null, scan: Scan): Origins {
+  const missingBefore = nan ? scan.missingBefore(nan.tensor) : [];
   const whole = nan ? missingBefore.length === 0 : scan.holes.size === 0;
-  const infOrigin = inf && explain('Inf', around(inf), whole).origin;
+  const aroundInf = inf && gatherSurroundings(scan.skim, inf);
+  const infOrigin = aroundInf && explain('Inf', aroundInf, whole).origin;
   if (!nan) return { nanOrigin: null, bornLater: null, infOrigin, infLedToNaN: inf && false };
 
-  const { excerpt } = around(nan);
-  const { origin, infInput } = explain('NaN', around(nan), whole);
+  const aroundNaN = aroundInf && inf.tensor === nan.tensor ? aroundInf : gatherSurroundings(scan.skim, nan);
+  const { excerpt } = aroundNaN;
+  const { origin, infInput } = explain('NaN', aroundNaN, whole);
   const path = infInput ? new Lineage(excerpt).traceInf(infInput) : [];
-  const via = path.slice(1).flatMap(({ role, task }) => (role === 'output' && task !== null ? task : []));
+  const via = path
+    .slice(1)
+    .filter(({ role }) => role === 'output')
+    .map(tensorLabel);
   const fromInf = infInput && { ...explain('Inf', { tensor: path[0], excerpt }, whole).origin, via };
   // With holes, an input that seems to have no NaN may only be missing.
   const later = origin.kind === 'born' || scan.holes.size > 0 ? undefined : new Lineage(excerpt).firstBorn();
-  const led = inf && path.some((step) => fingerprint(step) === fingerprint(inf));
+  const led = inf && path.some((step) => fingerprint(step) === fingerprint(inf.tensor));
   return {
     nanOrigin: { ...origin, fromInf, missingBefore },
     bornLater: later ? explain('NaN', { tensor: later, excerpt }, whole).origin : null,

@@ -7,7 +7,7 @@ import { colorsFor } from './colors.js';
 import { EXIT } from './exit.js';
 import { OPTIONAL_PATH_HELP, openPath } from './open.js';
 import { dtypeOption } from './options.js';
-import { printLines } from './output.js';
+import { isTerminal, printLines } from './output.js';
 import { withProgress } from './progress.js';
 
 const EPILOGUE = `
@@ -24,7 +24,9 @@ export function define(command: Command): void {
     .action((path: string | undefined, { dtype, verify, json }: OpenOptions & { json?: boolean }) => {
       const dump = openPath(path, { dtype });
       try {
-        const report = withProgress('Checking', (onProgress) => checkDump(dump, { dtype, verify, onProgress }));
+        const report = withProgress('Checking', (onProgress) =>
+          checkDump(dump, { dtype, verify, onProgress: isTerminal('stderr') ? onProgress : undefined }),
+        );
         process.exitCode = report.ok ? EXIT.ok : EXIT.finding;
         printLines(json ? [toJson(report)] : reportLines(report, colorsFor('stdout')));
       } finally {

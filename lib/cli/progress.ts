@@ -1,3 +1,4 @@
+import { formatCount } from '../format.js';
 import { isTerminal, write } from './output.js';
 
 /** Work calls this as it goes. Without a total, `done` is shown as a count. */
@@ -21,7 +22,7 @@ export function withProgress<Result>(label: string, work: (progress: Progress) =
     if (Date.now() < due) return;
     due = Date.now() + REDRAW_MS;
     drawn = true;
-    write('stderr', `${ERASE_LINE}${label} ${total ? bar(Math.min(1, done / total)) : done}`);
+    write('stderr', `${ERASE_LINE}${label} ${total ? bar(Math.min(1, done / total)) : formatCount(done)}`);
   };
   let result: Result | undefined;
   try {

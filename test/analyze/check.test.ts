@@ -163,6 +163,17 @@ describe('the origin of a NaN', () => {
     ]);
   });
 
+  test('takes the value of a constant from the scalars', () => {
+    const report = check((dump) => {
+      dump.record('x', f32(Infinity));
+      dump.beginTask('Mul_0', { op: 'Mul', reads: ['x', 'c'], scalars: { c: 0 } }).end({ y: f32(NAN) });
+    });
+    expect(report.nanOrigin).toMatchObject({
+      cause: '0 times Inf',
+      task: { inputs: [{ value: 'Infinity' }, { tensor: null, value: 0 }] },
+    });
+  });
+
   test('is a weight that holds it, and not the node that reads the weight', () => {
     const report = check((dump) => {
       dump.record('x', f32(1));
@@ -210,7 +221,7 @@ describe('an Inf', () => {
       kind: 'born',
       task: { name: 'exp', step: 0 },
       cause: 'overflow',
-      via: ['scale'],
+      via: ['y of scale'],
     });
     expect(report).toMatchObject({ firstInf: { name: 'mask' }, infLedToNaN: false });
   });

@@ -1,3 +1,4 @@
+import type { JsonNumber } from '../../json.js';
 import type { DumpTensor, TaskBegin } from '../../read/dump.js';
 import { describeTensor } from '../describe.js';
 import type { TaskReport } from './report.js';
@@ -50,6 +51,12 @@ export function operationOf(tensor: DumpTensor, excerpt: Excerpt): Operation | n
   return operation;
 }
 
+/** A graph's constant of one element is not recorded, but stands among the scalars under its name. */
+function constantOf(scalar: unknown): JsonNumber | null {
+  const isNumber = typeof scalar === 'number' || scalar === 'NaN' || scalar === 'Infinity' || scalar === '-Infinity';
+  return isNumber ? scalar : null;
+}
+
 export function describeOperation({ begin, inputs, outputs }: Operation): TaskReport {
   const { op = null, phase = null, scalars = {} } = begin.details;
   return {
@@ -60,7 +67,11 @@ export function describeOperation({ begin, inputs, outputs }: Operation): TaskRe
     step: begin.step,
     rank: begin.stream.rank,
     scalars,
-    inputs: inputs.map(({ name, tensor }) => ({ name, tensor: tensor && describeTensor(tensor), value: null })),
+    inputs: inputs.map(({ name, tensor }) => ({
+      name,
+      tensor: tensor && describeTensor(tensor),
+      value: tensor ? null : constantOf(scalars[name]),
+    })),
     outputs: outputs.map(describeTensor),
   };
 }

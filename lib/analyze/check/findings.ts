@@ -45,7 +45,8 @@ export function findings(report: CheckReport): Finding[] {
   }
   if (status === 'complete' && unfinished.length > 0) add('ending', 'warning', endingSentence(report));
   if (!nanOrigin) add('verdict', report.recorded === 0 ? 'warning' : 'fine', verdictSentence(report));
-  if (infOrigin && !report.infLedToNaN) add('inf', 'warning', originSentence('Inf', infOrigin, report));
+  const isBesideNaN = nanOrigin && JSON.stringify(nanOrigin.tensor) === JSON.stringify(infOrigin?.tensor);
+  if (infOrigin && !report.infLedToNaN && !isBesideNaN) add('inf', 'warning', originSentence('Inf', infOrigin, report));
   return found;
 }
 
@@ -53,6 +54,11 @@ export function findings(report: CheckReport): Finding[] {
 export function taskLabel({ name, op, phase }: Pick<TaskReport, 'name'> & Partial<TaskReport>): string {
   const remarks = [op !== name && op, phase === 'backward' && phase].filter(Boolean);
   return remarks.length > 0 ? `${name} (${remarks.join(', ')})` : name;
+}
+
+/** `y of dense`, or only the name where that already tells the task. */
+export function tensorLabel({ name, task }: { name: string; task: string | null }): string {
+  return task === null || name.startsWith(task) ? name : `${name} of ${task}`;
 }
 
 /** ` at step 3 on rank 1`. The rank is named only if it tells something. */
@@ -86,12 +92,12 @@ function endingSentence(report: CheckReport): string {
   return status === 'complete' ? `${ending}, but ${named} never ended${others}` : `${ending} inside ${named}${others}`;
 }
 
-function verdictSentence({ recorded, overwritten, tensorsWithInf, kind, holes }: CheckReport): string {
+function verdictSentence({ recorded, checked, tensorsWithInf, kind, holes }: CheckReport): string {
   if (recorded === 0) {
     if (kind === 'file') return 'There are no tensors to check';
     return `Nothing was recorded${holes.length > 0 ? `: ${holes[0].reason}` : ', so nothing was checked'}`;
   }
-  const tensors = plural(recorded - overwritten, 'tensor');
+  const tensors = plural(checked, 'tensor');
   if (tensorsWithInf === 0) return `No NaN or Inf in ${tensors}`;
   return `No NaN in ${tensors}; ${formatCount(tensorsWithInf)} ${tensorsWithInf === 1 ? 'holds' : 'hold'} an Inf`;
 }

@@ -1,18 +1,15 @@
-import type { Dump, DumpTensor, StreamInfo, TaskBegin } from '../../read/dump.js';
+// Reads again, in full, the few places of a dump that a finding points to.
+import type { DumpTensor } from '../../read/dump.js';
+import type { Skim } from '../../read/skim.js';
 import { addToOperation, type Excerpt, type Operation, startOperation } from './excerpt.js';
+import type { First, OpenTask } from './scan.js';
 
-/** How many events are remembered before a finding, shared among the streams that have one. */
-const REMEMBERED_EVENTS = 2 ** 16;
-const FEWEST_REMEMBERED = 2 ** 12;
-/** How many are kept after a NaN or Inf that no task made, among which a task may make its own. */
-const FOLLOWING_EVENTS = 2 ** 14;
-/** After one that a task made, only that task's other outputs matter. */
-const FOLLOWING_OUTPUTS = 64;
-
-export interface WantedTask {
-  readonly id: number;
-  readonly stream: StreamInfo;
-}
+/** How many events are kept after a NaN that no task made, among which a task may make its own. */
+const FOLLOWING_EVENTS = 2 ** 13;
+/** A task's inputs follow its start, and its outputs one another, within this many. */
+const OWN_EVENTS = 2 ** 10;
+/** What has not come after this many has been overwritten since. */
+const LONGEST_SEARCH = 2 ** 18;
 
 export interface Surroundings {
   /** The wanted tensor, as the excerpt holds it. */
@@ -20,88 +17,40 @@ export interface Surroundings {
   readonly excerpt: Excerpt;
 }
 
-export interface Gathered {
-  readonly surroundings: Map<DumpTensor, Surroundings>;
-  readonly operations: Map<WantedTask, Operation>;
-}
-
-/** Collects what is wanted of one stream. */
-class StreamWatch {
-  readonly tensors: DumpTensor[] = [];
-  readonly tasks = new Map<number, WantedTask>();
-  #recent: Excerpt[number][] = [];
-  readonly #open = new Map<number, Operation>();
-  #growing: { excerpt: Excerpt[number][]; room: number }[] = [];
-
-  constructor(
-    private readonly gathered: Gathered,
-    private readonly remembered: number,
-  ) {}
-
-  get done(): boolean {
-    return this.tensors.length === 0 && this.tasks.size === 0 && this.#growing.length === 0;
-  }
-
-  add(event: DumpTensor | TaskBegin): void {
-    if (this.#growing.length > 0) this.#growing = this.#growing.filter((it) => it.excerpt.push(event) < it.room);
-    if (this.#recent.push(event) >= 2 * this.remembered) this.#recent = this.#recent.slice(this.remembered);
-    if (event.kind === 'begin') this.#begin(event);
-    else this.#tensor(event);
-  }
-
-  end(id: number): void {
-    if (this.#open.delete(id)) this.tasks.delete(id);
-  }
-
-  #begin(begin: TaskBegin): void {
-    const wanted = this.tasks.size > 0 && this.tasks.get(begin.id);
-    if (!wanted) return;
-    const operation = startOperation(begin, this.#recent);
-    this.#open.set(begin.id, operation);
-    this.gathered.operations.set(wanted, operation);
-  }
-
-  #tensor(tensor: DumpTensor): void {
-    const operation = this.#open.size > 0 && this.#open.get(tensor.taskId);
-    if (operation) addToOperation(operation, tensor);
-    if (tensor.finite) return;
-    for (const wanted of this.tensors.filter((candidate) => isSame(candidate, tensor))) {
-      const excerpt = [...this.#recent];
-      const room = excerpt.length + (tensor.role === 'output' ? FOLLOWING_OUTPUTS : FOLLOWING_EVENTS);
-      this.#growing.push({ excerpt, room });
-      this.gathered.surroundings.set(wanted, { tensor, excerpt });
-      this.tensors.splice(this.tensors.indexOf(wanted), 1);
-    }
-  }
-}
-
-/** Each pass makes its own objects, and a running dump may have lost its start since the last, so counts are no use. */
+/** Each reading makes its own objects. */
 function isSame(a: DumpTensor, b: DumpTensor): boolean {
-  if (a.step !== b.step || a.taskId !== b.taskId || a.role !== b.role || a.name !== b.name) return false;
+  if (a.finite || a.step !== b.step || a.taskId !== b.taskId || a.role !== b.role || a.name !== b.name) return false;
   return a.stats.firstNaN === b.stats.firstNaN && a.stats.firstInf === b.stats.firstInf;
 }
 
-/** A second pass, which collects what explains some non-finite tensors and some tasks, and stops once it has that. */
-export function gather(dump: Dump, tensors: readonly DumpTensor[], tasks: readonly WantedTask[]): Gathered {
-  const gathered: Gathered = { surroundings: new Map(), operations: new Map() };
-  const ids = new Set([...tensors, ...tasks].flatMap(({ stream }) => stream?.id ?? []));
-  const remembered = Math.max(FEWEST_REMEMBERED, Math.floor(REMEMBERED_EVENTS / ids.size));
-  const watches = new Map([...ids].map((id) => [id, new StreamWatch(gathered, remembered)]));
-  for (const tensor of tensors) watches.get(tensor.stream?.id ?? '')?.tensors.push(tensor);
-  for (const task of tasks) watches.get(task.stream.id)?.tasks.set(task.id, task);
-  if (watches.size === 0) return gathered;
-
-  let stream: StreamInfo | null = null;
-  let watch: StreamWatch | undefined;
-  for (const event of dump.events()) {
-    if (event.stream !== stream) {
-      stream = event.stream;
-      watch = watches.get(stream?.id ?? '');
-    }
-    if (!watch) continue;
-    if (event.kind === 'tensor' || event.kind === 'begin') watch.add(event);
-    else if (event.kind === 'end') watch.end(event.id);
-    if (watch.done && watches.delete(stream?.id ?? '') && watches.size === 0) break;
+/** The events around a non-finite tensor. There are none in a file, or if a running dump has overwritten them since. */
+export function gatherSurroundings(skim: Skim, { tensor, place }: First): Surroundings {
+  const excerpt: Excerpt[number][] = [];
+  let found: DumpTensor | undefined;
+  let room = tensor.role === 'output' ? OWN_EVENTS : FOLLOWING_EVENTS;
+  for (const event of tensor.stream ? skim.reread(tensor.stream, place, tensor.step ?? 0) : []) {
+    if (event.kind !== 'tensor' && event.kind !== 'begin') continue;
+    excerpt.push(event);
+    if (!found && event.kind === 'tensor' && isSame(event, tensor)) found = event;
+    if (found ? room-- === 0 : excerpt.length > LONGEST_SEARCH) break;
   }
-  return gathered;
+  return found ? { tensor: found, excerpt } : { tensor, excerpt: [] };
+}
+
+/** A task that failed or never ended, with its inputs and what it had put out. */
+export function gatherOperation(skim: Skim, { begin, place, partial }: OpenTask): Operation {
+  const before: Excerpt[number][] = [];
+  let operation: Operation | undefined;
+  let room = OWN_EVENTS;
+  for (const event of skim.reread(begin.stream, place, begin.details.reads ? begin.step : undefined)) {
+    if (operation) {
+      const isOwn = event.kind === 'tensor' && event.taskId === begin.id;
+      if (isOwn && !event.partial) addToOperation(operation, event);
+      if ((event.kind === 'end' && event.id === begin.id) || (!isOwn && room-- === 0)) break;
+    } else if (event.kind === 'begin' && event.id === begin.id) operation = startOperation(begin, before);
+    else if (event.kind === 'tensor' && before.push(event) > LONGEST_SEARCH) break;
+  }
+  operation ??= startOperation(begin, []);
+  operation.outputs.push(...partial);
+  return operation;
 }

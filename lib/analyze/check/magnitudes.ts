@@ -1,4 +1,5 @@
 import type { DumpTensor } from '../../read/dump.js';
+import { type Stretch, TRAIT } from '../../read/skim.js';
 import { DTYPES } from '../../tensor/dtypes.js';
 import type { CheckReport, Explosion, Magnitude, Sample } from './report.js';
 
@@ -7,39 +8,37 @@ const FLOAT16_INF = 65520;
 const FLOAT16_ZERO = 2 ** -25;
 
 const LISTED = 20;
-/** Series past this many are not followed over the steps, so that memory is bounded when every name is new. */
-const FOLLOWED_SERIES = 2 ** 16;
 /** An explosion grows at least this many times, and to at least this size. */
 const EXPLOSIVE = 100;
+/** Series past this many are not followed over the steps, so that memory is bounded when every name is new. */
+const FOLLOWED_SERIES = 2 ** 16;
+const SLOTS = 4 * FOLLOWED_SERIES;
 
-interface Trend {
-  /** The step being read, and the largest magnitude in it so far. */
-  step: number;
-  peak: number;
-  steps: number;
-  /** The peak of the first step. */
-  base: number;
-  /** The last step whose peak was at most twice `base`, and that peak. */
-  calmStep: number;
-  calmPeak: number;
-  /** Taken only once it has grown, as names cost time, and a tensor that is kept holds its part of the index. */
-  label: Magnitude | null;
-}
+// The fields of a series' trend. Trends lie in one array, as objects and a Map cost more than the rest of a check.
+const STEPS = 0;
+/** The latest step, and the largest magnitude in it so far. */
+const STEP = 1;
+const PEAK = 2;
+/** The peak of the first step. */
+const BASE = 3;
+/** The last step whose peak was at most twice the base, and that peak. */
+const CALM_STEP = 4;
+const CALM_PEAK = 5;
+const FIELDS = 6;
 
-const isFloat = (tensor: DumpTensor): boolean => ['float', 'complex'].includes(DTYPES[tensor.dtype].kind);
+type Columns = Omit<Stretch, 'kind' | 'stream'>;
 
 const magnitudeOf = ({ name, task, rank, step, maxAbs }: DumpTensor): Magnitude => ({ name, task, rank, step, maxAbs });
 
 class Listing {
   readonly sample: Sample<Magnitude> = { count: 0, first: [] };
-  readonly #series = new Set<number>();
+  readonly #series: number[] = [];
 
-  add(tensor: DumpTensor): void {
-    if (!isFloat(tensor)) return;
+  add(columns: Columns, row: number): void {
     this.sample.count++;
-    if (this.#series.size >= LISTED || this.#series.has(tensor.series)) return;
-    this.#series.add(tensor.series);
-    this.sample.first.push(magnitudeOf(tensor));
+    if (this.#series.length >= LISTED || this.#series.includes(columns.series[row])) return;
+    this.#series.push(columns.series[row]);
+    this.sample.first.push(magnitudeOf(columns.tensor(row)));
   }
 }
 
@@ -47,43 +46,63 @@ class Listing {
 export class MagnitudeWatch {
   readonly #overflow = new Listing();
   readonly #vanish = new Listing();
-  readonly #trends = new Map<number, Trend>();
+  /** An open-addressed table from a series, plus 1, to the place of its trend. */
+  readonly #keys = new Float64Array(SLOTS);
+  readonly #places = new Uint32Array(SLOTS);
+  readonly #trends = new Float64Array(FOLLOWED_SERIES * FIELDS);
+  #used = 0;
+  /** By the place of the trend. A name costs time, so it is taken only once its series has exploded. */
+  readonly #labels = new Map<number, Magnitude>();
 
-  add(tensor: DumpTensor, step: number | null): void {
-    const { maxAbs } = tensor;
-    if (maxAbs === 0) return;
-    if (maxAbs >= FLOAT16_INF) this.#overflow.add(tensor);
-    else if (maxAbs <= FLOAT16_ZERO) this.#vanish.add(tensor);
-    if (step === null) return;
+  addTensor(tensor: DumpTensor): void {
+    const { kind } = DTYPES[tensor.dtype];
+    this.add({
+      count: 1,
+      steps: Uint32Array.of(tensor.step ?? 0),
+      series: Float64Array.of(tensor.series),
+      maxAbs: Float64Array.of(tensor.maxAbs),
+      traits: Uint8Array.of(kind === 'float' || kind === 'complex' ? TRAIT.float : 0),
+      tensor: () => tensor,
+    });
+  }
 
-    const trend = this.#trends.get(tensor.series);
-    if (trend === undefined) {
-      if (this.#trends.size >= FOLLOWED_SERIES) return;
-      this.#trends.set(tensor.series, {
-        step,
-        peak: maxAbs,
-        steps: 1,
-        base: 0,
-        calmStep: step,
-        calmPeak: 0,
-        label: null,
-      });
-      return;
+  add(columns: Columns): void {
+    const { count, steps, series, maxAbs, traits } = columns;
+    const keys = this.#keys;
+    const places = this.#places;
+    const trends = this.#trends;
+    for (let row = 0, float = TRAIT.float; row < count; row++) {
+      const magnitude = maxAbs[row];
+      if (magnitude === 0 || !(traits[row] & float)) continue;
+      if (magnitude >= FLOAT16_INF) this.#overflow.add(columns, row);
+      else if (magnitude <= FLOAT16_ZERO) this.#vanish.add(columns, row);
+
+      const key = series[row] + 1;
+      let slot = key & (SLOTS - 1);
+      while (keys[slot] !== key && keys[slot] !== 0) slot = (slot + 1) & (SLOTS - 1);
+      if (keys[slot] === 0) {
+        if (this.#used === trends.length) continue;
+        keys[slot] = key;
+        places[slot] = this.#used;
+        this.#used += FIELDS;
+      }
+      const at = places[slot];
+      if (steps[row] !== trends[at + STEP] || trends[at + STEPS] === 0) startStep(trends, at, steps[row]);
+      if (magnitude > trends[at + PEAK]) trends[at + PEAK] = magnitude;
+      if (magnitude >= EXPLOSIVE && hasExploded(trends, at) && !this.#labels.has(at)) {
+        this.#labels.set(at, magnitudeOf(columns.tensor(row)));
+      }
     }
-    if (step !== trend.step) startStep(trend, step);
-    if (maxAbs > trend.peak) trend.peak = maxAbs;
-    if (maxAbs >= EXPLOSIVE && trend.label === null && hasExploded(trend) && isFloat(tensor))
-      trend.label = magnitudeOf(tensor);
   }
 
   result(): Pick<CheckReport, 'float16' | 'exploding'> {
+    const trends = this.#trends;
     const explosions: Explosion[] = [];
-    for (const trend of this.#trends.values()) {
-      const { label, step, peak, calmStep, calmPeak } = trend;
-      if (label && hasExploded(trend))
-        explosions.push({ ...label, step, maxAbs: peak, from: { step: calmStep, maxAbs: calmPeak } });
+    for (const [at, label] of this.#labels) {
+      const from = { step: trends[at + CALM_STEP], maxAbs: trends[at + CALM_PEAK] };
+      if (hasExploded(trends, at))
+        explosions.push({ ...label, step: trends[at + STEP], maxAbs: trends[at + PEAK], from });
     }
-    explosions.sort((a, b) => a.from.step - b.from.step);
     return {
       float16: { overflow: this.#overflow.sample, vanish: this.#vanish.sample },
       exploding: { count: explosions.length, first: explosions.slice(0, LISTED) },
@@ -91,17 +110,22 @@ export class MagnitudeWatch {
   }
 }
 
-function startStep(trend: Trend, step: number): void {
-  if (trend.steps++ === 1) trend.base = trend.peak;
-  if (trend.peak <= 2 * trend.base) {
-    trend.calmStep = trend.step;
-    trend.calmPeak = trend.peak;
+function startStep(trends: Float64Array, at: number, step: number): void {
+  const peak = trends[at + PEAK];
+  if (trends[at + STEPS]++ === 1) trends[at + BASE] = peak;
+  if (peak <= 2 * trends[at + BASE]) {
+    trends[at + CALM_STEP] = trends[at + STEP];
+    trends[at + CALM_PEAK] = peak;
   }
-  trend.step = step;
-  trend.peak = 0;
+  trends[at + STEP] = step;
+  trends[at + PEAK] = 0;
 }
 
 /** The growth must also outrun the square of the steps that it took, which a counter or a running sum does not. */
-function hasExploded({ steps, peak, base, step, calmStep }: Trend): boolean {
-  return steps >= 3 && peak >= EXPLOSIVE && peak / base >= Math.max(EXPLOSIVE, (step - calmStep) ** 2);
+function hasExploded(trends: Float64Array, at: number): boolean {
+  const peak = trends[at + PEAK];
+  const elapsed = trends[at + STEP] - trends[at + CALM_STEP];
+  return (
+    trends[at + STEPS] >= 3 && peak >= EXPLOSIVE && peak / trends[at + BASE] >= Math.max(EXPLOSIVE, elapsed * elapsed)
+  );
 }

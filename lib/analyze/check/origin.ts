@@ -44,7 +44,7 @@ export function explain(fault: Fault, { tensor, excerpt }: Surroundings, whole: 
   const inputs = operation.inputs.map((input) => input.tensor);
   const operationKind = kindOf(task.op ?? task.name);
   const ranges = inputs.map((input, i) => {
-    if (!input) return UNRECORDED;
+    if (!input) return task.inputs[i].value === null ? UNRECORDED : rangeOfValue(Number(task.inputs[i].value));
     const value = operationKind?.elementwise ? elementBehind(input, tensor, index) : null;
     if (value === null) return rangeOfStats(input.stats);
     task.inputs[i].value = jsonNumber(value);

@@ -16,7 +16,10 @@ export interface TaskInput {
   name: string;
   /** Null if it was never recorded: a weight, or a tensor that was filtered out. */
   tensor: TensorRow | null;
-  /** Its element that went into the first bad one, if the operation works element by element and values are kept. */
+  /**
+   * Its element that went into the first bad one, if the operation works element by element and values are kept; or
+   * its value, if it is a constant.
+   */
   value: JsonNumber | null;
 }
 
@@ -50,7 +53,7 @@ export interface Origin {
 }
 
 export interface NaNOrigin extends Origin {
-  /** The Inf that led to the NaN, traced back through the tasks that passed it on, which are named in order. */
+  /** The Inf that led to the NaN, traced back through the outputs that passed it on, which are named in order. */
   fromInf: (Origin & { via: string[] }) | null;
   /** Why tensors are missing before it. Unless this is empty, the true origin may be earlier. */
   missingBefore: Hole['cause'][];
@@ -96,6 +99,8 @@ export interface CheckReport {
   recorded: number;
   dropped: number;
   overwritten: number;
+  /** The tensors that are there, and were looked at. */
+  checked: number;
   /** Places where records are damaged. Without `verified`, only those that reading the index met. */
   damaged: number;
   verified: boolean;

@@ -74,7 +74,7 @@ function nanDetails(report: CheckReport, colors: Colors): string[] {
     aside(`It comes from an ${originSentence('Inf', fromInf, report)}`, fromInf);
     const { via } = fromInf;
     const named = via.length > 6 ? [...via.slice(0, 3), `${formatCount(via.length - 5)} more`, ...via.slice(-2)] : via;
-    if (via.length > 0) lines.push(`  passed on by ${printable(named.join(' → '))}`);
+    if (via.length > 0) lines.push(`  passed on in ${printable(named.join(' → '))}`);
   }
   if (bornLater) aside(`Later, another ${originSentence('NaN', bornLater, report)}`, bornLater);
 
@@ -102,7 +102,7 @@ function infDetails({ infOrigin, infLedToNaN, firstNaN }: CheckReport, colors: C
       : firstNaN
         ? 'It did not lead to the NaN.'
         : 'It led to no NaN.';
-  return [...originLines(infOrigin, colors), `${isMask ? 'It looks like a mask. ' : ''}${verdict}`];
+  return [...(firstNaN ? [] : originLines(infOrigin, colors)), `${isMask ? 'It looks like a mask. ' : ''}${verdict}`];
 }
 
 function unfinishedDetails(report: CheckReport, colors: Colors): string[] {

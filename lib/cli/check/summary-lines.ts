@@ -1,4 +1,4 @@
-import { whereabouts } from '../../analyze/check/findings.js';
+import { tensorLabel, whereabouts } from '../../analyze/check/findings.js';
 import type { CheckReport, Magnitude, Sample } from '../../analyze/check/report.js';
 import { formatCount, formatNumber, plural } from '../../format.js';
 import { printable } from '../../text.js';
@@ -16,9 +16,7 @@ export function magnitudeSections(report: CheckReport, colors: Colors): string[]
     title: string,
     figure: (item: Item) => string,
   ) => {
-    const rows = first
-      .slice(0, LISTED_MAGNITUDES)
-      .map((item) => [printable(item.task === null ? item.name : `${item.name} of ${item.task}`), figure(item)]);
+    const rows = first.slice(0, LISTED_MAGNITUDES).map((item) => [printable(tensorLabel(item)), figure(item)]);
     return count === 0 ? [] : [[colors.bold(title), ...indented(table(PAIR, rows, colors))]];
   };
   const largest = (item: Magnitude) => `${formatNumber(item.maxAbs)}${whereabouts(item, report)}`;

@@ -41,16 +41,18 @@ function capped(rows: Cell[][], noun: string, colors: Colors): Cell[][] {
 
 /** A task's inputs and outputs with their ranges, and its other arguments. */
 export function taskLines({ inputs = [], outputs = [], scalars = {} }: Partial<TaskReport>, colors: Colors): string[] {
-  const inputRows = inputs.map(({ name, tensor, value }): Cell[] =>
-    tensor
-      ? tensorCells('input', tensor, value, colors)
-      : [['input', colors.dim], printable(name), ['not recorded', colors.dim]],
-  );
+  const inputRows = inputs.map(({ name, tensor, value }): Cell[] => {
+    if (tensor) return tensorCells('input', tensor, value, colors);
+    const about: Cell[] =
+      value === null ? [['not recorded', colors.dim]] : ['constant', [formatNumber(Number(value)), colors.bold]];
+    return [['input', colors.dim], printable(name), ...about];
+  });
   const outputRows = outputs.map((tensor) => tensorCells(tensor.partial ? 'partial' : 'output', tensor, null, colors));
   const lines = [
     ...table(COLUMNS, [...capped(inputRows, 'input', colors), ...capped(outputRows, 'output', colors)], colors),
   ];
   const rest = Object.entries(scalars)
+    .filter(([key]) => !inputs.some(({ name, tensor, value }) => name === key && !tensor && value !== null))
     .map(([key, value]) => `${key}=${toJson(value)}`)
     .join(' ');
   if (rest)
