@@ -1,5 +1,5 @@
 // The matchers and the set-up files, timed inside the real runners.
-import { cpSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
+import { cpSync, mkdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { execute, median, ROOT, type Row, type Suite } from '../measure.js';
 
@@ -26,7 +26,7 @@ const MATCHER_ROWS: [key: string, work: string, peer: string, target?: Row['targ
   ['close 16', 'toBeCloseToTensor, 16 float32', LOOP],
   ['close 1e6', 'toBeCloseToTensor, a million float32', LOOP, { ahead: 4 }],
   ['close 1e6 given', 'the same with atol and rtol given', LOOP, { ahead: 4 }],
-  ['close 3e7', 'toBeCloseToTensor, 30 million float32', LOOP],
+  ['close 1e7', 'toBeCloseToTensor, 10 million float32', LOOP],
   ['finite 1e6', 'toBeFiniteTensor, a million float32', 'a JS loop'],
 ];
 
@@ -50,7 +50,7 @@ function* rowsOf(runner: keyof typeof RUNNERS, folder: string): Generator<Row> {
     unit: 'µs',
     ours: 1000 * ours,
     peer: { name, cost: 1000 * peer },
-    limit: limit !== undefined && ours > 0.1 ? { name: 'a memory copy', cost: 1000 * limit } : undefined,
+    limit: limit !== undefined && limit > 0.001 ? { name: 'a memory copy', cost: 1000 * limit } : undefined,
     target,
   });
 
@@ -58,6 +58,7 @@ function* rowsOf(runner: keyof typeof RUNNERS, folder: string): Generator<Row> {
   for (const [key, work, peer, target] of MATCHER_ROWS) yield row(work, matchers[key], peer, target);
   run('snapshots', true, ['-u']);
   yield row('toMatchTensorSnapshot, 100,000 float32', run<Race>('snapshots')['snapshot 1e5'], 'toMatchSnapshot');
+  rmSync(join(folder, '__snapshots__'), { recursive: true });
 
   const pairs = [0, 1, 2].map(() => [run<number>('idle').idle, run<number>('idle', false).idle]);
   yield {
