@@ -3,6 +3,12 @@ import { pathToFileURL } from 'node:url';
 import { mayBeImported } from './program.js';
 import { REGISTRY_KEY, type Registry } from './registry.js';
 
+/**
+ * From this release of Node on, `register` prints a deprecation warning. `registerHooks` is older, but in many releases
+ * of 22 and 24 it breaks a program that has hooks of the other kind, such as tsx's.
+ */
+const FIRST_IN_THREAD = 26;
+
 /** Has each ES module among the registry's packages report itself once it has been evaluated. */
 export function hookImports(registry: Registry): void {
   const { imports } = registry.hooked;
@@ -12,8 +18,10 @@ export function hookImports(registry: Registry): void {
   if (packages.length === 0) return;
   for (const name of packages) imports.add(name);
   const data: import('./loader.js').LoaderData = { packages, registryKey: REGISTRY_KEY };
-  const { registerHooks } = Module as { registerHooks?: (hooks: object) => void };
-  // Node releases that can run hooks on the program's own thread deprecate `register`, with a warning.
-  if (registerHooks) registerHooks((require('./loader.js') as typeof import('./loader.js')).inThreadHooks(data));
-  else Module.register('./loader.js', pathToFileURL(__filename), { data });
+  if (Number.parseInt(process.versions.node, 10) < FIRST_IN_THREAD) {
+    Module.register('./loader.js', pathToFileURL(__filename).href, { data });
+    return;
+  }
+  const { inThreadHooks }: typeof import('./loader.js') = require('./loader.js');
+  (Module as unknown as { registerHooks(hooks: object): void }).registerHooks(inThreadHooks(data));
 }
