@@ -71,18 +71,22 @@ export async function* adapterRows(folder: string, plainly: Plainly, workload: W
   const into = (dump: TensorDumpCollector) => () => withCollectorSource(() => dump, run);
   const plain = () => plainly(run);
 
-  const light = { plain, unsampled: into(unsampled), stats: into(stats) };
-  await race(light, 3);
-  const ms = await race(light, rounds);
-  const added = (work: string, cost: number, under?: number): Row => ({
-    work: `${name}: added by ${work}`,
-    unit: '%',
-    ours: 100 * (cost / ms.plain - 1),
-    target: { under },
-    remark: `plain ${ms.plain.toPrecision(3)} ms`,
-  });
-  yield added('a step that is not sampled', ms.unsampled, 2);
-  yield added('level stats', ms.stats, statsUnder);
+  // In pairs, so that neither side always follows a job that has emptied the caches.
+  const added = async (work: string, dump: TensorDumpCollector, under?: number): Promise<Row> => {
+    const jobs = { plain, ours: into(dump) };
+    await race(jobs, Math.ceil(rounds / 4));
+    const ms = await race(jobs, rounds);
+    const remark = `plain ${ms.plain.toPrecision(3)} ms`;
+    return {
+      work: `${name}: added by ${work}`,
+      unit: '%',
+      ours: 100 * (ms.ours / ms.plain - 1),
+      target: { under },
+      remark,
+    };
+  };
+  yield await added('a step that is not sampled', unsampled, 2);
+  yield await added('level stats', stats, statsUnder);
 
   const synced = await race({
     plain,

@@ -10,7 +10,10 @@ import { captured, contents, fixture, load, REGISTER } from './captured.js';
 
 const jax = load('@jax-js/jax');
 const { numpy: np, grad, jit, vjp, vmap } = jax;
+// As on a host where jax-js has a pool of workers.
+vi.stubGlobal('Worker', class {});
 attach('jax', jax);
+vi.unstubAllGlobals();
 
 const coded = (code: string) => expect.objectContaining({ code: `ERR_TENSORDUMP_${code}` });
 const outline = ({ tasks }) => tasks.map((t) => `${t.model} ${t.step} ${t.name} ${t.details.phase ?? '-'}`);
@@ -159,6 +162,17 @@ describe('tasks', () => {
     });
     expect(dump.errors).toEqual([expect.stringMatching(/broadcast/i)]);
     expect(outline(dump).at(-1)).toBe('eager 0 neg -');
+  });
+
+  test("nothing is read while one of the program's own reads may be under way on workers", async () => {
+    const { skipped, values } = await captured(async () => {
+      const reading = np.array([1, 2]).data();
+      np.array([3, 4]).neg().dispose();
+      await reading;
+      np.array([5, 6]).neg().dispose();
+    });
+    expect(values('neg')).toEqual([[-5, -6]]);
+    expect(skipped[0].reason).toMatch(/computing on its workers/);
   });
 
   test('a lazy array too large to read is counted', async () => {

@@ -45,7 +45,7 @@ export const suite: Suite = async function* (folder) {
     yield* adapterRows(
       folder,
       plainly,
-      workload(`ESRGAN at ${side}×${side}, ${backend}`, 15, () => esrgan.predict(image)),
+      workload(`ESRGAN at ${side}×${side}, ${backend}`, 11, () => esrgan.predict(image)),
     );
   }
 
@@ -61,5 +61,5 @@ export const suite: Suite = async function* (folder) {
   const perceptron = models.perceptron({ inputs: 784, units: 128, optimizer });
   const [x, y] = [random([64, 784]), random([64, 1])];
   const train = () => optimizer.minimize(() => tf.losses.meanSquaredError(y, perceptron.apply(x)));
-  yield* adapterRows(folder, plainly, workload('a training batch of a perceptron, wasm', 201, train));
+  yield* adapterRows(folder, plainly, workload('a training batch of a perceptron, wasm', 101, train));
 };
