@@ -11,6 +11,9 @@ export interface Stretch {
   readonly steps: Uint32Array;
   readonly series: Float64Array;
   readonly maxAbs: Float64Array;
+  /** NaN if no value is finite, as is `max`. */
+  readonly min: Float64Array;
+  readonly max: Float64Array;
   readonly traits: Uint8Array;
   tensor(row: number): DumpTensor;
 }

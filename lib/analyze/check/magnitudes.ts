@@ -26,7 +26,7 @@ const CALM_STEP = 4;
 const CALM_PEAK = 5;
 const FIELDS = 6;
 
-type Columns = Omit<Stretch, 'kind' | 'stream'>;
+type Columns = Omit<Stretch, 'kind' | 'stream' | 'min' | 'max'>;
 
 const magnitudeOf = ({ name, task, rank, step, maxAbs }: DumpTensor): Magnitude => ({ name, task, rank, step, maxAbs });
 

@@ -30,6 +30,8 @@ export class Skimmer implements Stretch {
   readonly steps = new Uint32Array(MOST_ROWS);
   readonly series = new Float64Array(MOST_ROWS);
   readonly maxAbs = new Float64Array(MOST_ROWS);
+  readonly min = new Float64Array(MOST_ROWS);
+  readonly max = new Float64Array(MOST_ROWS);
   readonly traits = new Uint8Array(MOST_ROWS);
   /** Every batch is read into this, so whatever is to outlast one is copied. */
   readonly buffer = Buffer.allocUnsafeSlow(BATCH_BYTES);
@@ -95,7 +97,7 @@ export class Skimmer implements Stretch {
 
   /** Fills the columns, and returns the offset of the frame that needs decoding, or of the end. This is the hot loop. */
   #fill({ bytes, words, doubles }: Heads, from: number): number {
-    const { steps, series, maxAbs, traits } = this;
+    const { steps, series, maxAbs, min, max, traits } = this;
     const { ordinal } = this.#origin;
     const offsets = this.#offsets;
     const begun = this.#begun;
@@ -129,6 +131,9 @@ export class Skimmer implements Stretch {
         steps[count] = words[(at + AT.step) >>> 2];
         series[count] = seriesOf(words, label, shape, ordinal);
         maxAbs[count] = Math.max(-doubles[stats + STAT.min], doubles[stats + STAT.max]);
+        const anyFinite = size > doubles[stats + STAT.nan] + infinities;
+        min[count] = anyFinite ? doubles[stats + STAT.min] : Number.NaN;
+        max[count] = anyFinite ? doubles[stats + STAT.max] : Number.NaN;
         traits[count++] = faults | FLOAT_TRAIT[bytes[at + AT.dtype]];
       } else if (kind !== KIND.pad) break;
     }
