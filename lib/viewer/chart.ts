@@ -1,98 +1,63 @@
 import { jsonNumber } from '../json.js';
-import type { DumpTensor } from '../read/dump.js';
-import type { Bucket, Chart, Match } from './protocol.js';
+import { TRAIT } from '../read/skim.js';
+import type { Ledger } from './ledger.js';
+import type { Bucket, Chart } from './protocol.js';
+import { COLUMN, COLUMNS } from './survey.js';
 
-/** The extremes of some tensors in a row. Nothing is averaged, so one NaN or spike among millions still shows. */
-class Extremes {
-  min = Infinity;
-  max = -Infinity;
-  nan = 0;
-  inf = 0;
-  differing = 0;
-  error = -1;
-  /** What ranks the pick: the kind of its fault, and among those with none its magnitude. */
-  gravity = -1;
-  magnitude = 0;
-  pick: Bucket['pick'] | undefined;
+/** Picks that lie further apart than this in all go unnamed, as each would cost a read of its own. */
+const MOST_NAMED_SPAN = 2 ** 15;
 
-  isOutdoneBy(gravity: number, magnitude: number): boolean {
-    return gravity > this.gravity || (this.gravity === 0 && magnitude > this.magnitude);
-  }
-
-  absorb(next: Extremes): this {
-    this.min = Math.min(this.min, next.min);
-    this.max = Math.max(this.max, next.max);
-    this.nan += next.nan;
-    this.inf += next.inf;
-    this.differing += next.differing;
-    this.error = Math.max(this.error, next.error);
-    const { gravity, magnitude, pick } = next;
-    return this.isOutdoneBy(gravity, magnitude) ? Object.assign(this, { gravity, magnitude, pick }) : this;
-  }
-
-  toBucket(): Bucket {
-    const { nan, inf, differing, error } = this;
-    const [min, max] = this.min <= this.max ? [this.min, this.max] : [null, null];
-    const pick = this.pick as Bucket['pick'];
-    return { min, max, nan, inf, differing, error: error < 0 ? null : jsonNumber(error), pick };
-  }
+export interface Plotted {
+  /** The number of the first on the chart's axis. */
+  readonly from: number;
+  readonly count: number;
+  placeOf(index: number): number;
 }
 
-/** Draws any number of tensors into at most `most` buckets, an even number, by joining neighbours as they fill. */
-export class ChartBuilder {
-  #closed: Extremes[] = [];
-  #open = new Extremes();
-  /** The open bucket's pick. It is named only once it has won, as names cost time. */
-  #leader: DumpTensor | undefined;
-  #leaderAt = 0;
-  #count = 0;
-  #width = 1;
+/** Draws any number of tensors into at most `most` buckets. Nothing is averaged, so one NaN among millions shows. */
+export function chartOf(ledger: Ledger, plotted: Plotted, most: number): Chart {
+  const { from, count, placeOf } = plotted;
+  const width = Math.max(1, Math.ceil(count / most));
+  const isNamed = count > 0 && placeOf(count - 1) - placeOf(0) < MOST_NAMED_SPAN;
+  const buckets = Array.from({ length: Math.ceil(count / width) }, (_, i) => {
+    const bucket = bucketOf(ledger, placeOf, i * width, Math.min(count, (i + 1) * width));
+    const tensor = isNamed ? ledger.get(bucket.pick.at) : undefined;
+    return tensor ? { ...bucket, pick: { ...bucket.pick, name: tensor.name, mean: tensor.stats.mean } } : bucket;
+  });
+  return { from, count, width, buckets };
+}
 
-  constructor(
-    private readonly most: number,
-    private readonly from = 0,
-  ) {}
-
-  add(tensor: DumpTensor, at: number, match: Match | undefined): void {
-    if (this.#count === this.most * this.#width) this.#halve();
-    const open = this.#open;
-    const { min, max, nan, posInf, negInf } = tensor.stats;
-    if (min !== null && min < open.min) open.min = min;
-    if (max !== null && max > open.max) open.max = max;
+function bucketOf({ numbers, matches }: Ledger, placeOf: Plotted['placeOf'], first: number, end: number): Bucket {
+  let [min, max, error] = [Infinity, -Infinity, -1];
+  let [nan, inf, differing] = [0, 0, 0];
+  // The pick is the first with the gravest fault, or without any the one of the greatest magnitude.
+  let [pick, gravest, greatest] = [0, -1, 0];
+  for (let i = first; i < end; i++) {
+    const at = placeOf(i);
+    const low = numbers[at * COLUMNS + COLUMN.min];
+    const high = numbers[at * COLUMNS + COLUMN.max];
+    const traits = numbers[at * COLUMNS + COLUMN.traits];
+    const match = matches?.at(at);
     const differs = match?.equal === false;
-    if (nan > 0) open.nan++;
-    if (posInf + negInf > 0) open.inf++;
-    if (differs) open.differing++;
-    if (match) open.error = Math.max(open.error, Number(match.error));
+    if (low < min) min = low;
+    if (high > max) max = high;
+    if (traits & TRAIT.nan) nan++;
+    if (traits & TRAIT.inf) inf++;
+    if (differs) differing++;
+    if (match) error = Math.max(error, Number(match.error));
 
-    const gravity = nan > 0 ? 3 : differs ? 2 : posInf + negInf > 0 ? 1 : 0;
-    const magnitude = Math.max(max ?? 0, -(min ?? 0));
-    if (open.isOutdoneBy(gravity, magnitude)) {
-      open.gravity = gravity;
-      open.magnitude = magnitude;
-      this.#leader = tensor;
-      this.#leaderAt = at;
-    }
-    if (++this.#count % this.#width === 0) this.#close();
+    const gravity = traits & TRAIT.nan ? 3 : differs ? 2 : traits & TRAIT.inf ? 1 : 0;
+    const magnitude = Math.max(high, -low) || 0;
+    if (gravity > gravest || (gravest === 0 && magnitude > greatest))
+      [pick, gravest, greatest] = [at, gravity, magnitude];
   }
-
-  finish(): Chart {
-    this.#close();
-    const buckets = this.#closed.map((extremes) => extremes.toBucket());
-    return { from: this.from, count: this.#count, width: this.#width, buckets };
-  }
-
-  #close(): void {
-    if (!this.#leader) return;
-    const { name, step, task, stats } = this.#leader;
-    this.#open.pick = { at: this.#leaderAt, name, step, task, mean: stats.mean };
-    this.#closed.push(this.#open);
-    this.#open = new Extremes();
-    this.#leader = undefined;
-  }
-
-  #halve(): void {
-    this.#closed = this.#closed.flatMap((extremes, i, all) => (i % 2 === 0 ? extremes.absorb(all[i + 1]) : []));
-    this.#width *= 2;
-  }
+  const step = numbers[pick * COLUMNS + COLUMN.step];
+  return {
+    ...(min <= max ? { min, max } : { min: null, max: null }),
+    nan,
+    inf,
+    differing,
+    error: error < 0 ? null : jsonNumber(error),
+    pick: { at: pick, step: step < 0 ? null : step },
+  };
 }

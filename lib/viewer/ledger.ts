@@ -1,15 +1,18 @@
 import { TensorDumpError } from '../errors.js';
 import { formatCount } from '../format.js';
-import type { Dump, DumpTensor, TaskBegin, TaskEnd } from '../read/dump.js';
-import type { Ref } from './protocol.js';
+import type { DumpTensor, TaskBegin, TaskEnd } from '../read/dump.js';
+import { TRAIT } from '../read/skim.js';
+import type { Matches } from './matches.js';
+import type { Match, Ref } from './protocol.js';
+import { COLUMN, COLUMNS, type Lane, type Survey } from './survey.js';
 
-/** A tensor's inputs and consumers are looked for at least this many tensors before and after it. */
+/** A tensor's inputs and consumers are looked for this many tensors before and after it. */
 const REACH = 2 ** 14;
 
 export type TaskOrTensor = DumpTensor | TaskBegin | TaskEnd;
 
-/** A part of a dump, held in memory. */
-export interface Stretch {
+/** A part of one stream, held in memory. */
+export interface Surroundings {
   /** The place of its first tensor. */
   readonly from: number;
   readonly tensors: readonly DumpTensor[];
@@ -21,82 +24,139 @@ export interface Placed {
   readonly at: number;
 }
 
-/** A dump's tensors by their places. It holds one stretch of them, and reaches the rest by passes over the index. */
+/** Tensors that can be read without reading those before them. */
+interface Block {
+  readonly from: number;
+  readonly to: number;
+  readonly lane: Lane;
+  readonly place: number;
+  /** Where its lane starts and ends. */
+  readonly bounds: readonly [number, number];
+}
+
+/**
+ * A dump's tensors by their places, one stream after another. It holds a few numbers for each, and reads the rest from
+ * the dump's index when it is asked for.
+ */
 export class Ledger {
-  #held: (Stretch & { to: number }) | undefined;
+  readonly count: number;
+  /** `COLUMNS` of them for each tensor. */
+  readonly numbers: Float64Array;
+  /** Set once the dump has been compared with another. */
+  matches: Matches | undefined;
+  readonly #survey: Survey;
+  readonly #blocks: Block[] = [];
+  #held: Surroundings | undefined;
+  /** The block that was last read. */
+  #recent: Surroundings = { from: 0, tensors: [], events: [] };
 
-  /** A running dump is seen only as far as its first `count` tensors. */
-  constructor(
-    private readonly dump: Dump,
-    readonly count = Infinity,
-  ) {}
-
-  each(visit: (tensor: DumpTensor, at: number) => void, from = 0, to = this.count): void {
-    const end = Math.min(to, this.count);
-    const held = this.#holding(from, end);
-    if (held) {
-      const last = Math.min(end, held.from + held.tensors.length);
-      for (let at = from; at < last; at++) visit(held.tensors[at - held.from], at);
-      return;
-    }
-    let at = 0;
-    for (const event of this.dump.events()) {
-      if (at >= end) break;
-      if (event.kind === 'tensor' && at++ >= from) visit(event, at - 1);
+  constructor(survey: Survey) {
+    this.#survey = survey;
+    const lanes = survey.lanes();
+    this.count = lanes.reduce((count, lane) => count + lane.count, 0);
+    this.numbers = new Float64Array(this.count * COLUMNS);
+    let filled = 0;
+    for (const lane of lanes) {
+      const first = filled / COLUMNS;
+      const bounds = [first, first + lane.count] as const;
+      lane.marks.forEach(({ place, before }, i) => {
+        const to = first + (lane.marks[i + 1]?.before ?? lane.count);
+        this.#blocks.push({ from: first + before, to, lane, place, bounds });
+      });
+      for (const part of lane.parts.splice(0)) {
+        this.numbers.set(part, filled);
+        filled += part.length;
+      }
     }
   }
 
-  /** In the order given, less those that are gone. */
-  pick(places: readonly number[]): Placed[] {
-    if (places.length === 0) return [];
-    const [first, last] = [Math.min(...places), Math.max(...places)];
-    // The next question is likely to be about a tensor of this page.
-    if (last - first < REACH) this.around(first);
-    const sorted = places.toSorted((a, b) => a - b);
-    const found = new Map<number, DumpTensor>();
-    this.each((tensor, at) => at === sorted[found.size] && found.set(at, tensor), first, last + 1);
-    return places.flatMap((at) => (found.has(at) ? { at, tensor: found.get(at) as DumpTensor } : []));
+  number(at: number, column: keyof typeof COLUMN): number {
+    return this.numbers[at * COLUMNS + COLUMN[column]];
   }
 
-  around(at: number): Stretch {
-    const held = this.#holding(Math.max(0, at - REACH), Math.min(at + REACH, this.count));
-    if (held) return held;
-    const [from, to] = [Math.max(0, at - 1.25 * REACH), Math.min(at + 1.25 * REACH, this.count)];
-    const tensors: DumpTensor[] = [];
-    const events: TaskOrTensor[] = [];
-    let place = 0;
-    for (const event of this.dump.events()) {
-      if (event.kind === 'hole' || event.kind === 'note') continue;
-      if (event.kind === 'tensor' && place++ >= to) break;
-      if (place <= from && from > 0) continue;
-      if (event.kind === 'tensor') tensors.push(event);
-      events.push(event);
+  matchAt(at: number): Match | undefined {
+    return this.matches?.at(at);
+  }
+
+  /** The places at which a column holds a value. */
+  where(column: keyof typeof COLUMN, value: number): number[] {
+    const { numbers } = this;
+    const places: number[] = [];
+    for (let at = 0, i = COLUMN[column]; i < numbers.length; at++, i += COLUMNS)
+      if (numbers[i] === value) places.push(at);
+    return places;
+  }
+
+  isFinite(at: number): boolean {
+    return (this.numbers[at * COLUMNS + COLUMN.traits] & (TRAIT.nan | TRAIT.inf)) === 0;
+  }
+
+  /** Undefined past the end, or if a running dump has since let it go. */
+  get(at: number): DumpTensor | undefined {
+    if (!(at >= 0 && at < this.count)) return undefined;
+    if (at < this.#recent.from || at >= this.#recent.from + this.#recent.tensors.length) {
+      const block = this.#blockOf(at);
+      this.#recent = this.#read(block, block.to, false);
     }
-    this.#held = { from, to, tensors, events };
+    return this.#recent.tensors[at - this.#recent.from];
+  }
+
+  around(at: number): Surroundings {
+    const [first, end] = this.#blockOf(at).bounds;
+    const held = this.#held;
+    const isEnough =
+      held && held.from <= Math.max(first, at - REACH) && held.from + held.tensors.length >= Math.min(end, at + REACH);
+    // A little more than is needed, so that the same serves for the tensors next to this one.
+    const reach = REACH + REACH / 8;
+    this.#held = isEnough
+      ? held
+      : this.#read(this.#blockOf(Math.max(first, at - reach)), Math.min(end, at + reach), true);
     return this.#held;
   }
 
   find({ at, name, step }: Ref): Placed {
-    const fits = (tensor: DumpTensor) =>
-      (step === undefined || tensor.step === step) && (name === undefined || tensor.name === name);
-    const { from, tensors } = this.around(at);
-    const there: DumpTensor | undefined = tensors[at - from];
-    if (there && fits(there)) return { tensor: there, at };
-
-    let nearest: Placed | undefined;
-    if (name !== undefined) {
-      this.each((tensor, place) => {
-        if (fits(tensor) && Math.abs(place - at) < Math.abs((nearest?.at ?? Infinity) - at))
-          nearest = { tensor, at: place };
-      });
+    const fits = (place: number) => {
+      const tensor = this.get(place);
+      return tensor && (step === undefined || tensor.step === step) && (name === undefined || tensor.name === name);
+    };
+    let nearest = fits(at) ? at : Infinity;
+    for (let place = 0; name !== undefined && nearest !== at && place < this.count; place++) {
+      if (step !== undefined && this.number(place, 'step') !== (step ?? -1)) continue;
+      if (Math.abs(place - at) < Math.abs(nearest - at) && fits(place)) nearest = place;
     }
-    if (nearest) return nearest;
+    const tensor = this.get(nearest);
+    if (tensor) return { tensor, at: nearest };
     const wanted = name === undefined ? `number ${formatCount(at)}` : JSON.stringify(name);
     const when = typeof step === 'number' ? ` at step ${step}` : '';
     throw new TensorDumpError('NOT_FOUND', `the dump has no tensor ${wanted}${when}`);
   }
 
-  #holding(from: number, to: number): Stretch | undefined {
-    return this.#held && this.#held.from <= from && to <= this.#held.to ? this.#held : undefined;
+  /** Turns a position in `tensors()`, which merges the streams by time, into a place. Undefined for one that came later. */
+  translator(): (position: number) => number | undefined {
+    const starts = this.#blocks.filter(({ place }) => place === 0);
+    if (starts.length <= 1 && this.#survey.dump.streams.length <= 1) return (at) => (at < this.count ? at : undefined);
+    const cursors = new Map(starts.map(({ lane, bounds: [next, end] }) => [lane.stream, { next, end }]));
+    const places = Int32Array.from(this.#survey.dump.tensors(), ({ stream }) => {
+      const cursor = cursors.get(stream);
+      return cursor && cursor.next < cursor.end ? cursor.next++ : -1;
+    });
+    return (position) => (places[position] >= 0 ? places[position] : undefined);
+  }
+
+  #blockOf(at: number): Block {
+    return this.#blocks.find(({ to }) => at < to) as Block;
+  }
+
+  /** With `toTheNext`, it goes on to the tensor at `to`, for the tasks that end or begin before that. */
+  #read({ from, lane, place }: Block, to: number, toTheNext: boolean): Surroundings {
+    const tensors: DumpTensor[] = [];
+    const events: TaskOrTensor[] = [];
+    for (const event of this.#survey.reread(lane, place)) {
+      if (event.kind === 'hole' || event.kind === 'note') continue;
+      if (event.kind === 'tensor' && from + tensors.length === to) break;
+      events.push(event);
+      if (event.kind === 'tensor' && from + tensors.push(event) === to && !toTheNext) break;
+    }
+    return { from, tensors, events };
   }
 }

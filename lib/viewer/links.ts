@@ -3,7 +3,7 @@ import { taskLabel } from '../analyze/check/findings.js';
 import { sameShape } from '../analyze/compare.js';
 import { toJson } from '../json.js';
 import type { DumpTensor, TaskBegin, TaskEnd } from '../read/dump.js';
-import type { Stretch, TaskOrTensor } from './ledger.js';
+import type { Surroundings, TaskOrTensor } from './ledger.js';
 import type { Detail, Link, Row } from './protocol.js';
 
 const MOST_LINKS = 64;
@@ -21,10 +21,10 @@ function looksLike(a: DumpTensor, b: DumpTensor): boolean {
 }
 
 /** The task of the tensor at a place, that task's tensors, and the tasks that read the tensor. */
-export function linksOf(at: number, stretch: Stretch, rowOf: (tensor: DumpTensor, at: number) => Row): Links {
-  const tensor = stretch.tensors[at - stretch.from];
-  const events = stretch.events.filter((event) => event.stream === tensor.stream);
-  const row = (found: DumpTensor) => rowOf(found, stretch.from + stretch.tensors.indexOf(found));
+export function linksOf(at: number, around: Surroundings, rowOf: (tensor: DumpTensor, at: number) => Row): Links {
+  const { from, tensors, events } = around;
+  const tensor = tensors[at - from];
+  const row = (found: DumpTensor) => rowOf(found, from + tensors.indexOf(found));
   const link = (label: string, found: DumpTensor | undefined): Link => ({ label, row: found ? row(found) : null });
   const before = (event: TaskOrTensor) => events.slice(0, events.indexOf(event));
   const ofTask = (id: number, role: DumpTensor['role']) =>

@@ -7,17 +7,16 @@ const FIELDS = 7;
 
 /** The outcome of `diff` for each tensor of the first dump, by its place, in a few numbers. NaN stands for none. */
 export class Matches {
-  #numbers = new Float64Array(0);
+  readonly #numbers: Float64Array;
 
-  add({ a, b, equal, sameShape, error, maxAbs, cosine, differing, worst }: PairReport): void {
-    const at = a.position * FIELDS;
-    if (at >= this.#numbers.length) {
-      const larger = new Float64Array(2 * (at + FIELDS)).fill(Number.NaN);
-      larger.set(this.#numbers);
-      this.#numbers = larger;
-    }
+  constructor(count: number) {
+    this.#numbers = new Float64Array(count * FIELDS).fill(Number.NaN);
+  }
+
+  add(place: number, partner: number, { equal, sameShape, error, maxAbs, cosine, differing, worst }: PairReport): void {
+    const at = place * FIELDS;
     const distance = sameShape ? (error ?? (equal ? 0 : Infinity)) : Infinity;
-    const fields = [b.position, equal, distance, maxAbs, cosine, differing, worst?.index];
+    const fields = [partner, equal, distance, maxAbs, cosine, differing, worst?.index];
     for (const [i, field] of fields.entries()) this.#numbers[at + i] = Number(field ?? Number.NaN);
   }
 

@@ -6,40 +6,57 @@ import type { Listing, Match, RowQuery, SortKey } from './protocol.js';
 
 export const PAGE_ROWS = 100;
 
-type Listed = Pick<DumpTensor, 'name' | 'task' | 'step' | 'shape' | 'stats'>;
+/** Series past this many are not remembered, so that memory stays small when every name is new. */
+const REMEMBERED_SERIES = 2 ** 16;
+
+type Listed = Pick<DumpTensor, 'name' | 'task' | 'shape' | 'stats'>;
 
 /** What is listed. */
 export interface Population {
   readonly count: number;
-  each(visit: (tensor: Listed, at: number) => void): void;
+  /** Far cheaper than `get`. Tensors of one series have one name and task. NaN stands for none. */
+  number(at: number, column: 'min' | 'max' | 'step' | 'series'): number;
+  isFinite(at: number): boolean;
+  get(at: number): Listed | undefined;
   matchAt(at: number): Match | undefined;
 }
 
-const faultsOf = ({ stats }: Listed): number => stats.nan + stats.posInf + stats.negInf;
-
-type Key = (tensor: Listed, at: number, all: Population) => number | null;
-
-const KEYS: Record<Exclude<SortKey, 'name'>, Key> = {
+const KEYS: Record<Exclude<SortKey, 'name'>, (all: Population, at: number) => number | null | undefined> = {
   at: (_, at) => at,
-  step: ({ step }) => step,
-  size: ({ shape }) => sizeOf(shape),
-  min: ({ stats }) => stats.min,
-  max: ({ stats }) => stats.max,
-  mean: ({ stats }) => stats.mean,
-  std: ({ stats }) => stats.std,
-  faults: faultsOf,
-  error: (_, at, all) => {
-    const error = all.matchAt(at)?.error;
-    return error === undefined ? null : Math.min(Number(error), Number.MAX_VALUE);
+  step: (all, at) => all.number(at, 'step'),
+  size: (all, at) => sizeOf(all.get(at)?.shape ?? []),
+  min: (all, at) => all.number(at, 'min'),
+  max: (all, at) => all.number(at, 'max'),
+  mean: (all, at) => all.get(at)?.stats.mean,
+  std: (all, at) => all.get(at)?.stats.std,
+  faults(all, at) {
+    const stats = all.isFinite(at) ? undefined : all.get(at)?.stats;
+    return stats ? stats.nan + stats.posInf + stats.negInf : 0;
   },
+  error: (all, at) => Math.min(Number(all.matchAt(at)?.error), Number.MAX_VALUE),
 };
+
+/** A function of a tensor's name and task, which reads only the first tensor of each series. */
+function bySeries<Result>(all: Population, of: (name: string, task: string) => Result): (at: number) => Result {
+  const known = new Map<number, Result>();
+  return (at) => {
+    const series = all.number(at, 'series');
+    const remembered = known.get(series);
+    if (remembered !== undefined) return remembered;
+    const tensor = all.get(at);
+    const result = of(tensor?.name ?? '', tensor?.task ?? '');
+    if (known.size < REMEMBERED_SERIES) known.set(series, result);
+    return result;
+  };
+}
 
 export const SORT_KEYS = ['name', ...Object.keys(KEYS)] as readonly SortKey[];
 
-function textTest(search: string): (text: string) => boolean {
+function searchTest(search: string): (name: string, task: string) => boolean {
   const wanted = search.toLowerCase();
   const glob = globMatcher(/[*?]/.test(wanted) ? wanted : []);
-  return (text) => text.toLowerCase().includes(wanted) || glob(text.toLowerCase());
+  const has = (text: string) => text.includes(wanted) || glob(text);
+  return (name, task) => has(name.toLowerCase()) || has(task.toLowerCase());
 }
 
 /** The tensors that pass a listing's filters, in its order. Ties stay as recorded, and those with no key come last. */
@@ -55,18 +72,16 @@ export class Order {
     if (!search && !only && sort === 'at' && !descending) return;
 
     const names = new Map<string, number>();
-    const numberOf = ({ name }: Listed) => names.get(name) ?? names.set(name, names.size).size - 1;
-    const keyOf = sort === 'name' ? numberOf : KEYS[sort];
-    const has = search ? textTest(search) : undefined;
+    const numberOfName = bySeries(all, (name) => names.get(name) ?? names.set(name, names.size).size - 1);
+    const isFound = search ? bySeries(all, searchTest(search)) : undefined;
     const [places, keys] = [new Uint32Array(all.count), new Float64Array(all.count)];
     let total = 0;
-    all.each((tensor, at) => {
-      if (only === 'faults' && faultsOf(tensor) === 0) return;
-      if (only === 'differing' && all.matchAt(at)?.equal !== false) return;
-      if (has && !has(tensor.name) && !has(tensor.task ?? '')) return;
+    for (let at = 0; at < all.count; at++) {
+      if (only === 'faults' ? all.isFinite(at) : only === 'differing' && all.matchAt(at)?.equal !== false) continue;
+      if (isFound && !isFound(at)) continue;
       places[total] = at;
-      keys[total++] = keyOf(tensor, at, all) ?? Number.NaN;
-    });
+      keys[total++] = sort === 'name' ? numberOfName(at) : (KEYS[sort](all, at) ?? Number.NaN);
+    }
 
     const alphabetical = new Uint32Array(names.size);
     for (const [place, name] of [...names.keys()].sort().entries()) alphabetical[names.get(name) as number] = place;

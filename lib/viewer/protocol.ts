@@ -7,8 +7,8 @@ import type { JsonNumber } from '../json.js';
 import type { Dump, Status } from '../read/dump.js';
 
 /**
- * A tensor, by its place among all those of its dump, from 0. Places move while a running dump loses its start, so
- * with a name this means the nearest tensor that has that name and step.
+ * A tensor, by its place among all those of its dump, from 0, one process or thread after another. Places can move in a
+ * running dump, so with a name this means the nearest tensor that has that name and step.
  */
 export interface Ref {
   at: number;
@@ -71,7 +71,7 @@ export interface Bucket {
   /** The largest, or null if none has a partner. */
   error: JsonNumber | null;
   /** The one to look at: the first with a NaN, an Inf or a difference, or else the largest. */
-  pick: Required<Ref> & { task: string | null; mean: number | null };
+  pick: Ref & { step: number | null; mean?: number | null };
 }
 
 export interface Chart {
@@ -80,6 +80,12 @@ export interface Chart {
   count: number;
   width: number;
   buckets: Bucket[];
+}
+
+/** The tensors that share one's name, task, model and process, and the places of the two next to it. */
+export interface History extends Chart {
+  previous?: number;
+  next?: number;
 }
 
 export type SortKey = 'at' | 'name' | 'step' | 'size' | 'min' | 'max' | 'mean' | 'std' | 'faults' | 'error';
@@ -155,8 +161,7 @@ export interface Questions {
   chart: [{ from: number; to: number }, Chart];
   rows: [RowQuery, RowPage];
   tensor: [Ref, Detail];
-  /** The tensors that share this one's name, task, model and process. */
-  history: [Ref, Chart];
+  history: [Ref, History];
   histogram: [Ref, Histograms];
   plane: [Ref & { slice?: string }, Plane];
 }

@@ -11,8 +11,8 @@ const MOST_ROWS = 2000;
 /** Of JSON, for the rows and for the tensors that are shown in full. */
 const ROW_BYTES = 1.5e6;
 const DETAIL_BYTES = 5e6;
-/** These two bound the time: a tensor's history takes a pass over the records, and its histogram one over its values. */
-const MOST_RECORDS_READ = 2e7;
+/** These two bound the time, as a histogram takes a pass over a tensor's values. */
+const MOST_DETAILS = 400;
 const MOST_VALUE_BYTES_READ = 2 ** 30;
 const PLANE_SIDE = 64;
 
@@ -70,15 +70,13 @@ async function gather(snapshot: Snapshot): Promise<Saved> {
   });
 
   const tensors: Saved['tensors'] = {};
-  let [bytes, recordsRead, valueBytesRead] = [0, 0, 0];
-  for (const row of rows) {
+  let [bytes, valueBytesRead] = [0, 0];
+  for (const row of rows.slice(0, MOST_DETAILS)) {
     const answers = await answersAbout(row, snapshot, valueBytesRead < MOST_VALUE_BYTES_READ);
     bytes += bytesInPage(answers);
     if (bytes > DETAIL_BYTES) break;
     tensors[row.at] = answers;
     valueBytesRead += sizeOf(row.shape) * DTYPES[row.dtype].bytes;
-    recordsRead += overview.tensors;
-    if (recordsRead > MOST_RECORDS_READ) break;
   }
   return { overview, rows: rows.sort((a, b) => a.at - b.at), tensors };
 }

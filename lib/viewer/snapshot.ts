@@ -1,20 +1,34 @@
 import { basename, resolve } from 'node:path';
 import type { CheckReport } from '../analyze/check/report.js';
-import { checkDump } from '../analyze/check.js';
+import { type CheckOptions, checkDump } from '../analyze/check.js';
 import { sameShape } from '../analyze/compare.js';
 import { describeTensor } from '../analyze/describe.js';
 import type { DiffOptions } from '../analyze/diff/options.js';
-import type { DiffReport } from '../analyze/diff/report.js';
+import type { DiffReport, PairReport } from '../analyze/diff/report.js';
+import { diffDumps } from '../analyze/diff.js';
 import type { Dump, DumpTensor, Status } from '../read/dump.js';
-import { ChartBuilder } from './chart.js';
+import { chartOf } from './chart.js';
 import { distributionOf } from './distribution.js';
 import { Ledger } from './ledger.js';
 import { linksOf } from './links.js';
 import { Matches } from './matches.js';
 import { Order } from './order.js';
 import { readPlane } from './plane.js';
-import type { Chart, Detail, Histograms, Overview, Plane, Query, Ref, Row, RowPage, Side } from './protocol.js';
-import { CheckStatements, diffStatements } from './statements.js';
+import type {
+  Chart,
+  Detail,
+  Histograms,
+  History,
+  Overview,
+  Plane,
+  Query,
+  Ref,
+  Row,
+  RowPage,
+  Side,
+} from './protocol.js';
+import { checkStatements, diffStatements } from './statements.js';
+import { Survey } from './survey.js';
 
 const CHART_BUCKETS = 1024;
 const HISTORY_BUCKETS = 256;
@@ -32,11 +46,17 @@ export interface Subject {
 
 const sideOf = ({ path, kind }: Dump, status: Status): Side => ({ title: basename(resolve(path)), kind, status });
 
-function compare(a: Dump, b: Dump, options: DiffOptions) {
-  const { diffDumps } = require('../analyze/diff.js') as typeof import('../analyze/diff.js');
-  const matches = new Matches();
-  const report = diffDumps(a, b, { ...options, maxPairs: 0, onPair: (pair) => matches.add(pair) });
-  return { report, matches, ledger: new Ledger(b), side: sideOf(b, report.b.status) };
+function compare(a: Dump, inA: Ledger, b: Dump, options: DiffOptions) {
+  const ledger = new Ledger(new Survey(b));
+  const [placeInA, placeInB] = [inA.translator(), ledger.translator()];
+  const matches = new Matches(inA.count);
+  const onPair = (pair: PairReport) => {
+    const [at, partner] = [placeInA(pair.a.position), placeInB(pair.b.position)];
+    if (at !== undefined && partner !== undefined) matches.add(at, partner, pair);
+  };
+  const report = diffDumps(a, b, { ...options, maxPairs: 0, onPair });
+  inA.matches = matches;
+  return { report, ledger, side: sideOf(b, report.b.status), statements: diffStatements(report, placeInA) };
 }
 
 /** Answers the page's questions about a dump as it was at one moment. */
@@ -46,55 +66,42 @@ export class Snapshot {
   readonly #other: ReturnType<typeof compare> | undefined;
   #listed: { key: string; order: Order } | undefined;
 
-  constructor({ a, b, comparison, transcribe }: Subject, version = 0, onProgress?: DiffOptions['onProgress']) {
-    const check = checkDump(a);
-    this.#other = b && compare(a, b, { ...comparison, onProgress });
-    const found = new CheckStatements(check);
-    const builder = new ChartBuilder(CHART_BUCKETS);
-    new Ledger(a).each((tensor, at) => {
-      found.watch(tensor, at);
-      builder.add(tensor, at, this.#matchAt(at));
-    });
-    const chart = builder.finish();
-    this.#ledger = new Ledger(a, chart.count);
-
-    const diff = this.#other?.report;
-    const checked = found.result().filter(({ severity }) => !diff || severity !== 'fine');
+  constructor({ a, b, comparison, transcribe }: Subject, version = 0, onProgress?: CheckOptions['onProgress']) {
+    const survey = new Survey(a);
+    const check = checkDump(survey.shared(), { onProgress });
+    this.#ledger = new Ledger(survey);
+    this.#other = b && compare(a, this.#ledger, b, { ...comparison, onProgress });
+    const checked = checkStatements(check, this.#ledger).filter(({ severity }) => !b || severity !== 'fine');
     this.overview = {
       version,
       a: sideOf(a, check.status),
       b: this.#other?.side ?? null,
-      tensors: chart.count,
+      tensors: this.#ledger.count,
       steps: check.steps,
       ranks: check.ranks.length,
-      statements: [...(diff ? diffStatements(diff) : []), ...checked],
-      transcript: transcribe(check, diff),
-      chart,
+      statements: [...(this.#other?.statements ?? []), ...checked],
+      transcript: transcribe(check, this.#other?.report),
+      chart: this.chart({ from: 0, to: Infinity }),
     };
   }
 
   chart({ from, to }: Query<'chart'>): Chart {
-    const builder = new ChartBuilder(CHART_BUCKETS, from);
-    this.#ledger.each((tensor, at) => builder.add(tensor, at, this.#matchAt(at)), from, to);
-    return builder.finish();
+    const count = Math.max(0, Math.min(to, this.#ledger.count) - from);
+    return chartOf(this.#ledger, { from, count, placeOf: (i) => from + i }, CHART_BUCKETS);
   }
 
   rows(query: Query<'rows'>): RowPage {
     const key = JSON.stringify([query.search, query.only, query.sort, query.descending]);
-    if (this.#listed?.key !== key) {
-      const ledger = this.#ledger;
-      const order = new Order(
-        { count: ledger.count, each: (visit) => ledger.each(visit), matchAt: (at) => this.#matchAt(at) },
-        query,
-      );
-      this.#listed = { key, order };
-    }
+    if (this.#listed?.key !== key) this.#listed = { key, order: new Order(this.#ledger, query) };
     const { page, places } = this.#listed.order.page(query);
     return { page, total: this.#listed.order.total, rows: this.rowsAt(places) };
   }
 
   rowsAt(places: readonly number[]): Row[] {
-    return this.#ledger.pick(places).map(({ tensor, at }) => this.#rowOf(tensor, at));
+    return places.flatMap((at) => {
+      const tensor = this.#ledger.get(at);
+      return tensor ? this.#rowOf(tensor, at) : [];
+    });
   }
 
   tensor(ref: Ref): Detail {
@@ -107,13 +114,13 @@ export class Snapshot {
     };
   }
 
-  history(ref: Ref): Chart {
-    const { series, role } = this.#ledger.find(ref).tensor;
-    const builder = new ChartBuilder(HISTORY_BUCKETS);
-    this.#ledger.each((tensor, at) => {
-      if (tensor.series === series && tensor.role === role) builder.add(tensor, at, this.#matchAt(at));
-    });
-    return builder.finish();
+  history(ref: Ref): History {
+    const { tensor, at } = this.#ledger.find(ref);
+    const places = this.#ledger.where('series', tensor.series);
+    const own = places.indexOf(at);
+    const plotted = { from: 0, count: places.length, placeOf: (i: number) => places[i] };
+    const chart = chartOf(this.#ledger, plotted, HISTORY_BUCKETS);
+    return { ...chart, previous: places[own - 1], next: places[own + 1] };
   }
 
   async histogram(ref: Ref, signal?: AbortSignal): Promise<Histograms> {
@@ -128,23 +135,19 @@ export class Snapshot {
   plane(query: Query<'plane'>, side = PLANE_SIDE): Plane {
     const { tensor, at } = this.#ledger.find(query);
     const partner = this.#partnerOf(at);
-    const match = this.#matchAt(at);
+    const match = this.#ledger.matchAt(at);
     const { firstNaN, firstInf } = tensor.stats;
     const focus = firstNaN ?? (match?.equal === false ? match.worst : null) ?? firstInf ?? 0;
     const beside = partner?.stored && sameShape(tensor.shape, partner.shape) ? partner : null;
     return readPlane(tensor, beside, { slice: query.slice, focus, side });
   }
 
-  #matchAt(at: number): Row['match'] {
-    return this.#other?.matches.at(at);
-  }
-
   #rowOf(tensor: DumpTensor, at: number): Row {
-    return { ...describeTensor(tensor), at, match: this.#matchAt(at) };
+    return { ...describeTensor(tensor), at, match: this.#ledger.matchAt(at) };
   }
 
   #partnerOf(at: number): DumpTensor | null {
-    const match = this.#matchAt(at);
+    const match = this.#ledger.matchAt(at);
     return match && this.#other ? this.#other.ledger.find({ at: match.partner }).tensor : null;
   }
 }

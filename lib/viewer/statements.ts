@@ -1,10 +1,10 @@
 import { findings, type Topic } from '../analyze/check/findings.js';
 import type { CheckReport, TaskReport } from '../analyze/check/report.js';
-import type { TensorRow } from '../analyze/describe.js';
+import { describeTensor, type TensorRow } from '../analyze/describe.js';
 import type { DiffReport, PairReport } from '../analyze/diff/report.js';
 import { formatCount, formatNumber, formatShape, plural } from '../format.js';
 import { toJson } from '../json.js';
-import type { DumpTensor } from '../read/dump.js';
+import type { Ledger } from './ledger.js';
 import type { Ref, Statement } from './protocol.js';
 
 const MOST_REFS = 6;
@@ -21,50 +21,28 @@ const SUBJECTS: Partial<Record<Topic, (report: CheckReport) => (TensorRow | null
   failed: ({ failed }) => tensorsOf(failed.first[0]),
 };
 
-interface Sought {
-  readonly row: TensorRow;
-  /** Of tensors that are alike, a task that hangs was given the last, and any other finding is about the first. */
-  readonly takesLast: boolean;
-  at?: number;
-}
-
-/** What `check` found. Its report describes tensors without placing them, so they are watched for in a pass. */
-export class CheckStatements {
-  readonly #found: (Omit<Statement, 'refs'> & { sought: Sought[] })[];
-  readonly #sought: Sought[];
-
-  constructor(report: CheckReport) {
-    this.#found = findings(report).map(({ topic, severity, text }) => {
-      const rows = (SUBJECTS[topic]?.(report) ?? []).flatMap((row) => row ?? []).slice(0, MOST_REFS);
-      return { severity, text, sought: rows.map((row) => ({ row, takesLast: topic === 'ending' })) };
-    });
-    this.#sought = this.#found.flatMap(({ sought }) => sought);
-  }
-
-  watch(tensor: DumpTensor, at: number): void {
-    for (const sought of this.#sought) {
-      if (sought.row.step !== tensor.step || (sought.at !== undefined && !sought.takesLast)) continue;
-      if (describes(sought.row, tensor)) sought.at = at;
-    }
-  }
-
-  result(): Statement[] {
-    return this.#found.map(({ severity, text, sought }) => ({
+/** What `check` found. */
+export function checkStatements(report: CheckReport, ledger: Ledger): Statement[] {
+  return findings(report).map(({ topic, severity, text }) => {
+    const rows = (SUBJECTS[topic]?.(report) ?? []).flatMap((row) => row ?? []).slice(0, MOST_REFS);
+    // Of tensors that are alike, a task that hangs was given the last, and any other finding is about the first.
+    return {
       severity,
       text,
-      refs: sought.flatMap(({ at, row: { name, step } }) => (at === undefined ? [] : { at, name, step })),
-    }));
-  }
+      refs: rows.flatMap((row) => locate(row, ledger, topic === 'ending' ? 'findLast' : 'find')),
+    };
+  });
 }
 
-function describes(row: TensorRow, tensor: DumpTensor): boolean {
-  const { min, max, nan } = tensor.stats;
-  if (row.stats.min !== min || row.stats.max !== max || row.stats.nan !== nan) return false;
-  const same = (['role', 'rank', 'name', 'task', 'model'] as const).every((key) => row[key] === tensor[key]);
-  return same && toJson(row.stats) === toJson(tensor.stats);
+/** A report describes a tensor without placing it. */
+function locate(row: TensorRow, ledger: Ledger, search: 'find' | 'findLast'): Required<Ref>[] {
+  const { name, step, stats } = row;
+  const at = ledger.where('step', step ?? -1)[search]((place) => {
+    const tensor = Object.is(ledger.number(place, 'max'), stats.max ?? Number.NaN) && ledger.get(place);
+    return tensor && tensor.name === name && toJson(describeTensor(tensor)) === toJson(row);
+  });
+  return at === undefined ? [] : [{ at, name, step }];
 }
-
-const refOf = ({ a }: PairReport): Required<Ref> => ({ at: a.position, name: a.name, step: a.step });
 
 function divergenceSentence({ name, task, step, a, b, sameShape, statistic, differing, maxAbs }: PairReport): string {
   const place = `${name}${task === null || task === name ? '' : ` of ${task}`}${step === null ? '' : ` at step ${step}`}`;
@@ -77,11 +55,13 @@ function divergenceSentence({ name, task, step, a, b, sameShape, statistic, diff
 }
 
 /** What `diff` found, the answer first. */
-export function diffStatements(report: DiffReport): Statement[] {
+export function diffStatements(report: DiffReport, placeOf: (position: number) => number | undefined): Statement[] {
   const { firstDivergence: first, errorJump: jump, largestError, compared, different, byStatistics, a, b } = report;
   const said: Statement[] = [];
-  const say = (severity: Statement['severity'], text: string, pair?: PairReport | null) =>
-    said.push({ severity, text, refs: pair ? [refOf(pair)] : [] });
+  const say = (severity: Statement['severity'], text: string, pair?: PairReport | null) => {
+    const at = pair ? placeOf(pair.a.position) : undefined;
+    said.push({ severity, text, refs: pair && at !== undefined ? [{ at, name: pair.a.name, step: pair.a.step }] : [] });
+  };
 
   const agree = plural(compared, 'pair agrees', 'pairs agree');
   if (first) say('error', divergenceSentence(first), first);

@@ -43,6 +43,16 @@ function Run({ overview }: { overview: Overview }) {
   const detail = useAnswer('tensor', overview.tensors > 0 ? wanted : null, overview.version);
   const selected = detail.waiting ? wanted.at : (detail.answer?.row.at ?? wanted.at);
   const select: Select = ({ at, name, step }, history = 'push') => go({ name, step, at, slice: undefined }, history);
+  const found = detail.waiting || detail.error ? undefined : detail.answer?.row;
+  // The URL keeps the name and the latest place, by which the tensor is found again if a running dump moves it.
+  useEffect(() => {
+    if (
+      isChosen &&
+      found &&
+      (found.at !== place.at || found.name !== place.name || found.step !== (place.step ?? null))
+    )
+      go({ name: found.name, step: found.step, at: found.at });
+  }, [found]);
   useKeys({ a: () => select(answer) });
   const shared = { overview, place, go, select, selected };
   return (

@@ -27,9 +27,9 @@ function BucketTip({ bucket, size }: { bucket: Bucket; size: number }) {
   const some = (count: number, one: string, many: string) => (size > 1 ? `${formatCount(count)} ${many}` : one);
   return (
     <>
-      <Name text={pick.name} />
+      {pick.name === undefined ? <p>Tensor {formatCount(pick.at)}</p> : <Name text={pick.name} />}
       <p class="muted">
-        {[pick.step !== null && `step ${pick.step}`, size > 1 && `and ${plural(size - 1, 'other tensor')}`]
+        {[pick.step !== null && `step ${pick.step}`, size > 1 && `and ${plural(size - 1, 'other')}`]
           .filter(Boolean)
           .join(', ')}
       </p>
@@ -52,7 +52,7 @@ function drawRange(
   const fault = nan > 0 ? 'nan' : inf > 0 ? 'inf' : null;
   if (min === null || max === null) return;
   pen.fill(fault ?? 'bar', left, pen.y(max), right, pen.y(min));
-  if (isSingle && pick.mean !== null && right - left >= 3 * pen.unit) {
+  if (isSingle && typeof pick.mean === 'number' && right - left >= 3 * pen.unit) {
     const y = pen.y(pick.mean);
     pen.fill('text', left, y - pen.unit / 2, right, y + pen.unit / 2, 0.7);
   }

@@ -30,10 +30,11 @@ function Tensor({ detail, overview, place, go, select }: PanelProps & { detail: 
   const history = useAnswer('history', plane.waiting ? null : ref, overview.version);
   const steps = history.error ? undefined : history.answer;
   const picks = steps?.buckets.map(({ pick }) => pick) ?? [];
-  const stepTo = (pick: Ref | undefined) => pick && !history.waiting && select(pick, 'replace');
+  const stepTo = (at: number | undefined) =>
+    at !== undefined && !history.waiting && go({ at, name: row.name, step: undefined }, 'replace');
   useKeys({
-    '[': () => stepTo(picks.findLast(({ at }) => at < row.at)),
-    ']': () => stepTo(picks.find(({ at }) => at > row.at)),
+    '[': () => stepTo(steps?.previous),
+    ']': () => stepTo(steps?.next),
   });
   const distances = picks.map(({ at }) => Math.abs(at - row.at));
 

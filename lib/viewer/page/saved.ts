@@ -1,6 +1,6 @@
 // Answers from what a report holds, for a page that has no server.
-import { Order } from '../order.js';
-import type { Answer, Query, Ref, Saved, Topic } from '../protocol.js';
+import { Order, type Population } from '../order.js';
+import type { Answer, Query, Ref, Row, Saved, Topic } from '../protocol.js';
 
 const json = document.getElementById('saved')?.textContent;
 
@@ -15,6 +15,14 @@ function about<T extends keyof Saved['tensors'][number]>(topic: T) {
   };
 }
 
+const populationOf = (rows: readonly Row[]): Population => ({
+  count: rows.length,
+  number: (i, column) => ({ ...rows[i].stats, step: rows[i].step, series: i })[column] ?? Number.NaN,
+  isFinite: (i) => (rows[i].stats.firstNaN ?? rows[i].stats.firstInf) === null,
+  get: (i) => rows[i],
+  matchAt: (i) => rows[i].match,
+});
+
 const ANSWERS: { [T in Topic]: (saved: Saved, query: Query<T>) => Answer<T> } = {
   overview: ({ overview }) => overview,
   chart({ overview: { chart } }, { from, to }) {
@@ -24,10 +32,7 @@ const ANSWERS: { [T in Topic]: (saved: Saved, query: Query<T>) => Answer<T> } = 
     return { from: first * chart.width, count, width: chart.width, buckets };
   },
   rows({ rows }, query) {
-    const order = new Order(
-      { count: rows.length, each: (visit) => rows.forEach(visit), matchAt: (i) => rows[i].match },
-      query,
-    );
+    const order = new Order(populationOf(rows), query);
     const { page, places } = order.page({ ...query, around: rows.findIndex(({ at }) => at === query.around) });
     return { page, total: order.total, rows: places.map((i) => rows[i]) };
   },
