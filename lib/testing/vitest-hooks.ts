@@ -10,8 +10,6 @@ import type { SnapshotState } from './snapshots/folder.js';
 type Api = typeof Vitest;
 
 const SET_UP = Symbol.for('tensordump.vitest');
-/** Finalizing has a deadline of its own. */
-const NO_TIMEOUT = 0;
 
 function declareAll(session: Session, tasks: readonly Vitest.RunnerTask[], suites: readonly string[]): void {
   for (const task of tasks) {
@@ -57,9 +55,10 @@ function finish(session: Session, task: Vitest.RunnerTestCase, known: number): v
 
 /** Sets up the test file that vitest is about to load. */
 export function setUp(api: Api): void {
-  const { aroundAll, aroundEach, expect, TestRunner } = api;
-  if (!aroundEach) throw new TensorDumpError('OPTION', 'tensordump/vitest needs vitest 4.1 or later');
-  const file = TestRunner.getCurrentSuite().file as Vitest.RunnerTestFile;
+  const { aroundAll, expect, TestRunner } = api;
+  if (!aroundAll) throw new TensorDumpError('OPTION', 'tensordump/vitest needs vitest 4.1 or later');
+  const suite = TestRunner.getCurrentSuite();
+  const file = suite.file as Vitest.RunnerTestFile;
   // A test file may also import the set-up file, for its types.
   if (SET_UP in file) return;
   Object.defineProperty(file, SET_UP, { value: true });
@@ -76,12 +75,13 @@ export function setUp(api: Api): void {
     declareAll(session, file.tasks, []);
     await runSuite();
     session.close();
-  }, NO_TIMEOUT);
+  });
 
-  aroundEach(async (runTest, { task }) => {
+  // Not through `aroundEach`, which would set up a test's automatic fixtures ahead of the hook, and so outside the test.
+  suite.on('aroundEach', async (runTest, { task }) => {
     const known = task.result?.errors?.length ?? 0;
     session.begin(task);
     await session.within(task, runTest);
     finish(session, task, known);
-  }, NO_TIMEOUT);
+  });
 }

@@ -16,6 +16,7 @@ const keptUnder = (runner: Runner) => ({
   'fails with ../a/b 层 and a string': ['odd'],
   'fails with a shared error one': ['one'],
   'fails with a shared error two': ['two'],
+  'fails softly': ['soft'],
   'fails by timing out': ['before'],
   'fails in a hook': ['before', 'doomed', 'after'],
   'fails beside others b': runner === 'jest' ? ['b1', 'b2'] : ['before', 'b1', 'b2', 'after'],
@@ -42,7 +43,7 @@ test.each(MODES)('%s %s keeps the dumps of failed tests, and no others', async (
   expect(Object.keys(failures).sort(), output).toEqual(
     [...Object.keys(kept), 'fails having recorded nothing', 'fails by passing'].sort(),
   );
-  expect([code, passed]).toEqual([1, runner === 'jest' ? 18 : 17]);
+  expect([code, passed]).toEqual([1, 18]);
   for (const [title, names] of Object.entries(kept)) {
     const path = dumpIn(failures[title]);
     expect([title, dirname(path), namesIn(path), checkDump(path).status]).toEqual([title, dumps, names, 'aborted']);
