@@ -22,9 +22,10 @@ export async function besideNode(work: string, args: string[], rounds: number, t
 
 export function peakMiB(args: string[]): number {
   const probe = `process.on('exit', () => console.log(process.resourceUsage().maxRSS)); require(process.argv[1])`;
+  // A process inherits the peak of the one that forked it, so a small shell stands between the benchmark and it.
   return (
     Number(
-      execute(process.execPath, ['-e', probe, CLI, ...args], [0, 1])
+      execute('sh', ['-c', '"$@"; exit $?', 'sh', process.execPath, '-e', probe, CLI, ...args], [0, 1])
         .trim()
         .split('\n')
         .at(-1),
