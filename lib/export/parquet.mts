@@ -88,7 +88,7 @@ function segment(text: string): string {
 export function* write({ dump, tensors, filter, out, output }: Job): Work {
   folderExists(out);
   const pathOf = (stream: StreamInfo | null) => {
-    const name = stream ? `rank-${stream.rank}-${segment(`${stream.host}-${stream.id}`)}` : 'tensors';
+    const name = stream ? `rank-${stream.rank}-${segment(stream.id)}` : 'tensors';
     return join(out, `run=${segment(runOf(dump))}`, `${name}.parquet`);
   };
   for (const stream of dump.streams) if ((filter.rank ?? stream.rank) === stream.rank) output.supersede(pathOf(stream));

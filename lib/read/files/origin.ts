@@ -45,7 +45,11 @@ export function parseOrigins(input: Pick<Input, 'label'>, json: string): Origin[
   } catch {
     // The message below says more to a user than the parser's.
   }
-  throw refusal(input, 'DAMAGED', 'the names and steps that "tensordump export" noted are damaged. Export it again.');
+  throw refusal(
+    input,
+    'DAMAGED',
+    'the names and steps that "tensordump export" noted are damaged. Export it again, to a new path.',
+  );
 }
 
 /** Pairs the items with their origins, in the origins' order. Items that have none follow. */
