@@ -2,7 +2,7 @@ import { Zip, type ZipInputFile } from 'fflate';
 import { TensorDumpError } from '../errors.js';
 import { crc32 } from '../read/files/crc32.js';
 import { COMMENT_PREFIX } from '../read/files/origin.js';
-import { MAX_MEMBERS } from '../read/files/zip.js';
+import { MAX_MEMBERS } from '../read/files/zip-limit.js';
 import type { Job } from './export.js';
 import { distinctKeys, escaped, shortened } from './keys.js';
 import { writeArray } from './npy.js';

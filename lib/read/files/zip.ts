@@ -4,8 +4,8 @@ import type { Extent } from '../dump.js';
 import { crc32 } from './crc32.js';
 import { bytesAt, from, type Input, refusal, type Source, sequential } from './source.js';
 import type { Workspace } from './workspace.js';
+import { MAX_MEMBERS } from './zip-limit.js';
 
-export const MAX_MEMBERS = 1_000_000;
 /** An archive may expand to the larger of these. Real values hardly compress, but masks and zeros do. */
 const MAX_EXPANDED_BYTES = 16 * 2 ** 30;
 const MAX_EXPANSION = 100;
