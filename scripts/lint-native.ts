@@ -1,7 +1,8 @@
-// Checks all C++ with clang-format and clang-tidy, version 22. Needs doctest too.
+// Checks all C++ with clang-format and clang-tidy, version 22. Needs Clang's own headers and doctest too.
 // Usage: npm run lint:native -- [part of a file's name, to tidy only those]
 import { execFileSync } from 'node:child_process';
-import { readdirSync } from 'node:fs';
+import { readdirSync, writeFileSync } from 'node:fs';
+import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
 import { nodePrefix, root, run } from './steps.mjs';
 
@@ -22,6 +23,7 @@ const flags = [
   ...['-std=gnu++20', '-Wall', '-Wextra', '-Wno-psabi', `-I${join(root, 'native')}`],
   ...['-DNAPI_VERSION=8', '-DNAPI_CPP_EXCEPTIONS'],
   ...['-isystem', 'node_modules/node-addon-api', '-isystem', join(nodePrefix, 'include', 'node')],
-  ...['-idirafter', output('g++', '-print-file-name=include')],
 ];
-run('clang-tidy', ['--quiet', ...chosen, '--', ...flags]);
+const list = join(root, 'build-lint', 'files.txt');
+writeFileSync(list, chosen.join('\n'));
+run('xargs', ['-a', list, `-P${availableParallelism()}`, '-I{}', 'clang-tidy', '--quiet', '{}', '--', ...flags]);

@@ -99,7 +99,7 @@ void share(std::span<Piece* const> pieces, void (Worker::*job)(Piece&)) {
     for (size_t i = 1, threads = threadsFor(pieces); i < threads; i++) {
       others[i] = std::thread(work, buffers.get() + i * 2 * kPieceBytes);
     }
-  } catch (const std::system_error&) {
+  } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch)
     // The threads that did start take the work of those that could not.
   }
   work(buffers.get());
@@ -140,6 +140,7 @@ Outcome outcomeOf(const Pair& pair, const Comparison& total) {
 void comparePairs(std::span<const Pair> pairs, std::span<Outcome> outcomes) {
   std::vector<Piece> pieces = cut(pairs);
   std::vector<Piece*> due;
+  due.reserve(pieces.size());
   for (Piece& piece : pieces) due.push_back(&piece);
   share(due, &Worker::measure);
 

@@ -142,6 +142,7 @@ int Os::makeFolder(const std::string& path, bool ownerOnly) {
 int Os::list(const std::string& path, std::vector<FolderEntry>& entries) {
   const std::unique_ptr<DIR, int (*)(DIR*)> folder(opendir(path.c_str()), closedir);
   if (!folder) return -errno;
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): no other thread has this stream
   while (const dirent* entry = readdir(folder.get())) {
     struct stat status{};
     if (entry->d_name[0] == '.' || fstatat(dirfd(folder.get()), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) < 0) {

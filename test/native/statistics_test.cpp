@@ -10,7 +10,7 @@ using kernels::Width;
 namespace {
 
 std::vector<double> measures(Dtype dtype, std::span<const std::byte> bytes) {
-  const std::vector<double> all = parts(dtype, bytes);
+  std::vector<double> all = parts(dtype, bytes);
   if (!isComplex(dtype)) return all;
   std::vector<double> moduli;
   for (size_t i = 0; i < all.size(); i += 2) {
