@@ -1,5 +1,4 @@
 import { join } from 'node:path';
-import { messageOf, TensorDumpError } from '../errors.js';
 
 let loaded: unknown;
 
@@ -10,14 +9,10 @@ export function addon<Part>(): Part {
 }
 
 function load(): unknown {
+  const root = join(__dirname, '..', '..');
   try {
-    return require('node-gyp-build')(join(__dirname, '..', '..'));
+    return require('node-gyp-build')(root);
   } catch (cause) {
-    throw new TensorDumpError(
-      'ADDON',
-      `tensordump's native addon did not load on ${process.platform}-${process.arch}: ${messageOf(cause).trim()}\n` +
-        'Compile it with "npm rebuild tensordump", which needs a C++20 compiler, make and Python.',
-      { cause },
-    );
+    throw (require('./load-error.js') as typeof import('./load-error.js')).loadError(root, cause);
   }
 }
