@@ -1,12 +1,13 @@
 import { defineConfig } from 'vitest/config';
 
 // Tests run the built package, as its users do, so Node loads it and Vite leaves it alone.
-export default defineConfig({
+// `--mode NAME` runs test/package/NAME.slow.ts instead of the usual tests.
+export default defineConfig(({ mode }) => ({
   test: {
-    include: ['test/**/*.test.ts'],
+    include: [mode === 'test' ? 'test/**/*.test.ts' : `test/package/${mode}.slow.ts`],
     exclude: ['**/node_modules/**', '**/fixtures/**'],
-    testTimeout: 120_000,
+    testTimeout: mode === 'test' ? 120_000 : 1_800_000,
     hookTimeout: 600_000,
     server: { deps: { external: [/\/dist\//] } },
   },
-});
+}));

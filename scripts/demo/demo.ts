@@ -26,24 +26,26 @@ export interface DemoOptions {
   cli: string;
   /** Where the program, its models and the dumps go. */
   folder: string;
+  /** The Node.js that runs the command and the program. */
+  node?: string;
   /** Keep the commands' output off the terminal. */
   quiet?: boolean;
 }
 
 /** Throws if `check` does not find what it should. */
-export function runDemo({ cli, folder, quiet = false }: DemoOptions): void {
+export function runDemo({ cli, folder, node = process.execPath, quiet = false }: DemoOptions): void {
   const options = { cwd: folder, env: { ...process.env, NODE_PATH: RUNTIMES } };
   const say = (text: string) => quiet || console.log(text);
   const tensordump = (line: string): number | null => {
     say(`\n$ tensordump ${line}`);
-    const args = line.split(' ').map((word) => (word === 'node' ? process.execPath : word));
-    return spawnSync(process.execPath, [cli, ...args], { ...options, stdio: quiet ? 'ignore' : 'inherit' }).status;
+    const args = line.split(' ').map((word) => (word === 'node' ? node : word));
+    return spawnSync(node, [cli, ...args], { ...options, stdio: quiet ? 'ignore' : 'inherit' }).status;
   };
   const findings = (name: string, model: Buffer) => {
     mkdirSync(join(folder, name), { recursive: true });
     writeFileSync(join(folder, name, 'classifier.onnx'), model);
     const exits = [tensordump(`run --dump-tensor -- node classify.cjs ${name}/classifier.onnx`), tensordump('check')];
-    const { stdout } = spawnSync(process.execPath, [cli, 'check', '--json'], { ...options, encoding: 'utf8' });
+    const { stdout } = spawnSync(node, [cli, 'check', '--json'], { ...options, encoding: 'utf8' });
     const { status, recorded, firstNaN, nanOrigin } = JSON.parse(stdout);
     return { exits, status, recorded, nan: firstNaN && [firstNaN.name, firstNaN.task, nanOrigin?.kind] };
   };
