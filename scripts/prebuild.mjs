@@ -1,5 +1,5 @@
 // Makes the addons of prebuilds/ with prebuildify, and keeps stale ones out of the package.
-import { cpSync, existsSync, mkdtempSync, readdirSync, rmSync } from 'node:fs';
+import { cpSync, existsSync, readdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { freshRecipe, refresh } from './stamps.mjs';
 import { root, run } from './steps.mjs';
@@ -28,8 +28,8 @@ export const prebuildFile = ({ platform, arch, libc }) =>
 export function prebuild(target, toolchain) {
   refresh({ output: prebuildFile(target), inputs: INPUTS, recipe: JSON.stringify(toolchain ?? 'host') }, () => {
     // prebuildify empties build/, which the checkout loads its addon from, so it works on a copy.
-    const copy = mkdtempSync(join(root, 'build-prebuild-'));
-    process.once('exit', () => rmSync(copy, { recursive: true, force: true }));
+    const copy = join(root, 'build-prebuild');
+    rmSync(copy, { recursive: true, force: true });
     for (const path of SOURCES) cpSync(join(root, path), join(copy, path), { recursive: true });
     const { platform, arch, libc } = target;
     const flags = [

@@ -5,6 +5,7 @@
 
 #include "kernels/variants.h"
 #include "kernels/vector.h"
+#include "kernels/x86_features.h"
 
 #if defined(__aarch64__) && defined(__linux__)
 #include <sys/auxv.h>
@@ -69,9 +70,7 @@ using Block = VectorOf<uint64_t, 16>::type;
 // Assembly, unlike the intrinsics, needs no target attribute on the templates that it is inlined into.
 #if defined(__x86_64__)
 struct ByInstruction {
-  static bool supported() {
-    return __builtin_cpu_init(), __builtin_cpu_supports("sse4.2") && __builtin_cpu_supports("pclmul");
-  }
+  static bool supported() { return x86::hasCrcAndCarrylessMultiply(); }
   static uint64_t word(uint64_t crc, uint64_t data) {
     asm("crc32q %1, %0" : "+r"(crc) : "r"(data));
     return crc;

@@ -1,19 +1,12 @@
 #include "kernels/variants.h"
-
-#ifdef __x86_64__
-#include <cpuid.h>
-#endif
+#include "kernels/x86_features.h"
 
 namespace tensordump::kernels {
 
 std::span<const Width* const> supportedWidths() {
 #ifdef __x86_64__
   static constexpr const Width* kAll[] = {&baseline::kWidth, &avx2::kWidth};
-  __builtin_cpu_init();
-  unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
-  __get_cpuid(1, &eax, &ebx, &ecx, &edx);
-  const bool wide = __builtin_cpu_supports("avx2") && (ecx & bit_FMA) && (ecx & bit_F16C);
-  return std::span(kAll).first(wide ? 2 : 1);
+  return std::span(kAll).first(x86::hasAvx2() ? 2 : 1);
 #else
   static constexpr const Width* kAll[] = {&baseline::kWidth};
   return kAll;
