@@ -26,12 +26,14 @@ export function readFully(fd: number, target: Uint8Array, offset: number): numbe
 /** Keeps the most recently used files open. A run may have more than a process can hold. */
 export class Descriptors {
   readonly #open = new Map<string, number>();
+  #newest: string | undefined;
   #isClosed = false;
 
   /** Undefined if the file has gone, or these descriptors are closed. */
   get(path: string): number | undefined {
     const fd = this.#isClosed ? undefined : (this.#open.get(path) ?? openIfThere(path));
-    if (fd === undefined) return undefined;
+    if (fd === undefined || path === this.#newest) return fd;
+    this.#newest = path;
     this.#open.delete(path);
     if (this.#open.set(path, fd).size > MOST_OPEN) {
       const [[oldest, oldestFd]] = this.#open;

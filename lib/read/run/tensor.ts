@@ -204,7 +204,7 @@ export class StoredTensor implements DumpTensor {
     for (const { position, bytes, checksum } of this.#storedPieces()) {
       const place = this.#origin.source.locate(position, bytes);
       if (!place || files.add(place.fd).size > MOST_EXTENT_FILES) return null;
-      extents.push({ ...place, bytes, checksum });
+      extents.push({ fd: place.fd, offset: place.offset, bytes, checksum });
     }
     return extents;
   }
