@@ -1,13 +1,14 @@
 import { unexpected } from '../errors.js';
 import type { Dump } from '../read/dump.js';
 import { openDump } from '../read/open.js';
-import { Catalog, Vocabulary } from './diff/catalog.js';
+import { Catalog } from './diff/catalog.js';
 import { type NamePair, namePairs } from './diff/names.js';
 import { emptyNotes, nameNotes } from './diff/notes.js';
 import { type DiffOptions, validateOptions } from './diff/options.js';
 import { describePair } from './diff/pair.js';
 import { NO_PARTNER, pairByName, pairByOrder } from './diff/pairing.js';
 import type { DiffReport, SideReport } from './diff/report.js';
+import { Vocabulary } from './diff/vocabulary.js';
 import { walk } from './diff/walk.js';
 
 const MOST_NAMES = 10_000;
@@ -62,21 +63,24 @@ function report(dumpA: Dump, dumpB: Dump, names: readonly NamePair[], options: D
     a: sideA,
     b: sideB,
     notes,
-    pairs: tally.entries.map(describePair),
+    pairs: tally.entries,
     pairsPerEntry: tally.perEntry,
   };
 }
 
 function describeSide(catalog: Catalog, partners: Int32Array, unreadable: number): [SideReport, string[]] {
-  const names = new Set<string>();
+  const names = new Set<number>();
   let unpaired = 0;
   for (const position of catalog.positions()) {
     if (partners[position] !== NO_PARTNER) continue;
     unpaired++;
-    if (names.size < MOST_NAMES) names.add(catalog.vocabulary.names[catalog.nameAt(position)]);
+    if (names.size < MOST_NAMES) names.add(catalog.nameAt(position));
   }
   const { path, kind } = catalog.dump;
   const { status, dropped, overwritten } = catalog.summary;
   const damaged = catalog.damaged + unreadable;
-  return [{ path, kind, status, tensors: catalog.selected, unpaired, dropped, overwritten, damaged }, [...names]];
+  return [
+    { path, kind, status, tensors: catalog.selected, unpaired, dropped, overwritten, damaged },
+    [...names].map((id) => catalog.vocabulary.nameOf(id)),
+  ];
 }

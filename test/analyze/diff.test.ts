@@ -267,8 +267,8 @@ describe('the error jump', () => {
       expect(jumpOf([1, 1 + 2 ** -20, 2, 100])).toMatchObject({
         task: 'second',
         op: 'Gelu',
-        inputs: [{ name: 'h', error: 2 ** -20 }],
-        output: { name: 'y', error: 1 },
+        inputs: [{ name: 'h', error: expect.closeTo(2 ** -20, 10) }],
+        output: { name: 'y', error: 0.5 },
       });
     });
 
@@ -336,4 +336,10 @@ test.each([
   [[1, 2], 'ERR_TENSORDUMP_ARGUMENT'],
 ])('the call %j is refused', (args, code) => {
   expect(() => diffDumps(...args)).toThrow(expect.objectContaining({ code }));
+});
+
+test('names of any kind stay distinct, and are reported as they are', () => {
+  const names = ['a/b', 'a_b', 'A_B', '层1', '😀', 'n'.repeat(1000), ...Array.from({ length: 600 }, (_, i) => `t${i}`)];
+  const report = diffDumps(runOf(names.map((name) => [name, 1])), named({ t7: 1 }));
+  expect(report.onlyInA).toEqual(names.filter((name) => name !== 't7'));
 });

@@ -8,7 +8,6 @@ import {
   OUTCOME,
   OUTCOME_FIELDS,
 } from '../../native/compare.js';
-import type { DumpTensor } from '../../read/dump.js';
 import { DTYPES } from '../../tensor/dtypes.js';
 import { comparisonAt, incomparable, sameShape } from '../compare.js';
 import { ruleFor, type Tolerance } from '../compare-tolerance.js';
@@ -73,28 +72,32 @@ function settle(pairs: readonly Pair[], operands: readonly Operands[]): void {
 
 function operandOf(pair: Pair, side: Side): Operand {
   const tensor = pair[side];
-  const dtype = DTYPES[tensor.dtype];
-  const guarded = <Result>(read: () => Result): Result => {
-    try {
-      return read();
-    } catch (error) {
-      if (error instanceof TensorDumpError && error.code === 'ERR_TENSORDUMP_DAMAGED') pair.damaged = [side];
-      throw error;
-    }
-  };
-  const values = guarded(() => tensor.extents() ?? (tensor.byteLength <= WINDOW_BYTES ? tensor.read() : null));
-  if (values) return { dtype, values };
-  const fetch = windowOn(tensor);
-  return { dtype, values: (offset, bytes) => guarded(() => fetch(offset, bytes)) };
+  try {
+    const values = tensor.extents() ?? (tensor.byteLength <= WINDOW_BYTES ? tensor.read() : windowOn(pair, side));
+    return { dtype: DTYPES[tensor.dtype], values };
+  } catch (error) {
+    throw noted(error, pair, side);
+  }
 }
 
-function windowOn(tensor: DumpTensor): Fetch {
+/** Damage is a finding about the pair, and any other error ends the comparison. */
+function noted(error: unknown, pair: Pair, side: Side): unknown {
+  if (error instanceof TensorDumpError && error.code === 'ERR_TENSORDUMP_DAMAGED') pair.damaged = [side];
+  return error;
+}
+
+function windowOn(pair: Pair, side: Side): Fetch {
+  const tensor = pair[side];
   const buffer = new Uint8Array(WINDOW_BYTES);
   let [start, end] = [0, 0];
   return (offset, bytes) => {
     if (offset < start || offset + bytes > end) {
       [start, end] = [offset, Math.min(offset + WINDOW_BYTES, tensor.byteLength)];
-      tensor.readInto(buffer.subarray(0, end - start), start);
+      try {
+        tensor.readInto(buffer.subarray(0, end - start), start);
+      } catch (error) {
+        throw noted(error, pair, side);
+      }
     }
     return buffer.subarray(offset - start);
   };

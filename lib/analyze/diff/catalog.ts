@@ -2,21 +2,7 @@ import { TensorDumpError } from '../../errors.js';
 import { globMatcher } from '../../glob.js';
 import type { Dump, DumpSummary, DumpTensor, StreamInfo, TensorFilter } from '../../read/dump.js';
 import { tensorTest } from '../../read/filter.js';
-
-/** Numbers the names of both sides. */
-export class Vocabulary {
-  readonly names: string[] = [];
-  readonly #ids = new Map<string, number>();
-
-  idOf(name: string): number {
-    let id = this.#ids.get(name);
-    if (id === undefined) {
-      id = this.names.push(name) - 1;
-      this.#ids.set(name, id);
-    }
-    return id;
-  }
-}
+import { type Vocabulary, withRoom } from './vocabulary.js';
 
 /** The tensors of one model in one stream. */
 export interface Scope {
@@ -37,6 +23,7 @@ export class Catalog {
   count = 0;
   selected = 0;
   hasSteps = true;
+  hasTasks = false;
   damaged = 0;
   /** The bytes of the selected tensors' values. */
   bytes = 0;
@@ -56,6 +43,7 @@ export class Catalog {
     this.#streams = [...dump.streams].sort((x, y) => x.rank - y.rank || x.thread - y.thread);
     for (const event of dump.events()) {
       if (event.kind === 'hole' && event.cause === 'damaged') this.damaged++;
+      if (event.kind === 'begin') this.hasTasks = true;
       if (event.kind !== 'tensor') continue;
       this.#add(
         event,
@@ -87,7 +75,8 @@ export class Catalog {
   /** Throws unless a later pass has met the same tensor at this position. */
   confirm(position: number, tensor: DumpTensor | undefined): DumpTensor {
     const same =
-      tensor?.name === this.vocabulary.names[this.nameAt(position)] &&
+      tensor &&
+      this.vocabulary.is(this.nameAt(position), tensor.name) &&
       tensor.rank === this.scopes[this.scopeAt(position)].rank &&
       stepOf(tensor) === this.stepAt(position);
     if (same) return tensor;
@@ -97,11 +86,7 @@ export class Catalog {
 
   #add(tensor: DumpTensor, selected: boolean): void {
     const at = this.count++ * FIELDS;
-    if (at === this.#rows.length) {
-      const full = this.#rows;
-      this.#rows = new Int32Array(2 * at);
-      this.#rows.set(full);
-    }
+    this.#rows = withRoom(this.#rows, at + FIELDS);
     this.#rows[at] = selected ? this.vocabulary.idOf(tensor.name) : UNSELECTED;
     if (!selected) return;
     this.#rows[at + 1] = this.#scopeOf(tensor);

@@ -29,7 +29,7 @@ export class JumpSearch {
     if (event.kind !== 'tensor') return;
 
     const state = this.#stateOf(event.stream);
-    const error = pair?.result.equal ? errorOf(pair) : Number.NaN;
+    const error = pair?.result.equal ? errorOf(pair.result) : Number.NaN;
     const task = state.open.get(event.taskId);
     let current = state.steps.get(event.model);
     if (current?.step !== event.step) {
@@ -63,6 +63,6 @@ function jumpOf(begin: TaskBegin, given: [string, number][], earlier: Errors, ou
   // What a task reads but was never recorded is a weight.
   const read = reads.filter((name) => earlier.has(name)).map((name) => [name, earlier.get(name) as number] as const);
   const inputs = [...given, ...read].map(([name, error]) => ({ name, error }));
-  const jumped = inputs.length > 0 && inputs.every(({ error }) => error * LEAST_GROWTH < errorOf(output));
+  const jumped = inputs.length > 0 && inputs.every(({ error }) => error * LEAST_GROWTH < errorOf(output.result));
   return jumped ? { task: begin.name, op, inputs, output: describePair(output) } : null;
 }

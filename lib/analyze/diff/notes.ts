@@ -32,8 +32,8 @@ export function nameNotes(names: readonly NamePair[], catalogA: Catalog, catalog
   return [`${plural(unused.length, 'pair')} of names matched nothing: ${missing.join(', ')}${more}.`];
 }
 
-function namesIn(catalog: Catalog): Set<string> {
-  const names = new Set<string>();
-  for (const position of catalog.positions()) names.add(catalog.vocabulary.names[catalog.nameAt(position)]);
-  return names;
+function namesIn(catalog: Catalog): { has(name: string): boolean } {
+  const present = new Uint8Array(catalog.vocabulary.size);
+  for (const position of catalog.positions()) present[catalog.nameAt(position)] = 1;
+  return { has: (name) => present[catalog.vocabulary.idOf(name)] === 1 };
 }

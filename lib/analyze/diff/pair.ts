@@ -23,7 +23,9 @@ export type ComparedPair = Pair & Required<Pick<Pair, 'result'>>;
 export const hasValues = ({ a, b }: Pair): boolean => a.stored && b.stored;
 
 /** What ranks pairs by how far apart they are. Those that could not be laid side by side come first. */
-export const errorOf = ({ result }: ComparedPair): number => (result.sameShape ? (result.error ?? Infinity) : Infinity);
+export function errorOf({ sameShape, error }: Pick<PairReport, 'sameShape' | 'error'>): number {
+  return sameShape && error !== null ? Number(error) : Infinity;
+}
 
 export function describePair(pair: ComparedPair): PairReport {
   const { name, step, task, role } = pair.lead;

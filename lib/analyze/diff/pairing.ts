@@ -49,7 +49,7 @@ export function pairByName(a: Catalog, b: Catalog, names: readonly NamePair[], n
   // A name in B that A has given to another is left without a partner.
   const renamed = new Map(names.map(([name]) => [a.vocabulary.idOf(name), -1]));
   for (const [inA, inB] of names) renamed.set(a.vocabulary.idOf(inB), a.vocabulary.idOf(inA));
-  const namesInA = Int32Array.from(a.vocabulary.names, (_, id) => renamed.get(id) ?? id);
+  const namesInA = new Int32Array(a.vocabulary.size).map((_, id) => renamed.get(id) ?? id);
   const nameInA = (position: number) => a.nameAt(position);
   const nameInB = (position: number) => namesInA[b.nameAt(position)];
 

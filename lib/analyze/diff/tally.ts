@@ -1,7 +1,9 @@
-import { type ComparedPair, errorOf, hasValues } from './pair.js';
+import { type ComparedPair, describePair, errorOf, hasValues } from './pair.js';
+import type { PairReport } from './report.js';
 
-const isWorse = (x: ComparedPair, y: ComparedPair): boolean =>
-  x.result.equal === y.result.equal ? errorOf(x) > errorOf(y) : y.result.equal;
+type Ranked = Pick<PairReport, 'equal' | 'sameShape' | 'error'>;
+
+const isWorse = (x: Ranked, y: Ranked): boolean => (x.equal === y.equal ? errorOf(x) > errorOf(y) : y.equal);
 
 /** Ranks do not share a clock, so between them the step decides. */
 const isEarlier = ({ lead: x }: ComparedPair, { lead: y }: ComparedPair): boolean =>
@@ -14,8 +16,8 @@ export class Tally {
   byStatistics = 0;
   first: ComparedPair | null = null;
   largest: ComparedPair | null = null;
-  /** The worst of each `perEntry` pairs in a row. */
-  entries: ComparedPair[] = [];
+  /** The worst of each `perEntry` pairs in a row. They are plain data, as a tensor holds on to part of its index. */
+  entries: PairReport[] = [];
   perEntry = 1;
 
   constructor(private readonly mostEntries: number) {}
@@ -24,7 +26,7 @@ export class Tally {
     if (this.mostEntries > 0) this.#keep(pair);
     this.compared++;
     if (!hasValues(pair)) this.byStatistics++;
-    if (errorOf(pair) > (this.largest ? errorOf(this.largest) : 0)) this.largest = pair;
+    if (errorOf(pair.result) > (this.largest ? errorOf(this.largest.result) : 0)) this.largest = pair;
     if (pair.result.equal) return;
     this.different++;
     if (!this.first || isEarlier(pair, this.first)) this.first = pair;
@@ -35,12 +37,13 @@ export class Tally {
       const finer = this.entries;
       this.entries = [];
       this.perEntry *= 2;
-      for (const [i, entry] of finer.entries()) this.#offer(i >> 1, entry);
+      for (const [i, entry] of finer.entries()) if (this.#wins(i >> 1, entry)) this.entries[i >> 1] = entry;
     }
-    this.#offer(Math.floor(this.compared / this.perEntry), pair);
+    const at = Math.floor(this.compared / this.perEntry);
+    if (this.#wins(at, pair.result)) this.entries[at] = describePair(pair);
   }
 
-  #offer(at: number, pair: ComparedPair): void {
-    if (at === this.entries.length || isWorse(pair, this.entries[at])) this.entries[at] = pair;
+  #wins(at: number, candidate: Ranked): boolean {
+    return at === this.entries.length || isWorse(candidate, this.entries[at]);
   }
 }

@@ -22,7 +22,7 @@ export function walk(catalogs: Record<Side, Catalog>, partners: Partners, option
   const leader = catalogs[leading];
   const follower = new Follower(catalogs[following], partners[following]);
   const tally = new Tally(options.maxPairs ?? DEFAULT_MAX_PAIRS);
-  const jump = new JumpSearch();
+  const jump = leader.hasTasks ? new JumpSearch() : undefined;
   const damaged = { a: 0, b: 0 };
 
   // Events wait with the pairs among them, so that all are seen in order once those are compared.
@@ -33,17 +33,19 @@ export function walk(catalogs: Record<Side, Catalog>, partners: Partners, option
     compareBatch(batch, options);
     for (const item of waiting) {
       if (item.kind !== 'pair') {
-        jump.add(item);
+        jump?.add(item);
       } else if (item.result) {
         tally.add(item as ComparedPair);
-        jump.add(item.lead, item as ComparedPair);
+        jump?.add(item.lead, item as ComparedPair);
         options.onPair?.(describePair(item as ComparedPair));
       } else {
         for (const side of item.damaged ?? []) damaged[side]++;
-        jump.add(item.lead);
+        jump?.add(item.lead);
       }
     }
-    [waiting, batch, bytesDone] = [[], [], bytes];
+    waiting = [];
+    batch = [];
+    bytesDone = bytes;
     options.onProgress?.(bytes + position * BYTES_PER_RECORD, leader.bytes + leader.count * BYTES_PER_RECORD);
   };
 
@@ -74,5 +76,5 @@ export function walk(catalogs: Record<Side, Catalog>, partners: Partners, option
   drain();
   const missed = partners[leading].findIndex((partner, at) => at >= position && partner !== NO_PARTNER);
   if (missed >= 0) leader.confirm(missed, undefined);
-  return { tally, errorJump: jump.found, damaged };
+  return { tally, errorJump: jump?.found ?? null, damaged };
 }
