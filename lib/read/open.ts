@@ -1,12 +1,14 @@
-import { statSync } from 'node:fs';
+import { readdirSync, statSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { TensorDumpError, unexpected } from '../errors.js';
 import type { Dump, OpenOptions } from './dump.js';
+import { formatOf } from './files/formats.js';
 import { findRun } from './run/discover.js';
 import { RunDump } from './run/run.js';
 
-function openRun(folder: string, options: OpenOptions, deepest?: number): Dump | undefined {
-  const run = findRun(folder, deepest);
+/** A folder that holds tensor files itself is taken for those, and not for a run that lies deep below it. */
+function openRuns(folder: string, options: OpenOptions): Dump | undefined {
+  const run = findRun(folder, 1) ?? (readdirSync(folder).some((name) => formatOf(name)) ? undefined : findRun(folder));
   return run && new RunDump(run.folders.length === 1 ? run.folders[0] : folder, run, options);
 }
 
@@ -24,9 +26,7 @@ export function openDump(where: string | URL, options: OpenOptions = {}): Dump {
   const found = statSync(path, { throwIfNoEntry: false });
   if (!found) throw new TensorDumpError('NOT_FOUND', `there is no dump at ${path}: no such file or folder`);
 
-  const dump = found.isDirectory()
-    ? (openRun(path, options, 1) ?? openFiles(path, options) ?? openRun(path, options))
-    : openFiles(path, options);
+  const dump = (found.isDirectory() && openRuns(path, options)) || openFiles(path, options);
   if (dump) return dump;
   throw new TensorDumpError(
     'NOT_A_DUMP',

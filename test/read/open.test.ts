@@ -1,6 +1,7 @@
 import { cpSync, mkdirSync, readdirSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { expect, test } from 'vitest';
+import { writeSafetensors } from '../../dist/export/safetensors.js';
 import { openDump, TensorDumpCollector } from '../../dist/index.js';
 import { contents } from '../support/dump.js';
 import { f32, recordRun } from '../support/record.js';
@@ -16,6 +17,17 @@ test('a folder of runs opens as the one that began last, whatever its name', () 
   });
   expect(openDump(dir).path).toBe(paths[2]);
   expect(contents(paths[0]).tensors).toMatchObject([{ name: 'b' }]);
+});
+
+test('a project folder opens as its newest run, and a folder of tensor files as those files', () => {
+  const project = scratch();
+  recordRun(named('recorded'), { dir: join(project, 'tensor-dumps') });
+  mkdirSync(join(project, 'data'));
+  const save = (folder: string) => writeSafetensors(join(folder, 'a.safetensors'), []);
+  save(join(project, 'data'));
+  expect(openDump(project).kind).toBe('run');
+  save(project);
+  expect(openDump(project).kind).toBe('file');
 });
 
 test.each([
