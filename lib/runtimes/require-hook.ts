@@ -4,11 +4,12 @@ import type { Registry } from './registry.js';
 
 type Load = (request: string, ...rest: unknown[]) => unknown;
 
-/** An `import` of a CommonJS package arrives as the path of its main file. */
+/** An `import` of a CommonJS package arrives as the path of its main file. A program may give its folder's. */
 export function isMainFile(path: string, packageName: string): boolean {
-  if (!path.includes(`${sep}${packageName.replace('/', sep)}${sep}`)) return false;
+  if (!(path + sep).includes(`${sep}${packageName.replace('/', sep)}${sep}`)) return false;
   try {
-    return Module.createRequire(path).resolve(packageName) === path;
+    const { resolve } = Module.createRequire(path);
+    return resolve(packageName) === resolve(path);
   } catch {
     return false;
   }

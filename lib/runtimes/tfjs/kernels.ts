@@ -22,10 +22,10 @@ type Gradients = { name: string; tensor: unknown }[] | Record<string, unknown>;
 
 export function watchEngine(engine: Engine, { log, intercept }: Capture): void {
   intercept<Engine, KernelCall>(engine, 'runKernel', (_, [op, inputs, scalars]) =>
-    log.begin(() => ({ op, inputs: Object.entries(inputs), scalars })),
+    log.idle ? undefined : log.begin(() => ({ op, inputs: Object.entries(inputs), scalars })),
   );
   // The engine clones only to keep a tensor for the backward pass, which is no operation of the program's.
-  intercept(engine, 'clone', () => log.mute());
+  intercept(engine, 'clone', () => (log.idle ? undefined : log.mute()));
   intercept(engine, 'gradients', () => log.withinModel(() => 'gradients'));
   intercept<Engine>(engine, 'addTapeNode', ({ state }) => {
     if (log.idle) return undefined;
