@@ -1,6 +1,6 @@
-// A pair's tolerance follows its scale, which is known only when all of it has been read. So each piece counts by its
-// own scale, and is read again only if the pair's turns out to give another count. Rounding scales to powers of two
-// makes that rare.
+// A pair's tolerance follows its scale, which is known only when all of it has been read. So each piece counts by the
+// largest scale so far, and is read again only if the final one may give another count. Rounding scales to powers of
+// two makes that rare.
 #include "compare/pairs.h"
 
 #include <algorithm>
@@ -44,7 +44,8 @@ class Worker {
   void measure(Piece& piece) {
     load(piece, true);
     count(piece, guess_);
-    guess_ = atolFor(piece.pair->rule, piece.result);
+    guess_ = std::max(piece.pair == last_ ? guess_ : 0, atolFor(piece.pair->rule, piece.result));
+    last_ = piece.pair;
     if (!countHolds(piece, guess_)) count(piece, guess_);
     piece.atol = guess_;
   }
@@ -72,6 +73,7 @@ class Worker {
 
   std::byte* buffers_;
   kernels::Operand a_{}, b_{};
+  const Pair* last_ = nullptr;
   double guess_ = 0;
 };
 
