@@ -29,23 +29,6 @@ async function perCall<Name extends string>(jobs: Record<Name, () => unknown>, c
 
 const rate = (bytes: number, microseconds: number) => `${(bytes / microseconds / 1000).toFixed(1)} GB/s`;
 
-function statisticsInJavaScript(values: Float32Array): number[] {
-  let [nan, inf, zeros, min, max, sum, squares] = [0, 0, 0, Infinity, -Infinity, 0, 0];
-  for (let i = 0; i < values.length; i++) {
-    const value = values[i];
-    if (Number.isNaN(value)) nan++;
-    else if (!Number.isFinite(value)) inf++;
-    else {
-      if (value === 0) zeros++;
-      if (value < min) min = value;
-      if (value > max) max = value;
-      sum += value;
-      squares += value * value;
-    }
-  }
-  return [nan, inf, zeros, min, max, sum, squares];
-}
-
 function countFarInJavaScript(a: Float32Array, b: Float32Array): number {
   let far = 0;
   for (let i = 0; i < a.length; i++) if (!(Math.abs(a[i] - b[i]) <= 1e-4 + 1e-4 * Math.abs(b[i]))) far++;
@@ -57,7 +40,7 @@ async function* scans(): AsyncIterable<Row> {
   const spare = new Float32Array(floats.length);
   const { ours, script, copy } = await perCall({
     ours: () => statistics(DTYPES.float32, floats),
-    script: () => statisticsInJavaScript(floats),
+    script: () => statsInJs(floats),
     copy: () => spare.set(floats),
   });
   const limit = { name: 'a memory copy', cost: copy };
