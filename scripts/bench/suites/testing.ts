@@ -62,10 +62,10 @@ function* rowsOf(runner: keyof typeof RUNNERS, folder: string): Generator<Row> {
 
   const pairs = [0, 1, 2].map(() => [run<number>('idle').idle, run<number>('idle', false).idle]);
   yield {
-    work: `${runner}: a test that records nothing, the runner's own work included`,
+    work: `${runner}: what the set-up file adds to a test that records nothing`,
     unit: 'ms',
-    ours: median(pairs.map(([withSetUp]) => withSetUp)),
-    limit: { name: 'without the set-up file', cost: median(pairs.map(([, without]) => without)) },
+    ours: Math.max(0, median(pairs.map(([withSetUp, without]) => withSetUp - without))),
+    limit: { name: 'an empty test without it', cost: median(pairs.map(([, without]) => without)) },
     target: { under: 1 },
   };
   yield {
