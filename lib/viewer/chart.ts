@@ -6,6 +6,8 @@ import { COLUMN, COLUMNS } from './survey.js';
 
 /** Picks that lie further apart than this in all go unnamed, as each would cost a read of its own. */
 const MOST_NAMED_SPAN = 2 ** 15;
+/** A longer name is left out too, which bounds the size of a chart. */
+const LONGEST_NAME = 256;
 
 export interface Plotted {
   /** The number of the first on the chart's axis. */
@@ -22,7 +24,8 @@ export function chartOf(ledger: Ledger, plotted: Plotted, most: number): Chart {
   const buckets = Array.from({ length: Math.ceil(count / width) }, (_, i) => {
     const bucket = bucketOf(ledger, placeOf, i * width, Math.min(count, (i + 1) * width));
     const tensor = isNamed ? ledger.get(bucket.pick.at) : undefined;
-    return tensor ? { ...bucket, pick: { ...bucket.pick, name: tensor.name, mean: tensor.stats.mean } } : bucket;
+    if (!tensor || tensor.name.length > LONGEST_NAME) return bucket;
+    return { ...bucket, pick: { ...bucket.pick, name: tensor.name, mean: tensor.stats.mean } };
   });
   return { from, count, width, buckets };
 }

@@ -87,6 +87,21 @@ export class Ledger {
     return places;
   }
 
+  /**
+   * The places of a tensor's series. Where that has several tensors in a step, those whose turn in their step is the
+   * same as its own, unless all are in one step.
+   */
+  overTheSteps(at: number): number[] {
+    const series = this.where('series', this.number(at, 'series'));
+    let turn = 0;
+    const turns = series.map((place, i) => {
+      turn = i > 0 && this.number(place, 'step') === this.number(series[i - 1], 'step') ? turn + 1 : 0;
+      return turn;
+    });
+    const own = turns[series.indexOf(at)];
+    return turn === series.length - 1 ? series : series.filter((_, i) => turns[i] === own);
+  }
+
   isFinite(at: number): boolean {
     return (this.numbers[at * COLUMNS + COLUMN.traits] & (TRAIT.nan | TRAIT.inf)) === 0;
   }
@@ -152,6 +167,8 @@ export class Ledger {
     const tensors: DumpTensor[] = [];
     const events: TaskOrTensor[] = [];
     for (const event of this.#survey.reread(lane, place)) {
+      // Tensors that a running dump has let go since the survey would shift the places of all that follow.
+      if (event.kind === 'hole' && event.cause === 'overwritten' && place > 0) break;
       if (event.kind === 'hole' || event.kind === 'note') continue;
       if (event.kind === 'tensor' && from + tensors.length === to) break;
       events.push(event);

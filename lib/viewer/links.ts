@@ -1,5 +1,6 @@
 import { isReadAs } from '../analyze/check/excerpt.js';
 import { taskLabel } from '../analyze/check/findings.js';
+import { fingerprint } from '../analyze/check/lineage.js';
 import { sameShape } from '../analyze/compare.js';
 import { toJson } from '../json.js';
 import type { DumpTensor, TaskBegin, TaskEnd } from '../read/dump.js';
@@ -17,13 +18,16 @@ const labelOf = (begin: TaskBegin): string => taskLabel({ ...begin.details, name
 /** A task records its own copy of an input, under its own key, so only the statistics tell which tensor that was. */
 function looksLike(a: DumpTensor, b: DumpTensor): boolean {
   if (a.size !== b.size || a.maxAbs !== b.maxAbs || a.dtype !== b.dtype) return false;
-  return sameShape(a.shape, b.shape) && toJson(a.stats) === toJson(b.stats);
+  // The last digits of these two depend on where the collector cut the values into pieces.
+  const isNear = (key: 'mean' | 'std') => Math.abs((a.stats[key] ?? 0) - (b.stats[key] ?? 0)) <= 1e-7 * a.maxAbs;
+  return sameShape(a.shape, b.shape) && fingerprint(a) === fingerprint(b) && isNear('mean') && isNear('std');
 }
 
 /** The task of the tensor at a place, that task's tensors, and the tasks that read the tensor. */
 export function linksOf(at: number, around: Surroundings, rowOf: (tensor: DumpTensor, at: number) => Row): Links {
   const { from, tensors, events } = around;
   const tensor = tensors[at - from];
+  if (!tensor) return { task: null, inputs: [], outputs: [], consumers: [] };
   const row = (found: DumpTensor) => rowOf(found, from + tensors.indexOf(found));
   const link = (label: string, found: DumpTensor | undefined): Link => ({ label, row: found ? row(found) : null });
   const before = (event: TaskOrTensor) => events.slice(0, events.indexOf(event));

@@ -33,6 +33,7 @@ import { Survey } from './survey.js';
 const CHART_BUCKETS = 1024;
 const HISTORY_BUCKETS = 256;
 const PLANE_SIDE = 256;
+const TRANSCRIPT_CHARACTERS = 100_000;
 
 /** What is looked at. The dumps stay open for as long as it is. */
 export interface Subject {
@@ -80,7 +81,7 @@ export class Snapshot {
       steps: check.steps,
       ranks: check.ranks.length,
       statements: [...(this.#other?.statements ?? []), ...checked],
-      transcript: transcribe(check, this.#other?.report),
+      transcript: transcribe(check, this.#other?.report).slice(0, TRANSCRIPT_CHARACTERS),
       chart: this.chart({ from: 0, to: Infinity }),
     };
   }
@@ -115,8 +116,8 @@ export class Snapshot {
   }
 
   history(ref: Ref): History {
-    const { tensor, at } = this.#ledger.find(ref);
-    const places = this.#ledger.where('series', tensor.series);
+    const { at } = this.#ledger.find(ref);
+    const places = this.#ledger.overTheSteps(at);
     const own = places.indexOf(at);
     const plotted = { from: 0, count: places.length, placeOf: (i: number) => places[i] };
     const chart = chartOf(this.#ledger, plotted, HISTORY_BUCKETS);

@@ -1,4 +1,4 @@
-import { findings, type Topic } from '../analyze/check/findings.js';
+import { findings, type Topic, tensorLabel } from '../analyze/check/findings.js';
 import type { CheckReport, TaskReport } from '../analyze/check/report.js';
 import { describeTensor, type TensorRow } from '../analyze/describe.js';
 import type { DiffReport, PairReport } from '../analyze/diff/report.js';
@@ -45,7 +45,7 @@ function locate(row: TensorRow, ledger: Ledger, search: 'find' | 'findLast'): Re
 }
 
 function divergenceSentence({ name, task, step, a, b, sameShape, statistic, differing, maxAbs }: PairReport): string {
-  const place = `${name}${task === null || task === name ? '' : ` of ${task}`}${step === null ? '' : ` at step ${step}`}`;
+  const place = `${tensorLabel({ name, task })}${step === null ? '' : ` at step ${step}`}`;
   const how = !sameShape
     ? `the shapes are ${formatShape(a.shape)} and ${formatShape(b.shape)}`
     : statistic

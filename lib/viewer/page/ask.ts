@@ -1,4 +1,4 @@
-import { useEffect, useRef, useState } from 'preact/hooks';
+import { useLayoutEffect, useRef, useState } from 'preact/hooks';
 import type { Answer, Query, Topic } from '../protocol.js';
 import { paramsOf } from './place.js';
 import { answerFrom, saved } from './saved.js';
@@ -27,7 +27,7 @@ export function useAnswer<T extends Topic>(topic: T, query: Query<T> | null, ver
   const question = JSON.stringify(query);
   const [result, setResult] = useState<{ question?: string; answer?: Answer<T>; error?: string }>({});
   const turn = useRef(Promise.resolve());
-  useEffect(() => {
+  useLayoutEffect(() => {
     if (!query) return;
     const outdated = new AbortController();
     // Only a histogram can be stopped halfway. Any other answer is worth showing until the next is there.

@@ -4,11 +4,14 @@ import type { Plane } from '../protocol.js';
 import type { Palette } from './palette.js';
 import { DRAG_PIXELS } from './plot.js';
 import type { Cell } from './slices.js';
+import { color } from './theme.js';
 
-const TALLEST = 260;
-const LARGEST_CELL = { width: 84, height: 40 };
+const TALLEST = 224;
+const LARGEST_CELL = { width: 84, height: 28 };
 /** Cells of at least this size have their numbers written in them. */
 const LABELLED_CELL = { width: 52, height: 16 };
+/** From this size on, cells have lines between them. */
+const RULED_CELL = 14;
 /** A NaN or an infinity is drawn at least this large, so that one cell among thousands is seen. */
 const FAULT_PIXELS = 3;
 
@@ -59,6 +62,12 @@ function paint(canvas: HTMLCanvasElement, { plane: { rows, columns }, values, pa
   const isLabelled = width >= LABELLED_CELL.width * unit && height >= LABELLED_CELL.height * unit;
   const [markWidth, markHeight] = [width, height].map((size) => Math.max(size, FAULT_PIXELS * unit));
   Object.assign(context, { font: `${11 * unit}px system-ui, sans-serif`, textAlign: 'center', textBaseline: 'middle' });
+  context.fillStyle = color('card');
+  if (Math.min(width, height) >= RULED_CELL * unit) {
+    for (let column = 1; column < columns; column++)
+      context.fillRect(Math.round(column * width), 0, unit, canvas.height);
+    for (let row = 1; row < rows; row++) context.fillRect(0, Math.round(row * height), canvas.width, unit);
+  }
   values.forEach((value, i) => {
     const [x, y] = [((i % columns) + 0.5) * width, (Math.floor(i / columns) + 0.5) * height];
     if (isLabelled) {

@@ -1,4 +1,4 @@
-import { useEffect, useRef } from 'preact/hooks';
+import { useLayoutEffect, useRef } from 'preact/hooks';
 
 export const SHORTCUTS = [
   ['j  k  ↓  ↑', 'Next and previous tensor in the table'],
@@ -16,7 +16,7 @@ export const SHORTCUTS = [
 export function useKeys(actions: Readonly<Record<string, () => unknown>>): void {
   const latest = useRef(actions);
   latest.current = actions;
-  useEffect(() => {
+  useLayoutEffect(() => {
     const press = (event: KeyboardEvent) => {
       const field = (event.target as Element).closest('input, select');
       const isTyped = field && (field.matches('[type=search], [type=text], select') || event.key.startsWith('Arrow'));

@@ -87,7 +87,12 @@ function optionsFor(latest: { current: PlotProps }, width: number): uPlot.Option
     },
     scales: { x: { time: false, range: () => latest.current.x.range }, y: { range: () => latest.current.y.range } },
     axes: [
-      { ...axis('x', (value) => latest.current.xLabel?.(value) ?? ''), size: 20, space: 70, incrs: WHOLE_STEPS },
+      {
+        ...axis('x', (value) => latest.current.xLabel?.(value) ?? ''),
+        size: 20,
+        space: (plot) => (plot.width < 500 ? 48 : 70),
+        incrs: WHOLE_STEPS,
+      },
       { ...axis('y', (value) => formatNumber(value)), size: 54, space: 24 },
     ],
     series: [{}, { paths: () => null, points: { show: false } }],

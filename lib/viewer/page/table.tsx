@@ -33,11 +33,13 @@ const COLUMNS: readonly Column[] = [
     key: 'name',
     title: 'name',
     cell: ({ name, role, rank }, { ranks }) => (
-      <>
+      <div class="label">
         {ranks > 1 && <span class="tag">rank {rank}</span>}
         {role === 'input' && <span class="tag">in</span>}
-        <Name text={name} />
-      </>
+        <span class="tail">
+          <Name text={name} />
+        </span>
+      </div>
     ),
   },
   { key: 'size', title: 'shape', cell: ({ shape }) => formatShape(shape) },
@@ -113,7 +115,7 @@ export function TensorTable({ overview, place, go, select, selected }: PanelProp
         <input
           ref={field}
           type="search"
-          placeholder="Search tensors and tasks"
+          placeholder="Search names"
           aria-label="Search tensors and tasks"
           spellcheck={false}
           value={search ?? ''}
@@ -197,5 +199,5 @@ function revealSelected(scroller: HTMLElement | null): void {
   const { scrollTop, clientHeight } = scroller;
   const [top, height] = [row?.offsetTop ?? 0, row?.offsetHeight ?? 0];
   if (!row || top - height < scrollTop || top + height > scrollTop + clientHeight)
-    scroller.scrollTop = top - clientHeight / 2;
+    scroller.scrollTop = top - height * Math.floor(clientHeight / 2 / (height || 1));
 }

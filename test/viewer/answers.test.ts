@@ -1,0 +1,270 @@
+import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import fc from 'fast-check';
+import { expect, onTestFinished, test } from 'vitest';
+import { openDump, TensorDumpCollector } from '../../dist/index.js';
+import { Snapshot } from '../../dist/viewer/snapshot.js';
+import { npy, saved } from '../support/files.js';
+import { f32, recordRun } from '../support/record.js';
+import { scratch } from '../support/scratch.js';
+import { logRun, numbers } from './viewing.js';
+
+function snapshot(...paths: string[]) {
+  const [a, b] = paths.map((path) => openDump(path));
+  onTestFinished(() => [a, b].map((dump) => dump?.close()));
+  return new Snapshot({ a, b, transcribe: () => '' });
+}
+
+const ofTensor = (tensor) => recordRun((dump) => dump.record('t', tensor));
+const places = (links) => links.map(({ label, row }) => [label, row?.at]);
+
+test('starts on the first NaN, and names the tensor that holds it', () => {
+  const { statements, tensors, steps } = snapshot(logRun()).overview;
+  expect({ tensors, steps }).toEqual({ tensors: 12, steps: { first: 0, last: 2 } });
+  expect(statements[0]).toEqual({
+    severity: 'error',
+    text: 'NaN born in log (Log) at step 2, in logged[0, 2]: log of a negative number',
+    refs: [{ at: 10, name: 'logged', step: 2 }],
+  });
+});
+
+test('links the names that a task reads to the tensors of its own step', () => {
+  const { task, inputs, consumers } = snapshot(logRun()).tensor({ at: 6 });
+  expect(task.label).toBe('log (Log)');
+  expect(places(inputs)).toEqual([['shifted', 5]]);
+  expect(places(consumers)).toEqual([['sum (ReduceSum)', 7]]);
+});
+
+test("links a task's own copy of an input to the tensor that it is a copy of, and to no other", () => {
+  const run = snapshot(
+    recordRun((dump) => {
+      dump.beginTask('make').end({ made: f32(1, 2, 6), alike: f32(1, 3, 6) });
+      dump.beginTask('use', { inputs: { x: f32(1, 2, 6), w: f32(7) }, reads: ['bias'] }).end({ y: f32(9) });
+      dump.beginTask('reuse', { inputs: { x: f32(1, 2, 6) } }).fail(new Error('no room'));
+    }),
+  );
+  expect(run.tensor({ at: 4 }).inputs.map(({ label, row, source }) => [label, row?.at, source?.name])).toEqual([
+    ['bias', undefined, undefined],
+    ['x', 2, 'made'],
+    ['w', 3, undefined],
+  ]);
+  expect(places(run.tensor({ at: 0 }).consumers)).toEqual([
+    ['use', 4],
+    ['reuse', 5],
+  ]);
+  expect(run.tensor({ at: 1 }).consumers).toEqual([]);
+  expect(run.tensor({ at: 5 }).task.ending).toBe('failed: no room');
+});
+
+test('links large tensors too, however they were cut into pieces', () => {
+  const run = snapshot(
+    recordRun((dump) => {
+      const layer = (n: number) => Float32Array.from({ length: 150_001 }, (_, i) => Math.sin(i) * n + n);
+      for (let n = 1; n <= 12; n++) dump.beginTask(`layer${n}`, { inputs: { x: layer(n) } }).end({ y: layer(n + 1) });
+    }),
+  );
+  const outputs = Array.from({ length: 11 }, (_, i) => 2 * i + 1);
+  expect(outputs.map((at) => run.tensor({ at: at + 2 }).inputs[0].source?.at)).toEqual(outputs);
+});
+
+test('finds every tensor of a long run by its place, and hides no NaN, Inf or spike in the chart', () => {
+  const special = { 12345: Number.NaN, 30001: -Infinity, 45678: 1e30 };
+  const inPieces = new Float32Array(2 ** 20);
+  const run = snapshot(
+    recordRun((dump) => {
+      for (let at = 0; at < 50_000; at++) {
+        inPieces[0] = at;
+        dump.record(`t${at % 100}`, at % 5000 === 4000 ? inPieces : f32(at, special[at] ?? 0));
+        if (at % 100 === 99) dump.nextStep();
+      }
+    }),
+  );
+  const all = Array.from({ length: 50_000 }, (_, at) => at).filter((at) => at % 7 === 0 && !special[at]);
+  expect(run.rowsAt(all.toReversed()).map(({ stats }) => stats.max)).toEqual(all.toReversed());
+
+  const { buckets } = run.overview.chart;
+  expect(buckets.length).toBeLessThanOrEqual(1024);
+  const picks = (test) => buckets.filter(test).map(({ pick }) => pick.at);
+  expect([picks(({ nan }) => nan), picks(({ inf }) => inf), picks(({ max }) => max > 1e29)]).toEqual([
+    [12345],
+    [30001],
+    [45678],
+  ]);
+  expect(run.chart({ from: 12344, to: 12347 }).buckets.map(({ nan, pick }) => [pick.name, nan])).toEqual([
+    ['t44', 0],
+    ['t45', 1],
+    ['t46', 0],
+  ]);
+
+  const history = run.history({ at: 0, name: 't45', step: 400 });
+  expect(history).toMatchObject({ count: 500, previous: 39945, next: 40145 });
+  expect(history.buckets.filter(({ nan }) => nan).map(({ pick }) => pick.step)).toEqual([123]);
+});
+
+test('follows the second tensor of a name in each step, or every one where there is a single step', () => {
+  const maxima = (stepEvery: number) => {
+    const program = (dump) => {
+      for (let i = 0; i < 6; i++) {
+        dump.record('t', f32(i));
+        if ((i + 1) % stepEvery === 0) dump.nextStep();
+      }
+    };
+    return snapshot(recordRun(program))
+      .history({ at: 3 })
+      .buckets.map(({ max }) => max);
+  };
+  expect([maxima(2), maxima(6)]).toEqual([
+    [1, 3, 5],
+    [0, 1, 2, 3, 4, 5],
+  ]);
+});
+
+test('pages through any search and order as a plain stable sort would', () => {
+  const made = Array.from({ length: 450 }, (_, at) => ({
+    at,
+    name: `Layer${(at * 7) % 23}`,
+    value: at % 41 === 0 ? Number.NaN : ((at * 13) % 5) - 2,
+  }));
+  const run = snapshot(recordRun((dump) => made.map(({ name, value }) => dump.record(name, f32(value)))));
+  const keys = { at: 'at', name: 'name', max: 'value', mean: 'value' };
+  const searches = { '': /./, YER1: /yer1/, 'l*2': /2$/, none: /^$/ };
+  const choose = (table) => fc.constantFrom(...Object.keys(table));
+  fc.assert(
+    fc.property(choose(keys), fc.boolean(), choose(searches), fc.boolean(), (sort, descending, search, faults) => {
+      const key = (row) => row[keys[sort]];
+      const order = (a, b) =>
+        Number(Number.isNaN(key(a))) - Number(Number.isNaN(key(b))) ||
+        (Number(key(a) > key(b)) - Number(key(a) < key(b))) * (descending ? -1 : 1);
+      const wanted = made
+        .filter(({ name, value }) => searches[search].test(name) && (!faults || Number.isNaN(value)))
+        .sort(order)
+        .map(({ at }) => at);
+      const listing = { sort, descending, search, only: faults ? 'faults' : undefined };
+      const pages = Array.from({ length: Math.ceil(wanted.length / 100) || 1 }, (_, page) =>
+        run.rows({ ...listing, page }),
+      );
+      expect(pages.flatMap(({ rows }) => rows.map(({ at }) => at))).toEqual(wanted);
+      expect(run.rows({ ...listing, around: wanted.at(-1) }).page).toBe(pages.length - 1);
+    }),
+    { seed: 1, numRuns: 60 },
+  );
+});
+
+test('gives any 2-D slice exactly, and starts on the plane with the NaN', () => {
+  const data = Float32Array.from({ length: 24 }, (_, i) => (i === 17 ? Number.NaN : i));
+  const run = snapshot(ofTensor({ data, shape: [2, 3, 4] }));
+  expect(numbers(run.plane({ at: 0 }).a)).toEqual([...data.subarray(12)]);
+  const plane = run.plane({ at: 0, slice: ':,2,::-2' });
+  expect([plane.rows, plane.columns, numbers(plane.a)]).toEqual([2, 2, [11, 9, 23, 21]]);
+  expect(() => run.plane({ at: 0, slice: '...' })).toThrow('at most two ranges');
+});
+
+test.each([
+  [[1000, 1000], false],
+  [[2100, 2100], true],
+  [[5_000_000], true],
+])('sends %j as a bounded grid that still shows its NaN, and counts all of it', async (shape, isSampled) => {
+  const data = new Float32Array(shape.reduce((a, b) => a * b)).fill(1);
+  data[777_777] = Number.NaN;
+  data[data.length - 1] = 5;
+  const run = snapshot(ofTensor({ data, shape }));
+  const plane = run.plane({ at: 0 });
+  const cells = numbers(plane.a);
+  expect(cells.length).toBeLessThanOrEqual(256 * 256);
+  expect([cells.filter(Number.isNaN).length, cells.includes(5), plane.samples !== null]).toEqual([
+    1,
+    !isSampled,
+    isSampled,
+  ]);
+  const { counts } = (await run.histogram({ at: 0 })).a;
+  expect([counts[0], counts.at(-1)]).toEqual([data.length - 2, 1]);
+});
+
+test('compares two runs, starting on the first divergence, with both sides and their difference', () => {
+  const run = snapshot(logRun({}, 0.25), logRun());
+  expect(run.overview.statements[0]).toMatchObject({
+    text: expect.stringMatching(/^First divergence in shifted.* at step 1: 6 values differ, by up to 0.25$/),
+    refs: [{ at: 5 }],
+  });
+  expect(run.overview.chart.buckets.map(({ differing }) => differing).join('')).toBe('000001110000');
+  expect(run.rows({ only: 'differing' }).rows.map(({ at }) => at)).toEqual([5, 6, 7]);
+  const { b, difference } = run.plane({ at: 5 });
+  expect([numbers(b), numbers(difference)]).toEqual([[3, 2, 0.5, 4, 1, 5], Array(6).fill(0.25)]);
+  expect(numbers(run.plane({ at: 10 }).difference)).toEqual(Array(6).fill(0));
+});
+
+test('keeps the last digit of a 64-bit integer, and shows no difference between shapes', () => {
+  const [a, b] = [1n, 0n].map((last) => ofTensor(BigInt64Array.of(2n ** 60n + last, 3n)));
+  const plane = snapshot(a, b).plane({ at: 0 });
+  expect([plane.a.spelled, numbers(plane.difference)]).toEqual([
+    ['1152921504606846977', '3'],
+    [1, 0],
+  ]);
+  const unlike = snapshot(a, ofTensor({ data: BigInt64Array.of(1n, 2n), shape: [2, 1] }));
+  expect(unlike.overview.statements[0].text).toContain('the shapes are [2] and [2, 1]');
+  expect(unlike.plane({ at: 0 })).toMatchObject({ b: null, difference: null });
+});
+
+test('lists a job rank by rank, and pairs each tensor with that of its own rank', () => {
+  const job = (odd: number, order: number[]) => {
+    const dir = scratch();
+    const ranks = order.map((rank) => ({
+      rank,
+      dump: new TensorDumpCollector({ dir, runId: 'job', rank, bufferBytes: 2 ** 22 }),
+    }));
+    for (let step = 0; step < 3; step++) {
+      for (const { rank, dump } of ranks) {
+        dump.record('loss', f32(10 * rank + step + (rank === 1 && step === 1 ? odd : 0)));
+        dump.nextStep();
+      }
+    }
+    for (const { dump } of ranks) dump.finalizeSync();
+    return dir;
+  };
+  const run = snapshot(job(0.5, [0, 1]), job(0, [1, 0]));
+  expect(run.rows({}).rows.map(({ at, stats }) => [stats.max, run.tensor({ at }).partner.stats.max])).toEqual([
+    [0, 0],
+    [1, 1],
+    [2, 2],
+    [10, 10],
+    [11.5, 11],
+    [12, 12],
+  ]);
+  expect(run.overview.statements[0].refs).toEqual([{ at: 4, name: 'loss', step: 1 }]);
+});
+
+test('opens a run that has lost its start, on the NaN that outlived it', () => {
+  const program = (dump) => {
+    for (let i = 0; i < 3000; i++) dump.record(`t${i}`, new Float32Array(2048).fill(i === 3 ? Number.NaN : i));
+  };
+  const run = snapshot(recordRun(program, { keepLastBytes: 2 ** 23 }));
+  const { statements, tensors } = run.overview;
+  expect(tensors).toBeLessThan(2000);
+  expect(statements[0].refs).toEqual([{ at: 0, name: 't3', step: 0 }]);
+  const kept = Array.from({ length: tensors - 1 }, (_, i) => i + 1);
+  expect(run.rowsAt(kept).map(({ name }) => name)).toEqual(kept.map((at) => `t${3000 - tensors + at}`));
+});
+
+test('opens a file of tensors, a run of statistics and an empty run', () => {
+  const file = snapshot(saved('logits.npy', npy('<f4', [2, 2], f32(1, 2, Number.NaN, 4))));
+  expect(file.overview.statements[0].refs).toEqual([{ at: 0, name: 'logits', step: null }]);
+  expect(numbers(file.plane({ at: 0, slice: '1' }).a)).toEqual([Number.NaN, 4]);
+
+  const statistics = snapshot(logRun({ level: 'stats' }));
+  expect(statistics.history({ at: 1 }).buckets.map(({ min }) => min)).toEqual([1.5, 0.5, -0.5]);
+  expect(() => statistics.plane({ at: 1 })).toThrow('only the statistics of "shifted" were kept');
+  expect(snapshot(recordRun(() => {})).overview).toMatchObject({ tensors: 0, statements: [{ severity: 'warning' }] });
+});
+
+test('never draws values that fail their checksum', () => {
+  const values = f32(1234.5, 6789.25);
+  const path = ofTensor(values);
+  const segment = join(
+    path,
+    readdirSync(path, { recursive: true }).find((name) => name.endsWith('.segment')),
+  );
+  const bytes = readFileSync(segment);
+  bytes[bytes.indexOf(Buffer.from(values.buffer))] ^= 1;
+  writeFileSync(segment, bytes);
+  expect(() => snapshot(path).plane({ at: 0 })).toThrow('are damaged');
+});
