@@ -1,15 +1,9 @@
 // The numeric kernels, called from JavaScript on values that are in the cache, as a record's are.
+import { compareTensors } from '../../../dist/analyze/compare.js';
+import { checksum, gather, statistics } from '../../../dist/native/kernels.js';
+import { DTYPES } from '../../../dist/tensor/dtypes.js';
 import { execute, noise, type Row, race, type Suite } from '../measure.js';
-
-const {
-  statistics,
-  checksum,
-  gather,
-}: typeof import('../../../lib/native/kernels.js') = require('../../../dist/native/kernels.js');
-const {
-  compareTensors,
-}: typeof import('../../../lib/analyze/compare.js') = require('../../../dist/analyze/compare.js');
-const { DTYPES }: typeof import('../../../lib/tensor/dtypes.js') = require('../../../dist/tensor/dtypes.js');
+import { statsInJs } from '../peers.js';
 
 const MIB = 2 ** 20;
 const CALLS = 20;
