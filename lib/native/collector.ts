@@ -60,7 +60,7 @@ export interface NativeCollector {
 
   requestFlush(handle: Handle): number;
   isFlushed(handle: Handle, request: number): boolean;
-  requestFinalize(handle: Handle, status: number, reason: string): void;
+  requestFinalize(handle: Handle, status: number, reason: string, unsynced: boolean): void;
   canFinalizeAtOnce(handle: Handle): boolean;
   finalize(handle: Handle): NativeSummary;
 

@@ -1,6 +1,7 @@
 // Where a collector writes, and who it says it is.
 import { hostname } from 'node:os';
 import { join, resolve } from 'node:path';
+import { performance } from 'node:perf_hooks';
 import { threadId } from 'node:worker_threads';
 import type { Identity } from '../native/format.js';
 import { type CollectorOptions, DEFAULTS } from './options.js';
@@ -19,15 +20,19 @@ function launcherRank(): number {
   return Number(RANK_VARIABLES.map((name) => process.env[name] ?? '').find((text) => /^\d{1,9}$/.test(text)) ?? 0);
 }
 
+/** Milliseconds since 1970. A test's fake timers replace `Date`, `process.hrtime` and the global `performance`, not this. */
+const trueTime = (): number => performance.timeOrigin + performance.now();
+
 // Not Math.random, which a program may have seeded, and whose sequence recording must not disturb.
 function uniqueSuffix(): string {
-  return ((BigInt(process.pid * 64 + threadId) * 2654435761n + process.hrtime.bigint()) % 36n ** 6n)
-    .toString(36)
-    .padStart(6, '0');
+  const nanoseconds =
+    BigInt(Math.round(performance.timeOrigin * 1e3)) * 1000n + BigInt(Math.round(performance.now() * 1e6));
+  return ((BigInt(process.pid * 64 + threadId) * 2654435761n + nanoseconds) % 36n ** 6n).toString(36).padStart(6, '0');
 }
 
 /** Such as `20270101-093000-k3f9az`, in local time, so that runs sort by when they began. */
-export function newRunId(now = new Date()): string {
+export function newRunId(): string {
+  const now = new Date(trueTime());
   const local = new Date(now.getTime() - now.getTimezoneOffset() * 60_000).toISOString();
   return `${local.slice(0, 19).replace(/[-:]/g, '').replace('T', '-')}-${uniqueSuffix()}`;
 }
@@ -49,8 +54,6 @@ export interface Supervision {
   readonly supervisor?: string;
   /** This collector is the wrapper's own. */
   readonly isSupervisor?: boolean;
-  /** The true time, from a host such as a test runner, under which `Date` may be faked. */
-  readonly startedAt?: number;
 }
 
 export interface Placement {
@@ -61,14 +64,13 @@ export interface Placement {
   readonly identity: Omit<Identity, 'level'>;
 }
 
-export function place(options: CollectorOptions, supervision: Supervision): Placement {
-  const { supervisor, isSupervisor, startedAt = Date.now() } = supervision;
+export function place(options: CollectorOptions, { supervisor, isSupervisor }: Supervision): Placement {
   const { dir = DEFAULTS.dir, runId = newRunId(), rank = launcherRank() } = options;
   return {
     runFolder: runFolderOf(dir, runId),
     streamName: isSupervisor && supervisor ? supervisor : newStreamName(),
     budgetName: fileName(`${host()}.budget`),
-    identity: { runId, host: host(), pid: process.pid, thread: threadId, rank, startedAt, supervisor },
+    identity: { runId, host: host(), pid: process.pid, thread: threadId, rank, startedAt: trueTime(), supervisor },
   };
 }
 

@@ -30,6 +30,8 @@ export interface Summary {
 export interface Ending {
   readonly status: 'complete' | 'aborted' | 'killed';
   readonly reason?: string;
+  /** @internal The dump is about to be removed, so it need not reach the device. */
+  readonly unsynced?: boolean;
 }
 
 /** The step, and the task if any, that a tensor is recorded in. */
@@ -133,8 +135,9 @@ export class Stream {
   }
 
   /** Only the first ending counts. */
-  requestFinalize({ status, reason = '' }: Ending): void {
-    if (this.#isOpen) this.#native.requestFinalize(this.#handle, STATUSES.indexOf(status), reason.slice(0, 250));
+  requestFinalize({ status, reason = '', unsynced = false }: Ending): void {
+    if (this.#isOpen)
+      this.#native.requestFinalize(this.#handle, STATUSES.indexOf(status), reason.slice(0, 250), unsynced);
     this.#isOpen = false;
   }
 

@@ -5,6 +5,7 @@ import { recordFromEnvironment } from '../record/environment.js';
 import { variableOf } from '../record/options.js';
 import { runFolderOf } from '../record/placement.js';
 import { installHooks } from './hooks.js';
+import { nodeOptionsWithPreload } from './node-options.js';
 import { isLoaderThread } from './program.js';
 
 /** Set by the first process of a run that has no wrapper, which then speaks for all those below it. */
@@ -14,7 +15,7 @@ const REPORTER_VARIABLE = 'TENSORDUMP_REPORTER';
 function standInForWrapper(attached: () => string[]): void {
   const { env } = process;
   env[REPORTER_VARIABLE] = String(process.pid);
-  env.NODE_OPTIONS = `--require ${JSON.stringify(__filename)} ${env.NODE_OPTIONS ?? ''}`.trim();
+  env.NODE_OPTIONS = nodeOptionsWithPreload();
   const runFolder = runFolderOf(env[variableOf('dir')] as string, env[variableOf('runId')] as string);
   process.on('exit', () => {
     const { printClosingLine }: typeof import('./closing-line.js') = require('./closing-line.js');

@@ -1,6 +1,5 @@
 import { mkdirSync, mkdtempSync, rmdirSync, rmSync } from 'node:fs';
 import { basename, dirname, join, resolve } from 'node:path';
-import { performance } from 'node:perf_hooks';
 import type { TensorDumpCollector } from '../record/collector.js';
 import { collectorClass } from '../record/current.js';
 import { optionsFromEnvironment, SUPERVISOR_VARIABLE } from '../record/environment.js';
@@ -11,9 +10,6 @@ import { slug } from './slug.js';
 /** Starting a collector touches every page of its arena, and a suite starts many. */
 const BUFFER_BYTES = 4 * 2 ** 20;
 const FOLDER_TRIES = 100;
-
-/** Fake timers replace the global `performance` and `Date`, but not this. */
-const trueTime = (): number => Math.round(performance.timeOrigin + performance.now());
 
 /** The runs of the tests of one file, set by the TENSORDUMP_* variables as they are when it is loaded. */
 export class TestDumps {
@@ -41,9 +37,8 @@ export class TestDumps {
 
   /** Starts a run that is named after a test. */
   start(title: string, file: string): TensorDumpCollector {
-    const startedAt = trueTime();
-    const runId = this.isOff ? undefined : this.#reserve(title, newRunId(new Date(startedAt)));
-    const collector = new (collectorClass())({ ...this.#options, dir: this.#dir, runId }, { startedAt });
+    const runId = this.isOff ? undefined : this.#reserve(title, newRunId());
+    const collector = new (collectorClass())({ ...this.#options, dir: this.#dir, runId });
     collector.note(`the test "${title}" in ${basename(file)}`);
     return collector;
   }

@@ -82,7 +82,8 @@ export class Session {
     const attempt = this.#end(key);
     if (!attempt) return;
     const { test, collector } = attempt;
-    if (collector && !this.dumps.isOff) this.dumps.remove(collector.finalizeSync().path);
+    if (collector && !this.dumps.isOff)
+      this.dumps.remove(collector.finalizeSync({ status: 'complete', unsynced: true }).path);
     if (!hasPassed) return;
     for (const path of test.kept.splice(0)) this.dumps.remove(path);
     if (!test.expectsFailure) this.#passed.add(test);

@@ -139,7 +139,10 @@ Napi::Value isFlushed(Call call) {
   return Napi::Boolean::New(call.Env(), collectorOf(call).isFlushed(static_cast<uint64_t>(integer(call[1]))));
 }
 
-void requestFinalize(Call call) { collectorOf(call).requestFinalize(statusOf(call[1]), string(call[2])); }
+void requestFinalize(Call call) {
+  if (call[3].ToBoolean()) collectorOf(call).skipFinalSync();
+  collectorOf(call).requestFinalize(statusOf(call[1]), string(call[2]));
+}
 
 Napi::Value canFinalizeAtOnce(Call call) {
   return Napi::Boolean::New(call.Env(), collectorOf(call).canFinalizeAtOnce());

@@ -161,7 +161,7 @@ class Mgmt {
                               failed ? shared_.failure : shared_.reason);
     }
     shared_.state.finish();
-    if (!shared_.failed.load()) shared_.state.sync();
+    if (!shared_.failed.load() && shared_.syncsAtEnd.load()) shared_.state.sync();
   }
 
   Shared& shared_;

@@ -49,6 +49,7 @@ struct Shared {
   std::atomic<uint64_t> valuesEnd{UINT64_MAX};
   std::atomic<uint64_t> recordingEnd{UINT64_MAX};
 
+  std::atomic<bool> syncsAtEnd{true};     // from the caller to the writer and mgmt
   std::atomic<uint64_t> flushesAsked{0};  // from callers to the writer
   std::atomic<uint64_t> flushesDone{0};   // from the writer to callers
   std::atomic<uint64_t> overwritten{0};   // from mgmt to finalize

@@ -154,7 +154,7 @@ class Writer {
 
   void finish() {
     if (segment_) segment_->data.truncate(stored_ - segment_->start);
-    syncStream();
+    if (shared_.syncsAtEnd.load()) syncStream();
     closeSegment();
   }
 

@@ -1,8 +1,8 @@
-import { existsSync, readFileSync, statSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { runInNewContext } from 'node:vm';
 import fc from 'fast-check';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
 import { TensorDumpCollector } from '../../dist/index.js';
 import { DTYPES_BY_CODE } from '../../dist/tensor/dtypes.js';
 import { bytesOf, contents, seeded } from '../support/dump.js';
@@ -212,6 +212,20 @@ describe('a run', () => {
     const dumps = [0, 1].map(() => new TensorDumpCollector({ dir, bufferBytes: 1 }));
     for (const [i, dump] of dumps.entries()) dump.record('t', f32(i));
     expect(dumps.map((dump) => contents(dump.finalizeSync().path).tensors.map((t) => t.read()[0]))).toEqual([[0], [1]]);
+  });
+
+  test('has its own folder and its true time under fake timers', async () => {
+    const dir = scratch();
+    vi.useFakeTimers({ now: 0 });
+    try {
+      const summaries = await Promise.all(
+        [0, 1].map(() => new TensorDumpCollector({ dir, bufferBytes: 1 }).finalize()),
+      );
+      expect(summaries.map(({ status }) => status)).toEqual(['complete', 'complete']);
+    } finally {
+      vi.useRealTimers();
+    }
+    expect(readdirSync(dir).filter((name) => !name.startsWith('19'))).toHaveLength(2);
   });
 
   test('is private to its owner, ignored by git, and stays in dir whatever its id', () => {

@@ -7,6 +7,7 @@ import { DEFAULTS, type RunOptions, variableOf } from '../../record/options.js';
 import { newRunId, newStreamName, stopFileOf } from '../../record/placement.js';
 import type { StopRequest } from '../../record/stop.js';
 import type { Ending } from '../../record/stream.js';
+import { nodeOptionsWithPreload } from '../../runtimes/node-options.js';
 import { printable } from '../../text.js';
 import { tell } from '../output.js';
 import { addFlags, type Flags } from './flags.js';
@@ -55,11 +56,10 @@ async function run(argv: readonly string[], { options, variables }: Flags): Prom
     { dir, runId, keepLastBytes, stallTimeoutMs, bufferBytes: 1 },
     { supervisor, isSupervisor: true },
   );
-  const preload = `--require "${require.resolve('../../runtimes/register.js').replace(/["\\]/g, '\\$&')}"`;
   Object.assign(env, {
     [variableOf('dir')]: resolve(dir),
     [variableOf('runId')]: runId,
-    NODE_OPTIONS: [preload, process.env.NODE_OPTIONS].filter(Boolean).join(' '),
+    NODE_OPTIONS: nodeOptionsWithPreload(),
   });
 
   const outcome = execute(argv, env, options, stopFileOf(own.path, supervisor));
