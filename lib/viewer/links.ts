@@ -41,7 +41,7 @@ export function linksOf(at: number, around: Surroundings, rowOf: (tensor: DumpTe
   if (!begin) return { task: null, inputs: [], outputs: [], consumers };
 
   const earlier = before(begin);
-  const { reads = [], scalars = {} } = begin.details;
+  const { op, reads = [], scalars = {} } = begin.details;
   const named = reads.slice(0, MOST_LINKS).map((name) => {
     const read = earlier.findLast((event): event is DumpTensor => event.kind !== 'end' && isReadAs(name, begin, event));
     return link(name, read);
@@ -50,7 +50,9 @@ export function linksOf(at: number, around: Surroundings, rowOf: (tensor: DumpTe
     const source = earlier.findLast(
       (it): it is DumpTensor => isTensor(it) && it.role !== 'input' && looksLike(it, input),
     );
-    return { ...link(input.name, input), source: source && row(source) };
+    // Adapters name an input after its operation, as in `dense/MatMul:a`, and only the end is news here.
+    const key = op && input.name.split(`${op}:`)[1];
+    return { ...link(key || input.name, input), source: source && row(source) };
   });
   const end = events.find((event): event is TaskEnd => event.kind === 'end' && event.id === begin.id);
   const settings = Object.entries(scalars).map(([key, value]) => `${key}=${toJson(value)}`);
