@@ -82,7 +82,12 @@ export class Engine {
   async #load(model: Uint8Array, own: SessionOptions): Promise<Handler> {
     const { options: given, externalFiles, folder } = this.#source;
     const extra = JSON.parse(JSON.stringify(given.extra), (key, value) => (NOT_REPEATED.test(key) ? undefined : value));
-    extra.session = { ...extra.session, force_spinning_stop: '1', ...(!this.#isWasm && { [FOLDER_OPTION]: folder }) };
+    // Threads that spin while they wait would take the cores from the collector's.
+    extra.session = {
+      ...extra.session,
+      'intra_op.allow_spinning': '0',
+      ...(!this.#isWasm && { [FOLDER_OPTION]: folder }),
+    };
     const providers = given.executionProviders ?? [];
     const options = {
       ...own,
