@@ -189,6 +189,8 @@ describe.skipIf(!CHROMIUM)('in Chromium', () => {
       await text('.tip p').toBe(tip);
     };
     await shows('t');
+    const asked: string[] = [];
+    page.on('request', (request) => asked.push(new URL(request.url()).pathname.split('/')[2]));
     await page.keyboard.press('.');
     await corner('1,:,:', '[1, 9, 9]|199');
     await drag(await point('.heatmap canvas', 0.25, 0.15), await point('.heatmap canvas', 0.55, 0.35));
@@ -201,6 +203,7 @@ describe.skipIf(!CHROMIUM)('in Chromium', () => {
     await page.locator('[aria-label=Slice]').fill('::-1,3,4');
     await page.keyboard.press('Enter');
     await corner('::-1,3,4', '[0, 3, 4]|34');
+    expect(asked).not.toContain('histogram');
   });
 
   test('shows two runs side by side, and fits a narrow screen', async () => {

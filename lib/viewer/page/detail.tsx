@@ -1,3 +1,4 @@
+import { useRef } from 'preact/hooks';
 import { formatCount, formatShape, plural } from '../../format.js';
 import { sizeOf } from '../../tensor/dtypes.js';
 import type { Detail, Ref, Row } from '../protocol.js';
@@ -24,14 +25,17 @@ function Tensor({ detail, overview, place, go, select }: PanelProps & { detail: 
   const { row, partner } = detail;
   const ref: Ref = { at: row.at, name: row.name, step: row.step };
   const hasValues = row.stored && sizeOf(row.shape) > 0;
-  // The server takes these in turn, and the first is the quickest.
   const plane = useAnswer('plane', hasValues ? { ...ref, slice: place.slice } : null, row.match?.partner);
-  const histograms = useAnswer('histogram', hasValues && !plane.waiting ? ref : null, row.match?.partner);
-  const history = useAnswer('history', plane.waiting ? null : ref, overview.version);
+  // The slower questions wait for this tensor's first slice, and are not asked again for its others.
+  const drawn = useRef<number | null>(null);
+  if (!plane.waiting) drawn.current = row.at;
+  const isDrawn = drawn.current === row.at;
+  const histograms = useAnswer('histogram', hasValues && isDrawn ? ref : null, row.match?.partner);
+  const history = useAnswer('history', isDrawn ? ref : null, overview.version);
   const steps = history.error ? undefined : history.answer;
   const picks = steps?.buckets.map(({ pick }) => pick) ?? [];
   const stepTo = (at: number | undefined) =>
-    at !== undefined && !history.waiting && go({ at, name: row.name, step: undefined }, 'replace');
+    at !== undefined && isDrawn && !history.waiting && go({ at, name: row.name, step: undefined }, 'replace');
   useKeys({
     '[': () => stepTo(steps?.previous),
     ']': () => stepTo(steps?.next),
