@@ -1,5 +1,5 @@
 // What `npm run release` made, on other runtimes and processors. Run by `npm run test:platforms`, on x64 Debian with
-// micromamba, zig, and the packages doctest-dev, musl, qemu-user and libc6-arm64-cross.
+// micromamba, zig, and the packages doctest-dev, qemu-user and libc6-arm64-cross.
 import { existsSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { beforeAll, describe, expect, test } from 'vitest';
@@ -25,8 +25,11 @@ const ENDINGS = [
   ['throw', 1, 'aborted'],
   ['reject', 1, 'aborted'],
   ['kill', 'SIGKILL', 'killed'],
-  ['terminate', 0, 'complete'],
+  ['terminate', 0, 'aborted'],
 ] as const;
+
+/** Bun tells `exit` listeners nothing of an unhandled rejection, and runs no cleanup hook in a terminated worker. */
+const STATUS_ON_BUN = { reject: 'complete', terminate: 'killed' };
 
 describe('the installed package', () => {
   let packed: Awaited<ReturnType<typeof pack>>;
@@ -58,7 +61,7 @@ describe('the installed package', () => {
       const { code, signal, stderr } = await shell(project, [runtime, 'exits.cjs', ending, dir]);
       expect(signal ?? code, stderr).toBe(exit);
       expect(await check(dir)).toMatchObject({
-        status,
+        status: (name === 'bun' && STATUS_ON_BUN[ending]) || status,
         recorded: 2,
         dropped: 0,
         firstNaN: { name: 'small', index: 2 },
@@ -67,7 +70,8 @@ describe('the installed package', () => {
 
     test('records a program under run', async () => {
       const dir = folder(`${spec}-run`);
-      expect(await tensordump('run', '--dir', dir, '--', runtime, 'record.cjs')).toMatchObject({ code: 0 });
+      const preload = name === 'bun' ? ['--preload', 'tensordump/register'] : [];
+      expect(await tensordump('run', '--dir', dir, '--', runtime, ...preload, 'record.cjs')).toMatchObject({ code: 0 });
       expect(await check(dir)).toMatchObject({ status: 'complete', recorded: 1 });
     });
 
