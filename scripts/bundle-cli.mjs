@@ -10,8 +10,8 @@ import { root } from './steps.mjs';
 
 const CLI = join(root, 'dist', 'cli');
 const BUNDLED_PACKAGES = ['commander', 'node-gyp-build', 'wildcard-match'];
-// These commands, and ES modules, find files by their own place on disk.
-const LEFT_IN_PLACE = /\/cli\/(run|view)\b|\.mjs$/;
+// These modules, and ES modules, find files by their own place on disk.
+const LEFT_IN_PLACE = /\/cli\/run\b|\/viewer\/document\.js$|\.mjs$/;
 
 /** @type {import('esbuild').Plugin} */
 const choose = {
