@@ -3,6 +3,7 @@ import { existsSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { beforeAll, expect, test } from 'vitest';
+import { runDemo } from '../../scripts/demo/demo.js';
 import { ROOT } from '../support/process.js';
 import { install, pack, runMainJob, succeed, workspace } from './consumer.js';
 
@@ -25,10 +26,7 @@ test('a fresh clone packs a tarball that works, and that compiles where it has n
   runMainJob(project);
 });
 
-test('npm ci in a clone gives a command that records', async () => {
+test('npm ci in a clone gives a command that works', async () => {
   await succeed(clone, ['npm', 'ci', '--prefer-offline']);
-  await succeed(clone, ['node', 'dist/cli/main.js', 'run', '--', 'node', 'test/package/fixtures/record.cjs']);
-  expect(JSON.parse(await succeed(clone, ['node', 'dist/cli/main.js', 'check', '--json']))).toMatchObject({
-    recorded: 1,
-  });
+  runDemo({ cli: join(clone, 'dist/cli/main.js'), folder: folder('from-clone'), quiet: true });
 });
