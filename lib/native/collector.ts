@@ -15,6 +15,7 @@ export interface NativeConfig {
   keepLastBytes: number;
   stallTimeoutMs: number;
   hangWarningMs: number;
+  quiet: boolean;
   watchForNaN: boolean;
 }
 
@@ -65,7 +66,7 @@ export interface NativeCollector {
   finalize(handle: Handle): NativeSummary;
 
   /** What this thread's collectors will be finalized as, when the thread ends or by `finalizeAll`. */
-  expectEnding(status: number, reason: string): void;
+  expectEnding(status: number, reason: string, ofAllThreads: boolean): void;
   finalizeAll(): void;
   exitProcess(status: number, reason: string, code: number): never;
 }

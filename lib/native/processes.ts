@@ -1,10 +1,8 @@
 import { addon } from './addon.js';
 
-/** native/os/process.h says what each does. */
+/** native/os/process.h says what it does. */
 interface Processes {
   processTree(root: number, marker: string): number[];
-  watchSender(signal: number): void;
-  cameFromTerminal(signal: number): boolean;
 }
 
 export const processes = (): Processes => addon<Processes>();

@@ -7,6 +7,7 @@ import type { Recorder, RecordOptions, Step, StepSource, Task, TaskOptions } fro
 import { Recording } from './recording.js';
 import { describeSampling, stepSampler } from './sampling.js';
 import { Scope } from './scope.js';
+import { STOPS } from './stop.js';
 import type { Ending, Summary } from './stream.js';
 
 const COMPLETE: Ending = { status: 'complete' };
@@ -129,6 +130,6 @@ export class TensorDumpCollector implements Recorder, StepSource, Disposable, As
 
   #afterStep(step: number): void {
     if (!this.#recording?.isOpen || step < (this.#options.exitAfterStep ?? Infinity)) return;
-    this.#recording.stop({ status: 'complete', reason: `ended after step ${step}` }, 0);
+    this.#recording.stop(STOPS.step, `ended after step ${step}`);
   }
 }

@@ -45,6 +45,9 @@ export function setFallbackSource(source: CollectorSource | undefined): Collecto
   return before;
 }
 
+/** A body that waits for ever may be garbage, and its dump must stay open all the same. */
+const running = new Set<TensorDumpCollector>();
+
 /** Runs `body` with a new collector as the current one, and finalizes it on every way out. */
 export async function withTensorDump<Result>(
   options: CollectorOptions,
@@ -52,6 +55,7 @@ export async function withTensorDump<Result>(
 ): Promise<Awaited<Result>> {
   if (typeof body !== 'function') throw unexpected('ARGUMENT', 'body of withTensorDump', 'a function', body);
   const dump = new (collectorClass())(options);
+  running.add(dump);
   try {
     return await withCollectorSource(
       () => dump,
@@ -61,6 +65,7 @@ export async function withTensorDump<Result>(
     await dump.finalize({ status: 'aborted', reason: messageOf(error) });
     throw error;
   } finally {
+    running.delete(dump);
     await dump.finalize();
   }
 }

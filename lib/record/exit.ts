@@ -1,5 +1,6 @@
 // The part of teardown that needs JavaScript: partial outputs, and the exit code. The addon finalizes what is left on
 // the exits that run none, such as worker.terminate().
+import { isMainThread } from 'node:worker_threads';
 import { messageOf } from '../errors.js';
 import { nativeCollector } from '../native/collector.js';
 import { STATUSES } from '../native/format.js';
@@ -8,32 +9,60 @@ interface Open {
   recordPartialOutputs(): void;
 }
 
-const open = new Set<WeakRef<Open>>();
+/** A place on the list of what is finalized at exit. It holds its recording weakly, unless `held` is set. */
+export interface Listing {
+  readonly weak: WeakRef<Open>;
+  held?: Open;
+}
+
+/** Collectors that were dropped with a task open must not pile up. */
+const MOST_HELD = 16;
+
+const listings = new Set<Listing>();
 let isListening = false;
 let uncaught: string | undefined;
 
 function onUncaught(error: unknown): void {
-  const isFatal = process.listenerCount('uncaughtException') === 0;
-  uncaught = isFatal ? messageOf(error) : undefined;
+  const isHandled = process.listenerCount('uncaughtException') > 0 || process.hasUncaughtExceptionCaptureCallback?.();
+  uncaught = isHandled ? undefined : messageOf(error);
+}
+
+/** Tells the addon how this thread is ending. The main thread's ending is also that of the workers it leaves running. */
+export function announceExit(code: number): void {
+  const exitCode = Number(process.exitCode ?? code);
+  const reason = uncaught === undefined ? `exit code ${exitCode}` : `uncaught error: ${uncaught}`.slice(0, 250);
+  const isClean = exitCode === 0 && uncaught === undefined;
+  nativeCollector().expectEnding(
+    STATUSES.indexOf(isClean ? 'complete' : 'aborted'),
+    isClean ? '' : reason,
+    isMainThread,
+  );
 }
 
 function onExit(code: number): void {
-  for (const reference of open) reference.deref()?.recordPartialOutputs();
-  const exitCode = Number(process.exitCode ?? code);
-  const reason = uncaught === undefined ? `exit code ${exitCode}` : `uncaught error: ${uncaught}`.slice(0, 250);
-  const native = nativeCollector();
-  if (exitCode === 0 && uncaught === undefined) native.expectEnding(STATUSES.indexOf('complete'), '');
-  else native.expectEnding(STATUSES.indexOf('aborted'), reason);
+  for (const { weak } of listings) weak.deref()?.recordPartialOutputs();
+  announceExit(code);
   // A later listener may still record. Then the addon finalizes after it, as the thread or the process ends.
-  if (process.listeners('exit').at(-1) === onExit) native.finalizeAll();
+  if (process.listeners('exit').at(-1) === onExit) nativeCollector().finalizeAll();
 }
 
-/** Holds the recording weakly. Returns the way to take it off the list. */
-export function finalizeAtExit(recording: Open): () => void {
-  if (!isListening) process.on('exit', onExit).on('uncaughtExceptionMonitor', onUncaught);
+/** The program's own listeners may record or set the exit code, so this one moves behind them. */
+function onNewListener(event: string, listener: unknown): void {
+  if (event !== 'exit' || listener === onExit) return;
+  void Promise.resolve().then(() => process.off('exit', onExit).on('exit', onExit));
+}
+
+export function listForExit(recording: Open): Listing {
+  if (!isListening)
+    process.on('exit', onExit).on('uncaughtExceptionMonitor', onUncaught).on('newListener', onNewListener);
   isListening = true;
-  for (const reference of open) if (!reference.deref()) open.delete(reference);
-  const reference = new WeakRef(recording);
-  open.add(reference);
-  return () => open.delete(reference);
+  for (const listing of listings) if (!listing.weak.deref()) listings.delete(listing);
+  for (const oldest of [...listings].filter(({ held }) => held).slice(0, -MOST_HELD)) oldest.held = undefined;
+  const listing = { weak: new WeakRef(recording) };
+  listings.add(listing);
+  return listing;
+}
+
+export function unlist(listing: Listing): void {
+  listings.delete(listing);
 }

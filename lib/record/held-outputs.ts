@@ -25,9 +25,10 @@ export class HeldOutput {
     this.flags = flags;
     this.#stream = stream;
     const isRuntimes = RUNTIME_TENSORS.some((kind) => kind.is(tensor));
+    const { packed, dtype, shape, strides } = view;
+    const [data, offset] = packed ? [packed, undefined] : [view.data, view.offset];
     // The memory, and not the object around it, which is often made just for the call.
-    this.#key = stream.holdWeakly(isRuntimes ? tensor : view.data.buffer);
-    const { data, dtype, shape, strides, offset } = view;
+    this.#key = stream.holdWeakly(isRuntimes ? tensor : data.buffer);
     const { byteOffset, byteLength } = data;
     if (!isRuntimes) this.#layout = { dtype: dtype.name, shape, strides, offset, byteOffset, byteLength };
   }

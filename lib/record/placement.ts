@@ -46,6 +46,8 @@ const host = (): string => hostname().slice(0, 64);
 
 export const newStreamName = (): string => fileName(`${host()}-${process.pid}-${threadId}-${uniqueSuffix()}`);
 
+export const pidOfStream = (name: string): number => Number(name.split('-').at(-3));
+
 export const runFolderOf = (dir: string, runId: string): string => join(resolve(dir), fileName(runId));
 
 /** How a collector stands to `tensordump run`. */
@@ -61,6 +63,8 @@ export interface Placement {
   readonly streamName: string;
   /** A mapped file is shared only within a machine, so each has its own. */
   readonly budgetName: string;
+  /** The wrapper's collector prints nothing: its command's collectors meet the same faults, and say so. */
+  readonly quiet: boolean;
   readonly identity: Omit<Identity, 'level'>;
 }
 
@@ -70,9 +74,7 @@ export function place(options: CollectorOptions, { supervisor, isSupervisor }: S
     runFolder: runFolderOf(dir, runId),
     streamName: isSupervisor && supervisor ? supervisor : newStreamName(),
     budgetName: fileName(`${host()}.budget`),
+    quiet: isSupervisor ?? false,
     identity: { runId, host: host(), pid: process.pid, thread: threadId, rank, startedAt: trueTime(), supervisor },
   };
 }
-
-/** The file through which a program asks its wrapper to end the run. It holds a `StopRequest` as JSON. */
-export const stopFileOf = (runFolder: string, supervisor: string): string => join(runFolder, `${supervisor}.stop`);

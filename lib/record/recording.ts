@@ -1,8 +1,8 @@
-import { finalizeAtExit } from './exit.js';
+import { type Listing, listForExit, unlist } from './exit.js';
 import { checkName, FILTERED, NameFilter } from './names.js';
 import { type CollectorOptions, DEFAULTS } from './options.js';
 import type { Placement } from './placement.js';
-import { stopProgram } from './stop.js';
+import { STOPS, type Stop, stopProgram } from './stop.js';
 import { type Ending, Stream } from './stream.js';
 import type { OpenTask } from './task.js';
 
@@ -18,7 +18,8 @@ export class Recording {
   readonly #names: NameFilter;
   readonly #awaited = new Set<OpenTask>();
   readonly #remarks = new Set<string>();
-  readonly #leaveExitList: () => void;
+  readonly #listing: Listing;
+  #openTasks = 0;
   #lastTaskId = 0;
   #hasFiltered = false;
 
@@ -37,7 +38,7 @@ export class Recording {
       keepLastBytes,
       watchForNaN: exitOnNan,
     });
-    this.#leaveExitList = finalizeAtExit(this);
+    this.#listing = listForExit(this);
   }
 
   /** Checks a tensor's name, and gives its flags or `FILTERED`. */
@@ -61,6 +62,12 @@ export class Recording {
     return ++this.#lastTaskId;
   }
 
+  /** A task that hangs on a promise may be garbage, with its collector. It must still be named, so it holds this. */
+  countOpenTasks(change: 1 | -1): void {
+    this.#openTasks += change;
+    this.#listing.held = this.#openTasks > 0 ? this : undefined;
+  }
+
   awaitOutputs(task: OpenTask): void {
     if (this.#awaited.add(task).size <= MOST_AWAITED_TASKS) return;
     const [oldest] = this.#awaited;
@@ -78,14 +85,14 @@ export class Recording {
 
   /** Called when a call has recorded all that it was given. */
   afterRecording(): void {
-    if (this.stream.sawNaN) this.stop({ status: 'aborted', reason: 'ended at the first NaN' }, 1);
+    if (this.stream.firstNaN) this.stop(STOPS.nan, `${STOPS.nan.reason}, in ${this.stream.firstNaN}`);
   }
 
   /** Finalizes, and ends the program. */
-  stop(ending: Ending, code: number): void {
-    this.close(ending);
+  stop(stop: Stop, reason: string): void {
+    this.close({ status: stop.status, reason });
     this.stream.join();
-    stopProgram({ ...ending, code }, this.#placement);
+    stopProgram(stop, reason, this.#placement);
   }
 
   /** Begins to finalize. Only the first ending counts. */
@@ -94,6 +101,6 @@ export class Recording {
     this.isOpen = false;
     this.recordPartialOutputs();
     this.stream.requestFinalize(ending);
-    this.#leaveExitList();
+    unlist(this.#listing);
   }
 }

@@ -1,30 +1,50 @@
-import { writeFileSync, writeSync } from 'node:fs';
+import { writeSync } from 'node:fs';
 import { isMainThread } from 'node:worker_threads';
 import { nativeCollector } from '../native/collector.js';
 import { STATUSES } from '../native/format.js';
+import { processes } from '../native/processes.js';
 import { printable } from '../text.js';
-import { type Placement, stopFileOf } from './placement.js';
-import type { Ending } from './stream.js';
+import { type Placement, pidOfStream } from './placement.js';
 
-export interface StopRequest extends Ending {
-  /** The exit status. */
-  readonly code: number;
+/**
+ * The two ways in which recording ends a program. Under `tensordump run` the wrapper is asked to end the rest of it, by a
+ * signal that nothing else sends it. A file would not do, as the disk may be full or stuck.
+ */
+export const STOPS = {
+  nan: { status: 'aborted', reason: 'ended at the first NaN', code: 1, signal: 'SIGURG' },
+  step: { status: 'complete', reason: 'ended after the last step that was asked for', code: 0, signal: 'SIGIO' },
+} as const;
+
+export type Stop = (typeof STOPS)[keyof typeof STOPS];
+
+/** Nothing that goes wrong here may keep the program from ending. */
+function tryTo(act: () => void): void {
+  try {
+    act();
+  } catch {
+    // Standard error is closed, or the wrapper is another user's.
+  }
 }
 
-/** Ends the program for `exitOnNan` or `exitAfterStep`. Under `tensordump run` that means all its processes. */
-export function stopProgram(request: StopRequest, { runFolder, identity }: Placement): void {
-  const { status, reason = '', code } = request;
+function askWrapper(supervisor: string, signal: NodeJS.Signals): void {
+  const pid = pidOfStream(supervisor);
+  // In another container, or once the wrapper has gone, that number is someone else's.
+  if (processes().processTree(pid, '').includes(process.pid)) process.kill(pid, signal);
+}
+
+/** Ends the program, whose dump has been finalized. */
+export function stopProgram({ status, code, signal }: Stop, reason: string, { runFolder, identity }: Placement): void {
+  const { supervisor } = identity;
+  tryTo(() =>
+    writeSync(2, `${printable(`tensordump: ${reason}${supervisor ? '' : `. The dump is in ${runFolder}`}`)}\n`),
+  );
+  const ask = (): void => tryTo(() => supervisor && askWrapper(supervisor, signal));
   try {
-    if (identity.supervisor)
-      writeFileSync(stopFileOf(runFolder, identity.supervisor), JSON.stringify(request), { flag: 'wx' });
-    else writeSync(2, `tensordump: ${reason}. The dump is in ${printable(runFolder)}\n`);
-  } catch {
-    // Another process asked first, or the disk has failed. This one ends all the same.
-  }
-  try {
-    if (isMainThread) process.exit(code);
+    // The wrapper answers with SIGTERM, so it is asked after the program's own exit listeners.
+    if (isMainThread) process.once('exit', ask).exit(code);
   } finally {
     // In a worker, or under a test runner that has replaced process.exit.
+    ask();
     nativeCollector().exitProcess(STATUSES.indexOf(status), reason, code);
   }
 }

@@ -56,8 +56,8 @@ async function until(isDone: () => boolean): Promise<void> {
 
 /** One native collector. It trusts its arguments, and ignores every call that comes after finalize has begun. */
 export class Stream {
-  /** Only with `watchForNaN`. */
-  sawNaN = false;
+  /** Where it was. Only with `watchForNaN`. */
+  firstNaN: string | undefined;
   readonly #native = nativeCollector();
   readonly #numbers = new Float64Array(SLOT.extents + 2 * MAX_RANK);
   readonly #handle: Handle;
@@ -92,7 +92,7 @@ export class Stream {
         ? this.#native.record(this.#handle, view.data, name)
         : this.#native.record(this.#handle, view.data, name, site.task, site.model);
     if (result === BUFFER_GONE) throw donated(name);
-    if (result & RESULT.sawNaN) this.sawNaN = true;
+    if (result & RESULT.sawNaN) this.firstNaN ??= `${name} at step ${site.step}`;
     return (result & RESULT.taken) !== 0;
   }
 

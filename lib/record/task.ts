@@ -38,6 +38,7 @@ export class OpenTask implements Task {
 
     const { stream } = recording;
     this.#token = stream.beginTask(this.#site, details);
+    recording.countOpenTasks(1);
     for (const { name, view, flags } of inputs) stream.record(name, view, this.#site, INPUT, flags);
     if (outputs.length > 0) {
       this.#held = outputs.map((output) => new HeldOutput(stream, output));
@@ -88,6 +89,7 @@ export class OpenTask implements Task {
 
   #close(error: string | undefined): void {
     this.#isOver = true;
+    this.#recording.countOpenTasks(-1);
     this.releaseOutputs();
     this.#recording.stream.endTask(this.#site.taskId, this.#token, error);
     this.#recording.afterRecording();

@@ -1,4 +1,5 @@
 // The preload: `node --import tensordump/register`, and what `tensordump run` puts in NODE_OPTIONS.
+import { existsSync } from 'node:fs';
 import { isMainThread } from 'node:worker_threads';
 import { currentCollector } from '../record/current.js';
 import { recordFromEnvironment } from '../record/environment.js';
@@ -17,7 +18,9 @@ function standInForWrapper(attached: () => string[]): void {
   env[REPORTER_VARIABLE] = String(process.pid);
   env.NODE_OPTIONS = nodeOptionsWithPreload();
   const runFolder = runFolderOf(env[variableOf('dir')] as string, env[variableOf('runId')] as string);
-  process.on('exit', () => {
+  process.on('exit', (code) => {
+    // The main thread may have no collector of its own to do this for the workers.
+    if (existsSync(runFolder)) (require('../record/exit.js') as typeof import('../record/exit.js')).announceExit(code);
     const { printClosingLine }: typeof import('./closing-line.js') = require('./closing-line.js');
     printClosingLine(runFolder, attached());
   });

@@ -1,4 +1,3 @@
-import { types } from 'node:util';
 import { type ErrorKind, TensorDumpError, unexpected } from '../errors.js';
 import { gather } from '../native/kernels.js';
 import { DTYPES, type DtypeInfo, isDtype, MAX_RANK, unpack } from './dtypes.js';
@@ -14,6 +13,8 @@ export interface View {
   readonly strides: readonly number[] | undefined;
   readonly offset: number;
   readonly size: number;
+  /** The caller's own memory, where `data` had to be unpacked from it. */
+  readonly packed?: ArrayBufferView;
   /** Only for a view of all of `data`, in order. */
   readonly identity?: object;
 }
@@ -63,10 +64,12 @@ export function donated(name: string): TensorDumpError {
   );
 }
 
-function isDetached(buffer: ArrayBufferLike): boolean {
-  if (types.isSharedArrayBuffer(buffer)) return false;
+/** Whether its buffer has been detached, or shrunk from under it. It then looks empty. */
+function hasLostItsBuffer(data: ArrayBufferView): boolean {
   try {
-    new Uint8Array(buffer, 0, 0);
+    // Each of these throws for such a view.
+    if (arrayName(data) !== 'DataView') Uint8Array.prototype.at.call(data, 0);
+    else void data.byteLength;
     return false;
   } catch {
     return true;
@@ -75,7 +78,12 @@ function isDetached(buffer: ArrayBufferLike): boolean {
 
 function checkedView(tensor: TensorData, name: string): View {
   const { data, dtype: dtypeName, shape: givenShape, strides, offset } = tensor;
-  if (!(data as Uint8Array).length && isDetached(data.buffer)) throw donated(name);
+  if (!(data as Uint8Array).length && hasLostItsBuffer(data)) throw donated(name);
+  // Other libraries' spellings. Passing over one would store the wrong shape or order.
+  const { dims, stride } = tensor as { dims?: unknown; stride?: unknown };
+  if (givenShape === undefined && dims !== undefined) throw wrong('SHAPE', name, 'tensor', 'the key shape', { dims });
+  if (strides === undefined && stride !== undefined)
+    throw wrong('STRIDES', name, 'tensor', 'the key strides', { stride });
   const dtype = checkedDtype(data, dtypeName, name);
   const length = data.byteLength / dtype.bytes;
   if (!Number.isInteger(length)) {
@@ -114,7 +122,7 @@ function checkedView(tensor: TensorData, name: string): View {
     };
   }
   if (dtype.bits < 8 && offset === undefined && length === Math.ceil((size * dtype.bits) / 8)) {
-    return { data: unpack(dtype, bytesOf(data), size), dtype, shape, strides, offset: 0, size };
+    return { data: unpack(dtype, bytesOf(data), size), dtype, shape, strides, offset: 0, size, packed: data };
   }
   throw wrong('SHAPE', name, 'shape of', `one of ${length - start} elements, as its data has`, shape);
 }

@@ -42,6 +42,7 @@ Config configOf(const Napi::Object& from) {
       .keepLastBytes = bytes("keepLastBytes"),
       .stallTimeout = Milliseconds(integer(from["stallTimeoutMs"])),
       .hangWarning = Milliseconds(integer(from["hangWarningMs"])),
+      .quiet = from.Get("quiet").ToBoolean(),
       .watchForNaN = from.Get("watchForNaN").ToBoolean(),
   };
 }
@@ -55,8 +56,7 @@ Napi::Value open(Call call) {
   registry::add(ownerOf(call), handle->collector);
   return Napi::External<Handle>::New(call.Env(), handle.release(), [](Napi::Env, Handle* garbage) {
     const std::unique_ptr<Handle> owned(garbage);
-    // The program let go of it and went on, so nothing went wrong.
-    if (owned->collector) owned->collector->finalize(format::Status::Complete);
+    if (owned->collector) registry::abandon(owned->collector);
   });
 }
 
@@ -161,7 +161,9 @@ Napi::Value finalize(Call call) {
   return result;
 }
 
-void expectEnding(Call call) { registry::expect(ownerOf(call), statusOf(call[0]), string(call[1])); }
+void expectEnding(Call call) {
+  registry::expect(call[2].ToBoolean() ? nullptr : ownerOf(call), statusOf(call[0]), string(call[1]));
+}
 
 void finalizeAll(Call call) { registry::finalize(ownerOf(call)); }
 

@@ -12,18 +12,8 @@ Napi::Value tree(const Napi::CallbackInfo& call) {
   return pids;
 }
 
-void watch(const Napi::CallbackInfo& call) { watchSender(intOf(call[0])); }
-
-Napi::Value fromTerminal(const Napi::CallbackInfo& call) {
-  return Napi::Boolean::New(call.Env(), cameFromTerminal(intOf(call[0])));
-}
-
 }  // namespace
 
-void exportProcesses(Napi::Env env, Napi::Object exports) {
-  exports["processTree"] = Napi::Function::New<tree>(env);
-  exports["watchSender"] = Napi::Function::New<watch>(env);
-  exports["cameFromTerminal"] = Napi::Function::New<fromTerminal>(env);
-}
+void exportProcesses(Napi::Env env, Napi::Object exports) { exports["processTree"] = Napi::Function::New<tree>(env); }
 
 }  // namespace tensordump::binding

@@ -107,15 +107,21 @@ void TensorDumpCollector::flush() {
   shared_->await([&] { return flushIsOver(request); });
 }
 
-void TensorDumpCollector::requestFinalize(format::Status status, std::string_view reason) {
+bool TensorDumpCollector::requestFinalize(format::Status status, std::string_view reason) {
   {
     const std::lock_guard lock(shared_->mutex);
-    if (shared_->closing.load()) return;
+    if (shared_->closing.load()) return false;
     shared_->status = status;
     shared_->reason = reason;
     shared_->closing.store(true);
   }
   shared_->wakeThreads();
+  return true;
+}
+
+FinalState TensorDumpCollector::finalState() const {
+  const std::lock_guard lock(shared_->mutex);
+  return {shared_->os, shared_->config.statePath(), shared_->finalState, shared_->config.stallTimeout};
 }
 
 bool TensorDumpCollector::threadsAreOver() const {

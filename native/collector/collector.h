@@ -38,13 +38,16 @@ class TensorDumpCollector {
   // The first call's status counts, and every call gets the same summary.
   Summary finalize(format::Status status, std::string_view reason = {});
 
+  // After a finalize that did not fail.
+  FinalState finalState() const;
+
   // For a dump that is about to be removed.
   void skipFinalSync() { shared_->syncsAtEnd.store(false); }
 
   // Flush and finalize for a caller that must not block: it asks, and then checks from time to time.
   uint64_t requestFlush();
   bool isFlushed(uint64_t request);
-  void requestFinalize(format::Status status, std::string_view reason);
+  bool requestFinalize(format::Status status, std::string_view reason);  // false if another call came first
   bool canFinalizeAtOnce();
 
  private:

@@ -31,14 +31,26 @@ struct Config {
   uint64_t keepLastBytes = 0;  // 0 is no limit
   Milliseconds stallTimeout{10'000};
   Milliseconds hangWarning{60'000};  // 0 is never
+  bool quiet = false;                // print nothing
   bool watchForNaN = false;          // scan every tensor on the calling thread
 
   std::string streamFolder() const { return runFolder + "/" + streamName; }
+  std::string statePath() const { return streamFolder() + "/state"; }
 
   // Eviction removes whole segments, so they are small beside `keepLastBytes`.
   uint64_t segmentBytes() const {
     if (keepLastBytes == 0) return 256 * MiB;
-    return std::clamp(format::roundDown(keepLastBytes / 32, kBlockBytes), 32 * KiB, 256 * MiB);
+    return std::clamp(format::roundDown(keepLastBytes / 64, kBlockBytes), 32 * KiB, 256 * MiB);
+  }
+
+  // What eviction leaves free for the segment being written and the next, each with an index that may be as large.
+  uint64_t evictionRoom() const { return std::min(4 * segmentBytes(), keepLastBytes / 8); }
+
+  // The end of a larger tensor could evict its own start.
+  uint64_t largestTensorKept() const {
+    if (keepLastBytes == 0) return UINT64_MAX;
+    const uint64_t usable = keepLastBytes - std::min(keepLastBytes, evictionRoom() + 2 * segmentBytes());
+    return std::max(usable / 10 * 9, 4 * KiB);
   }
 };
 

@@ -56,6 +56,10 @@ void evict(Os& os, const Config& config, uint64_t limit, uint64_t spareFrom) {
     total += entry.isFolder ? survey(os, config.runFolder + "/" + entry.name, candidates) : entry.bytes;
   }
   std::ranges::sort(candidates, {}, [](const Candidate& it) { return std::tie(it.modifiedNs, it.stem); });
+  // The streams' other files can never be removed. However many there are, half of the limit is for the tensors.
+  uint64_t removable = 0;
+  for (const Candidate& segment : candidates) removable += segment.bytes;
+  total = removable + std::min(total - removable, limit / 2);
 
   const std::string ownFolder = config.streamFolder() + "/";
   const std::string firstSpared = segmentStem(config, spareFrom);

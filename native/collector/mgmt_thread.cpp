@@ -109,9 +109,8 @@ class Mgmt {
       if (shared_.nextSegment) return;
     }
     if (config_.keepLastBytes > 0) {
-      // Room for the segment being written and for this one, each with an index that may be as large.
-      const uint64_t room = std::min(4 * segmentBytes, config_.keepLastBytes);
-      evict(os_, config_, config_.keepLastBytes - room, nextStart_ - std::min(nextStart_, 2 * segmentBytes));
+      const uint64_t spareFrom = nextStart_ - std::min(nextStart_, 2 * segmentBytes);
+      evict(os_, config_, config_.keepLastBytes - config_.evictionRoom(), spareFrom);
     }
     Segment segment(os_, config_, nextStart_);
     nextStart_ += segmentBytes;
@@ -160,8 +159,10 @@ class Mgmt {
       shared_.state.setStatus(failed ? format::Status::Failed : shared_.status,
                               failed ? shared_.failure : shared_.reason);
     }
-    shared_.state.finish();
+    std::string bytes = shared_.state.finish();
     if (!shared_.failed.load() && shared_.syncsAtEnd.load()) shared_.state.sync();
+    const std::lock_guard lock(shared_.mutex);
+    shared_.finalState = std::move(bytes);
   }
 
   Shared& shared_;

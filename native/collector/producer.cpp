@@ -39,6 +39,7 @@ Producer::Producer(Shared& shared)
     : shared_(shared),
       state_(*shared.state),
       patience_(shared.config.onFull == OnFull::Block ? Ring::Patience::WhileProgress : Ring::Patience::Never),
+      largestKept_(shared.config.largestTensorKept()),
       ring_(shared),
       tasks_(state_) {}
 
@@ -106,12 +107,10 @@ bool Producer::mayKeepValues(const Tensor& tensor, uint32_t headBytes, uint64_t 
     announce("the disk is nearly full, so from here on only statistics are kept");
     return false;
   }
-  // Its end would evict its own start.
-  const uint64_t keepLast = shared_.config.keepLastBytes;
-  if (keepLast == 0 || bytes <= keepLast / 4 * 3) return true;
+  if (bytes <= largestKept_) return true;
   if (!std::exchange(saidTooLarge_, true)) {
-    announce("only statistics are kept of tensors over three quarters of keepLastBytes, such as \"" +
-             std::string(tensor.label.name) + "\"");
+    announce("keepLastBytes has room only for the statistics of tensors over " + std::to_string(largestKept_) +
+             " bytes, such as \"" + std::string(tensor.label.name) + "\"");
   }
   return false;
 }

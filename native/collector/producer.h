@@ -50,6 +50,7 @@ class Producer {
   Shared& shared_;
   format::State& state_;
   const Ring::Patience patience_;
+  const uint64_t largestKept_;
   Ring ring_;
   OpenTasks tasks_;
   Repeats repeats_;

@@ -5,16 +5,19 @@
 #include "collector/collector.h"
 
 // Every open collector of the process, so that each is finalized however its owner ends. An owner is a JavaScript
-// thread.
+// thread, and a null owner stands for all.
 namespace tensordump::registry {
 
 // From the first call on, `exit` finalizes whatever is still open.
 void add(const void* owner, const std::shared_ptr<TensorDumpCollector>& collector);
 
+// Finalizes a collector that the program has let go of. It counts as aborted until its owner ends, and then takes that
+// ending, so that a dump's status does not depend on when garbage was collected.
+void abandon(const std::shared_ptr<TensorDumpCollector>& collector);
+
 // What the owner's collectors will be finalized as, if nobody finalizes them. Until it is said, they are aborted.
 void expect(const void* owner, format::Status status, std::string_view reason);
 
-// With a null owner, all of them.
 void finalize(const void* owner);
 
 }  // namespace tensordump::registry

@@ -16,6 +16,7 @@ void Shared::fail(const std::string& what) {
 }
 
 void Shared::say(std::string_view message) const {
+  if (config.quiet) return;
   std::string line = "tensordump: ";
   for (const char character : message) {
     const auto byte = static_cast<unsigned char>(character);

@@ -60,6 +60,7 @@ struct Shared {
   std::string failure;
   format::Status status = format::Status::Open;  // as finalize was first asked for
   std::string reason;
+  std::string finalState;              // from mgmt: the state file as it was left
   std::optional<Segment> nextSegment;  // from mgmt to the writer
 
   // True once the producer has made its last frame.

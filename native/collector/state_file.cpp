@@ -13,9 +13,39 @@ namespace {
 
 std::span<const std::byte> bytesOf(const std::string& text) { return std::as_bytes(std::span(text)); }
 
+std::string snapshot(const State& state) {
+  return format::loadBytes({&state.magic, sizeof state / sizeof(format::Word)});
+}
+
+void storeStatus(State& state, format::Status status, std::string_view reason) {
+  state.finalChecksum = 0;
+  format::storeText(state.reason, reason);
+  state.status = static_cast<uint64_t>(status);
+}
+
+// Returns the bytes up to the last task slot that was ever used.
+std::string addFinalChecksum(State& state) {
+  state.finalChecksum =
+      (uint64_t{1} << 32) | kernels::checksum(bytesOf(snapshot(state)).subspan(offsetof(State, head)));
+  std::string bytes = snapshot(state);
+  bytes.resize(std::max(bytes.find_last_not_of('\0') + 1, offsetof(State, tasks)));
+  return bytes;
+}
+
 }  // namespace
 
-StateFile::StateFile(Os& os, const Config& config) : file_(os, config.streamFolder() + "/state", OpenMode::CreateNew) {
+void FinalState::amend(format::Status status, std::string_view reason) const {
+  const auto state = std::make_unique<State>();
+  std::memcpy(static_cast<void*>(state.get()), bytes.data(), bytes.size());
+  storeStatus(*state, status, reason);
+  try {
+    if (File::find(*os, path)) File(*os, path, OpenMode::Create).write(bytesOf(addFinalChecksum(*state)), 0);
+  } catch (const std::system_error&) {
+    return;
+  }
+}
+
+StateFile::StateFile(Os& os, const Config& config) : file_(os, config.statePath(), OpenMode::CreateNew) {
   file_.lock();
   // Written in full now, so that there is room to say later that the disk is full.
   file_.write(bytesOf(std::string(sizeof(State), '\0')), 0);
@@ -29,10 +59,6 @@ Volume StateFile::volume() {
   return volume;
 }
 
-std::string StateFile::snapshot() const {
-  return format::loadBytes({&(*this)->magic, sizeof(State) / sizeof(format::Word)});
-}
-
 void StateFile::publish(const Config& config, uint64_t arenaFileBytes) {
   State& state = **this;
   state.version = format::kVersion;
@@ -41,7 +67,7 @@ void StateFile::publish(const Config& config, uint64_t arenaFileBytes) {
   state.evicts = config.keepLastBytes > 0 ? 1 : 0;
   format::storeText(state.identity, config.identity);
 
-  const std::string bytes = snapshot();
+  const std::string bytes = snapshot(state);
   const auto fixed = bytesOf(bytes).first(offsetof(State, fixedChecksum)).subspan(offsetof(State, version));
   const auto identity = bytesOf(bytes).subspan(offsetof(State, identity), sizeof state.identity);
   state.fixedChecksum = kernels::checksum(identity, kernels::checksum(fixed));
@@ -49,25 +75,19 @@ void StateFile::publish(const Config& config, uint64_t arenaFileBytes) {
   save();
 }
 
-void StateFile::setStatus(format::Status status, std::string_view reason) const {
-  State& state = **this;
-  state.finalChecksum = 0;
-  format::storeText(state.reason, reason);
-  state.status = static_cast<uint64_t>(status);
-}
+void StateFile::setStatus(format::Status status, std::string_view reason) const { storeStatus(**this, status, reason); }
 
 void StateFile::save() {
-  if (!mapped_) file_.write(bytesOf(snapshot()), 0);
+  if (!mapped_) file_.write(bytesOf(snapshot(**this)), 0);
 }
 
 void StateFile::sync() { file_.sync(); }
 
-void StateFile::finish() {
-  State& state = **this;
-  const std::string bytes = snapshot();
-  state.finalChecksum = (uint64_t{1} << 32) | kernels::checksum(bytesOf(bytes).subspan(offsetof(State, head)));
+std::string StateFile::finish() {
+  std::string bytes = addFinalChecksum(**this);
   save();
-  file_.truncate(std::max(bytes.find_last_not_of('\0') + 1, offsetof(State, tasks)));
+  file_.truncate(bytes.size());
+  return bytes;
 }
 
 }  // namespace tensordump

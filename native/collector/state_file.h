@@ -8,6 +8,17 @@
 
 namespace tensordump {
 
+// The state file of a stream that has been finalized.
+struct FinalState {
+  std::shared_ptr<Os> os;
+  std::string path;
+  std::string bytes;
+  Milliseconds stallTimeout;
+
+  // Writes it again with another ending. A dump that has gone, or cannot be written, is left as it is.
+  void amend(format::Status status, std::string_view reason) const;
+};
+
 // A stream's `state` file. Its lock tells a reader that the stream is still being written.
 class StateFile {
  public:
@@ -28,12 +39,10 @@ class StateFile {
   // Writes the state out, if the file is not mapped.
   void save();
   void sync();
-  // Adds the final checksum, saves, and cuts off the task slots that were never used.
-  void finish();
+  // Adds the final checksum, saves, and cuts off the task slots that were never used. Returns the file's bytes.
+  std::string finish();
 
  private:
-  std::string snapshot() const;
-
   File file_;
   Mapping mapping_;
   bool mapped_ = false;

@@ -137,10 +137,20 @@ class Writer {
   void syncStream() {
     syncSegments();
     shared_.state.volume();
+    // Under keepLastBytes, on a file system without locks, another process may have evicted it.
+    if (segment_ && !shared_.keeper && !segment_->data.volume().linked) {
+      throw std::runtime_error(segment_->data.path() + " was deleted");
+    }
     if (auto kept = File::find(*shared_.os, config_.streamFolder() + "/kept")) kept->sync();
     File(*shared_.os, config_.streamFolder(), OpenMode::Folder).sync();
     if (std::exchange(foldersAreSynced_, true)) return;
-    for (const char* above : {"", "/.."}) File(*shared_.os, config_.runFolder + above, OpenMode::Folder).sync();
+    File(*shared_.os, config_.runFolder, OpenMode::Folder).sync();
+    try {
+      File(*shared_.os, config_.runFolder + "/..", OpenMode::Folder).sync();
+    } catch (const std::system_error& error) {
+      // A drop box may be written to and not opened.
+      if (error.code() != std::errc::permission_denied) throw;
+    }
   }
 
   void completeFlush() {

@@ -4,8 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <atomic>
-#include <csignal>
 #include <cstdlib>
 #include <string>
 
@@ -79,14 +77,6 @@ std::vector<Process> liveProcesses() {
 
 #endif
 
-std::array<struct sigaction, NSIG> nextHandlers;
-std::array<std::atomic<bool>, NSIG> fromTerminal;  // from the handler to the main thread
-
-void noteSender(int signal, siginfo_t* info, void*) {
-  fromTerminal[signal].store(info->si_pid == 0 && info->si_code != SI_USER);
-  nextHandlers[signal].sa_handler(signal);
-}
-
 }  // namespace
 
 std::vector<int> processTree(int root, std::string_view marker) {
@@ -95,27 +85,15 @@ std::vector<int> processTree(int root, std::string_view marker) {
   std::vector<int> tree;
   const auto has = [&](int pid) { return std::ranges::find(tree, pid) != tree.end(); };
   for (const Process& process : processes) {
-    if (process.pid == root || process.environment.find(entry) != std::string::npos) tree.push_back(process.pid);
+    const bool isMarked = !marker.empty() && process.environment.find(entry) != std::string::npos;
+    if (process.pid == root || isMarked) tree.push_back(process.pid);
   }
   for (size_t i = 0; i < tree.size(); i++) {
     for (const Process& process : processes) {
       if (process.parent == tree[i] && !has(process.pid)) tree.push_back(process.pid);
     }
   }
-  std::erase(tree, getpid());
   return tree;
 }
-
-void watchSender(int signal) {
-  struct sigaction action{};
-  sigaction(signal, nullptr, &action);
-  if ((action.sa_flags & SA_SIGINFO) != 0 || action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN) return;
-  nextHandlers[signal] = action;
-  action.sa_flags |= SA_SIGINFO;
-  action.sa_sigaction = noteSender;
-  sigaction(signal, &action, nullptr);
-}
-
-bool cameFromTerminal(int signal) { return fromTerminal[signal].load(); }
 
 }  // namespace tensordump

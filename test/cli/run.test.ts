@@ -1,4 +1,4 @@
-import { existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { checkDump } from '../../dist/index.js';
@@ -167,23 +167,46 @@ describe.runIf(process.platform === 'linux')('no process is left', () => {
   });
 });
 
-test('on a terminal, Ctrl-C reaches the command once, and so does a SIGINT sent to the wrapper', async () => {
-  const folder = scratch();
-  const driver = join(folder, 'terminal.py');
-  writeFileSync(
-    driver,
-    `import os, pty, signal, sys
-pid, fd = pty.fork()
-if pid == 0:
-    os.execv(sys.argv[1], sys.argv[1:])
-seen = b''
-for cue, act in [(b'pid', lambda: os.kill(pid, signal.SIGINT)), (b'interrupt 1', lambda: os.write(fd, b'\\x03')),
-                 (b'interrupt 2', lambda: os.kill(pid, signal.SIGTERM))]:
-    while cue not in seen:
-        seen += os.read(fd, 1000)
-    act()
-print(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))`,
-  );
-  const wrapper = [process.execPath, CLI, 'run', '--dir', folder, '--', process.execPath, WRAPPED, 'interruptible'];
-  expect((await start('python3', [driver, ...wrapper]).ended).stdout).toBe('42\n');
+test('a signal reaches the command once, whether it is sent to the wrapper or, like Ctrl-C, to its group', async () => {
+  const args = [CLI, 'run', '--dir', scratch(), '--', process.execPath, WRAPPED, 'interruptible'];
+  const { child, printed, ended } = start(process.execPath, args, { detached: true });
+  await printed('pid');
+  child.kill('SIGINT');
+  await printed('interrupt 1');
+  process.kill(-(child.pid as number), 'SIGINT');
+  await printed('interrupt 2');
+  child.kill('SIGTERM');
+  expect((await ended).code).toBe(42);
+});
+
+test('an exit option lets the exit listeners of the program finish', async () => {
+  expect(await run(['--exit-after-step', '0'], 'slowExit').ended).toMatchObject({
+    code: 0,
+    stdout: 'step 0\ncleaned up\n',
+  });
+});
+
+test('with no wrapper, a worker that the program leaves running shares its ending', async () => {
+  const dir = scratch();
+  await node(['--import', 'tensordump/register', WRAPPED, 'unreferencedWorker'], {
+    env: { TENSORDUMP_DIR: dir },
+    cwd: ROOT,
+  });
+  expect(contents(dir)).toMatchObject({ status: 'complete', recorded: 100 });
+});
+
+test('the command gets the other descriptors that the wrapper was given, and none of its own', async () => {
+  const cwd = scratch();
+  const script = `echo piped | "$@" run -- sh -c 'cat <&7 >&3; ls /dev/fd/' 3>out 7<&0; cat out`;
+  const { stdout } = await start('sh', ['-c', script, 'sh', process.execPath, CLI], { cwd }).ended;
+  // 4 is the one through which ls reads the folder. Very high ones come from whatever started the tests.
+  expect(stdout.split(/\s+/).filter((word) => word && !(Number(word) > 99))).toEqual([
+    '0',
+    '1',
+    '2',
+    '3',
+    '4',
+    '7',
+    'piped',
+  ]);
 });

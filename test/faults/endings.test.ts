@@ -25,7 +25,10 @@ test.each([
   ['abortSignal', 0, 'aborted'],
   ['dispose', 0, 'complete'],
   ['asyncDispose', 0, 'complete'],
-  ['garbage', 5, 'complete'],
+  ['garbage', 0, 'complete'],
+  ['garbageThenThrow', 1, 'aborted'],
+  ['laterExitCode', 3, 'aborted'],
+  ['capturedError', 0, 'complete'],
   ['abort', 'SIGABRT', 'killed'],
   ['segfault', 'SIGSEGV', 'killed'],
   ['workerReturns', 0, 'complete'],
@@ -59,10 +62,10 @@ test.each(['SIGINT', 'SIGTERM', 'SIGHUP', 'SIGKILL'] as const)(
   },
 );
 
-test('a task that spins is named while JavaScript is blocked, and by check after a kill', async () => {
+test.each(['hang', 'hangOnPromise'])('a task in %s is named as it hangs, and by check after a kill', async (way) => {
   const dir = scratch();
-  const { child, printed, ended } = start(process.execPath, [ENDING, 'hang', dir, 'full']);
-  await Promise.all([printed('spinning'), printed('the task "matmul" (step 0) has been open for 50 ms')]);
+  const { child, printed, ended } = start(process.execPath, ['--expose-gc', ENDING, way, dir, 'full']);
+  await Promise.all([printed('spinning'), printed('the task "matmul" (step 0) has been open for')]);
   child.kill('SIGKILL');
   await ended;
   expect(checkDump(dir)).toMatchObject({

@@ -1,10 +1,10 @@
-import { spawnSync } from 'node:child_process';
+import { execFileSync, spawnSync } from 'node:child_process';
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { expect, onTestFinished, test } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { checkDump } from '../../dist/index.js';
 import { contents } from '../support/dump.js';
-import { cli, node, start } from '../support/process.js';
+import { cli, node, ROOT, start } from '../support/process.js';
 import { scratch } from '../support/scratch.js';
 import { expectNumbered, fixture } from './expect-numbered.js';
 
@@ -39,6 +39,37 @@ test('a dir that cannot be made fails the dump and not the program, under the wr
   expect(expectToldOnce(await node([STORAGE, join(file, 'dumps')]), /Not a directory/).recorded).toBe(0);
   const wrapped = await cli(['run', '--dir', join(file, 'dumps'), '--', process.execPath, '-e', 'process.exit(7)']);
   expect([wrapped.code, wrapped.stderr.trim().split('\n').length]).toEqual([7, 1]);
+});
+
+describe.runIf(process.platform === 'linux').each([
+  ['hang', /no progress for 1000 ms/],
+  ['full', /No space left/],
+])('on a disk whose writes %s', (fault, cause) => {
+  function onBadDisk(flags: string[], ...command: string[]) {
+    const folder = scratch();
+    const [library, dir] = [join(folder, 'bad-disk.so'), join(folder, 'dumps')];
+    execFileSync('cc', ['-shared', '-fPIC', '-o', library, fixture('bad-disk.c')]);
+    const env = { LD_PRELOAD: library, BAD_DISK: fault };
+    return { dir, ended: cli(['run', '--dir', dir, '--stall-timeout', '1', ...flags, '--', ...command], { env }) };
+  }
+  const WRAPPED = join(ROOT, 'test', 'cli', 'fixtures', 'wrapped.cjs');
+
+  test('the program ends with its own status, is told once, and the arena has what was taken', async () => {
+    const { dir, ended } = onBadDisk(['--buffer', '256KiB'], process.execPath, WRAPPED, 'megabytes');
+    const { code, stderr } = await ended;
+    expect([code, stderr.match(/recording has stopped.*/g)]).toEqual([0, [expect.stringMatching(cause)]]);
+    const { status, tensors, dropped } = contents(dir, { verify: true });
+    expect([status, tensors.length + dropped, tensors.length > 0]).toEqual(['failed', 100, true]);
+    expect(tensors.map((tensor) => tensor.read()[0])).toEqual(tensors.map((_, i) => i));
+  });
+
+  test('--exit-on-nan still ends the whole command, and names the tensor', async () => {
+    const script = `"${process.execPath}" "${WRAPPED}" steps; sleep 90`;
+    expect(await onBadDisk(['--exit-on-nan'], 'sh', '-c', script).ended).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining('ended at the first NaN, in loss at step 6'),
+    });
+  });
 });
 
 /** A real small file system, where this user may mount one. */

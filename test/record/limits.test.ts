@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { checkDump, TensorDumpCollector } from '../../dist/index.js';
 import { bytesBelow, contents } from '../support/dump.js';
-import { f32 } from '../support/record.js';
+import { f32, recordRun } from '../support/record.js';
 import { scratch } from '../support/scratch.js';
 
 const numbers = (tensors) => tensors.filter(({ name }) => name === 't').map((tensor) => tensor.read()[0]);
@@ -67,6 +67,20 @@ describe('keepLastBytes', () => {
       nanOrigin: { kind: 'born' },
       unfinished: [{ name: 'epoch', inputs: [{ name: 'batch' }] }],
     });
+  });
+
+  test.each([64_000, 100_000, 200_000, 500_000, 3e6])('of %i always has the newest tensor', (keepLastBytes) => {
+    for (const share of [0.05, 0.3, 0.45, 0.6, 0.74]) {
+      const dump = new TensorDumpCollector({ dir: scratch(), keepLastBytes });
+      for (const i of range(0, 5)) dump.record('t', new Float32Array(Math.floor((share * keepLastBytes) / 4)).fill(i));
+      expect(contents(dump.finalizeSync().path, { verify: true }).tensors.at(-1)?.stats.max, `share ${share}`).toBe(4);
+    }
+  });
+
+  test('keeps the end of a run of more streams than it has room for the state files of', () => {
+    const options = { dir: scratch(), runId: 'many', keepLastBytes: 100_000, bufferBytes: 1 };
+    for (const i of range(0, 60)) recordRun((dump) => dump.record('t', new Float32Array(250).fill(i)), options);
+    expect(numbers(contents(options.dir).tensors).slice(-20)).toEqual(range(40, 60));
   });
 
   test('keeps the statistics of a tensor that is larger than itself', () => {

@@ -137,6 +137,8 @@ describe('bad input', () => {
     ['STRIDES', { data: tenValues, shape: [2, 5], strides: [1] }],
     ['STRIDES', { data: tenValues, shape: [2], strides: [Number.NaN] }],
     ['STRIDES', { data: tenValues, shape: [1], offset: -1 }],
+    ['SHAPE', { data: tenValues, dims: [5, 2] }],
+    ['STRIDES', { data: tenValues, shape: [5, 2], stride: [1, 5] }],
     ['DTYPE', { data: tenValues, dtype: 'float33' }],
     ['DTYPE', { data: tenValues, dtype: 'constructor' }],
     ['DTYPE', { data: tenValues, dtype: 'int32' }],
@@ -156,6 +158,9 @@ describe('bad input', () => {
     recordRun((dump) => {
       expect(() => dump.record('t', detached)).toThrow(/donated/);
       expect(() => dump.record('t', { data: detached, shape: [2] })).toThrow(/donated/);
+      const shrunk = new Float32Array(new ArrayBuffer(16, { maxByteLength: 16 }), 8, 2);
+      shrunk.buffer.resize(4);
+      expect(() => dump.record('t', shrunk)).toThrow(/donated/);
       const late = new Float32Array(100);
       const inputs = {
         late,

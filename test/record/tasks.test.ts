@@ -44,6 +44,16 @@ test('the buffers that a task fills are partial if it fails or stays open, and w
   expect(contents(path).unfinished).toMatchObject([{ name: 'stays' }]);
 });
 
+test('a packed output is unpacked when the task ends, not when it begins', () => {
+  const path = recordRun((dump) => {
+    const data = new Uint8Array(2);
+    const task = dump.beginTask('quantize', { outputs: { q: { data, dtype: 'uint4', shape: [4] } } });
+    data.set([0x21, 0x43]);
+    task.end();
+  });
+  expect(rows(path)).toEqual([['quantize', 'output', 'q', false, 1, 2, 3, 4]]);
+});
+
 test('an output buffer that was donated is counted as skipped, never recorded as zeros', () => {
   const path = recordRun((dump) => {
     const out = f32(1, 2);

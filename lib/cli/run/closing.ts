@@ -5,7 +5,7 @@ import type { CheckReport } from '../../analyze/check/report.js';
 import { checkDump } from '../../analyze/check.js';
 import { messageOf } from '../../errors.js';
 import { formatBytes, plural } from '../../format.js';
-import { foldArena, killedStreams } from '../../read/run/repair.js';
+import { foldArena, supervisedStreams } from '../../read/run/repair.js';
 import { readState } from '../../read/run/state.js';
 import type { TensorDumpCollector } from '../../record/collector.js';
 import type { Ending } from '../../record/stream.js';
@@ -18,18 +18,26 @@ const LISTED = 5;
 
 /** Folds in the arenas that killed processes left, stores how the command ended, and reports. Never throws. */
 export async function closeRun(own: TensorDumpCollector, supervisor: string, ending: Ending): Promise<void> {
+  let unsynced = false;
   try {
-    // Folding and reading have no deadline, so they are done only on a disk that has just met one.
-    await own.flush();
-    if (readState(join(own.path, supervisor)).status === 'running') {
-      for (const folder of killedStreams(own.path, supervisor)) foldArena(folder);
-    }
-    if ((await own.finalize(ending)).status === 'failed') return;
+    const streams = supervisedStreams(own.path, supervisor);
+    // The command has already waited for a disk that failed, and the wrapper does not wait for it again.
+    unsynced = streams.some(({ status }) => status === 'failed');
+    const killed = unsynced ? [] : streams.filter(({ status }) => status === 'killed');
+    // Folding has no deadline, so it is done only on a disk that has just met one.
+    if (killed.length > 0) await own.flush();
+    if (readState(join(own.path, supervisor)).status === 'running') for (const { folder } of killed) foldArena(folder);
+  } catch {
+    // The run's folder is out of reach. Finalize finds that too, and gives the cause.
+  }
+
+  const { error } = await own.finalize({ ...ending, unsynced });
+  try {
+    // Reading has no deadline either.
+    if (error?.includes('stallTimeoutMs')) throw new Error(error);
     for (const line of closingLines(checkDump(own.path))) tell(line);
-  } catch (error) {
-    // A collector that has failed has said why.
-    if ((await own.finalize(ending)).status === 'failed') return;
-    tell(printable(`the dump in ${own.path} cannot be read: ${messageOf(error)}`));
+  } catch (unreadable) {
+    tell(printable(`there is no dump to report on: ${error ?? messageOf(unreadable)}`));
   }
 }
 

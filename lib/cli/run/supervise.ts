@@ -1,12 +1,15 @@
 import { type ChildProcess, spawn } from 'node:child_process';
 import { constants } from 'node:os';
-import { isatty } from 'node:tty';
-import { processes } from '../../native/processes.js';
+import { setImmediate as turn } from 'node:timers/promises';
+import type { Descriptors } from './descriptors.js';
+import { watchSignals } from './signals.js';
 import { endTree } from './tree.js';
 
-const PASSED_ON = ['SIGINT', 'SIGTERM', 'SIGHUP', 'SIGQUIT', 'SIGUSR1', 'SIGUSR2'] as const;
-/** A terminal sends these to the command as well. A second one would look like an impatient second Ctrl-C. */
-const KEYBOARD: readonly NodeJS.Signals[] = ['SIGINT', 'SIGQUIT'];
+export interface Launch {
+  readonly argv: readonly string[];
+  readonly env: NodeJS.ProcessEnv;
+  readonly stdio: Descriptors;
+}
 
 export interface Exit {
   readonly code: number | null;
@@ -38,15 +41,15 @@ export class Supervised {
   #wasSignalled = false;
 
   /** `marker` is an entry of `env` that no other process has. */
-  constructor([file, ...args]: readonly string[], env: NodeJS.ProcessEnv, marker: string) {
-    const stopPassingOn = this.#passSignalsOn();
-    this.#marker = marker;
-    this.#child = spawn(file, args, { stdio: 'inherit', env });
-    const guard = this.#child.pid === undefined ? undefined : startGuard(this.#child.pid, marker);
-    this.exit = this.#waitForExit().finally(() => {
-      guard?.kill('SIGKILL');
-      stopPassingOn();
+  constructor({ argv: [file, ...args], env, stdio }: Launch, marker: string) {
+    const stopWatching = watchSignals((signal, wentToGroup) => {
+      if (!signal.startsWith('SIGUSR')) this.#wasSignalled = true;
+      if (!wentToGroup) this.#child.kill(signal);
     });
+    this.#marker = marker;
+    this.#child = spawn(file, args, { stdio, env });
+    const guard = this.#child.pid === undefined ? undefined : startGuard(this.#child.pid, marker);
+    this.exit = this.#waitForExit(stopWatching).finally(() => guard?.kill('SIGKILL'));
   }
 
   /** Ends the command and all that it started. */
@@ -55,29 +58,19 @@ export class Supervised {
     this.#ending ??= endTree(exitCode === null && signalCode === null ? pid : 0, this.#marker);
   }
 
-  async #waitForExit(): Promise<Exit> {
+  async #waitForExit(stopWatching: () => Promise<void>): Promise<Exit> {
     const exit = await new Promise<Exit>((resolve, reject) => {
       this.#child.on('error', reject).on('exit', (code, signal) => resolve({ code, signal }));
+    }).finally(async () => {
+      // A signal that was sent just before the exit may be heard just after it.
+      await turn();
+      await turn();
+      await stopWatching();
     });
     // A command that ends by itself may mean to leave a daemon behind.
     if (exit.signal || this.#wasSignalled) this.end();
     await this.#ending;
     return exit;
-  }
-
-  #passSignalsOn(): () => void {
-    const hasTerminal = [0, 1, 2].some(isatty);
-    const passOn = (signal: NodeJS.Signals): void => {
-      if (!signal.startsWith('SIGUSR')) this.#wasSignalled = true;
-      const isKeyboard =
-        hasTerminal && KEYBOARD.includes(signal) && processes().cameFromTerminal(constants.signals[signal]);
-      if (!isKeyboard) this.#child.kill(signal);
-    };
-    for (const signal of PASSED_ON) process.on(signal, passOn);
-    if (hasTerminal) for (const signal of KEYBOARD) processes().watchSender(constants.signals[signal]);
-    return () => {
-      for (const signal of PASSED_ON) process.off(signal, passOn);
-    };
   }
 }
 

@@ -5,12 +5,14 @@ import {
   fdatasyncSync,
   ftruncateSync,
   openSync,
+  readFileSync,
   renameSync,
   rmSync,
   writeFileSync,
   writeSync,
 } from 'node:fs';
 import { join } from 'node:path';
+import type { Status } from '../dump.js';
 import { Descriptors } from './descriptors.js';
 import { streamsOf } from './discover.js';
 import { readState, STATE_AT } from './state.js';
@@ -78,15 +80,20 @@ function moveToSegments(stream: StreamBytes): void {
     });
   }
   const stored = new BigUint64Array([BigInt(state.head)]);
-  withFile(join(folder, 'state'), 'r+', (fd) => writeSync(fd, stored, 0, stored.byteLength, STATE_AT.stored));
+  const path = join(folder, 'state');
+  const used = Math.max(readFileSync(path).findLastIndex(Boolean) + 1, STATE_AT.tasks);
+  withFile(path, 'r+', (fd) => {
+    writeSync(fd, stored, 0, stored.byteLength, STATE_AT.stored);
+    ftruncateSync(fd, used);
+  });
   rmSync(join(folder, 'arena'));
 }
 
-/** The streams of a wrapper's processes that died without finalizing. */
-export function killedStreams(runFolder: string, supervisor: string): string[] {
-  return streamsOf(runFolder).filter((folder) => {
+/** The streams that ran under a wrapper, its own included. */
+export function supervisedStreams(runFolder: string, supervisor: string): { folder: string; status: Status }[] {
+  return streamsOf(runFolder).flatMap((folder) => {
     const { status, identity } = readState(folder);
-    return status === 'killed' && identity.supervisor === supervisor;
+    return identity.supervisor === supervisor ? { folder, status } : [];
   });
 }
 

@@ -1,5 +1,5 @@
 // A stream's `state` file, as docs/format.md specifies it.
-import { closeSync, readSync } from 'node:fs';
+import { closeSync, readdirSync, readSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { TensorDumpError } from '../../errors.js';
 import { type Identity, STATUSES } from '../../native/format.js';
@@ -77,7 +77,8 @@ function load(folder: string): { bytes: Buffer; length: number; isLocked: boolea
 }
 
 function conditionOf(bytes: Buffer, length: number, folder: string): StreamState['condition'] {
-  if (length === STATE_BYTES && word(bytes, 0) === 0) return 'unborn';
+  if (length === STATE_BYTES ? word(bytes, 0) === 0 : length === 0 && readdirSync(folder).join() === 'state')
+    return 'unborn';
   if (length < STATE_AT.tasks || !bytes.subarray(0, 8).equals(MAGIC)) return 'damaged';
   const fixed = checksum(bytes.subarray(STATE_AT.version, STATE_AT.fixedChecksum));
   if (checksum(bytes.subarray(STATE_AT.identity, STATE_AT.tasks), fixed) !== word(bytes, STATE_AT.fixedChecksum)) {
