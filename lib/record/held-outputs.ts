@@ -1,4 +1,4 @@
-import { RUNTIME_TENSORS } from '../tensor/runtime-tensors.js';
+import { runtimeKindOf } from '../tensor/runtime-tensors.js';
 import type { TensorData, TensorLike } from '../tensor/tensor.js';
 import { type View, viewOf } from '../tensor/view.js';
 import type { Stream } from './stream.js';
@@ -24,7 +24,7 @@ export class HeldOutput {
     this.name = name;
     this.flags = flags;
     this.#stream = stream;
-    const isRuntimes = RUNTIME_TENSORS.some((kind) => kind.is(tensor));
+    const isRuntimes = runtimeKindOf(tensor) !== undefined;
     const { packed, dtype, shape, strides } = view;
     const [data, offset] = packed ? [packed, undefined] : [view.data, view.offset];
     // The memory, and not the object around it, which is often made just for the call.

@@ -59,6 +59,8 @@ export class Stream {
   /** Where it was. Only with `watchForNaN`. */
   firstNaN: string | undefined;
   readonly #native = nativeCollector();
+  /** The addon's exports are a dictionary, in which every call would look this up. */
+  readonly #record = this.#native.record;
   readonly #numbers = new Float64Array(SLOT.extents + 2 * MAX_RANK);
   readonly #handle: Handle;
   readonly #path: string;
@@ -89,8 +91,8 @@ export class Stream {
 
     const result =
       site.taskId === 0 && site.model === ''
-        ? this.#native.record(this.#handle, view.data, name)
-        : this.#native.record(this.#handle, view.data, name, site.task, site.model);
+        ? this.#record(this.#handle, view.data, name)
+        : this.#record(this.#handle, view.data, name, site.task, site.model);
     if (result === BUFFER_GONE) throw donated(name);
     if (result & RESULT.sawNaN) this.firstNaN ??= `${name} at step ${site.step}`;
     return (result & RESULT.taken) !== 0;

@@ -76,7 +76,10 @@ export function isDtype(name: unknown): name is Dtype {
 
 /** The number of elements in a shape. */
 export function sizeOf(shape: readonly number[]): number {
-  return shape.includes(0) ? 0 : shape.reduce((size, extent) => size * extent, 1);
+  let size = 1;
+  // An extent of 0 wins even over a product that has overflowed.
+  for (let axis = 0; axis < shape.length; axis++) size = shape[axis] === 0 ? 0 : size * shape[axis];
+  return size;
 }
 
 /** Spreads elements that are packed several to a byte, lowest bits first, to one a byte. Signs are extended. */

@@ -4,4 +4,11 @@ import type { TensorKind } from './tensor.js';
 import { tfjsTensors } from './tfjs.js';
 
 /** The runtimes whose own tensors are understood. */
-export const RUNTIME_TENSORS: readonly TensorKind[] = [onnxTensors, tfjsTensors, jaxTensors];
+const RUNTIME_TENSORS: readonly TensorKind[] = [onnxTensors, tfjsTensors, jaxTensors];
+
+/** Undefined if it is no runtime's. */
+export function runtimeKindOf(tensor: object): TensorKind | undefined {
+  // The usual `{ data, shape }` need not be asked about.
+  if (tensor.constructor === Object && 'shape' in tensor) return undefined;
+  return RUNTIME_TENSORS.find((kind) => kind.is(tensor));
+}

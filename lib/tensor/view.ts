@@ -1,7 +1,7 @@
 import { type ErrorKind, TensorDumpError, unexpected } from '../errors.js';
 import { gather } from '../native/kernels.js';
-import { DTYPES, type DtypeInfo, isDtype, MAX_RANK, unpack } from './dtypes.js';
-import { RUNTIME_TENSORS } from './runtime-tensors.js';
+import { DTYPES, type DtypeInfo, isDtype, MAX_RANK, sizeOf, unpack } from './dtypes.js';
+import { runtimeKindOf } from './runtime-tensors.js';
 import type { TensorData } from './tensor.js';
 
 /** A tensor whose every element is known to lie inside `data`. */
@@ -48,7 +48,8 @@ function wrong(kind: ErrorKind, name: string, part: string, expected: string, re
 export function viewOf(tensor: unknown, name: string): View {
   if (ArrayBuffer.isView(tensor)) return checkedView({ data: tensor }, name);
   if (typeof tensor === 'object' && tensor !== null) {
-    for (const kind of RUNTIME_TENSORS) if (kind.is(tensor)) return checkedView(kind.read(tensor), name);
+    const kind = runtimeKindOf(tensor);
+    if (kind) return checkedView(kind.read(tensor), name);
     if (ArrayBuffer.isView((tensor as TensorData).data)) return checkedView(tensor as TensorData, name);
   }
   const expected = "a typed array, { data: typed array, shape }, or a supported runtime's tensor";
@@ -76,66 +77,77 @@ function hasLostItsBuffer(data: ArrayBufferView): boolean {
   }
 }
 
+/** The usual tensor, whose shape covers its data, takes only this short function. */
 function checkedView(tensor: TensorData, name: string): View {
-  const { data, dtype: dtypeName, shape: givenShape, strides, offset } = tensor;
-  if (!(data as Uint8Array).length && hasLostItsBuffer(data)) throw donated(name);
-  // Other libraries' spellings. Passing over one would store the wrong shape or order.
-  const { dims, stride } = tensor as { dims?: unknown; stride?: unknown };
-  if (givenShape === undefined && dims !== undefined) throw wrong('SHAPE', name, 'tensor', 'the key shape', { dims });
-  if (strides === undefined && stride !== undefined)
-    throw wrong('STRIDES', name, 'tensor', 'the key strides', { stride });
-  const dtype = checkedDtype(data, dtypeName, name);
+  const { data, shape: givenShape, identity } = tensor;
+  const own = dtypeOfArray(data);
+  const dtype =
+    tensor.dtype === undefined || tensor.dtype === own.name ? own : checkedDtype(data, own, tensor.dtype, name);
   const length = data.byteLength / dtype.bytes;
-  if (!Number.isInteger(length)) {
-    throw wrong('DTYPE', name, 'data of', `a multiple of ${dtype.bytes} bytes for ${dtype.name}`, data.byteLength);
+  if (length === 0 && hasLostItsBuffer(data)) throw donated(name);
+  const shape = givenShape === undefined ? [length] : wholeNumbers(givenShape, 0, 'SHAPE', name);
+  const { strides, offset, dims, stride } = tensor as TensorData & OtherSpellings;
+  if ((strides ?? offset ?? dims ?? stride) !== undefined || sizeOf(shape) !== length) {
+    return laidOutView(tensor, dtype, givenShape && shape, name);
   }
+  return { data, dtype, shape, strides: undefined, offset: 0, size: length, identity };
+}
+
+/** Other libraries' keys. Passing over one would store the wrong shape or order. */
+interface OtherSpellings {
+  dims?: unknown;
+  stride?: unknown;
+}
+
+function laidOutView(
+  tensor: TensorData & OtherSpellings,
+  dtype: DtypeInfo,
+  givenShape: number[] | undefined,
+  name: string,
+): View {
+  const { data, offset, dims, stride } = tensor;
+  if (!givenShape && dims !== undefined) throw wrong('SHAPE', name, 'tensor', 'the key shape', { dims });
+  if (!tensor.strides && stride !== undefined) throw wrong('STRIDES', name, 'tensor', 'the key strides', { stride });
+  const length = data.byteLength / dtype.bytes;
   if (offset !== undefined && !(Number.isInteger(offset) && offset >= 0 && offset <= length)) {
     throw wrong('STRIDES', name, 'offset of', `a whole number from 0 to ${length}`, offset);
   }
   const start = offset ?? 0;
-  const shape = givenShape === undefined ? [length - start] : wholeNumbers(givenShape, 0, 'SHAPE', name);
-  let size = 1;
-  for (const extent of shape) size = extent === 0 ? 0 : size * extent;
+  const shape = givenShape ?? [length - start];
+  const size = sizeOf(shape);
   if (size * dtype.bytes > MAX_BYTES) throw wrong('SHAPE', name, 'shape of', 'at most 1 TiB of values', shape);
 
-  if (strides !== undefined) {
-    const view = {
-      data,
-      dtype,
-      shape,
-      strides: wholeNumbers(strides, -MAX_BYTES, 'STRIDES', name),
-      offset: start,
-      size,
-    };
-    checkReach(view, view.strides, length, name);
-    return view;
-  }
-  if (offset === undefined ? size === length : start + size <= length) {
-    return {
-      data,
-      dtype,
-      shape,
-      strides,
-      offset: start,
-      size,
-      identity: offset === undefined ? tensor.identity : undefined,
-    };
-  }
+  const strides = tensor.strides === undefined ? undefined : wholeNumbers(tensor.strides, -MAX_BYTES, 'STRIDES', name);
+  const view = { data, dtype, shape, strides, offset: start, size, identity: undefined };
+  if (strides) checkReach(view, strides, length, name);
+  if (strides || (offset === undefined ? size === length : start + size <= length)) return view;
   if (dtype.bits < 8 && offset === undefined && length === Math.ceil((size * dtype.bits) / 8)) {
-    return { data: unpack(dtype, bytesOf(data), size), dtype, shape, strides, offset: 0, size, packed: data };
+    return { ...view, data: unpack(dtype, bytesOf(data), size), packed: data };
   }
   throw wrong('SHAPE', name, 'shape of', `one of ${length - start} elements, as its data has`, shape);
 }
 
-function checkedDtype(data: ArrayBufferView, given: unknown, name: string): DtypeInfo {
-  const own = DTYPE_OF_ARRAY.get(arrayName(data)) ?? DTYPES.uint8;
-  if (given === undefined || given === own.name) return own;
+/** Most arrays are of the kind that the last one was, and a name costs far more to look up. */
+const lastArray: { type: unknown; dtype: DtypeInfo } = { type: Uint8Array, dtype: DTYPES.uint8 };
+
+function dtypeOfArray(data: ArrayBufferView): DtypeInfo {
+  if (data.constructor !== lastArray.type) {
+    lastArray.type = data.constructor;
+    lastArray.dtype = DTYPE_OF_ARRAY.get(arrayName(data)) ?? DTYPES.uint8;
+  }
+  return lastArray.dtype;
+}
+
+function checkedDtype(data: ArrayBufferView, own: DtypeInfo, given: unknown, name: string): DtypeInfo {
   if (!isDtype(given)) throw wrong('DTYPE', name, 'dtype of', `one of ${Object.keys(DTYPES).join(', ')}`, given);
   const dtype = DTYPES[given];
   const hasNoArray = DTYPE_OF_ARRAY.get(dtype.array.name) !== dtype;
   const holdsItsBits = hasNoArray && own.bytes === dtype.bytes && own.kind !== 'float' && dtype.kind !== 'complex';
-  if (own === DTYPES.uint8 || holdsItsBits || arrayName(data) === dtype.array.name) return dtype;
-  throw wrong('DTYPE', name, 'data of', `a ${dtype.array.name} or raw bytes for ${given}`, arrayName(data));
+  if (own !== DTYPES.uint8 && !holdsItsBits && arrayName(data) !== dtype.array.name) {
+    throw wrong('DTYPE', name, 'data of', `a ${dtype.array.name} or raw bytes for ${given}`, arrayName(data));
+  }
+  if (data.byteLength % dtype.bytes === 0) return dtype;
+  throw wrong('DTYPE', name, 'data of', `a multiple of ${dtype.bytes} bytes for ${given}`, data.byteLength);
 }
 
 /** A copy, so that what was checked is what is used. */

@@ -85,6 +85,13 @@ Header* Ring::claim(Kind kind, uint32_t headBytes, uint64_t payloadBytes, Patien
 void Ring::commit(const Header& frame) {
   advance(at_, frame.frameBytes());
   shared_.state->head.store(at_.position, std::memory_order_release);
+  // The ring is far larger than the cache. The next small frame's lines are fetched while the program does its own work.
+  constexpr uint64_t kLine = 64;
+  constexpr uint64_t kFetchedBytes = 512;
+  if (at_.position + kFetchedBytes <= at_.boundary) {
+    const std::byte* next = shared_.arena.data() + (at_.position - at_.lapStart);
+    for (uint64_t offset = kLine; offset < kFetchedBytes; offset += kLine) __builtin_prefetch(next + offset, 1);
+  }
   if (at_.position < nextNudge_) return;
 
   // Poll finds frames by itself. It is only woken, which is a system call, when the arena would fill before it looks.

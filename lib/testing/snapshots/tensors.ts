@@ -3,7 +3,7 @@ import { compareTensors, type DenseTensor, type Tolerance } from '../../analyze/
 import { unexpected } from '../../errors.js';
 import { formatCount } from '../../format.js';
 import type { DumpTensor } from '../../read/dump.js';
-import { RUNTIME_TENSORS } from '../../tensor/runtime-tensors.js';
+import { runtimeKindOf } from '../../tensor/runtime-tensors.js';
 import { printable } from '../../text.js';
 import { differenceLines, label } from '../matchers/lines.js';
 import { denseOf } from '../matchers/operand.js';
@@ -39,7 +39,7 @@ export function unpairedLines(onlyReceived: readonly string[], onlyInSnapshot: r
 /** `{ data }` alone is one tensor, but `{ data, mask }` is two. */
 function isOneTensor(value: unknown): boolean {
   if (typeof value !== 'object' || value === null || Array.isArray(value) || ArrayBuffer.isView(value)) return true;
-  if (RUNTIME_TENSORS.some((kind) => kind.is(value))) return true;
+  if (runtimeKindOf(value)) return true;
   const { data, shape: _shape, dtype: _dtype, strides: _strides, ...rest } = value as Record<string, unknown>;
   return ArrayBuffer.isView(data) && !Object.values(rest).some((part) => typeof part === 'object' && part !== null);
 }
