@@ -58,7 +58,8 @@ void checkComparison(Operand first, Operand second, size_t count, kernels::Toler
     if (differing > 0) CHECK(errors.at(got.maxExcess.index) > tolerance.atol);
     // Past this ratio, one side's squares vanish beside the other's.
     if (aa == 0 || bb == 0 || std::abs(std::log10(aa / bb)) > 100) return;
-    CHECK(std::abs(got.cosine() - ab / std::sqrt(aa) / std::sqrt(bb)) < 2e-6);
+    // The root is of a ratio, because zig's sqrt of a 128-bit long double has only the range of a double.
+    CHECK(std::abs(got.cosine() - ab / aa * std::sqrt(aa / bb)) < 2e-6);
     if (noise > bb * 1e-100L && maxError < INFINITY)
       CHECK(std::abs(got.signalToNoise() - 10 * std::log10(bb / noise)) < 1e-5);
   });
