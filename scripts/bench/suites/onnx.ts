@@ -27,6 +27,7 @@ type Model = (typeof MODELS)[number];
 const ignore = () => {};
 /** Wants every value and keeps none, which leaves the cost of exposing them. */
 const DISCARD: StepSource = {
+  step: 0,
   beginStep: () => ({
     index: 0,
     sampled: true,
