@@ -16,7 +16,7 @@ export interface AxisSlice {
 export type Slice = readonly AxisSlice[];
 
 /** The most elements that are read in one call. */
-export const MAX_SLICE_ELEMENTS = 2 ** 24;
+const MAX_SLICE_ELEMENTS = 2 ** 24;
 
 const WINDOW_BYTES = 8 * 2 ** 20;
 /** Reading across a gap this wide costs about what another read does. */

@@ -16,7 +16,7 @@ const WIDEST_COLUMN = 64;
 const textOf = (cell: Cell): string => (typeof cell === 'string' ? cell : cell[0]);
 
 /** The terminal cells that text takes. The tables of wide characters are slow to load, and ASCII needs none. */
-export function widthOf(text: string): number {
+function widthOf(text: string): number {
   return /^[ -~]*$/.test(text) ? text.length : (require('string-width') as (text: string) => number)(text);
 }
 

@@ -31,7 +31,10 @@ export interface Operands {
   readonly b: Operand;
 }
 
-/** Where each field of `Outcome` in native/compare/pairs.h lies. `worstA` and `worstB` take two places each. */
+/**
+ * Where each field of `Outcome` in native/compare/pairs.h lies. `worstA` and `worstB` take two places each. A fault is
+ * an errno, or negative for values that are damaged or cut short.
+ */
 export const OUTCOME = {
   faultA: 0,
   faultB: 1,
@@ -48,9 +51,6 @@ export const OUTCOME = {
 } as const;
 
 export const OUTCOME_FIELDS = 14;
-
-/** Any other fault but 0 is an errno. */
-export const FAULT = { badChecksum: -1, cutShort: -2 } as const;
 
 interface Comparer {
   comparePairs(count: number, plan: Float64Array, sources: Operand['values'][], outcomes: Float64Array): void;

@@ -10,7 +10,7 @@ const FOLDERS_KEY = 'tensordump.folders';
 export const isLoaderThread = (): boolean => !isMainThread && parentPort === null;
 
 /** A process that only starts the real program. */
-export const isPackageManager = (): boolean => PACKAGE_MANAGER.test(basename(process.argv[1] ?? ''));
+const isPackageManager = (): boolean => PACKAGE_MANAGER.test(basename(process.argv[1] ?? ''));
 
 function ancestors(path: string): string[] {
   const parent = dirname(path);

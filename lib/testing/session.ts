@@ -25,7 +25,7 @@ export interface Attempt {
   snapshots?: TestSnapshots;
 }
 
-export const titleOf = ({ names }: Test): string => names.join(' > ');
+const titleOf = ({ names }: Test): string => names.join(' > ');
 
 let inert: TensorDumpCollector | undefined;
 

@@ -13,7 +13,7 @@ const TENSORS = 222;
 export const FAULT = { node: 'p2o.Div.7', output: 'hardswish_7.tmp_0', divisor: 'p2o.helper.constant.22' };
 
 /** The classifier with that divisor 0 in place of 6, as a bad export might leave it. */
-export function plantFault(model: Buffer): Buffer {
+function plantFault(model: Buffer): Buffer {
   const faulty = Buffer.from(model);
   const six = Buffer.from(Float32Array.of(6).buffer);
   // A Constant node gives the name of its output before its value.

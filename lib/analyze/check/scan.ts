@@ -24,7 +24,7 @@ export interface OpenTask {
 }
 
 /** What one rank recorded. Its processes and threads share a clock, so the order recorded holds within it. */
-export class RankScan {
+class RankScan {
   step: number | null = null;
   turn = 0;
   readonly first: Record<Fault, First | null> = { NaN: null, Inf: null };
