@@ -1,8 +1,8 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
-import type { Role, TensorFilter } from '../read/dump.js';
+import { ROLES } from '../native/format.js';
+import type { TensorFilter } from '../read/dump.js';
+import { FILTER_KEYS } from '../read/filter.js';
 import { DTYPES, isDtype } from '../tensor/dtypes.js';
-
-const ROLES: readonly Role[] = ['value', 'input', 'output'];
 
 /** An option's parser for 0, 1, 2 and so on. */
 export function wholeNumber(text: string): number {
@@ -18,8 +18,6 @@ const FILTERS: Record<keyof TensorFilter, () => Option> = {
   model: () => new Option('--model <name>', 'only this model'),
   rank: () => new Option('--rank <n>', 'only this rank of a job').argParser(wholeNumber),
 };
-
-const FILTER_KEYS = Object.keys(FILTERS) as (keyof TensorFilter)[];
 
 /** Adds the filters of `ls`. The parsed options are a `TensorFilter`. */
 export function addFilterOptions(command: Command, except: readonly (keyof TensorFilter)[] = []): Command {

@@ -1,6 +1,8 @@
 import { globMatcher } from '../glob.js';
 import type { DumpEvent, DumpTensor, TensorFilter } from './dump.js';
 
+export const FILTER_KEYS: readonly (keyof TensorFilter)[] = ['name', 'step', 'task', 'role', 'model', 'rank'];
+
 /** A test for the tensors that pass the filter. */
 export function tensorTest(filter: TensorFilter): (tensor: DumpTensor) => boolean {
   const { step, role, model, rank } = filter;

@@ -1,7 +1,8 @@
 import { jsonNumber } from '../../json.js';
 import type { DumpTensor } from '../../read/dump.js';
 import type { Comparison, ElementValue } from '../compare.js';
-import type { JsonElement, PairedTensor, PairReport, Side } from './report.js';
+import type { JsonElement } from '../values.js';
+import type { PairedTensor, PairReport, Side } from './report.js';
 
 /** Two tensors that are partners. */
 export interface Pair {

@@ -1,5 +1,6 @@
 import type { JsonNumber } from '../../json.js';
 import type { Dump, DumpTensor, Status } from '../../read/dump.js';
+import type { JsonElement } from '../values.js';
 
 export type Side = 'a' | 'b';
 
@@ -7,9 +8,6 @@ export type Side = 'a' | 'b';
 export type PairedTensor = Pick<DumpTensor, 'name' | 'step' | 'model' | 'rank' | 'dtype' | 'shape'> & {
   position: number;
 };
-
-/** An element: a decimal string for an integer past 2^53, and `[real, imaginary]` for a complex. */
-export type JsonElement = number | string | [JsonNumber, JsonNumber];
 
 /**
  * How two tensors differ, with b as the reference. The figures are those of `Comparison`. The name, step, task and

@@ -1,4 +1,5 @@
-import type { ErrorJump, JsonElement, PairReport } from '../../analyze/diff/report.js';
+import type { ErrorJump, PairReport } from '../../analyze/diff/report.js';
+import type { JsonElement } from '../../analyze/values.js';
 import { formatCount, formatNumber, formatShape, plural, positionOf } from '../../format.js';
 import type { JsonNumber } from '../../json.js';
 import { sizeOf } from '../../tensor/dtypes.js';

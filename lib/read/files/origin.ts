@@ -1,3 +1,4 @@
+import { ROLES } from '../../native/format.js';
 import { type Dtype, isDtype } from '../../tensor/dtypes.js';
 import type { Role } from '../dump.js';
 import { type Input, refusal } from './source.js';
@@ -34,7 +35,7 @@ function isOrigin(value: unknown): value is Origin {
     [key, name, model, task].every((text) => typeof text === 'string') &&
     [step, rank].every(isCount) &&
     isDtype(dtype) &&
-    ['value', 'input', 'output'].includes(role)
+    ROLES.includes(role)
   );
 }
 

@@ -1,18 +1,18 @@
 // The snapshot of a whole dump, so that a regression names the first layer that it shows in.
+
 import type { PairReport } from '../../analyze/diff/report.js';
 import { diffDumps } from '../../analyze/diff.js';
 import { TensorDumpError, unexpected } from '../../errors.js';
 import { writeSafetensors } from '../../export/safetensors.js';
 import { formatCount, plural } from '../../format.js';
 import type { Dump, DumpTensor, TensorFilter } from '../../read/dump.js';
+import { FILTER_KEYS } from '../../read/filter.js';
 import { openDump } from '../../read/open.js';
 import { printable } from '../../text.js';
 import { checkKeys } from '../matchers/operand.js';
 import type { SnapshotOptions } from '../matchers.js';
 import type { Subject } from './match.js';
 import { changeLines, inMemory, unpairedLines } from './tensors.js';
-
-const FILTER_KEYS: (keyof TensorFilter)[] = ['name', 'step', 'task', 'role', 'model', 'rank'];
 
 /** A snapshot with holes, or of nothing, would let a regression pass. */
 function checkWhole(dump: Dump, only: TensorFilter): void {
