@@ -10,6 +10,9 @@ export function formatNumber(value: number | null, digits = 4): string {
   return String(magnitude >= 10 ** digits ? Math.round(value) : Number(value.toPrecision(digits)));
 }
 
+/** To six places, since it is the last of them that tell two tensors apart. */
+export const formatCosine = (cosine: number | null): string => cosine?.toFixed(6) ?? '-';
+
 /** `1,234,567` */
 export function formatCount(count: number): string {
   return String(count).replace(/\B(?=(\d{3})+$)/g, ',');

@@ -8,6 +8,7 @@ import { fingerprint, Lineage } from './check/lineage.js';
 import { explain, indexOf } from './check/origin.js';
 import type { CheckReport, RankReport, Sighting } from './check/report.js';
 import { DESCRIBED_TASKS, type Fault, type First, type OpenTask, Scan } from './check/scan.js';
+import { storedBytes } from './describe.js';
 
 export interface CheckOptions extends OpenOptions {
   /** Called as the work goes: with the tensors of a run or the bytes of a file, and their total if it is known. */
@@ -36,11 +37,10 @@ export function checkDump(source: string | URL | Dump, options: CheckOptions = {
 /** Reports progress through the values of the tensors that it is given. */
 function byteCounter(dump: Dump, { onProgress }: CheckOptions): (tensor: DumpTensor) => void {
   if (!onProgress) return () => {};
-  const bytesOf = (tensor: DumpTensor) => (tensor.stored ? tensor.byteLength : 0);
   let [done, total] = [0, 0];
-  for (const tensor of dump.tensors()) total += bytesOf(tensor);
+  for (const tensor of dump.tensors()) total += storedBytes(tensor);
   return (tensor) => {
-    done += bytesOf(tensor);
+    done += storedBytes(tensor);
     onProgress(done, total);
   };
 }

@@ -10,3 +10,6 @@ export function describeTensor(tensor: DumpTensor): TensorRow {
   const { name, step, task, role, dtype, shape, stored, stats, model, rank, marked, partial } = tensor;
   return { name, step, task, role, dtype, shape, stored, stats, model, rank, marked, partial };
 }
+
+/** The bytes of values that the dump holds for it. */
+export const storedBytes = (tensor: DumpTensor): number => (tensor.stored ? tensor.byteLength : 0);

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { describeTensor } from '../analyze/describe.js';
+import { describeTensor, storedBytes } from '../analyze/describe.js';
 import { formatBytes, formatNumber, formatShape, plural } from '../format.js';
 import { toJson } from '../json.js';
 import type { Dump, DumpTensor, OpenOptions, TensorFilter } from '../read/dump.js';
@@ -65,7 +65,7 @@ function list(dump: Dump, options: Options): void {
   function* each<Row>(row: (tensor: DumpTensor) => Row): Generator<Row> {
     for (const tensor of dump.tensors(options)) {
       listed.count++;
-      listed.bytes += tensor.stored ? tensor.byteLength : 0;
+      listed.bytes += storedBytes(tensor);
       yield row(tensor);
     }
   }

@@ -2,6 +2,7 @@ import { TensorDumpError } from '../../errors.js';
 import { globMatcher } from '../../glob.js';
 import type { Dump, DumpSummary, DumpTensor, StreamInfo, TensorFilter } from '../../read/dump.js';
 import { tensorTest } from '../../read/filter.js';
+import { storedBytes } from '../describe.js';
 import { type Vocabulary, withRoom } from './vocabulary.js';
 
 /** The tensors of one model in one stream. */
@@ -92,7 +93,7 @@ export class Catalog {
     this.#rows[at + 1] = this.#scopeOf(tensor);
     this.#rows[at + 2] = stepOf(tensor);
     this.selected++;
-    this.bytes += tensor.stored ? tensor.byteLength : 0;
+    this.bytes += storedBytes(tensor);
     if (tensor.step === null) this.hasSteps = false;
   }
 

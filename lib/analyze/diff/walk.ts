@@ -1,4 +1,5 @@
 import type { DumpEvent } from '../../read/dump.js';
+import { storedBytes } from '../describe.js';
 import { compareBatch, MOST_PAIRS } from './batch.js';
 import type { Catalog } from './catalog.js';
 import { Follower } from './follower.js';
@@ -67,7 +68,7 @@ export function walk(catalogs: Record<Side, Catalog>, partners: Partners, option
       };
       batch.push(pair);
       waiting.push(pair);
-      bytes += lead.stored ? lead.byteLength : 0;
+      bytes += storedBytes(lead);
     } else {
       waiting.push(event);
     }

@@ -1,6 +1,6 @@
 import type { ErrorJump, PairReport } from '../../analyze/diff/report.js';
 import type { JsonElement } from '../../analyze/values.js';
-import { formatCount, formatNumber, formatShape, plural, positionOf } from '../../format.js';
+import { formatCosine, formatCount, formatNumber, formatShape, plural, positionOf } from '../../format.js';
 import type { JsonNumber } from '../../json.js';
 import { sizeOf } from '../../tensor/dtypes.js';
 import { printable } from '../../text.js';
@@ -9,8 +9,6 @@ import { type Cell, type Column, table } from '../table.js';
 
 export const figure = (value: JsonNumber | null, digits = 3): string =>
   formatNumber(value === null ? null : Number(value), digits);
-
-const cosineOf = ({ cosine }: PairReport): string => cosine?.toFixed(6) ?? '-';
 
 function element(value: JsonElement | null): string {
   if (Array.isArray(value)) return `(${value.map(element).join(', ')}i)`;
@@ -45,7 +43,7 @@ export function* detailLines(pair: PairReport): Generator<string> {
     const verb = differing === 1 ? 'differs' : 'differ';
     yield `${formatCount(differing)} of ${plural(sizeOf(a.shape), 'value')} ${verb}, in ${dtype} ${formatShape(a.shape)}`;
     yield `worst at ${formatShape(positionOf(worst.index, a.shape))}: ${element(worst.a)} in A, ${element(worst.b)} in B`;
-    yield `max abs ${figure(pair.maxAbs)}, max rel ${figure(pair.maxRel)}, cosine ${cosineOf(pair)}, SNR ${figure(pair.snr)} dB`;
+    yield `max abs ${figure(pair.maxAbs)}, max rel ${figure(pair.maxRel)}, cosine ${formatCosine(pair.cosine)}, SNR ${figure(pair.snr)} dB`;
   }
   if (tolerance && (differing || statistic))
     yield `tolerance: atol ${figure(tolerance.atol)}, rtol ${figure(tolerance.rtol)}`;
@@ -85,7 +83,7 @@ export function pairTable(pairs: readonly PairReport[], colors: Colors): Iterabl
       differing,
       figure(pair.maxAbs),
       figure(pair.maxRel),
-      cosineOf(pair),
+      formatCosine(pair.cosine),
       figure(pair.snr),
       worst ? formatShape(positionOf(worst.index, a.shape)) : '',
     ];

@@ -1,7 +1,7 @@
 // The words of a matcher's failure.
 import type { Comparison, DenseTensor } from '../../analyze/compare.js';
 import { type Element, elementsOf } from '../../analyze/values.js';
-import { formatCount, formatNumber, formatShape, plural, positionOf } from '../../format.js';
+import { formatCosine, formatCount, formatNumber, formatShape, plural, positionOf } from '../../format.js';
 import { DTYPES, sizeOf } from '../../tensor/dtypes.js';
 
 /** How many values are shown on each side of the one in question. */
@@ -47,7 +47,7 @@ export function excerptLines(tensors: Record<string, DenseTensor>, index: number
 export function figuresLine({ maxAbs, maxRel, cosine, tolerance }: Comparison): string {
   const figures = Object.entries({ 'max abs': maxAbs, 'max rel': maxRel, ...tolerance });
   const [abs, rel, ...allowed] = figures.map(([name, value]) => `${name} ${formatNumber(value, 3)}`);
-  return `${abs}, ${rel}, cosine ${cosine?.toFixed(6) ?? '-'}; tolerance: ${allowed.join(', ')}`;
+  return `${abs}, ${rel}, cosine ${formatCosine(cosine)}; tolerance: ${allowed.join(', ')}`;
 }
 
 /** How two tensors differ. `other` is what the second is called. */
