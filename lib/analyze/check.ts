@@ -1,6 +1,5 @@
-import { unexpected } from '../errors.js';
 import type { Dump, DumpTensor, OpenOptions } from '../read/dump.js';
-import { openDump } from '../read/open.js';
+import { type DumpSource, dumpOf, openDump } from '../read/open.js';
 import { describeOperation } from './check/excerpt.js';
 import { tensorLabel } from './check/findings.js';
 import { gatherOperation, gatherSurroundings } from './check/gather.js';
@@ -19,18 +18,14 @@ export interface CheckOptions extends OpenOptions {
  * Finds where the first NaN was born, the tasks that failed or never ended, and what is missing from a dump.
  * Returns what `tensordump check --json` prints. A dump that is given open is left open.
  */
-export function checkDump(source: string | URL | Dump, options: CheckOptions = {}): CheckReport {
-  const isPath = typeof source === 'string' || source instanceof URL;
-  if (!isPath && typeof source?.events !== 'function') {
-    throw unexpected('ARGUMENT', 'checkDump', 'a path, or a dump from openDump', source);
-  }
-  const dump = isPath ? openDump(source, { dtype: options.dtype }) : source;
+export function checkDump(source: DumpSource, options: CheckOptions = {}): CheckReport {
+  const dump = dumpOf(source, 'checkDump', options);
   try {
     const scan = scanAll(dump, options);
     if (options.verify && dump.kind === 'run') verifyAll(dump, scan, options);
     return report(dump, scan, options);
   } finally {
-    if (isPath) dump.close();
+    if (dump !== source) dump.close();
   }
 }
 

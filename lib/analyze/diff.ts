@@ -1,6 +1,5 @@
-import { unexpected } from '../errors.js';
 import type { Dump } from '../read/dump.js';
-import { openDump } from '../read/open.js';
+import { type DumpSource, dumpOf } from '../read/open.js';
 import { Catalog } from './diff/catalog.js';
 import { type NamePair, namePairs } from './diff/names.js';
 import { emptyNotes, nameNotes } from './diff/notes.js';
@@ -17,14 +16,14 @@ const MOST_NAMES = 10_000;
  * Finds where two runs, or a run and a reference, part. `b` is the reference. Returns what `tensordump diff --json`
  * prints. A dump that is given open is left open.
  */
-export function diffDumps(a: string | Dump, b: string | Dump, options: DiffOptions = {}): DiffReport {
+export function diffDumps(a: DumpSource, b: DumpSource, options: DiffOptions = {}): DiffReport {
   validateOptions(options);
   const names = options.names === undefined ? [] : namePairs(options.names);
   const opened: Dump[] = [];
-  const open = (source: string | Dump): Dump => {
-    if (typeof source === 'string') return opened[opened.push(openDump(source, { dtype: options.dtype })) - 1];
-    if (typeof source?.events === 'function') return source;
-    throw unexpected('ARGUMENT', 'diffDumps', 'two paths, or dumps from openDump', source);
+  const open = (source: DumpSource): Dump => {
+    const dump = dumpOf(source, 'diffDumps', options);
+    if (dump !== source) opened.push(dump);
+    return dump;
   };
   try {
     return report(open(a), open(b), names, options);

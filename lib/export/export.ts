@@ -2,7 +2,7 @@ import { extname } from 'node:path';
 import { setImmediate } from 'node:timers/promises';
 import { TensorDumpError, unexpected } from '../errors.js';
 import type { Dump, DumpTensor, OpenOptions, TensorFilter } from '../read/dump.js';
-import { openDump } from '../read/open.js';
+import { type DumpSource, dumpOf } from '../read/open.js';
 import type { Output } from './output.js';
 import type { Work } from './sink.js';
 
@@ -113,11 +113,9 @@ async function drive(work: Work, { signal, onProgress }: ExportOptions, total: (
  * Writes a dump's tensors, or their statistics, in another format. If that fails, nothing is left or replaced. A dump
  * that is given open is left open.
  */
-export async function exportDump(source: string | Dump, options: ExportOptions): Promise<ExportResult> {
-  if (typeof source !== 'string' && typeof source?.tensors !== 'function')
-    throw unexpected('ARGUMENT', 'exportDump', 'a path, or a dump from openDump', source);
+export async function exportDump(source: DumpSource, options: ExportOptions): Promise<ExportResult> {
   const format = formatOf(Object(options));
-  const dump = typeof source === 'string' ? openDump(source, { dtype: options.dtype }) : source;
+  const dump = dumpOf(source, 'exportDump', options);
   try {
     return await exportAs(format, dump, options);
   } finally {

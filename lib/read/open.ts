@@ -33,3 +33,13 @@ export function openDump(where: string | URL, options: OpenOptions = {}): Dump {
     `${path} is not a dump: expected a run's folder, a folder of runs, or .npy, .npz, .safetensors or ONNX .pb files`,
   );
 }
+
+/** What the library's functions read. One that is given open stays the caller's to close. */
+export type DumpSource = string | URL | Dump;
+
+/** The dump itself if it is open already, and otherwise a new one. `caller` is for the error. */
+export function dumpOf(source: DumpSource, caller: string, { dtype }: OpenOptions): Dump {
+  if (typeof source === 'string' || source instanceof URL) return openDump(source, { dtype });
+  if (typeof source?.events === 'function') return source;
+  throw unexpected('ARGUMENT', caller, 'a path, or a dump from openDump', source);
+}
