@@ -1,8 +1,10 @@
 // What the suites of the runtimes that run one operation at a time have in common.
-import { closeSync, fsyncSync, mkdirSync, openSync, readdirSync, rmSync, statSync, writeSync } from 'node:fs';
+
+import { closeSync, fsyncSync, mkdirSync, openSync, rmSync, writeSync } from 'node:fs';
 import { join } from 'node:path';
 import { openDump, TensorDumpCollector } from '../../dist/index.js';
 import { withCollectorSource } from '../../dist/record/current.js';
+import { bytesBelow } from '../../test/support/dump.js';
 import { type Row, race } from './measure.js';
 
 export interface Workload {
@@ -56,10 +58,8 @@ function sharingRow(name: string, path: string): Row {
   let recorded = 0;
   for (const tensor of dump.tensors()) recorded += tensor.byteLength;
   dump.close();
-  const files = readdirSync(path, { recursive: true, encoding: 'utf8' }).map((file) => statSync(join(path, file)));
-  const stored = files.reduce((sum, file) => sum + (file.isFile() ? file.size : 0), 0);
   const peer = { name: 'the sum of byteLength', cost: recorded / 2 ** 20 };
-  return { work: `${name}: size of the dump`, unit: 'MiB', ours: stored / 2 ** 20, peer };
+  return { work: `${name}: size of the dump`, unit: 'MiB', ours: bytesBelow(path) / 2 ** 20, peer };
 }
 
 export async function* adapterRows(folder: string, plainly: Plainly, workload: Workload): AsyncIterable<Row> {

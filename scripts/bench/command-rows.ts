@@ -33,6 +33,10 @@ export function peakMiB(args: string[]): number {
   );
 }
 
+export function memoryRow(args: string[]): Row {
+  return { work: 'its peak memory', unit: 'MiB', ours: peakMiB(args), target: { under: 300 } };
+}
+
 export function npyHeader(shape: readonly number[]): Buffer {
   const header = `${`{'descr': '<f4', 'fortran_order': False, 'shape': (${shape.join(', ')},)}`.padEnd(117)}\n`;
   return Buffer.from(`\x93NUMPY\x01\x00\x76\x00${header}`, 'latin1');

@@ -20,6 +20,10 @@ export type Suite = (folder: string) => AsyncIterable<Row> | Iterable<Row>;
 export const ROOT = join(__dirname, '..', '..');
 export const CLI = join(ROOT, 'dist', 'cli', 'main.js');
 
+/** A Python with NumPy, or empty. */
+export const PYTHON = process.env.PYTHON_WITH_NUMPY ?? '';
+export const NO_PYTHON = 'NumPy skipped: PYTHON_WITH_NUMPY is not set';
+
 export function percentile(samples: ArrayLike<number>, fraction: number): number {
   const sorted = Float64Array.from(samples).sort();
   return sorted[Math.min(sorted.length - 1, Math.floor(fraction * sorted.length))];

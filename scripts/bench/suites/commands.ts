@@ -2,10 +2,9 @@
 import { closeSync, openSync, rmSync, writeSync } from 'node:fs';
 import { join } from 'node:path';
 import type { TensorDumpCollector } from '../../../dist/index.js';
-import { besideNode, command, npyHeader, peakMiB, record } from '../command-rows.js';
-import { execute, noise, type Row, race, type Suite } from '../measure.js';
+import { besideNode, command, memoryRow, npyHeader, record } from '../command-rows.js';
+import { execute, NO_PYTHON, noise, PYTHON, type Row, race, type Suite } from '../measure.js';
 
-const PYTHON = process.env.PYTHON_WITH_NUMPY;
 const LARGE = { tensors: 66, shape: [4, 1024, 1024] };
 
 /** Steps of 250 tasks, each with an input and an output. The very last output holds a NaN, which is the slowest case. */
@@ -46,7 +45,7 @@ async function* manyRecords(folder: string): AsyncIterable<Row> {
   for (const [kind, program] of Object.entries(programs)) {
     const path = record(folder, program);
     yield await besideNode(`check, a million records, ${kind}`, ['check', path], 5, { within: 10 });
-    yield { work: 'its peak memory', unit: 'MiB', ours: peakMiB(['check', path]), target: { under: 300 } };
+    yield memoryRow(['check', path]);
     if (kind === '500 names')
       yield await besideNode('ls --name, 2,000 of a million records', ['ls', path, '--name', 'tensor7'], 3);
     rmSync(path, { recursive: true });
@@ -83,9 +82,9 @@ async function* largeValues(folder: string): AsyncIterable<Row> {
     const numpy = () => PYTHON && execute(PYTHON, ['-c', `import sys, numpy as np; ${code}`, file]);
     const { ours, peer } = await race({ ours: command(...args), peer: numpy }, 3);
     if (PYTHON) yield { work, unit: 'ms', ours, peer: { name, cost: peer }, target };
-    else yield { work, unit: 'ms', ours, remark: 'NumPy skipped: PYTHON_WITH_NUMPY is not set' };
+    else yield { work, unit: 'ms', ours, remark: NO_PYTHON };
   }
-  yield { work: 'its peak memory', unit: 'MiB', ours: peakMiB(['show', file, 'values']), target: { under: 300 } };
+  yield memoryRow(['show', file, 'values']);
 }
 
 export const suite: Suite = async function* (folder) {

@@ -1,19 +1,14 @@
 // diff as a whole process, with the files in the page cache.
 import { closeSync, openSync, rmSync, writeSync } from 'node:fs';
 import { join } from 'node:path';
-import { besideNode, command, npyHeader, peakMiB, record } from '../command-rows.js';
-import { execute, noise, type Row, race, type Suite } from '../measure.js';
+import { besideNode, command, memoryRow, npyHeader, record } from '../command-rows.js';
+import { execute, NO_PYTHON, noise, PYTHON, type Row, race, type Suite } from '../measure.js';
 
-const PYTHON = process.env.PYTHON_WITH_NUMPY;
 const [TENSORS, SIZE] = [264, 2 ** 20];
 
 const ALLCLOSE = `import sys, numpy as np
 a, b = (np.load(path, mmap_mode='r') for path in sys.argv[1:])
 print([np.allclose(x, y, atol=1e-4, rtol=1e-4) for x, y in zip(a, b)])`;
-
-function memoryRow(args: string[]): Row {
-  return { work: 'its peak memory', unit: 'MiB', ours: peakMiB(args), target: { under: 300 } };
-}
 
 /** The same values as a run and as an .npy file. Sides with another `factor` differ in nearly every value. */
 function largeSide(folder: string, factor: number) {
@@ -47,7 +42,7 @@ async function* largeValues(folder: string): AsyncIterable<Row> {
   for (const [work] of works) {
     const row: Row = { work: `diff, ${work}`, unit: 'ms', ours: times[work] };
     if (PYTHON) yield { ...row, peer: { name: 'NumPy allclose', cost: times.numpy }, target: { ahead: 4 } };
-    else yield { ...row, remark: 'NumPy skipped: PYTHON_WITH_NUMPY is not set' };
+    else yield { ...row, remark: NO_PYTHON };
   }
   yield memoryRow(['diff', a.file, b.file, '--match', 'order']);
   for (const path of [a.run, a.file, b.run, b.file]) rmSync(path, { recursive: true });

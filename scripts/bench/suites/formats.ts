@@ -6,9 +6,8 @@ import { Zip, type ZipInputFile } from 'fflate';
 import { TensorDumpCollector } from '../../../dist/index.js';
 import { crc32 } from '../../../dist/read/files/crc32.js';
 import { npyHeader, peakMiB } from '../command-rows.js';
-import { CLI, execute, noise, type Row, race, type Suite } from '../measure.js';
+import { CLI, execute, noise, PYTHON, type Row, race, type Suite } from '../measure.js';
 
-const PYTHON = process.env.PYTHON_WITH_NUMPY ?? '';
 const ROUNDS = 3;
 const RECORDS = 1_000_000;
 
@@ -112,7 +111,7 @@ async function* writing(folder: string): AsyncIterable<Row> {
   }
 }
 
-function memoryRow(work: string, ...args: string[]): Row {
+function timedMemoryRow(work: string, ...args: string[]): Row {
   const start = performance.now();
   const ours = peakMiB(args);
   const remark = `in ${((performance.now() - start) / 1000).toFixed(1)} s`;
@@ -127,7 +126,7 @@ function* tables(folder: string): Iterable<Row> {
   }
   const { path } = dump.finalizeSync();
   for (const format of ['parquet', 'csv'])
-    yield memoryRow(`a million records to ${format}`, 'export', path, '--out', join(folder, `table.${format}`));
+    yield timedMemoryRow(`a million records to ${format}`, 'export', path, '--out', join(folder, `table.${format}`));
 }
 
 /** The hardest tensor to stream: deflated, Fortran-ordered, and with NaNs, whose first must be found in row order. */
@@ -159,5 +158,5 @@ export const suite: Suite = async function* (folder) {
   } else console.error('formats: the rows beside Python are skipped, since PYTHON_WITH_NUMPY is not set');
   yield* tables(folder);
   writeHardArchive(join(folder, 'hard.npz'));
-  yield memoryRow('`check` of a deflated, Fortran-ordered tensor of 3 GB', 'check', join(folder, 'hard.npz'));
+  yield timedMemoryRow('`check` of a deflated, Fortran-ordered tensor of 3 GB', 'check', join(folder, 'hard.npz'));
 };

@@ -2,12 +2,11 @@
 import { compareTensors } from '../../../dist/analyze/compare.js';
 import { checksum, gather, statistics } from '../../../dist/native/kernels.js';
 import { DTYPES } from '../../../dist/tensor/dtypes.js';
-import { execute, noise, type Row, race, type Suite } from '../measure.js';
+import { execute, NO_PYTHON, noise, PYTHON, type Row, race, type Suite } from '../measure.js';
 import { statsInJs } from '../peers.js';
 
 const MIB = 2 ** 20;
 const CALLS = 20;
-const PYTHON = process.env.PYTHON_WITH_NUMPY;
 
 /** The median microseconds of one call of each job. */
 async function perCall<Name extends string>(jobs: Record<Name, () => unknown>, calls = CALLS) {
@@ -101,7 +100,7 @@ async function* transposes(): AsyncIterable<Row> {
       peer: PYTHON ? { name: 'ascontiguousarray', cost: transposeInNumPy(shape[0], shape[1]) } : undefined,
       limit: { name: 'a memory copy', cost: copy },
       target: { ahead: 2 },
-      remark: PYTHON ? undefined : 'NumPy skipped: PYTHON_WITH_NUMPY is not set',
+      remark: PYTHON ? undefined : NO_PYTHON,
     };
   }
 }
