@@ -29,11 +29,12 @@ export const SLOT = {
   offset: 5,
   rank: 6,
   identity: 7,
-  extents: 8,
+  result: 8,
+  extents: 9,
 } as const;
 export const FLAG = { keepValues: 1, marked: 2, partial: 4, strided: 8 } as const;
 
-/** The bits of what `record` returns, unless it returns `BUFFER_GONE`. */
+/** The bits of the result slot, unless it holds `BUFFER_GONE`. */
 export const RESULT = { taken: 1, sawNaN: 2 } as const;
 export const BUFFER_GONE = -1;
 
@@ -48,10 +49,13 @@ export interface NativeSummary {
   error: string;
 }
 
+/** Records a tensor, as the array of numbers describes it. Whoever holds it must hold its handle too. */
+export type NativeRecorder = (data: ArrayBufferView, name: string, task?: string, model?: string) => void;
+
 /** A handle must not be used after `finalize`. A status is an index into `STATUSES`. */
 export interface NativeCollector {
   open(config: NativeConfig, numbers: Float64Array): Handle;
-  record(handle: Handle, data: ArrayBufferView, name: string, task?: string, model?: string): number;
+  recorderOf(handle: Handle): NativeRecorder;
   /** Returns the token that `endTask` needs. */
   beginTask(handle: Handle, name: string, model?: string, details?: string): number;
   endTask(handle: Handle, id: number, token: number, error?: string): void;

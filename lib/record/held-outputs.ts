@@ -30,7 +30,7 @@ export class HeldOutput {
     // The memory, and not the object around it, which is often made just for the call.
     this.#key = stream.holdWeakly(isRuntimes ? tensor : data.buffer);
     const { byteOffset, byteLength } = data;
-    if (!isRuntimes) this.#layout = { dtype: dtype.name, shape, strides, offset, byteOffset, byteLength };
+    if (!isRuntimes) this.#layout = { dtype: dtype.name, shape: [...shape], strides, offset, byteOffset, byteLength };
   }
 
   release(): void {

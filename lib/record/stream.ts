@@ -4,6 +4,7 @@ import {
   FLAG,
   type Handle,
   type NativeConfig,
+  type NativeRecorder,
   nativeCollector,
   RESULT,
   SLOT,
@@ -59,8 +60,7 @@ export class Stream {
   /** Where it was. Only with `watchForNaN`. */
   firstNaN: string | undefined;
   readonly #native = nativeCollector();
-  /** The addon's exports are a dictionary, in which every call would look this up. */
-  readonly #record = this.#native.record;
+  readonly #record: NativeRecorder;
   readonly #numbers = new Float64Array(SLOT.extents + 2 * MAX_RANK);
   readonly #handle: Handle;
   readonly #path: string;
@@ -72,6 +72,7 @@ export class Stream {
   constructor(config: NativeConfig) {
     this.#path = config.runFolder;
     this.#handle = this.#native.open(config, this.#numbers);
+    this.#record = this.#native.recorderOf(this.#handle);
   }
 
   record(name: string, view: View, site: Site, role: number, flags: number): boolean {
@@ -89,10 +90,10 @@ export class Stream {
     for (let axis = 0; axis < shape.length; axis++) numbers[SLOT.extents + axis] = shape[axis];
     if (strides) numbers.set(strides, SLOT.extents + shape.length);
 
-    const result =
-      site.taskId === 0 && site.model === ''
-        ? this.#record(this.#handle, view.data, name)
-        : this.#record(this.#handle, view.data, name, site.task, site.model);
+    if (site.model !== '') this.#record(view.data, name, site.task, site.model);
+    else if (site.taskId !== 0) this.#record(view.data, name, site.task);
+    else this.#record(view.data, name);
+    const result = numbers[SLOT.result];
     if (result === BUFFER_GONE) throw donated(name);
     if (result & RESULT.sawNaN) this.firstNaN ??= `${name} at step ${site.step}`;
     return (result & RESULT.taken) !== 0;

@@ -8,6 +8,7 @@ import type { TensorData } from './tensor.js';
 export interface View {
   readonly data: ArrayBufferView;
   readonly dtype: DtypeInfo;
+  /** It may be the caller's own array, so whoever keeps it must copy it. */
   readonly shape: readonly number[];
   /** In elements, as is `offset`. Undefined if none were given. */
   readonly strides: readonly number[] | undefined;
@@ -79,18 +80,25 @@ function hasLostItsBuffer(data: ArrayBufferView): boolean {
 
 /** The usual tensor, whose shape covers its data, takes only this short function. */
 function checkedView(tensor: TensorData, name: string): View {
-  const { data, shape: givenShape, identity } = tensor;
+  const { data } = tensor;
   const own = dtypeOfArray(data);
   const dtype =
     tensor.dtype === undefined || tensor.dtype === own.name ? own : checkedDtype(data, own, tensor.dtype, name);
-  const length = data.byteLength / dtype.bytes;
+  // The optimizer inlines `length`, and not `byteLength`.
+  const length = (dtype === own && (data as Uint8Array).length) || data.byteLength / dtype.bytes;
   if (length === 0 && hasLostItsBuffer(data)) throw donated(name);
-  const shape = givenShape === undefined ? [length] : wholeNumbers(givenShape, 0, 'SHAPE', name);
-  const { strides, offset, dims, stride } = tensor as TensorData & OtherSpellings;
-  if ((strides ?? offset ?? dims ?? stride) !== undefined || sizeOf(shape) !== length) {
-    return laidOutView(tensor, dtype, givenShape && shape, name);
-  }
+  const { shape = [length], strides, offset, dims, stride, identity } = tensor as TensorData & OtherSpellings;
+  if ((strides ?? offset ?? dims ?? stride) !== undefined || !isShapeOf(shape, length))
+    return laidOutView(tensor, dtype, name);
   return { data, dtype, shape, strides: undefined, offset: 0, size: length, identity };
+}
+
+function isShapeOf(shape: unknown, length: number): boolean {
+  if (!Array.isArray(shape) || shape.length > MAX_RANK) return false;
+  let size = 1;
+  for (let axis = 0; axis < shape.length; axis++)
+    size *= Number.isInteger(shape[axis]) && shape[axis] > 0 ? shape[axis] : Number.NaN;
+  return size === length;
 }
 
 /** Other libraries' keys. Passing over one would store the wrong shape or order. */
@@ -99,12 +107,8 @@ interface OtherSpellings {
   stride?: unknown;
 }
 
-function laidOutView(
-  tensor: TensorData & OtherSpellings,
-  dtype: DtypeInfo,
-  givenShape: number[] | undefined,
-  name: string,
-): View {
+function laidOutView(tensor: TensorData & OtherSpellings, dtype: DtypeInfo, name: string): View {
+  const givenShape = tensor.shape === undefined ? undefined : wholeNumbers(tensor.shape, 0, 'SHAPE', name);
   const { data, offset, dims, stride } = tensor;
   if (!givenShape && dims !== undefined) throw wrong('SHAPE', name, 'tensor', 'the key shape', { dims });
   if (!tensor.strides && stride !== undefined) throw wrong('STRIDES', name, 'tensor', 'the key strides', { stride });

@@ -22,11 +22,15 @@ Napi::Value number(Call call, Number value) {
   return Napi::Number::New(call.Env(), static_cast<double>(value));
 }
 
+std::string_view textOf(napi_env env, napi_value string, std::span<char> buffer) {
+  size_t bytes = 0;
+  napi_get_value_string_utf8(env, string, buffer.data(), buffer.size(), &bytes);
+  return {buffer.data(), bytes};
+}
+
 // Empty for an argument that was left out.
 std::string_view text(Call call, size_t index, std::span<char> buffer) {
-  size_t bytes = 0;
-  if (index < call.Length()) napi_get_value_string_utf8(call.Env(), call[index], buffer.data(), buffer.size(), &bytes);
-  return {buffer.data(), bytes};
+  return index < call.Length() ? textOf(call.Env(), call[index], buffer) : std::string_view();
 }
 
 Config configOf(const Napi::Object& from) {
@@ -62,18 +66,26 @@ Napi::Value open(Call call) {
 
 // TypeScript has checked this too, but a getter that ran since may have detached or shrunk the buffer.
 bool liesWithin(const Tensor& tensor, int64_t offset, size_t bufferBytes) {
-  if (tensor.bytes() == 0) return true;
-  const auto width = static_cast<int64_t>(elementBytes(tensor.dtype));
-  int64_t last = tensor.strides.empty() ? offset + static_cast<int64_t>(tensor.bytes()) / width - 1 : offset;
+  const uint64_t bytes = tensor.bytes();
+  const uint64_t width = elementBytes(tensor.dtype);
+  int64_t last = offset;
   for (size_t axis = 0; axis < tensor.strides.size(); axis++) {
     last += std::max<int64_t>(0, (tensor.shape[axis] - 1) * tensor.strides[axis]);
   }
-  return (last + 1) * width <= static_cast<int64_t>(bufferBytes);
+  return bytes == 0 || static_cast<uint64_t>(last) * width + (tensor.strides.empty() ? bytes : width) <= bufferBytes;
 }
 
-// Returns 1 if the tensor was taken, plus 2 if it holds a NaN; or -1 if its buffer has gone.
-Napi::Value record(Call call) {
-  Handle& handle = handleOf(call);
+// Its result is 1 if the tensor was taken, plus 2 if it holds a NaN; or -1 if its buffer has gone.
+// Even the result crosses in the array, and the handle is bound to the function: each N-API call is 3% of the whole.
+napi_value record(napi_env env, napi_callback_info info) {
+  std::array<napi_value, 4> arguments;
+  size_t count = arguments.size();
+  void* bound = nullptr;
+  napi_get_cb_info(env, info, &count, arguments.data(), nullptr, &bound);
+  Handle& handle = *static_cast<Handle*>(bound);
+  const auto text = [&](size_t index, std::span<char> buffer) {
+    return index < count ? textOf(env, arguments[index], buffer) : std::string_view();
+  };
   const auto slot = [&](size_t index) { return static_cast<int64_t>(handle.numbers[index]); };
   const auto rank = static_cast<size_t>(slot(Handle::kRank));
   const auto flags = slot(Handle::kFlags);
@@ -81,24 +93,36 @@ Napi::Value record(Call call) {
   std::array<int64_t, 2 * kMaxRank> extents;
   for (size_t i = 0; i < rank + strided; i++) extents[i] = slot(Handle::kExtents + i);
 
-  Tensor tensor{
-      .label = {text(call, 2, handle.name), text(call, 3, handle.task), text(call, 4, handle.model)},
-      .dtype = static_cast<Dtype>(slot(Handle::kDtype)),
-      .shape = {extents.data(), rank},
-      .strides = {extents.data() + rank, strided},
-      .step = static_cast<uint32_t>(slot(Handle::kStep)),
-      .task = static_cast<uint64_t>(slot(Handle::kTask)),
-      .role = static_cast<format::Role>(slot(Handle::kRole)),
-      .keepValues = (flags & Handle::kKeepValues) != 0,
-      .marked = (flags & Handle::kMarked) != 0,
-      .partial = (flags & Handle::kPartial) != 0,
-      .identity = static_cast<uint64_t>(slot(Handle::kIdentity)),
-  };
-  const auto buffer = viewed(call[1]);
-  if (!liesWithin(tensor, slot(Handle::kOffset), buffer.size())) return number(call, -1);
-  tensor.origin = buffer.data() + static_cast<size_t>(slot(Handle::kOffset)) * elementBytes(tensor.dtype);
+  Tensor& tensor = handle.tensor;
+  tensor.label = {text(1, handle.name), text(2, handle.task), text(3, handle.model)};
+  tensor.dtype = static_cast<Dtype>(slot(Handle::kDtype));
+  tensor.shape = {extents.data(), rank};
+  tensor.strides = {extents.data() + rank, strided};
+  tensor.step = static_cast<uint32_t>(slot(Handle::kStep));
+  tensor.task = static_cast<uint64_t>(slot(Handle::kTask));
+  tensor.role = static_cast<format::Role>(slot(Handle::kRole));
+  tensor.keepValues = (flags & Handle::kKeepValues) != 0;
+  tensor.marked = (flags & Handle::kMarked) != 0;
+  tensor.partial = (flags & Handle::kPartial) != 0;
+  tensor.identity = static_cast<uint64_t>(slot(Handle::kIdentity));
+
+  void* data = nullptr;
+  size_t bytes = 0;
+  napi_get_buffer_info(env, arguments[0], &data, &bytes);
+  handle.numbers[Handle::kResult] = -1;
+  if (!liesWithin(tensor, slot(Handle::kOffset), bytes)) return nullptr;
+  tensor.origin =
+      static_cast<std::byte*>(data) + static_cast<size_t>(slot(Handle::kOffset)) * elementBytes(tensor.dtype);
   const Recorded result = handle.collector->record(tensor);
-  return number(call, (result.taken ? 1 : 0) | (result.sawNaN ? 2 : 0));
+  handle.numbers[Handle::kResult] = (result.taken ? 1 : 0) | (result.sawNaN ? 2 : 0);
+  return nullptr;
+}
+
+// The function is good for as long as the handle is.
+Napi::Value recorderOf(Call call) {
+  napi_value function = nullptr;
+  napi_create_function(call.Env(), "record", NAPI_AUTO_LENGTH, record, &handleOf(call), &function);
+  return {call.Env(), function};
 }
 
 Napi::Value beginTask(Call call) {
@@ -179,7 +203,7 @@ void exitProcess(Call call) {
 void exportCollector(Napi::Env env, Napi::Object exports) {
   env.AddCleanupHook([owner = static_cast<napi_env>(env)] { registry::finalize(owner); });
   exports["open"] = Napi::Function::New<open>(env);
-  exports["record"] = Napi::Function::New<record>(env);
+  exports["recorderOf"] = Napi::Function::New<recorderOf>(env);
   exports["beginTask"] = Napi::Function::New<beginTask>(env);
   exports["endTask"] = Napi::Function::New<endTask>(env);
   exports["remark"] = Napi::Function::New<remark>(env);

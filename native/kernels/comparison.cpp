@@ -44,7 +44,7 @@ double Comparison::scale() const {
 }
 
 double Comparison::cosine() const {
-  if (sums.aa == 0 || sums.bb == 0) return maxError.amount > 0 ? 0 : 1;
+  if (sums.aa == 0 || sums.bb == 0) return maxError.amount > 0 || differing > 0 ? 0 : 1;
   if (sums.errors == 0) return 1;
   return std::clamp(sums.ab / std::sqrt(sums.aa) / std::sqrt(sums.bb), -1.0, 1.0);
 }

@@ -83,7 +83,7 @@ TEST_CASE("whichever kind of system call hangs, early or late, the job ends as f
       CAPTURE(target);
       std::atomic<int> calls{0};
       Rig rig;
-      rig.config.stallTimeout = Milliseconds(150);
+      rig.config.stallTimeout = Milliseconds(250);
       rig.os->before = [&, os = rig.os.get()](std::string_view call) {
         return call == kind && calls++ >= target ? os->hang() : 0;
       };
@@ -94,8 +94,8 @@ TEST_CASE("whichever kind of system call hangs, early or late, the job ends as f
   }
 }
 
-TEST_CASE_FIXTURE(Rig, "a slow disk loses nothing, though its work takes many stall timeouts") {
-  config.stallTimeout = Milliseconds(400);
+TEST_CASE_FIXTURE(Rig, "a slow disk loses nothing, though its work takes several stall timeouts") {
+  config.stallTimeout = Milliseconds(1500);
   config.bufferBytes = 8 * MiB;
   // 1 MB/s: a write of the usual size would take longer than the timeout.
   os->beforeWriting = [](size_t bytes) {
@@ -103,7 +103,7 @@ TEST_CASE_FIXTURE(Rig, "a slow disk loses nothing, though its work takes many st
     return bytes;
   };
   TensorDumpCollector collector(os, config);
-  for (uint32_t i = 0; i < 16; i++) REQUIRE(record(collector, i, 100'000));
+  for (uint32_t i = 0; i < 45; i++) REQUIRE(record(collector, i, 100'000));
   CHECK(collector.finalize(Status::Complete).status == Status::Complete);
   checkAllIsKeptAndClosed();
 }

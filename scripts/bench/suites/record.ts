@@ -99,7 +99,7 @@ function transposed(data: Float32Array): Float32Array {
 const CASES: Case[] = [
   { work: '`record`', bytes: 64, ours: plain },
   { work: '`record`', bytes: 256, ours: plain, percentiles: true, target: { ahead: 10 } },
-  { work: '`record`', bytes: 3000, ours: plain },
+  { work: '`record`', bytes: 3 * KiB, ours: plain },
   { work: '`record`', bytes: 16 * KiB, ours: plain, percentiles: true, target: { ahead: 4 } },
   { work: '`record`', bytes: MiB, ours: plain, percentiles: true, target: { ahead: 2, within: 1.3 } },
   { work: '`record`', bytes: 24 * MiB, ours: plain },
@@ -160,7 +160,12 @@ function* unrecorded(folder: string): Generator<Row> {
   ];
   for (const [work, options, under] of cases) {
     const dump = new TensorDumpCollector({ dir: folder, ...options });
-    const bursts = Array.from({ length: ROUNDS }, () => burst((i) => dump.record(NAMES[i & 63], data), 1e6, false));
+    const bursts = Array.from({ length: ROUNDS }, () => {
+      // A loop of its own: through `burst`, the indirect call would cost more than what is measured.
+      const start = performance.now();
+      for (let i = 0; i < 1e6; i++) dump.record(NAMES[i & 63], data);
+      return (performance.now() - start) / 1000;
+    });
     yield {
       work: `\`record\` with ${work}`,
       unit: 'ns',
