@@ -82,6 +82,11 @@ export function sizeOf(shape: readonly number[]): number {
   return size;
 }
 
+/** The same memory, as bytes. */
+export function bytesOf(data: ArrayBufferView): Uint8Array {
+  return new Uint8Array(data.buffer, data.byteOffset, data.byteLength);
+}
+
 /** Spreads elements that are packed several to a byte, lowest bits first, to one a byte. Signs are extended. */
 export function unpack(dtype: DtypeInfo, packed: Uint8Array, count: number): Uint8Array {
   const { bits } = dtype;

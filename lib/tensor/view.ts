@@ -1,6 +1,5 @@
 import { type ErrorKind, TensorDumpError, unexpected } from '../errors.js';
-import { gather } from '../native/kernels.js';
-import { DTYPES, type DtypeInfo, isDtype, MAX_RANK, sizeOf, unpack } from './dtypes.js';
+import { bytesOf, DTYPES, type DtypeInfo, isDtype, MAX_RANK, sizeOf, unpack } from './dtypes.js';
 import { runtimeKindOf } from './runtime-tensors.js';
 import type { TensorData } from './tensor.js';
 
@@ -184,14 +183,4 @@ function checkReach({ shape, offset, size }: View, strides: readonly number[], l
   if (size === 0 || (first >= 0 && last < length)) return;
   const expected = `ones that stay within its ${length} elements, not reaching from ${first} to ${last}`;
   throw wrong('STRIDES', name, 'strides of', expected, strides);
-}
-
-const bytesOf = (data: ArrayBufferView): Uint8Array => new Uint8Array(data.buffer, data.byteOffset, data.byteLength);
-
-/** The values' bytes in row-major order. They are the tensor's own memory unless it has strides. */
-export function rowMajorBytes({ data, dtype, shape, strides, offset, size }: View): Uint8Array {
-  if (!strides) return bytesOf(data).subarray(offset * dtype.bytes, (offset + size) * dtype.bytes);
-  const bytes = new Uint8Array(size * dtype.bytes);
-  if (size > 0) gather(dtype, data, { shape, strides, offset }, bytes);
-  return bytes;
 }

@@ -1,9 +1,11 @@
 // A matcher's arguments, checked.
+
 import type { DenseTensor, Tolerance } from '../../analyze/compare.js';
 import { validateTolerance } from '../../analyze/compare-tolerance.js';
 import { unexpected } from '../../errors.js';
-import { MAX_RANK } from '../../tensor/dtypes.js';
-import { rowMajorBytes, viewOf } from '../../tensor/view.js';
+import { gather } from '../../native/kernels.js';
+import { bytesOf, MAX_RANK } from '../../tensor/dtypes.js';
+import { type View, viewOf } from '../../tensor/view.js';
 
 const SCALARS = ['number', 'bigint', 'boolean'];
 const TOLERANCE_KEYS = ['atol', 'rtol', 'precision'];
@@ -39,6 +41,14 @@ function denseLiteral(literal: unknown, name: string, integers: boolean): DenseT
     }
   }
   return { dtype: 'float64', shape, data: Float64Array.from(values, Number) };
+}
+
+/** They are the tensor's own memory unless it has strides. */
+function rowMajorBytes({ data, dtype, shape, strides, offset, size }: View): Uint8Array {
+  if (!strides) return bytesOf(data).subarray(offset * dtype.bytes, (offset + size) * dtype.bytes);
+  const bytes = new Uint8Array(size * dtype.bytes);
+  if (size > 0) gather(dtype, data, { shape, strides, offset }, bytes);
+  return bytes;
 }
 
 /**
