@@ -5,13 +5,13 @@ import { expect, onTestFinished, test } from 'vitest';
 import { exportDump } from '../../dist/index.js';
 import { npy, saved, tensorsOf } from '../support/files.js';
 import { CLI, cli, start } from '../support/process.js';
+import { recordRun } from '../support/record.js';
 import { scratch } from '../support/scratch.js';
-import { recorded } from './recorded.js';
 
 const OUTS = { npy: 'out', npz: 'out.npz', safetensors: 'out.safetensors', csv: 'out.csv', parquet: 'out' };
 
 const twoSteps = (options = {}) =>
-  recorded((dump) => {
+  recordRun((dump) => {
     for (let step = 0; step < 2; step++, dump.nextStep()) {
       dump.record('a', Float32Array.of(step));
       dump.record('b', Float32Array.of(10 + step), { mark: true });
@@ -108,7 +108,7 @@ test.skipIf(process.platform === 'win32')('Ctrl-C ends the command by that signa
 });
 
 test('csv has a row of statistics for each tensor, and no name is a formula', async () => {
-  const run = recorded(
+  const run = recordRun(
     (dump) => {
       dump.record('=1+1', { data: Float32Array.of(-3, Number.NaN, -1, Infinity), shape: [2, 2] });
       dump.record('层,"1"\n', new Int8Array(0));

@@ -6,8 +6,8 @@ import { exportDump } from '../../dist/index.js';
 import { assertAnswers, documentedSql, simulate } from '../../scripts/spark/fleet.js';
 import { npy, saved } from '../support/files.js';
 import { cli, ROOT } from '../support/process.js';
+import { recordRun } from '../support/record.js';
 import { scratch } from '../support/scratch.js';
-import { recorded } from './recorded.js';
 
 const SQL = documentedSql(ROOT);
 
@@ -55,7 +55,7 @@ test('exporting a run again, whole or a rank at a time, doubles no row and keeps
 test('rows hold what was recorded, across row groups', async () => {
   const folder = scratch();
   const count = 40_000;
-  const run = recorded(
+  const run = recordRun(
     (dump) => {
       dump.beginTask("it's").end({ 层: { data: Float32Array.of(1, Number.NaN, 3, -Infinity), shape: [2, 1, 2] } });
       dump.record('scalar', { data: Float32Array.of(Number.NaN), shape: [] });

@@ -6,10 +6,11 @@ import { describe, expect, test } from 'vitest';
 import { writeSafetensors } from '../../dist/export/safetensors.js';
 import { diffDumps, exportDump, openDump } from '../../dist/index.js';
 import { DTYPES_BY_CODE } from '../../dist/tensor/dtypes.js';
-import { bytesOf, tensorsOf } from '../support/files.js';
+import { bytesOf } from '../support/dump.js';
+import { tensorsOf } from '../support/files.js';
 import { PYTHON, python } from '../support/python.js';
+import { recordRun } from '../support/record.js';
 import { scratch } from '../support/scratch.js';
-import { recorded } from './recorded.js';
 
 const FORMATS = ['npy', 'npz', 'safetensors'];
 const NAMES = [
@@ -51,7 +52,7 @@ async function exported(run: string, format: string): Promise<string> {
 
 describe.for(FORMATS)('%s', (format) => {
   test('every dtype, repeated names, tasks and steps read back as they were, and diff finds no difference', async () => {
-    const run = recorded(
+    const run = recordRun(
       (dump) => {
         everyDtype(dump);
         withNames(NAMES)(dump);
@@ -87,19 +88,19 @@ describe.for(FORMATS)('%s', (format) => {
 });
 
 test('an int4 that was recorded as its bare bits is written with its sign', async () => {
-  const run = recorded((dump) => dump.record('x', { data: Int8Array.of(0x0f, 0x07), dtype: 'int4' }));
+  const run = recordRun((dump) => dump.record('x', { data: Int8Array.of(0x0f, 0x07), dtype: 'int4' }));
   expect([...readFileSync(join(await exported(run, 'npy'), 'x.npy')).subarray(-2)]).toEqual([0xff, 7]);
 });
 
 test('the files of an npy export are plain, visible and distinct where case is not told apart', async () => {
-  const files = readdirSync(await exported(recorded(withNames(NAMES)), 'npy'));
+  const files = readdirSync(await exported(recordRun(withNames(NAMES)), 'npy'));
   expect(new Set(files.map((file) => file.normalize().toUpperCase())).size).toBe(NAMES.length + 1);
   expect(files.filter((file) => /^[.-]|[\\/:"\n]|^nul\./i.test(file))).toEqual([]);
   expect(files).toEqual(expect.arrayContaining(['a_b.npy', 'a_b@0.npy', 'A_B@0~2.npy', '层1.npy', 'x.npy']));
 });
 
 test('no member of an npz would be unzipped outside its folder', async () => {
-  const members = Object.keys(unzipSync(readFileSync(await exported(recorded(withNames(NAMES)), 'npz'))));
+  const members = Object.keys(unzipSync(readFileSync(await exported(recordRun(withNames(NAMES)), 'npz'))));
   expect(members.length).toBe(NAMES.length);
   expect(members.filter((name) => /^\/|^.:|\\|(^|\/)\.\.\//.test(name))).toEqual([]);
   expect(members).toEqual(expect.arrayContaining(['a/b.npy', 'A_B.npy', '%2E%2E/x.npy']));
@@ -122,7 +123,7 @@ describe.skipIf(!PYTHON)('in Python', () => {
   const OPAQUE = /bfloat16|float8|float4/;
 
   test.for(['npy', 'npz'])('NumPy reads %s exactly', async (format) => {
-    const run = recorded((dump) => {
+    const run = recordRun((dump) => {
       everyDtype(dump);
       withNames(NAMES)(dump);
     });
@@ -142,7 +143,7 @@ print(json.dumps([[k, a.dtype.name, a.shape, base64.b64encode(a.tobytes()).decod
   });
 
   test('the safetensors library reads safetensors exactly, and every tensor is aligned', async () => {
-    const run = recorded((dump) => {
+    const run = recordRun((dump) => {
       everyDtype(dump);
       withNames(NAMES)(dump);
     });

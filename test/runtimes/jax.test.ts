@@ -3,6 +3,7 @@ import { dirname, join } from 'node:path';
 import fc from 'fast-check';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { attach, checkDump } from '../../dist/index.js';
+import { coded } from '../support/errors.js';
 import { node } from '../support/process.js';
 import { readBack } from '../support/record.js';
 import { scratch } from '../support/scratch.js';
@@ -15,7 +16,6 @@ vi.stubGlobal('Worker', class {});
 attach('jax', jax);
 vi.unstubAllGlobals();
 
-const coded = (code: string) => expect.objectContaining({ code: `ERR_TENSORDUMP_${code}` });
 const outline = ({ tasks }) => tasks.map((t) => `${t.model} ${t.step} ${t.name} ${t.details.phase ?? '-'}`);
 
 test.each(['cpu', 'wasm'])('training on %s gives the same bits, and no array is consumed or kept', async (device) => {

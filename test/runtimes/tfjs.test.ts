@@ -1,12 +1,11 @@
 import { beforeEach, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { attach } from '../../dist/index.js';
+import { coded } from '../support/errors.js';
 import { readBack } from '../support/record.js';
 import { captured, fixture, load } from './captured.js';
 
 const { tf, random, perceptron } = load(fixture('tfjs-models.cjs'));
 attach('tfjs', tf);
-
-const coded = (code: string) => expect.objectContaining({ code: `ERR_TENSORDUMP_${code}` });
 
 /** A graph of `y = -x` while `x` is positive, through an `If` whose branches are functions. */
 function branchingGraph(path: string) {

@@ -2,9 +2,8 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { onTestFinished } from 'vitest';
 import { openFiles } from '../../dist/read/files/open.js';
+import { bytesOf } from './dump.js';
 import { scratch } from './scratch.js';
-
-export const bytesOf = (data: ArrayBufferView) => Buffer.from(data.buffer, data.byteOffset, data.byteLength);
 
 /** An .npy file with this header text, which may be wrong. */
 export function rawNpy(header: string, data: ArrayBufferView = new Uint8Array(0)): Buffer {

@@ -1,11 +1,11 @@
 import { createRequire } from 'node:module';
 import { expect, test } from 'vitest';
 import { onnxTensors } from '../../dist/tensor/onnx.js';
+import { coded } from '../support/errors.js';
 
 const require = createRequire(import.meta.url);
 const { Tensor } = require('onnxruntime-node');
 const transformers = require('@huggingface/transformers');
-const coded = (kind) => expect.objectContaining({ code: `ERR_TENSORDUMP_${kind}` });
 
 test.each([
   ['ONNX Runtime', Tensor],
