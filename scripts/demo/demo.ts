@@ -10,7 +10,7 @@ const CLASSIFIER = join(RUNTIMES, '@gutenye', 'ocr-models', 'assets', 'ch_ppocr_
 const TENSORS = 222;
 
 /** A hard-swish halfway through the graph. It computes x * clip(x + 3, 0, 6) / 6, and so divides some zeros. */
-export const FAULT = { node: 'p2o.Div.7', output: 'hardswish_7.tmp_0', divisor: 'p2o.helper.constant.22' };
+const FAULT = { node: 'p2o.Div.7', output: 'hardswish_7.tmp_0', divisor: 'p2o.helper.constant.22' };
 
 /** The classifier with that divisor 0 in place of 6, as a bad export might leave it. */
 function plantFault(model: Buffer): Buffer {
