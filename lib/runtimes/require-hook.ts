@@ -1,8 +1,8 @@
 import Module from 'node:module';
-import { isAbsolute, sep } from 'node:path';
+import { basename, dirname, isAbsolute, resolve as resolvePath, sep } from 'node:path';
 import type { Registry } from './registry.js';
 
-type Load = (request: string, ...rest: unknown[]) => unknown;
+type Load = (request: string, parent?: { filename?: string | null } | null, ...rest: unknown[]) => unknown;
 
 /** An `import` of a CommonJS package arrives as the path of its main file. A program may give its folder's. */
 export function isMainFile(path: string, packageName: string): boolean {
@@ -21,11 +21,16 @@ export function hookRequire(registry: Registry): void {
   registry.hooked.require = true;
   const loader = Module as unknown as { _load: Load };
   const load = loader._load;
-  loader._load = function (request, ...rest) {
-    const exports = load.call(this, request, ...rest);
-    const absolute = isAbsolute(request);
+  loader._load = function (request, parent, ...rest) {
+    const exports = load.call(this, request, parent, ...rest);
+    const isPath = isAbsolute(request) || request.startsWith('.');
+    // A relative path counts only if it names the package, as those between the package's own files do not.
+    const isRequested = (name: string): boolean =>
+      isPath
+        ? request.includes(basename(name)) && isMainFile(resolvePath(dirname(parent?.filename ?? '.'), request), name)
+        : request === name;
     for (const entry of registry.entries.values()) {
-      if (entry.packages.some((name) => (absolute ? isMainFile(request, name) : request === name))) {
+      if (entry.packages.some(isRequested)) {
         registry.attach(entry, exports);
       }
     }

@@ -19,6 +19,7 @@ const PROGRAMS = {
   'app.ts': `${ESM} const typed: number = 1;`,
   'app.mts': `${ESM} const typed: number = 1;`,
   'path.cjs': CJS.replace("'@jax-js/jax'", "__dirname + '/node_modules/@jax-js/jax/dist/index.cjs'"),
+  'relative.cjs': CJS.replace("'@jax-js/jax'", "'./node_modules/@jax-js/jax/dist/index.cjs'"),
   'late.cjs': `import('@jax-js/jax').then(({ numpy: np }) => { ${DOUBLE} });`,
   'workers.cjs': `const { Worker } = require('node:worker_threads');
     new Worker('./app.mjs').on('exit', () => new Worker('./app.cjs'));`,
@@ -48,6 +49,7 @@ describe('a program is captured, once', () => {
     ['an ES module under --import', [...IMPORT, 'app.mjs'], 1],
     ['an ES module under --require', [NODE, '--require', 'tensordump/register', 'app.mjs'], 1],
     ['a runtime required by its path', [...IMPORT, 'path.cjs'], 1],
+    ['a runtime required by a relative path', [...IMPORT, 'relative.cjs'], 1],
     ['a dynamic import under run', [...RUN, NODE, 'late.cjs'], 1],
     ['npm start under run', [...RUN, 'npm', 'start', '--silent'], 1],
     ['tsx with CommonJS under run', [...RUN, NODE, TSX, 'app.ts'], 1],
