@@ -21,14 +21,23 @@ interface TensorColumn extends Column {
   shown?(dump: Dump): boolean;
 }
 
-const isRun = (dump: Dump): boolean => dump.kind === 'run';
-const hasRanks = ({ streams }: Dump): boolean => streams.some(({ rank }) => rank !== streams[0].rank);
+/** A file's list of tensors is in memory, so a look through it costs no reading. */
+function someInFile(dump: Dump, test: (tensor: DumpTensor) => boolean): boolean {
+  if (dump.kind === 'run') return false;
+  for (const tensor of dump.tensors()) if (test(tensor)) return true;
+  return false;
+}
+
+/** A file has steps, tasks and roles only if `export` made it from a run. */
+const isFromRun = (dump: Dump): boolean => dump.kind === 'run' || someInFile(dump, ({ step }) => step !== null);
+const hasRanks = (dump: Dump): boolean =>
+  dump.streams.some(({ rank }) => rank !== dump.streams[0].rank) || someInFile(dump, ({ rank }) => rank > 0);
 
 const COLUMNS: readonly TensorColumn[] = [
   { title: 'rank', align: 'right', shown: hasRanks, cell: ({ rank }) => `${rank}` },
-  { title: 'step', align: 'right', shown: isRun, cell: ({ step }) => `${step}` },
-  { title: 'task', shown: isRun, cell: ({ task }) => printable(task ?? '-') },
-  { title: 'role', shown: isRun, cell: ({ role }, colors) => [role, colors.dim] },
+  { title: 'step', align: 'right', shown: isFromRun, cell: ({ step }) => `${step ?? '-'}` },
+  { title: 'task', shown: isFromRun, cell: ({ task }) => printable(task ?? '-') },
+  { title: 'role', shown: isFromRun, cell: ({ role }, colors) => [role, colors.dim] },
   { title: 'name', cell: ({ name }, colors) => [printable(name), colors.bold] },
   { title: 'dtype', cell: ({ dtype }) => dtype },
   { title: 'shape', cell: ({ shape }) => formatShape(shape) },

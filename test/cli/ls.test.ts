@@ -1,6 +1,8 @@
+import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { cli } from '../support/process.js';
 import { f32, recordRun } from '../support/record.js';
+import { scratch } from '../support/scratch.js';
 
 const run = (options = {}) =>
   recordRun((dump) => {
@@ -65,4 +67,12 @@ test('there is no colour in a pipe, even in CI, unless it is forced', async () =
     (await cli(['ls', run()], { env: { NO_COLOR: undefined, FORCE_COLOR: undefined, ...env } })).stdout;
   expect(await ls({ CI: '1' })).not.toContain('\u001b');
   expect(await ls({ FORCE_COLOR: '1' })).toContain('\u001b[31m1 NaN');
+});
+
+test('an export is listed with the steps, tasks and roles of its run', async () => {
+  const [path, out] = [run(), join(scratch(), 'run.npz')];
+  await cli(['export', path, '--out', out]);
+  const { stdout } = await cli(['ls', out]);
+  expect(stdout).toMatch(/^ +1 +dense +input +x /m);
+  expect(stdout).toBe((await cli(['ls', path])).stdout);
 });
