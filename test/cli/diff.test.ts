@@ -1,3 +1,4 @@
+import { zipSync } from 'fflate';
 import { expect, test } from 'vitest';
 import { diffDumps } from '../../dist/index.js';
 import { npy, saved } from '../support/files.js';
@@ -60,6 +61,14 @@ const six = (shape) => ({ data: f32(1, 2, 3, 4, 5, 6), shape });
 test.each([
   ['the shapes differ: [2, 3] in A, [3, 2] in B', 1, () => [single(six([2, 3])), single(six([3, 2]))]],
   ['compared by statistics only', 0, () => [1, 2].map(() => single(f32(1), { level: 'stats' }))],
+  [
+    '2 pairs agree by their values or statistics',
+    0,
+    () =>
+      [1, 2].map(() =>
+        recordRun((dump) => ['x', 'y'].map((name) => dump.record(name, f32(1))), { level: 'stats', mark: ['x'] }),
+      ),
+  ],
   ['Nothing was compared.', 1, () => [single(f32(1)), saved('y.npy', npy('<f4', [1], f32(1)))]],
   [
     '9007199254740993 in A, 9007199254740992 in B',
@@ -86,4 +95,13 @@ test.each([
   [['no-such-run', 'b'], 'no-such-run'],
 ])('diff %j exits 2', async (args, message) => {
   expect(await cli(['diff', ...args])).toMatchObject({ code: 2, stdout: '', stderr: expect.stringContaining(message) });
+});
+
+test.for([1000, 2 ** 20])('a flipped bit in a stored .npz of %i values is damage, not rounding', async (size) => {
+  const sound = zipSync({ 'x.npy': npy('<f4', [size], new Float32Array(size).fill(1)) }, { level: 0 });
+  const flipped = Buffer.from(sound);
+  flipped[flipped.lastIndexOf(Buffer.from(f32(1).buffer))] ^= 1;
+  const { code, stdout } = await cli(['diff', saved('a.npz', flipped), saved('b.npz', sound), '--json']);
+  expect(code).toBe(1);
+  expect(JSON.parse(stdout)).toMatchObject({ equal: false, a: { damaged: 1 }, b: { damaged: 0 } });
 });

@@ -32,7 +32,8 @@ function* verdictLines(report: DiffReport, { red, green, bold }: Colors): Genera
   } else if (compared === 0) {
     yield red('Nothing was compared.');
   } else {
-    const how = report.byStatistics === compared ? 'by their statistics' : largest ? 'within the tolerance' : 'exactly';
+    const errorless = report.byStatistics > 0 ? 'by their values or statistics' : 'exactly';
+    const how = report.byStatistics === compared ? 'by their statistics' : largest ? 'within the tolerance' : errorless;
     const agree = `${plural(compared, 'pair')} ${compared === 1 ? 'agrees' : 'agree'} ${how}`;
     yield report.equal
       ? `${green('Equal:')} ${agree}.`

@@ -1,6 +1,5 @@
 import { type Entry, fromRandomAccessReader, RandomAccessReader, type ZipFile } from 'yauzl';
 import { messageOf, TensorDumpError } from '../../errors.js';
-import type { Extent } from '../dump.js';
 import { crc32 } from './crc32.js';
 import { bytesAt, from, type Input, refusal, type Source, sequential } from './source.js';
 import type { Workspace } from './workspace.js';
@@ -76,7 +75,7 @@ export function* members(file: Input): Generator<[Member, comment: string]> {
   }
 }
 
-/** Its checksum is verified once reads have covered it from front to back. */
+/** Its checksum is verified once reads have covered it from front to back. It gives no extent, which would evade that. */
 export class Member implements Input {
   readonly name: string;
   readonly size: number;
@@ -116,10 +115,6 @@ export class Member implements Input {
       this.#covered = offset + target.length;
     }
     if (this.#covered === this.size && this.#crc !== this.#expectedCrc) throw damaged(this, 'its checksum is wrong');
-  }
-
-  extent(offset: number, bytes: number): Extent | undefined {
-    return this.#content.extent?.(offset, bytes);
   }
 }
 

@@ -62,13 +62,12 @@ test.for([0, 6])('any range of bytes can be read, in any order, from an npz of l
   expect(() => tensor.readInto(new Uint8Array(8), values.length - 4)).toThrow(/a range within/);
 });
 
-test('extents are given exactly where the bytes lie as they are', () => {
+test('extents are given exactly where the bytes lie as they are, with no checksum to test', () => {
   const values = counting(6);
   const plain = npy('<i4', [2, 3], values);
   const lyingAsTheyAre = [
     saved('a.npy', plain),
     saved('a.npy', npy('<i4', [1, 6], values, true)),
-    saved('a.npz', zipSync({ 'a.npy': plain }, { level: 0 })),
     saved('a.safetensors', safetensors({ a: { dtype: 'I32', shape: [6], data_offsets: [0, 24] } }, values)),
     saved('a.pb', Buffer.concat([Buffer.from('080610064a18', 'hex'), bytesOf(values)])),
   ];
@@ -82,8 +81,9 @@ test('extents are given exactly where the bytes lie as they are', () => {
     saved('a.npy', npy('>i4', [2, 3], values)),
     saved('a.npy', npy('<i4', [2, 3], values, true)),
     saved('a.npz', zipSync({ 'a.npy': plain })),
+    saved('a.npz', zipSync({ 'a.npy': plain }, { level: 0 })),
   ];
-  expect(others.map((path) => tensorsOf(path)[0].extents())).toEqual([null, null, null]);
+  expect(others.map((path) => tensorsOf(path)[0].extents())).toEqual([null, null, null, null]);
 });
 
 test('headers of Python 2 and of other writers are read', () => {
