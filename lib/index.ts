@@ -1,3 +1,5 @@
+import { allowLateRequires } from './testing/circus.js';
+
 export { headline } from './analyze/check/findings.js';
 export type { CheckReport } from './analyze/check/report.js';
 export { type CheckOptions, checkDump } from './analyze/check.js';
@@ -19,3 +21,5 @@ export { attach } from './runtimes/attach.js';
 export type { Dtype, TypedArray } from './tensor/dtypes.js';
 export type { Stats } from './tensor/stats.js';
 export type { TensorData, TensorLike } from './tensor/tensor.js';
+
+allowLateRequires();

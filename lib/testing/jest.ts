@@ -2,6 +2,14 @@
 import { messageOf, TensorDumpError } from '../errors.js';
 import { currentCollector } from '../record/current.js';
 import { captureInto } from '../runtimes/hooks.js';
+import {
+  allowLateRequires,
+  type Block,
+  type CircusTest,
+  circusHandlers,
+  type Handler,
+  type Runnable,
+} from './circus.js';
 import { matchersFor, type TensorMatchers } from './matchers.js';
 import { hookCompiler, shareTypedArrays } from './sandbox.js';
 import { Session } from './session.js';
@@ -18,29 +26,6 @@ declare module 'expect' {
   interface Matchers<R> extends TensorMatchers<R> {}
 }
 
-// The parts of jest and of jest-circus that are used here.
-interface Block {
-  name: string;
-  parent?: Block;
-}
-
-interface Runnable {
-  fn: (...args: unknown[]) => unknown;
-}
-
-interface CircusTest extends Block, Runnable {
-  failing: boolean;
-  /** What was thrown, alone or with an error that has the stack of the test's declaration. */
-  errors: unknown[];
-}
-
-type CircusEvent =
-  | { name: 'add_test' | 'run_finish' }
-  | { name: 'hook_start'; hook: Runnable }
-  | { name: 'test_started' | 'test_fn_start' | 'test_done'; test: CircusTest };
-
-type Handler = (event: CircusEvent, state: { currentDescribeBlock: { children: CircusTest[] } }) => void;
-
 interface JestGlobals {
   expect: {
     extend(matchers: object): void;
@@ -50,8 +35,7 @@ interface JestGlobals {
 
 const SET_UP = Symbol.for('tensordump.jest');
 
-/** The list behind `addEventHandler` of jest-circus, a package that not every project can resolve. */
-const handlers: Handler[] | undefined = Reflect.get(globalThis, Symbol.for('EVENT_HANDLERS'));
+const handlers = circusHandlers();
 if (!handlers) {
   throw new TensorDumpError('OPTION', 'tensordump/jest needs jest 30 or later, and belongs in "setupFilesAfterEnv"');
 }
@@ -61,21 +45,6 @@ require('node-gyp-build');
 
 function namesOf({ name, parent }: Block): string[] {
   return parent ? [...namesOf(parent), name] : [];
-}
-
-/**
- * jest refuses every `require` from the end of any one test's body, though others may be running and its own dump is yet
- * to be read. This package loads its parts when they are needed, so jest is told that test code runs while any test does.
- */
-function allowLateRequires(session: Session, all: Handler[]): void {
-  const at = all.findIndex((handler) => String(handler).includes('leaveTestCode'));
-  if (at < 0) return;
-  const guard = all[at];
-  all[at] = (event, state) => {
-    const handled = guard(event, state);
-    if (session.isRunning) guard({ name: 'hook_start', hook: { fn() {} } }, state);
-    return handled;
-  };
 }
 
 function keep(session: Session, test: CircusTest): void {
@@ -132,7 +101,7 @@ if (!(SET_UP in handlers)) {
   const session = new Session(testPath, { state: () => snapshotState, keyOf: (name) => `${name} 1` });
   shareTypedArrays(testPath);
   const { isOff, asOptimized } = session.dumps;
-  allowLateRequires(session, handlers);
+  allowLateRequires();
   handlers.push(
     follow(session, isOff ? undefined : hookCompiler(captureInto({ collector: currentCollector, asOptimized }))),
   );

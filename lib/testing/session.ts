@@ -54,10 +54,6 @@ export class Session {
     this.#outside = setFallbackSource(() => this.#collector());
   }
 
-  get isRunning(): boolean {
-    return this.#running.size > 0;
-  }
-
   /** Every test is declared, in the order of the file, whether it will run or not. */
   declare(key: object, names: readonly string[], expectsFailure: boolean): void {
     const id = JSON.stringify(names);
