@@ -61,7 +61,7 @@ export class Capture {
       // Whatever is wrong with any other feed, the runtime is about to say so.
       if (Array.isArray(tensor?.dims) && tensor.location !== 'none') feeds.set(name, snapshot(tensor));
     }
-    const transcript = new Transcript(collector, step, this.#model, feeds);
+    const transcript = new Transcript(collector, step, this.#model, feeds, !this.context.asOptimized);
     return async (outcome) => {
       try {
         if ('outputs' in outcome) transcript.expect(outcome.outputs);

@@ -1,8 +1,10 @@
 // Writes one `session.run` into its step.
 import { MAX_NAME_BYTES } from '../../native/collector.js';
+import { statistics } from '../../native/kernels.js';
 import type { Step, StepSource, Task } from '../../record/recorder.js';
-import { isDtype } from '../../tensor/dtypes.js';
+import { DTYPES, isDtype } from '../../tensor/dtypes.js';
 import { isInMemory } from '../../tensor/onnx.js';
+import { decodeStats } from '../../tensor/stats.js';
 import type { TensorData } from '../../tensor/tensor.js';
 import { agrees } from './agreement.js';
 import type { Details } from './details.js';
@@ -36,6 +38,8 @@ export class Transcript {
     private readonly step: Step,
     readonly model: string,
     feeds: ReadonlyMap<string, Value>,
+    /** Whether the replay may round to float16 where the real run does not, and that is yet to be said. */
+    private roundsMore: boolean,
   ) {
     this.#run = step.beginTask(model, { op: 'InferenceSession.run', inputs: this.#tensors(feeds.keys(), feeds) });
   }
@@ -75,6 +79,7 @@ export class Transcript {
     topLevel: boolean,
   ): void {
     const tensors = this.#tensors(names, values);
+    for (const value in tensors) if (!this.#outputs.has(value)) this.#doubtInfinity(tensors[value]);
     for (const output of topLevel ? names : []) {
       if (output in tensors && this.#outputs.has(output)) tensors[output] = this.#reconcile(output, tensors[output]);
       else this.#outputs.delete(output);
@@ -88,6 +93,17 @@ export class Transcript {
 
   fail(error: unknown): void {
     this.#run.fail(error);
+  }
+
+  #doubtInfinity({ dtype, data }: TensorData): void {
+    if (dtype !== 'float16' || !this.roundsMore) return;
+    const bytes = new Uint8Array(data.buffer, data.byteOffset, data.byteLength);
+    if (decodeStats(statistics(DTYPES.float16, bytes)).firstInf === null) return;
+    this.roundsMore = false;
+    this.collector.note(
+      `${this.model}: an Inf in a float16 inner value may be the replay's alone, as the CPU computes a chain of ` +
+        'float16 nodes in float32. --as-optimized shows whether the real run has it.',
+    );
   }
 
   /** A graph output is recorded as the program got it. Where the replay got something else, both are. */

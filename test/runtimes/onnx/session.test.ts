@@ -65,9 +65,22 @@ describe('the program is not disturbed', () => {
     const feeds = { x: new ort.Tensor('float16', Uint16Array.of(0x6000)) };
     const written = await recordRun(source, feeds);
     expect(written.values.y).toEqual([[0x7c00], [0x6000]]);
-    expect(written.notes).toEqual([expect.stringContaining('output y disagrees')]);
+    expect(written.notes).toEqual([
+      expect.stringContaining("the replay's alone"),
+      expect.stringContaining('output y disagrees'),
+    ]);
     const optimized = await recordRun(source, feeds, { asOptimized: true });
     expect([optimized.values.y, optimized.notes]).toEqual([[[0x6000]], []]);
+  });
+
+  test('an infinity in a float16 inner value gets a note, though the outputs agree', async () => {
+    const source = model(
+      graph([value('x', 'float16')], [op('Mul', 'x x', 's'), op('Tanh', 's', 'y')], [value('y', 'float16')]),
+    );
+    const notesFor = async (bits) =>
+      (await recordRun(source, { x: new ort.Tensor('float16', Uint16Array.of(bits)) })).notes;
+    expect(await notesFor(0x6000)).toEqual([expect.stringContaining("the replay's alone")]);
+    expect(await notesFor(0x4000)).toEqual([]);
   });
 
   test('runs settle in their order, each before the next callback, sampled or not', async () => {
