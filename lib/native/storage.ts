@@ -2,8 +2,13 @@ import { addon } from './addon.js';
 
 /** Frames must start at a multiple of 8 in their buffer. */
 interface Storage {
-  /** The length of the run of whole heads, with right checksums, that `heads` starts with. */
-  verifiedHeads(heads: Uint8Array): number;
+  /** Whether a whole head with a right checksum starts at `at`. */
+  isSound(heads: Uint8Array, at: number): boolean;
+  /** `stretch` holds a position, which it moves on, and an end. native/format/frame.h has the rest. */
+  followHeads(heads: Uint8Array, stretch: Float64Array): number;
+  /** For the sound head of a tensor. This and `skim` are in native/format/skim.h. */
+  seriesOf(heads: Uint8Array, at: number, ordinal: number): number;
+  skim(heads: Uint8Array, cursor: Uint32Array, ...columns: ArrayBufferView[]): void;
   /** Gives the frames of a copied arena, which start at `position`, their statistics and checksums. */
   sealFrames(frames: Uint8Array, position: number): void;
   /** Whether a collector holds this file's lock. */

@@ -1,15 +1,42 @@
+#include <algorithm>
 #include <cerrno>
 
 #include "binding/exports.h"
 #include "binding/views.h"
-#include "format/frame.h"
+#include "format/skim.h"
 #include "os/os.h"
 
 namespace tensordump::binding {
 namespace {
 
-Napi::Value verifiedHeads(const Napi::CallbackInfo& call) {
-  return Napi::Number::New(call.Env(), static_cast<double>(format::verifiedHeads(viewed(call[0]))));
+std::span<const std::byte> headAt(const Napi::CallbackInfo& call) {
+  const auto heads = viewed(call[0]);
+  return heads.subspan(std::min<size_t>(heads.size(), call[1].As<Napi::Number>().Uint32Value()));
+}
+
+Napi::Value isSound(const Napi::CallbackInfo& call) {
+  return Napi::Boolean::New(call.Env(), format::isSound(headAt(call)));
+}
+
+Napi::Value seriesOf(const Napi::CallbackInfo& call) {
+  const auto& tensor = *reinterpret_cast<const format::TensorHead*>(headAt(call).data());
+  return Napi::Number::New(call.Env(), format::seriesOf(tensor, call[2].As<Napi::Number>().Uint32Value()));
+}
+
+Napi::Value followHeads(const Napi::CallbackInfo& call) {
+  const auto stretch = viewed<double>(call[1]);
+  auto position = static_cast<uint64_t>(stretch[0]);
+  const size_t followed = format::followHeads(viewed(call[0]), position, static_cast<uint64_t>(stretch[1]));
+  stretch[0] = static_cast<double>(position);
+  return Napi::Number::New(call.Env(), static_cast<double>(followed));
+}
+
+void skim(const Napi::CallbackInfo& call) {
+  const format::Columns columns{viewed<uint32_t>(call[2]).data(), viewed<uint32_t>(call[3]).data(),
+                                viewed<double>(call[4]).data(),   viewed<double>(call[5]).data(),
+                                viewed<double>(call[6]).data(),   viewed<double>(call[7]).data(),
+                                viewed<uint8_t>(call[8]).data(),  viewed<uint32_t>(call[9]).data()};
+  format::skim(viewed(call[0]), viewed<format::SkimCursor>(call[1]).front(), columns);
 }
 
 void sealFrames(const Napi::CallbackInfo& call) {
@@ -24,7 +51,10 @@ Napi::Value isLocked(const Napi::CallbackInfo& call) {
 }  // namespace
 
 void exportStorage(Napi::Env env, Napi::Object exports) {
-  exports["verifiedHeads"] = Napi::Function::New<verifiedHeads>(env);
+  exports["isSound"] = Napi::Function::New<isSound>(env);
+  exports["seriesOf"] = Napi::Function::New<seriesOf>(env);
+  exports["followHeads"] = Napi::Function::New<followHeads>(env);
+  exports["skim"] = Napi::Function::New<skim>(env);
   exports["sealFrames"] = Napi::Function::New<sealFrames>(env);
   exports["isLocked"] = Napi::Function::New<isLocked>(env);
 }

@@ -25,7 +25,9 @@ bool startsWithHead(std::span<const std::byte> bytes) {
                                                     : sizeof(EventHead);
   if (frame.magic != kFrameMagic || frame.version != kVersion) return false;
   if (frame.headBytes < least || frame.headBytes % 8 != 0 || frame.headBytes > bytes.size()) return false;
-  return !carriesValues(frame) || static_cast<size_t>(reinterpret_cast<const PieceHead&>(frame).dtype) < kDtypeCount;
+  if (frame.kind != Kind::Tensor) return true;
+  const auto& tensor = reinterpret_cast<const TensorHead&>(frame);
+  return sizeof tensor + tensor.labelBytes() + sizeof(uint64_t) * tensor.piece.rank <= frame.headBytes;
 }
 
 void sealValues(PieceHead& piece) {
@@ -46,8 +48,7 @@ void sealValues(PieceHead& piece) {
 }  // namespace
 
 uint64_t TensorHead::elements() const {
-  const size_t labelBytes = roundUp(size_t{label.name} + label.task + label.model + label.text, 8);
-  const auto* shape = reinterpret_cast<const uint64_t*>(piece.header.head().data() + sizeof(TensorHead) + labelBytes);
+  const auto* shape = reinterpret_cast<const uint64_t*>(piece.header.head().data() + sizeof(TensorHead) + labelBytes());
   uint64_t count = 1;
   for (const uint64_t extent : std::span(shape, piece.rank)) count *= extent;
   return count;
@@ -62,20 +63,27 @@ void sealFrames(std::span<std::byte> frames, uint64_t position) {
   while (startsWithHead(frames)) {
     auto& frame = *reinterpret_cast<Header*>(frames.data());
     if (frame.position != position || frame.frameBytes() > frames.size()) return;
+    if (carriesValues(frame) && static_cast<size_t>(reinterpret_cast<PieceHead&>(frame).dtype) >= kDtypeCount) return;
     seal(frame);
     position += frame.frameBytes();
     frames = frames.subspan(frame.frameBytes());
   }
 }
 
-size_t verifiedHeads(std::span<const std::byte> heads) {
-  size_t verified = 0;
-  while (startsWithHead(heads.subspan(verified))) {
-    const auto& frame = *reinterpret_cast<const Header*>(heads.data() + verified);
-    if (frame.headChecksum != headChecksum(frame)) break;
-    verified += frame.headBytes;
+bool isSound(std::span<const std::byte> bytes) {
+  const auto* frame = reinterpret_cast<const Header*>(bytes.data());
+  return startsWithHead(bytes) && frame->headChecksum == headChecksum(*frame);
+}
+
+size_t followHeads(std::span<const std::byte> heads, uint64_t& position, uint64_t end) {
+  size_t followed = 0;
+  while (isSound(heads.subspan(followed))) {
+    const auto& frame = *reinterpret_cast<const Header*>(heads.data() + followed);
+    if (frame.position != position || position + frame.frameBytes() > end) break;
+    position += frame.frameBytes();
+    followed += frame.headBytes;
   }
-  return verified;
+  return followed;
 }
 
 }  // namespace tensordump::format

@@ -73,6 +73,7 @@ struct TensorHead {
   uint64_t source;
   LabelLengths label;
 
+  size_t labelBytes() const { return roundUp(size_t{label.name} + label.task + label.model + label.text, 8); }
   uint64_t elements() const;
 };
 
@@ -92,7 +93,11 @@ void seal(Header& frame);
 // Seals the frames of a copied arena, which starts at `position`, up to the first that is not whole.
 void sealFrames(std::span<std::byte> frames, uint64_t position);
 
-// The length of the run of whole heads, with right checksums, that `heads` starts with.
-size_t verifiedHeads(std::span<const std::byte> heads);
+// Whether `bytes` start with a whole head whose checksum is right.
+bool isSound(std::span<const std::byte> bytes);
+
+// Goes through sound heads, as long as each is that of the frame at `position` and that frame ends by `end`. Moves
+// `position` past those frames, and returns the length of their heads.
+size_t followHeads(std::span<const std::byte> heads, uint64_t& position, uint64_t end);
 
 }  // namespace tensordump::format

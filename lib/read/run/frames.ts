@@ -84,8 +84,7 @@ export class Heads {
 
   /** Whether a whole head with a right checksum starts here. */
   isSound(at: number): boolean {
-    const length = at + HEADER_BYTES <= this.bytes.length ? this.u32(at + AT.headBytes) : 0;
-    return length > 0 && storage().verifiedHeads(this.bytes.subarray(at, at + length)) === length;
+    return storage().isSound(this.bytes, at);
   }
 }
 

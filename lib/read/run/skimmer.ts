@@ -1,20 +1,19 @@
 import { KIND } from '../../native/format.js';
-import { DTYPES_BY_CODE } from '../../tensor/dtypes.js';
-import { STAT } from '../../tensor/stats.js';
+import { storage } from '../../native/storage.js';
 import type { DumpTensor, StreamInfo } from '../dump.js';
-import { type Stretch, TRAIT } from '../skim.js';
-import { AT, Heads, TENSOR_FLAG } from './frames.js';
-import { type Origin, StoredTensor, seriesOf } from './tensor.js';
-import { BATCH_BYTES, type Batch, type Resume } from './walk.js';
+import type { Stretch } from '../skim.js';
+import { AT, Heads } from './frames.js';
+import { type Origin, StoredTensor } from './tensor.js';
+import type { Batch, Resume } from './walk.js';
 
-const MOST_ROWS = Math.ceil(BATCH_BYTES / AT.tensorLabel);
+const BUFFER_BYTES = 2 ** 18;
+const MOST_ROWS = Math.ceil(BUFFER_BYTES / AT.tensorLabel);
+
+/** The fields of SkimCursor in native/format/skim.h. */
+const CURSOR = { at: 0, ordinal: 1, faultsSeen: 2, rows: 3, begun: 4 } as const;
 
 /** How far `resumeBefore` goes back, in bytes of heads: always the first, and at most the second. */
 const CONTEXT_BYTES = [2 ** 20, 2 ** 23] as const;
-
-const FLOAT_TRAIT = new Uint8Array(256);
-for (const { code, kind } of DTYPES_BY_CODE)
-  if (kind === 'float' || kind === 'complex') FLOAT_TRAIT[code] = TRAIT.float;
 
 interface Bookmark extends Resume {
   /** The bytes of heads before it, and the step of the last tensor among them. */
@@ -34,14 +33,13 @@ export class Skimmer implements Stretch {
   readonly max = new Float64Array(MOST_ROWS);
   readonly traits = new Uint8Array(MOST_ROWS);
   /** Every batch is read into this, so whatever is to outlast one is copied. */
-  readonly buffer = Buffer.allocUnsafeSlow(BATCH_BYTES);
+  readonly buffer = Buffer.allocUnsafeSlow(BUFFER_BYTES);
 
   readonly #origin: Origin;
   readonly #offsets = new Uint32Array(MOST_ROWS);
   #heads = new Heads(this.buffer);
-  /** The offsets of the tasks that have begun in this stretch and not yet ended. */
-  readonly #begun: number[] = [];
-  #faultsSeen = 0;
+  readonly #begun = new Uint32Array(BUFFER_BYTES / 64);
+  readonly #cursor = new Uint32Array(Object.keys(CURSOR).length);
   readonly #bookmarks: Bookmark[] = [];
   #bytes = 0;
   #step = 0;
@@ -49,6 +47,7 @@ export class Skimmer implements Stretch {
   constructor(origin: Origin) {
     this.#origin = origin;
     this.stream = origin.stream;
+    this.#cursor[CURSOR.ordinal] = origin.ordinal;
   }
 
   get place(): number {
@@ -82,9 +81,13 @@ export class Skimmer implements Stretch {
     this.#heads = heads;
     if (mustVerify) return yield new Heads(new Uint8Array(heads.bytes));
     for (let at = 0; at < length; at += heads.u32(at + AT.headBytes)) {
+      // The pieces of a large tensor go together, as a call for each would cost more than they do.
+      const pieces = at;
+      while (at < length && heads.bytes[at + AT.kind] === KIND.piece) at += heads.u32(at + AT.headBytes);
+      if (at > pieces) yield new Heads(new Uint8Array(heads.bytes.subarray(pieces, at)));
       at = this.#fill(heads, at);
       if (this.count > 0) yield this;
-      for (const begin of this.#begun.splice(0)) yield this.#copy(begin);
+      for (let i = 0; i < this.#cursor[CURSOR.begun]; i++) yield this.#copy(this.#begun[i]);
       if (at === length) return;
       yield this.#copy(at);
     }
@@ -95,50 +98,14 @@ export class Skimmer implements Stretch {
     return new Heads(new Uint8Array(heads.bytes.subarray(at, at + heads.u32(at + AT.headBytes))));
   }
 
-  /** Fills the columns, and returns the offset of the frame that needs decoding, or of the end. This is the hot loop. */
-  #fill({ bytes, words, doubles }: Heads, from: number): number {
+  /** Fills the columns, and returns the offset of the frame that needs decoding, or of the end. */
+  #fill({ bytes }: Heads, from: number): number {
     const { steps, series, maxAbs, min, max, traits } = this;
-    const { ordinal } = this.#origin;
-    const offsets = this.#offsets;
-    const begun = this.#begun;
-    let at = from;
-    let count = 0;
-    for (const end = bytes.length; at < end && count < MOST_ROWS; at += words[(at + AT.headBytes) >>> 2]) {
-      const kind = bytes[at + AT.kind];
-      if (kind === KIND.begin) begun.push(at);
-      else if (kind === KIND.end) {
-        const id = words[(at + AT.value) >>> 2];
-        const isLatest = begun.length > 0 && words[(begun[begun.length - 1] + AT.value) >>> 2] === id;
-        if (!isLatest || words[(at + AT.detail) >>> 2] !== 0) break;
-        begun.pop();
-      } else if (kind === KIND.tensor) {
-        const stats = (at + AT.stats) >>> 3;
-        const label = (at + AT.tensorLabel) >>> 2;
-        const names = words[label];
-        const more = words[label + 1];
-        const shape = label + 2 + 2 * (((names & 0xffff) + (names >>> 16) + (more & 0xffff) + (more >>> 16) + 7) >>> 3);
-        let size = 1;
-        for (let i = shape, last = shape + 2 * bytes[at + AT.rank]; i < last; i += 2)
-          size *= words[i] + words[i + 1] * 2 ** 32;
-        if (size !== doubles[stats + STAT.count] || bytes[at + AT.flags] & TENSOR_FLAG.partial) break;
-        const infinities = doubles[stats + STAT.posInf] + doubles[stats + STAT.negInf];
-        const faults = (doubles[stats + STAT.nan] > 0 ? TRAIT.nan : 0) | (infinities > 0 ? TRAIT.inf : 0);
-        if (faults & ~this.#faultsSeen) {
-          this.#faultsSeen |= faults;
-          break;
-        }
-        offsets[count] = at;
-        steps[count] = words[(at + AT.step) >>> 2];
-        series[count] = seriesOf(words, label, shape, ordinal);
-        maxAbs[count] = Math.max(-doubles[stats + STAT.min], doubles[stats + STAT.max]);
-        const anyFinite = size > doubles[stats + STAT.nan] + infinities;
-        min[count] = anyFinite ? doubles[stats + STAT.min] : Number.NaN;
-        max[count] = anyFinite ? doubles[stats + STAT.max] : Number.NaN;
-        traits[count++] = faults | FLOAT_TRAIT[bytes[at + AT.dtype]];
-      } else if (kind !== KIND.pad) break;
-    }
-    this.count = count;
-    if (count > 0) this.#step = steps[count - 1];
-    return at;
+    const cursor = this.#cursor;
+    cursor[CURSOR.at] = from;
+    storage().skim(bytes, cursor, this.#offsets, steps, series, maxAbs, min, max, traits, this.#begun);
+    this.count = cursor[CURSOR.rows];
+    if (this.count > 0) this.#step = steps[this.count - 1];
+    return cursor[CURSOR.at];
   }
 }

@@ -1,7 +1,8 @@
 import { TensorDumpError, unexpected } from '../../errors.js';
 import { ROLES } from '../../native/format.js';
 import { mergeStatistics } from '../../native/kernels.js';
-import { DTYPES_BY_CODE, type Dtype, type DtypeInfo, sizeOf, type TypedArray } from '../../tensor/dtypes.js';
+import { storage } from '../../native/storage.js';
+import { DTYPES_BY_CODE, type Dtype, type DtypeInfo, type TypedArray } from '../../tensor/dtypes.js';
 import { decodeStats, STAT, STAT_FIELDS, type Stats } from '../../tensor/stats.js';
 import type { DumpTensor, Extent, Role, StreamInfo } from '../dump.js';
 import { AT, type Heads, LABEL, padded, TENSOR_FLAG } from './frames.js';
@@ -35,25 +36,14 @@ const SHOWN = [
 /** `extents` must not need more descriptors than stay open. */
 const MOST_EXTENT_FILES = 64;
 
-/** A 53-bit hash of a stream's ordinal and the words of a label. */
-export function seriesOf(words: Uint32Array, from: number, end: number, ordinal: number): number {
-  let low = ordinal;
-  let high = 0x9e3779b9 | 0;
-  for (let i = from; i < end; i++) {
-    low = Math.imul(low ^ words[i], 0x85ebca6b);
-    low ^= low >>> 15;
-    high = Math.imul((high + words[i]) ^ low, 0xc2b2ae35);
-    high ^= high >>> 13;
-  }
-  return (high >>> 11) * 2 ** 32 + (low >>> 0);
-}
-
 /** A view on a Tensor frame's head. Nothing is decoded until it is asked for, as a run may have millions. */
 export class StoredTensor implements DumpTensor {
   readonly kind = 'tensor';
   readonly #origin: Origin;
   readonly #heads: Heads;
   readonly #at: number;
+  /** As its shape has it. */
+  readonly #elements: number;
   #doubles: Float64Array;
   #statsAt: number;
   #pieces: Piece[] | undefined;
@@ -66,14 +56,15 @@ export class StoredTensor implements DumpTensor {
     this.#at = at;
     this.#doubles = heads.doubles;
     this.#statsAt = (at + AT.stats) >>> 3;
+    let elements = 1;
+    for (let axis = this.#byte(AT.rank), from = this.#extentsAt; axis-- > 0; ) elements *= heads.u64(from + 8 * axis);
+    // An extent of 0 after a product that overflowed gives NaN.
+    this.#elements = elements || 0;
   }
 
   /** Whether all its pieces have been seen. */
   get isWhole(): boolean {
-    const heads = this.#heads;
-    let size = 1;
-    for (let at = this.#extentsAt, axis = this.#byte(AT.rank); axis > 0; axis--, at += 8) size *= heads.u64(at);
-    return this.#stat(STAT.count) >= (size || 0);
+    return this.#stat(STAT.count) >= this.#elements;
   }
 
   addPiece(heads: Heads, at: number): void {
@@ -171,7 +162,7 @@ export class StoredTensor implements DumpTensor {
   }
 
   get series(): number {
-    return seriesOf(this.#heads.words, (this.#at + AT.tensorLabel) >>> 2, this.#extentsAt >>> 2, this.#origin.ordinal);
+    return storage().seriesOf(this.#heads.bytes, this.#at, this.#origin.ordinal);
   }
 
   read(): TypedArray {
@@ -228,7 +219,7 @@ export class StoredTensor implements DumpTensor {
       ? findPieces(this.#origin.source, this.#heads.u64(this.#at + AT.source), this.byteLength)
       : [pieceOf(this.#heads, this.#at)];
     const bytes = this.#pieces?.reduce((total, piece) => total + piece.bytes, 0);
-    return bytes === sizeOf(this.shape) * this.#dtype.bytes ? this.#pieces : undefined;
+    return bytes === this.#elements * this.#dtype.bytes ? this.#pieces : undefined;
   }
 
   #storedPieces(): Piece[] {

@@ -4,7 +4,7 @@ import { AT, HEADER_BYTES, Heads, MAX_HEAD_BYTES } from './frames.js';
 import { indexPath, type Span, type StreamBytes } from './stream-bytes.js';
 
 /** Small enough that a tensor which is kept does not pin much else, and that the allocator reuses the memory. */
-export const BATCH_BYTES = 2 * MAX_HEAD_BYTES;
+const BATCH_BYTES = 2 * MAX_HEAD_BYTES;
 
 /** The heads of frames that follow one another with no gap, and that lie wholly inside their span. */
 export interface Batch {
@@ -40,20 +40,15 @@ function* walkIndex(
   from: Resume,
   shared?: Buffer,
 ): Generator<Batch, number> {
-  for (let offset = from.indexOffset, position = from.start; ; ) {
+  const stretch = Float64Array.of(from.start, span.end);
+  for (let indexOffset = from.indexOffset; ; ) {
     const buffer = shared ?? Buffer.allocUnsafeSlow(BATCH_BYTES);
-    const read = buffer.subarray(0, stream.descriptors.read(path, buffer, offset));
-    const verified = storage().verifiedHeads(read);
-    const heads = new Heads(read);
-    const start = position;
-    let at = 0;
-    while (at < verified && heads.u64(at + AT.position) === position && position + heads.frameBytes(at) <= span.end) {
-      position += heads.frameBytes(at);
-      at += heads.u32(at + AT.headBytes);
-    }
-    if (at === 0) return position;
-    yield { heads: new Heads(read.subarray(0, at)), start, end: position, isFromIndex: true, indexOffset: offset };
-    offset += at;
+    const read = buffer.subarray(0, stream.descriptors.read(path, buffer, indexOffset));
+    const start = stretch[0];
+    const length = storage().followHeads(read, stretch);
+    if (length === 0) return start;
+    yield { heads: new Heads(read.subarray(0, length)), start, end: stretch[0], isFromIndex: true, indexOffset };
+    indexOffset += length;
   }
 }
 
