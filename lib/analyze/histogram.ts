@@ -28,6 +28,16 @@ const DECODE_ELEMENTS = 16 * 1024;
 
 /** Reads the values once, in constant memory. There are no bins if no value is finite. */
 export function histogram(tensor: DumpTensor, { bins = 16, onProgress }: HistogramOptions = {}): Histogram {
+  const counting = countInParts(tensor, bins);
+  for (;;) {
+    const { done, value } = counting.next();
+    if (done) return value;
+    onProgress?.(value, tensor.byteLength);
+  }
+}
+
+/** The same, for a caller with other work to do. After each read it yields the bytes counted so far. */
+export function* countInParts(tensor: DumpTensor, bins: number): Generator<number, Histogram> {
   const { min, max, nan, posInf, negInf } = tensor.stats;
   const dtype = DTYPES[tensor.dtype];
   if (min === null || max === null) return { edges: [], counts: [], whole: false };
@@ -44,7 +54,7 @@ export function histogram(tensor: DumpTensor, { bins = 16, onProgress }: Histogr
     for (let at = 0, piece = DECODE_ELEMENTS * dtype.bytes; at < read.length; at += piece) {
       addon<Kernel>().countInBins(numbersOf(dtype, read.subarray(at, at + piece)), bounds, counts);
     }
-    onProgress?.(offset + read.length, tensor.byteLength);
+    yield offset + read.length;
   }
   return { edges, counts: [...counts], whole };
 }

@@ -9,6 +9,10 @@ namespace tensordump::kernels {
 // The most elements that `compareBlock` takes.
 inline constexpr size_t kCompareBlock = 1024;
 
+// Adds to each count the number of values that are at least its level.
+template <class T>
+using CountReaching = void(std::span<const T> values, std::span<const T> levels, double* counts);
+
 // The kernels of wide/, compiled for one width of vector.
 struct Width {
   const char* name;
@@ -17,6 +21,8 @@ struct Width {
   // For real dtypes, in floats where they serve and otherwise in doubles. It leaves the sums unscaled, and gives the
   // worst places their amounts alone.
   Comparison (*compareBlock)(Operand a, Operand b, size_t count, Tolerance tolerance);
+  CountReaching<float>* countFloatsReaching;
+  CountReaching<double>* countDoublesReaching;
 };
 
 namespace baseline {

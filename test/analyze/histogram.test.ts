@@ -38,3 +38,9 @@ test('each bin holds the values between its edges, over the whole range of float
   });
   fc.assert(property, { seed: 1, numRuns: 40 });
 });
+
+test('a float32 beside an edge that no float32 can hold is counted on its own side', () => {
+  // 0.7 rounds down and 0.1 up. Eleven copies fill whole vectors and leave a tail.
+  const values = Array.from({ length: 11 }, () => [0, 0.1, 0.7, 1, Number.NaN, Infinity, -Infinity]).flat();
+  expect(histogram(readBack(f32(...values)), { bins: 10 }).counts).toEqual([11, 11, 0, 0, 0, 0, 11, 0, 0, 11]);
+});

@@ -4,6 +4,7 @@
 
 #include "kernels/wide/compare.h"
 #include "kernels/wide/decode.h"
+#include "kernels/wide/reach.h"
 #include "kernels/wide/statistics.h"
 
 namespace tensordump::kernels::TENSORDUMP_WIDTH {
@@ -11,6 +12,7 @@ namespace tensordump::kernels::TENSORDUMP_WIDTH {
 #define TENSORDUMP_QUOTE(text) #text
 #define TENSORDUMP_NAME(width) TENSORDUMP_QUOTE(width)
 
-constinit const Width kWidth{TENSORDUMP_NAME(TENSORDUMP_WIDTH), statistics, decode, compareBlock};
+constinit const Width kWidth{
+    TENSORDUMP_NAME(TENSORDUMP_WIDTH), statistics, decode, compareBlock, countReaching<float>, countReaching<double>};
 
 }  // namespace tensordump::kernels::TENSORDUMP_WIDTH
