@@ -67,17 +67,26 @@ async function view(path: string | undefined, other: string | undefined, flags: 
   if (html !== undefined) ensureReplaceable(html);
   const a = openPath(path, flags);
   const subject = { a, b: other === undefined ? undefined : openPath(other, flags), comparison, transcribe };
-  const snapshot = withProgress('Reading', (progress) => new Snapshot(subject, 0, progress));
+  const read = () => withProgress('Reading', (progress) => new Snapshot(subject, 0, progress));
 
   if (html !== undefined) {
-    const { tensors } = await writeReport(snapshot, html);
+    const { tensors } = await writeReport(read(), html);
     const withValues = Object.values(tensors).filter(({ plane }) => plane).length;
     return tell(`wrote ${printable(html)}, with values from ${plural(withValues, 'tensor')}`);
   }
-  const { url, ticketUrl } = await serve(new Follower(subject, snapshot), port);
+  const follower = new Follower(subject, read);
+  // Damage in a run is a finding, so a run is read while the browser starts. Files and comparisons may yet be refused.
+  if (a.kind !== 'run' || subject.b) follower.start();
+  const { url, ticketUrl, close } = await serve(follower, port);
   printLines([url]);
   tell('serving this address until Ctrl-C');
   if (open) await startBrowser(ticketUrl).catch(() => tell('no browser could be started: open the address in one'));
+  try {
+    follower.start();
+  } catch (error) {
+    close();
+    throw error;
+  }
 }
 
 async function startBrowser(url: string): Promise<void> {

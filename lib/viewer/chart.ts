@@ -2,7 +2,6 @@ import { jsonNumber } from '../json.js';
 import { TRAIT } from '../read/skim.js';
 import type { Ledger } from './ledger.js';
 import type { Bucket, Chart } from './protocol.js';
-import { COLUMN, COLUMNS } from './survey.js';
 
 /** Picks that lie further apart than this in all go unnamed, as each would cost a read of its own. */
 const MOST_NAMED_SPAN = 2 ** 15;
@@ -30,16 +29,16 @@ export function chartOf(ledger: Ledger, plotted: Plotted, most: number): Chart {
   return { from, count, width, buckets };
 }
 
-function bucketOf({ numbers, matches }: Ledger, placeOf: Plotted['placeOf'], first: number, end: number): Bucket {
+function bucketOf({ columns, matches }: Ledger, placeOf: Plotted['placeOf'], first: number, end: number): Bucket {
   let [min, max, error] = [Infinity, -Infinity, -1];
   let [nan, inf, differing] = [0, 0, 0];
   // The pick is the first with the gravest fault, or without any the one of the greatest magnitude.
   let [pick, gravest, greatest] = [0, -1, 0];
   for (let i = first; i < end; i++) {
     const at = placeOf(i);
-    const low = numbers[at * COLUMNS + COLUMN.min];
-    const high = numbers[at * COLUMNS + COLUMN.max];
-    const traits = numbers[at * COLUMNS + COLUMN.traits];
+    const low = columns.min[at];
+    const high = columns.max[at];
+    const traits = columns.traits[at];
     const match = matches?.at(at);
     const differs = match?.equal === false;
     if (low < min) min = low;
@@ -51,10 +50,13 @@ function bucketOf({ numbers, matches }: Ledger, placeOf: Plotted['placeOf'], fir
 
     const gravity = traits & TRAIT.nan ? 3 : differs ? 2 : traits & TRAIT.inf ? 1 : 0;
     const magnitude = Math.max(high, -low) || 0;
-    if (gravity > gravest || (gravest === 0 && magnitude > greatest))
-      [pick, gravest, greatest] = [at, gravity, magnitude];
+    if (gravity > gravest || (gravest === 0 && magnitude > greatest)) {
+      pick = at;
+      gravest = gravity;
+      greatest = magnitude;
+    }
   }
-  const step = numbers[pick * COLUMNS + COLUMN.step];
+  const step = columns.step[pick];
   return {
     ...(min <= max ? { min, max } : { min: null, max: null }),
     nan,

@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { toJson } from '../json.js';
-import type { Saved } from './protocol.js';
+import type { Embedded } from './protocol.js';
 
 /** How every report begins, and so how one is told from any other file. */
 export const REPORT_START = '<!doctype html>\n<!-- tensordump report -->\n';
@@ -16,9 +16,10 @@ const hashOf = (text: string): string => `'sha256-${createHash('sha256').update(
 
 /**
  * The whole page as one file, with a policy under which only its own script and style run. Users' text is in it only as
- * the JSON of `saved`.
+ * the JSON of `embedded`.
  */
-export function buildDocument(saved?: Saved): { html: string; policy: string } {
+export function buildDocument(embedded: Embedded): { html: string; policy: string } {
+  const { saved } = embedded;
   const [script, style] = [bundled('main.js'), bundled('main.css')];
   const policy = [
     "default-src 'none'",
@@ -30,7 +31,9 @@ export function buildDocument(saved?: Saved): { html: string; policy: string } {
     "form-action 'none'",
     "require-trusted-types-for 'script'",
   ].join('; ');
-  const data = saved && toJson(saved).replaceAll('<', '\\u003c');
+  const data = Object.entries(embedded).map(
+    ([id, value]) => `<script type="application/json" id="${id}">${toJson(value).replaceAll('<', '\\u003c')}</script>`,
+  );
   const html = `${saved ? REPORT_START : '<!doctype html>\n'}<html lang="en">
 <head>
 <meta charset="utf-8">
@@ -42,7 +45,7 @@ export function buildDocument(saved?: Saved): { html: string; policy: string } {
 </head>
 <body>
 <noscript>This page needs JavaScript.</noscript>
-${data ? `<script type="application/json" id="saved">${data}</script>` : ''}
+${data.join('')}
 <script>${script}</script>
 </body>
 </html>

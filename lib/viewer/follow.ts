@@ -10,11 +10,22 @@ const gist = ({ overview }: Snapshot): string => toJson({ ...overview, version: 
 /** The latest snapshot of dumps that may still be growing. */
 export class Follower {
   #dueAt = 0;
+  #latest: Snapshot | undefined;
 
   constructor(
     private readonly subject: Subject,
-    public latest: Snapshot,
+    private readonly readFirst: () => Snapshot,
   ) {}
+
+  get latest(): Snapshot {
+    return this.start();
+  }
+
+  /** Reads the dumps, unless a question has already had them read. */
+  start(): Snapshot {
+    this.#latest ??= this.readFirst();
+    return this.#latest;
+  }
 
   refresh(): Snapshot {
     const { a, b, version } = this.latest.overview;
@@ -22,7 +33,7 @@ export class Follower {
     if ((a.status !== 'running' && b?.status !== 'running') || start < this.#dueAt) return this.latest;
     try {
       const next = new Snapshot(this.subject, version + 1);
-      if (gist(next) !== gist(this.latest)) this.latest = next;
+      if (gist(next) !== gist(this.latest)) this.#latest = next;
     } catch (error) {
       // A comparison fails if a dump loses its start between two passes. The next one may get through.
       if (!(error instanceof TensorDumpError && error.code === 'ERR_TENSORDUMP_DAMAGED')) throw error;

@@ -4,7 +4,7 @@ import type { DumpTensor, TaskBegin, TaskEnd } from '../read/dump.js';
 import { TRAIT } from '../read/skim.js';
 import type { Matches } from './matches.js';
 import type { Match, Ref } from './protocol.js';
-import { COLUMN, COLUMNS, type Lane, type Survey } from './survey.js';
+import { type Columns, type Lane, type Survey, takeColumns } from './survey.js';
 
 /** A tensor's inputs and consumers are looked for this many tensors before and after it. */
 const REACH = 2 ** 14;
@@ -40,8 +40,7 @@ interface Block {
  */
 export class Ledger {
   readonly count: number;
-  /** `COLUMNS` of them for each tensor. */
-  readonly numbers: Float64Array;
+  readonly columns: Columns;
   /** Set once the dump has been compared with another. */
   matches: Matches | undefined;
   readonly #survey: Survey;
@@ -54,24 +53,20 @@ export class Ledger {
     this.#survey = survey;
     const lanes = survey.lanes();
     this.count = lanes.reduce((count, lane) => count + lane.count, 0);
-    this.numbers = new Float64Array(this.count * COLUMNS);
-    let filled = 0;
+    this.columns = takeColumns(lanes, this.count);
+    let first = 0;
     for (const lane of lanes) {
-      const first = filled / COLUMNS;
       const bounds = [first, first + lane.count] as const;
       lane.marks.forEach(({ place, before }, i) => {
         const to = first + (lane.marks[i + 1]?.before ?? lane.count);
         this.#blocks.push({ from: first + before, to, lane, place, bounds });
       });
-      for (const part of lane.parts.splice(0)) {
-        this.numbers.set(part, filled);
-        filled += part.length;
-      }
+      first += lane.count;
     }
   }
 
-  number(at: number, column: keyof typeof COLUMN): number {
-    return this.numbers[at * COLUMNS + COLUMN[column]];
+  number(at: number, column: keyof Columns): number {
+    return this.columns[column][at];
   }
 
   matchAt(at: number): Match | undefined {
@@ -79,11 +74,10 @@ export class Ledger {
   }
 
   /** The places at which a column holds a value. */
-  where(column: keyof typeof COLUMN, value: number): number[] {
-    const { numbers } = this;
+  where(column: keyof Columns, value: number): number[] {
+    const numbers = this.columns[column].subarray(0, this.count);
     const places: number[] = [];
-    for (let at = 0, i = COLUMN[column]; i < numbers.length; at++, i += COLUMNS)
-      if (numbers[i] === value) places.push(at);
+    for (let at = numbers.indexOf(value); at >= 0; at = numbers.indexOf(value, at + 1)) places.push(at);
     return places;
   }
 
@@ -103,7 +97,7 @@ export class Ledger {
   }
 
   isFinite(at: number): boolean {
-    return (this.numbers[at * COLUMNS + COLUMN.traits] & (TRAIT.nan | TRAIT.inf)) === 0;
+    return (this.columns.traits[at] & (TRAIT.nan | TRAIT.inf)) === 0;
   }
 
   /** Undefined past the end, or if a running dump has since let it go. */

@@ -177,3 +177,9 @@ export interface Saved {
   /** By a tensor's place. */
   tensors: Record<number, { [T in 'tensor' | 'history' | 'histogram' | 'plane']?: Answer<T> }>;
 }
+
+/** The JSON in a page, by the id of its element: all answers in a report, and the first in a page that is served. */
+export interface Embedded {
+  saved?: Saved;
+  overview?: Overview;
+}

@@ -39,7 +39,7 @@ export async function writeReport(snapshot: Snapshot, path: string): Promise<Sav
   const temporary = join(dirname(path), `.tensordump-${process.pid}.partial`);
   try {
     // It holds users' values, as the dump does.
-    writeFileSync(temporary, buildDocument(saved).html, { mode: 0o600, flag: 'wx' });
+    writeFileSync(temporary, buildDocument({ saved }).html, { mode: 0o600, flag: 'wx' });
     ensureReplaceable(path);
     renameSync(temporary, path);
   } finally {

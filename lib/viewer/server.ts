@@ -29,7 +29,7 @@ export interface Serving {
 
 /** Serves the page and its answers on loopback, under a path that nobody can guess. Port 0 takes a free one. */
 export async function serve(dump: Follower, port: number): Promise<Serving> {
-  const { html, policy } = buildDocument();
+  const { policy } = buildDocument({});
   const token = newSecret();
   let ticket = newSecret();
 
@@ -59,13 +59,13 @@ export async function serve(dump: Follower, port: number): Promise<Serving> {
     if (!isSecret(given, token)) return send(403, 'text', REFUSAL);
     if (request.method !== 'GET') return send(405, 'text', 'The viewer only reads.', { Allow: 'GET' });
     if (path === '') return toPage();
-    if (path === '/') return send(200, 'html', html);
     const topic = path.slice(1);
-    if (!Object.hasOwn(QUESTIONS, topic)) return send(404, 'text', 'There is no such page.');
+    if (topic !== '' && !Object.hasOwn(QUESTIONS, topic)) return send(404, 'text', 'There is no such page.');
 
     const abandoned = new AbortController();
     response.on('close', () => abandoned.abort());
     try {
+      if (topic === '') return send(200, 'html', buildDocument({ overview: dump.refresh().overview }).html);
       send(200, 'json', toJson(await QUESTIONS[topic as Topic](dump, new URLSearchParams(query), abandoned.signal)));
     } catch (error) {
       send(error instanceof TensorDumpError ? 400 : 500, 'text', messageOf(error));

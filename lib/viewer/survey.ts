@@ -3,15 +3,55 @@ import type { Dump, DumpEvent, DumpTensor, StreamInfo } from '../read/dump.js';
 import { type Skim, type Stretch, TRAIT } from '../read/skim.js';
 
 /** The numbers that are kept for each tensor. `min` and `max` are NaN if no value is finite, and no step is -1. */
-export const COLUMN = { min: 0, max: 1, series: 2, step: 3, traits: 4 } as const;
-export const COLUMNS = 5;
+export interface Columns {
+  readonly min: Float64Array;
+  readonly max: Float64Array;
+  readonly series: Float64Array;
+  readonly step: Float64Array;
+  readonly traits: Uint8Array;
+}
+
+const NAMES = ['min', 'max', 'series', 'step', 'traits'] as const;
+/** Room that is not yet written takes no memory, so a large factor is cheap and saves copies. */
+const GROWTH = 4;
+
+const columnsFor = (count: number): Columns => ({
+  min: new Float64Array(count),
+  max: new Float64Array(count),
+  series: new Float64Array(count),
+  step: new Float64Array(count),
+  traits: new Uint8Array(count),
+});
+
+type Rows = Record<keyof Columns, Float64Array | Uint32Array | Uint8Array>;
+
+function copy(from: Rows, count: number, to: Columns, at: number): void {
+  for (const name of NAMES) to[name].set(from[name].subarray(0, count), at);
+}
+
+/** The columns of lanes, one after another, with room for `room` tensors. */
+function joined(lanes: readonly Lane[], room: number): Columns {
+  const columns = columnsFor(room);
+  let at = 0;
+  for (const lane of lanes) {
+    copy(lane.columns, lane.count, columns, at);
+    at += lane.count;
+  }
+  return columns;
+}
+
+/** The columns of all lanes, which give up their own. They may be longer than `count`. */
+export function takeColumns(lanes: readonly Lane[], count: number): Columns {
+  const columns = lanes.length === 1 ? lanes[0].columns : joined(lanes, count);
+  for (const lane of lanes) lane.columns = columnsFor(0);
+  return columns;
+}
 
 /** The tensors of one stream, or those of a file. */
 export interface Lane {
   readonly stream: StreamInfo | null;
   count: number;
-  /** The numbers of its tensors, in parts. */
-  readonly parts: Float64Array[];
+  columns: Columns;
   /** Where reading can take up: the place in the skim, and how many of the lane's tensors come before that. */
   readonly marks: { readonly place: number; readonly before: number }[];
   lastPlace: number;
@@ -60,7 +100,7 @@ export class Survey {
     const lane = this.#lanes.get(stream) ?? {
       stream,
       count: 0,
-      parts: [],
+      columns: columnsFor(256),
       marks: [{ place: 0, before: 0 }],
       lastPlace: 0,
     };
@@ -69,25 +109,22 @@ export class Survey {
     // A tensor that comes on its own may have begun at an earlier place, so that reading from here would miss it.
     if (place > lane.lastPlace && event.kind === 'stretch') lane.marks.push({ place, before: lane.count });
     lane.lastPlace = Math.max(place, 0);
-    const part = event.kind === 'stretch' ? numbersOfStretch(event) : numbersOfTensor(event);
-    lane.parts.push(part);
-    lane.count += part.length / COLUMNS;
+    const count = event.kind === 'stretch' ? event.count : 1;
+    let room = lane.columns.min.length;
+    while (room < lane.count + count) room *= GROWTH;
+    if (room > lane.columns.min.length) lane.columns = joined([lane], room);
+    if (event.kind === 'stretch') {
+      const { min, max, series, steps, traits } = event;
+      copy({ min, max, series, step: steps, traits }, count, lane.columns, lane.count);
+    } else put(event, lane.columns, lane.count);
+    lane.count += count;
   }
 }
 
-function numbersOfStretch({ count, min, max, series, steps, traits }: Stretch): Float64Array {
-  const numbers = new Float64Array(count * COLUMNS);
-  for (let row = 0, at = 0; row < count; row++, at += COLUMNS) {
-    numbers[at + COLUMN.min] = min[row];
-    numbers[at + COLUMN.max] = max[row];
-    numbers[at + COLUMN.series] = series[row];
-    numbers[at + COLUMN.step] = steps[row];
-    numbers[at + COLUMN.traits] = traits[row];
-  }
-  return numbers;
-}
-
-function numbersOfTensor({ stats: { min, max, nan, posInf, negInf }, series, step }: DumpTensor): Float64Array {
-  const traits = (nan > 0 ? TRAIT.nan : 0) | (posInf + negInf > 0 ? TRAIT.inf : 0);
-  return Float64Array.of(min ?? Number.NaN, max ?? Number.NaN, series, step ?? -1, traits);
+function put({ stats: { min, max, nan, posInf, negInf }, series, step }: DumpTensor, to: Columns, at: number): void {
+  to.min[at] = min ?? Number.NaN;
+  to.max[at] = max ?? Number.NaN;
+  to.series[at] = series;
+  to.step[at] = step ?? -1;
+  to.traits[at] = (nan > 0 ? TRAIT.nan : 0) | (posInf + negInf > 0 ? TRAIT.inf : 0);
 }

@@ -6,7 +6,7 @@ import { Header } from './header.js';
 import { useKeys } from './keys.js';
 import { type Select, usePlace } from './place.js';
 import { RunCharts } from './run-charts.js';
-import { saved } from './saved.js';
+import { firstOverview, saved } from './saved.js';
 import { TensorTable } from './table.js';
 import { useTheme } from './theme.js';
 import { Verdict } from './verdict.js';
@@ -16,7 +16,7 @@ const POLL_MS = 750;
 export function App() {
   const switchTheme = useTheme();
   const [polls, setPolls] = useState(0);
-  const { answer: overview, error } = useAnswer('overview', {}, polls);
+  const { answer: overview = firstOverview, error } = useAnswer('overview', polls > 0 ? {} : null, polls);
   useEffect(() => {
     if (saved || (overview?.a.status !== 'running' && overview?.b?.status !== 'running')) return;
     const timer = setTimeout(() => setPolls(polls + 1), POLL_MS);

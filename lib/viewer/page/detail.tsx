@@ -1,5 +1,5 @@
 import { useRef } from 'preact/hooks';
-import { formatCount, formatShape, plural } from '../../format.js';
+import { formatCosine, formatCount, formatShape, plural } from '../../format.js';
 import { sizeOf } from '../../tensor/dtypes.js';
 import type { Detail, Ref, Row } from '../protocol.js';
 import { type Asked, useAnswer } from './ask.js';
@@ -147,7 +147,7 @@ function Figures({ detail: { row, partner } }: { detail: Detail }) {
             partner.dtype !== row.dtype && `B is ${partner.dtype}`,
             match.differing !== null && plural(match.differing, 'value differs', 'values differ'),
             match.maxAbs !== null && `largest difference ${figure(match.maxAbs, 3)}`,
-            match.cosine !== null && match.maxAbs !== 'Infinity' && `cosine ${match.cosine.toFixed(6)}`,
+            match.cosine !== null && match.maxAbs !== 'Infinity' && `cosine ${formatCosine(match.cosine)}`,
           ]
             .filter(Boolean)
             .join(' · ')}

@@ -49,8 +49,11 @@ function sizeFor({ rows, columns }: Plane, room: number): { width: number; heigh
 
 function paint(canvas: HTMLCanvasElement, { plane: { rows, columns }, values, palette }: HeatmapProps): void {
   const image = new ImageData(columns, rows);
-  image.data.fill(255);
-  for (let i = 0; i < values.length; i++) image.data.set(palette.of(values[i]), 4 * i);
+  const pixels = image.data.fill(255);
+  for (let i = 0; i < values.length; i++) {
+    const rgb = palette.of(values[i]);
+    for (let part = 0; part < 3; part++) pixels[4 * i + part] = rgb[part];
+  }
   const cells = new OffscreenCanvas(columns, rows);
   cells.getContext('2d')?.putImageData(image, 0, 0);
 
@@ -69,12 +72,13 @@ function paint(canvas: HTMLCanvasElement, { plane: { rows, columns }, values, pa
     for (let row = 1; row < rows; row++) context.fillRect(0, Math.round(row * height), canvas.width, unit);
   }
   values.forEach((value, i) => {
+    if (!isLabelled && Number.isFinite(value)) return;
     const [x, y] = [((i % columns) + 0.5) * width, (Math.floor(i / columns) + 0.5) * height];
     if (isLabelled) {
       const [red, green, blue] = palette.of(value);
       context.fillStyle = 0.3 * red + 0.6 * green + 0.1 * blue > 140 ? '#000' : '#fff';
       context.fillText(formatNumber(value, 3), x, y, width - 4 * unit);
-    } else if (!Number.isFinite(value) && (markWidth > width || markHeight > height)) {
+    } else if (markWidth > width || markHeight > height) {
       context.fillStyle = `rgb(${palette.of(value).join()})`;
       context.fillRect(x - markWidth / 2, y - markHeight / 2, markWidth, markHeight);
     }

@@ -13,11 +13,17 @@ export interface Palette {
 
 const rgbOf = (tone: string): Rgb => [1, 3, 5].map((at) => Number.parseInt(color(tone).slice(at, at + 2), 16));
 
+const mix = (from: number, to: number, share: number): number => from + (to - from) * share;
+
 /** Blue below zero and orange above it, equally strong at equal magnitudes. */
-export function paletteFor(grids: readonly Iterable<number>[]): Palette {
+export function paletteFor(grids: readonly ArrayLike<number>[]): Palette {
   let [min, max] = [Infinity, -Infinity];
   for (const grid of grids) {
-    for (const value of grid) if (Number.isFinite(value)) [min, max] = [Math.min(min, value), Math.max(max, value)];
+    for (let i = 0; i < grid.length; i++) {
+      if (!Number.isFinite(grid[i])) continue;
+      min = Math.min(min, grid[i]);
+      max = Math.max(max, grid[i]);
+    }
   }
   const [nan, inf, minusInf] = ['nan', 'inf', 'minus-inf'].map(rgbOf);
   const ramps = ['cold', 'warm'].map((side) => ['heat-zero', `heat-${side}`, `heat-${side}-end`].map(rgbOf));
@@ -30,7 +36,10 @@ export function paletteFor(grids: readonly Iterable<number>[]): Palette {
     const along = 2 * Math.min(1, Math.abs(value - origin) / reach);
     const stop = Math.min(1, Math.floor(along));
     const ramp = ramps[value < 0 ? 0 : 1];
-    return ramp[stop].map((part, i) => part + (ramp[stop + 1][i] - part) * (along - stop));
+    const from = ramp[stop];
+    const to = ramp[stop + 1];
+    const share = along - stop;
+    return [mix(from[0], to[0], share), mix(from[1], to[1], share), mix(from[2], to[2], share)];
   };
   const stops = Array.from({ length: 17 }, (_, i) => `rgb(${of(min * (1 - i / 16) + max * (i / 16)).join()})`);
   return { of, min, max, gradient: `linear-gradient(to right, ${stops.join()})` };

@@ -1,11 +1,17 @@
 // Answers from what a report holds, for a page that has no server.
 import { Order, type Population } from '../order.js';
-import type { Answer, Query, Ref, Row, Saved, Topic } from '../protocol.js';
+import type { Answer, Embedded, Query, Ref, Row, Saved, Topic } from '../protocol.js';
 
-const json = document.getElementById('saved')?.textContent;
+function embedded<Name extends keyof Embedded>(name: Name): Embedded[Name] {
+  const json = document.getElementById(name)?.textContent;
+  return json ? JSON.parse(json) : undefined;
+}
 
 /** Undefined on a page that is served. */
-export const saved: Saved | undefined = json ? JSON.parse(json) : undefined;
+export const saved = embedded('saved');
+
+/** It comes with the page, so that the first paint waits for no question. */
+export const firstOverview = saved?.overview ?? embedded('overview');
 
 function about<T extends keyof Saved['tensors'][number]>(topic: T) {
   return ({ tensors }: Saved, { at }: Ref) => {

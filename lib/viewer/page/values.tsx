@@ -24,8 +24,10 @@ interface Grid {
 }
 
 function decode({ bits, base64 }: Cells): Grid['values'] {
-  const { buffer } = Uint8Array.from(atob(base64), (character) => character.charCodeAt(0));
-  return bits === 32 ? new Float32Array(buffer) : new Float64Array(buffer);
+  const text = atob(base64);
+  const bytes = new Uint8Array(text.length);
+  for (let i = 0; i < bytes.length; i++) bytes[i] = text.charCodeAt(i);
+  return bits === 32 ? new Float32Array(bytes.buffer) : new Float64Array(bytes.buffer);
 }
 
 /** The two sides share their colours, and their difference has its own. */
