@@ -5,6 +5,7 @@ export const KIND = { pad: 1, tensor: 2, piece: 3, begin: 4, end: 5, drop: 6, sk
 export const ROLES = ['value', 'input', 'output'] as const;
 
 export const STATUSES = ['running', 'complete', 'aborted', 'killed', 'failed'] as const;
+export type Status = (typeof STATUSES)[number];
 
 /** The JSON in a stream's `state` file. */
 export interface Identity {

@@ -1,8 +1,9 @@
+import type { Status } from '../native/format.js';
 import type { Dtype, TypedArray } from '../tensor/dtypes.js';
 import type { Stats } from '../tensor/stats.js';
 import type { Skim } from './skim.js';
 
-export type Status = 'running' | 'complete' | 'aborted' | 'killed' | 'failed';
+export type { Status };
 export type Role = 'value' | 'input' | 'output';
 
 /** The collector of one process or worker thread. */

@@ -25,12 +25,15 @@ export function collectorClass(): typeof TensorDumpCollector {
 
 let inert: TensorDumpCollector | undefined;
 
-/** The collector of `withTensorDump`, the running test or `tensordump run`; otherwise one that does nothing. */
-export function currentCollector(): TensorDumpCollector {
-  const source = state.scoped.getStore() ?? state.fallback;
-  if (source) return source();
+/** A collector that records nothing. */
+export function inertCollector(): TensorDumpCollector {
   inert ??= new (collectorClass())({ level: 'off' });
   return inert;
+}
+
+/** The collector of `withTensorDump`, the running test or `tensordump run`; otherwise one that does nothing. */
+export function currentCollector(): TensorDumpCollector {
+  return (state.scoped.getStore() ?? state.fallback ?? inertCollector)();
 }
 
 /** Makes a collector the current one for `body` and for all the asynchronous work that it starts. */

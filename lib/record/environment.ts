@@ -16,8 +16,6 @@ export interface EnvironmentRecording {
   readonly asOptimized: boolean;
   /** True under `tensordump run`. */
   readonly supervised: boolean;
-  /** This thread's collector, if anything has asked for it. */
-  started(): TensorDumpCollector | undefined;
 }
 
 const KEY = Symbol.for('tensordump.environment');
@@ -41,7 +39,7 @@ export function recordFromEnvironment(): EnvironmentRecording | undefined {
     collector ??= new (collectorClass())(options, { supervisor });
     return collector;
   });
-  const recording = { asOptimized, supervised: supervisor !== undefined, started: () => collector };
+  const recording = { asOptimized, supervised: supervisor !== undefined };
   Object.defineProperty(globalThis, KEY, { value: recording });
   return recording;
 }

@@ -162,7 +162,7 @@ const CONTRADICTIONS: readonly Contradiction[] = [
 ];
 
 /** Throws for options that contradict each other. `spell` names an option as the user wrote it. */
-export function checkTogether(options: RunOptions, spell: (name: OptionName) => string): void {
+function checkTogether(options: RunOptions, spell: (name: OptionName) => string): void {
   const isSet = (name: OptionName): boolean => options[name] !== undefined && options[name] !== false;
   for (const [one, other, holds, why] of CONTRADICTIONS) {
     if (!isSet(one) || !isSet(other) || !holds(options)) continue;

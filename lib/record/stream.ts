@@ -9,11 +9,9 @@ import {
   RESULT,
   SLOT,
 } from '../native/collector.js';
-import { KIND, STATUSES } from '../native/format.js';
+import { KIND, STATUSES, type Status } from '../native/format.js';
 import { MAX_RANK } from '../tensor/dtypes.js';
 import { donated, type View } from '../tensor/view.js';
-
-export type Status = (typeof STATUSES)[number];
 
 /** How the recording went. Every tensor that passed the filters counts in `recorded` or in `dropped`. */
 export interface Summary {

@@ -98,3 +98,11 @@ export function unpack(dtype: DtypeInfo, packed: Uint8Array, count: number): Uin
   }
   return values;
 }
+
+/** Fills the spare bits of elements that are narrower than their byte, with their sign if they have one. */
+export function extend({ bits, kind }: DtypeInfo, bytes: Uint8Array): void {
+  const spare = 32 - bits;
+  if (bits >= 8) return;
+  for (let i = 0; i < bytes.length; i++)
+    bytes[i] = kind === 'int' ? (bytes[i] << spare) >> spare : (bytes[i] << spare) >>> spare;
+}

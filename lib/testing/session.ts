@@ -1,7 +1,7 @@
 // What jest and vitest share: which test is running, its collector, and what becomes of its dump.
 import { AsyncLocalStorage } from 'node:async_hooks';
 import type { TensorDumpCollector } from '../record/collector.js';
-import { type CollectorSource, collectorClass, setFallbackSource } from '../record/current.js';
+import { type CollectorSource, inertCollector, setFallbackSource } from '../record/current.js';
 import { TestDumps } from './dumps.js';
 import { type RunnerSnapshots, SnapshotFolder, type TestSnapshots } from './snapshots/folder.js';
 
@@ -26,13 +26,6 @@ export interface Attempt {
 }
 
 const titleOf = ({ names }: Test): string => names.join(' > ');
-
-let inert: TensorDumpCollector | undefined;
-
-function inertCollector(): TensorDumpCollector {
-  inert ??= new (collectorClass())({ level: 'off' });
-  return inert;
-}
 
 /** The tests of one file. A runner knows each by an object of its own, the key. */
 export class Session {

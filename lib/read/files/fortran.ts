@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { messageOf, TensorDumpError } from '../../errors.js';
 import { gather } from '../../native/kernels.js';
 import { type DtypeInfo, sizeOf } from '../../tensor/dtypes.js';
-import { readFully } from '../run/descriptors.js';
+import { readFully } from '../descriptors.js';
 import type { Source } from './source.js';
 import type { Cursor, Workspace } from './workspace.js';
 

@@ -1,8 +1,8 @@
 import { statSync } from 'node:fs';
 import { type ErrorKind, TensorDumpError } from '../../errors.js';
-import { type DtypeInfo, unpack } from '../../tensor/dtypes.js';
+import { type DtypeInfo, extend, unpack } from '../../tensor/dtypes.js';
+import { readFully } from '../descriptors.js';
 import type { Extent } from '../dump.js';
-import { readFully } from '../run/descriptors.js';
 import type { Workspace } from './workspace.js';
 
 /** Bytes that can be read at any offset. A source of values is only asked for whole elements. */
@@ -131,13 +131,9 @@ export function swapped(source: Source, dtype: DtypeInfo): Source {
 }
 
 /** Values narrower than a byte that lie one to a byte, with whatever in the spare bits, as ml_dtypes saves them. */
-export function extended(source: Source, { bits, kind }: DtypeInfo): Source {
-  if (bits >= 8) return source;
-  const spare = 32 - bits;
-  return converted(source, (bytes) => {
-    for (let i = 0; i < bytes.length; i++)
-      bytes[i] = kind === 'int' ? (bytes[i] << spare) >> spare : (bytes[i] << spare) >>> spare;
-  });
+export function extended(source: Source, dtype: DtypeInfo): Source {
+  if (dtype.bits >= 8) return source;
+  return converted(source, (bytes) => extend(dtype, bytes));
 }
 
 /** The bytes that `size` elements take where those narrower than a byte share one. */

@@ -1,5 +1,5 @@
 import { TensorDumpError } from '../../errors.js';
-import { Descriptors } from '../run/descriptors.js';
+import { Descriptors } from '../descriptors.js';
 
 /** Each may hold an inflater, or a slab and a temporary file. */
 const MOST_CURSORS = 4;

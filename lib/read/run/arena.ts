@@ -1,7 +1,7 @@
 import { closeSync, fstatSync } from 'node:fs';
 import { join } from 'node:path';
 import { storage } from '../../native/storage.js';
-import { openIfThere, readFully } from './descriptors.js';
+import { openIfThere, readFully } from '../descriptors.js';
 import { readState, type StreamState } from './state.js';
 
 /** Bytes of a stream that are held in memory. */

@@ -12,8 +12,8 @@ import {
   writeSync,
 } from 'node:fs';
 import { join } from 'node:path';
+import { Descriptors } from '../descriptors.js';
 import type { Status } from '../dump.js';
-import { Descriptors } from './descriptors.js';
 import { streamsOf } from './discover.js';
 import { readState, STATE_AT } from './state.js';
 import { indexPath, StreamBytes, segmentPath } from './stream-bytes.js';

@@ -1,8 +1,8 @@
 import { basename } from 'node:path';
+import { Descriptors } from '../descriptors.js';
 import type { Dump, DumpEvent, DumpSummary, DumpTensor, OpenOptions, StreamInfo, TensorFilter } from '../dump.js';
 import { filterTensors } from '../filter.js';
 import type { Skim, Stretch } from '../skim.js';
-import { Descriptors } from './descriptors.js';
 import { type FoundRun, streamsOf } from './discover.js';
 import { mergeByTime, type Timed } from './merge.js';
 import { summarize } from './outcome.js';

@@ -5,8 +5,8 @@ import { TensorDumpError } from '../../errors.js';
 import { type Identity, STATUSES } from '../../native/format.js';
 import { checksum } from '../../native/kernels.js';
 import { storage } from '../../native/storage.js';
+import { openIfThere } from '../descriptors.js';
 import type { Status } from '../dump.js';
-import { openIfThere } from './descriptors.js';
 
 const MAGIC = Buffer.from('\xffTDMPST1', 'latin1');
 const VERSION = 1;

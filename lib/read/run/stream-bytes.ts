@@ -1,7 +1,7 @@
 import { readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
+import type { Descriptors } from '../descriptors.js';
 import { type Held, readArena } from './arena.js';
-import type { Descriptors } from './descriptors.js';
 import type { StreamState } from './state.js';
 
 export const SEGMENT_NAME = /^([0-9a-f]{16})\.segment$/;

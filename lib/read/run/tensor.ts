@@ -2,7 +2,7 @@ import { TensorDumpError, unexpected } from '../../errors.js';
 import { ROLES } from '../../native/format.js';
 import { mergeStatistics } from '../../native/kernels.js';
 import { storage } from '../../native/storage.js';
-import { DTYPES_BY_CODE, type Dtype, type DtypeInfo, type TypedArray } from '../../tensor/dtypes.js';
+import { DTYPES_BY_CODE, type Dtype, type DtypeInfo, extend, type TypedArray } from '../../tensor/dtypes.js';
 import { decodeStats, STAT, STAT_FIELDS, type Stats } from '../../tensor/stats.js';
 import type { DumpTensor, Extent, Role, StreamInfo } from '../dump.js';
 import { AT, type Heads, LABEL, padded, TENSOR_FLAG } from './frames.js';
@@ -172,10 +172,7 @@ export class StoredTensor implements DumpTensor {
     for (let done = 0; done < buffer.byteLength; done += 2 ** 30) {
       this.readInto(new Uint8Array(buffer, done, Math.min(2 ** 30, buffer.byteLength - done)), done);
     }
-    const values = new dtype.array(buffer);
-    if (dtype.kind !== 'int' || dtype.bits >= 8) return values;
-    const unused = 32 - dtype.bits;
-    return (values as Int8Array).map((value) => (value << unused) >> unused);
+    return new dtype.array(buffer);
   }
 
   readInto(target: Uint8Array, byteOffset: number): void {
@@ -187,6 +184,7 @@ export class StoredTensor implements DumpTensor {
       ]);
     }
     if (!readValues(this.#origin.source, pieces, target, byteOffset)) throw this.#damaged();
+    extend(this.#dtype, target);
   }
 
   extents(): readonly Extent[] | null {

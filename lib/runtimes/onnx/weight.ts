@@ -1,5 +1,14 @@
 import { statistics } from '../../native/kernels.js';
-import { DTYPES, type Dtype, type DtypeInfo, isDtype, sizeOf, type TypedArray, unpack } from '../../tensor/dtypes.js';
+import {
+  bytesOf,
+  DTYPES,
+  type Dtype,
+  type DtypeInfo,
+  isDtype,
+  sizeOf,
+  type TypedArray,
+  unpack,
+} from '../../tensor/dtypes.js';
 import { ELEMENTS, TENSOR } from '../../tensor/onnx-proto.js';
 import { STAT } from '../../tensor/stats.js';
 import type { ExternalData } from './source.js';
@@ -11,8 +20,6 @@ export interface Contents {
   /** Little-endian, perhaps unaligned, and packed where an element is narrower than a byte. */
   bytes(dtype: DtypeInfo): Uint8Array;
 }
-
-const bytesOf = (array: TypedArray): Uint8Array => new Uint8Array(array.buffer, array.byteOffset, array.byteLength);
 
 function listedBytes(tensor: Message, { bytes }: DtypeInfo): Uint8Array {
   for (const field of [TENSOR.raw, TENSOR.floats, TENSOR.doubles]) if (tensor.has(field)) return tensor.joined(field);
