@@ -50,10 +50,19 @@ class Writer {
       if (shared_.failed.load()) return;
       if (isLast) return finish();
       if (flush_ != 0 && stored_ >= flushEnd_) completeFlush();
+      if (hasTimeToSync()) syncSegments();
     }
   }
 
  private:
+  // Even a direct write may stop at the device's cache. Syncing a little whenever the arena is nearly empty overlaps
+  // that work with the program's, and leaves no long sync for later. A writer that is behind puts it off.
+  bool hasTimeToSync() const {
+    const uint64_t capacity = shared_.arena.capacity();
+    const uint64_t backlog = shared_.state->head.load(std::memory_order_relaxed) - stored_;
+    return stored_ - synced_ >= std::max(capacity / 4, 16 * MiB) && backlog < capacity / 8;
+  }
+
   void storeUpTo(uint64_t end) {
     while (stored_ < end && !shared_.failed.load()) {
       if ((!segment_ || stored_ == segment_->start + config_.segmentBytes()) && !takeNextSegment()) return;
