@@ -22,6 +22,9 @@ const WINDOW_BYTES = 8 * 2 ** 20;
 /** Reading across a gap this wide costs about what another read does. */
 const GAP_BYTES = 16 * 1024;
 
+/** Up to this many bytes are copied more quickly one by one. */
+const SHORT_BYTES = 64;
+
 const INDEX = /^[+-]?\d+$/;
 const RANGE = /^([+-]?\d+)?\s*:\s*([+-]?\d+)?\s*(?::\s*([+-]?\d+)?)?$/;
 
@@ -86,6 +89,11 @@ export function readGrid(tensor: DumpTensor, indexes: readonly (readonly number[
   const result = new Uint8Array(checkedSize(counts) * bytes);
   // The file is read forwards, once, whichever way the axes run.
   const places = indexes.map((axis) => axis.map((_, i) => (axis[0] > axis[axis.length - 1] ? axis.length - 1 - i : i)));
+  // Neighbours along the last axis are copied as one, so only the first of them needs a place.
+  const last = indexes.at(-1) ?? [];
+  const isRun = last.length > 1 && last.length * bytes <= WINDOW_BYTES && last.every((at, i) => at === last[0] + i);
+  if (isRun) places[places.length - 1] = [0];
+  const unit = isRun ? last.length * bytes : bytes;
   const targets = byteOffsets(places, counts, bytes);
   const sources = byteOffsets(
     places.map((order, axis) => order.map((i) => indexes[axis][i])),
@@ -98,15 +106,16 @@ export function readGrid(tensor: DumpTensor, indexes: readonly (readonly number[
     const from = sources[first];
     while (
       end < sources.length &&
-      sources[end] + bytes - from <= window.length &&
-      sources[end] - sources[end - 1] <= GAP_BYTES
+      sources[end] + unit - from <= window.length &&
+      sources[end] - sources[end - 1] - unit <= GAP_BYTES
     )
       end++;
-    tensor.readInto(window.subarray(0, sources[end - 1] + bytes - from), from);
+    tensor.readInto(window.subarray(0, sources[end - 1] + unit - from), from);
     for (let i = first; i < end; i++) {
-      for (let byte = 0, source = sources[i] - from, target = targets[i]; byte < bytes; byte++) {
-        result[target + byte] = window[source + byte];
-      }
+      const source = sources[i] - from;
+      const target = targets[i];
+      if (unit > SHORT_BYTES) result.set(window.subarray(source, source + unit), target);
+      else for (let byte = 0; byte < unit; byte++) result[target + byte] = window[source + byte];
     }
   }
   return result;

@@ -117,10 +117,13 @@ function pool(numbers: Numbers, width: number, [down, across]: Plane['block']): 
   const columns = Math.ceil(width / across);
   const cells = new Float64Array(Math.ceil(height / down) * columns);
   for (let y = 0, i = 0; y < height; y++) {
-    const first = Math.floor(y / down) * columns;
-    for (let x = 0; x < width; x++, i++) {
-      const cell = first + Math.floor(x / across);
-      if (Number.isNaN(numbers[i]) || Math.abs(numbers[i]) > Math.abs(cells[cell])) cells[cell] = numbers[i];
+    const end = i + width;
+    for (let cell = Math.floor(y / down) * columns; i < end; cell++) {
+      let extreme = cells[cell];
+      for (const stop = Math.min(end, i + across); i < stop; i++) {
+        if (Number.isNaN(numbers[i]) || Math.abs(numbers[i]) > Math.abs(extreme)) extreme = numbers[i];
+      }
+      cells[cell] = extreme;
     }
   }
   return cells;

@@ -67,3 +67,13 @@ test('only the neighbourhood of a slice is read', () => {
 test('a slice past the limit is refused before anything is read', () => {
   expect(() => readSlice({}, parseSlice('', [2 ** 20, 2 ** 20]))).toThrow(/at most 16,777,216/);
 });
+
+test.each([3, 700])('rows of %i neighbours are exact across reads, backwards too', (width) => {
+  const data = new Float32Array(3000 * 1000).map((_, i) => i);
+  const tensor = readBack({ data, shape: [3000, 1000] });
+  const { buffer } = readSlice(tensor, parseSlice(`::-1,5:${5 + width}`, tensor.shape));
+  const expected = new Float32Array(3000 * width).map(
+    (_, i) => (2999 - Math.floor(i / width)) * 1000 + 5 + (i % width),
+  );
+  expect(Buffer.from(buffer).equals(Buffer.from(expected.buffer))).toBe(true);
+});
