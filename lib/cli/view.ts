@@ -1,4 +1,5 @@
 import { once } from 'node:events';
+import { setTimeout } from 'node:timers/promises';
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { createColors } from 'picocolors';
 import type { DiffOptions } from '../analyze/diff/options.js';
@@ -20,6 +21,9 @@ const EPILOGUE = `
 The page is served to this machine alone, until Ctrl-C. Its address holds a
 token, without which nothing is shown. To look at a dump on another machine:
   ssh -L 8080:127.0.0.1:8080 HOST tensordump view --port 8080 --no-open`;
+
+/** Nothing is served while a run is read, so a browser that is ready gets this long to fetch the page first. */
+const HEAD_START_MS = 100;
 
 interface Flags extends DiffOptions {
   port?: number;
@@ -77,10 +81,11 @@ async function view(path: string | undefined, other: string | undefined, flags: 
   const follower = new Follower(subject, read);
   // Damage in a run is a finding, so a run is read while the browser starts. Files and comparisons may yet be refused.
   if (a.kind !== 'run' || subject.b) follower.start();
-  const { url, ticketUrl, close } = await serve(follower, port);
+  const { url, ticketUrl, pageSent, close } = await serve(follower, port);
   printLines([url]);
   tell('serving this address until Ctrl-C');
   if (open) await startBrowser(ticketUrl).catch(() => tell('no browser could be started: open the address in one'));
+  await Promise.race([pageSent, setTimeout(HEAD_START_MS)]);
   try {
     follower.start();
   } catch (error) {

@@ -21,6 +21,10 @@ export class Follower {
     return this.start();
   }
 
+  get hasStarted(): boolean {
+    return this.#latest !== undefined;
+  }
+
   /** Reads the dumps, unless a question has already had them read. */
   start(): Snapshot {
     this.#latest ??= this.readFirst();

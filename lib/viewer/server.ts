@@ -24,6 +24,8 @@ export interface Serving {
    * runs.
    */
   readonly ticketUrl: string;
+  /** Settles once a browser has been given the page. */
+  readonly pageSent: Promise<void>;
   close(): void;
 }
 
@@ -32,6 +34,10 @@ export async function serve(dump: Follower, port: number): Promise<Serving> {
   const { policy } = buildDocument({});
   const token = newSecret();
   let ticket = newSecret();
+  let onPageSent = () => {};
+  const pageSent = new Promise<void>((resolve) => {
+    onPageSent = resolve;
+  });
 
   async function respond(request: IncomingMessage, response: ServerResponse): Promise<void> {
     const send = (status: number, type: keyof typeof TYPES, body: string, headers = {}): void => {
@@ -65,7 +71,10 @@ export async function serve(dump: Follower, port: number): Promise<Serving> {
     const abandoned = new AbortController();
     response.on('close', () => abandoned.abort());
     try {
-      if (topic === '') return send(200, 'html', buildDocument({ overview: dump.refresh().overview }).html);
+      if (topic === '') {
+        response.on('close', onPageSent);
+        return send(200, 'html', buildDocument(dump.hasStarted ? { overview: dump.refresh().overview } : {}).html);
+      }
       send(200, 'json', toJson(await QUESTIONS[topic as Topic](dump, new URLSearchParams(query), abandoned.signal)));
     } catch (error) {
       send(error instanceof TensorDumpError ? 400 : 500, 'text', messageOf(error));
@@ -83,6 +92,7 @@ export async function serve(dump: Follower, port: number): Promise<Serving> {
   return {
     url: `${origin}/${token}/`,
     ticketUrl: `${origin}/${ticket}`,
+    pageSent,
     close: () => server.close().closeAllConnections(),
   };
 }

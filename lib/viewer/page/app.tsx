@@ -16,7 +16,11 @@ const POLL_MS = 750;
 export function App() {
   const switchTheme = useTheme();
   const [polls, setPolls] = useState(0);
-  const { answer: overview = firstOverview, error } = useAnswer('overview', polls > 0 ? {} : null, polls);
+  const { answer: overview = firstOverview, error } = useAnswer(
+    'overview',
+    polls > 0 || !firstOverview ? {} : null,
+    polls,
+  );
   useEffect(() => {
     if (saved || (overview?.a.status !== 'running' && overview?.b?.status !== 'running')) return;
     const timer = setTimeout(() => setPolls(polls + 1), POLL_MS);
