@@ -136,7 +136,8 @@ export class Stream {
   }
 
   /** Only the first ending counts. */
-  requestFinalize({ status, reason = '', unsynced = false }: Ending): void {
+  requestFinalize(ending: Ending): void {
+    const { status, reason = '', unsynced = false } = ending;
     if (this.#isOpen)
       this.#native.requestFinalize(this.#handle, STATUSES.indexOf(status), reason.slice(0, 250), unsynced);
     this.#isOpen = false;
