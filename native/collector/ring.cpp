@@ -85,7 +85,8 @@ Header* Ring::claim(Kind kind, uint32_t headBytes, uint64_t payloadBytes, Patien
 void Ring::commit(const Header& frame) {
   advance(at_, frame.frameBytes());
   shared_.state->head.store(at_.position, std::memory_order_release);
-  // The ring is far larger than the cache. The next small frame's lines are fetched while the program does its own work.
+  // The ring is far larger than the cache. The next small frame's lines are fetched while the program does its own
+  // work.
   constexpr uint64_t kLine = 64;
   constexpr uint64_t kFetchedBytes = 512;
   if (at_.position + kFetchedBytes <= at_.boundary) {

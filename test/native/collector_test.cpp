@@ -58,30 +58,29 @@ TEST_CASE_FIXTURE(Rig, "finalize gives one summary, however often it is called, 
   checkAllIsKeptAndClosed();
 }
 
-TEST_CASE_FIXTURE(Rig, "finalize returns only when every thread has ended") {
+TEST_CASE("finalize returns only when mgmt, and the writer, have been joined") {
   // A thread's last act is to destroy its thread-specific values. This one takes its time, so only a join outlasts it.
-  static std::atomic<int> alive;
-  alive = 0;
+  static std::atomic<bool> hasEnded;
   pthread_key_t key{};
   pthread_key_create(&key, [](void*) {
-    std::this_thread::sleep_for(Milliseconds(30) * alive.load());
-    alive--;
+    std::this_thread::sleep_for(Milliseconds(300));
+    hasEnded = true;
   });
-  const auto caller = std::this_thread::get_id();
-  std::atomic<int> seen{0};
-  os->before = [&](std::string_view) {
-    if (std::this_thread::get_id() == caller || pthread_getspecific(key) != nullptr) return 0;
-    pthread_setspecific(key, &alive);
-    alive++;
-    seen++;
-    return 0;
-  };
-  TensorDumpCollector collector(os, config);
-  record(collector, 0, 10);
-  collector.finalize(Status::Complete);
-  CHECK(seen == 2);  // poll makes no system call
-  CHECK(alive == 0);
-  CHECK(os.use_count() == 2);
+  // One at a time, or the wait for one would cover for the other. Each is known by a call that it is the first to make.
+  for (const std::string_view ownCall : {"makeFolder", "sync"}) {
+    CAPTURE(ownCall);
+    hasEnded = false;
+    std::atomic<bool> isMarked{false};
+    Rig rig;
+    rig.os->before = [&](std::string_view call) {
+      if (call == ownCall && !isMarked.exchange(true)) pthread_setspecific(key, &hasEnded);
+      return 0;
+    };
+    TensorDumpCollector collector(rig.os, rig.config);
+    rig.record(collector, 0, 10);
+    collector.finalize(Status::Complete);
+    CHECK(hasEnded);
+  }
   pthread_key_delete(key);
 }
 
