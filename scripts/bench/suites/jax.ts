@@ -39,7 +39,7 @@ export const suite: Suite = async function* (folder) {
     yield* adapterRows(
       folder,
       plainly,
-      workload(`a perceptron, ${name}`, 61, () => step(w.ref)),
+      workload(`a perceptron, ${name}`, name === 'grad' ? 201 : 1201, () => step(w.ref)),
     );
   }
 };
