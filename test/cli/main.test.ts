@@ -63,6 +63,6 @@ test('nothing is lost when the pipe is full and does not block', async () => {
 test('what other commands need is not loaded', async () => {
   const script = `process.on('exit', () => console.error(Object.keys(require.cache).join('\\n'))); require(process.argv[1])`;
   const { stderr } = await node(['-e', script, CLI, 'ls', recordRun((dump) => dump.record('x', f32(1)))]);
-  expect(stderr).toContain('tensordump.node');
+  expect(stderr).toMatch(/tensordump(\.\w+)?\.node/);
   expect(stderr).not.toMatch(/cli\/(check|show|diff|export|run|view)|string-width|parquet|csv/);
 });
