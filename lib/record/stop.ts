@@ -1,10 +1,9 @@
-import { writeSync } from 'node:fs';
 import { isMainThread } from 'node:worker_threads';
 import { nativeCollector } from '../native/collector.js';
 import { STATUSES } from '../native/format.js';
 import { processes } from '../native/processes.js';
-import { printable } from '../text.js';
 import { type Placement, pidOfStream } from './placement.js';
+import { sayBeforeExit } from './say.js';
 
 /**
  * The two ways in which recording ends a program. Under `tensordump run` the wrapper is asked to end the rest of it, by a
@@ -17,28 +16,23 @@ export const STOPS = {
 
 export type Stop = (typeof STOPS)[keyof typeof STOPS];
 
-/** Nothing that goes wrong here may keep the program from ending. */
-function tryTo(act: () => void): void {
-  try {
-    act();
-  } catch {
-    // Standard error is closed, or the wrapper is another user's.
-  }
-}
-
 function askWrapper(supervisor: string, signal: NodeJS.Signals): void {
-  const pid = pidOfStream(supervisor);
-  // In another container, or once the wrapper has gone, that number is someone else's.
-  if (processes().processTree(pid, '').includes(process.pid)) process.kill(pid, signal);
+  try {
+    const pid = pidOfStream(supervisor);
+    // In another container, or once the wrapper has gone, that number is someone else's.
+    if (processes().processTree(pid, '').includes(process.pid)) process.kill(pid, signal);
+  } catch {
+    // The wrapper is another user's. This process ends all the same.
+  }
 }
 
 /** Ends the program, whose dump has been finalized. */
 export function stopProgram({ status, code, signal }: Stop, reason: string, { runFolder, identity }: Placement): void {
   const { supervisor } = identity;
-  tryTo(() =>
-    writeSync(2, `${printable(`tensordump: ${reason}${supervisor ? '' : `. The dump is in ${runFolder}`}`)}\n`),
-  );
-  const ask = (): void => tryTo(() => supervisor && askWrapper(supervisor, signal));
+  sayBeforeExit(supervisor ? reason : `${reason}. The dump is in ${runFolder}`);
+  const ask = (): void => {
+    if (supervisor) askWrapper(supervisor, signal);
+  };
   try {
     // The wrapper answers with SIGTERM, so it is asked after the program's own exit listeners.
     if (isMainThread) process.once('exit', ask).exit(code);

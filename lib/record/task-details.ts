@@ -1,10 +1,11 @@
 import { messageOf, TensorDumpError, unexpected } from '../errors.js';
+import { jsonNumber } from '../json.js';
 import { MAX_DETAILS_BYTES } from '../native/collector.js';
 import type { TaskOptions } from './recorder.js';
 
 function spellOut(_key: string, value: unknown): unknown {
-  if (typeof value === 'bigint' || (typeof value === 'number' && !Number.isFinite(value))) return String(value);
-  return value;
+  if (typeof value === 'bigint') return String(value);
+  return typeof value === 'number' ? jsonNumber(value) : value;
 }
 
 /** What a task says of itself besides its name, as JSON. Empty if there is nothing. */

@@ -1,7 +1,7 @@
 // What a run with no wrapper says at its end. The run's other processes and threads have recorded into the same folder.
-import { existsSync, writeSync } from 'node:fs';
+import { existsSync } from 'node:fs';
 import { messageOf } from '../errors.js';
-import { printable } from '../text.js';
+import { sayBeforeExit } from '../record/say.js';
 import { nothingCaptured } from './nothing-captured.js';
 
 /** Why a dump holds no tensor, as far as it tells. Undefined if it holds one, which is then all that is read. */
@@ -28,15 +28,9 @@ function closingLine(runFolder: string, attached: readonly string[]): string {
 }
 
 export function printClosingLine(runFolder: string, attached: readonly string[]): void {
-  let line: string;
   try {
-    line = closingLine(runFolder, attached);
+    sayBeforeExit(closingLine(runFolder, attached));
   } catch (error) {
-    line = `the dump in ${runFolder} cannot be read: ${messageOf(error)}`;
-  }
-  try {
-    writeSync(2, `tensordump: ${printable(line)}\n`);
-  } catch {
-    // Standard error is closed, which must not change the program's exit status.
+    sayBeforeExit(`the dump in ${runFolder} cannot be read: ${messageOf(error)}`);
   }
 }

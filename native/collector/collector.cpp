@@ -1,6 +1,7 @@
 #include "collector/collector.h"
 
 #include "collector/threads.h"
+#include "format/words.h"
 #include "os/thread.h"
 
 namespace tensordump {
@@ -60,14 +61,11 @@ void TensorDumpCollector::start(ThreadId id, const char* name, void (*body)(Shar
 }
 
 Recorded TensorDumpCollector::record(const Tensor& tensor) {
-  const auto increment = [](std::atomic<uint64_t>& count) {
-    count.store(count.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
-  };
   Recorded result;
   produce(*shared_, [&] {
-    increment(offered_);
+    format::increment(offered_);
     if (producer_) result = producer_->record(tensor);
-    if (result.taken) increment(recorded_);
+    if (result.taken) format::increment(recorded_);
   });
   return result;
 }

@@ -1,5 +1,6 @@
 #include "collector/producer.h"
 
+#include "format/words.h"
 #include "kernels/copy.h"
 #include "kernels/kernels.h"
 
@@ -8,6 +9,7 @@ namespace tensordump {
 using format::DropReason;
 using format::EventHead;
 using format::Header;
+using format::increment;
 using format::Kind;
 using format::PieceHead;
 using format::TensorHead;
@@ -21,9 +23,6 @@ uint64_t nowUs() {
   using namespace std::chrono;
   return static_cast<uint64_t>(duration_cast<microseconds>(system_clock::now().time_since_epoch()).count());
 }
-
-// Only the producer writes these words, so they need no locked instruction.
-void increment(format::Word& word) { word.store(word.load(std::memory_order_relaxed) + 1, std::memory_order_release); }
 
 uint32_t eventBytes(const Label& label) { return static_cast<uint32_t>(sizeof(EventHead) + label.paddedBytes()); }
 

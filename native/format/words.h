@@ -8,8 +8,11 @@
 
 #include "format/state.h"
 
-// Text in the state file. It is held in atomic words, as one thread may read it while another writes.
+// Counters and text in atomic words, which one thread may read while another writes.
 namespace tensordump::format {
+
+// For a word that only one thread writes, and so needs no locked instruction.
+inline void increment(Word& word) { word.store(word.load(std::memory_order_relaxed) + 1, std::memory_order_release); }
 
 // Stores as much of `text` as fits, and a zero after it if there is room. Later words keep what they held.
 inline void storeText(std::span<Word> words, std::string_view text) {

@@ -24,9 +24,12 @@ export async function closeRun(own: TensorDumpCollector, supervisor: string, end
     // The command has already waited for a disk that failed, and the wrapper does not wait for it again.
     unsynced = streams.some(({ status }) => status === 'failed');
     const killed = unsynced ? [] : streams.filter(({ status }) => status === 'killed');
-    // Folding has no deadline, so it is done only on a disk that has just met one.
-    if (killed.length > 0) await own.flush();
-    if (readState(join(own.path, supervisor)).status === 'running') for (const { folder } of killed) foldArena(folder);
+    if (killed.length > 0) {
+      // Folding has no deadline, so it is done only on a disk that has just met one.
+      await own.flush();
+      if (readState(join(own.path, supervisor)).status === 'running')
+        for (const { folder } of killed) foldArena(folder);
+    }
   } catch {
     // The run's folder is out of reach. Finalize finds that too, and gives the cause.
   }

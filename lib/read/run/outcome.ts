@@ -6,11 +6,10 @@ const WORST_FIRST: readonly Status[] = ['failed', 'running', 'killed', 'aborted'
 /** The summary of a run, from the totals of its streams by their names. */
 export function summarize(streams: ReadonlyMap<string, StreamTotals>): DumpSummary {
   const all = [...streams.values()];
-  const born = all
-    .map(({ state }) => state)
-    .filter((state) => state.condition !== 'unborn' || state.status === 'failed');
+  const states = all.map(({ state }) => state);
+  const born = states.filter((state) => state.condition !== 'unborn' || state.status === 'failed');
   // Under `tensordump run` the command's own ending decides, so a pool that kills its workers is still complete.
-  const endings = (born.length > 0 ? born : all.map(({ state }) => state))
+  const endings = (born.length > 0 ? born : states)
     .map((state) =>
       state.status === 'failed' ? state : (streams.get(state.identity.supervisor ?? '')?.state ?? state),
     )
