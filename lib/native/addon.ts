@@ -1,4 +1,4 @@
-import { join } from 'node:path';
+import { distPath } from '../dist.js';
 
 let loaded: unknown;
 
@@ -9,7 +9,7 @@ export function addon<Part>(): Part {
 }
 
 function load(): unknown {
-  const root = join(__dirname, '..', '..');
+  const root = distPath('..');
   try {
     return require('node-gyp-build')(root);
   } catch (cause) {

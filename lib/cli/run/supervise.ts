@@ -1,6 +1,7 @@
 import { type ChildProcess, spawn } from 'node:child_process';
 import { constants } from 'node:os';
 import { setImmediate as turn } from 'node:timers/promises';
+import { distPath } from '../../dist.js';
 import type { Descriptors } from './descriptors.js';
 import { watchSignals } from './signals.js';
 import { endTree } from './tree.js';
@@ -23,7 +24,7 @@ function startGuard(root: number, marker: string): ChildProcess {
     'read -r line; exec "$@"',
     'tensordump-guard',
     process.execPath,
-    require.resolve('./tree.js'),
+    distPath('cli/run/guard.js'),
     `${root}`,
     marker,
   ];

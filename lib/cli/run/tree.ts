@@ -1,4 +1,4 @@
-// Ends everything that a command started. Run as a program, it does that for a wrapper that was killed.
+// Ends everything that a command started.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { processes } from '../../native/processes.js';
 
@@ -33,5 +33,3 @@ export async function endTree(root: number, marker: string): Promise<void> {
     if (waited > GRACE_MS) signalEach(known, 'SIGKILL');
   }
 }
-
-if (require.main === module) void endTree(Number(process.argv[2]), process.argv[3]);

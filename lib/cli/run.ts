@@ -1,14 +1,14 @@
 import { resolve } from 'node:path';
 import type { Command } from 'commander';
-import { TensorDumpCollector } from '../../record/collector.js';
-import { SUPERVISOR_VARIABLE } from '../../record/environment.js';
-import { DEFAULTS, variableOf } from '../../record/options.js';
-import { newRunId, newStreamName } from '../../record/placement.js';
-import { nodeOptionsWithPreload } from '../../runtimes/node-options.js';
-import { inheritedDescriptors } from './descriptors.js';
-import { execute } from './execute.js';
-import { addFlags, type Flags } from './flags.js';
-import { exitLike } from './supervise.js';
+import { TensorDumpCollector } from '../record/collector.js';
+import { SUPERVISOR_VARIABLE } from '../record/environment.js';
+import { DEFAULTS, variableOf } from '../record/options.js';
+import { newRunId, newStreamName } from '../record/placement.js';
+import { nodeOptionsWithPreload } from '../runtimes/node-options.js';
+import { inheritedDescriptors } from './run/descriptors.js';
+import { execute } from './run/execute.js';
+import { addFlags, type Flags } from './run/flags.js';
+import { exitLike } from './run/supervise.js';
 
 const EPILOGUE = `
 Each flag has a variable, such as TENSORDUMP_MAX_BYTES (the level is TENSORDUMP_LEVEL),
@@ -52,7 +52,7 @@ async function run(argv: readonly string[], { options, variables }: Flags): Prom
 
   const outcome = execute(launch, options.timeoutMs);
   // Loaded while the command starts, which costs the run no time.
-  const { closeRun }: typeof import('./closing.js') = require('./closing.js');
+  const { closeRun }: typeof import('./run/closing.js') = require('./run/closing.js');
   const { ending, exit } = await outcome;
   await closeRun(own, supervisor, ending);
   exitLike(exit);
