@@ -10,6 +10,13 @@ export function formatNumber(value: number | null, digits = 4): string {
   return String(magnitude >= 10 ** digits ? Math.round(value) : Number(value.toPrecision(digits)));
 }
 
+/** A float32 in the fewest digits that tell it from its neighbours. A whole number keeps all of its own. */
+export function formatFloat32(value: number): string {
+  if (Number.isSafeInteger(value)) return String(value);
+  const digits = [6, 7, 8].find((count) => Math.fround(Number(value.toPrecision(count))) === value) ?? 9;
+  return String(Number(value.toPrecision(digits)));
+}
+
 /** To six places, since it is the last of them that tell two tensors apart. */
 export const formatCosine = (cosine: number | null): string => cosine?.toFixed(6) ?? '-';
 
