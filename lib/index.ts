@@ -1,4 +1,4 @@
-import { allowLateRequires } from './testing/circus.js';
+import { loadBeforeConcurrentTests } from './testing/load-early.js';
 
 export { headline } from './analyze/check/findings.js';
 export type { CheckReport } from './analyze/check/report.js';
@@ -22,4 +22,4 @@ export type { Dtype, TypedArray } from './tensor/dtypes.js';
 export type { Stats } from './tensor/stats.js';
 export type { TensorData, TensorLike } from './tensor/tensor.js';
 
-allowLateRequires();
+loadBeforeConcurrentTests(__filename);

@@ -10,6 +10,7 @@ export interface Runnable {
 
 export interface CircusTest extends Block, Runnable {
   failing: boolean;
+  concurrent: boolean;
   /** What was thrown, alone or with an error that has the stack of the test's declaration. */
   errors: unknown[];
 }
@@ -24,14 +25,14 @@ export type Handler = (event: CircusEvent, state: { currentDescribeBlock: { chil
 /** The list behind `addEventHandler` of jest-circus, a package that not every project can resolve. */
 export const circusHandlers = (): Handler[] | undefined => Reflect.get(globalThis, Symbol.for('EVENT_HANDLERS'));
 
-/**
- * jest refuses every `require` from the end of any one test's body, though others may be running and its own dump is yet
- * to be read. This package loads its parts when they are needed, so jest is told that test code runs while any test does.
- * A second call, or one outside jest, does nothing.
- */
-export function allowLateRequires(): void {
-  const all = circusHandlers() ?? [];
-  const at = all.findIndex((handler) => String(handler).includes('leaveTestCode'));
+/** jest's own handler, which bans loading a module from the end of any one test's body or hook to the next start. */
+const isGuard = (handler: Handler): boolean => String(handler).includes('leaveTestCode');
+
+export const isBanInForce = (): boolean => circusHandlers()?.some(isGuard) ?? false;
+
+/** Tells jest that test code runs while any test does, so that a failed test's dump can be read after its body. */
+export function allowLateRequires(all: Handler[]): void {
+  const at = all.findIndex(isGuard);
   if (at < 0) return;
   const guard = all[at];
   const running = new Set<CircusTest>();

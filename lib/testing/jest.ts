@@ -101,7 +101,7 @@ if (!(SET_UP in handlers)) {
   const session = new Session(testPath, { state: () => snapshotState, keyOf: (name) => `${name} 1` });
   shareTypedArrays(testPath);
   const { isOff, asOptimized } = session.dumps;
-  allowLateRequires();
+  allowLateRequires(handlers);
   handlers.push(
     follow(session, isOff ? undefined : hookCompiler(captureInto({ collector: currentCollector, asOptimized }))),
   );

@@ -116,7 +116,7 @@ test.each(RUNNERS)('under tensordump run, the flags set the collectors of the te
   expect(checkDump(join(dumps, 'whole')).notes).toEqual([expect.stringContaining('a dump of its own')]);
 });
 
-test("the library works in jest's concurrent tests without the set-up file", async () => {
-  const { code, failures, passed } = await project('bare.test.js').run('jest', ['--config={"transform":{}}']);
+test("the library works in jest's concurrent tests without the set-up file, and leaves jest as it is", async () => {
+  const { code, failures, passed } = await project('api.js', 'bare.test.js').run('jest', ['--config={"transform":{}}']);
   expect({ code, failures, passed }).toEqual({ code: 0, failures: {}, passed: 2 });
 });
