@@ -7,8 +7,8 @@ import { type CollectorOptions, DEFAULTS } from '../record/options.js';
 import { newRunId } from '../record/placement.js';
 import { slug } from './slug.js';
 
-/** Starting a collector touches every page of its arena, and a suite starts many. */
-const BUFFER_BYTES = 4 * 2 ** 20;
+/** Starting a collector touches every page of its arena, and a suite starts many. This is one huge page. */
+const BUFFER_BYTES = 2 * 2 ** 20;
 const FOLDER_TRIES = 100;
 
 /** The runs of the tests of one file, set by the TENSORDUMP_* variables as they are when it is loaded. */

@@ -8,6 +8,16 @@ const nested = (values: number[], [extent, ...rest]: number[]) => {
   return Array.from({ length: extent }, (_, i) => nested(values.slice(i * size, (i + 1) * size), rest));
 };
 
+test.each([
+  ['bigints on both sides', [2n ** 60n + 1n], [2n ** 60n]],
+  ['bigints against a tensor', [2n ** 60n + 1n], BigInt64Array.of(2n ** 60n)],
+  ['numbers against a tensor', [2e9 + 1], Int32Array.of(2e9)],
+  ['numbers against bigints', [2e9 + 1], [2_000_000_000n]],
+])('integers that are off by one differ, whichever is received: %s', (_, a, b) => {
+  const passes = (received, expected) => isCloseToTensor(received, expected, undefined).pass;
+  expect([passes(a, b), passes(b, a), passes(a, a)]).toEqual([false, false, true]);
+});
+
 const places = fc.array(
   fc.integer({ min: 1, max: 6 }).chain((extent) => fc.tuple(fc.constant(extent), fc.nat(extent - 1))),
   { maxLength: 4 },

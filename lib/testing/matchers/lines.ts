@@ -1,7 +1,15 @@
 // The words of a matcher's failure.
 import type { Comparison, DenseTensor } from '../../analyze/compare.js';
 import { type Element, elementsOf } from '../../analyze/values.js';
-import { formatCosine, formatCount, formatNumber, formatShape, plural, positionOf } from '../../format.js';
+import {
+  formatCosine,
+  formatCount,
+  formatFloat32,
+  formatNumber,
+  formatShape,
+  plural,
+  positionOf,
+} from '../../format.js';
 import { DTYPES, sizeOf } from '../../tensor/dtypes.js';
 
 /** How many values are shown on each side of the one in question. */
@@ -17,11 +25,7 @@ export function messageFrom(heading: string, lines: readonly string[]): string {
 function spell(element: Element, isDouble: boolean): string {
   if (typeof element === 'bigint') return String(element);
   if (typeof element !== 'number') return `(${spell(element[0], isDouble)}, ${spell(element[1], isDouble)}i)`;
-  for (let digits = 1; digits <= 9 && !isDouble && !Number.isInteger(element); digits++) {
-    const decimal = Number(element.toPrecision(digits));
-    if (Math.fround(decimal) === element) return String(decimal);
-  }
-  return String(element);
+  return isDouble ? String(element) : formatFloat32(element);
 }
 
 function spelled({ data, dtype }: DenseTensor, first: number, count: number): string[] {

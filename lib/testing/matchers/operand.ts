@@ -1,10 +1,9 @@
 // A matcher's arguments, checked.
-
 import type { DenseTensor, Tolerance } from '../../analyze/compare.js';
 import { validateTolerance } from '../../analyze/compare-tolerance.js';
 import { unexpected } from '../../errors.js';
 import { gather } from '../../native/kernels.js';
-import { bytesOf, MAX_RANK } from '../../tensor/dtypes.js';
+import { bytesOf, DTYPES, MAX_RANK } from '../../tensor/dtypes.js';
 import { type View, viewOf } from '../../tensor/view.js';
 
 const SCALARS = ['number', 'bigint', 'boolean'];
@@ -29,8 +28,9 @@ function flatten(literal: unknown, name: string): { shape: number[]; values: (nu
   return { shape, values };
 }
 
-function denseLiteral(literal: unknown, name: string, integers: boolean): DenseTensor {
+function denseLiteral(literal: unknown, name: string, againstIntegers: boolean): DenseTensor {
   const { shape, values } = flatten(literal, name);
+  const integers = againstIntegers || values.some((value) => typeof value === 'bigint');
   if (integers && values.every((value) => typeof value === 'bigint' || Number.isSafeInteger(value))) {
     const big = values.map(BigInt);
     if (big.every((value) => BigInt.asIntN(64, value) === value)) {
@@ -44,7 +44,8 @@ function denseLiteral(literal: unknown, name: string, integers: boolean): DenseT
 }
 
 /** They are the tensor's own memory unless it has strides. */
-function rowMajorBytes({ data, dtype, shape, strides, offset, size }: View): Uint8Array {
+function rowMajorBytes({ data, dtype, shape, strides, offset, size }: View): ArrayBufferView {
+  if (!strides && size * dtype.bytes === data.byteLength) return data;
   if (!strides) return bytesOf(data).subarray(offset * dtype.bytes, (offset + size) * dtype.bytes);
   const bytes = new Uint8Array(size * dtype.bytes);
   if (size > 0) gather(dtype, data, { shape, strides, offset }, bytes);
@@ -53,12 +54,22 @@ function rowMajorBytes({ data, dtype, shape, strides, offset, size }: View): Uin
 
 /**
  * Any tensor, or values as they are typed in a test, in row-major order. Those are float64, unless they are whole and
- * `integers` says that they stand against integers.
+ * hold a bigint or stand against integers.
  */
-export function denseOf(value: unknown, name: string, integers = false): DenseTensor {
-  if (isLiteral(value)) return denseLiteral(value, name, integers);
+export function denseOf(value: unknown, name: string, againstIntegers = false): DenseTensor {
+  if (isLiteral(value)) return denseLiteral(value, name, againstIntegers);
   const view = viewOf(value, name);
   return { dtype: view.dtype.name, shape: view.shape, data: rowMajorBytes(view) };
+}
+
+const holdsIntegers = ({ dtype }: DenseTensor): boolean => !['float', 'complex'].includes(DTYPES[dtype].kind);
+
+/** The two sides of a comparison. Values typed in a test follow the other side, whichever that is. */
+export function densePair(value: unknown, wanted: unknown): { received: DenseTensor; expected: DenseTensor } {
+  const received = denseOf(value, 'received');
+  const expected = denseOf(wanted, 'expected', holdsIntegers(received));
+  const follows = holdsIntegers(expected) && isLiteral(value);
+  return { received: follows ? denseLiteral(value, 'received', true) : received, expected };
 }
 
 /** A key that is misspelled would leave the default in force with no word of it. */
@@ -68,7 +79,8 @@ export function checkKeys(options: object, known: readonly string[]): void {
 }
 
 /** A number of 1 or more is refused, because `toBeCloseTo` would take it for a count of digits. */
-export function toleranceOf(given: unknown = {}, otherKeys: readonly string[] = []): Tolerance {
+export function toleranceOf(given: unknown, otherKeys: readonly string[] = []): Tolerance {
+  if (given === undefined) return {};
   const tolerance = (typeof given === 'number' && given < 1 ? { atol: given } : given) as Tolerance;
   validateTolerance(tolerance);
   checkKeys(tolerance, [...TOLERANCE_KEYS, ...otherKeys]);

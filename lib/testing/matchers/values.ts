@@ -5,7 +5,7 @@ import { DTYPES, sizeOf } from '../../tensor/dtypes.js';
 import { decodeStats } from '../../tensor/stats.js';
 import type { Verdict } from '../matchers.js';
 import { differenceLines, excerptLines, figuresLine, label, messageFrom } from './lines.js';
-import { denseOf, toleranceOf } from './operand.js';
+import { denseOf, densePair, toleranceOf } from './operand.js';
 
 export function isFiniteTensor(value: unknown): Verdict {
   const tensor = denseOf(value, 'received');
@@ -30,8 +30,7 @@ export function isFiniteTensor(value: unknown): Verdict {
 }
 
 export function isCloseToTensor(value: unknown, wanted: unknown, tolerance: unknown): Verdict {
-  const received = denseOf(value, 'received');
-  const expected = denseOf(wanted, 'expected', !['float', 'complex'].includes(DTYPES[received.dtype].kind));
+  const { received, expected } = densePair(value, wanted);
   const comparison = compareTensors(received, expected, toleranceOf(tolerance));
   const message = () =>
     comparison.equal

@@ -1,5 +1,4 @@
 // The snapshot of a whole dump, so that a regression names the first layer that it shows in.
-
 import type { PairReport } from '../../analyze/diff/report.js';
 import { diffDumps } from '../../analyze/diff.js';
 import { TensorDumpError, unexpected } from '../../errors.js';

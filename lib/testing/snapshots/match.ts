@@ -1,11 +1,10 @@
-import type { Tolerance } from '../../analyze/compare.js';
 import { messageOf, TensorDumpError } from '../../errors.js';
 import type { Dump } from '../../read/dump.js';
 import { openDump } from '../../read/open.js';
 import { printable } from '../../text.js';
 import { messageFrom } from '../matchers/lines.js';
 import { toleranceOf } from '../matchers/operand.js';
-import type { SnapshotOptions, Verdict } from '../matchers.js';
+import type { Verdict } from '../matchers.js';
 import type { Slot } from './folder.js';
 import { tensorsSubject } from './tensors.js';
 
@@ -27,7 +26,7 @@ function isDump(value: unknown): boolean {
 function subjectOf(received: unknown, options: unknown): Subject {
   if (!isDump(received)) return tensorsSubject(received, toleranceOf(options));
   const { dumpSubject }: typeof import('./dump.js') = require('./dump.js');
-  return dumpSubject(received as string | Dump, toleranceOf(options, ['only', 'match']) as Tolerance & SnapshotOptions);
+  return dumpSubject(received as string | Dump, toleranceOf(options, ['only', 'match']));
 }
 
 function differencesFrom(path: string, subject: Subject): string[] {

@@ -22,13 +22,22 @@ const RUNNERS = {
 type Race = { ours: number; peer: number; limit?: number };
 
 const LOOP = 'a JS loop for the same figures';
-const MATCHER_ROWS: [key: string, work: string, peer: string, target?: Row['target']][] = [
-  ['close 16', 'toBeCloseToTensor, 16 float32', LOOP],
-  ['close 1e6', 'toBeCloseToTensor, a million float32', LOOP, { ahead: 4 }],
-  ['close 1e6 given', 'the same with atol and rtol given', LOOP, { ahead: 4 }],
-  ['close 1e7', 'toBeCloseToTensor, 10 million float32', LOOP],
-  ['finite 1e6', 'toBeFiniteTensor, a million float32', 'a JS loop'],
-];
+const COPY = 'a memory copy';
+
+interface Labels {
+  work: string;
+  peer: string;
+  limit?: string;
+  target?: Row['target'];
+}
+
+const MATCHER_ROWS: Record<string, Labels> = {
+  'close 16': { work: 'toBeCloseToTensor, 16 float32', peer: LOOP, limit: 'a matcher that does nothing' },
+  'close 1e6': { work: 'toBeCloseToTensor, a million float32', peer: LOOP, target: { ahead: 4 } },
+  'close 1e6 given': { work: 'the same with atol and rtol given', peer: LOOP, target: { ahead: 4 } },
+  'close 1e7': { work: 'toBeCloseToTensor, 10 million float32', peer: LOOP },
+  'finite 1e6': { work: 'toBeFiniteTensor, a million float32', peer: 'a JS loop' },
+};
 
 function install(folder: string): void {
   const installed = join(folder, 'node_modules', 'tensordump');
@@ -45,19 +54,20 @@ function* rowsOf(runner: keyof typeof RUNNERS, folder: string): Generator<Row> {
     execute('sh', ['-c', 'cd "$0" && export JOB="$1" && shift && exec "$@"', ...command]);
     return JSON.parse(readFileSync(join(folder, 'figures.json'), 'utf8'));
   };
-  const row = (work: string, { ours, peer, limit }: Race, name: string, target?: Row['target']): Row => ({
+  const row = (costs: Race, { work, peer, limit = COPY, target }: Labels): Row => ({
     work: `${runner}: ${work}`,
     unit: 'µs',
-    ours: 1000 * ours,
-    peer: { name, cost: 1000 * peer },
-    limit: limit !== undefined && limit > 0.001 ? { name: 'a memory copy', cost: 1000 * limit } : undefined,
+    ours: 1000 * costs.ours,
+    peer: { name: peer, cost: 1000 * costs.peer },
+    limit: costs.limit === undefined ? undefined : { name: limit, cost: 1000 * costs.limit },
     target,
   });
 
   const matchers = run<Race>('matchers');
-  for (const [key, work, peer, target] of MATCHER_ROWS) yield row(work, matchers[key], peer, target);
+  for (const [key, labels] of Object.entries(MATCHER_ROWS)) yield row(matchers[key], labels);
   run('snapshots', true, ['-u']);
-  yield row('toMatchTensorSnapshot, 100,000 float32', run<Race>('snapshots')['snapshot 1e5'], 'toMatchSnapshot');
+  const snapshot = { work: 'toMatchTensorSnapshot, 100,000 float32', peer: 'toMatchSnapshot' };
+  yield row(run<Race>('snapshots')['snapshot 1e5'], snapshot);
   rmSync(join(folder, '__snapshots__'), { recursive: true });
 
   const pairs = [0, 1, 2].map(() => [run<number>('idle').idle, run<number>('idle', false).idle]);
