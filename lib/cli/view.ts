@@ -20,7 +20,7 @@ import { withProgress } from './progress.js';
 const EPILOGUE = `
 The page is served to this machine alone, until Ctrl-C. Its address holds a
 token, without which nothing is shown. To look at a dump on another machine:
-  ssh -L 8080:127.0.0.1:8080 HOST tensordump view --port 8080 --no-open`;
+  ssh -t -L 8080:127.0.0.1:8080 HOST tensordump view --port 8080 --no-open`;
 
 /** Nothing is served while a run is read, so a browser that is ready gets this long to fetch the page first. */
 const HEAD_START_MS = 100;
