@@ -145,7 +145,8 @@ export class Ledger {
     const starts = this.#blocks.filter(({ place }) => place === 0);
     if (starts.length <= 1 && this.#survey.dump.streams.length <= 1) return (at) => (at < this.count ? at : undefined);
     const cursors = new Map(starts.map(({ lane, bounds: [next, end] }) => [lane.stream, { next, end }]));
-    const places = Int32Array.from(this.#survey.dump.tensors(), ({ stream }) => {
+    // Not `Int32Array.from`, which would hold every tensor before it maps the first.
+    const places = Array.from(this.#survey.dump.tensors(), ({ stream }) => {
       const cursor = cursors.get(stream);
       return cursor && cursor.next < cursor.end ? cursor.next++ : -1;
     });

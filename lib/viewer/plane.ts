@@ -10,6 +10,8 @@ import type { Cells, Plane } from './protocol.js';
 const MOST_READ = 2 ** 22;
 /** How many times longer than the side of a square a narrow plane may be drawn. */
 const MOST_STRETCH = 4;
+/** An exact element is an object, and a whole plane of them would take hundreds of megabytes. */
+const ELEMENTS_AT_ONCE = 2 ** 12;
 
 type Numbers = Float32Array | Float64Array;
 
@@ -57,8 +59,10 @@ export function readPlane(a: DumpTensor, b: DumpTensor | null, request: PlaneReq
   );
 
   const isPooled = !isSampled && down * across > 1;
-  const cells = (numbers: Numbers, elements?: Element[]): Cells =>
-    isPooled ? encode(pool(numbers, counts[1], block)) : { ...encode(numbers), spelled: elements?.map(spell) };
+  const cells = ({ numbers, isDouble, exactly }: Values): Cells =>
+    isPooled
+      ? encode(pool(numbers, counts[1], block), isDouble)
+      : { ...encode(numbers, isDouble), spelled: exactly?.(0, numbers.length).map(spell) };
   const [inA, inB] = [read(a, indexes), b && read(b, indexes)];
   return {
     shape: a.shape,
@@ -67,9 +71,9 @@ export function readPlane(a: DumpTensor, b: DumpTensor | null, request: PlaneReq
     columns,
     block,
     samples: isSampled ? [rowOffsets, columnOffsets] : null,
-    a: cells(inA.numbers, inA.elements),
-    b: inB && cells(inB.numbers, inB.elements),
-    difference: inB && cells(subtract(inA, inB)),
+    a: cells(inA),
+    b: inB && cells(inB),
+    difference: inB && cells({ numbers: subtract(inA, inB), isDouble: inA.isDouble || inB.isDouble }),
   };
 }
 
@@ -83,15 +87,21 @@ function offsetsAlong({ start, step, count }: Slice[number], block: number, want
 
 interface Values {
   numbers: Numbers;
+  isDouble: boolean;
   /** Only where the numbers do not tell all. */
-  elements?: Element[];
+  exactly?(from: number, to: number): Element[];
 }
 
 function read(tensor: DumpTensor, indexes: number[][]): Values {
   const dtype = DTYPES[tensor.dtype];
   const bytes = readGrid(tensor, indexes);
   const isWide = dtype.kind === 'complex' || (dtype.kind !== 'float' && tensor.maxAbs > Number.MAX_SAFE_INTEGER);
-  return { numbers: numbersOf(dtype, bytes), elements: isWide ? elementsOf(dtype, bytes) : undefined };
+  const exactly = (from: number, to: number) => elementsOf(dtype, bytes.subarray(from * dtype.bytes, to * dtype.bytes));
+  return {
+    numbers: numbersOf(dtype, bytes),
+    isDouble: dtype.name === 'float64',
+    exactly: isWide ? exactly : undefined,
+  };
 }
 
 function spell(element: Element): string {
@@ -100,16 +110,25 @@ function spell(element: Element): string {
 }
 
 /** As in `diff`, a NaN is equal to a NaN. Between complex numbers it is the distance. */
-function subtract(a: Values, b: Values): Float64Array {
-  return new Float64Array(a.numbers.length).map((_, i) => {
-    const [x, y] = [a.elements?.[i], b.elements?.[i]];
-    if (typeof x === 'bigint' && typeof y === 'bigint') return Number(x - y);
-    if (typeof x === 'object' && typeof y === 'object') return Math.hypot(minus(x[0], y[0]), minus(x[1], y[1]));
-    return minus(a.numbers[i], b.numbers[i]);
-  });
+function minus(x: Element, y: Element): number {
+  if (typeof x === 'object' && typeof y === 'object') return Math.hypot(minus(x[0], y[0]), minus(x[1], y[1]));
+  if (typeof x === 'bigint' && typeof y === 'bigint') return Number(x - y);
+  return Object.is(x, y) ? 0 : Number(x) - Number(y);
 }
 
-const minus = (x: number, y: number): number => (Object.is(x, y) ? 0 : x - y);
+function subtract(a: Values, b: Values): Float64Array {
+  const differences = new Float64Array(a.numbers.length);
+  for (let from = 0; from < differences.length; from += ELEMENTS_AT_ONCE) {
+    const to = from + ELEMENTS_AT_ONCE;
+    const exact = [a, b].map(({ exactly }) => exactly?.(from, to));
+    const [xs, ys] =
+      exact[0] && exact[1] && typeof exact[0][0] === typeof exact[1][0]
+        ? [exact[0], exact[1]]
+        : [a.numbers.subarray(from, to), b.numbers.subarray(from, to)];
+    for (let i = 0; i < xs.length; i++) differences[from + i] = minus(xs[i], ys[i]);
+  }
+  return differences;
+}
 
 /** Of each block, a NaN if it has one, and otherwise the element of the greatest magnitude. */
 function pool(numbers: Numbers, width: number, [down, across]: Plane['block']): Float64Array {
@@ -129,8 +148,9 @@ function pool(numbers: Numbers, width: number, [down, across]: Plane['block']): 
   return cells;
 }
 
-function encode(numbers: Numbers): Cells {
-  const narrow = numbers.every((number) => Object.is(Math.fround(number), number));
+/** The page writes a number of 32 bits in a float32's digits, which are too few for a float64 of the same value. */
+function encode(numbers: Numbers, isDouble: boolean): Cells {
+  const narrow = !isDouble && numbers.every((number) => Object.is(Math.fround(number), number));
   const { buffer } = narrow ? new Float32Array(numbers) : new Float64Array(numbers);
   return { bits: narrow ? 32 : 64, base64: Buffer.from(buffer).toString('base64') };
 }

@@ -205,6 +205,16 @@ test('keeps the last digit of a 64-bit integer, and shows no difference between 
   expect(unlike.plane({ at: 0 })).toMatchObject({ b: null, difference: null });
 });
 
+test('gives the distance between complex numbers of one magnitude, anywhere in a large slice', () => {
+  const [a, b] = [1, -1].map((sign) => {
+    const data = new Float32Array(2 * 300 * 300).fill(3);
+    data[data.length - 1] *= sign;
+    return ofTensor({ data, dtype: 'complex64', shape: [300, 300] });
+  });
+  const distances = numbers(snapshot(a, b).plane({ at: 0 }).difference);
+  expect([distances.filter(Boolean), distances.at(-1)]).toEqual([[6], 6]);
+});
+
 test('lists a job rank by rank, and pairs each tensor with that of its own rank', () => {
   const job = (odd: number, order: number[]) => {
     const dir = scratch();
