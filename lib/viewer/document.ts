@@ -14,6 +14,9 @@ const ICON =
 const bundled = (file: string): string => readFileSync(distPath(`viewer/page/${file}`), 'utf8');
 const hashOf = (text: string): string => `'sha256-${createHash('sha256').update(text).digest('base64')}'`;
 
+/** JSON that cannot end the element that it is in. */
+export const jsonInPage = (value: unknown): string => toJson(value).replaceAll('<', '\\u003c');
+
 /**
  * The whole page as one file, with a policy under which only its own script and style run. Users' text is in it only as
  * the JSON of `embedded`.
@@ -32,7 +35,7 @@ export function buildDocument(embedded: Embedded): { html: string; policy: strin
     "require-trusted-types-for 'script'",
   ].join('; ');
   const data = Object.entries(embedded).map(
-    ([id, value]) => `<script type="application/json" id="${id}">${toJson(value).replaceAll('<', '\\u003c')}</script>`,
+    ([id, value]) => `<script type="application/json" id="${id}">${jsonInPage(value)}</script>`,
   );
   const html = `${saved ? REPORT_START : '<!doctype html>\n'}<html lang="en">
 <head>

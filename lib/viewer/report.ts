@@ -1,9 +1,8 @@
-import { closeSync, mkdirSync, openSync, readSync, renameSync, rmSync, statSync, writeFileSync } from 'node:fs';
-import { dirname, join } from 'node:path';
+import { closeSync, openSync, readSync, statSync, writeFileSync } from 'node:fs';
 import { TensorDumpError } from '../errors.js';
-import { toJson } from '../json.js';
+import { Output } from '../export/output.js';
 import { DTYPES, sizeOf } from '../tensor/dtypes.js';
-import { buildDocument, REPORT_START } from './document.js';
+import { buildDocument, jsonInPage, REPORT_START } from './document.js';
 import type { Overview, Row, Saved } from './protocol.js';
 import type { Snapshot } from './snapshot.js';
 
@@ -16,7 +15,7 @@ const MOST_DETAILS = 400;
 const MOST_VALUE_BYTES_READ = 2 ** 30;
 const PLANE_SIDE = 64;
 
-const bytesInPage = (data: unknown): number => Buffer.byteLength(toJson(data).replaceAll('<', '\\u003c'));
+const bytesInPage = (data: unknown): number => Buffer.byteLength(jsonInPage(data));
 
 /** Throws if something is there that is not an earlier report. */
 export function ensureReplaceable(path: string): void {
@@ -35,15 +34,17 @@ export function ensureReplaceable(path: string): void {
 /** Writes the page with its answers inside: all of a small dump, and of a large one what lies around the findings. */
 export async function writeReport(snapshot: Snapshot, path: string): Promise<Saved> {
   const saved = await gather(snapshot);
-  mkdirSync(dirname(path), { recursive: true });
-  const temporary = join(dirname(path), `.tensordump-${process.pid}.partial`);
+  const { html } = buildDocument({ saved });
+  ensureReplaceable(path);
+  const output = new Output(true);
   try {
     // It holds users' values, as the dump does.
-    writeFileSync(temporary, buildDocument({ saved }).html, { mode: 0o600, flag: 'wx' });
-    ensureReplaceable(path);
-    renameSync(temporary, path);
-  } finally {
-    rmSync(temporary, { force: true });
+    writeFileSync(output.stage(path), html, { mode: 0o600, flag: 'wx' });
+    output.commit();
+  } catch (cause) {
+    output.discard();
+    const { code } = cause as NodeJS.ErrnoException;
+    throw new TensorDumpError('OPTION', `${path} cannot be written (${code}). Give --html another path.`, { cause });
   }
   return saved;
 }

@@ -33,6 +33,13 @@ test('leaves alone whatever is not a report', async () => {
   expect(readFileSync(page, 'utf8')).toBe('<!doctype html>\n<p>mine');
 });
 
+test.runIf(process.platform === 'linux')('names the report that it cannot write', async () => {
+  expect(await cli(['view', logRun(), '--html', '/proc/report.html'])).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining('/proc/report.html cannot be written'),
+  });
+});
+
 test('stays under 10 MB for a large dump with long names, and keeps what lies around the finding', async () => {
   const data = Float64Array.from({ length: 4096 }, (_, i) => Math.sin(i));
   const run = recordRun((dump) => {
