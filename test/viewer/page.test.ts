@@ -117,6 +117,7 @@ describe.skipIf(!CHROMIUM)('in Chromium', () => {
       scalar: [{ data: f32(7), shape: [] }, '7'],
       huge: [Float64Array.of(-Number.MAX_VALUE, Number.MAX_VALUE), '1.7976931348623157e+308'],
       tiny: [Float64Array.of(0, 5e-324), '5e-324'],
+      widened: [Float64Array.of(0, Math.fround(0.1)), '0.10000000149011612'],
       flags: [{ data: Uint8Array.of(0, 1), dtype: 'bool' }, '1'],
       wide: [BigUint64Array.of(0n, 2n ** 64n - 1n), '18446744073709551615'],
       complex: [{ data: f32(0, 0, 3, -4), dtype: 'complex64' }, '3 - 4i'],
@@ -134,6 +135,26 @@ describe.skipIf(!CHROMIUM)('in Chromium', () => {
       await page.mouse.move(...(await point('.heatmap canvas', 0.9, 0.5)));
       await text('.tip .exact').toBe(last);
     }
+  });
+
+  test('shows a lone spike wherever it lies, though cells share a pixel', async () => {
+    const spike = (at: number) => new Float32Array(1000).fill(1, at, at + 1);
+    const places = [500, 501, 502, 503];
+    const { page, shows } = await open(recordRun((dump) => places.map((at) => dump.record(`t${at}`, spike(at)))));
+    for (const at of places) {
+      await page.click(`td [title=t${at}]`);
+      await shows(`t${at}`);
+      const [width, colors] = await page.locator('.heatmap canvas').evaluate((canvas: HTMLCanvasElement) => {
+        const { data } = canvas.getContext('2d').getImageData(0, 0, canvas.width, 1);
+        return [canvas.width, new Set(new Uint32Array(data.buffer)).size];
+      });
+      expect([at, width < 500, colors]).toEqual([at, true, 2]);
+    }
+  });
+
+  test('tells apart the ends of a narrow range of colours', async () => {
+    const { text } = await open(recordRun((dump) => dump.record('t', f32(1.0001, 1.0002))));
+    await text('.maps .key').toBe('1.00011.0002');
   });
 
   test('is driven by the keyboard, and keeps the selection in the URL', async () => {
@@ -232,6 +253,19 @@ describe.skipIf(!CHROMIUM)('in Chromium', () => {
     await text('.status').toBe('complete');
     await text('td .name').toBe('first|second|third');
     await shows('second');
+  });
+
+  test('goes on following a running dump after an update has failed', async () => {
+    const dump = new TensorDumpCollector({ dir: scratch(), bufferBytes: 2 ** 22 });
+    onTestFinished(() => void dump.finalizeSync());
+    const { page, text } = await open(dump.path);
+    await text('.status').toBe('running');
+    await page.route(/overview/, (route) => route.fulfill({ status: 400, body: 'not now' }));
+    await text('[role=alert]').toBe('not now');
+    await page.unroute(/overview/);
+    dump.finalizeSync();
+    await text('.status').toBe('complete');
+    await text('[role=alert]').toBe('');
   });
 
   test('starts on the task inside which a run of statistics was killed', async () => {

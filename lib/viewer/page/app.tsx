@@ -21,11 +21,12 @@ export function App() {
     polls > 0 || !firstOverview ? {} : null,
     polls,
   );
+  const isGrowing = !saved && (overview?.a.status === 'running' || overview?.b?.status === 'running');
   useEffect(() => {
-    if (saved || (overview?.a.status !== 'running' && overview?.b?.status !== 'running')) return;
-    const timer = setTimeout(() => setPolls(polls + 1), POLL_MS);
-    return () => clearTimeout(timer);
-  }, [overview]);
+    if (!isGrowing) return;
+    const timer = setInterval(() => setPolls((count) => count + 1), POLL_MS);
+    return () => clearInterval(timer);
+  }, [isGrowing]);
   return (
     <div class="app">
       <Header overview={overview} switchTheme={switchTheme} />

@@ -1,5 +1,5 @@
 import { useEffect, useRef } from 'preact/hooks';
-import { formatCount, plural } from '../../format.js';
+import { plural } from '../../format.js';
 import type { Overview, Side } from '../protocol.js';
 import { SHORTCUTS, useKeys } from './keys.js';
 import { Name } from './parts.js';
@@ -16,9 +16,7 @@ function Dump({ side: { title, kind, status }, letter }: { side: Side; letter?: 
 }
 
 function factsOf({ tensors, steps, ranks }: Overview): string {
-  const span =
-    steps &&
-    (steps.first === steps.last ? `step ${steps.first}` : `steps ${steps.first} to ${formatCount(steps.last)}`);
+  const span = steps && (steps.first === steps.last ? `step ${steps.first}` : `steps ${steps.first} to ${steps.last}`);
   return [plural(tensors, 'tensor'), span, ranks > 1 && plural(ranks, 'rank'), saved && 'saved report']
     .filter(Boolean)
     .join(' · ');

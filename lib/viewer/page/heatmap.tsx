@@ -47,21 +47,34 @@ function sizeFor({ rows, columns }: Plane, room: number): { width: number; heigh
   return { width: Math.floor(width), height: Math.floor(height) };
 }
 
-function paint(canvas: HTMLCanvasElement, { plane: { rows, columns }, values, palette }: HeatmapProps): void {
-  const image = new ImageData(columns, rows);
+/** A pixel for each cell. Cells that must share a pixel of the canvas give it the greatest magnitude among them. */
+function imageFor(canvas: HTMLCanvasElement, { plane: { rows, columns }, values, palette }: HeatmapProps) {
+  const [width, height] = [Math.min(columns, canvas.width), Math.min(rows, canvas.height)];
+  const shown = new Float64Array(width * height);
+  values.forEach((value, i) => {
+    const y = Math.floor((Math.floor(i / columns) * height) / rows);
+    const at = y * width + Math.floor(((i % columns) * width) / columns);
+    if (Number.isNaN(value) || Math.abs(value) > Math.abs(shown[at])) shown[at] = value;
+  });
+  const image = new ImageData(width, height);
   const pixels = image.data.fill(255);
-  for (let i = 0; i < values.length; i++) {
-    const rgb = palette.of(values[i]);
+  for (let i = 0; i < shown.length; i++) {
+    const rgb = palette.of(shown[i]);
     for (let part = 0; part < 3; part++) pixels[4 * i + part] = rgb[part];
   }
-  const cells = new OffscreenCanvas(columns, rows);
-  cells.getContext('2d')?.putImageData(image, 0, 0);
+  const drawable = new OffscreenCanvas(width, height);
+  drawable.getContext('2d')?.putImageData(image, 0, 0);
+  return drawable;
+}
 
+function paint(canvas: HTMLCanvasElement, props: HeatmapProps): void {
+  const { plane, values, palette } = props;
+  const { rows, columns } = plane;
   const context = canvas.getContext('2d') as CanvasRenderingContext2D;
   const unit = devicePixelRatio;
   const [width, height] = [canvas.width / columns, canvas.height / rows];
   context.imageSmoothingEnabled = false;
-  context.drawImage(cells, 0, 0, canvas.width, canvas.height);
+  context.drawImage(imageFor(canvas, props), 0, 0, canvas.width, canvas.height);
   const isLabelled = width >= LABELLED_CELL.width * unit && height >= LABELLED_CELL.height * unit;
   const [markWidth, markHeight] = [width, height].map((size) => Math.max(size, FAULT_PIXELS * unit));
   Object.assign(context, { font: `${11 * unit}px system-ui, sans-serif`, textAlign: 'center', textBaseline: 'middle' });
@@ -100,7 +113,7 @@ export function Heatmap(props: HeatmapProps) {
     return () => observer.disconnect();
   }, []);
   useLayoutEffect(() => {
-    if (canvas.current && width > 0) paint(canvas.current, props);
+    if (canvas.current?.width) paint(canvas.current, props);
   }, [values, palette, width, height]);
 
   const box = () => (canvas.current as Element).getBoundingClientRect();

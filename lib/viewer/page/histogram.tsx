@@ -37,7 +37,7 @@ function Bins({ a, b }: Histograms) {
     const [left, right] = [of(edges[bin]), of(edges[bin + 1])];
     return left === right ? [left - 0.02, right + 0.02] : [left, right];
   };
-  const hasZero = of(0) > 0.2 && of(0) < 0.8;
+  const hasZero = min < max && of(0) > 0.2 && of(0) < 0.8;
   const ticks = [...new Set([min, hasZero ? 0 : min / 2 + max / 2, max])].map(
     (value) => [of(value), figure(value, 3)] as const,
   );

@@ -1,5 +1,5 @@
 import { useMemo, useState } from 'preact/hooks';
-import { formatCount } from '../../format.js';
+import { formatCount, formatFloat32 } from '../../format.js';
 import type { Cells, Plane } from '../protocol.js';
 import type { Asked } from './ask.js';
 import { Heatmap, type Pointed } from './heatmap.js';
@@ -43,10 +43,19 @@ function gridsOf({ a, b, difference }: Plane): Grid[] {
 
 /** The fewest digits that tell the value from its neighbours in its dtype. */
 function exactly({ cells, values }: Grid, index: number): string {
-  const value = values[index];
-  if (cells.spelled || cells.bits === 64 || Number.isSafeInteger(value)) return cells.spelled?.[index] ?? String(value);
-  const digits = [6, 7, 8].find((count) => Math.fround(Number(value.toPrecision(count))) === value) ?? 9;
-  return String(Number(value.toPrecision(digits)));
+  return cells.spelled?.[index] ?? (cells.bits === 32 ? formatFloat32 : String)(values[index]);
+}
+
+/** With as many digits as it takes to tell the two ends apart. */
+function Ramp({ min, max, gradient }: Palette) {
+  const digits = [3, 5, 7, 9].find((count) => min === max || figure(min, count) !== figure(max, count)) ?? 17;
+  return (
+    <span class="key">
+      {figure(min, digits)}
+      <i class="ramp" style={{ background: gradient }} />
+      {max > min && figure(max, digits)}
+    </span>
+  );
 }
 
 /** A slice of the selected tensor as a heatmap, beside its partner's and their difference if it has one. */
@@ -96,13 +105,7 @@ function Maps({ plane, setSlice }: { plane: Plane } & Pick<SliceChoice, 'setSlic
               onZoom={saved ? undefined : (a, b) => setSlice(sliceText(between(plane, a, b), plane.shape))}
             />
             <div class="keys">
-              {values.some(Number.isFinite) && (
-                <span class="key">
-                  {figure(palette.min, 3)}
-                  <i class="ramp" style={{ background: palette.gradient }} />
-                  {palette.max > palette.min && figure(palette.max, 3)}
-                </span>
-              )}
+              {values.some(Number.isFinite) && <Ramp {...palette} />}
               {SPECIALS.filter(([, , value]) => values.includes(value)).map(([tone, name]) => (
                 <Key key={tone} tone={tone}>
                   {name}
