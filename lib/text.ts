@@ -5,3 +5,8 @@ const UNPRINTABLE = /[\u0000-\u001f\u007f-\u009f\u2028\u2029\u202a-\u202e\u2066-
 export function printable(text: string): string {
   return text.replace(UNPRINTABLE, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`);
 }
+
+/** Users' text, such as a path, as one word of a shell. */
+export function shellWord(text: string): string {
+  return /^[\w./%:@+-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
+}

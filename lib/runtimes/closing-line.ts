@@ -2,6 +2,7 @@
 import { existsSync } from 'node:fs';
 import { messageOf } from '../errors.js';
 import { sayBeforeExit } from '../record/say.js';
+import { shellWord } from '../text.js';
 import { nothingCaptured } from './nothing-captured.js';
 
 /** Why a dump holds no tensor, as far as it tells. Undefined if it holds one, which is then all that is read. */
@@ -23,7 +24,7 @@ function reasonsForEmpty(runFolder: string): Set<string> | undefined {
 
 function closingLine(runFolder: string, attached: readonly string[]): string {
   const reasons = existsSync(runFolder) ? reasonsForEmpty(runFolder) : new Set<string>();
-  if (!reasons) return `the dump is in ${runFolder}. Try: npx tensordump check ${JSON.stringify(runFolder)}`;
+  if (!reasons) return `the dump is in ${runFolder}. Try: npx tensordump check ${shellWord(runFolder)}`;
   return nothingCaptured([...reasons], attached);
 }
 

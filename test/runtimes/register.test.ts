@@ -1,4 +1,4 @@
-import { cpSync, existsSync, mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
+import { cpSync, existsSync, mkdirSync, readdirSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { CLI, ROOT, start } from '../support/process.js';
@@ -105,6 +105,20 @@ test('the preload reads no adapter and no addon, and makes no folder, until a ru
   expect(stdout).toContain('register.js');
   expect(stdout).not.toMatch(/adapter\.js|collector\.js|\.node$/m);
   expect(existsSync(dumps)).toBe(false);
+});
+
+test('the command that the closing line suggests works in a shell, whatever the folder is called', async () => {
+  const { cwd, run } = project();
+  const dir = join(cwd, "$HOME's `dumps`");
+  const { stderr } = await run([...IMPORT, 'app.cjs'], { TENSORDUMP_DIR: dir });
+  const [, word] = /Try: npx tensordump check (.*)/.exec(stderr);
+  const { stdout } = await run(['sh', '-c', `printf %s ${word}`]);
+  expect(stdout).toBe(
+    join(
+      dir,
+      readdirSync(dir).find((name) => name !== '.gitignore'),
+    ),
+  );
 });
 
 test('level off hooks nothing and says nothing', async () => {

@@ -10,7 +10,7 @@ import { readState } from '../../read/run/state.js';
 import type { TensorDumpCollector } from '../../record/collector.js';
 import type { Ending } from '../../record/stream.js';
 import { nothingCaptured } from '../../runtimes/nothing-captured.js';
-import { printable } from '../../text.js';
+import { printable, shellWord } from '../../text.js';
 import { colorsFor } from '../colors.js';
 import { tell } from '../output.js';
 
@@ -53,8 +53,7 @@ function bytesBelow(folder: string): number {
 /** The shortest way to type a path, as one word of a shell. */
 function asTyped(path: string): string {
   const nearby = relative('', path);
-  const shortest = nearby.startsWith('..') || nearby.startsWith('-') ? path : nearby;
-  return /^[\w./%:@+-]+$/.test(shortest) ? shortest : `'${shortest.replaceAll("'", "'\\''")}'`;
+  return shellWord(nearby.startsWith('..') || nearby.startsWith('-') ? path : nearby);
 }
 
 function closingLines(report: CheckReport): string[] {
