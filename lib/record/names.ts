@@ -5,9 +5,12 @@ import type { CollectorOptions } from './options.js';
 /** What `NameFilter` gives for a tensor that is not recorded. */
 export const FILTERED = -1;
 
+/** Whether a text takes no more bytes than this in UTF-8. Most are too short to need measuring. */
+export const fitsIn = (text: string, bytes: number): boolean =>
+  text.length * 3 <= bytes || Buffer.byteLength(text) <= bytes;
+
 export function checkName(name: unknown, what: string): asserts name is string {
-  const fits =
-    typeof name === 'string' && (name.length * 3 <= MAX_NAME_BYTES || Buffer.byteLength(name) <= MAX_NAME_BYTES);
+  const fits = typeof name === 'string' && fitsIn(name, MAX_NAME_BYTES);
   if (!fits || name === '') throw unexpected('ARGUMENT', what, `a string of 1 to ${MAX_NAME_BYTES} bytes`, name);
 }
 

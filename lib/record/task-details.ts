@@ -1,6 +1,7 @@
 import { messageOf, TensorDumpError, unexpected } from '../errors.js';
 import { jsonNumber } from '../json.js';
 import { MAX_DETAILS_BYTES } from '../native/collector.js';
+import { fitsIn } from './names.js';
 import type { TaskOptions } from './recorder.js';
 
 function spellOut(_key: string, value: unknown): unknown {
@@ -21,7 +22,7 @@ export function detailsOf(name: string, { op, reads, scalars, phase }: TaskOptio
   } catch (cause) {
     throw new TensorDumpError('ARGUMENT', `${subject()}: expected what JSON can hold: ${messageOf(cause)}`, { cause });
   }
-  if (json.length * 3 <= MAX_DETAILS_BYTES || Buffer.byteLength(json) <= MAX_DETAILS_BYTES) return json;
+  if (fitsIn(json, MAX_DETAILS_BYTES)) return json;
   throw unexpected('LIMIT', subject(), `at most ${MAX_DETAILS_BYTES} bytes of JSON`, Buffer.byteLength(json));
 }
 

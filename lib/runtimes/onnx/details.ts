@@ -1,5 +1,6 @@
 // What a node's task says of it.
 import { decode } from '../../native/kernels.js';
+import { fitsIn } from '../../record/names.js';
 import { DTYPES, sizeOf } from '../../tensor/dtypes.js';
 import type { Graph, Node } from './graph.js';
 import type { Weight } from './weight.js';
@@ -27,7 +28,7 @@ function spelled(value: number): number | string {
 
 function attributeValue(attribute: Message): unknown {
   const short = <T>(list: T[]) => (list.length <= MAX_NUMBERS ? list : undefined);
-  if (attribute.bytes.length > 256) return undefined;
+  if (attribute.size > 256) return undefined;
   if (attribute.has(ATTRIBUTE.float)) return spelled(attribute.floats(ATTRIBUTE.float)[0]);
   if (attribute.has(ATTRIBUTE.int)) return attribute.int(ATTRIBUTE.int);
   if (attribute.has(ATTRIBUTE.floats)) return short(Array.from(attribute.floats(ATTRIBUTE.floats), spelled));
@@ -43,7 +44,8 @@ function weightValue(weight: Weight | undefined): unknown {
   return values.length === 1 ? values[0] : values;
 }
 
-function fitting<T>(items: readonly T[]): T[] {
+function fitting<T>(items: readonly T[]): readonly T[] {
+  if (fitsIn(JSON.stringify(items), MAX_JSON_BYTES)) return items;
   let bytes = 0;
   return items.filter((item) => {
     bytes += Buffer.byteLength(JSON.stringify(item)) + 1;
@@ -51,7 +53,7 @@ function fitting<T>(items: readonly T[]): T[] {
   });
 }
 
-export function boundedReads(names: readonly string[]): string[] {
+export function boundedReads(names: readonly string[]): readonly string[] {
   const reads = fitting(names);
   return reads.length < names.length ? [...reads, MORE] : reads;
 }

@@ -9,10 +9,10 @@ import {
   FUNCTION,
   GRAPH,
   intField,
-  Message,
+  type Message,
   MODEL,
-  messageField,
   NODE,
+  parseMessage,
   SPARSE,
   stringField,
   VALUE,
@@ -99,7 +99,7 @@ export class Graph {
       for (const weight of message.messages(field)) {
         const tensor = field === GRAPH.weights ? weight : weight.message(SPARSE.values);
         const contents = tensorContents(tensor, surroundings.external);
-        this.#weights.set(tensor.string(TENSOR.name), new Weight(messageField(field, [weight.bytes]), contents));
+        this.#weights.set(tensor.string(TENSOR.name), new Weight(weight.asField(), contents));
       }
     }
     this.nodes = inExecutionOrder(message.messages(GRAPH.nodes).flatMap((node) => this.#add(node, surroundings)));
@@ -135,15 +135,18 @@ export class Graph {
   }
 
   #add(message: Message, surroundings: Surroundings): Node[] {
-    const [op, domain, givenName] = [NODE.op, NODE.domain, NODE.name].map((field) => message.string(field));
-    const [inputs, outputs] = [NODE.inputs, NODE.outputs].map((field) => message.strings(field));
+    const op = message.string(NODE.op);
+    const domain = message.string(NODE.domain);
+    const outputs = message.strings(NODE.outputs);
     const standard = domain === '' || domain === 'ai.onnx';
     const listed = message.messages(NODE.attributes);
     if (standard && op === 'Constant') {
       const contents = constantContents(listed[0], surroundings.external);
-      this.#weights.set(outputs[0], new Weight(messageField(GRAPH.nodes, [message.bytes]), contents));
+      this.#weights.set(outputs[0], new Weight(message.asField(), contents));
       return [];
     }
+    const inputs = message.strings(NODE.inputs);
+    const givenName = message.string(NODE.name);
     const attributes = new Map(listed.map((attribute) => [attribute.string(ATTRIBUTE.name), attribute]));
     const subgraphs = new Map<string, Graph>();
     for (const [key, attribute] of attributes) {
@@ -153,7 +156,7 @@ export class Graph {
     const needs = [...inputs.filter(Boolean), ...[...subgraphs.values()].flatMap((inner) => inner.captures)];
     // An error names its node, so each needs a name. Outputs are unique, and outlast edits elsewhere in the graph.
     const name = givenName || `${op}:${outputs.find(Boolean)}`;
-    const definition = messageField(GRAPH.nodes, [message.bytes], givenName ? [] : stringField(NODE.name, name));
+    const definition = message.asField(givenName ? undefined : stringField(NODE.name, name));
     const hidden = surroundings.hiddenByFunction.get(`${domain} ${op}`) ?? 0;
     return [{ name, op, standard, inputs, outputs, needs, attributes, subgraphs, hidden, definition }];
   }
@@ -161,16 +164,16 @@ export class Graph {
 
 function hiddenValues(fn: Message): [string, number] {
   const computed = fn.messages(FUNCTION.nodes).filter((node) => node.string(NODE.op) !== 'Constant');
-  const count = computed.flatMap((node) => node.all(NODE.outputs)).length - fn.all(FUNCTION.outputs).length;
+  const count = computed.flatMap((node) => node.strings(NODE.outputs)).length - fn.count(FUNCTION.outputs);
   return [`${fn.string(FUNCTION.domain)} ${fn.string(FUNCTION.name)}`, Math.max(0, count)];
 }
 
 export function parseModel(bytes: Uint8Array, external: ExternalData): Model {
-  const model = new Message(bytes);
+  const model = parseMessage(bytes);
   const hiddenByFunction = new Map(model.messages(MODEL.functions).map(hiddenValues));
   const graph = new Graph(model.message(MODEL.graph), { external, hiddenByFunction });
   graph.inferTypes();
-  const kept = [MODEL.opsets, MODEL.functions].flatMap((f) => model.all(f).flatMap((part) => messageField(f, [part])));
+  const kept = [MODEL.opsets, MODEL.functions].flatMap((f) => model.messages(f).flatMap((part) => part.asField()));
   // Before version 4, every initializer had to be listed as an input too.
   return { header: [...intField(MODEL.irVersion, Math.max(4, model.int(MODEL.irVersion))), ...kept], graph };
 }

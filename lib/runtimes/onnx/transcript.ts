@@ -1,6 +1,7 @@
 // Writes one `session.run` into its step.
 import { MAX_NAME_BYTES } from '../../native/collector.js';
 import { statistics } from '../../native/kernels.js';
+import { fitsIn } from '../../record/names.js';
 import type { Step, StepSource, Task } from '../../record/recorder.js';
 import { DTYPES, isDtype } from '../../tensor/dtypes.js';
 import { isInMemory } from '../../tensor/onnx.js';
@@ -22,7 +23,13 @@ export const SKIPPED = {
   ortFormat: 'a model in .ort format shows only its inputs and outputs (counted once a run)',
 } as const;
 
-const fits = (name: string): boolean => name.length * 3 <= MAX_NAME_BYTES || Buffer.byteLength(name) <= MAX_NAME_BYTES;
+const fits = (name: string): boolean => fitsIn(name, MAX_NAME_BYTES);
+
+function reasonToSkip(name: string, value: Value | undefined): string | undefined {
+  if (!value || !isDtype(value.type)) return SKIPPED.notNumeric;
+  if (!isInMemory(value)) return SKIPPED.onDevice;
+  return fits(name) ? undefined : SKIPPED.longName;
+}
 
 export class Transcript {
   /** Whether the program's run gave outputs. */
@@ -97,8 +104,7 @@ export class Transcript {
 
   #doubtInfinity({ dtype, data }: TensorData): void {
     if (dtype !== 'float16' || !this.roundsMore) return;
-    const bytes = new Uint8Array(data.buffer, data.byteOffset, data.byteLength);
-    if (decodeStats(statistics(DTYPES.float16, bytes)).firstInf === null) return;
+    if (decodeStats(statistics(DTYPES.float16, data)).firstInf === null) return;
     this.roundsMore = false;
     this.collector.note(
       `${this.model}: an Inf in a float16 inner value may be the replay's alone, as the CPU computes a chain of ` +
@@ -117,8 +123,9 @@ export class Transcript {
     }
     this.collector.note(
       `${this.model}: the program's output ${name.slice(0, 200)} disagrees with the one recorded node by node, so the ` +
-        "inner values may not be those of the real run. Both are in the dump, the program's last. The graph draws " +
-        'random numbers, or optimization or float16 changes its results: try --as-optimized.',
+        "inner values may not be those of the real run. Both are in the dump, the program's last. Either the " +
+        'program changed a feed without awaiting the run, the graph draws random numbers, or optimization or float16 ' +
+        'changes its results: try --as-optimized.',
     );
     return replayed;
   }
@@ -127,12 +134,7 @@ export class Transcript {
     const tensors: Record<string, TensorData> = Object.create(null);
     for (const name of names) {
       const value = values.get(name);
-      const reason =
-        !value || !isDtype(value.type)
-          ? SKIPPED.notNumeric
-          : !isInMemory(value)
-            ? SKIPPED.onDevice
-            : !fits(name) && SKIPPED.longName;
+      const reason = reasonToSkip(name, value);
       if (!reason) tensors[name] = toTensor(value as Value);
       else if (this.wants(name)) this.collector.skip(reason);
     }

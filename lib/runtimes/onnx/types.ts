@@ -15,13 +15,13 @@ export function declaredType(type: Message): ValueType | undefined {
     const element = ELEMENTS[type.message(TYPE.tensor).int(TYPE.element)];
     return element && { element, tensor: true };
   }
-  if (type.bytes.length === 0) return undefined;
+  if (type.size === 0) return undefined;
   const container = type.message(type.has(TYPE.sequence) ? TYPE.sequence : TYPE.optional);
   return { element: declaredType(container.message(TYPE.element))?.element, tensor: false };
 }
 
 export function declaredRank(type: Message): number {
-  return type.message(TYPE.tensor).message(TYPE.shape).all(TYPE.dims).length;
+  return type.message(TYPE.tensor).message(TYPE.shape).count(TYPE.dims);
 }
 
 const ops = (names: string): ReadonlySet<string> => new Set(names.split(' '));

@@ -23,54 +23,96 @@ export const VALUE = { name: 1, type: 2 } as const;
 export const TYPE = { tensor: 1, sequence: 4, optional: 9, element: 1, shape: 2, dims: 1 } as const;
 export const ENTRY = { key: 1, value: 2 } as const;
 
-const NOTHING = new Uint8Array(0);
-const utf8 = new TextDecoder('utf-8', { ignoreBOM: true });
+/** Encoded fields that are yet to be joined, so that nesting copies nothing. */
+export type Chunks = readonly Uint8Array[];
 
-export class Message {
-  readonly #fields: Uint8Array[][] = [];
+/** One occurrence of a field. Its tag starts at `from`, and its value at `start`. */
+interface Span {
+  readonly field: number;
+  readonly from: number;
+  readonly start: number;
+  readonly end: number;
+}
 
-  constructor(readonly bytes: Uint8Array) {
-    const reader = new BinaryReader(bytes);
-    while (reader.pos < reader.len) {
+/** The messages inside one another share both, as a view or a reader for each would be most of the cost of parsing. */
+interface Encoding {
+  readonly bytes: Buffer;
+  readonly reader: BinaryReader;
+}
+
+export function parseMessage({ buffer, byteOffset, length }: Uint8Array): Message {
+  const reader = new BinaryReader(new Uint8Array(buffer, byteOffset, length));
+  const bytes = Buffer.from(buffer, byteOffset, length);
+  return new Message({ bytes, reader }, { field: 0, from: 0, start: 0, end: length });
+}
+
+class Message {
+  readonly #encoding: Encoding;
+  readonly #span: Span;
+  readonly #fields: Span[] = [];
+
+  constructor(encoding: Encoding, span: Span) {
+    this.#encoding = encoding;
+    this.#span = span;
+    const { reader } = encoding;
+    for (reader.pos = span.start; reader.pos < span.end; ) {
+      const from = reader.pos;
       const [field, wireType] = reader.tag();
-      this.#fields[field] ??= [];
-      this.#fields[field].push(wireType === WireType.LengthDelimited ? reader.bytes() : reader.skip(wireType, field));
+      const length = wireType === WireType.LengthDelimited ? reader.uint32() : undefined;
+      const start = reader.pos;
+      if (length !== undefined) reader.pos += length;
+      else if (wireType === WireType.Varint) reader.uint32();
+      else reader.skip(wireType, field);
+      if (reader.pos > span.end) throw new RangeError('a field reaches past the end of its message');
+      this.#fields.push({ field, from, start, end: reader.pos });
     }
   }
 
-  has(field: number): boolean {
-    return field in this.#fields;
+  /** The length of its encoding. */
+  get size(): number {
+    return this.#span.end - this.#span.start;
   }
 
-  all(field: number): readonly Uint8Array[] {
-    return this.#fields[field] ?? [];
+  /** Itself as the field that it is of the message around it, with `more` fields added. */
+  asField(more?: Chunks): Chunks {
+    const { field, from, start, end } = this.#span;
+    const { bytes } = this.#encoding;
+    return more ? messageField(field, [bytes.subarray(start, end)], more) : [bytes.subarray(from, end)];
+  }
+
+  has(field: number): boolean {
+    return this.#fields.some((span) => span.field === field);
+  }
+
+  count(field: number): number {
+    return this.#all(field).length;
   }
 
   /** Every occurrence end to end, which is how both repeated numbers and a message given twice are merged. */
   joined(field: number): Uint8Array {
-    const parts = this.all(field);
-    return parts.length > 1 ? Buffer.concat(parts) : (parts[0] ?? NOTHING);
+    const parts = this.#all(field).map(({ start, end }) => this.#encoding.bytes.subarray(start, end));
+    return parts.length === 1 ? parts[0] : Buffer.concat(parts);
   }
 
   message(field: number): Message {
-    return new Message(this.joined(field));
+    return this.count(field) === 1 ? this.messages(field)[0] : parseMessage(this.joined(field));
   }
 
   messages(field: number): Message[] {
-    return this.all(field).map((bytes) => new Message(bytes));
+    return this.#all(field).map((span) => new Message(this.#encoding, span));
   }
 
   strings(field: number): string[] {
-    return this.all(field).map((bytes) => utf8.decode(bytes));
+    return this.#all(field).map(({ start, end }) => this.#encoding.bytes.toString('utf8', start, end));
   }
 
   string(field: number): string {
-    return this.strings(field).at(-1) ?? '';
+    const last = this.#fields.findLast((span) => span.field === field);
+    return last ? this.#encoding.bytes.toString('utf8', last.start, last.end) : '';
   }
 
-  *bigints(field: number): Iterable<bigint> {
-    const reader = new BinaryReader(this.joined(field));
-    while (reader.pos < reader.len) yield BigInt(reader.int64());
+  bigints(field: number): bigint[] {
+    return this.#varints(field, (reader) => BigInt(reader.int64()));
   }
 
   /** The low 32 bits of each number, without a bigint for each. */
@@ -83,7 +125,7 @@ export class Message {
   }
 
   ints(field: number): number[] {
-    return Array.from(this.bigints(field), Number);
+    return this.#varints(field, (reader) => Number(reader.int64()));
   }
 
   int(field: number): number {
@@ -93,21 +135,36 @@ export class Message {
   floats(field: number): Float32Array {
     return new Float32Array(new Uint8Array(this.joined(field)).buffer);
   }
+
+  #all(field: number): readonly Span[] {
+    return this.#fields.filter((span) => span.field === field);
+  }
+
+  #varints<Value>(field: number, read: (reader: BinaryReader) => Value): Value[] {
+    const { reader } = this.#encoding;
+    const values: Value[] = [];
+    for (const { start, end } of this.#all(field)) {
+      for (reader.pos = start; reader.pos < end; ) values.push(read(reader));
+    }
+    return values;
+  }
 }
 
-/** Encoded fields that are yet to be joined, so that nesting copies nothing. */
-export type Chunks = readonly Uint8Array[];
+export type { Message };
+
+/** It keeps its buffer from one `finish` to the next. */
+const writer = new BinaryWriter();
 
 export function intField(field: number, value: number): Chunks {
-  return [new BinaryWriter().tag(field, WireType.Varint).int32(value).finish()];
+  return [writer.tag(field, WireType.Varint).int32(value).finish()];
 }
 
 export function stringField(field: number, value: string): Chunks {
-  return [new BinaryWriter().tag(field, WireType.LengthDelimited).string(value).finish()];
+  return [writer.tag(field, WireType.LengthDelimited).string(value).finish()];
 }
 
 export function messageField(field: number, ...parts: Chunks[]): Chunks {
   const chunks = parts.flat();
   const length = chunks.reduce((total, chunk) => total + chunk.length, 0);
-  return [new BinaryWriter().tag(field, WireType.LengthDelimited).uint32(length).finish(), ...chunks];
+  return [writer.tag(field, WireType.LengthDelimited).uint32(length).finish(), ...chunks];
 }

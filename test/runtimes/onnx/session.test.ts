@@ -113,6 +113,16 @@ describe('the program is not disturbed', () => {
     expect(notes).toEqual([]);
   });
 
+  test('a feed that changes between the call and the run is named as a cause of the disagreement', async () => {
+    const { notes } = await record(async () => {
+      const [session, reused] = [await InferenceSession.create(chain()), tensor([1, 2])];
+      const running = session.run({ x: reused });
+      reused.data.fill(9);
+      await running;
+    });
+    expect(notes).toEqual([expect.stringContaining('changed a feed')]);
+  });
+
   test('its buffers stay its own', async () => {
     const big = tensor(Array(2 ** 16).fill(1));
     const { result } = await recordRun(chain(), { x: big });
