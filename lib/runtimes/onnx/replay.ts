@@ -113,8 +113,14 @@ export class Replayer {
       await stage?.run(lookup, values);
     } catch (error) {
       const blamed = blamedNode(error);
-      const index = nodes.findIndex((node) => node.name === blamed);
-      if (index < 0) throw error;
+      if (blamed === undefined) throw error;
+      const index = nodes.length === 1 ? 0 : nodes.findIndex((node) => node.name === blamed);
+      if (index < 0) {
+        // The runtime inlines a function, and blames a node of its body. The call is found by halving.
+        const middle = (start + end) >>> 1;
+        await this.#runNodes(frame, start, middle);
+        return this.#runNodes(frame, middle, end);
+      }
       await this.#runNodes(frame, start, start + index);
       // The dump blames a node only if the program's run failed too.
       if (frame.transcript.succeeded) throw error;

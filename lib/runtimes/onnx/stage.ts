@@ -69,6 +69,11 @@ function output({ name, key, carries }: Port): Chunks {
   return carries ? [...cast(name, key, 'float32'), ...declared] : declared;
 }
 
+/** Scan has to infer its body's ranks. Elsewhere they would only make a branch that is never taken fail inference. */
+function needsRanks({ op, subgraphs }: Node): boolean {
+  return op === 'Scan' || [...subgraphs.values()].some((inner) => inner.nodes.some(needsRanks));
+}
+
 export type Lookup = (name: string) => Value | undefined;
 
 function required(lookup: Lookup, name: string): Value {
@@ -98,8 +103,7 @@ export class Stage {
       .filter((name) => !graph.weight(name))
       .map((name) => port(name, 'in', required(lookup, name).carries));
     const outputs = shown.map((name) => port(name, 'out', graph.type(name).element));
-    // Scan has to infer its body's ranks. Elsewhere they would only make a branch that is never taken fail inference.
-    const withRanks = nodes.some((node) => node.op === 'Scan');
+    const withRanks = nodes.some(needsRanks);
     const body = messageField(
       MODEL.graph,
       stringField(GRAPH.name, 'tensordump'),

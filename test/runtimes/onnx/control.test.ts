@@ -133,6 +133,17 @@ test('Scan follows its axis and direction', async () => {
   expect(values.y).toEqual([[6, 15]]);
 });
 
+test('a Scan inside a branch is followed too', async () => {
+  const body = graph('total row', [op('Add', 'total row', 'next')], 'next');
+  const branch = (name) => graph('', [op('Scan', 'zeros x', name, { body, num_scan_inputs: 1 })], name);
+  const nodes = [op('If', 'which', 'y', { then_branch: branch('sum'), else_branch: branch('other') })];
+  const inputs = [value('x', 'float32', [2, 2]), value('which', 'bool', [])];
+  const source = model(graph(inputs, nodes, 'y', [weight('zeros', [0, 0])]));
+  const { values, notes } = await recordRun(source, { x: tensor([1, 2, 3, 4], [2, 2]), which: flag(true) });
+  expect(notes).toEqual([]);
+  expect(values.next.map(String)).toEqual(['1,2', '4,6']);
+});
+
 test('a failure inside a loop leaves the iterations before it, and fails the node and the loop', async () => {
   const body = graph(loopInputs, [op('Identity', 'go', 'goOn'), op('Gather', 'x i', 'item')], [goOn, 'item']);
   const source = model(graph('x', [op('Loop', ['five', ''], 'y', { body })], 'y', [int64s('five', [5], [])]));

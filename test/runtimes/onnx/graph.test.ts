@@ -250,6 +250,18 @@ describe('a node that fails', () => {
     expect(notes).toEqual([]);
   });
 
+  test('inside a function, where the error has another name for it, fails the call', async () => {
+    const opsetImport = [{ version: 21n }, { domain: 'own', version: 1n }];
+    const body = [op('Gather', 'p i', 'r')];
+    const functions = [{ name: 'Pick', domain: 'own', input: ['p', 'i'], output: ['r'], node: body, opsetImport }];
+    const call = { ...op('Pick', 'b at', 'c'), domain: 'own' };
+    const nodes = [op('Neg', 'x', 'a'), op('Abs', 'a', 'b'), call, op('Neg', 'c', 'd'), op('Neg', 'd', 'y')];
+    const source = model(graph(['x', value('at', 'int64')], nodes, 'y'), { opsetImport, functions });
+    const { names, tasks, notes } = await recordRun(source, { x, at: new ort.Tensor(BigInt64Array.of(5n)) });
+    expect([names, notes]).toEqual([['x', 'at', 'a', 'b'], []]);
+    expect(tasks.at(-1)).toMatchObject({ name: 'C', op: 'Pick', error: expect.stringContaining('idx=5') });
+  });
+
   test('feeds that the runtime refuses are recorded, and nothing is replayed', async () => {
     const source = model(graph([value('x', 'float32', [3])], [op('Neg', 'x', 'y')], 'y'));
     const { result, names, tasks } = await recordRun(source, { x });
