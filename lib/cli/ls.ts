@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { describeTensor, storedBytes } from '../analyze/describe.js';
+import { describeTensor, storedBytes, type TensorRow } from '../analyze/describe.js';
 import { formatBytes, formatNumber, formatShape, plural } from '../format.js';
 import { toJson } from '../json.js';
 import type { Dump, DumpTensor, OpenOptions, TensorFilter } from '../read/dump.js';
@@ -16,7 +16,7 @@ interface Options extends TensorFilter, OpenOptions {
 }
 
 interface TensorColumn extends Column {
-  cell(tensor: DumpTensor, colors: Colors): Cell;
+  cell(tensor: TensorRow, colors: Colors): Cell;
   /** Left out for a dump in which it would say nothing. */
   shown?(dump: Dump): boolean;
 }
@@ -71,22 +71,15 @@ function list(dump: Dump, options: Options): void {
   const colors = colorsFor('stdout');
   const columns = COLUMNS.filter((column) => column.shown?.(dump) ?? true);
   const listed = { count: 0, bytes: 0 };
-  function* each<Row>(row: (tensor: DumpTensor) => Row): Generator<Row> {
+  function* each<Row>(row: (tensor: TensorRow) => Row): Generator<Row> {
     for (const tensor of dump.tensors(options)) {
       listed.count++;
       listed.bytes += storedBytes(tensor);
-      yield row(tensor);
+      yield row(describeTensor(tensor));
     }
   }
-  if (options.json) printLines(each((tensor) => toJson(describeTensor(tensor))));
-  else
-    printLines(
-      table(
-        columns,
-        each((tensor) => columns.map((column) => column.cell(tensor, colors))),
-        colors,
-      ),
-    );
+  const cells = (tensor: TensorRow): Cell[] => columns.map((column) => column.cell(tensor, colors));
+  printLines(options.json ? each(toJson) : table(columns, each(cells), colors));
 
   if (listed.count === 0) {
     const filter = describeFilter(options);
