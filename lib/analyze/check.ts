@@ -57,9 +57,10 @@ function verifyAll(dump: Dump, scan: Scan, options: CheckOptions): void {
   let done = 0;
   const verified = openDump(dump.path, { dtype: options.dtype, verify: true });
   try {
-    for (const event of verified.events()) {
-      if (event.kind === 'tensor') options.onProgress?.(++done, scan.tensors);
-      else if (event.kind === 'hole' && event.cause === 'damaged') scan.addDamage(event);
+    for (const event of verified.skim?.().events ?? []) {
+      if (event.kind === 'hole' && event.cause === 'damaged') scan.addDamage(event);
+      done += event.kind === 'stretch' ? event.count : Number(event.kind === 'tensor');
+      options.onProgress?.(done, scan.tensors);
     }
   } finally {
     verified.close();

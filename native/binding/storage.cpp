@@ -3,6 +3,7 @@
 
 #include "binding/exports.h"
 #include "binding/views.h"
+#include "compare/scan.h"
 #include "format/skim.h"
 #include "os/os.h"
 
@@ -39,13 +40,25 @@ void skim(const Napi::CallbackInfo& call) {
   format::skim(viewed(call[0]), viewed<format::SkimCursor>(call[1]).front(), columns);
 }
 
-void sealFrames(const Napi::CallbackInfo& call) {
-  format::sealFrames(viewed(call[0]), static_cast<uint64_t>(call[1].As<Napi::Number>().Int64Value()));
+int descriptorOf(const Napi::Value& value) { return value.As<Napi::Number>().Int32Value(); }
+uint64_t offsetOf(const Napi::Value& value) { return static_cast<uint64_t>(value.As<Napi::Number>().Int64Value()); }
+
+void sealFrames(const Napi::CallbackInfo& call) { format::sealFrames(viewed(call[0]), offsetOf(call[1])); }
+
+Napi::Value framesAreIntact(const Napi::CallbackInfo& call) {
+  return Napi::Boolean::New(call.Env(),
+                            compare::framesAreIntact(viewed(call[0]), descriptorOf(call[1]), offsetOf(call[2])));
+}
+
+Napi::Value statisticsOfFile(const Napi::CallbackInfo& call) {
+  const auto dtype = static_cast<Dtype>(call[0].As<Napi::Number>().Uint32Value());
+  const auto stats = compare::statisticsOfFile(dtype, descriptorOf(call[1]), offsetOf(call[2]), offsetOf(call[3]));
+  if (stats) viewed<Stats>(call[4]).front() = *stats;
+  return Napi::Boolean::New(call.Env(), stats.has_value());
 }
 
 Napi::Value isLocked(const Napi::CallbackInfo& call) {
-  const int fd = call[0].As<Napi::Number>().Int32Value();
-  return Napi::Boolean::New(call.Env(), Os().lock(fd, LockMode::Probe) == -EWOULDBLOCK);
+  return Napi::Boolean::New(call.Env(), Os().lock(descriptorOf(call[0]), LockMode::Probe) == -EWOULDBLOCK);
 }
 
 }  // namespace
@@ -56,6 +69,8 @@ void exportStorage(Napi::Env env, Napi::Object exports) {
   exports["followHeads"] = Napi::Function::New<followHeads>(env);
   exports["skim"] = Napi::Function::New<skim>(env);
   exports["sealFrames"] = Napi::Function::New<sealFrames>(env);
+  exports["framesAreIntact"] = Napi::Function::New<framesAreIntact>(env);
+  exports["statisticsOfFile"] = Napi::Function::New<statisticsOfFile>(env);
   exports["isLocked"] = Napi::Function::New<isLocked>(env);
 }
 

@@ -6,18 +6,15 @@
 #include <algorithm>
 #include <cmath>
 #include <numbers>
-#include <system_error>
-#include <thread>
+
+#include "compare/share.h"
 
 namespace tensordump::compare {
 namespace {
 
 using kernels::Comparison;
 
-constexpr size_t kPieceBytes = 128 * 1024;
-constexpr size_t kMostThreads = 8;
-// Less than this is done before a new thread has started.
-constexpr uint64_t kBytesPerThread = 256 * 1024;
+constexpr size_t kPieceBytes = kBufferBytes / 2;
 
 struct Piece {
   const Pair* pair;
@@ -77,37 +74,17 @@ class Worker {
   double guess_ = 0;
 };
 
-size_t threadsFor(std::span<Piece* const> pieces) {
-  static const size_t kCores = std::clamp<size_t>(std::thread::hardware_concurrency(), 1, kMostThreads);
+void workOn(std::span<Piece* const> pieces, void (Worker::*work)(Piece&)) {
   uint64_t bytes = 0;
+  bool concurrent = true;
   for (const Piece* piece : pieces) {
     const Pair& pair = *piece->pair;
-    if (!pair.a.values->concurrent() || !pair.b.values->concurrent()) return 1;
+    concurrent = concurrent && pair.a.values->concurrent() && pair.b.values->concurrent();
     bytes += piece->count * (elementBytes(pair.a.dtype) + elementBytes(pair.b.dtype));
   }
-  return std::clamp<uint64_t>(bytes / kBytesPerThread, 1, kCores);
-}
-
-void share(std::span<Piece* const> pieces, void (Worker::*job)(Piece&)) {
-  // Kept between calls, since fresh pages would cost more than a small comparison does.
-  thread_local const std::unique_ptr<std::byte[]> buffers(new std::byte[kMostThreads * 2 * kPieceBytes]);
-  std::atomic<size_t> next{0};  // hands each piece to one thread; joining publishes the results
-  const auto work = [&](std::byte* own) {
-    Worker worker(own);
-    for (size_t i = next++; i < pieces.size(); i = next++) (worker.*job)(*pieces[i]);
-  };
-  std::thread others[kMostThreads];
-  try {
-    for (size_t i = 1, threads = threadsFor(pieces); i < threads; i++) {
-      others[i] = std::thread(work, buffers.get() + i * 2 * kPieceBytes);
-    }
-  } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch)
-    // The threads that did start take the work of those that could not.
-  }
-  work(buffers.get());
-  for (std::thread& thread : others) {
-    if (thread.joinable()) thread.join();
-  }
+  share(pieces.size(), concurrent ? threadsFor(bytes) : 1, [&](std::span<std::byte> buffer) {
+    return [&, worker = Worker(buffer.data())](size_t job) mutable { (worker.*work)(*pieces[job]); };
+  });
 }
 
 std::vector<Piece> cut(std::span<const Pair> pairs) {
@@ -144,7 +121,7 @@ void comparePairs(std::span<const Pair> pairs, std::span<Outcome> outcomes) {
   std::vector<Piece*> due;
   due.reserve(pieces.size());
   for (Piece& piece : pieces) due.push_back(&piece);
-  share(due, &Worker::measure);
+  workOn(due, &Worker::measure);
 
   std::vector<Comparison> totals;
   const auto addUp = [&] {
@@ -161,7 +138,7 @@ void comparePairs(std::span<const Pair> pairs, std::span<Outcome> outcomes) {
     due.push_back(&piece);
   }
   if (!due.empty()) {
-    share(due, &Worker::recount);
+    workOn(due, &Worker::recount);
     addUp();
   }
 

@@ -8,7 +8,6 @@
 #include "kernels/kernels.h"
 
 namespace tensordump::compare {
-namespace {
 
 int readFully(int fd, uint64_t offset, std::span<std::byte> into) {
   for (size_t done = 0; done < into.size();) {
@@ -19,8 +18,6 @@ int readFully(int fd, uint64_t offset, std::span<std::byte> into) {
   }
   return kSound;
 }
-
-}  // namespace
 
 FileValues::FileValues(std::span<const Extent> extents) : stretches_(extents.size()) {
   uint64_t end = 0;

@@ -14,6 +14,9 @@ inline constexpr int kSound = 0;
 inline constexpr int kBadChecksum = -1;
 inline constexpr int kCutShort = -2;
 
+// Gives one of the above.
+int readFully(int fd, uint64_t offset, std::span<std::byte> into);
+
 // The bytes of one side of a pair, wherever they lie.
 class Values {
  public:
@@ -58,8 +61,8 @@ class FileValues final : public Values {
   struct Stretch {
     Extent extent;
     uint64_t end;  // among the values
-    std::atomic<uint32_t> found{
-        0};  // the shares of its checksum so far; `fault` reads it after the threads have joined
+    // The shares of its checksum so far. `fault` reads it after the threads have joined.
+    std::atomic<uint32_t> found{0};
   };
 
   std::vector<Stretch> stretches_;

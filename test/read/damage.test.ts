@@ -131,3 +131,40 @@ test('values that are themselves a dump are never taken for frames', () => {
   writeFileSync(fileOf(run, '.segment'), readFileSync(fileOf(run, '.segment')).fill(0, 0, 8));
   expect(contents(run, { verify: true }).tensors.map(({ name }) => name)).toEqual(['outer1']);
 });
+
+test('verifying names exactly the tensors that cannot be read, when they span segments or share values', () => {
+  const large = Float32Array.from({ length: 200_000 }, (_, i) => i);
+  const run = recordRun(
+    (dump) => {
+      for (let i = 0; i < 8; i++) {
+        const small = new Float32Array(20_000).fill(i);
+        dump
+          .beginTask('task', { inputs: { [`a${i}`]: small, [`b${i}`]: small } })
+          .end({ [`c${i}`]: large.fill(i, 0, 1) });
+      }
+    },
+    { keepLastBytes: 32e6 },
+  );
+  const segments = filesBelow(run).filter((path) => path.endsWith('.segment'));
+  const isReadable = (tensor) => {
+    try {
+      return tensor.read().length > 0;
+    } catch {
+      return false;
+    }
+  };
+  const random = seeded(9);
+  for (const path of segments) {
+    const original = readFileSync(path);
+    const at = Math.floor(random() * original.length);
+    writeFileSync(path, Buffer.from(original).fill(original[at] ^ 1, at, at + 1));
+    const readable = contents(run)
+      .tensors.filter(isReadable)
+      .map(({ name }) => name);
+    expect(readable.length).toBeLessThan(24);
+    expect(contents(run, { verify: true }).tensors.map(({ name }) => name)).toEqual(readable);
+    expect(checkDump(run, { verify: true }).damaged).toBe(24 - readable.length);
+    writeFileSync(path, original);
+  }
+  expect(segments.length).toBeGreaterThan(10);
+});

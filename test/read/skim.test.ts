@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { checkDump, openDump } from '../../dist/index.js';
+import { tensorTest } from '../../dist/read/filter.js';
 import { f32, recordRun } from '../support/record.js';
 
 const TENSORS = [
@@ -81,6 +82,21 @@ test('so it does where the index and the segment are both damaged, and a check s
     dump.close();
   });
   fc.assert(property, { seed: 4, numRuns: 15 });
+});
+
+test('a filtered pass gives the tensors and the summary that filtering a full one does', () => {
+  const property = fc.property(actions, fc.nat(), fc.nat(4), (list, which, kind) => {
+    const dump = openDump(recordRun((collector) => perform(collector, list), { bufferBytes: 2 ** 20 }));
+    const all = [...dump.events()].filter((event) => event.kind === 'tensor');
+    const summary = dump.summary();
+    const { name, task, step } = all[which % all.length] ?? { name: 'x', task: null, step: 0 };
+    const filter = [{ name }, { name: `?${name.slice(1)}*` }, { task: task ?? name }, { step }, { name, step }][kind];
+    const rows = (tensors) => [...tensors].map((tensor) => `${tensor.sequence} ${tensor.size}`);
+    expect(rows(dump.tensors(filter))).toEqual(rows(all.filter(tensorTest(filter))));
+    expect(dump.summary()).toEqual(summary);
+    dump.close();
+  });
+  fc.assert(property, { seed: 5, numRuns: 40 });
 });
 
 test('reading again starts near the place, and further back for the context of a step', () => {

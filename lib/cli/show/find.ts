@@ -15,7 +15,7 @@ export function findTensor(dump: Dump, name: string, filter: TensorFilter, occur
   const pick = (wanted: number) => {
     let tensor: DumpTensor | undefined;
     let count = 0;
-    for (const candidate of dump.tensors(filter)) {
+    for (const candidate of dump.tensors({ ...filter, name })) {
       if (candidate.name === name && count++ === wanted) tensor = candidate;
     }
     return { tensor, count };

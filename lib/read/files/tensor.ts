@@ -1,7 +1,8 @@
 import { TensorDumpError, unexpected } from '../../errors.js';
 import { mergeStatistics, statistics } from '../../native/kernels.js';
+import { storage } from '../../native/storage.js';
 import { DTYPES, type Dtype, MAX_RANK, sizeOf, type TypedArray } from '../../tensor/dtypes.js';
-import { decodeStats, type Stats } from '../../tensor/stats.js';
+import { decodeStats, STAT_FIELDS, type Stats } from '../../tensor/stats.js';
 import type { DumpTensor, Extent, Role } from '../dump.js';
 import { isCount, type Origin } from './origin.js';
 import { type Input, refusal, type Source } from './source.js';
@@ -117,6 +118,12 @@ export class FileTensor implements DumpTensor {
 
   #scan(values: Source): Stats {
     const dtype = DTYPES[this.dtype];
+    const extent = values.extent?.(0, this.byteLength);
+    const found = new Float64Array(STAT_FIELDS);
+    // If that fails, so does the reading below, which tells why.
+    if (extent && storage().statisticsOfFile(dtype.code, extent.fd, extent.offset, extent.bytes, found)) {
+      return decodeStats(found);
+    }
     scanBuffer ??= new Uint8Array(SCAN_BYTES);
     let total: Float64Array | undefined;
     for (let offset = 0; !total || offset < this.byteLength; offset += SCAN_BYTES) {

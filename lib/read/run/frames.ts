@@ -37,17 +37,19 @@ export const LABEL = { name: 0, task: 1, model: 2, text: 3 } as const;
 export const HEADER_BYTES = 40;
 export const MAX_HEAD_BYTES = 32 * 1024;
 
-export const padded = (bytes: number): number => bytes + (-bytes & 7);
+const padded = (bytes: number): number => bytes + (-bytes & 7);
 
 /** Heads that lie back to back. Each method takes `at`, the offset of one of them. */
 export class Heads {
   readonly bytes: Buffer;
+  readonly halves: Uint16Array;
   readonly words: Uint32Array;
   readonly doubles: Float64Array;
 
   /** `bytes` must start at a multiple of 8 in its buffer. */
   constructor(bytes: Uint8Array) {
     this.bytes = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+    this.halves = new Uint16Array(bytes.buffer, bytes.byteOffset, bytes.length >>> 1);
     this.words = new Uint32Array(bytes.buffer, bytes.byteOffset, bytes.length >>> 2);
     this.doubles = new Float64Array(bytes.buffer, bytes.byteOffset, bytes.length >>> 3);
   }
@@ -65,21 +67,22 @@ export class Heads {
     return this.u32(at + AT.headBytes) + padded(this.u32(at + AT.payloadBytes));
   }
 
-  /** `label` is the offset of the label. */
-  labelLength(label: number, part: number): number {
-    return this.bytes[label + 2 * part] | (this.bytes[label + 2 * part + 1] << 8);
+  /** The offset after the label at `label`, with its strings and their padding. */
+  labelEnd(label: number): number {
+    const { halves } = this;
+    const at = label >>> 1;
+    return label + 8 + ((halves[at] + halves[at + 1] + halves[at + 2] + halves[at + 3] + 7) & ~7);
   }
 
-  /** The offset after the first `parts` strings of a label. */
-  labelEnd(label: number, parts: number): number {
-    let end = label + 8;
-    for (let part = 0; part < parts; part++) end += this.labelLength(label, part);
-    return end;
-  }
-
+  /** One string of the label at `label`. */
   string(label: number, part: number): string {
-    const start = this.labelEnd(label, part);
-    return this.bytes.toString('utf8', start, start + this.labelLength(label, part));
+    const { halves } = this;
+    const length = halves[(label >>> 1) + part];
+    if (length === 0) return '';
+    let start = label + 8;
+    for (let before = 0; before < part; before++) start += halves[(label >>> 1) + before];
+    // UTF-8, by the quickest way to it.
+    return this.bytes.toString(undefined, start, start + length);
   }
 
   /** Whether a whole head with a right checksum starts here. */

@@ -4,12 +4,22 @@ import { KIND } from '../../native/format.js';
 import type { DumpEvent, Hole, StreamInfo } from '../dump.js';
 import type { Stretch } from '../skim.js';
 import { AT, Heads, LABEL } from './frames.js';
+import type { Sieve } from './sieve.js';
 import type { Skimmer } from './skimmer.js';
 import { heldSource, type Span, type StreamBytes } from './stream-bytes.js';
 import { type StreamTotals, Tally } from './tally.js';
 import { StoredTask } from './task.js';
 import { type Origin, StoredTensor } from './tensor.js';
 import { type Resume, walk } from './walk.js';
+
+export interface PassOptions {
+  /** Called if the pass is taken to its end. */
+  onEnd?(totals: StreamTotals): void;
+  readonly skimmer?: Skimmer;
+  readonly resume?: Resume;
+  /** The tensors that it holds back are counted, and may be left out. */
+  readonly sieve?: Sieve;
+}
 
 /** One reading of one stream: turns its frames into events. */
 export class StreamPass {
@@ -19,8 +29,8 @@ export class StreamPass {
   readonly origin: Origin;
   readonly #tally: Tally;
   readonly #verify: boolean;
-  /** Values past this position are checked before their tensor is given out. */
-  readonly #trustedEnd: number;
+  /** Values past this position are checked, tensor by tensor, before they are given out. */
+  #trustedEnd: number;
   /** A tensor whose pieces are still coming. */
   #pending: StoredTensor | undefined;
 
@@ -30,15 +40,10 @@ export class StreamPass {
     this.#tally = new Tally(bytes.state, stream);
     this.#verify = verify;
     // With no arena, the last block of a stream that died may end in zeros where a frame was to go on.
-    this.#trustedEnd = verify ? -1 : bytes.arena ? Infinity : bytes.state.stored;
+    this.#trustedEnd = verify || bytes.arena ? Infinity : bytes.state.stored;
   }
 
-  /** `onEnd` is called if the pass is taken to its end. */
-  *events(
-    onEnd: (totals: StreamTotals) => void,
-    skimmer?: Skimmer,
-    resume?: Resume,
-  ): Generator<DumpEvent | Stretch, void> {
+  *events({ onEnd, skimmer, resume, sieve }: PassOptions): Generator<DumpEvent | Stretch, void> {
     const { state, spans, folder } = this.#bytes;
     const tally = this.#tally;
     if (state.condition === 'damaged')
@@ -51,13 +56,20 @@ export class StreamPass {
 
     for (const span of spans) {
       if (resume && span.end <= resume.start) continue;
-      for (const batch of walk(this.#bytes, span, !this.#verify, resume, skimmer?.buffer)) {
+      const index = this.#verify ? 'verified' : 'trusted';
+      for (const batch of walk(this.#bytes, span, { index, resume, buffer: skimmer?.buffer })) {
+        // Later tensors may go on from these frames, or share their values.
+        if (this.#verify && (!batch.isFromIndex || batch.start !== position)) this.#trustedEnd = -1;
         if (batch.start !== position) yield* this.#gap(position, batch.start, span);
         position = batch.end;
         const mustVerify = batch.end > this.#trustedEnd;
         for (const part of skimmer ? skimmer.split(batch, mustVerify) : [batch.heads]) {
           if (part instanceof Heads) {
             for (let at = 0, length = part.bytes.length; at < length; at += part.u32(at + AT.headBytes)) {
+              if (sieve?.(part, at)) {
+                tally.countTensor(part.u64(at + AT.sequence));
+                continue;
+              }
               const event = this.#decode(this.origin, part, at, mustVerify);
               if (event) yield event;
             }
@@ -73,7 +85,7 @@ export class StreamPass {
     const totals = tally.totals();
     const lastDrops = tally.drops(totals.dropped, state.lastDropReason);
     if (lastDrops) yield lastDrops;
-    onEnd(totals);
+    onEnd?.(totals);
   }
 
   *#gap(from: number, to: number, next?: Span): Generator<Hole> {

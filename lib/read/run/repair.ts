@@ -42,7 +42,7 @@ export function mendIndexes(stream: StreamBytes): void {
   if (stream.state.isLocked || stream.arena) return;
   for (const span of stream.spans) {
     let isShort = false;
-    for (const batch of walk(stream, span, true)) {
+    for (const batch of walk(stream, span, { index: 'trusted' })) {
       isShort = !batch.isFromIndex;
       if (isShort) break;
     }
@@ -52,7 +52,7 @@ export function mendIndexes(stream: StreamBytes): void {
     ifWritable(() => {
       try {
         withFile(draft, 'wx', (fd) => {
-          for (const { heads } of walk(stream, span, true)) writeFileSync(fd, heads.bytes);
+          for (const { heads } of walk(stream, span, { index: 'trusted' })) writeFileSync(fd, heads.bytes);
         });
         renameSync(draft, path);
       } finally {
@@ -67,7 +67,8 @@ function moveToSegments(stream: StreamBytes): void {
   const last = stream.spans.at(-1);
   if (!arena) return;
   // If the arena continues no segment, it may start inside a frame.
-  let position = !last || last.path ? arena.start : (walk(stream, last, false).next().value?.start ?? state.head);
+  let position =
+    !last || last.path ? arena.start : (walk(stream, last, { index: 'unused' }).next().value?.start ?? state.head);
   while (position < state.head) {
     const boundary = position - (position % state.segmentBytes);
     const start = last?.path && last.start >= boundary ? last.start : position;

@@ -7,6 +7,7 @@ import { type FoundRun, streamsOf } from './discover.js';
 import { mergeByTime, type Timed } from './merge.js';
 import { summarize } from './outcome.js';
 import { StreamPass } from './pass.js';
+import { sieveFor } from './sieve.js';
 import { Skimmer } from './skimmer.js';
 import { readState, type StreamState } from './state.js';
 import { StreamBytes } from './stream-bytes.js';
@@ -61,25 +62,25 @@ export class RunDump implements Dump {
   }
 
   events(): IterableIterator<DumpEvent> {
-    return this.#read() as IterableIterator<DumpEvent>;
+    return this.#read({}) as IterableIterator<DumpEvent>;
   }
 
   skim(): Skim {
     const skims = new Map<StreamInfo, StreamSkim>();
     const of = (stream: StreamInfo) => skims.get(stream) as StreamSkim;
     return {
-      events: this.#read(skims),
+      events: this.#read({}, skims),
       place: (stream) => of(stream).skimmer.place,
       reread(stream, place, step) {
         const { skimmer, bytes, ordinal } = of(stream);
         const pass = new StreamPass(bytes, stream, ordinal, false);
-        return pass.events(() => {}, undefined, skimmer.resumeBefore(place, step)) as Iterable<DumpEvent>;
+        return pass.events({ resume: skimmer.resumeBefore(place, step) }) as Iterable<DumpEvent>;
       },
     };
   }
 
-  /** There are stretches only with `skims`, which it fills. */
-  #read(skims?: Map<StreamInfo, StreamSkim>): IterableIterator<DumpEvent | Stretch> {
+  /** Some tensors that fail the filter are left out. There are stretches only with `skims`, which it fills. */
+  #read(filter: TensorFilter, skims?: Map<StreamInfo, StreamSkim>): IterableIterator<DumpEvent | Stretch> {
     this.#refresh();
     const members = [...this.#members.values()];
     const totals = new Map<string, StreamTotals>();
@@ -90,9 +91,10 @@ export class RunDump implements Dump {
       const pass = new StreamPass(bytes, member.info, member.ordinal, this.#verify);
       const skimmer = skims && new Skimmer(pass.origin);
       if (skimmer) skims.set(member.info, { skimmer, bytes, ordinal: member.ordinal });
-      const events = pass.events((it) => {
+      const onEnd = (it: StreamTotals): void => {
         if (totals.set(member.info.id, it).size === members.length) this.#summary = summarize(totals);
-      }, skimmer);
+      };
+      const events = pass.events({ onEnd, skimmer, sieve: sieveFor(filter) });
       // A wrapper has no events. Reading it now leaves most runs with one stream, which needs no merging.
       const isSilent = isWrapper(member) && member.state.head === 0 && members.length > 1;
       if (isSilent) events.next();
@@ -101,12 +103,12 @@ export class RunDump implements Dump {
     return streams.length === 1 ? streams[0].events : mergeByTime(streams);
   }
 
-  tensors(filter?: TensorFilter): IterableIterator<DumpTensor> {
-    return filterTensors(this.events(), filter);
+  tensors(filter: TensorFilter = {}): IterableIterator<DumpTensor> {
+    return filterTensors(this.#read(filter) as Iterable<DumpEvent>, filter);
   }
 
   summary(): DumpSummary {
-    if (!this.#summary) for (const _event of this.events());
+    if (!this.#summary) for (const _event of this.skim().events);
     return this.#summary ?? summarize(new Map());
   }
 
@@ -128,7 +130,10 @@ export class RunDump implements Dump {
         continue;
       const state = readState(folder);
       if (!member) this.#members.set(id, { folder, info: infoOf(id, state), ordinal: this.#members.size, state });
-      else Object.assign(Object.assign(member, { state }).info, infoOf(id, state));
+      else {
+        member.state = state;
+        Object.assign(member.info, infoOf(id, state));
+      }
     }
   }
 }

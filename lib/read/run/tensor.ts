@@ -5,7 +5,7 @@ import { storage } from '../../native/storage.js';
 import { DTYPES_BY_CODE, type Dtype, type DtypeInfo, extend, type TypedArray } from '../../tensor/dtypes.js';
 import { decodeStats, STAT, STAT_FIELDS, type Stats } from '../../tensor/stats.js';
 import type { DumpTensor, Extent, Role, StreamInfo } from '../dump.js';
-import { AT, type Heads, LABEL, padded, TENSOR_FLAG } from './frames.js';
+import { AT, type Heads, LABEL, TENSOR_FLAG } from './frames.js';
 import type { ByteSource } from './stream-bytes.js';
 import { areSound, findPieces, type Piece, pieceOf, readValues } from './values.js';
 
@@ -42,6 +42,7 @@ export class StoredTensor implements DumpTensor {
   readonly #origin: Origin;
   readonly #heads: Heads;
   readonly #at: number;
+  readonly #flags: number;
   /** As its shape has it. */
   readonly #elements: number;
   #doubles: Float64Array;
@@ -56,15 +57,18 @@ export class StoredTensor implements DumpTensor {
     this.#at = at;
     this.#doubles = heads.doubles;
     this.#statsAt = (at + AT.stats) >>> 3;
+    this.#flags = heads.bytes[at + AT.flags];
     let elements = 1;
-    for (let axis = this.#byte(AT.rank), from = this.#extentsAt; axis-- > 0; ) elements *= heads.u64(from + 8 * axis);
+    for (let axis = heads.bytes[at + AT.rank], from = heads.labelEnd(at + AT.tensorLabel); axis-- > 0; ) {
+      elements *= heads.u64(from + 8 * axis);
+    }
     // An extent of 0 after a product that overflowed gives NaN.
     this.#elements = elements || 0;
   }
 
   /** Whether all its pieces have been seen. */
   get isWhole(): boolean {
-    return this.#stat(STAT.count) >= this.#elements;
+    return this.#doubles[this.#statsAt + STAT.count] >= this.#elements;
   }
 
   addPiece(heads: Heads, at: number): void {
@@ -84,7 +88,7 @@ export class StoredTensor implements DumpTensor {
   }
 
   get name(): string {
-    this.#name ??= this.#string(LABEL.name);
+    this.#name ??= this.#heads.string(this.#at + AT.tensorLabel, LABEL.name);
     return this.#name;
   }
 
@@ -93,7 +97,7 @@ export class StoredTensor implements DumpTensor {
   }
 
   get task(): string | null {
-    return this.#string(LABEL.task) || null;
+    return this.#heads.string(this.#at + AT.tensorLabel, LABEL.task) || null;
   }
 
   get taskId(): number {
@@ -101,11 +105,11 @@ export class StoredTensor implements DumpTensor {
   }
 
   get model(): string | null {
-    return this.#string(LABEL.model) || null;
+    return this.#heads.string(this.#at + AT.tensorLabel, LABEL.model) || null;
   }
 
   get role(): Role {
-    return ROLES[this.#byte(AT.role)];
+    return ROLES[this.#heads.bytes[this.#at + AT.role]];
   }
 
   get dtype(): Dtype {
@@ -118,11 +122,11 @@ export class StoredTensor implements DumpTensor {
   }
 
   get strides(): readonly number[] | null {
-    return this.#has(TENSOR_FLAG.hasStrides) ? this.#axes(this.#byte(AT.rank)) : null;
+    return (this.#flags & TENSOR_FLAG.hasStrides) !== 0 ? this.#axes(this.#heads.bytes[this.#at + AT.rank]) : null;
   }
 
   get size(): number {
-    return this.#stat(STAT.count);
+    return this.#doubles[this.#statsAt + STAT.count];
   }
 
   get byteLength(): number {
@@ -134,15 +138,15 @@ export class StoredTensor implements DumpTensor {
   }
 
   get stored(): boolean {
-    return this.#has(TENSOR_FLAG.hasValues | TENSOR_FLAG.shared);
+    return (this.#flags & (TENSOR_FLAG.hasValues | TENSOR_FLAG.shared)) !== 0;
   }
 
   get marked(): boolean {
-    return this.#has(TENSOR_FLAG.marked);
+    return (this.#flags & TENSOR_FLAG.marked) !== 0;
   }
 
   get partial(): boolean {
-    return this.#has(TENSOR_FLAG.partial);
+    return (this.#flags & TENSOR_FLAG.partial) !== 0;
   }
 
   get stream(): StreamInfo {
@@ -154,11 +158,19 @@ export class StoredTensor implements DumpTensor {
   }
 
   get finite(): boolean {
-    return this.#stat(STAT.nan) + this.#stat(STAT.posInf) + this.#stat(STAT.negInf) === 0;
+    return (
+      this.#doubles[this.#statsAt + STAT.nan] +
+        this.#doubles[this.#statsAt + STAT.posInf] +
+        this.#doubles[this.#statsAt + STAT.negInf] ===
+      0
+    );
   }
 
   get maxAbs(): number {
-    return Math.max(Math.abs(this.#stat(STAT.min)), Math.abs(this.#stat(STAT.max)));
+    return Math.max(
+      Math.abs(this.#doubles[this.#statsAt + STAT.min]),
+      Math.abs(this.#doubles[this.#statsAt + STAT.max]),
+    );
   }
 
   get series(): number {
@@ -213,9 +225,10 @@ export class StoredTensor implements DumpTensor {
   }
 
   #findPieces(): Piece[] | undefined {
-    this.#pieces ??= this.#has(TENSOR_FLAG.shared)
-      ? findPieces(this.#origin.source, this.#heads.u64(this.#at + AT.source), this.byteLength)
-      : [pieceOf(this.#heads, this.#at)];
+    this.#pieces ??=
+      (this.#flags & TENSOR_FLAG.shared) !== 0
+        ? findPieces(this.#origin.source, this.#heads.u64(this.#at + AT.source), this.byteLength)
+        : [pieceOf(this.#heads, this.#at)];
     const bytes = this.#pieces?.reduce((total, piece) => total + piece.bytes, 0);
     return bytes === this.#elements * this.#dtype.bytes ? this.#pieces : undefined;
   }
@@ -228,7 +241,7 @@ export class StoredTensor implements DumpTensor {
         `only the statistics of ${JSON.stringify(this.name)} were kept. ${advice}`,
       );
     }
-    if (this.#byte(AT.codec) !== 0) throw this.#tooNew('codec');
+    if (this.#heads.bytes[this.#at + AT.codec] !== 0) throw this.#tooNew('codec');
     const pieces = this.#findPieces();
     if (!pieces) throw this.#damaged();
     return pieces;
@@ -244,37 +257,22 @@ export class StoredTensor implements DumpTensor {
   }
 
   get #dtype(): DtypeInfo {
-    const dtype = DTYPES_BY_CODE[this.#byte(AT.dtype)];
+    const dtype = DTYPES_BY_CODE[this.#heads.bytes[this.#at + AT.dtype]];
     if (!dtype) throw this.#tooNew('dtype');
     return dtype;
-  }
-
-  get #extentsAt(): number {
-    return padded(this.#heads.labelEnd(this.#at + AT.tensorLabel, 4));
   }
 
   #axes(skipped: number): number[] {
     const { words } = this.#heads;
     const axes: number[] = [];
-    for (let i = (this.#extentsAt >>> 2) + 2 * skipped, rank = this.#byte(AT.rank); axes.length < rank; i += 2) {
+    for (
+      let i = (this.#heads.labelEnd(this.#at + AT.tensorLabel) >>> 2) + 2 * skipped,
+        rank = this.#heads.bytes[this.#at + AT.rank];
+      axes.length < rank;
+      i += 2
+    ) {
       axes.push(words[i] + (words[i + 1] | 0) * 2 ** 32);
     }
     return axes;
-  }
-
-  #byte(field: number): number {
-    return this.#heads.bytes[this.#at + field];
-  }
-
-  #has(flags: number): boolean {
-    return (this.#byte(AT.flags) & flags) !== 0;
-  }
-
-  #stat(field: number): number {
-    return this.#doubles[this.#statsAt + field];
-  }
-
-  #string(part: number): string {
-    return this.#heads.string(this.#at + AT.tensorLabel, part);
   }
 }

@@ -20,36 +20,45 @@ export interface Batch {
 /** The start of a batch, at which a later walk can take up. */
 export type Resume = Pick<Batch, 'start' | 'indexOffset'>;
 
-/** With `shared`, the index is read into that buffer, and a batch is valid only until the next. */
-export function* walk(
-  stream: StreamBytes,
-  span: Span,
-  useIndex: boolean,
-  resume?: Resume,
-  shared?: Buffer,
-): Generator<Batch> {
-  const from = resume && resume.start > span.start ? resume : { start: span.start, indexOffset: 0 };
-  const index = useIndex && span.path && from.indexOffset < Infinity && indexPath(span.path);
-  yield* walkFrames(stream, span, index ? yield* walkIndex(stream, span, index, from, shared) : from.start);
+export interface WalkOptions {
+  /** `verified`: only as far as the segment agrees with it, and the values pass their checksums. */
+  readonly index: 'trusted' | 'verified' | 'unused';
+  readonly resume?: Resume;
+  /** The index is read into this, and a batch is then valid only until the next. */
+  readonly buffer?: Buffer;
 }
 
+export function* walk(stream: StreamBytes, span: Span, options: WalkOptions): Generator<Batch> {
+  const { index, resume } = options;
+  const from = resume && resume.start > span.start ? resume : { start: span.start, indexOffset: 0 };
+  const path = index !== 'unused' && span.path && from.indexOffset < Infinity && indexPath(span.path);
+  yield* walkFrames(stream, span, path ? yield* walkIndex(stream, span, path, from, options) : from.start);
+}
+
+/** Returns the position that it got to. */
 function* walkIndex(
   stream: StreamBytes,
   span: Span,
   path: string,
   from: Resume,
-  shared?: Buffer,
+  options: WalkOptions,
 ): Generator<Batch, number> {
   const stretch = Float64Array.of(from.start, span.end);
   for (let indexOffset = from.indexOffset; ; ) {
-    const buffer = shared ?? Buffer.allocUnsafeSlow(BATCH_BYTES);
+    const buffer = options.buffer ?? Buffer.allocUnsafeSlow(BATCH_BYTES);
     const read = buffer.subarray(0, stream.descriptors.read(path, buffer, indexOffset));
     const start = stretch[0];
-    const length = storage().followHeads(read, stretch);
-    if (length === 0) return start;
-    yield { heads: new Heads(read.subarray(0, length)), start, end: stretch[0], isFromIndex: true, indexOffset };
-    indexOffset += length;
+    const heads = new Heads(read.subarray(0, storage().followHeads(read, stretch)));
+    const batch = { heads, start, end: stretch[0], isFromIndex: true, indexOffset };
+    if (batch.end === start || (options.index === 'verified' && !isIntact(stream, batch))) return start;
+    yield batch;
+    indexOffset += heads.bytes.length;
   }
+}
+
+function isIntact(stream: StreamBytes, { heads, start, end }: Batch): boolean {
+  const place = stream.locate(start, end - start);
+  return place !== undefined && storage().framesAreIntact(heads.bytes, place.fd, place.offset);
 }
 
 function* walkFrames(stream: StreamBytes, span: Span, from: number): Generator<Batch> {
