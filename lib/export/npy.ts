@@ -3,13 +3,13 @@ import { join } from 'node:path';
 import { TensorDumpError } from '../errors.js';
 import { readManifest } from '../read/files/folder.js';
 import { descrOf, NPY_MAGIC } from '../read/files/npy.js';
-import { MANIFEST_FILE } from '../read/files/origin.js';
+import { MANIFEST_FILE } from '../read/files/provenance.js';
 import { DTYPES } from '../tensor/dtypes.js';
 import type { Job } from './export.js';
 import { distinctKeys, shortened } from './keys.js';
 import { folderExists } from './output.js';
 import { type Work, writing } from './sink.js';
-import { copyValues, type Exported, originOf } from './values.js';
+import { copyValues, type Exported, provenanceOf } from './values.js';
 
 const HEADER_ALIGNMENT = 64;
 /** Leaves room for a step, a count and the extension within the 255 bytes that file systems allow. */
@@ -58,7 +58,7 @@ function placeIn({ out, output }: Job): (file: string) => string {
   }
   if (existsSync(join(out, MANIFEST_FILE))) {
     output.supersede(join(out, MANIFEST_FILE));
-    const earlier = new Set(readManifest(out).map(({ key }) => key));
+    const earlier = new Set(Array.from(readManifest(out), ({ key }) => key));
     for (const file of readdirSync(out))
       if (file.endsWith('.npy') && earlier.has(file)) output.supersede(join(out, file));
   }
@@ -74,7 +74,7 @@ function writeFolder(job: Job): Work {
       const stem = stemOf(tensor);
       yield* writing(place(`${stem}.npy`), (write) => writeArray(tensor, write));
       // The name is always noted, since a reader of the folder above would put the path before it.
-      note(separator + JSON.stringify({ ...originOf(tensor, `${stem}.npy`), name: tensor.name }));
+      note(separator + JSON.stringify({ ...provenanceOf(tensor, `${stem}.npy`), name: tensor.name }));
       separator = ',\n';
     }
     note('\n]\n');

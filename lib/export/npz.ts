@@ -1,13 +1,13 @@
 import { Zip, type ZipInputFile } from 'fflate';
 import { TensorDumpError } from '../errors.js';
 import { crc32 } from '../read/files/crc32.js';
-import { COMMENT_PREFIX } from '../read/files/origin.js';
+import { COMMENT_PREFIX } from '../read/files/provenance.js';
 import { MAX_MEMBERS } from '../read/files/zip-limit.js';
 import type { Job } from './export.js';
 import { distinctKeys, escaped, shortened } from './keys.js';
 import { writeArray } from './npy.js';
 import { type Work, writing } from './sink.js';
-import { originOf } from './values.js';
+import { provenanceOf } from './values.js';
 
 const KEY_BYTES = 4096;
 /** What would take a member out of its folder when unzipped, and the ending that NumPy would drop from a key. */
@@ -25,7 +25,7 @@ export function write({ tensors, out, output }: Job): Work {
     let count = 0;
     for (const tensor of tensors()) {
       const key = keyOf(tensor);
-      const comment = COMMENT_PREFIX + JSON.stringify(originOf(tensor, key));
+      const comment = COMMENT_PREFIX + JSON.stringify(provenanceOf(tensor, key));
       const member: ZipInputFile = { filename: `${key}.npy`, comment, compression: 0, size: 0, crc: 0 };
       zip.add(member);
       if (failure || ++count > MAX_MEMBERS) {

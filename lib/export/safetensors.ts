@@ -1,12 +1,12 @@
 import { TensorDumpError, unexpected } from '../errors.js';
-import { METADATA_KEY } from '../read/files/origin.js';
+import { METADATA_KEY } from '../read/files/provenance.js';
 import { MAX_HEADER_BYTES, METADATA, tagOf } from '../read/files/safetensors.js';
 import { DTYPES, type Dtype, sizeOf } from '../tensor/dtypes.js';
 import type { Job } from './export.js';
 import { distinctKeys, escaped } from './keys.js';
 import { Output } from './output.js';
 import { type Work, writing } from './sink.js';
-import { copyValues, type Exported, originOf } from './values.js';
+import { copyValues, type Exported, provenanceOf } from './values.js';
 
 /** The header's own key, and halves of characters, which the library's JSON parser refuses. */
 const UNSAFE = new RegExp(`^(?=${METADATA}$)_|\\p{Cs}`, 'gu');
@@ -23,7 +23,7 @@ function layOut(tensors: Iterable<Exported>): { header: Buffer; laidOut: Exporte
   const keyed: [string, Exported][] = [];
   for (const tensor of tensors)
     if (keyed.push([keyOf(tensor), tensor]) * LEAST_ENTRY_BYTES > MAX_HEADER_BYTES) throw overLimit();
-  const origins = `[${keyed.map(([key, tensor]) => JSON.stringify(originOf(tensor, key))).join()}]`;
+  const provenances = `[${keyed.map(([key, tensor]) => JSON.stringify(provenanceOf(tensor, key))).join()}]`;
   // The format allows no padding, and PyTorch maps only aligned values, so the widest dtypes go first.
   keyed.sort(([, a], [, b]) => DTYPES[b.dtype].bytes - DTYPES[a.dtype].bytes);
   let end = 0;
@@ -33,7 +33,7 @@ function layOut(tensors: Iterable<Exported>): { header: Buffer; laidOut: Exporte
     const entry = { dtype: tagOf(dtype), shape: written, data_offsets: [end - byteLength, end] };
     return `,${JSON.stringify(key)}:${JSON.stringify(entry)}`;
   });
-  const json = `{"${METADATA}":${JSON.stringify({ [METADATA_KEY]: origins })}${entries.join('')}}`;
+  const json = `{"${METADATA}":${JSON.stringify({ [METADATA_KEY]: provenances })}${entries.join('')}}`;
   const length = Math.ceil(Buffer.byteLength(json) / 8) * 8;
   if (length > MAX_HEADER_BYTES) throw overLimit();
   const header = Buffer.alloc(8 + length, ' ');

@@ -1,5 +1,5 @@
 import type { DumpTensor } from '../read/dump.js';
-import type { Origin } from '../read/files/origin.js';
+import type { Provenance } from '../read/files/provenance.js';
 import { extended } from '../read/files/source.js';
 import { DTYPES } from '../tensor/dtypes.js';
 import type { Work } from './sink.js';
@@ -26,7 +26,7 @@ export function* copyValues(tensor: Exported, write: (piece: Uint8Array) => void
 }
 
 /** Defaults are left out. */
-export function originOf(tensor: Exported, key: string): Origin {
+export function provenanceOf(tensor: Exported, key: string): Provenance {
   const { name, dtype, step, model, task, role, rank } = tensor;
   return {
     key,

@@ -71,6 +71,18 @@ describe.for(FORMATS)('%s', (format) => {
     expect(readdirSync(join(out, '..')).length).toBe(1);
   });
 
+  test('thousands of tensors read back as they were', async () => {
+    const run = recordRun((dump) => {
+      for (let i = 0; i < 4500; i++) {
+        dump.record(`t${i % 700}`, i % 3 ? Int32Array.of(i) : Int16Array.of(i, 1));
+        if (i % 700 === 699) dump.nextStep();
+      }
+    });
+    const out = await exported(run, format);
+    expect(JSON.stringify(contents(out))).toBe(JSON.stringify(contents(run)));
+    expect(new Set(tensorsOf(out).map(({ series }) => series)).size).toBe(700);
+  });
+
   test('any names survive', async () => {
     const pieces = fc.constantFrom('a', 'A', '.', '/', '@0', '~2', '%2F', '.npy', '\\', '😀');
     const names = fc.array(fc.string({ unit: pieces, maxLength: 3 }), { minLength: 1, maxLength: 30 });

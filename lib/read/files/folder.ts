@@ -1,32 +1,26 @@
 import { type Dirent, readdirSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { formatOf } from './formats.js';
-import { inOriginalOrder, MANIFEST_FILE, type Origin, parseOrigins } from './origin.js';
+import { inOriginalOrder, MANIFEST_FILE, type Provenance, parseProvenances } from './provenance.js';
 
 export interface Listed {
   /** Below the folder, with `/` on every system. */
   readonly relative: string;
-  readonly origin?: Origin;
+  readonly provenance?: Provenance;
 }
 
-/** Sorts layer2 before layer10. */
-function inNaturalOrder(entries: Dirent[]): Dirent[] {
-  const keyed = entries.map((entry) => ({
-    entry,
-    key: entry.name.replace(/\d+/g, (digits) => digits.padStart(20, '0')),
-  }));
-  return keyed.sort((a, b) => (a.key < b.key ? -1 : a.key > b.key ? 1 : 0)).map(({ entry }) => entry);
-}
-
-export function readManifest(folder: string): Origin[] {
+export function readManifest(folder: string): Iterable<Provenance> {
   const label = join(folder, MANIFEST_FILE);
-  return parseOrigins({ label }, readFileSync(label, 'utf8'));
+  return parseProvenances({ label }, readFileSync(label));
 }
 
-/** The tensor files in a folder and below it. Hidden names, node_modules and links to folders are left out. */
-export function* tensorFiles(root: string, prefix = ''): Generator<Listed> {
-  const folder = join(root, prefix);
-  const entries = inNaturalOrder(readdirSync(folder, { withFileTypes: true }));
+/** A text that sorts layer2 before layer10: each number has a character for its length before it. */
+const naturalKey = (name: string): string =>
+  name.replace(/0*(\d+)/g, (_, digits: string) => `0${String.fromCharCode(digits.length)}${digits}`);
+
+/** The names of a folder's tensor files and folders. Hidden names, node_modules and links to folders are left out. */
+function list(folder: string): { names: string[]; folders: Set<string>; isExport: boolean } {
+  const entries = readdirSync(folder, { withFileTypes: true });
   const isFile = (entry: Dirent) =>
     entry.isSymbolicLink() ? statSync(join(folder, entry.name), { throwIfNoEntry: false })?.isFile() : entry.isFile();
   const wanted = entries.filter(
@@ -34,11 +28,22 @@ export function* tensorFiles(root: string, prefix = ''): Generator<Listed> {
       !entry.name.startsWith('.') &&
       (entry.isDirectory() ? entry.name !== 'node_modules' : formatOf(entry.name) && isFile(entry)),
   );
-  const exported =
-    entries.some(({ name }) => name === MANIFEST_FILE) && wanted.some(({ name }) => name.endsWith('.npy'));
-  const byName = new Map(wanted.map((entry) => [entry.name, entry]));
-  for (const [entry, origin] of inOriginalOrder(byName, exported ? readManifest(folder) : [])) {
-    if (entry.isDirectory()) yield* tensorFiles(root, `${prefix}${entry.name}/`);
-    else yield { relative: prefix + entry.name, origin };
+  const keyed = wanted.map(({ name }) => ({ name, key: naturalKey(name) }));
+  return {
+    names: keyed.sort((a, b) => (a.key < b.key ? -1 : a.key > b.key ? 1 : 0)).map(({ name }) => name),
+    folders: new Set(wanted.filter((entry) => entry.isDirectory()).map(({ name }) => name)),
+    isExport: entries.some(({ name }) => name === MANIFEST_FILE) && wanted.some(({ name }) => name.endsWith('.npy')),
+  };
+}
+
+/** The tensor files in a folder and below it. */
+export function* tensorFiles(root: string, prefix = ''): Generator<Listed> {
+  const folder = join(root, prefix);
+  const { names, folders, isExport } = list(folder);
+  const items = new Map<string, string>();
+  for (const name of names) items.set(name, name);
+  for (const [name, provenance] of inOriginalOrder(items, isExport ? readManifest(folder) : [])) {
+    if (folders.has(name)) yield* tensorFiles(root, `${prefix}${name}/`);
+    else yield { relative: prefix + name, provenance };
   }
 }

@@ -1,18 +1,23 @@
 import { extname } from 'node:path';
 import type { Dtype } from '../../tensor/dtypes.js';
-import type { Origin } from './origin.js';
-import type { FileInput } from './source.js';
+import type { Provenance } from './provenance.js';
+import type { Input, Source } from './source.js';
 import type { Found } from './tensor.js';
 
 export interface ReadOptions {
   /** What opaque bytes are. */
   dtype?: Dtype;
   /** What the folder's manifest says of the file. */
-  origin?: Origin;
+  provenance?: Provenance;
 }
 
-/** Reads and checks headers. Values are read only when asked for. */
-type Reader = { read(file: FileInput, options: ReadOptions): Iterable<Found> };
+/** What a format's file exports. */
+export interface Reader<Place = unknown> {
+  /** Reads and checks the headers. */
+  read(file: Input, options: ReadOptions): Iterable<Found<Place>>;
+  /** A tensor's values: row-major and little-endian, one element a byte if they are narrower. */
+  valuesOf(file: Input, found: Found<Place>): Source;
+}
 
 /** By extension. A format's code and libraries are loaded when such a file is met. */
 const FORMATS: Record<string, () => Reader> = {

@@ -1,12 +1,14 @@
 import { DTYPES, DTYPES_BY_CODE, type Dtype, type DtypeInfo, sizeOf } from '../../tensor/dtypes.js';
 import type { ReadOptions } from './formats.js';
-import { bytesAt, cutShort, extended, from, type Input, refusal, swapped } from './source.js';
+import { bytesAt, cutShort, extended, from, type Input, refusal, type Source, swapped } from './source.js';
 import { checkedShape, type Found } from './tensor.js';
 
 export const NPY_MAGIC = '\x93NUMPY';
 /** NumPy's own default is 10,000, and a numeric array of rank 64 needs under 2,000. */
 const MAX_HEADER_BYTES = 64 * 1024;
 const USUAL_HEADER_BYTES = 128;
+/** The magic, the version and the header's length. */
+const LONGEST_PREFIX = 12;
 
 const TYPE_CODES = { bool: 'b', int: 'i', uint: 'u', float: 'f', complex: 'c' } as const;
 
@@ -34,8 +36,8 @@ const KNOWN = new Map<string, Dtype>([
   ['f1', 'float8_e5m2'],
 ]);
 
-function dtypeOf(input: Input, descr: string, { dtype: asked, origin }: ReadOptions): Dtype {
-  if (origin && descrOf(DTYPES[origin.dtype]) === descr) return origin.dtype;
+function dtypeOf(input: Input, descr: string, { dtype: asked, provenance }: ReadOptions): Dtype {
+  if (provenance && descrOf(DTYPES[provenance.dtype]) === descr) return provenance.dtype;
   const type = descr.replace(/^[<>|=]/, '');
   if (asked && type === `V${DTYPES[asked].bytes}`) return asked;
   const known = KNOWN.get(type);
@@ -49,21 +51,40 @@ function dtypeOf(input: Input, descr: string, { dtype: asked, origin }: ReadOpti
   throw refusal(input, 'DTYPE', `it holds ${content} (${descr.slice(0, 40)}). Save numbers only, such as float32.`);
 }
 
-/** The header is a Python literal, of which only the three values are picked out: nothing is evaluated. */
-function readHeader(input: Input, offset: number) {
-  const start = bytesAt(input, offset, Math.min(USUAL_HEADER_BYTES, input.size - offset));
-  const part = (at: number, length: number) =>
-    at + length <= start.length ? start.subarray(at, at + length) : bytesAt(input, offset + at, length);
-  if (start.toString('latin1', 0, NPY_MAGIC.length) !== NPY_MAGIC)
+interface Header {
+  readonly descr: string;
+  readonly fortran: boolean;
+  readonly shape: readonly number[];
+}
+
+/** Where an array's values lie in its file or member, and how. */
+export interface ArrayPlace {
+  readonly start: number;
+  readonly end: number;
+  readonly bigEndian: boolean;
+  readonly fortran: boolean;
+}
+
+/** The text of the header at `offset`, and where the values start. */
+function readHeader(input: Input, offset: number): { text: string; start: number } {
+  const lead = bytesAt(input, offset, Math.min(USUAL_HEADER_BYTES, input.size - offset));
+  if (lead.toString('latin1', 0, NPY_MAGIC.length) !== NPY_MAGIC)
     throw refusal(input, 'FORMAT', 'it does not start as an .npy file does. Write it with numpy.save.');
-  const [major] = part(NPY_MAGIC.length, 2);
+  if (lead.length < LONGEST_PREFIX) throw cutShort(input, offset + LONGEST_PREFIX);
+  const major = lead[NPY_MAGIC.length];
   if (major < 1 || major > 3)
     throw refusal(input, 'FORMAT', `it is .npy version ${major}, and versions 1 to 3 are supported.`);
-  const lengthBytes = major === 1 ? 2 : 4;
-  const length = part(8, lengthBytes).readUIntLE(0, lengthBytes);
+  const prefix = major === 1 ? 10 : LONGEST_PREFIX;
+  const length = lead.readUIntLE(8, prefix - 8);
   if (length > MAX_HEADER_BYTES)
     throw refusal(input, 'LIMIT', `its header claims ${length} bytes, over the limit of ${MAX_HEADER_BYTES}.`);
-  const text = part(8 + lengthBytes, length).toString('latin1');
+  const end = prefix + length;
+  const whole = end <= lead.length ? lead : bytesAt(input, offset, end);
+  return { text: whole.toString('latin1', prefix, end), start: offset + end };
+}
+
+/** The header is a Python literal, of which only the three values are picked out: nothing is evaluated. */
+function parseHeader(input: Input, text: string): Header {
   if (/['"]descr['"]\s*:\s*[[({]/.test(text))
     throw refusal(input, 'DTYPE', 'it holds a structured dtype. Save each field as an array of its own.');
   const descr = /['"]descr['"]\s*:\s*['"]([^'"]+)['"]/.exec(text)?.[1];
@@ -78,31 +99,40 @@ function readHeader(input: Input, offset: number) {
     input,
     items.map((item) => (/^\d+$/.test(item) ? Number(item) : item)),
   );
-  return { descr, fortran: order === 'True', shape, start: offset + 8 + lengthBytes + length };
+  return { descr, fortran: order === 'True', shape };
 }
 
-/** The array that starts at `offset`, and where it ends. */
-export function readArray(input: Input, offset: number, options: ReadOptions): Found & { end: number } {
-  const { descr, fortran, shape, start } = readHeader(input, offset);
-  const dtype = DTYPES[dtypeOf(input, descr, options)];
-  const end = start + sizeOf(shape) * dtype.bytes;
+/** Arrays in a row often have one header, and parsing it takes longer than reading it. */
+let latest: { text: string; header: Header } | undefined;
+
+/** The array that starts at `offset`. */
+export function readArray(input: Input, offset: number, options: ReadOptions): Found<ArrayPlace> {
+  const { text, start } = readHeader(input, offset);
+  if (latest?.text !== text) latest = { text, header: parseHeader(input, text) };
+  const { descr, fortran, shape } = latest.header;
+  const dtype = dtypeOf(input, descr, options);
+  const end = start + sizeOf(shape) * DTYPES[dtype].bytes;
   if (end > input.size) throw cutShort(input, end);
-  let values = extended(from(input, start), dtype);
-  if (descr.startsWith('>')) values = swapped(values, dtype);
-  if (fortran) {
-    const { rowMajor }: typeof import('./fortran.js') = require('./fortran.js');
-    values = rowMajor(input.workspace, values, dtype, shape);
-  }
-  return { dtype: dtype.name, shape, values, origin: options.origin, end };
+  const place = { start, end, bigEndian: descr.startsWith('>'), fortran };
+  return { dtype, shape: shape.slice(), place, provenance: options.provenance };
+}
+
+export function valuesOf(input: Input, { dtype: name, shape, place }: Found<ArrayPlace>): Source {
+  const dtype = DTYPES[name];
+  const stored = extended(from(input, place.start), dtype);
+  const values = place.bigEndian ? swapped(stored, dtype) : stored;
+  if (!place.fortran) return values;
+  const { rowMajor }: typeof import('./fortran.js') = require('./fortran.js');
+  return rowMajor(input.workspace, values, dtype, shape);
 }
 
 /** Calls of `numpy.save` on one open file put arrays one after another, and all of them are read. */
-export function* read(file: Input, options: ReadOptions): Generator<Found> {
+export function* read(file: Input, options: ReadOptions): Generator<Found<ArrayPlace>> {
   let offset = 0;
   do {
     const array = readArray(file, offset, options);
     yield array;
-    offset = array.end;
+    offset = array.place.end;
   } while (
     offset + NPY_MAGIC.length <= file.size &&
     bytesAt(file, offset, NPY_MAGIC.length).toString('latin1') === NPY_MAGIC

@@ -1,27 +1,40 @@
 import type { ReadOptions } from './formats.js';
-import { readArray } from './npy.js';
-import { COMMENT_PREFIX, parseOrigins } from './origin.js';
-import { type Input, refusal } from './source.js';
+import { type ArrayPlace, valuesOf as arrayValues, readArray } from './npy.js';
+import { COMMENT_PREFIX, parseProvenances } from './provenance.js';
+import { bytesAt, type Input, refusal, type Source } from './source.js';
 import type { Found } from './tensor.js';
-import { members } from './zip.js';
+import { Member, type MemberPlace, members } from './zip.js';
+
+interface Place {
+  readonly member: MemberPlace;
+  readonly array: ArrayPlace;
+}
 
 /** Members that are not arrays are passed over, as are the forks that macOS adds when it zips a folder. */
-export function* read(file: Input, { dtype }: ReadOptions): Generator<Found> {
+export function* read(file: Input, { dtype: asked }: ReadOptions): Generator<Found<Place>> {
   let arrays = 0;
   let other: string | undefined;
   for (const [member, comment] of members(file)) {
-    const { name } = member;
+    const { name } = member.place;
     if (!name.endsWith('.npy') || name.startsWith('__MACOSX/')) {
       other ??= name;
       continue;
     }
-    const noted = comment.startsWith(COMMENT_PREFIX) ? comment.slice(COMMENT_PREFIX.length) : '';
-    const [origin] = parseOrigins(member, `[${noted}]`);
-    const array = readArray(member, 0, { dtype, origin });
+    const [provenance] = comment.startsWith(COMMENT_PREFIX)
+      ? parseProvenances(member, Buffer.from(`[${comment.slice(COMMENT_PREFIX.length)}]`))
+      : [];
+    const { dtype, shape, place: array } = readArray(member, 0, { dtype: asked, provenance });
     if (array.end < member.size) throw refusal(member, 'DAMAGED', 'it is longer than its header says. Save it again.');
     arrays++;
-    yield Object.assign(array, { name: name.slice(0, -'.npy'.length) });
+    yield { name: name.slice(0, -'.npy'.length), dtype, shape, place: { member: member.place, array }, provenance };
   }
   if (arrays === 0 && other !== undefined)
     throw refusal(file, 'FORMAT', `it holds no .npy arrays, only the likes of ${other}. Write it with numpy.savez.`);
+}
+
+export function valuesOf(file: Input, { dtype, shape, place }: Found<Place>): Source {
+  const member = new Member(file, place.member);
+  // The member's checksum starts with the array's header.
+  bytesAt(member, 0, place.array.start);
+  return arrayValues(member, { dtype, shape, place: place.array });
 }

@@ -4,13 +4,14 @@ import { BinaryReader, WireType } from '@bufbuild/protobuf/wire';
 import { messageOf, TensorDumpError } from '../../errors.js';
 import { DTYPES, type Dtype, type DtypeInfo, MAX_RANK, sizeOf } from '../../tensor/dtypes.js';
 import { ELEMENTS, TENSOR } from '../../tensor/onnx-proto.js';
-import { isCount } from './origin.js';
 import { type Field, MessageFile } from './protobuf.js';
+import { isCount } from './provenance.js';
 import {
   bytesAt,
   cutShort,
   FileInput,
   from,
+  type Input,
   packedBytes,
   refusal,
   type Source,
@@ -40,7 +41,10 @@ interface Description {
   external: Partial<Record<'location' | 'offset', string>>;
 }
 
-function describe(file: FileInput, message: MessageFile): Description {
+/** A stretch of the tensor's own file or of another, or the number of a repeated field that has to be decoded. */
+type Place = { start: number; external?: string } | { field: number };
+
+function describe(file: Input, message: MessageFile): Description {
   const found: Description = { dims: [], dataType: 0, external: {} };
   const numbers = (field: Field) => message.varints(field, (reader) => Number(reader.int64())).next().value ?? [];
   const text = ({ start, end }: Field) => {
@@ -66,14 +70,14 @@ function describe(file: FileInput, message: MessageFile): Description {
   return found;
 }
 
-function externalValues(file: FileInput, location: string, offset: number, bytes: number): Source {
+function externalPlace(file: Input, location: string, offset: number, bytes: number): Place {
   const folder = realpathSync(dirname(file.label));
   const path = resolve(folder, location);
   if (!existsSync(path) || !realpathSync(path).startsWith(join(folder, sep)) || !isCount(offset))
     throw refusal(file, 'NOT_FOUND', `its values are kept in ${location}, which has to be a file in its folder.`);
   const data = new FileInput(file.workspace, path);
   if (offset + bytes > data.size) throw cutShort(data, offset + bytes);
-  return from(data, offset);
+  return { start: offset, external: path };
 }
 
 /** The low bytes of each varint, which are an element's bits. */
@@ -88,23 +92,29 @@ function* narrowed(message: MessageFile, field: Field, bytes: number): Generator
     yield new Uint8Array(new array(batch).buffer);
 }
 
-/** Values in a repeated field, which may come in any number of parts. */
-function repeatedValues(file: FileInput, message: MessageFile, number: number, dtype: DtypeInfo): [Source, number] {
-  const fixedWidth = number === TENSOR.floats || number === TENSOR.doubles;
-  function* parts() {
-    for (const field of message.fields()) if (field.number === number) yield field;
-  }
-  function* chunks() {
-    for (const field of parts()) yield* fixedWidth ? message.bytes(field) : narrowed(message, field, dtype.bytes);
-  }
-  const [first, second] = parts();
-  if (fixedWidth && first && !second) return [from(file, first.start), first.end - first.start];
-  let bytes = 0;
-  for (const chunk of chunks()) bytes += chunk.length;
-  return [sequential(file, chunks), bytes];
+const isFixedWidth = (number: number): boolean => number === TENSOR.floats || number === TENSOR.doubles;
+
+/** A repeated field may come in any number of parts. */
+function* partsOf(message: MessageFile, number: number): Generator<Field> {
+  for (const field of message.fields()) if (field.number === number) yield field;
 }
 
-function readTensor(file: FileInput): Found {
+function* decoded(message: MessageFile, number: number, dtype: DtypeInfo): Generator<Uint8Array> {
+  for (const field of partsOf(message, number))
+    yield* isFixedWidth(number) ? message.bytes(field) : narrowed(message, field, dtype.bytes);
+}
+
+const stretchOf = ({ start, end }: Field): [Place, bytes: number] => [{ start }, end - start];
+
+function repeatedPlace(message: MessageFile, number: number, dtype: DtypeInfo): [Place, bytes: number] {
+  const [first, second] = partsOf(message, number);
+  if (isFixedWidth(number) && first && !second) return stretchOf(first);
+  let bytes = 0;
+  for (const chunk of decoded(message, number, dtype)) bytes += chunk.length;
+  return [{ field: number }, bytes];
+}
+
+function readTensor(file: Input): Found<Place> {
   const message = new MessageFile(file);
   const { name, dims, dataType, raw, external } = describe(file, message);
   const element = ELEMENTS[dataType];
@@ -115,17 +125,17 @@ function readTensor(file: FileInput): Found {
   const dtype = DTYPES[element];
   const shape = checkedShape(file, dims);
   const expected = packedBytes(dtype, sizeOf(shape));
-  const [values, bytes] = external.location
-    ? [externalValues(file, external.location, Number(external.offset ?? 0), expected), expected]
+  const [place, bytes] = external.location
+    ? [externalPlace(file, external.location, Number(external.offset ?? 0), expected), expected]
     : raw
-      ? [from(file, raw.start), raw.end - raw.start]
-      : repeatedValues(file, message, TYPED_FIELDS[element] ?? TENSOR.int32s, dtype);
+      ? stretchOf(raw)
+      : repeatedPlace(message, TYPED_FIELDS[element] ?? TENSOR.int32s, dtype);
   if (bytes !== expected)
     throw refusal(file, 'DAMAGED', `its shape needs ${expected} bytes of values, but it has ${bytes}. Save it again.`);
-  return { name, dtype: dtype.name, shape, values: unpacked(values, dtype) };
+  return { name, dtype: dtype.name, shape, place };
 }
 
-export function read(file: FileInput): Found[] {
+export function read(file: Input): Found<Place>[] {
   try {
     return [readTensor(file)];
   } catch (error) {
@@ -133,4 +143,12 @@ export function read(file: FileInput): Found[] {
     const problem = `it is not a single ONNX tensor (${messageOf(error)})`;
     throw refusal(file, 'FORMAT', `${problem}. If it is a model, record a run of it with "tensordump run".`);
   }
+}
+
+export function valuesOf(file: Input, { dtype, place }: Found<Place>): Source {
+  const stored =
+    'field' in place
+      ? sequential(file, () => decoded(new MessageFile(file), place.field, DTYPES[dtype]))
+      : from(place.external ? new FileInput(file.workspace, place.external) : file, place.start);
+  return unpacked(stored, DTYPES[dtype]);
 }

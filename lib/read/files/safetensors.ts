@@ -1,7 +1,18 @@
 import { unexpected } from '../../errors.js';
 import { DTYPES, type Dtype, sizeOf } from '../../tensor/dtypes.js';
-import { inOriginalOrder, isCount, METADATA_KEY, type Origin, parseOrigins } from './origin.js';
-import { bytesAt, cutShort, extended, from, type Input, packedBytes, refusal, unpacked } from './source.js';
+import { parseInParts } from './json-parts.js';
+import { inOriginalOrder, isCount, METADATA_KEY, type Provenance, parseProvenances } from './provenance.js';
+import {
+  bytesAt,
+  cutShort,
+  extended,
+  from,
+  type Input,
+  packedBytes,
+  refusal,
+  type Source,
+  unpacked,
+} from './source.js';
 import { checkedShape, type Found } from './tensor.js';
 
 /** The safetensors library's own limit. */
@@ -31,7 +42,7 @@ const TAGS = new Map<string, Dtype>([
   ['F4', 'float4_e2m1fn'],
   ['BOOL', 'bool'],
 ]);
-const TAG_ORDER = [...TAGS.keys()];
+const LAYOUT_ORDER = [...TAGS.values()];
 const TAG_OF = new Map([...TAGS].map(([tag, dtype]) => [dtype, tag]));
 
 /** How a dtype is written: those narrower than a byte take a whole one, and complex128 is pairs along a last axis. */
@@ -43,72 +54,83 @@ export function tagOf(dtype: Dtype): string {
 
 interface Entry {
   name: string;
-  tag: string;
   dtype: Dtype;
   shape: number[];
   start: number;
   end: number;
 }
 
-function readHeader(file: Input): { header: Record<string, unknown>; dataStart: number } {
-  const lead = bytesAt(file, 0, 9);
-  const length = Number(lead.readBigUInt64LE());
-  const invalid = () => refusal(file, 'FORMAT', 'its header is not the JSON of a safetensors file. Save it again.');
+interface Place {
+  readonly start: number;
+  /** Elements that are narrower than a byte share one. */
+  readonly packed: boolean;
+}
+
+/** The header's tensors, and the provenances in its metadata. */
+function readHeader(file: Input): { entries: Entry[]; noted: Buffer } {
+  const length = Number(bytesAt(file, 0, 9).readBigUInt64LE());
   if (length > MAX_HEADER_BYTES) {
     const problem = `its header claims ${length} bytes, over the limit of ${MAX_HEADER_BYTES} for safetensors.`;
     throw refusal(file, 'LIMIT', problem);
   }
-  const text = bytesAt(file, 8, length).toString();
-  if (!text.trimStart().startsWith('{')) throw invalid();
+  const entries: Entry[] = [];
+  let noted = Buffer.from('[]');
   try {
-    return { header: JSON.parse(text), dataStart: 8 + length };
-  } catch {
-    throw invalid();
+    for (const part of parseInParts(bytesAt(file, 8, length), '{}')) {
+      for (const [name, described] of Object.entries(part as object)) {
+        if (name === METADATA)
+          noted = Buffer.from(typeof described?.[METADATA_KEY] === 'string' ? described[METADATA_KEY] : '[]');
+        else entries.push(entryOf(file, name, described, 8 + length));
+      }
+    }
+  } catch (error) {
+    if (!(error instanceof SyntaxError)) throw error;
+    throw refusal(file, 'FORMAT', 'its header is not the JSON of a safetensors file. Save it again.');
   }
+  return { entries, noted };
 }
 
 function entryOf(file: Input, name: string, described: unknown, dataStart: number): Entry {
-  const place = { label: `${file.label}, tensor ${name}` };
+  const label = `${file.label}, tensor ${name}`;
   const { dtype: tag, shape: claimed, data_offsets: offsets } = Object(described);
   const dtype = TAGS.get(tag);
-  if (!dtype) throw unexpected('DTYPE', place.label, `one of the dtypes ${TAG_ORDER.join(', ')}`, tag);
-  const shape = checkedShape(place, claimed);
+  if (!dtype) throw unexpected('DTYPE', label, `one of the dtypes ${[...TAGS.keys()].join(', ')}`, tag);
+  const shape = checkedShape({ label }, claimed);
   const bytes = packedBytes(DTYPES[dtype], sizeOf(shape));
   if (!Array.isArray(offsets) || !offsets.every(isCount) || offsets[1] - offsets[0] !== bytes)
-    throw unexpected('DAMAGED', place.label, `data_offsets that are ${bytes} bytes apart`, offsets);
+    throw unexpected('DAMAGED', label, `data_offsets that are ${bytes} bytes apart`, offsets);
   const end = dataStart + offsets[1];
   if (end > file.size) throw cutShort(file, end);
-  return { name, tag, dtype, shape, start: end - bytes, end };
+  return { name, dtype, shape, start: end - bytes, end };
 }
 
 const byName = (a: Entry, b: Entry): number => (a.name < b.name ? -1 : 1);
 
 /** The library sorts by dtype and name, and lists by name. Any other layout is a writer's choice, and is kept. */
 function inListedOrder(laidOut: Entry[]): Entry[] {
-  const compare = (a: Entry, b: Entry) => TAG_ORDER.indexOf(a.tag) - TAG_ORDER.indexOf(b.tag) || byName(a, b);
+  const compare = (a: Entry, b: Entry) => LAYOUT_ORDER.indexOf(a.dtype) - LAYOUT_ORDER.indexOf(b.dtype) || byName(a, b);
   const filled = laidOut.filter(({ start, end }) => end > start);
   return filled.every((entry, i) => i === 0 || compare(filled[i - 1], entry) < 0) ? laidOut.sort(byName) : laidOut;
 }
 
-function found(file: Input, { name, tag, dtype, shape, start }: Entry, origin: Origin | undefined): Found {
-  const values = from(file, start);
-  const restored = origin && tagOf(origin.dtype) === tag ? DTYPES[origin.dtype] : undefined;
-  if (restored?.name === 'complex128' && shape.at(-1) === 2)
-    return { name, dtype: restored.name, shape: shape.slice(0, -1), values, origin };
-  if (restored && restored.bits < 8)
-    return { name, dtype: restored.name, shape, values: extended(values, restored), origin };
-  return { name, dtype, shape, values: unpacked(values, DTYPES[dtype]), origin };
+/** An entry as the tensor that `export` made it from, where the format lacks that one's dtype. */
+function restored({ name, dtype, shape, start }: Entry, provenance?: Provenance): Found<Place> {
+  const was = provenance && tagOf(provenance.dtype) === TAG_OF.get(dtype) ? provenance.dtype : undefined;
+  const found = { name, dtype, shape, place: { start, packed: !was }, provenance };
+  if (was === 'complex128' && shape.at(-1) === 2) return { ...found, dtype: was, shape: shape.slice(0, -1) };
+  return was && DTYPES[was].bits < 8 ? { ...found, dtype: was } : found;
 }
 
-export function read(file: Input): Found[] {
-  const { header, dataStart } = readHeader(file);
-  const entries = Object.entries(header)
-    .filter(([name]) => name !== METADATA)
-    .map(([name, described]) => entryOf(file, name, described, dataStart))
-    .sort((a, b) => a.start - b.start || a.end - b.end);
+export function* read(file: Input): Generator<Found<Place>> {
+  const { entries, noted } = readHeader(file);
+  entries.sort((a, b) => a.start - b.start || a.end - b.end);
   const overlapping = entries.find((entry, i) => i > 0 && entry.start < entries[i - 1].end);
   if (overlapping) throw refusal(file, 'DAMAGED', `tensor ${overlapping.name} overlaps another. Save it again.`);
-  const origins = parseOrigins(file, Object(header[METADATA])[METADATA_KEY] ?? '[]');
-  const byKey = new Map(inListedOrder(entries).map((entry) => [entry.name, entry]));
-  return inOriginalOrder(byKey, origins).map(([entry, origin]) => found(file, entry, origin));
+  const byKey = new Map<string, Entry>();
+  for (const entry of inListedOrder(entries)) byKey.set(entry.name, entry);
+  for (const [entry, provenance] of inOriginalOrder(byKey, parseProvenances(file, noted)))
+    yield restored(entry, provenance);
 }
+
+export const valuesOf = (file: Input, { dtype, place }: Found<Place>): Source =>
+  (place.packed ? unpacked : extended)(from(file, place.start), DTYPES[dtype]);

@@ -32,15 +32,12 @@ export function cutShort(input: Input, needed: number): TensorDumpError {
 }
 
 export class FileInput implements Input {
-  readonly size: number;
-
   /** Its label is its path. */
   constructor(
     readonly workspace: Workspace,
     readonly label: string,
-  ) {
-    this.size = statSync(label).size;
-  }
+    readonly size = statSync(label).size,
+  ) {}
 
   readInto(target: Uint8Array, offset: number): void {
     if (offset + target.length > this.size) throw cutShort(this, offset + target.length);
@@ -61,24 +58,11 @@ export function bytesAt(input: Input, offset: number, length: number): Buffer {
   return bytes;
 }
 
-/** A class, since a dump may hold one for each of very many tensors, and closures are several times the size. */
-class Tail implements Source {
-  constructor(
-    private readonly source: Source,
-    private readonly start: number,
-  ) {}
-
-  readInto(target: Uint8Array, offset: number): void {
-    this.source.readInto(target, this.start + offset);
-  }
-
-  extent(offset: number, bytes: number): Extent | undefined {
-    return this.source.extent?.(this.start + offset, bytes);
-  }
-}
-
 /** The source from `start` on. */
-export const from = (source: Source, start: number): Source => new Tail(source, start);
+export const from = (source: Source, start: number): Source => ({
+  readInto: (target, offset) => source.readInto(target, start + offset),
+  extent: (offset, bytes) => source.extent?.(start + offset, bytes),
+});
 
 /** Bytes that can only be made from front to back. Reading backwards starts them again. */
 export function sequential(input: Pick<Input, 'label' | 'workspace'>, chunks: () => Generator<Uint8Array>): Source {

@@ -4,18 +4,18 @@ import { storage } from '../../native/storage.js';
 import { DTYPES, type Dtype, MAX_RANK, sizeOf, type TypedArray } from '../../tensor/dtypes.js';
 import { decodeStats, STAT_FIELDS, type Stats } from '../../tensor/stats.js';
 import type { DumpTensor, Extent, Role } from '../dump.js';
-import { isCount, type Origin } from './origin.js';
+import { isCount, type Provenance } from './provenance.js';
 import { type Input, refusal, type Source } from './source.js';
 
-/** A tensor as a format's reader finds it. */
-export interface Found {
+/** A tensor as a format's reader finds it. It is plain data, so that a long list of them can be packed. */
+export interface Found<Place = unknown> {
   /** Absent if the file does not name it. */
   readonly name?: string;
   readonly dtype: Dtype;
   readonly shape: readonly number[];
-  /** Row-major and little-endian, one element a byte if they are narrower. */
-  readonly values: Source;
-  readonly origin?: Origin;
+  /** What the same reader needs to come to its values. */
+  readonly place: Place;
+  readonly provenance?: Provenance;
 }
 
 /** The shape that a file claims, if it is one. */
@@ -47,24 +47,41 @@ export class FileTensor implements DumpTensor {
   readonly partial = false;
   readonly stream = null;
   readonly rank: number;
-  readonly #values: Source;
+  readonly #open: () => Source;
+  #opened: Source | undefined;
   #stats: Stats | undefined;
 
   constructor(
-    { dtype, shape, values, origin }: Found,
+    { dtype, shape, provenance }: Found,
     readonly name: string,
-    readonly series: number,
+    open: () => Source,
   ) {
-    this.step = origin?.step ?? null;
-    this.task = origin?.task ?? null;
-    this.model = origin?.model ?? null;
-    this.role = origin?.role ?? 'value';
-    this.rank = origin?.rank ?? 0;
+    this.step = provenance?.step ?? null;
+    this.task = provenance?.task ?? null;
+    this.model = provenance?.model ?? null;
+    this.role = provenance?.role ?? 'value';
+    this.rank = provenance?.rank ?? 0;
     this.dtype = dtype;
     this.shape = shape;
     this.size = sizeOf(shape);
     this.byteLength = this.size * DTYPES[dtype].bytes;
-    this.#values = values;
+    this.#open = open;
+  }
+
+  get series(): number {
+    const key = `${this.rank}\0${this.model}\0${this.task}\0${this.name}`;
+    let low = 0;
+    let high = 0;
+    for (let i = 0; i < key.length; i++) {
+      low = Math.imul(low ^ (low >>> 15) ^ key.charCodeAt(i), 0x9e3779b1);
+      high = Math.imul(high ^ (high >>> 13) ^ low, 0x85ebca6b);
+    }
+    return (low >>> 11) * 2 ** 32 + ((high ^ (high >>> 16)) >>> 0);
+  }
+
+  get #values(): Source {
+    this.#opened ??= this.#open();
+    return this.#opened;
   }
 
   get stats(): Stats {

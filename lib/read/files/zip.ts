@@ -1,3 +1,4 @@
+import type { InflateRaw } from 'minizlib';
 import { type Entry, fromRandomAccessReader, RandomAccessReader, type ZipFile } from 'yauzl';
 import { messageOf, TensorDumpError } from '../../errors.js';
 import { crc32 } from './crc32.js';
@@ -71,41 +72,51 @@ export function* members(file: Input): Generator<[Member, comment: string]> {
     const header = now<{ fileDataStart: number }>(file, (done) =>
       zip.readLocalFileHeader(entry, { minimal: true }, done),
     );
-    yield [new Member(file, entry, header.fileDataStart), entry.fileCommentRaw.toString()];
+    yield [memberOf(file, entry, header.fileDataStart), entry.fileCommentRaw.toString()];
   }
+}
+
+function memberOf(file: Input, entry: Entry, start: number): Member {
+  const { compressionMethod: method, compressedSize, uncompressedSize: size, crc32: crc } = entry;
+  const name = entry.fileNameRaw.toString();
+  const member = new Member(file, { name, size, crc, deflated: method === DEFLATED, start, compressedSize });
+  if (entry.isEncrypted() || (method !== STORED && method !== DEFLATED))
+    throw refusal(member, 'FORMAT', 'it is encrypted, or compressed other than by deflate. Save it with numpy.savez.');
+  if (size > DEFLATE_RATIO * compressedSize) throw damaged(member, 'it claims more bytes than it can hold');
+  return member;
+}
+
+export interface MemberPlace {
+  readonly name: string;
+  readonly size: number;
+  readonly crc: number;
+  readonly deflated: boolean;
+  /** Where its bytes lie in the archive. */
+  readonly start: number;
+  readonly compressedSize: number;
 }
 
 /** Its checksum is verified once reads have covered it from front to back. It gives no extent, which would evade that. */
 export class Member implements Input {
-  readonly name: string;
   readonly size: number;
-  readonly #file: Input;
   readonly #content: Source;
-  readonly #expectedCrc: number;
   #crc = 0;
   #covered = 0;
 
-  constructor(file: Input, entry: Entry, start: number) {
-    const { compressionMethod: method, compressedSize } = entry;
-    this.name = entry.fileNameRaw.toString();
-    this.size = entry.uncompressedSize;
-    this.#file = file;
-    this.#expectedCrc = entry.crc32;
-    if (entry.isEncrypted() || (method !== STORED && method !== DEFLATED))
-      throw refusal(this, 'FORMAT', 'it is encrypted, or compressed other than by deflate. Save it with numpy.savez.');
-    if (this.size > DEFLATE_RATIO * compressedSize) throw damaged(this, 'it claims more bytes than it can hold');
-    this.#content =
-      method === STORED
-        ? from(file, start)
-        : sequential(this, () => inflate(file, this, start, start + compressedSize));
+  constructor(
+    private readonly file: Input,
+    readonly place: MemberPlace,
+  ) {
+    this.size = place.size;
+    this.#content = place.deflated ? sequential(this, () => inflate(file, this)) : from(file, place.start);
   }
 
   get label(): string {
-    return `${this.#file.label}, member ${this.name}`;
+    return `${this.file.label}, member ${this.place.name}`;
   }
 
   get workspace(): Workspace {
-    return this.#file.workspace;
+    return this.file.workspace;
   }
 
   readInto(target: Uint8Array, offset: number): void {
@@ -114,28 +125,38 @@ export class Member implements Input {
       this.#crc = crc32(target.subarray(this.#covered - offset), this.#crc);
       this.#covered = offset + target.length;
     }
-    if (this.#covered === this.size && this.#crc !== this.#expectedCrc) throw damaged(this, 'its checksum is wrong');
+    if (this.#covered === this.size && this.#crc !== this.place.crc) throw damaged(this, 'its checksum is wrong');
   }
 }
 
-function* inflate(file: Input, place: Pick<Input, 'label'>, start: number, end: number): Generator<Uint8Array> {
+/**
+ * Inflaters are used again. Node lets go of a closed one, and of its buffer, only at the next turn of the event loop, and
+ * all members of an archive are read in one turn.
+ */
+const idle: InflateRaw[] = [];
+
+function* inflate(file: Input, member: Member): Generator<Uint8Array> {
   // Node's own zlib streams only asynchronously.
   const { InflateRaw }: typeof import('minizlib') = require('minizlib');
-  const inflater = new InflateRaw({ chunkSize: 2 * LARGEST_PIECE } as object);
+  const inflater = idle.pop() ?? new InflateRaw({ chunkSize: 2 * LARGEST_PIECE } as object);
   const chunks: Uint8Array[] = [];
   let failure: unknown;
   inflater.on('data', (chunk) => chunks.push(chunk));
   inflater.on('error', (error) => {
     failure = error;
   });
+  const { start, compressedSize } = member.place;
   try {
     // Pieces start small, since often only the header is wanted.
-    for (let at = start, piece = 512; at < end; at += piece, piece = Math.min(2 * piece, LARGEST_PIECE)) {
-      inflater.write(bytesAt(file, at, Math.min(piece, end - at)));
-      if (failure) throw damaged(place, failure);
+    for (let at = 0, piece = 512; at < compressedSize; at += piece, piece = Math.min(2 * piece, LARGEST_PIECE)) {
+      inflater.write(bytesAt(file, start + at, Math.min(piece, compressedSize - at)));
+      if (failure) throw damaged(member, failure);
       yield* chunks.splice(0);
     }
   } finally {
-    inflater.close();
+    if (!failure) {
+      inflater.removeAllListeners('data').removeAllListeners('error').reset();
+      idle.push(inflater);
+    }
   }
 }

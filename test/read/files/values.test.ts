@@ -2,8 +2,9 @@ import { mkdirSync, readdirSync, readSync, symlinkSync, truncateSync, writeFileS
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { zipSync } from 'fflate';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { rowMajor } from '../../../dist/read/files/fortran.js';
+import { parseInParts } from '../../../dist/read/files/json-parts.js';
 import { openFiles } from '../../../dist/read/files/open.js';
 import { Workspace } from '../../../dist/read/files/workspace.js';
 import { DTYPES } from '../../../dist/tensor/dtypes.js';
@@ -203,4 +204,30 @@ onnx.save_tensor(helper.make_tensor('e', T.INT4, [3], [-8, 7, -1]), 'e.pb')`,
     expect([a, b, c, d].map((text) => text === expected.join())).toEqual([true, true, true, true]);
     expect(e).toBe('-8,7,-1');
   });
+});
+
+test('long JSON parsed in parts is what it is whole, whatever its texts hold', () => {
+  const text = fc.string({ unit: fc.constantFrom('"', '\\', ',', '[', ']', '{', '}', '层'), maxLength: 8 });
+  const property = fc.property(fc.array(text, { minLength: 1 }), (texts) => {
+    const items = Array.from({ length: 3000 }, (_, i) => [`${texts[i % texts.length]}k${i}`, { in: [texts[0], i] }]);
+    const arrays = [...parseInParts(Buffer.from(JSON.stringify(items, null, 1)), '[]')];
+    const objects = [...parseInParts(Buffer.from(JSON.stringify(Object.fromEntries(items))), '{}')];
+    expect(Math.min(arrays.length, objects.length)).toBeGreaterThan(1);
+    for (const found of [arrays.flat(), objects.flatMap(Object.entries)])
+      expect(JSON.stringify(found)).toBe(JSON.stringify(items));
+  });
+  fc.assert(property, { seed: 1, numRuns: 20 });
+});
+
+test('the members of a deflated npz share their inflaters, and a damaged one spoils no other', () => {
+  const arrays = Array.from({ length: 200 }, (_, i) => [`${i}x.npy`, npy('<i4', [9000], counting(9000).fill(i, 0, 1))]);
+  const archive = Buffer.from(zipSync(Object.fromEntries(arrays), { level: 1 }));
+  archive.fill(0xff, 2000, 6000);
+  // Each inflater that is closed leaves a callback, which holds on to it.
+  const deferred = vi.spyOn(process, 'nextTick');
+  onTestFinished(() => deferred.mockRestore());
+  const [damaged, ...sound] = tensorsOf(saved('x.npz', archive));
+  expect(() => damaged.read()).toThrow(/member 0x.npy/);
+  expect(sound.map((tensor) => tensor.read()[0])).toEqual([...counting(200).subarray(1)]);
+  expect(deferred.mock.calls.length).toBeLessThan(20);
 });

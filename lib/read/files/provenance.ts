@@ -1,13 +1,14 @@
 import { ROLES } from '../../native/format.js';
 import { type Dtype, isDtype } from '../../tensor/dtypes.js';
 import type { Role } from '../dump.js';
+import { parseInParts } from './json-parts.js';
 import { type Input, refusal } from './source.js';
 
 /**
  * What `export` notes about a tensor, where NumPy and safetensors do not look. With it the tensor reads back under its
  * own name and dtype whatever the format made of them, and pairs up with the one that it was made from.
  */
-export interface Origin {
+export interface Provenance {
   /** Its file's name, or its key in the archive. */
   readonly key: string;
   /** Absent if the key gives it. */
@@ -20,16 +21,16 @@ export interface Origin {
   readonly rank?: number;
 }
 
-/** In a folder of `.npy` files: their origins in order, as a JSON array. */
+/** In a folder of `.npy` files: their provenances in order, as a JSON array. */
 export const MANIFEST_FILE = 'tensordump.json';
 /** In safetensors metadata: the key of the same array. */
 export const METADATA_KEY = 'tensordump';
-/** In an `.npz`: what starts a member's comment if its origin follows. */
+/** In an `.npz`: what starts a member's comment if its provenance follows. */
 export const COMMENT_PREFIX = 'tensordump:';
 
 export const isCount = (value: unknown): value is number => Number.isSafeInteger(value) && (value as number) >= 0;
 
-function isOrigin(value: unknown): value is Origin {
+function isProvenance(value: unknown): value is Provenance {
   const { key, name = '', dtype, step = 0, model = '', task = '', role = 'value', rank = 0 } = Object(value);
   return (
     [key, name, model, task].every((text) => typeof text === 'string') &&
@@ -39,26 +40,26 @@ function isOrigin(value: unknown): value is Origin {
   );
 }
 
-export function parseOrigins(input: Pick<Input, 'label'>, json: string): Origin[] {
+export function* parseProvenances(input: Pick<Input, 'label'>, json: Buffer): Generator<Provenance> {
   try {
-    const origins: unknown = JSON.parse(json);
-    if (Array.isArray(origins) && origins.every(isOrigin)) return origins;
+    for (const part of parseInParts(json, '[]')) {
+      if (!Array.isArray(part) || !part.every(isProvenance)) throw new TypeError('not a list of provenances');
+      yield* part;
+    }
   } catch {
-    // The message below says more to a user than the parser's.
+    const problem = 'the names and steps that "tensordump export" noted are damaged. Export it again, to a new path.';
+    throw refusal(input, 'DAMAGED', problem);
   }
-  throw refusal(
-    input,
-    'DAMAGED',
-    'the names and steps that "tensordump export" noted are damaged. Export it again, to a new path.',
-  );
 }
 
-/** Pairs the items with their origins, in the origins' order. Items that have none follow. */
-export function inOriginalOrder<Item>(items: Map<string, Item>, origins: Origin[]): [Item, Origin | undefined][] {
-  const rest = new Map(items);
-  const known = origins.flatMap((origin): [Item, Origin][] => {
-    const item = rest.get(origin.key);
-    return rest.delete(origin.key) ? [[item as Item, origin]] : [];
-  });
-  return [...known, ...Array.from(rest.values(), (item): [Item, undefined] => [item, undefined])];
+/** Takes the items out of the map with their provenances, in the order of those. Items that have none follow. */
+export function* inOriginalOrder<Item>(
+  items: Map<string, Item>,
+  provenances: Iterable<Provenance>,
+): Generator<[Item, Provenance?]> {
+  for (const provenance of provenances) {
+    const item = items.get(provenance.key);
+    if (items.delete(provenance.key)) yield [item as Item, provenance];
+  }
+  for (const item of items.values()) yield [item];
 }
