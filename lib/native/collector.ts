@@ -47,6 +47,7 @@ export interface NativeSummary {
   dropped: number;
   overwritten: number;
   error: string;
+  stalled: boolean;
 }
 
 /** Records a tensor, as the array of numbers describes it. Whoever holds it must hold its handle too. */

@@ -23,6 +23,8 @@ export interface Summary {
   readonly overwritten: number;
   /** The storage fault, if the status is `failed`. */
   readonly error?: string;
+  /** @internal The disk made no progress, so whoever touches it next may wait for ever. */
+  readonly stalled?: true;
 }
 
 /** How the program ended, as far as the dump is concerned. */
@@ -151,8 +153,14 @@ export class Stream {
   /** After `requestFinalize`. */
   join(): Summary {
     if (!this.#summary) {
-      const { status, error, ...counts } = this.#native.finalize(this.#handle);
-      this.#summary = { path: this.#path, status: STATUSES[status], ...counts, ...(error && { error }) };
+      const { status, error, stalled, ...counts } = this.#native.finalize(this.#handle);
+      this.#summary = {
+        path: this.#path,
+        status: STATUSES[status],
+        ...counts,
+        ...(error && { error }),
+        ...(stalled && { stalled }),
+      };
     }
     return this.#summary;
   }

@@ -182,6 +182,7 @@ Napi::Value finalize(Call call) {
   result["dropped"] = number(call, summary.dropped);
   result["overwritten"] = number(call, summary.overwritten);
   result["error"] = summary.error;
+  result["stalled"] = summary.stalled;
   return result;
 }
 

@@ -8,8 +8,6 @@
 namespace tensordump {
 namespace {
 
-constexpr uint64_t kFaultStepBytes = 4 * MiB;
-
 uint64_t granules(uint64_t bytes) { return std::max(format::roundDown(bytes, Arena::kGranule), Arena::kGranule); }
 
 // Real blocks are reserved for every page, as a store to a page that has none raises SIGBUS on a full disk.
@@ -41,11 +39,20 @@ Arena::Arena(Os& os, const Config& config, const Volume& volume) : os_(&os) {
     mapping_ = Mapping(os, -1, granules(bytes), "memory for the buffer");
   }
 
-  if (prefault(0, capacity())) return;
+  // A producer that may not wait needs every page at once.
+  warmBytes_ = config.onFull == OnFull::Drop ? capacity() : std::min(capacity(), kFaultStepBytes);
+  if (prefault(0, warmBytes_)) return;
+  warmBytes_ = capacity();
   for (uint64_t at = 0; at < capacity(); at += kGranule) {
     std::memset(data() + at, 0, kGranule);
     Pulse::beat();
   }
+}
+
+void Arena::warmUp() {
+  const uint64_t end = std::min(capacity(), warmBytes_ + kFaultStepBytes);
+  prefault(warmBytes_, end);
+  warmBytes_ = end;
 }
 
 bool Arena::prefault(uint64_t from, uint64_t to) const {

@@ -23,14 +23,21 @@ class Arena {
   // Where the ring next wraps.
   uint64_t lapEnd(uint64_t position) const { return format::roundUp(position + 1, capacity()); }
 
+  // No byte past this position may be written, as its page has never been faulted in and might raise SIGBUS.
+  uint64_t warmEnd() const { return warmBytes_ < capacity() ? warmBytes_ : UINT64_MAX; }
+  // Moves that position on. All of a large arena at once would hold up the start of the program.
+  void warmUp();
   // Takes the page faults of a stretch now. False if the system has no way to.
   bool prefault(uint64_t from, uint64_t to) const;
   void removeFile() const;
 
  private:
+  static constexpr uint64_t kFaultStepBytes = 4 * MiB;
+
   Os* os_ = nullptr;
   std::string path_;
   Mapping mapping_;
+  uint64_t warmBytes_ = 0;  // mgmt's alone
 };
 
 }  // namespace tensordump

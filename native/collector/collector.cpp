@@ -137,7 +137,7 @@ Summary TensorDumpCollector::finalize(format::Status status, std::string_view re
   if (summary_) return *summary_;
 
   shared_->await([&] { return threadsAreOver() && shared_->isQuiet(); });
-  shared_->watch();
+  const bool stalled = shared_->watch();
   for (const ThreadId id : kThreadIds) {
     std::thread& thread = threads_[static_cast<size_t>(id)];
     if (!thread.joinable()) continue;
@@ -150,8 +150,12 @@ Summary TensorDumpCollector::finalize(format::Status status, std::string_view re
   }
 
   const std::lock_guard lock(shared_->mutex);
-  summary_ = {shared_->failed.load() ? format::Status::Failed : shared_->status, recorded_.load(),
-              offered_.load() - recorded_.load(), shared_->overwritten.load(), shared_->failure};
+  summary_ = {shared_->failed.load() ? format::Status::Failed : shared_->status,
+              recorded_.load(),
+              offered_.load() - recorded_.load(),
+              shared_->overwritten.load(),
+              shared_->failure,
+              stalled};
   return *summary_;
 }
 

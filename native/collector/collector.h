@@ -15,6 +15,7 @@ struct Summary {
   uint64_t dropped = 0;
   uint64_t overwritten = 0;
   std::string error;
+  bool stalled = false;  // a thread was found stuck
 };
 
 // Records one stream of a dump. One thread at a time may record; any may flush and finalize.

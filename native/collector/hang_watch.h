@@ -2,8 +2,9 @@
 
 #include <array>
 #include <string>
+#include <utility>
 
-#include "collector/config.h"
+#include "collector/doorbell.h"
 #include "format/words.h"
 
 namespace tensordump {
@@ -17,14 +18,16 @@ class HangWatch {
   std::string look(const format::State& state) {
     constexpr size_t kMostNamed = 5;
     if (limit_.count() == 0) return {};
-    const auto now = Clock::now();
+    // A long gap between looks means that the whole process was stopped, by Ctrl-Z or a debugger, and does not count.
+    const auto previous = std::exchange(lastLook_, Clock::now());
+    running_ += std::min<Clock::duration>(lastLook_ - previous, 4 * kIdleSleep);
     std::string names;
     size_t count = 0;
     for (size_t i = 0; i < seen_.size(); i++) {
       const format::TaskSlot& slot = state.tasks[i];
       const uint64_t id = slot.id.load(std::memory_order_acquire);
-      if (id != seen_[i].id) seen_[i] = {id, now, false};
-      if (id == 0 || seen_[i].named || now - seen_[i].since < limit_) continue;
+      if (id != seen_[i].id) seen_[i] = {id, running_, false};
+      if (id == 0 || seen_[i].named || running_ - seen_[i].since < limit_) continue;
 
       const std::string name = format::loadText(slot.name) + "\" (step " + std::to_string(slot.step.load()) + ")";
       if (slot.id.load(std::memory_order_acquire) != id) continue;
@@ -41,11 +44,13 @@ class HangWatch {
  private:
   struct Seen {
     uint64_t id = 0;
-    Clock::time_point since;
+    Clock::duration since{};
     bool named = false;
   };
 
   const Milliseconds limit_;
+  Clock::time_point lastLook_ = Clock::now();
+  Clock::duration running_{};
   std::array<Seen, format::kTaskSlots> seen_;
 };
 

@@ -19,6 +19,7 @@ class Mgmt {
     while (!shared_.started.load() || !shared_.isQuiet() || !shared_.watchdog.isOver(ThreadId::Poll) ||
            !shared_.watchdog.isOver(ThreadId::Writer)) {
       const bool isBusy = tick();
+      if (warmUp()) continue;
       shared_.mgmtBell.wait(isBusy ? std::min<Clock::duration>(kBusyTick, idleTick()) : idleTick());
     }
     if (shared_.state) tearDown();
@@ -64,6 +65,16 @@ class Mgmt {
     }
     shared_.budget = Budget(os_, config_, volume);
     shared_.arena = Arena(os_, config_, volume);
+    shared_.warmEnd.store(shared_.arena.warmEnd());
+  }
+
+  // False if there was nothing to do.
+  bool warmUp() {
+    if (shared_.warmEnd.load() == UINT64_MAX || shared_.failed.load() || shared_.isQuiet()) return false;
+    guarded([&] { shared_.arena.warmUp(); });
+    shared_.warmEnd.store(shared_.arena.warmEnd());
+    shared_.wakeCallers();
+    return true;
   }
 
   // True if the producer is at work.

@@ -1,8 +1,6 @@
 #include "collector/producer.h"
 
 #include "format/words.h"
-#include "kernels/copy.h"
-#include "kernels/kernels.h"
 
 namespace tensordump {
 
@@ -17,7 +15,6 @@ using format::TensorHead;
 namespace {
 
 constexpr uint64_t kReservedBytes = 4 * KiB;
-constexpr size_t kScannedEntries = 4096;
 
 uint64_t nowUs() {
   using namespace std::chrono;
@@ -25,12 +22,6 @@ uint64_t nowUs() {
 }
 
 uint32_t eventBytes(const Label& label) { return static_cast<uint32_t>(sizeof(EventHead) + label.paddedBytes()); }
-
-void copyValues(const Tensor& tensor, uint64_t offset, std::span<std::byte> out) {
-  if (tensor.isRowMajor()) return kernels::copyOut(out.data(), {tensor.origin + offset, out.size()});
-  const size_t width = elementBytes(tensor.dtype);
-  kernels::gather({tensor.origin, width, tensor.shape, tensor.strides}, offset / width, out);
-}
 
 }  // namespace
 
@@ -47,7 +38,7 @@ Recorded Producer::record(const Tensor& tensor) {
   // Counted first, so that a tensor which a kill cuts short counts as dropped.
   increment(state_.offered);
   std::optional<Stats> stats;
-  if (shared_.config.watchForNaN) stats = statisticsOf(tensor);
+  if (shared_.config.watchForNaN) stats = scanner_.statisticsOf(tensor);
   const bool sawNaN = stats && stats->nan > 0;
 
   // No tensor is taken before the hole in front of it is marked.
@@ -78,7 +69,7 @@ DropReason Producer::store(const Tensor& tensor, std::optional<Stats>& stats) {
   if (head == nullptr) return DropReason::Failure;
 
   if (repeat) {
-    if (!entry->stats) entry->stats = stats ? *stats : statisticsOf(tensor);
+    if (!entry->stats) entry->stats = stats ? *stats : scanner_.statisticsOf(tensor);
     head->piece.flags |= format::kShared;
     head->piece.stats = *entry->stats;
     head->source = entry->position;
@@ -89,7 +80,7 @@ DropReason Producer::store(const Tensor& tensor, std::optional<Stats>& stats) {
     if (entry != nullptr) *entry = {tensor.origin, bytes, tensor.dtype, position, stats};
     return DropReason::None;
   } else {
-    head->piece.stats = stats ? *stats : statisticsOf(tensor);
+    head->piece.stats = stats ? *stats : scanner_.statisticsOf(tensor);
   }
   ring_.commit(head->piece.header);
   return DropReason::None;
@@ -153,7 +144,7 @@ TensorHead* Producer::beginTensor(const Tensor& tensor, uint32_t headBytes, uint
 bool Producer::writeValues(const Tensor& tensor, Header* frame, uint64_t bytes) {
   for (uint64_t done = 0;;) {
     if (bytes > 0)
-      copyValues(tensor, done, {reinterpret_cast<std::byte*>(frame) + frame->headBytes, frame->payloadBytes});
+      tensor.copyValues(done, {reinterpret_cast<std::byte*>(frame) + frame->headBytes, frame->payloadBytes});
     done += frame->payloadBytes;
     ring_.commit(*frame);
     if (done == bytes) return true;
@@ -162,28 +153,6 @@ bool Producer::writeValues(const Tensor& tensor, Header* frame, uint64_t bytes) 
     if (frame == nullptr) return false;
     *reinterpret_cast<PieceHead*>(frame) = {*frame, {}, tensor.dtype, 0, {}, 0, 0, {}};
   }
-}
-
-Stats Producer::statisticsOf(const Tensor& tensor) {
-  if (tensor.identity == 0) return scan(tensor);
-  scanned_.resize(kScannedEntries);
-  Scanned& known = scanned_[tensor.identity % kScannedEntries];
-  if (known.identity != tensor.identity || known.dtype != tensor.dtype)
-    known = {tensor.identity, tensor.dtype, scan(tensor)};
-  return known.stats;
-}
-
-Stats Producer::scan(const Tensor& tensor) {
-  const uint64_t bytes = tensor.bytes();
-  if (tensor.isRowMajor()) return kernels::statistics(tensor.dtype, {tensor.origin, bytes});
-  gathered_.resize(256 * KiB);
-  Stats total;
-  for (uint64_t done = 0; done < bytes; done += gathered_.size()) {
-    const auto block = std::span(gathered_).first(std::min<uint64_t>(gathered_.size(), bytes - done));
-    copyValues(tensor, done, block);
-    kernels::merge(total, kernels::statistics(tensor.dtype, block));
-  }
-  return total;
 }
 
 bool Producer::writeEvent(Kind kind, uint64_t value, uint64_t detail, const Label& label, uint32_t step) {

@@ -3,6 +3,7 @@
 #include "collector/open_tasks.h"
 #include "collector/repeats.h"
 #include "collector/ring.h"
+#include "collector/scanner.h"
 
 namespace tensordump {
 
@@ -31,12 +32,6 @@ class Producer {
   // Under `drop`, the arena's last stretch is kept for the small frames that explain the rest.
   enum class Priority { Normal, Reserved };
 
-  struct Scanned {
-    uint64_t identity = 0;
-    Dtype dtype{};
-    Stats stats;
-  };
-
   format::DropReason store(const Tensor& tensor, std::optional<Stats>& stats);
   bool mayKeepValues(const Tensor& tensor, uint32_t headBytes, uint64_t bytes);
   format::DropReason admit(uint32_t headBytes, uint64_t payloadBytes, Priority priority, uint64_t prepaid = 0);
@@ -44,8 +39,6 @@ class Producer {
   bool writeValues(const Tensor& tensor, format::Header* frame, uint64_t bytes);
   bool writeEvent(format::Kind kind, uint64_t value, uint64_t detail, const Label& label, uint32_t step = 0);
   format::DropReason markDrops();
-  Stats statisticsOf(const Tensor& tensor);
-  Stats scan(const Tensor& tensor);
 
   Shared& shared_;
   format::State& state_;
@@ -54,8 +47,7 @@ class Producer {
   Ring ring_;
   OpenTasks tasks_;
   Repeats repeats_;
-  std::vector<Scanned> scanned_;  // by the low bits of the identity
-  std::vector<std::byte> gathered_;
+  Scanner scanner_;
   bool hasUnmarkedDrops_ = false;
   bool diskIsLow_ = false;
   bool saidTooLarge_ = false;

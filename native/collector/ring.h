@@ -26,6 +26,7 @@ class Ring {
   bool hasRoom(uint64_t end) {
     if (end <= roomEnd_) return true;
     roomEnd_ = format::roundDown(shared_.state->stored.load(std::memory_order_acquire), kBlockBytes) + capacity_;
+    roomEnd_ = std::min(roomEnd_, shared_.warmEnd.load());
     return end <= roomEnd_;
   }
 

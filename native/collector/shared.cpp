@@ -29,10 +29,11 @@ void Shared::say(std::string_view message) const {
   os->print(line + "\n");
 }
 
-void Shared::watch() {
-  if (!watchdog.look() || failed.load()) return;
+bool Shared::watch() {
+  if (!watchdog.look()) return false;
   fail("the disk under " + config.runFolder + " made no progress for " + std::to_string(config.stallTimeout.count()) +
        " ms (stallTimeoutMs)");
+  return true;
 }
 
 void Shared::wakeThreads() {

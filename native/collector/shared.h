@@ -45,6 +45,7 @@ struct Shared {
   std::atomic<bool> closing{false};                // from finalize to all: no new call gets in
 
   alignas(64) std::atomic<bool> pollDozes{false};  // from poll to the producer: its next look is far off
+  std::atomic<uint64_t> warmEnd{UINT64_MAX};       // from mgmt to the producer: the arena's
   // From mgmt to the producer: the positions at which the disk is down to its reserve, and to half of it.
   std::atomic<uint64_t> valuesEnd{UINT64_MAX};
   std::atomic<uint64_t> recordingEnd{UINT64_MAX};
@@ -74,8 +75,8 @@ struct Shared {
   void fail(const std::string& what);
   // Prints a line on standard error, with any control characters in it made harmless.
   void say(std::string_view message) const;
-  // Fails the dump if a thread is stuck.
-  void watch();
+  // Fails the dump if a thread is stuck, and then returns true.
+  bool watch();
   void wakeThreads();
   void wakeCallers();
 

@@ -5,6 +5,8 @@
 #include <string_view>
 
 #include "format/frame.h"
+#include "kernels/copy.h"
+#include "kernels/kernels.h"
 
 namespace tensordump {
 
@@ -56,6 +58,13 @@ struct Tensor {
       if (shape[axis] != 1 && static_cast<uint64_t>(strides[axis]) != expected) return false;
     }
     return true;
+  }
+
+  // Fills `out` with the row-major values from the byte at `offset` on.
+  void copyValues(uint64_t offset, std::span<std::byte> out) const {
+    if (isRowMajor()) return kernels::copyOut(out.data(), {origin + offset, out.size()});
+    const size_t width = elementBytes(dtype);
+    kernels::gather({origin, width, shape, strides}, offset / width, out);
   }
 };
 

@@ -2,6 +2,7 @@
 
 #include <random>
 
+#include "collector/hang_watch.h"
 #include "rig.h"
 
 using namespace tensordump;
@@ -175,4 +176,15 @@ TEST_CASE_FIXTURE(Rig, "where mapping is unsafe the arena is plain memory, and t
   REQUIRE(os->printed().size() == 1);
   CHECK(os->printed()[0].find("plain memory") != std::string::npos);
   checkAllIsKeptAndClosed();
+}
+
+TEST_CASE("a time in which the process was stopped does not count towards a hang") {
+  const auto state = std::make_unique<format::State>();
+  OpenTasks(*state).add(1, 0, "task");
+  HangWatch watch(Milliseconds(1100));
+  CHECK(watch.look(*state).empty());
+  std::this_thread::sleep_for(Milliseconds(1100));
+  CHECK(watch.look(*state).empty());
+  std::this_thread::sleep_for(Milliseconds(100));
+  CHECK(watch.look(*state) == "the task \"task\" (step 0) has been open for 1100 ms");
 }

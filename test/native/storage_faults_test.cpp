@@ -149,3 +149,24 @@ TEST_CASE_FIXTURE(Rig, "as the disk fills, values give way to statistics, and th
   CHECK(os->printed()[0].find("only statistics") != std::string::npos);
   CHECK(os->printed()[1].find("almost full") != std::string::npos);
 }
+
+TEST_CASE("nothing is written to a page of the arena that could not be faulted in, or whose fault hangs") {
+  for (const bool hangs : {false, true}) {
+    CAPTURE(hangs);
+    Rig rig;
+    rig.config.bufferBytes = 16 * MiB;
+    rig.config.stallTimeout = Milliseconds(hangs ? 300 : 10'000);
+    std::atomic<int> faults{0};
+    rig.os->before = [&](std::string_view call) {
+      return call != "prefault" || faults++ == 0 ? 0 : hangs ? rig.os->hang() : -EFAULT;
+    };
+    TensorDumpCollector collector(rig.os, rig.config);
+    for (uint32_t i = 0; i < kTensors; i++) rig.record(collector, i, 300'000);
+    const Summary summary = collector.finalize(Status::Complete);
+    CHECK(summary.status == Status::Failed);
+    CHECK(summary.stalled == hangs);
+    CHECK(rig.stateWord(offsetof(format::State, head)) <= 4 * MiB);
+    checkNothingIsLostInSilence(rig, summary);
+    rig.os->release();
+  }
+}

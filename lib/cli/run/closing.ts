@@ -34,10 +34,10 @@ export async function closeRun(own: TensorDumpCollector, supervisor: string, end
     // The run's folder is out of reach. Finalize finds that too, and gives the cause.
   }
 
-  const { error } = await own.finalize({ ...ending, unsynced });
+  const { error, stalled } = await own.finalize({ ...ending, unsynced });
   try {
     // Reading has no deadline either.
-    if (error?.includes('stallTimeoutMs')) throw new Error(error);
+    if (stalled) throw new Error(error);
     for (const line of closingLines(checkDump(own.path))) tell(line);
   } catch (unreadable) {
     tell(printable(`there is no dump to report on: ${error ?? messageOf(unreadable)}`));

@@ -9,7 +9,7 @@ import type { Skimmer } from './skimmer.js';
 import { heldSource, type Span, type StreamBytes } from './stream-bytes.js';
 import { type StreamTotals, Tally } from './tally.js';
 import { StoredTask } from './task.js';
-import { type Origin, StoredTensor } from './tensor.js';
+import { type Home, StoredTensor } from './tensor.js';
 import { type Resume, walk } from './walk.js';
 
 export interface PassOptions {
@@ -26,7 +26,7 @@ export class StreamPass {
   /** When the latest event was recorded, in microseconds. */
   time = 0;
   readonly #bytes: StreamBytes;
-  readonly origin: Origin;
+  readonly home: Home;
   readonly #tally: Tally;
   readonly #verify: boolean;
   /** Values past this position are checked, tensor by tensor, before they are given out. */
@@ -36,7 +36,7 @@ export class StreamPass {
 
   constructor(bytes: StreamBytes, stream: StreamInfo, ordinal: number, verify: boolean) {
     this.#bytes = bytes;
-    this.origin = { stream, ordinal, source: bytes };
+    this.home = { stream, ordinal, source: bytes };
     this.#tally = new Tally(bytes.state, stream);
     this.#verify = verify;
     // With no arena, the last block of a stream that died may end in zeros where a frame was to go on.
@@ -70,7 +70,7 @@ export class StreamPass {
                 tally.countTensor(part.u64(at + AT.sequence));
                 continue;
               }
-              const event = this.#decode(this.origin, part, at, mustVerify);
+              const event = this.#decode(this.home, part, at, mustVerify);
               if (event) yield event;
             }
           } else {
@@ -110,12 +110,12 @@ export class StreamPass {
       const start = kept.u64(at + AT.position);
       if (start >= position) return;
       const source = heldSource({ start, bytes: kept.bytes.subarray(at) });
-      const event = this.#decode({ ...this.origin, source }, kept, at, true);
+      const event = this.#decode({ ...this.home, source }, kept, at, true);
       if (event) yield event;
     }
   }
 
-  #decode(origin: Origin, heads: Heads, at: number, mustVerify: boolean): DumpEvent | undefined {
+  #decode(home: Home, heads: Heads, at: number, mustVerify: boolean): DumpEvent | undefined {
     const kind = heads.bytes[at + AT.kind];
     if (kind === KIND.pad) return undefined;
     if (kind === KIND.piece) {
@@ -123,7 +123,7 @@ export class StreamPass {
     } else {
       this.time = heads.u64(at + AT.time);
       if (kind !== KIND.tensor) return this.#decodeEvent(kind, heads, at);
-      this.#pending = new StoredTensor(origin, heads, at);
+      this.#pending = new StoredTensor(home, heads, at);
     }
     const tensor = this.#pending;
     if (!tensor?.isWhole) return undefined;
@@ -138,7 +138,7 @@ export class StreamPass {
   }
 
   #decodeEvent(kind: number, heads: Heads, at: number): DumpEvent | undefined {
-    const { stream } = this.origin;
+    const { stream } = this.home;
     const tally = this.#tally;
     const value = heads.u64(at + AT.value);
     const detail = heads.u32(at + AT.detail);

@@ -89,7 +89,7 @@ export class RunDump implements Dump {
       const bytes = new StreamBytes(member.folder, member.state, this.#descriptors);
       if (this.#verify) (require('./repair.js') as typeof import('./repair.js')).mendIndexes(bytes);
       const pass = new StreamPass(bytes, member.info, member.ordinal, this.#verify);
-      const skimmer = skims && new Skimmer(pass.origin);
+      const skimmer = skims && new Skimmer(pass.home);
       if (skimmer) skims.set(member.info, { skimmer, bytes, ordinal: member.ordinal });
       const onEnd = (it: StreamTotals): void => {
         if (totals.set(member.info.id, it).size === members.length) this.#summary = summarize(totals);

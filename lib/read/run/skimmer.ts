@@ -3,7 +3,7 @@ import { storage } from '../../native/storage.js';
 import type { DumpTensor, StreamInfo } from '../dump.js';
 import type { Stretch } from '../skim.js';
 import { AT, Heads } from './frames.js';
-import { type Origin, StoredTensor } from './tensor.js';
+import { type Home, StoredTensor } from './tensor.js';
 import type { Batch, Resume } from './walk.js';
 
 const BUFFER_BYTES = 2 ** 18;
@@ -35,7 +35,7 @@ export class Skimmer implements Stretch {
   /** Every batch is read into this, so whatever is to outlast one is copied. */
   readonly buffer = Buffer.allocUnsafeSlow(BUFFER_BYTES);
 
-  readonly #origin: Origin;
+  readonly #home: Home;
   readonly #offsets = new Uint32Array(MOST_ROWS);
   #heads = new Heads(this.buffer);
   readonly #begun = new Uint32Array(BUFFER_BYTES / 64);
@@ -44,10 +44,10 @@ export class Skimmer implements Stretch {
   #bytes = 0;
   #step = 0;
 
-  constructor(origin: Origin) {
-    this.#origin = origin;
-    this.stream = origin.stream;
-    this.#cursor[CURSOR.ordinal] = origin.ordinal;
+  constructor(home: Home) {
+    this.#home = home;
+    this.stream = home.stream;
+    this.#cursor[CURSOR.ordinal] = home.ordinal;
   }
 
   get place(): number {
@@ -59,7 +59,7 @@ export class Skimmer implements Stretch {
   }
 
   tensor(row: number): DumpTensor {
-    return new StoredTensor(this.#origin, this.#copy(this.#offsets[row]), 0);
+    return new StoredTensor(this.#home, this.#copy(this.#offsets[row]), 0);
   }
 
   /** Undefined for the start of the stream. */

@@ -10,7 +10,7 @@ import type { ByteSource } from './stream-bytes.js';
 import { areSound, findPieces, type Piece, pieceOf, readValues } from './values.js';
 
 /** What the tensors of one stream have in common. */
-export interface Origin {
+export interface Home {
   readonly stream: StreamInfo;
   /** Tells the stream from the run's others. */
   readonly ordinal: number;
@@ -39,7 +39,7 @@ const MOST_EXTENT_FILES = 64;
 /** A view on a Tensor frame's head. Nothing is decoded until it is asked for, as a run may have millions. */
 export class StoredTensor implements DumpTensor {
   readonly kind = 'tensor';
-  readonly #origin: Origin;
+  readonly #home: Home;
   readonly #heads: Heads;
   readonly #at: number;
   readonly #flags: number;
@@ -51,8 +51,8 @@ export class StoredTensor implements DumpTensor {
   #name: string | undefined;
   #shape: number[] | undefined;
 
-  constructor(origin: Origin, heads: Heads, at: number) {
-    this.#origin = origin;
+  constructor(home: Home, heads: Heads, at: number) {
+    this.#home = home;
     this.#heads = heads;
     this.#at = at;
     this.#doubles = heads.doubles;
@@ -150,11 +150,11 @@ export class StoredTensor implements DumpTensor {
   }
 
   get stream(): StreamInfo {
-    return this.#origin.stream;
+    return this.#home.stream;
   }
 
   get rank(): number {
-    return this.#origin.stream.rank;
+    return this.#home.stream.rank;
   }
 
   get finite(): boolean {
@@ -174,7 +174,7 @@ export class StoredTensor implements DumpTensor {
   }
 
   get series(): number {
-    return storage().seriesOf(this.#heads.bytes, this.#at, this.#origin.ordinal);
+    return storage().seriesOf(this.#heads.bytes, this.#at, this.#home.ordinal);
   }
 
   read(): TypedArray {
@@ -195,7 +195,7 @@ export class StoredTensor implements DumpTensor {
         byteOffset + target.length,
       ]);
     }
-    if (!readValues(this.#origin.source, pieces, target, byteOffset)) throw this.#damaged();
+    if (!readValues(this.#home.source, pieces, target, byteOffset)) throw this.#damaged();
     extend(this.#dtype, target);
   }
 
@@ -203,7 +203,7 @@ export class StoredTensor implements DumpTensor {
     const extents: Extent[] = [];
     const files = new Set<number>();
     for (const { position, bytes, checksum } of this.#storedPieces()) {
-      const place = this.#origin.source.locate(position, bytes);
+      const place = this.#home.source.locate(position, bytes);
       if (!place || files.add(place.fd).size > MOST_EXTENT_FILES) return null;
       extents.push({ fd: place.fd, offset: place.offset, bytes, checksum });
     }
@@ -213,7 +213,7 @@ export class StoredTensor implements DumpTensor {
   /** Reads all its values, if it has any, and tells whether they are sound. */
   verify(): boolean {
     const pieces = this.stored ? this.#findPieces() : [];
-    return pieces !== undefined && areSound(this.#origin.source, pieces);
+    return pieces !== undefined && areSound(this.#home.source, pieces);
   }
 
   toJSON(): object {
@@ -227,7 +227,7 @@ export class StoredTensor implements DumpTensor {
   #findPieces(): Piece[] | undefined {
     this.#pieces ??=
       (this.#flags & TENSOR_FLAG.shared) !== 0
-        ? findPieces(this.#origin.source, this.#heads.u64(this.#at + AT.source), this.byteLength)
+        ? findPieces(this.#home.source, this.#heads.u64(this.#at + AT.source), this.byteLength)
         : [pieceOf(this.#heads, this.#at)];
     const bytes = this.#pieces?.reduce((total, piece) => total + piece.bytes, 0);
     return bytes === this.#elements * this.#dtype.bytes ? this.#pieces : undefined;
