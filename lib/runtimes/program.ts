@@ -1,13 +1,10 @@
 // What can be told of the program before it starts. The preload runs in every Node process and thread below it.
 import { existsSync, realpathSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
-import { getEnvironmentData, isMainThread, parentPort, setEnvironmentData } from 'node:worker_threads';
+import { getEnvironmentData, setEnvironmentData } from 'node:worker_threads';
 
 const PACKAGE_MANAGER = /^(npm|npx|pnpm|pnpx|yarn|corepack)(-cli|-[\d.]+)?(\.[cm]?js)?$/;
 const FOLDERS_KEY = 'tensordump.folders';
-
-/** Node runs `--require` on the thread of the module hooks too. Unlike a worker, it has no port to a parent. */
-export const isLoaderThread = (): boolean => !isMainThread && parentPort === null;
 
 /** A process that only starts the real program. */
 const isPackageManager = (): boolean => PACKAGE_MANAGER.test(basename(process.argv[1] ?? ''));
