@@ -3,7 +3,7 @@
 import { closeSync, fsyncSync, mkdirSync, openSync, rmSync, writeSync } from 'node:fs';
 import { join } from 'node:path';
 import { openDump, TensorDumpCollector } from '../../dist/index.js';
-import { withCollectorSource } from '../../dist/record/current.js';
+import { setFallbackSource } from '../../dist/record/current.js';
 import { bytesBelow } from '../../test/support/dump.js';
 import { type Row, race } from './measure.js';
 
@@ -68,7 +68,11 @@ export async function* adapterRows(folder: string, plainly: Plainly, workload: W
   mkdirSync(dir);
   const settings = [{ steps: '1000000000' }, { level: 'stats' } as const, {}];
   const [unsampled, stats, full] = settings.map((options) => new TensorDumpCollector({ dir, ...options }));
-  const into = (dump: TensorDumpCollector) => () => withCollectorSource(() => dump, run);
+  // As under `tensordump run`. Entering a scope at each step is a cost that no program has.
+  const into = (dump: TensorDumpCollector) => () => {
+    setFallbackSource(() => dump);
+    run();
+  };
   const plain = () => plainly(run);
 
   // In pairs, so that neither side always follows a job that has emptied the caches.
@@ -102,6 +106,7 @@ export async function* adapterRows(folder: string, plainly: Plainly, workload: W
     ours: synced.full - synced.plain,
     peer: { name: 'a file for each output, and no inputs', cost: synced.script - synced.plain },
   };
+  setFallbackSource(undefined);
   for (const dump of [unsampled, stats, full]) await dump.finalize();
   yield sharingRow(name, full.path);
   rmSync(dir, { recursive: true });

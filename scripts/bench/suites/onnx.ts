@@ -1,7 +1,7 @@
 // What recording adds to a run of ONNX Runtime. Both sides end with everything synced to the device.
-import { mkdtempSync, readdirSync, rmSync } from 'node:fs';
+import { copyFileSync, mkdtempSync, readdirSync, rmSync } from 'node:fs';
 import { createRequire } from 'node:module';
-import { join } from 'node:path';
+import { basename, join } from 'node:path';
 import { TensorDumpCollector } from '../../../dist/index.js';
 import type { StepSource } from '../../../dist/record/recorder.js';
 import { captureInto } from '../../../dist/runtimes/hooks.js';
@@ -143,7 +143,11 @@ async function unsampled({ name, path, shape }: Model, folder: string): Promise<
   };
 }
 
-async function* wholeProcess({ name, path, shape, runs }: Model, folder: string): AsyncIterable<Row> {
+async function* wholeProcess({ name, path: installed, shape, runs }: Model, parent: string): AsyncIterable<Row> {
+  // Beside the other runtimes, the model's path would make the preload watch `import` for them, on a thread.
+  const path = join(parent, basename(installed));
+  copyFileSync(installed, path);
+  const folder = mkdtempSync(join(parent, 'runs-'));
   const program = (count: number) => [PROGRAM, path, String(shape), String(count)];
   const peak = (args: string[]) => Number(execute(process.execPath, args));
   const recorded = (level: string, count: number) =>
