@@ -1,6 +1,8 @@
 import type { TensorLike } from '../tensor/tensor.js';
 
-export type Tensors = Readonly<Record<string, TensorLike>>;
+/** Pairs are quicker than an object whose keys are put together at run time. */
+export type Tensors = Readonly<Record<string, TensorLike>> | readonly NamedTensor[];
+export type NamedTensor = readonly [name: string, tensor: TensorLike];
 
 export interface RecordOptions {
   /** Keep this tensor's values at levels `marked` and `stats` too. */

@@ -100,8 +100,10 @@ export class Stream {
   }
 
   #numberOf(identity: object): number {
-    if (!this.#identities.has(identity)) this.#identities.set(identity, ++this.#lastIdentity);
-    return this.#identities.get(identity) as number;
+    const known = this.#identities.get(identity);
+    if (known !== undefined) return known;
+    this.#identities.set(identity, ++this.#lastIdentity);
+    return this.#lastIdentity;
   }
 
   /** Returns the token for `endTask`. */

@@ -4,14 +4,28 @@ import { MAX_DETAILS_BYTES } from '../native/collector.js';
 import { fitsIn } from './names.js';
 import type { TaskOptions } from './recorder.js';
 
+/** The last details of each op that had only its phase besides. Half of a training step's operations are such. */
+const bare = new Map<TaskOptions['op'], { phase: TaskOptions['phase']; json: string }>();
+const MOST_BARE_OPS = 1024;
+
 function spellOut(_key: string, value: unknown): unknown {
   if (typeof value === 'bigint') return String(value);
   return typeof value === 'number' ? jsonNumber(value) : value;
 }
 
 /** What a task says of itself besides its name, as JSON. Empty if there is nothing. */
-export function detailsOf(name: string, { op, reads, scalars, phase }: TaskOptions): string {
-  if (op === undefined && reads === undefined && scalars === undefined && phase === undefined) return '';
+export function detailsOf(name: string, options: TaskOptions): string {
+  const { op, reads, scalars, phase } = options;
+  if (reads !== undefined || scalars !== undefined) return encode(name, options);
+  if (op === undefined && phase === undefined) return '';
+  const known = bare.get(op);
+  if (known && known.phase === phase) return known.json;
+  const json = encode(name, options);
+  if (bare.size < MOST_BARE_OPS || known) bare.set(op, { phase, json });
+  return json;
+}
+
+function encode(name: string, { op, reads, scalars, phase }: TaskOptions): string {
   const subject = (): string => `scalars of task ${JSON.stringify(name)}`;
   if (scalars !== undefined && (typeof scalars !== 'object' || scalars === null)) {
     throw unexpected('ARGUMENT', subject(), 'an object', scalars);

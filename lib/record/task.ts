@@ -1,10 +1,11 @@
 import { messageOf, unexpected } from '../errors.js';
 import { FLAG } from '../native/collector.js';
 import { ROLES } from '../native/format.js';
+import type { TensorLike } from '../tensor/tensor.js';
 import { viewOf } from '../tensor/view.js';
 import { type Argument, HeldOutput } from './held-outputs.js';
 import { checkName, FILTERED } from './names.js';
-import type { Task, TaskOptions, Tensors } from './recorder.js';
+import type { NamedTensor, Task, TaskOptions, Tensors } from './recorder.js';
 import type { Recording } from './recording.js';
 import type { Site } from './stream.js';
 import { detailsOf } from './task-details.js';
@@ -15,6 +16,9 @@ const OUTPUT = ROLES.indexOf('output');
 export const IGNORED_TASK: Task = Object.freeze({ end() {}, fail() {} });
 
 const NONE: readonly never[] = [];
+
+const isPairs = (tensors: Tensors): tensors is readonly NamedTensor[] =>
+  Array.isArray(tensors) && Array.isArray(tensors[0]);
 
 export class OpenTask implements Task {
   readonly #recording: Recording;
@@ -107,12 +111,13 @@ export class OpenTask implements Task {
       );
     }
     const wanted: Argument[] = [];
-    for (const name of Object.keys(tensors)) {
-      const flags = this.#recording.flagsOf(name, this.#marked);
-      if (flags === FILTERED) continue;
-      const tensor = tensors[name];
-      wanted.push({ name, tensor, view: viewOf(tensor, name), flags });
-    }
+    if (isPairs(tensors)) for (const pair of tensors) this.#admit(wanted, pair?.[0], pair?.[1]);
+    else for (const name of Object.keys(tensors)) this.#admit(wanted, name, tensors[name]);
     return wanted;
+  }
+
+  #admit(wanted: Argument[], name: string, tensor: TensorLike): void {
+    const flags = this.#recording.flagsOf(name, this.#marked);
+    if (flags !== FILTERED) wanted.push({ name, tensor, view: viewOf(tensor, name), flags });
   }
 }

@@ -1,6 +1,6 @@
 // Turns the operations of a runtime that executes them one at a time into steps and tasks.
 import { messageOf, type TensorDumpError } from '../errors.js';
-import type { Step, StepSource, Task, TaskOptions } from '../record/recorder.js';
+import type { NamedTensor, Step, StepSource, Task, TaskOptions } from '../record/recorder.js';
 import type { TensorData, TensorLike } from '../tensor/tensor.js';
 import type { AdapterContext } from './adapter.js';
 import type { After } from './intercept.js';
@@ -118,7 +118,7 @@ export class OperationLog<Tensor extends TensorLike> {
     const { op, inputs, scalars } = describe();
     const { prefix, phase, task: scopeName } = this.scope;
     const name = prefix + op;
-    const given: Record<string, TensorLike> = {};
+    const given: NamedTensor[] = [];
     for (const [key, tensor] of inputs) if (tensor) this.#add(given, `${name}:${key}`, tensor, step);
     const task = beginTask(step, scopeName ?? op, { inputs: given, op, scalars, phase });
     this.#muted = true;
@@ -126,15 +126,14 @@ export class OperationLog<Tensor extends TensorLike> {
       this.#muted = false;
       if (threw) return task.fail(outcome);
       const outputs = (Array.isArray(outcome) ? outcome : [outcome]) as Tensor[];
-      const made: Record<string, TensorLike> = {};
-      for (const [i, tensor] of outputs.entries()) {
-        this.#add(made, outputs.length > 1 ? `${name}.${i}` : name, tensor, step);
-      }
+      const made: NamedTensor[] = [];
+      if (outputs.length === 1) this.#add(made, name, outputs[0], step);
+      else for (const [i, tensor] of outputs.entries()) this.#add(made, `${name}.${i}`, tensor, step);
       task.end(made);
     };
   }
 
-  #add(tensors: Record<string, TensorLike>, name: string, tensor: Tensor, step: Step): void {
+  #add(tensors: NamedTensor[], name: string, tensor: Tensor, step: Step): void {
     if (!step.wants(name)) return;
     let values: TensorData | string;
     try {
@@ -146,7 +145,7 @@ export class OperationLog<Tensor extends TensorLike> {
       values = disposed ? 'they had been disposed' : `${this.runtime} could not give their values: ${messageOf(fault)}`;
     }
     if (typeof values === 'string') this.context.collector().skip(values);
-    else tensors[name] = values;
+    else tensors.push([name, values]);
   }
 
   #step(): Step {

@@ -1,6 +1,7 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { attach } from '../../dist/index.js';
 import { interceptor } from '../../dist/runtimes/intercept.js';
+import { coded } from '../support/errors.js';
 import { captured } from './captured.js';
 
 test.each([
@@ -31,6 +32,18 @@ test('an adapter that throws is reported once, on standard error and in the dump
   });
   expect(notes).toEqual([expect.stringMatching(/broken adapter could not be attached.*bad/)]);
   expect(printed.mock.calls).toEqual([[expect.stringContaining('bad \\u001b[2J')]]);
+});
+
+test('a task takes its tensors as pairs, in their order, and each task has its own phase', async () => {
+  const pairs = (...names) => names.map((name, i) => [name, Int8Array.of(i)]);
+  const phases = ['forward', 'forward', 'backward', undefined, 'forward'];
+  const { tensors, tasks } = await captured((dump) => {
+    dump.beginTask('sum', { inputs: pairs('2', '1') }).end(pairs('y'));
+    for (const phase of phases) dump.beginTask('add', { op: 'Add', phase }).end();
+    expect(() => dump.beginTask('bad', { inputs: [...pairs('x'), null] })).toThrow(coded('ARGUMENT'));
+  });
+  expect(tensors.map((t) => [t.name, t.role, ...t.read()].join(' '))).toEqual(['2 input 0', '1 input 1', 'y output 0']);
+  expect(tasks.slice(1).map(({ details }) => details)).toEqual(phases.map((phase) => ({ op: 'Add', phase })));
 });
 
 test.each(['before', 'after'])('a watcher that throws %s a call leaves its result and its error alone', (when) => {
