@@ -1,6 +1,6 @@
 // What the suites that time whole commands share.
 import { TensorDumpCollector } from '../../dist/index.js';
-import { CLI, execute, type Row, race } from './measure.js';
+import { CLI, execute, executeApart, type Row, race } from './measure.js';
 
 export const command =
   (...args: string[]) =>
@@ -22,15 +22,10 @@ export async function besideNode(work: string, args: string[], rounds: number, t
 
 export function peakMiB(args: string[]): number {
   const probe = `process.on('exit', () => console.log(process.resourceUsage().maxRSS)); require(process.argv[1])`;
-  // A process inherits the peak of the one that forked it, so a small shell stands between the benchmark and it.
-  return (
-    Number(
-      execute('sh', ['-c', '"$@"; exit $?', 'sh', process.execPath, '-e', probe, CLI, ...args], [0, 1])
-        .trim()
-        .split('\n')
-        .at(-1),
-    ) / 1024
-  );
+  const lines = executeApart(['-e', probe, CLI, ...args], [0, 1])
+    .trim()
+    .split('\n');
+  return Number(lines.at(-1)) / 1024;
 }
 
 export function memoryRow(args: string[]): Row {

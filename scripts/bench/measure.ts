@@ -57,6 +57,10 @@ export function execute(command: string, args: string[], accepted = [0]): string
   return stdout;
 }
 
+/** Runs Node for its peak memory. A process inherits the peak of the one that forked it, so a shell stands between. */
+export const executeApart = (args: string[], accepted?: number[]): string =>
+  execute('sh', ['-c', '"$@"; exit $?', 'sh', process.execPath, ...args], accepted);
+
 /** Seeded values in (-1, 1), so that no two tensors of a benchmark are alike. */
 export function noise(count: number, seed = 1): Float32Array {
   const values = new Float32Array(count);

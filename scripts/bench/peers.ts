@@ -73,8 +73,8 @@ export class ScriptDump {
   }
 }
 
-/** Milliseconds to put this many bytes on the device with direct I/O, in pieces of 8 MiB. */
-export function directWriteMs(folder: string, bytes: number): number {
+/** Puts this many bytes on the device with direct I/O, in pieces of 8 MiB, and then flushes the device's cache. */
+export function directWrite(folder: string, bytes: number): { totalMs: number; flushMs: number } {
   // Wasm memory starts on a page, as direct I/O needs.
   const { Memory } = Reflect.get(globalThis, 'WebAssembly');
   const piece = new Float32Array(new Memory({ initial: 128 }).buffer as ArrayBuffer);
@@ -83,9 +83,10 @@ export function directWriteMs(folder: string, bytes: number): number {
   const start = performance.now();
   const fd = openSync(path, constants.O_WRONLY | constants.O_CREAT | constants.O_DIRECT);
   for (let done = 0; done < bytes; ) done += writeSync(fd, piece);
+  const written = performance.now();
   fdatasyncSync(fd);
-  const elapsed = performance.now() - start;
+  const end = performance.now();
   closeSync(fd);
   rmSync(path);
-  return elapsed;
+  return { totalMs: end - start, flushMs: end - written };
 }

@@ -28,6 +28,13 @@ function values(nameOf: (i: number) => string) {
   };
 }
 
+const ON_A_MILLION = [
+  ['check --verify, a million records', 'check', '--verify'],
+  ['ls --name, 2,000 of a million records', 'ls', '--name', 'tensor7'],
+  ['ls --json, a million records', 'ls', '--json'],
+  ['show, one of a million records', 'show', 'tensor7', '--step', '1500'],
+];
+
 async function* manyRecords(folder: string): AsyncIterable<Row> {
   const small = record(folder, tasks(200));
   for (const args of [
@@ -35,7 +42,7 @@ async function* manyRecords(folder: string): AsyncIterable<Row> {
     ['show', small, 'y'],
     ['check', small],
   ]) {
-    yield await besideNode(`${args[0]}, 200 records`, args, 15, { within: 2 });
+    yield await besideNode(`${args[0]}, 200 records`, args, 31, { within: 2 });
   }
   const programs = {
     '500 names': values((i) => `tensor${i % 500}`),
@@ -46,8 +53,9 @@ async function* manyRecords(folder: string): AsyncIterable<Row> {
     const path = record(folder, program);
     yield await besideNode(`check, a million records, ${kind}`, ['check', path], 5, { within: 10 });
     yield memoryRow(['check', path]);
-    if (kind === '500 names')
-      yield await besideNode('ls --name, 2,000 of a million records', ['ls', path, '--name', 'tensor7'], 3);
+    for (const [work, name, ...args] of kind === '500 names' ? ON_A_MILLION : []) {
+      yield await besideNode(work, [name, path, ...args], 3);
+    }
     rmSync(path, { recursive: true });
   }
 }

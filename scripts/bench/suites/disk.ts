@@ -1,8 +1,8 @@
 // From the first tensor until all are on the device.
 import { rmSync } from 'node:fs';
 import { TensorDumpCollector } from '../../../dist/index.js';
-import { median, noise, type Suite } from '../measure.js';
-import { directWriteMs, ScriptDump } from '../peers.js';
+import { execute, median, noise, type Suite } from '../measure.js';
+import { directWrite, ScriptDump } from '../peers.js';
 
 const MiB = 2 ** 20;
 
@@ -18,13 +18,20 @@ function feed(bytes: number, count: number): (take: (data: Float32Array) => void
   };
 }
 
+/** Freeing the last writer's blocks keeps the device busy, and must not count against the next. */
+const settle = () => execute('sync', []);
+
 function timed(work: () => void): number {
+  settle();
   const start = performance.now();
   work();
   return performance.now() - start;
 }
 
-function compare(folder: string, bytes: number, count: number): Record<'ours' | 'script' | 'bare' | 'direct', number> {
+const WAYS = ['ours', 'script', 'bare', 'direct', 'flush'] as const;
+type Times = Record<(typeof WAYS)[number], number>;
+
+function compare(folder: string, bytes: number, count: number): Times {
   const tensors = feed(bytes, count);
   const ours = (): number => {
     let path = '';
@@ -47,14 +54,18 @@ function compare(folder: string, bytes: number, count: number): Record<'ours' | 
     script.remove();
     return elapsed;
   };
-  const rounds = Array.from({ length: 3 }, () => [
-    ours(),
-    scripted((script, data) => script.recordChecked('t', data)),
-    scripted((script, data) => script.writeValues(data)),
-    directWriteMs(folder, bytes * count),
-  ]);
-  const [a, b, c, d] = [0, 1, 2, 3].map((column) => median(rounds.map((round) => round[column])));
-  return { ours: a, script: b, bare: c, direct: d };
+  const rounds = Array.from({ length: 3 }, (): Times => {
+    settle();
+    const { totalMs, flushMs } = directWrite(folder, bytes * count);
+    return {
+      direct: totalMs,
+      flush: flushMs,
+      ours: ours(),
+      script: scripted((script, data) => script.recordChecked('t', data)),
+      bare: scripted((script, data) => script.writeValues(data)),
+    };
+  });
+  return Object.fromEntries(WAYS.map((way) => [way, median(rounds.map((round) => round[way]))])) as Times;
 }
 
 export const suite: Suite = function* (folder) {
@@ -65,7 +76,7 @@ export const suite: Suite = function* (folder) {
     { work: 'a thousand tensors of 16 KiB', bytes: 16_384, count: 1000 },
   ];
   for (const { work, bytes, count, hasTargets } of cases) {
-    const { ours, script, bare, direct } = compare(folder, bytes, count);
+    const { ours, script, bare, direct, flush } = compare(folder, bytes, count);
     yield {
       work,
       unit: 'ms',
@@ -74,7 +85,14 @@ export const suite: Suite = function* (folder) {
       limit: { name: 'direct I/O', cost: direct },
       target: hasTargets ? { ahead: 4, within: 1 / 0.85 } : undefined,
     };
-    if (hasTargets)
-      yield { work, unit: 'ms', ours, peer: { name: 'bare `writeSync` and sync', cost: bare }, target: { ahead: 1.5 } };
+    if (!hasTargets) continue;
+    yield {
+      work,
+      unit: 'ms',
+      ours,
+      peer: { name: 'bare `writeSync` and sync', cost: bare },
+      limit: { name: "the device's flush alone", cost: flush },
+      target: { ahead: 1.5 },
+    };
   }
 };

@@ -3,8 +3,8 @@ import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { TensorDumpCollector } from '../../../dist/index.js';
-import { CLI, execute, median, type Row, race, type Suite } from '../measure.js';
-import { directWriteMs } from '../peers.js';
+import { CLI, execute, executeApart, median, type Row, race, type Suite } from '../measure.js';
+import { directWrite } from '../peers.js';
 
 const MiB = 2 ** 20;
 const ARENA_MIB = 64;
@@ -20,7 +20,7 @@ function footprint(folder: string, rounds: number, ...args: (string | number)[])
   const dir = join(folder, 'dumps');
   const runs = Array.from({ length: rounds }, (): Footprint => {
     const program = join(__dirname, '..', 'programs', 'footprint.cjs');
-    const { ms, peakMiB, at } = JSON.parse(execute(process.execPath, [program, dir, ...args.map(String)], [0, 1]));
+    const { ms, peakMiB, at } = JSON.parse(executeApart([program, dir, ...args.map(String)], [0, 1]));
     const exitMs = Date.now() - at;
     rmSync(dir, { recursive: true, force: true });
     return { ms, peakMiB, exitMs };
@@ -83,7 +83,7 @@ export const suite: Suite = async function* (folder) {
   const [aborted, unrecorded] = ['full', 'off'].map((level) =>
     footprint(folder, 7, level, MiB, ARENA_MIB - 1, 'throw'),
   );
-  const diskMs = median(Array.from({ length: 7 }, () => directWriteMs(folder, ARENA_MIB * MiB)));
+  const diskMs = median(Array.from({ length: 7 }, () => directWrite(folder, ARENA_MIB * MiB).totalMs));
   yield {
     work: 'exit after an uncaught error with a full arena',
     unit: 'ms',

@@ -88,12 +88,30 @@ const withStats: Pick<Case, 'peer' | 'peerName'> = {
   peer: (script, name, data) => script.writeLine({ name, stats: statsInJs(data) }),
 };
 
-function transposed(data: Float32Array): Float32Array {
-  const side = Math.sqrt(data.length);
-  const out = new Float32Array(data.length);
-  for (let row = 0; row < side; row++)
-    for (let column = 0; column < side; column++) out[row * side + column] = data[column * side + row];
+/** The loop takes the bits of a 16-bit float for its value, so the peer is spared decoding them. */
+const numbersIn = (dtype: Dtype, buffer: ArrayBufferLike): ArrayLike<number> =>
+  dtype === 'int8' ? new Int8Array(buffer) : dtype === 'int32' ? new Int32Array(buffer) : new Uint16Array(buffer);
+
+/** What a script does with a strided matrix before it can write it. */
+function contiguous<Values extends Float32Array | Uint16Array>(
+  data: Values,
+  [rows, columns]: number[],
+  [down, across]: number[],
+): Values {
+  const out = new (data.constructor as new (length: number) => Values)(rows * columns);
+  for (let row = 0; row < rows; row++)
+    for (let column = 0; column < columns; column++) out[row * columns + column] = data[row * down + column * across];
   return out;
+}
+
+function strided(work: string, bytes: number, dtype: 'float32' | 'float16', shape: number[], strides: number[]): Case {
+  const typed = (data: Float32Array) => (dtype === 'float32' ? data : new Uint16Array(data.buffer));
+  return {
+    work,
+    bytes,
+    ours: (dump, name, data) => dump.record(name, { data: typed(data), dtype, shape, strides }),
+    peer: (script, name, data) => script.record(name, contiguous(typed(data), shape, strides), shape, dtype),
+  };
 }
 
 const CASES: Case[] = [
@@ -110,15 +128,11 @@ const CASES: Case[] = [
       ours: (dump, name, data) => dump.record(name, { data: raw(data), dtype }),
     }),
   ),
-  ...[16 * KiB, 4 * MiB].map((bytes): Case => {
-    const side = Math.sqrt(bytes / 4);
-    return {
-      work: '`record`, transposed',
-      bytes,
-      ours: (dump, name, data) => dump.record(name, { data, shape: [side, side], strides: [1, side] }),
-      peer: (script, name, data) => script.record(name, transposed(data), [side, side]),
-    };
-  }),
+  strided('`record`, transposed', 16 * KiB, 'float32', [64, 64], [1, 64]),
+  strided('`record`, transposed', 4 * MiB, 'float32', [1024, 1024], [1, 1024]),
+  strided('`record` of float16, transposed', 600 * KiB, 'float16', [640, 480], [1, 640]),
+  strided('`record`, planes to pixels', 588 * KiB, 'float32', [224 * 224, 3], [1, 224 * 224]),
+  strided('`record`, all but the last column', 1 * MiB, 'float32', [512, 511], [512, 1]),
   ...[256, MiB].map(
     (bytes): Case => ({
       work: '`record` at level `stats`',
@@ -129,12 +143,29 @@ const CASES: Case[] = [
     }),
   ),
   {
+    work: '`record` at level `stats`, transposed',
+    bytes: MiB,
+    options: { level: 'stats' },
+    ours: (dump, name, data) => dump.record(name, { data, shape: [512, 512], strides: [1, 512] }),
+    ...withStats,
+  },
+  ...(['float16', 'bfloat16', 'int8', 'int32'] satisfies Dtype[]).map(
+    (dtype): Case => ({
+      work: `\`record\` of ${dtype} at level \`stats\``,
+      bytes: 256 * KiB,
+      options: { level: 'stats' },
+      ours: (dump, name, data) => dump.record(name, { data: raw(data), dtype }),
+      peerName: withStats.peerName,
+      peer: (script, name, data) => script.writeLine({ name, stats: statsInJs(numbersIn(dtype, data.buffer)) }),
+    }),
+  ),
+  {
     work: '`record` at level `marked`, marked',
     bytes: 16 * KiB,
     options: { level: 'marked' },
     ours: (dump, name, data) => dump.record(name, data, { mark: true }),
   },
-  ...(['full', 'stats'] as const).flatMap((level) =>
+  ...(['full', 'stats', 'marked'] as const).flatMap((level) =>
     [256, 256 * KiB].map(
       (bytes): Case => ({
         work: `a task with one new output at level \`${level}\``,
@@ -142,7 +173,7 @@ const CASES: Case[] = [
         options: { level },
         ours(dump, name, data) {
           data[0]++;
-          dump.beginTask(name).end({ out: data });
+          dump.beginTask(name, { mark: level === 'marked' }).end({ out: data });
         },
         ...(level === 'stats' && withStats),
       }),
