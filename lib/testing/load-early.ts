@@ -4,14 +4,24 @@ import { readFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { circusHandlers, isBanInForce } from './circus.js';
 
+function ifPossible(load: () => void): void {
+  try {
+    load();
+  } catch {
+    // Such as under a mock of `fs`. A test that needs the part meets the fault itself.
+  }
+}
+
 /** Loads all that a compiled file of this package may come to require. */
 function loadPartsOf(file: string, seen: Set<string>): void {
   if (seen.has(file)) return;
   seen.add(file);
   const load = createRequire(file);
   for (const [, name] of readFileSync(file, 'utf8').matchAll(/\brequire\(['"](.+?)['"]\)/g)) {
-    load(name);
-    if (name.startsWith('.')) loadPartsOf(load.resolve(name), seen);
+    ifPossible(() => {
+      load(name);
+      if (name.startsWith('.')) loadPartsOf(load.resolve(name), seen);
+    });
   }
 }
 
@@ -19,11 +29,7 @@ function loadPartsOf(file: string, seen: Set<string>): void {
 export function loadBeforeConcurrentTests(entry: string): void {
   const seen = new Set<string>();
   circusHandlers()?.push((event) => {
-    if (event.name !== 'test_fn_start' || !event.test.concurrent || !isBanInForce()) return;
-    try {
-      loadPartsOf(entry, seen);
-    } catch {
-      // Such as under a mock of `fs`. A test that needs the part meets the fault itself.
-    }
+    if (event.name === 'test_fn_start' && event.test.concurrent && isBanInForce())
+      ifPossible(() => loadPartsOf(entry, seen));
   });
 }
