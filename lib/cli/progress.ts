@@ -12,9 +12,10 @@ const ERASE_LINE = '\r\u001b[K';
 /**
  * Runs work with a progress bar on standard error, if that is a terminal and the work proves long. The bar is drawn
  * from the work's own calls, since synchronous work lets no timer fire, and is erased when the work ends.
+ * Elsewhere the work is given no function to call, and need not work out its total.
  */
-export function withProgress<Result>(label: string, work: (progress: Progress) => Result): Result {
-  if (!isTerminal('stderr')) return work(() => {});
+export function withProgress<Result>(label: string, work: (progress?: Progress) => Result): Result {
+  if (!isTerminal('stderr')) return work();
   let due = Date.now() + QUIET_MS;
   let drawn = false;
   const erase = () => drawn && write('stderr', ERASE_LINE);
