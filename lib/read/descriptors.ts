@@ -1,7 +1,5 @@
 import { closeSync, openSync, readSync } from 'node:fs';
 
-const MOST_OPEN = 256;
-
 /** Undefined if there is no such file. A running dump's files come and go. */
 export function openIfThere(path: string): number | undefined {
   try {
@@ -29,13 +27,15 @@ export class Descriptors {
   #newest: string | undefined;
   #isClosed = false;
 
+  constructor(private readonly mostOpen = 256) {}
+
   /** Undefined if the file has gone, or these descriptors are closed. */
   get(path: string): number | undefined {
     const fd = this.#isClosed ? undefined : (this.#open.get(path) ?? openIfThere(path));
     if (fd === undefined || path === this.#newest) return fd;
     this.#newest = path;
     this.#open.delete(path);
-    if (this.#open.set(path, fd).size > MOST_OPEN) {
+    if (this.#open.set(path, fd).size > this.mostOpen) {
       const [[oldest, oldestFd]] = this.#open;
       this.#open.delete(oldest);
       closeSync(oldestFd);

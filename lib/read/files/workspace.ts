@@ -3,6 +3,11 @@ import { Descriptors } from '../descriptors.js';
 
 /** Each may hold an inflater, or a slab and a temporary file. */
 const MOST_CURSORS = 4;
+/**
+ * More than `extents` promises, and few enough for a process's first table of 64 descriptors. Each time that Linux
+ * enlarges the table of a process with threads, it waits for about 10 ms.
+ */
+const MOST_OPEN = 40;
 
 export interface Cursor {
   close(): void;
@@ -10,7 +15,7 @@ export interface Cursor {
 
 /** What a dump of files holds while it is read. It is bounded, however many files and tensors there are. */
 export class Workspace {
-  readonly #descriptors = new Descriptors();
+  readonly #descriptors = new Descriptors(MOST_OPEN);
   /** The most recently used is last. */
   readonly #cursors = new Map<() => Cursor, Cursor>();
   #closed = false;

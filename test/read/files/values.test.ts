@@ -131,7 +131,7 @@ describe('a folder', () => {
     const dump = openFiles(folder, {});
     const tensors = [...dump.tensors()];
     expect(tensors.map((t) => t.read()[0])).toEqual([...counting(600)]);
-    expect(open() - before).toBeLessThanOrEqual(256);
+    expect(open() - before).toBeLessThanOrEqual(40);
     dump.close();
     expect(open()).toBe(before);
     expect(() => tensors[0].read()).toThrow(/closed/);
