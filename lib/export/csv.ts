@@ -11,17 +11,20 @@ function speller(): (cell: Cell) => string {
   return (cell) => {
     if (cell === null) return '';
     if (typeof cell === 'number' || typeof cell === 'boolean') return `${cell}`;
-    // The brackets of a shape keep a spreadsheet from taking it for a number or a date.
-    const text = typeof cell === 'string' ? cell : `[${cell}]`;
-    let spelled = known.get(text);
+    if (typeof cell === 'object') return spellShape(cell);
+    let spelled = known.get(cell);
     if (spelled === undefined) {
       if (known.size === REMEMBERED_TEXTS) known.clear();
-      spelled = stringify([[text]], { escape_formulas: true, eof: false, quoted_match: /[;\t\r]/ });
-      known.set(text, spelled);
+      spelled = stringify([[cell]], { escape_formulas: true, eof: false, quoted_match: /[;\t\r]/ });
+      known.set(cell, spelled);
     }
     return spelled;
   };
 }
+
+/** The brackets keep a spreadsheet from taking a shape for a number or a date. */
+const spellShape = (shape: readonly number[]): string =>
+  shape.length > 1 ? `"[${shape.join()}]"` : `[${shape[0] ?? ''}]`;
 
 export function write({ dump, tensors, out, output }: Job): Work {
   return writing(output.stage(out), function* (write) {
@@ -29,8 +32,18 @@ export function write({ dump, tensors, out, output }: Job): Work {
     write(stringify([COLUMNS.map(([name]) => name)], { bom: true }));
     const rowOf = rowMaker(dump);
     const spell = speller();
+    // Most cells are the same as the one above.
+    let above: Cell[] = [];
+    const texts: string[] = [];
     for (const tensor of tensors()) {
-      write(`${rowOf(tensor).map(spell).join()}\n`);
+      const row = rowOf(tensor);
+      let line = '';
+      for (let i = 0; i < row.length; i++) {
+        if (row[i] !== above[i]) texts[i] = spell(row[i]) + (i + 1 < row.length ? ',' : '\n');
+        line += texts[i];
+      }
+      above = row;
+      write(line);
       yield tensor.byteLength;
     }
   });

@@ -37,7 +37,7 @@ const caseless = (stem: string): string => stem.normalize('NFD').toLowerCase().t
 
 /** `--out x.npy` is that one file. Any other path is a folder, with a file for each tensor and a manifest. */
 export function write(job: Job): Work {
-  return job.out.endsWith('.npy') ? writeSingle(job) : writeFolder(job);
+  return /\.npy$/i.test(job.out) ? writeSingle(job) : writeFolder(job);
 }
 
 function* writeSingle({ tensors, out, output }: Job): Work {

@@ -25,7 +25,7 @@ type Element = Omit<SchemaElement, 'name'>;
 const TYPES: Record<ColumnType, { element: Element; children?: SchemaElement[]; convert?(cell: never): unknown }> = {
   text: { element: { type: 'BYTE_ARRAY', converted_type: 'UTF8' } },
   int: { element: { type: 'INT32' } },
-  long: { element: { type: 'INT64' }, convert: (cell: number | null) => (cell === null ? null : long(cell)) },
+  long: { element: { type: 'INT64' }, convert: long },
   double: { element: { type: 'DOUBLE' } },
   boolean: { element: { type: 'BOOLEAN' } },
   longs: {
@@ -46,22 +46,34 @@ const SCHEMA: SchemaElement[] = [
   ]),
 ];
 
+const CONVERSIONS = COLUMNS.map(([, type]) => TYPES[type].convert);
+
 /** The file of one stream. It holds no descriptor between row groups, so a run may have any number of streams. */
 class Part {
-  readonly rows: Cell[][] = [];
+  rows = 0;
+  /** Written over for each row group, so that no row is kept long enough to burden the garbage collector. */
+  readonly #columns: unknown[][] = COLUMNS.map(() => []);
   readonly #parquet: ParquetWriter;
 
   constructor(path: string) {
     this.#parquet = new ParquetWriter({ writer: fileWriter(path), schema: SCHEMA });
   }
 
+  add(row: readonly Cell[]): void {
+    for (let i = 0; i < row.length; i++) {
+      const cell = row[i];
+      const convert = CONVERSIONS[i];
+      this.#columns[i][this.rows] = convert && cell !== null ? convert(cell as never) : cell;
+    }
+    this.rows++;
+  }
+
   flush(): void {
-    const rows = this.rows.splice(0);
-    const columnData = COLUMNS.map(([name, type], i) => {
-      const { convert = (cell: Cell) => cell } = TYPES[type];
-      const data = rows.map((row) => convert(row[i] as never));
+    const columnData = COLUMNS.map(([name], i) => {
+      const data = this.#columns[i].slice(0, this.rows);
       return { name, data, offsetIndex: false, statistics: FILTERED_ON.has(name) };
     });
+    this.rows = 0;
     void this.#parquet.write({ columnData, rowGroupSize: BUFFERED_ROWS });
     // Despite its name, this only empties the file writer's buffer.
     void this.#parquet.writer.finish();
@@ -111,10 +123,11 @@ function* writeParts(
   let buffered = 0;
   for (const tensor of tensors) {
     const part = parts.get(tensor.stream) ?? open(tensor.stream);
-    if (part.rows.push(rowOf(tensor)) === 1) parts.set(tensor.stream, part);
+    if (part.rows === 0) parts.set(tensor.stream, part);
+    part.add(rowOf(tensor));
     if (++buffered === BUFFERED_ROWS) {
-      const fullest = [...parts.values()].reduce((a, b) => (b.rows.length > a.rows.length ? b : a));
-      buffered -= fullest.rows.length;
+      const fullest = [...parts.values()].reduce((a, b) => (b.rows > a.rows ? b : a));
+      buffered -= fullest.rows;
       fullest.flush();
     }
     yield tensor.byteLength;

@@ -1,53 +1,113 @@
 import { TensorDumpError, unexpected } from '../errors.js';
+import { PackedList } from '../read/files/packed-list.js';
 import { METADATA_KEY } from '../read/files/provenance.js';
 import { MAX_HEADER_BYTES, METADATA, tagOf } from '../read/files/safetensors.js';
-import { DTYPES, type Dtype, sizeOf } from '../tensor/dtypes.js';
+import { bytesOf, DTYPES, type Dtype, sizeOf } from '../tensor/dtypes.js';
 import type { Job } from './export.js';
 import { distinctKeys, escaped } from './keys.js';
 import { Output } from './output.js';
-import { type Work, writing } from './sink.js';
+import { type Work, type Write, writing } from './sink.js';
 import { copyValues, type Exported, provenanceOf } from './values.js';
 
 /** The header's own key, and halves of characters, which the library's JSON parser refuses. */
 const UNSAFE = new RegExp(`^(?=${METADATA}$)_|\\p{Cs}`, 'gu');
-/** Every tensor takes more of the header than this. */
-const LEAST_ENTRY_BYTES = 80;
+const LENGTH_BYTES = 8;
 
-function overLimit(): TensorDumpError {
-  const problem = `the list of tensors is over the ${MAX_HEADER_BYTES} bytes that a safetensors header may have`;
-  return new TensorDumpError('LIMIT', `${problem}. Export a part with --name or --step.`);
+/** What is kept of a tensor until its values are copied. `offset` is among the values whose dtype is as wide. */
+type Listed = readonly [key: string, dtype: Dtype, shape: readonly number[], offset: number, identity: number];
+
+/** Tells a tensor again. A running dump gains tensors between two passes, and may lose some. */
+const identityOf = ({ series = 0, step }: Exported): number => series + (step ?? 0);
+
+class Header {
+  readonly tensors = new PackedList<Listed>();
+  readonly #keyOf = distinctKeys((name) => escaped(name, UNSAFE));
+  readonly #bytesByWidth: number[] = [];
+  #startByWidth: number[] = [];
+  #length = 0;
+
+  constructor(private readonly write: Write) {
+    this.#append(`{"${METADATA}":{"${METADATA_KEY}":"[`);
+  }
+
+  add(tensor: Exported): void {
+    const key = this.#keyOf(tensor);
+    // Metadata can only be text, so this is JSON inside a string.
+    const provenance = JSON.stringify(JSON.stringify(provenanceOf(tensor, key))).slice(1, -1);
+    this.#append(this.tensors.length > 0 ? `,${provenance}` : provenance);
+    const width = DTYPES[tensor.dtype].bytes;
+    const offset = this.#bytesByWidth[width] ?? 0;
+    this.#bytesByWidth[width] = offset + tensor.byteLength;
+    this.tensors.push([key, tensor.dtype, tensor.shape, offset, identityOf(tensor)]);
+  }
+
+  finish(): void {
+    // The format allows no padding, and PyTorch maps only aligned values, so the widest dtypes go first.
+    this.#startByWidth = this.#bytesByWidth.map((_, width, all) => all.slice(width + 1).reduce((a, b) => a + b, 0));
+    this.#append(']"}');
+    for (const listed of this.tensors) {
+      const [key, dtype, shape] = listed;
+      const start = this.#offsetOf(listed);
+      const entry = {
+        dtype: tagOf(dtype),
+        shape: dtype === 'complex128' ? [...shape, 2] : shape,
+        data_offsets: [start, start + sizeOf(shape) * DTYPES[dtype].bytes],
+      };
+      this.#append(`,${JSON.stringify(key)}:${JSON.stringify(entry)}`);
+    }
+    this.#append('}'.padEnd(8 - (this.#length % 8)));
+    this.write(bytesOf(BigUint64Array.of(BigInt(this.#length))), 0);
+  }
+
+  /** Where a tensor's values go in the file, once the header is finished. */
+  positionOf(listed: Listed): number {
+    return LENGTH_BYTES + this.#length + this.#offsetOf(listed);
+  }
+
+  #offsetOf([, dtype, , offset]: Listed): number {
+    return this.#startByWidth[DTYPES[dtype].bytes] + offset;
+  }
+
+  #append(text: string): void {
+    this.write(text, LENGTH_BYTES + this.#length);
+    this.#length += Buffer.byteLength(text);
+    if (this.#length <= MAX_HEADER_BYTES) return;
+    const problem = `the list of tensors is over the ${MAX_HEADER_BYTES} bytes that a safetensors header may have`;
+    throw new TensorDumpError('LIMIT', `${problem}. Export a part with --name or --step.`);
+  }
 }
 
-function layOut(tensors: Iterable<Exported>): { header: Buffer; laidOut: Exported[] } {
-  const keyOf = distinctKeys((name) => escaped(name, UNSAFE));
-  const keyed: [string, Exported][] = [];
-  for (const tensor of tensors)
-    if (keyed.push([keyOf(tensor), tensor]) * LEAST_ENTRY_BYTES > MAX_HEADER_BYTES) throw overLimit();
-  const provenances = `[${keyed.map(([key, tensor]) => JSON.stringify(provenanceOf(tensor, key))).join()}]`;
-  // The format allows no padding, and PyTorch maps only aligned values, so the widest dtypes go first.
-  keyed.sort(([, a], [, b]) => DTYPES[b.dtype].bytes - DTYPES[a.dtype].bytes);
-  let end = 0;
-  const entries = keyed.map(([key, { dtype, shape, byteLength }]) => {
-    end += byteLength;
-    const written = dtype === 'complex128' ? [...shape, 2] : shape;
-    const entry = { dtype: tagOf(dtype), shape: written, data_offsets: [end - byteLength, end] };
-    return `,${JSON.stringify(key)}:${JSON.stringify(entry)}`;
-  });
-  const json = `{"${METADATA}":${JSON.stringify({ [METADATA_KEY]: provenances })}${entries.join('')}}`;
-  const length = Math.ceil(Buffer.byteLength(json) / 8) * 8;
-  if (length > MAX_HEADER_BYTES) throw overLimit();
-  const header = Buffer.alloc(8 + length, ' ');
-  header.writeBigUInt64LE(BigInt(length));
-  header.write(json, 8);
-  return { header, laidOut: keyed.map(([, tensor]) => tensor) };
+function isListed(tensor: Exported, [, dtype, shape, , identity]: Listed): boolean {
+  const fits = tensor.dtype === dtype && tensor.byteLength === sizeOf(shape) * DTYPES[dtype].bytes;
+  return fits && tensor.stored !== false && identityOf(tensor) === identity;
 }
 
-export function write({ tensors, out, output }: Pick<Job, 'out' | 'output'> & { tensors(): Iterable<Exported> }): Work {
-  return writing(output.stage(out), function* (write) {
-    const { header, laidOut } = layOut(tensors());
-    write(header);
-    for (const tensor of laidOut) yield* copyValues(tensor, write);
+/** The header comes first and tells of all tensors, so they are gone through twice. Holding them would take 2 kB each. */
+function writeFile(path: string, tensors: Iterable<Exported>, again: () => Iterable<Exported>): Work {
+  return writing(path, function* (write) {
+    const header = new Header(write);
+    for (const tensor of tensors) {
+      header.add(tensor);
+      yield 0;
+    }
+    header.finish();
+    const waiting = header.tensors[Symbol.iterator]();
+    let next = waiting.next();
+    for (const tensor of again()) {
+      if (next.done) return;
+      if (!isListed(tensor, next.value)) continue;
+      write('', header.positionOf(next.value));
+      yield* copyValues(tensor, write);
+      next = waiting.next();
+    }
+    if (next.done) return;
+    const problem = 'the dump lost tensors while it was exported. Try again once its program has ended.';
+    throw new TensorDumpError('DAMAGED', problem);
   });
+}
+
+export function write({ dump, filter, tensors, out, output }: Job): Work {
+  return writeFile(output.stage(out), tensors(), () => dump.tensors(filter));
 }
 
 /** A tensor in memory. Its values are row-major, one element a byte if they are narrower. */
@@ -75,7 +135,7 @@ export function writeSafetensors(path: string, tensors: Iterable<NamedValues | E
   const all = Array.from(tensors, (tensor) => ('data' in tensor ? exported(tensor) : tensor));
   const output = new Output(true);
   try {
-    Array.from(write({ tensors: () => all, out: path, output }));
+    for (const _bytes of writeFile(output.stage(path), all, () => all));
     output.commit();
   } catch (error) {
     output.discard();

@@ -6,7 +6,7 @@ import type { Work } from './sink.js';
 
 /** What the formats that hold values need of a tensor. */
 export type Exported = Pick<DumpTensor, 'name' | 'dtype' | 'shape' | 'byteLength' | 'readInto'> &
-  Partial<Pick<DumpTensor, 'step' | 'model' | 'task' | 'role' | 'rank'>>;
+  Partial<Pick<DumpTensor, 'step' | 'model' | 'task' | 'role' | 'rank' | 'series' | 'stored'>>;
 
 const PIECE_BYTES = 2 ** 20;
 let piece: Uint8Array | undefined;

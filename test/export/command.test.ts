@@ -2,7 +2,7 @@ import { existsSync, mkdirSync, readdirSync, readFileSync, truncateSync, watch, 
 import { join } from 'node:path';
 import { zipSync } from 'fflate';
 import { expect, onTestFinished, test } from 'vitest';
-import { exportDump } from '../../dist/index.js';
+import { exportDump, openDump } from '../../dist/index.js';
 import { npy, saved, tensorsOf } from '../support/files.js';
 import { CLI, cli, start } from '../support/process.js';
 import { recordRun } from '../support/record.js';
@@ -94,6 +94,26 @@ test.for(Object.entries(OUTS))(
     if (format !== 'csv' && format !== 'parquet') expect(tensorsOf(out)).toMatchObject([{ name: 'b' }]);
   },
 );
+
+/** A dump whose second pass gives other tensors than its first, as a running one may. */
+function changing(change) {
+  const dump = openDump(twoSteps());
+  onTestFinished(() => dump.close());
+  const passes = [[...dump.tensors()]];
+  passes.push(change(passes[0]));
+  return { path: dump.path, events: () => dump.events(), tensors: () => passes.shift().values() };
+}
+
+test('safetensors holds what a dump had at first if it gains tensors, and is refused if it loses some', async () => {
+  const out = join(scratch(), 'x.safetensors');
+  await exportDump(
+    changing((all) => [all[3], all[0], all[2], ...all.slice(1), all[0]]),
+    { out },
+  );
+  expect(valuesIn(out)).toEqual([0, 10, 1, 11]);
+  const shrinking = changing((all) => all.slice(1));
+  await expect(exportDump(shrinking, { out, force: true })).rejects.toMatchObject(failure('DAMAGED', 'lost tensors'));
+});
 
 test.skipIf(process.platform === 'win32')('Ctrl-C ends the command by that signal, and leaves nothing', async () => {
   const header = npy('|u1', [2 ** 34]);
