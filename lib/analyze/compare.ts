@@ -8,8 +8,11 @@ export type { Tolerance };
 /** An element: a decimal string for an integer past 2^53, and `[real, imaginary]` for a complex. */
 export type ElementValue = number | string | [number, number];
 
-/** How two tensors differ, with b as the reference. A figure is null where the two could not be laid side by side. */
-export interface Comparison {
+/**
+ * How two tensors differ, with b as the reference. A figure is null where the two could not be laid side by side.
+ * `Unbounded` is the type of those that may be infinite.
+ */
+export interface Comparison<Unbounded = number, Element = ElementValue> {
   /** The shapes are the same, and no value is past the tolerance. */
   equal: boolean;
   /** If not, but the sizes are, the figures are of the values in row-major order. */
@@ -17,17 +20,17 @@ export interface Comparison {
   /** How many values are past the tolerance. */
   differing: number | null;
   /** The largest `|a - b|`. It is infinite if a NaN or an infinity on one side is not matched on the other. */
-  maxAbs: number | null;
+  maxAbs: Unbounded | null;
   /** The largest `|a - b| / max(|a|, |b|)`. */
-  maxRel: number | null;
+  maxRel: Unbounded | null;
   /** Over the places that are finite on both sides. */
   cosine: number | null;
   /** The power of b over that of the error, in decibels. Infinite without error. */
-  snr: number | null;
+  snr: Unbounded | null;
   /** `maxAbs` over the size of the values, masks and outliers left out: a figure that compares between tensors. */
-  error: number | null;
+  error: Unbounded | null;
   /** The value furthest past the tolerance, or else the one with the largest error. Null without error. */
-  worst: { index: number; a: ElementValue; b: ElementValue } | null;
+  worst: { index: number; a: Element; b: Element } | null;
   /** What was applied: a value differs if `|a - b| > atol + rtol * |b|`. */
   tolerance: { atol: number; rtol: number } | null;
 }

@@ -1,5 +1,6 @@
 import type { JsonNumber } from '../../json.js';
 import type { Dump, DumpTensor, Status } from '../../read/dump.js';
+import type { Comparison } from '../compare.js';
 import type { JsonElement } from '../values.js';
 
 export type Side = 'a' | 'b';
@@ -10,10 +11,11 @@ export type PairedTensor = Pick<DumpTensor, 'name' | 'step' | 'model' | 'rank' |
 };
 
 /**
- * How two tensors differ, with b as the reference. The figures are those of `Comparison`. The name, step, task and
- * role are a's, or b's if only b is a run.
+ * How two tensors differ, as JSON can hold it. The name, step, task and role are a's, or b's if only b is a run.
  */
-export interface PairReport extends Pick<DumpTensor, 'name' | 'step' | 'task' | 'role'> {
+export interface PairReport
+  extends Pick<DumpTensor, 'name' | 'step' | 'task' | 'role'>,
+    Comparison<JsonNumber, JsonElement> {
   /** Its place among the pairs, in execution order. */
   order: number;
   a: PairedTensor;
@@ -22,16 +24,6 @@ export interface PairReport extends Pick<DumpTensor, 'name' | 'step' | 'task' | 
   by: 'values' | 'statistics';
   /** The statistic that differs most, if the pair was compared by them and is not equal. */
   statistic: { name: string; a: number | null; b: number | null } | null;
-  equal: boolean;
-  sameShape: boolean;
-  differing: number | null;
-  maxAbs: JsonNumber | null;
-  maxRel: JsonNumber | null;
-  cosine: number | null;
-  snr: JsonNumber | null;
-  error: JsonNumber | null;
-  worst: { index: number; a: JsonElement; b: JsonElement } | null;
-  tolerance: { atol: number; rtol: number } | null;
 }
 
 /** The first operation whose inputs agree, and whose output has far more error than they have. */
