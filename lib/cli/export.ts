@@ -24,7 +24,7 @@ export function define(command: Command): void {
       const dump = openPath(path, options);
       try {
         const result = await interruptible((signal) =>
-          withProgress('exporting', (onProgress) => exportDump(dump, { ...options, signal, onProgress })),
+          withProgress('Exporting', (onProgress) => exportDump(dump, { ...options, signal, onProgress })),
         );
         const summary = `${plural(result.exported, 'tensor')} exported to ${printable(result.out)}`;
         printLines([options.json ? toJson(result) : summary]);
@@ -48,11 +48,17 @@ async function interruptible<Result>(work: (signal: AbortSignal) => Promise<Resu
   }
 }
 
+function isDamaged(dump: Dump): boolean {
+  for (const event of dump.skim?.().events ?? []) if (event.kind === 'hole' && event.cause === 'damaged') return true;
+  return false;
+}
+
 function tellOmissions(dump: Dump, { notStored, notStoredNames }: ExportResult): void {
   if (notStored > 0) {
     const names = printable(notStoredNames.join(', '));
     tell(`left out ${plural(notStored, 'tensor')} with statistics but no stored values, such as ${names}`);
   }
+  if (isDamaged(dump)) tell('the dump is damaged, so tensors may be missing; "tensordump check" says where');
   const { dropped, overwritten } = dump.summary();
   if (dropped + overwritten > 0)
     tell(`the dump itself lacks ${plural(dropped + overwritten, 'tensor')}; "tensordump check" says why`);

@@ -36,6 +36,15 @@ test('tensors without stored values are counted and named', async () => {
   expect(valuesIn(out)).toEqual([10, 11]);
 });
 
+test('tensors that damage has taken are not left out in silence', async () => {
+  const run = recordRun((dump) => ['a', 'b'].map((name, i) => dump.record(name, new Int32Array(9999).fill(i))));
+  const segment = readdirSync(run, { recursive: true }).find((file) => file.endsWith('.segment'));
+  truncateSync(join(run, segment), 50_000);
+  const end = await cli(['export', run, '--out', join(scratch(), 'x.npz')]);
+  expect(end).toMatchObject({ code: 0, stdout: expect.stringMatching(/^1 tensor/) });
+  expect(end.stderr).toContain('the dump is damaged');
+});
+
 test('a wrong call, or nothing to export, is an error that leaves nothing', async () => {
   const folder = scratch();
   const run = twoSteps({ level: 'stats' });
