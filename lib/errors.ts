@@ -34,6 +34,10 @@ export function unexpected(kind: ErrorKind, subject: string, expected: string, r
   return new TensorDumpError(kind, `${subject}: expected ${expected}, received ${shown}`);
 }
 
+/** Whether an error says that stored data cannot be trusted. For `check` and `diff` that is a finding. */
+export const isDamage = (error: unknown): error is TensorDumpError =>
+  (error as TensorDumpError | undefined)?.code === 'ERR_TENSORDUMP_DAMAGED';
+
 /** The message of whatever was thrown, also of an error from another realm. */
 export function messageOf(thrown: unknown): string {
   const message = (thrown as { message?: unknown } | null | undefined)?.message;

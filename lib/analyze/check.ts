@@ -1,3 +1,4 @@
+import { isDamage } from '../errors.js';
 import type { Dump, DumpTensor, OpenOptions } from '../read/dump.js';
 import { type DumpSource, dumpOf, openDump } from '../read/open.js';
 import { describeOperation } from './check/excerpt.js';
@@ -45,7 +46,12 @@ function scanAll(dump: Dump, options: CheckOptions): Scan {
   const scan = new Scan(dump.skim?.() ?? { events: dump.events(), place: () => 0, reread: () => [] });
   const count = dump.skim ? undefined : byteCounter(dump, options);
   for (const event of scan.skim.events) {
-    scan.add(event);
+    try {
+      scan.add(event);
+    } catch (error) {
+      if (!isDamage(error)) throw error;
+      scan.addDamage({ cause: 'damaged', count: 1, reason: error.message });
+    }
     if (!count) options.onProgress?.(scan.tensors);
     else if (event.kind === 'tensor') count(event);
   }

@@ -97,11 +97,18 @@ test.each([
   expect(await cli(['diff', ...args])).toMatchObject({ code: 2, stdout: '', stderr: expect.stringContaining(message) });
 });
 
-test.for([1000, 2 ** 20])('a flipped bit in a stored .npz of %i values is damage, not rounding', async (size) => {
-  const sound = zipSync({ 'x.npy': npy('<f4', [size], new Float32Array(size).fill(1)) }, { level: 0 });
+test.for([1000, 2 ** 20])('a flipped bit in an .npz of %i values is damage, to diff and check alike', async (size) => {
+  const ones = new Float32Array(size).fill(1);
+  const sound = zipSync({ 'x.npy': npy('<f4', [size], ones), 'y.npy': npy('<f4', [1], f32(NaN)) }, { level: 0 });
   const flipped = Buffer.from(sound);
   flipped[flipped.lastIndexOf(Buffer.from(f32(1).buffer))] ^= 1;
-  const { code, stdout } = await cli(['diff', saved('a.npz', flipped), saved('b.npz', sound), '--json']);
+  const damaged = saved('a.npz', flipped);
+  for (const other of [saved('b.npz', sound), single(ones, { level: 'stats' })]) {
+    const { code, stdout } = await cli(['diff', damaged, other, '--json']);
+    expect(code).toBe(1);
+    expect(JSON.parse(stdout)).toMatchObject({ equal: false, a: { damaged: 1 }, b: { damaged: 0 } });
+  }
+  const { code, stdout } = await cli(['check', damaged, '--json']);
   expect(code).toBe(1);
-  expect(JSON.parse(stdout)).toMatchObject({ equal: false, a: { damaged: 1 }, b: { damaged: 0 } });
+  expect(JSON.parse(stdout)).toMatchObject({ damaged: 1, checked: 1, firstNaN: { name: 'y' } });
 });

@@ -5,6 +5,8 @@ import type { CheckReport, Sample } from './report.js';
 
 export type Fault = 'NaN' | 'Inf';
 
+type Gap = Pick<Hole, 'cause' | 'reason' | 'count'>;
+
 /** Of tasks that failed or never ended, this many are described in full. */
 export const DESCRIBED_TASKS = 20;
 const LISTED_REMARKS = 100;
@@ -59,8 +61,8 @@ export class Scan {
     else if (this.notes.size < LISTED_REMARKS) this.notes.add(event.message);
   }
 
-  /** Takes damage that a later pass found, unless it is known. */
-  addDamage(hole: Hole): void {
+  /** Takes damage that only reading values shows, unless it is known. */
+  addDamage(hole: Gap): void {
     if (!hole.count && this.holes.has(`damaged ${hole.reason}`)) return;
     this.damaged++;
     this.#listHole(hole);
@@ -157,7 +159,7 @@ export class Scan {
     this.#listHole(hole);
   }
 
-  #listHole({ cause, reason, count }: Hole): void {
+  #listHole({ cause, reason, count }: Gap): void {
     const listed = this.holes.size < LISTED_REMARKS || this.holes.has(`${cause} ${reason}`) ? reason : 'other reasons';
     const total = this.holes.get(`${cause} ${listed}`);
     if (!total) this.holes.set(`${cause} ${listed}`, { cause, reason: listed, count });

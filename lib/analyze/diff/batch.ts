@@ -1,5 +1,5 @@
 import { getSystemErrorName } from 'node:util';
-import { TensorDumpError } from '../../errors.js';
+import { isDamage, TensorDumpError } from '../../errors.js';
 import {
   comparePairs,
   type Fetch,
@@ -35,6 +35,8 @@ export function compareBatch(pairs: readonly Pair[], tolerance: Tolerance): void
     const rule = ruleFor(a.dtype, b.dtype, tolerance);
     try {
       if (!hasValues(pair)) {
+        // A file's statistics come from its values, which may prove damaged.
+        for (const [side] of FAULTS) if (pair[side].stored) noting(pair, side, () => pair[side].stats);
         pair.result = compareStatistics(a, b, rule);
       } else if (a.size !== b.size) {
         pair.result = incomparable(false);
@@ -72,18 +74,22 @@ function settle(pairs: readonly Pair[], operands: readonly Operands[]): void {
 
 function operandOf(pair: Pair, side: Side): Operand {
   const tensor = pair[side];
-  try {
-    const values = tensor.extents() ?? (tensor.byteLength <= WINDOW_BYTES ? tensor.read() : windowOn(pair, side));
-    return { dtype: DTYPES[tensor.dtype], values };
-  } catch (error) {
-    throw noted(error, pair, side);
-  }
+  const values = noting(
+    pair,
+    side,
+    () => tensor.extents() ?? (tensor.byteLength <= WINDOW_BYTES ? tensor.read() : windowOn(pair, side)),
+  );
+  return { dtype: DTYPES[tensor.dtype], values };
 }
 
 /** Damage is a finding about the pair, and any other error ends the comparison. */
-function noted(error: unknown, pair: Pair, side: Side): unknown {
-  if (error instanceof TensorDumpError && error.code === 'ERR_TENSORDUMP_DAMAGED') pair.damaged = [side];
-  return error;
+function noting<Result>(pair: Pair, side: Side, read: () => Result): Result {
+  try {
+    return read();
+  } catch (error) {
+    if (isDamage(error)) pair.damaged = [side];
+    throw error;
+  }
 }
 
 function windowOn(pair: Pair, side: Side): Fetch {
@@ -93,11 +99,7 @@ function windowOn(pair: Pair, side: Side): Fetch {
   return (offset, bytes) => {
     if (offset < start || offset + bytes > end) {
       [start, end] = [offset, Math.min(offset + WINDOW_BYTES, tensor.byteLength)];
-      try {
-        tensor.readInto(buffer.subarray(0, end - start), start);
-      } catch (error) {
-        throw noted(error, pair, side);
-      }
+      noting(pair, side, () => tensor.readInto(buffer.subarray(0, end - start), start));
     }
     return buffer.subarray(offset - start);
   };

@@ -33,7 +33,9 @@ const DETAILS: Record<Topic, (report: CheckReport, colors: Colors) => string[]> 
   failed: failureDetails,
   damaged: (report) => [
     ...reasons(report, 'damaged'),
-    ...(report.verified ? [] : ['Only the index was read. "tensordump check --verify" tests every record.']),
+    ...(report.verified || report.kind === 'file'
+      ? []
+      : ['Only the index was read. "tensordump check --verify" tests every record.']),
   ],
   dropped: (report) => reasons(report, 'dropped'),
   verdict: ({ recorded, kind, holes, notes }) =>
