@@ -115,7 +115,8 @@ export class OperationLog<Tensor extends TensorLike> {
     if (this.#muted) return undefined;
     const step = this.#step();
     if (!step.sampled) return this.mute();
-    const { op, inputs, scalars } = describe();
+    const { op, inputs, scalars: attributes } = describe();
+    const scalars = attributes && Object.keys(attributes).length > 0 ? attributes : undefined;
     const { prefix, phase, task: scopeName } = this.scope;
     const name = prefix + op;
     const given: NamedTensor[] = [];

@@ -172,6 +172,11 @@ describe('steps and names', () => {
     expect(steps).toEqual(['eager 0', 'eager 2']);
   });
 
+  test('an operation with no attributes has no scalars', async () => {
+    const { tasks } = await captured(() => tf.square([2]));
+    expect(tasks.map(({ details }) => details)).toEqual([{ op: 'Square' }]);
+  });
+
   test('filters choose by name', async () => {
     const model = perceptron({ optimizer: 'sgd' });
     const options = { include: 'out/*MatMul*', exclude: '*:*' };
