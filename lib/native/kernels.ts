@@ -7,6 +7,7 @@ interface Kernels {
   mergeStatistics(total: Float64Array, next: Float64Array): void;
   checksum(bytes: ArrayBufferView, seed: number): number;
   decode(dtype: number, values: ArrayBufferView, out: Float64Array): void;
+  swapBytes(wordBytes: number, words: Uint8Array): void;
   gather(source: ArrayBufferView, elementBytes: number, layout: Float64Array, first: number, out: Uint8Array): void;
 }
 
@@ -32,6 +33,11 @@ export function decode(dtype: DtypeInfo, values: ArrayBufferView): Float64Array 
   const out = new Float64Array((values.byteLength / dtype.bytes) * (dtype.kind === 'complex' ? 2 : 1));
   addon<Kernels>().decode(dtype.code, values, out);
   return out;
+}
+
+/** Turns big-endian values into little-endian ones. `Buffer`'s own swaps take several times as long. */
+export function swapBytes({ kind, bytes }: DtypeInfo, values: Uint8Array): void {
+  addon<Kernels>().swapBytes(kind === 'complex' ? bytes / 2 : bytes, values);
 }
 
 export interface Layout {

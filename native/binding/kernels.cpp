@@ -26,6 +26,10 @@ void decode(const Napi::CallbackInfo& call) {
   kernels::decode(dtypeOf(call[0]), viewed(call[1]), viewed<double>(call[2]).data());
 }
 
+void swapBytes(const Napi::CallbackInfo& call) {
+  kernels::swapBytes(call[0].As<Napi::Number>().Uint32Value(), viewed(call[1]));
+}
+
 // The layout is the offset, then the shape, then the strides.
 void gather(const Napi::CallbackInfo& call) {
   const size_t bytes = call[1].As<Napi::Number>().Uint32Value();
@@ -45,6 +49,7 @@ void exportKernels(Napi::Env env, Napi::Object exports) {
   exports["mergeStatistics"] = Napi::Function::New<mergeStatistics>(env);
   exports["checksum"] = Napi::Function::New<checksum>(env);
   exports["decode"] = Napi::Function::New<decode>(env);
+  exports["swapBytes"] = Napi::Function::New<swapBytes>(env);
   exports["gather"] = Napi::Function::New<gather>(env);
 }
 

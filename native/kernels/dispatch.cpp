@@ -21,6 +21,8 @@ Stats statistics(Dtype dtype, std::span<const std::byte> values) { return widest
 
 void decode(Dtype dtype, std::span<const std::byte> values, double* out) { widest.decode(dtype, values, out); }
 
+void swapBytes(size_t wordBytes, std::span<std::byte> words) { widest.swapBytes(wordBytes, words); }
+
 Comparison compare(Operand a, Operand b, size_t count, Tolerance tolerance) {
   return compareWith(widest, a, b, count, tolerance);
 }

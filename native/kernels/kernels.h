@@ -19,6 +19,9 @@ void merge(Stats& total, const Stats& next);
 // Writes the values to `out` as doubles, two for each complex element. 64-bit integers past 2^53 are rounded.
 void decode(Dtype dtype, std::span<const std::byte> values, double* out);
 
+// Reverses the bytes of each whole word of 1, 2, 4 or 8.
+void swapBytes(size_t wordBytes, std::span<std::byte> words);
+
 // CRC-32C. Pass an earlier result as `seed` to continue it.
 uint32_t checksum(std::span<const std::byte> bytes, uint32_t seed = 0);
 

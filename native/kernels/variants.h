@@ -18,6 +18,7 @@ struct Width {
   const char* name;
   decltype(kernels::statistics)* statistics;
   decltype(kernels::decode)* decode;
+  decltype(kernels::swapBytes)* swapBytes;
   // For real dtypes, in floats where they serve and otherwise in doubles. It leaves the sums unscaled, and gives the
   // worst places their amounts alone.
   Comparison (*compareBlock)(Operand a, Operand b, size_t count, Tolerance tolerance);

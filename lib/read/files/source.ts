@@ -1,5 +1,6 @@
 import { statSync } from 'node:fs';
 import { type ErrorKind, TensorDumpError } from '../../errors.js';
+import { swapBytes } from '../../native/kernels.js';
 import { type DtypeInfo, extend, unpack } from '../../tensor/dtypes.js';
 import { readFully } from '../descriptors.js';
 import type { Extent } from '../dump.js';
@@ -108,10 +109,7 @@ function converted(source: Source, convert: (bytes: Uint8Array) => void): Source
 
 /** Big-endian values, turned around. */
 export function swapped(source: Source, dtype: DtypeInfo): Source {
-  const bits = dtype.kind === 'complex' ? dtype.bits / 2 : dtype.bits;
-  if (bits <= 8) return source;
-  const swap = `swap${bits as 16 | 32 | 64}` as const;
-  return converted(source, (bytes) => Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length)[swap]());
+  return dtype.bytes === 1 ? source : converted(source, (bytes) => swapBytes(dtype, bytes));
 }
 
 /** Values narrower than a byte that lie one to a byte, with whatever in the spare bits, as ml_dtypes saves them. */

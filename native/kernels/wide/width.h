@@ -6,13 +6,19 @@
 #include "kernels/wide/decode.h"
 #include "kernels/wide/reach.h"
 #include "kernels/wide/statistics.h"
+#include "kernels/wide/swap.h"
 
 namespace tensordump::kernels::TENSORDUMP_WIDTH {
 
 #define TENSORDUMP_QUOTE(text) #text
 #define TENSORDUMP_NAME(width) TENSORDUMP_QUOTE(width)
 
-constinit const Width kWidth{
-    TENSORDUMP_NAME(TENSORDUMP_WIDTH), statistics, decode, compareBlock, countReaching<float>, countReaching<double>};
+constinit const Width kWidth{TENSORDUMP_NAME(TENSORDUMP_WIDTH),
+                             statistics,
+                             decode,
+                             swapBytes,
+                             compareBlock,
+                             countReaching<float>,
+                             countReaching<double>};
 
 }  // namespace tensordump::kernels::TENSORDUMP_WIDTH

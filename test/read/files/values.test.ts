@@ -63,6 +63,20 @@ test.for([0, 6])('any range of bytes can be read, in any order, from an npz of l
   expect(() => tensor.readInto(new Uint8Array(8), values.length - 4)).toThrow(/a range within/);
 });
 
+test.for([
+  ['>u2', 'swap16'],
+  ['>f4', 'swap32'],
+  ['>c8', 'swap32'],
+  ['>i8', 'swap64'],
+  ['>c16', 'swap64'],
+])('big-endian %s is turned around, whatever its length', ([descr, swap]) => {
+  for (const size of [1, 7, 1003]) {
+    const stored = Buffer.from(Uint8Array.from({ length: size * descr.slice(2) }, (_, i) => i));
+    const [tensor] = tensorsOf(saved('x.npy', npy(descr, [size], stored)));
+    expect(bytesOf(tensor.read()).toString('hex')).toBe(stored[swap]().toString('hex'));
+  }
+});
+
 test('extents are given exactly where the bytes lie as they are, with no checksum to test', () => {
   const values = counting(6);
   const plain = npy('<i4', [2, 3], values);
