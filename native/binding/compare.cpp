@@ -12,7 +12,7 @@ class ScriptValues final : public compare::Values {
  public:
   explicit ScriptValues(Napi::Function fetch) : fetch_(fetch) {}
 
-  const std::byte* read(uint64_t offset, std::span<std::byte> buffer, bool) override {
+  const std::byte* read(uint64_t offset, std::span<std::byte> buffer, bool, compare::ReadAhead&) override {
     const Napi::Env env = fetch_.Env();
     const Napi::HandleScope scope(env);
     const Napi::Value bytes = fetch_({Napi::Number::New(env, offset), Napi::Number::New(env, buffer.size())});

@@ -54,12 +54,12 @@ class Worker {
 
  private:
   void load(const Piece& piece, bool verify) {
-    const auto read = [&](const Side& side, std::byte* buffer) -> kernels::Operand {
+    const auto read = [&](const Side& side, std::byte* buffer, ReadAhead& ahead) -> kernels::Operand {
       const size_t bytes = elementBytes(side.dtype);
-      return {side.dtype, side.values->read(piece.first * bytes, {buffer, piece.count * bytes}, verify)};
+      return {side.dtype, side.values->read(piece.first * bytes, {buffer, piece.count * bytes}, verify, ahead)};
     };
-    a_ = read(piece.pair->a, buffers_);
-    b_ = read(piece.pair->b, buffers_ + kPieceBytes);
+    a_ = read(piece.pair->a, buffers_, aheadA_);
+    b_ = read(piece.pair->b, buffers_ + kPieceBytes, aheadB_);
   }
 
   void count(Piece& piece, double atol) {
@@ -69,6 +69,7 @@ class Worker {
   }
 
   std::byte* buffers_;
+  ReadAhead aheadA_, aheadB_;
   kernels::Operand a_{}, b_{};
   const Pair* last_ = nullptr;
   double guess_ = 0;

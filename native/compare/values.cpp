@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <cstring>
 
 #include "kernels/kernels.h"
 
@@ -19,6 +20,18 @@ int readFully(int fd, uint64_t offset, std::span<std::byte> into) {
   return kSound;
 }
 
+int ReadAhead::read(int fd, uint64_t offset, std::span<std::byte> into) {
+  const auto isHeld = [&] { return fd == fd_ && offset >= start_ && offset + into.size() <= end_; };
+  if (!isHeld() && into.size() <= sizeof window_ / 4) {
+    fd_ = fd;
+    start_ = offset;
+    end_ = offset + std::max<ssize_t>(::pread(fd, window_, sizeof window_, offset), 0);
+  }
+  if (!isHeld()) return readFully(fd, offset, into);
+  std::memcpy(into.data(), window_ + (offset - start_), into.size());
+  return kSound;
+}
+
 FileValues::FileValues(std::span<const Extent> extents) : stretches_(extents.size()) {
   uint64_t end = 0;
   for (size_t i = 0; i < extents.size(); i++) {
@@ -27,7 +40,7 @@ FileValues::FileValues(std::span<const Extent> extents) : stretches_(extents.siz
   }
 }
 
-const std::byte* FileValues::read(uint64_t offset, std::span<std::byte> buffer, bool verify) {
+const std::byte* FileValues::read(uint64_t offset, std::span<std::byte> buffer, bool verify, ReadAhead& ahead) {
   auto stretch = std::partition_point(stretches_.begin(), stretches_.end(),
                                       [&](const Stretch& candidate) { return candidate.end <= offset; });
   std::span<std::byte> rest = buffer;
@@ -35,7 +48,7 @@ const std::byte* FileValues::read(uint64_t offset, std::span<std::byte> buffer, 
     const Extent& extent = stretch->extent;
     const uint64_t left = stretch->end - offset;
     const auto part = rest.first(std::min<uint64_t>(left, rest.size()));
-    if (const int fault = readFully(extent.fd, extent.offset + extent.bytes - left, part)) readFault_ = fault;
+    if (const int fault = ahead.read(extent.fd, extent.offset + extent.bytes - left, part)) readFault_ = fault;
     if (verify && extent.checksum)
       stretch->found ^= kernels::checksumShare(kernels::checksum(part), left - part.size());
     offset += part.size();

@@ -17,6 +17,20 @@ inline constexpr int kCutShort = -2;
 // Gives one of the above.
 int readFully(int fd, uint64_t offset, std::span<std::byte> into);
 
+// Serves small reads from one larger one, since small tensors lie side by side and a system call costs more than
+// comparing them. It is for one thread, and must not outlive the descriptors that it is given.
+class ReadAhead {
+ public:
+  // As `readFully`.
+  int read(int fd, uint64_t offset, std::span<std::byte> into);
+
+ private:
+  int fd_ = -1;
+  uint64_t start_ = 0;
+  uint64_t end_ = 0;
+  std::byte window_[8192];
+};
+
 // The bytes of one side of a pair, wherever they lie.
 class Values {
  public:
@@ -24,7 +38,7 @@ class Values {
 
   // The bytes from `offset` on, as many as `buffer` holds, either in it or where they lie. Over all calls that say
   // `verify`, each byte is read exactly once.
-  virtual const std::byte* read(uint64_t offset, std::span<std::byte> buffer, bool verify) = 0;
+  virtual const std::byte* read(uint64_t offset, std::span<std::byte> buffer, bool verify, ReadAhead& ahead) = 0;
 
   // Whether any thread may read, and several at once. Only values that say no may throw.
   virtual bool concurrent() const { return true; }
@@ -37,7 +51,7 @@ class MemoryValues final : public Values {
  public:
   explicit MemoryValues(const std::byte* start) : start_(start) {}
 
-  const std::byte* read(uint64_t offset, std::span<std::byte>, bool) override { return start_ + offset; }
+  const std::byte* read(uint64_t offset, std::span<std::byte>, bool, ReadAhead&) override { return start_ + offset; }
 
  private:
   const std::byte* start_;
@@ -54,7 +68,7 @@ class FileValues final : public Values {
  public:
   explicit FileValues(std::span<const Extent> extents);
 
-  const std::byte* read(uint64_t offset, std::span<std::byte> buffer, bool verify) override;
+  const std::byte* read(uint64_t offset, std::span<std::byte> buffer, bool verify, ReadAhead& ahead) override;
   int fault() const override;
 
  private:
