@@ -73,11 +73,11 @@ export class Catalog {
     return positions;
   }
 
-  /** Throws unless a later pass has met the same tensor at this position. */
+  /** Throws unless a later pass has met the same tensor here. Names take time, and are read only if the dump is running. */
   confirm(position: number, tensor: DumpTensor | undefined): DumpTensor {
     const same =
       tensor &&
-      this.vocabulary.is(this.nameAt(position), tensor.name) &&
+      (this.summary.status !== 'running' || this.vocabulary.is(this.nameAt(position), tensor.name)) &&
       tensor.rank === this.scopes[this.scopeAt(position)].rank &&
       stepOf(tensor) === this.stepAt(position);
     if (same) return tensor;

@@ -28,6 +28,7 @@ export function errorOf({ sameShape, error }: Pick<PairReport, 'sameShape' | 'er
   return sameShape && error !== null ? Number(error) : Infinity;
 }
 
+/** It shares no object with the pair: V8 would see those of the first pairs last, and put all later ones in its old space. */
 export function describePair(pair: ComparedPair): PairReport {
   const { name, step, task, role } = pair.lead;
   const { equal, sameShape, differing, maxAbs, maxRel, cosine, snr, error, worst, tolerance, statistic } = pair.result;
@@ -50,12 +51,12 @@ export function describePair(pair: ComparedPair): PairReport {
     snr: figure(snr),
     error: figure(error),
     worst: worst && { index: worst.index, a: element(worst.a), b: element(worst.b) },
-    tolerance,
+    tolerance: tolerance && { ...tolerance },
   };
 }
 
 function describeSide({ name, step, model, rank, dtype, shape }: DumpTensor, position: number): PairedTensor {
-  return { name, step, model, rank, dtype, shape, position };
+  return { name, step, model, rank, dtype, shape: shape.slice(), position };
 }
 
 const figure = (value: number | null) => (value === null ? null : jsonNumber(value));

@@ -18,10 +18,23 @@ interface Keyed {
 /** How many models are tried as the partner of one that has no namesake. */
 const MODEL_CANDIDATES = 16;
 
-/** The positions of the selected tensors, sorted. Those that `compare` leaves level go by stream and then in order. */
-function sorted(catalog: Catalog, compare: (x: number, y: number) => number): Int32Array {
+/** A stable counting sort, by keys from -1 to below `keys`. */
+function dealt(positions: Int32Array, keyAt: (position: number) => number, keys: number): Int32Array {
+  const next = new Int32Array(keys + 2);
+  for (let i = 0; i < positions.length; i++) next[keyAt(positions[i]) + 2]++;
+  for (let key = 1; key < next.length; key++) next[key] += next[key - 1];
+  const result = new Int32Array(positions.length);
+  for (let i = 0; i < positions.length; i++) result[next[keyAt(positions[i]) + 1]++] = positions[i];
+  return result;
+}
+
+/** Sorts the positions, unless they are in order. Those that `compare` leaves level go by stream and then in order. */
+function sorted(catalog: Catalog, positions: Int32Array, compare: (x: number, y: number) => number): Int32Array {
   const orderAt = (position: number) => catalog.scopes[catalog.scopeAt(position)].order;
-  return catalog.positions().sort((x, y) => compare(x, y) || orderAt(x) - orderAt(y) || x - y);
+  const fully = (x: number, y: number) => compare(x, y) || orderAt(x) - orderAt(y) || x - y;
+  return positions.every((position, i) => i === 0 || fully(positions[i - 1], position) < 0)
+    ? positions
+    : positions.sort(fully);
 }
 
 /** Pairs the positions of two sorted lists wherever `compare` finds them level. */
@@ -41,7 +54,7 @@ function zip(a: Catalog, inA: Int32Array, b: Catalog, inB: Int32Array, compare: 
 
 export function pairByOrder(a: Catalog, b: Catalog): Partners {
   const level = () => 0;
-  return zip(a, sorted(a, level), b, sorted(b, level), level);
+  return zip(a, sorted(a, a.positions(), level), b, sorted(b, b.positions(), level), level);
 }
 
 /** Pairs by name and occurrence, and by rank, model and step where both sides have them. */
@@ -65,13 +78,20 @@ export function pairByName(a: Catalog, b: Catalog, names: readonly NamePair[], n
   const groupInA = (position: number) => groupsOfA[a.scopeAt(position)];
   const groupInB = (position: number) => groupsOfB[b.scopeAt(position)];
 
-  const inA = sorted(a, (x, y) => nameInA(x) - nameInA(y) || groupInA(x) - groupInA(y) || a.stepAt(x) - a.stepAt(y));
-  const inB = sorted(b, (x, y) => nameInB(x) - nameInB(y) || groupInB(x) - groupInB(y) || b.stepAt(x) - b.stepAt(y));
+  // Dealing is far quicker than sorting, and leaves nothing to sort unless a rank has several streams.
+  const byKeys = (side: Catalog, nameAt: Keyed['nameAt'], groupAt: Keyed['nameAt']) => {
+    const nearly = dealt(dealt(side.positions(), groupAt, a.scopes.length), nameAt, namesInA.length);
+    return sorted(
+      side,
+      nearly,
+      (x, y) => nameAt(x) - nameAt(y) || groupAt(x) - groupAt(y) || side.stepAt(x) - side.stepAt(y),
+    );
+  };
   return zip(
     a,
-    inA,
+    byKeys(a, nameInA, groupInA),
     b,
-    inB,
+    byKeys(b, nameInB, groupInB),
     (x, y) => nameInA(x) - nameInB(y) || groupInA(x) - groupInB(y) || (byStep ? a.stepAt(x) - b.stepAt(y) : 0),
   );
 }
