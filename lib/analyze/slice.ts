@@ -1,5 +1,5 @@
 import { TensorDumpError, unexpected } from '../errors.js';
-import { formatCount, formatShape } from '../format.js';
+import { formatCount, formatShape, plural } from '../format.js';
 import type { DumpTensor } from '../read/dump.js';
 import { DTYPES, sizeOf } from '../tensor/dtypes.js';
 
@@ -44,7 +44,12 @@ export function parseSlice(text: string, shape: readonly number[]): Slice {
   const ellipsis = parts.findIndex((part) => part === '...' || part === '…');
   const given = parts.length - (ellipsis < 0 ? 0 : 1);
   if (given > shape.length) {
-    throw unexpected('ARGUMENT', 'slice', `at most ${shape.length} indexes for the shape ${formatShape(shape)}`, text);
+    throw unexpected(
+      'ARGUMENT',
+      'slice',
+      `at most ${plural(shape.length, 'index', 'indexes')} for the shape ${formatShape(shape)}`,
+      text,
+    );
   }
   parts.splice(ellipsis < 0 ? parts.length : ellipsis, 1, ...Array<string>(shape.length - given).fill(':'));
   return parts.map((part, axis) => parseAxis(part, axis, shape[axis]));

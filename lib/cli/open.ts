@@ -1,4 +1,6 @@
+import { existsSync } from 'node:fs';
 import { resolve } from 'node:path';
+import { TensorDumpError } from '../errors.js';
 import type { Dump, OpenOptions } from '../read/dump.js';
 import { openDump } from '../read/open.js';
 import { printable } from '../text.js';
@@ -10,6 +12,10 @@ export const OPTIONAL_PATH_HELP = `${PATH_HELP} (default: tensor-dumps, or $TENS
 /** Opens a command's PATH. If that is a folder of runs, says which one was taken. */
 export function openPath(path: string | undefined, { dtype, verify }: OpenOptions = {}): Dump {
   const given = path ?? (process.env.TENSORDUMP_DIR || 'tensor-dumps');
+  if (path === undefined && !existsSync(given)) {
+    const advice = 'Give the path of one, or record one with "tensordump run -- COMMAND".';
+    throw new TensorDumpError('NOT_FOUND', `there is no dump at ${given}. ${advice}`);
+  }
   const dump = openDump(given, { dtype, verify });
   if (resolve(dump.path) !== resolve(given)) tell(`reading the newest run, ${printable(dump.path)}`);
   return dump;

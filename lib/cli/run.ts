@@ -53,7 +53,7 @@ async function run(argv: readonly string[], { options, variables }: Flags): Prom
   const outcome = execute(launch, options.timeoutMs);
   // Loaded while the command starts, which costs the run no time.
   const { closeRun }: typeof import('./run/closing.js') = require('./run/closing.js');
-  const { ending, exit } = await outcome;
-  await closeRun(own, supervisor, ending);
+  const { ending, exit, neverStarted } = await outcome;
+  await (neverStarted ? own.finalize(ending) : closeRun(own, supervisor, ending));
   exitLike(exit);
 }

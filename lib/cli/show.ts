@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs';
 import { type Command, InvalidArgumentError } from 'commander';
 import { describeTensor } from '../analyze/describe.js';
 import { histogram } from '../analyze/histogram.js';
@@ -9,7 +10,7 @@ import type { DumpTensor, OpenOptions, TensorFilter } from '../read/dump.js';
 import { DTYPES } from '../tensor/dtypes.js';
 import { printable } from '../text.js';
 import { type Colors, colorsFor } from './colors.js';
-import { openPath, PATH_HELP } from './open.js';
+import { OPTIONAL_PATH_HELP, openPath } from './open.js';
 import { addFilterOptions, dtypeOption } from './options.js';
 import { isTerminal, printLines, tell } from './output.js';
 import { withProgress } from './progress.js';
@@ -30,8 +31,9 @@ const HEAD_ELEMENTS = 8;
 
 export function define(command: Command): void {
   command
-    .argument('<path>', PATH_HELP)
-    .argument('<name>', 'the name of a tensor, as "tensordump ls" prints it')
+    .usage('[options] [path] <name>')
+    .argument('[path]', OPTIONAL_PATH_HELP)
+    .argument('[name]', 'the name of a tensor, as "tensordump ls" prints it')
     .option('--slice <indexes>', "a part of it, in NumPy's notation: 0,:,2:5 or ...,-1 or ::2")
     .option('--all', 'print every value, and not only the edges of a large array')
     .option('--no-histogram', 'leave out the histogram, which reads all of the values');
@@ -39,7 +41,10 @@ export function define(command: Command): void {
     .option('--occurrence <n>', 'which of several with the name: 0 is the first, -1 the last', integer)
     .addOption(dtypeOption())
     .option('--json', 'print JSON')
-    .action((path: string, name: string, options: Options) => {
+    .action((first: string | undefined, second: string | undefined, options: Options) => {
+      // One argument is a name, unless it is plainly a path.
+      const [path, name] = second === undefined && first && !existsSync(first) ? [undefined, first] : [first, second];
+      if (name === undefined) return command.error("error: missing required argument 'name'");
       const dump = openPath(path, options);
       try {
         const { tensor, count } = findTensor(dump, name, options, options.occurrence ?? 0);

@@ -36,11 +36,6 @@ export function currentCollector(): TensorDumpCollector {
   return (state.scoped.getStore() ?? state.fallback ?? inertCollector)();
 }
 
-/** Makes a collector the current one for `body` and for all the asynchronous work that it starts. */
-export function withCollectorSource<Result>(source: CollectorSource, body: () => Result): Result {
-  return state.scoped.run(source, body);
-}
-
 /** Sets where `currentCollector` looks outside any scope, and returns where it looked before. */
 export function setFallbackSource(source: CollectorSource | undefined): CollectorSource | undefined {
   const before = state.fallback;
@@ -60,7 +55,7 @@ export async function withTensorDump<Result>(
   const dump = new (collectorClass())(options);
   running.add(dump);
   try {
-    return await withCollectorSource(
+    return await state.scoped.run(
       () => dump,
       () => body(dump),
     );

@@ -14,6 +14,8 @@ export const optionsFromEnvironment = (): RunOptions => parseOptions(variableTex
 
 export interface EnvironmentRecording {
   readonly asOptimized: boolean;
+  /** Only `tensordump run` can keep to it. */
+  readonly timeoutMs: number | undefined;
   /** True under `tensordump run`. */
   readonly supervised: boolean;
 }
@@ -26,7 +28,7 @@ const KEY = Symbol.for('tensordump.environment');
  */
 export function recordFromEnvironment(): EnvironmentRecording | undefined {
   if (Object.hasOwn(globalThis, KEY)) return Reflect.get(globalThis, KEY);
-  const { asOptimized = false, timeoutMs: _wrappers, ...options } = optionsFromEnvironment();
+  const { asOptimized = false, timeoutMs, ...options } = optionsFromEnvironment();
   if (options.level === 'off') return undefined;
 
   // Workers and child processes join this run, whatever their working folder.
@@ -39,7 +41,7 @@ export function recordFromEnvironment(): EnvironmentRecording | undefined {
     collector ??= new (collectorClass())(options, { supervisor });
     return collector;
   });
-  const recording = { asOptimized, supervised: supervisor !== undefined };
+  const recording = { asOptimized, timeoutMs, supervised: supervisor !== undefined };
   Object.defineProperty(globalThis, KEY, { value: recording });
   return recording;
 }

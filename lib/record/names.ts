@@ -1,5 +1,6 @@
 import { unexpected } from '../errors.js';
 import { FLAG, MAX_NAME_BYTES } from '../native/collector.js';
+import { splitGlobs } from './option-types.js';
 import type { CollectorOptions } from './options.js';
 
 /** What `NameFilter` gives for a tensor that is not recorded. */
@@ -20,7 +21,8 @@ function matcher(globs: string | readonly string[] | undefined): Matcher | undef
   if (globs === undefined || globs.length === 0) return undefined;
   // Most runs have no globs, and need not load the library.
   const { globMatcher }: typeof import('../glob.js') = require('../glob.js');
-  return globMatcher(globs);
+  // One string is read as a flag's is. It may still be a name with a comma in it.
+  return globMatcher(typeof globs === 'string' ? [globs, ...splitGlobs(globs)] : globs);
 }
 
 /** Decides, from the level and the globs, what is kept of a tensor. */

@@ -57,10 +57,12 @@ export const abortSignal = type<AbortSignal>(
   (value) => typeof (value as AbortSignal | null)?.addEventListener === 'function' && 'aborted' in (value as object),
 );
 
+export const splitGlobs = (text: string): string[] => text.split(',').map((glob) => glob.trim());
+
 export const globs = type<string | readonly string[]>(
   'a glob or an array of globs',
   (value) => isText(value) || (Array.isArray(value) && value.every(isText)),
-  (text) => text.split(',').map((glob) => glob.trim()),
+  splitGlobs,
   'globs with commas between them',
 );
 

@@ -25,10 +25,19 @@ export function detailsOf(name: string, options: TaskOptions): string {
   return json;
 }
 
+const isText = (value: unknown): boolean => typeof value === 'string';
+
 function encode(name: string, { op, reads, scalars, phase }: TaskOptions): string {
-  const subject = (): string => `scalars of task ${JSON.stringify(name)}`;
+  const subject = (key = 'scalars'): string => `${key} of task ${JSON.stringify(name)}`;
+  if (op !== undefined && !isText(op)) throw unexpected('ARGUMENT', subject('op'), 'a string', op);
+  if (reads !== undefined && !(Array.isArray(reads) && reads.every(isText))) {
+    throw unexpected('ARGUMENT', subject('reads'), 'an array of names', reads);
+  }
   if (scalars !== undefined && (typeof scalars !== 'object' || scalars === null)) {
     throw unexpected('ARGUMENT', subject(), 'an object', scalars);
+  }
+  if (phase !== undefined && phase !== 'forward' && phase !== 'backward') {
+    throw unexpected('ARGUMENT', subject('phase'), 'forward or backward', phase);
   }
   let json: string;
   try {

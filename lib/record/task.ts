@@ -4,6 +4,7 @@ import { ROLES } from '../native/format.js';
 import type { TensorLike } from '../tensor/tensor.js';
 import { viewOf } from '../tensor/view.js';
 import { type Argument, HeldOutput } from './held-outputs.js';
+import { onlyKeys } from './keys.js';
 import { checkName, FILTERED } from './names.js';
 import type { NamedTensor, Task, TaskOptions, Tensors } from './recorder.js';
 import type { Recording } from './recording.js';
@@ -14,6 +15,16 @@ const INPUT = ROLES.indexOf('input');
 const OUTPUT = ROLES.indexOf('output');
 
 export const IGNORED_TASK: Task = Object.freeze({ end() {}, fail() {} });
+
+const checkOptions = onlyKeys<TaskOptions>('beginTask', {
+  inputs: true,
+  outputs: true,
+  scalars: true,
+  op: true,
+  reads: true,
+  phase: true,
+  mark: true,
+});
 
 const NONE: readonly never[] = [];
 
@@ -31,8 +42,7 @@ export class OpenTask implements Task {
   /** Checks every argument before it records any. */
   constructor(recording: Recording, within: Site, name: string, options: TaskOptions) {
     checkName(name, 'name of a task');
-    if (typeof options !== 'object' || options === null)
-      throw unexpected('ARGUMENT', 'options of a task', 'an object', options);
+    checkOptions(options);
     this.#recording = recording;
     this.#site = { step: within.step, model: within.model, taskId: recording.newTaskId(), task: name };
     this.#marked = options.mark;

@@ -5,5 +5,5 @@ export function nothingCaptured(reasons: readonly string[], attached: readonly s
   if (reasons.length > 0) return `nothing was captured: ${reasons.join('; ')}`;
   if (attached.length > 0) return `nothing was captured: the program loaded ${attached.join(' and ')}, but ran nothing`;
   const runtimes = ADAPTERS.map((entry) => entry.packages[0]).join(', ');
-  return `nothing was captured: the program ran nothing on a supported runtime (${runtimes}). A bundled one needs attach()`;
+  return `nothing was captured: the program ran nothing on a supported runtime (${runtimes}). A bundled one needs attach(), and a collector that the program makes itself keeps its own dump`;
 }

@@ -30,4 +30,7 @@ if (recording) {
   const registry = installHooks({ collector: currentCollector, asOptimized: recording.asOptimized });
   const isFirst = isMainThread && !recording.supervised && !process.env[REPORTER_VARIABLE];
   if (isFirst) standInForWrapper(() => registry.attached);
+  if (isFirst && recording.timeoutMs !== undefined) {
+    console.error(`tensordump: ${variableOf('timeoutMs')} has no effect here. Use "tensordump run --timeout".`);
+  }
 }

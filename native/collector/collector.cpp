@@ -81,7 +81,9 @@ void TensorDumpCollector::endTask(uint64_t id, TaskToken token, bool failed, std
 }
 
 void TensorDumpCollector::remark(format::Kind kind, uint64_t count, std::string_view text) {
-  if (producer_) produce(*shared_, [&] { producer_->remark(kind, count, text); });
+  produce(*shared_, [&] {
+    if (!producer_ || !producer_->remark(kind, count, text)) format::increment(offered_, count);
+  });
 }
 
 uint64_t TensorDumpCollector::requestFlush() {

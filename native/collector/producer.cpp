@@ -46,8 +46,7 @@ Recorded Producer::record(const Tensor& tensor) {
   if (reason == DropReason::None) {
     increment(state_.recorded);
   } else {
-    hasUnmarkedDrops_ = true;
-    state_.lastDropReason.store(static_cast<uint64_t>(reason), std::memory_order_relaxed);
+    noteDrop(reason);
   }
   return {reason == DropReason::None, sawNaN};
 }
@@ -189,9 +188,21 @@ void Producer::endTask(uint64_t id, TaskToken token, bool failed, std::string_vi
   tasks_.remove(id, token.slot);
 }
 
-void Producer::remark(Kind kind, uint64_t count, std::string_view text) {
+bool Producer::remark(Kind kind, uint64_t count, std::string_view text) {
   const Label label{.text = text};
-  if (admit(eventBytes(label), 0, Priority::Reserved) == DropReason::None) writeEvent(kind, count, 0, label);
+  DropReason refusal = admit(eventBytes(label), 0, Priority::Reserved);
+  if (refusal == DropReason::None && !writeEvent(kind, count, 0, label)) refusal = DropReason::Failure;
+  if (refusal == DropReason::None) return true;
+  if (count > 0) {
+    increment(state_.offered, count);
+    noteDrop(refusal);
+  }
+  return false;
+}
+
+void Producer::noteDrop(DropReason reason) {
+  hasUnmarkedDrops_ = true;
+  state_.lastDropReason.store(static_cast<uint64_t>(reason), std::memory_order_relaxed);
 }
 
 }  // namespace tensordump

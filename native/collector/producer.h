@@ -25,8 +25,8 @@ class Producer {
   Recorded record(const Tensor& tensor);
   TaskToken beginTask(uint64_t id, uint32_t step, const Label& label);
   void endTask(uint64_t id, TaskToken token, bool failed, std::string_view error);
-  // A Skip, Filter or Note frame.
-  void remark(format::Kind kind, uint64_t count, std::string_view text);
+  // A Skip, Filter or Note frame. False if it was refused, and the tensors of a Skip then count as dropped.
+  bool remark(format::Kind kind, uint64_t count, std::string_view text);
 
  private:
   // Under `drop`, the arena's last stretch is kept for the small frames that explain the rest.
@@ -38,6 +38,7 @@ class Producer {
   format::TensorHead* beginTensor(const Tensor& tensor, uint32_t headBytes, uint64_t payloadBytes);
   bool writeValues(const Tensor& tensor, format::Header* frame, uint64_t bytes);
   bool writeEvent(format::Kind kind, uint64_t value, uint64_t detail, const Label& label, uint32_t step = 0);
+  void noteDrop(format::DropReason reason);
   format::DropReason markDrops();
 
   Shared& shared_;

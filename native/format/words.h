@@ -12,7 +12,9 @@
 namespace tensordump::format {
 
 // For a word that only one thread writes, and so needs no locked instruction.
-inline void increment(Word& word) { word.store(word.load(std::memory_order_relaxed) + 1, std::memory_order_release); }
+inline void increment(Word& word, uint64_t by = 1) {
+  word.store(word.load(std::memory_order_relaxed) + by, std::memory_order_release);
+}
 
 // Stores as much of `text` as fits, and a zero after it if there is room. Later words keep what they held.
 inline void storeText(std::span<Word> words, std::string_view text) {

@@ -25,7 +25,7 @@ test.each([
   [['ls', '--role', 'weight'], /value, input, output/],
   [['ls', '--dtype', 'float'], /bfloat16/],
   [['show', '.'], /missing required argument 'name'/],
-  [['check'], /^tensordump: .*tensor-dumps/],
+  [['check'], /^tensordump: .*tensor-dumps.*tensordump run/],
   [['check', '.'], /^tensordump: /],
 ])('the wrong call %j exits 2 with a message and no stack', async (args, message) => {
   const { code, stdout, stderr } = await cli(args, { cwd: scratch() });
@@ -43,6 +43,7 @@ test('the newest run of the default folder is taken and named, and a run that is
     const { stdout, stderr } = await cli(['ls', '--json'], options);
     expect(JSON.parse(stdout).name).toBe('new');
     expect(stderr).toContain(newest.slice(cwd.length + 1));
+    expect(JSON.parse((await cli(['show', 'new', '--json'], options)).stdout).head).toEqual([1]);
   }
   expect((await cli(['ls', `${newest}/`])).stderr).toBe('');
 });

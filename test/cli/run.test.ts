@@ -73,7 +73,7 @@ describe('the command', () => {
   test('that does not exist gives the status of a shell', async () => {
     expect(await cli(['run', '--dir', scratch(), '--', 'no-such-program'])).toMatchObject({
       code: 127,
-      stderr: expect.stringContaining('no such command'),
+      stderr: 'tensordump: cannot run no-such-program: no such command\n',
     });
   });
 
@@ -104,6 +104,7 @@ describe('options', () => {
     [['--dump-tensor=off', '--exit-on-nan'], /--dump-tensor and --exit-on-nan/],
     [['--timeout', '5', '--hang-warning', '30'], /--hang-warning and --timeout/],
     [['--dump-tensor=all'], /--dump-tensor: expected one of/],
+    [['--dump-tensor', 'node'], /or "--" before the command, received 'node'/],
     [['--no-such-flag'], /unknown option/],
   ])('%j are refused before anything starts', async (flags, message) => {
     const { dir, ended } = run(flags, 'steps');

@@ -27,6 +27,16 @@ describe('maxBytes', () => {
     expect(bytesBelow(dump.path)).toBeLessThanOrEqual(1e6);
     expect(bytesBelow(dump.path)).toBeGreaterThan(0.98e6);
   });
+
+  test('counts as dropped the skipped tensors that it has no room to mention', () => {
+    const dump = new TensorDumpCollector({ dir: scratch(), maxBytes: 50_000 });
+    for (let i = 0; i < 1000; i++) dump.skip('they hold strings', 2);
+    const { dropped } = dump.finalizeSync();
+    expect(checkDump(dump.path).holes).toEqual([
+      { cause: 'skipped', reason: 'they hold strings', count: 2000 - dropped },
+      { cause: 'dropped', reason: 'the dump had reached maxBytes', count: dropped },
+    ]);
+  });
 });
 
 describe('keepLastBytes', () => {

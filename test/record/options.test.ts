@@ -117,3 +117,11 @@ describe('typed options', () => {
     ]);
   });
 });
+
+test('a string of globs is split at its commas as a flag is, and an array is not', () => {
+  const recorded = (include) => {
+    const path = recordRun((dump) => ['a1', 'b1', 'c', 'f(x,y)'].map((name) => dump.record(name, f32(1))), { include });
+    return contents(path).tensors.map(({ name }) => name);
+  };
+  expect(['a*, b*', 'f(x,y)', ['a*,b*']].map(recorded)).toEqual([['a1', 'b1'], ['f(x,y)'], []]);
+});

@@ -123,3 +123,18 @@ test('withTensorDump gives concurrent bodies their own collectors, and finalizes
   expect(contents(bad.dir)).toMatchObject({ status: 'aborted', reason: 'boom', tensors: [{ name: 'bad' }] });
   expect(currentCollector().record('outside', f32(1))).toBe(false);
 });
+
+test.each([
+  [{ reads: 'abc' }, /reads of task "t": expected an array of names, received 'abc'/],
+  [{ reads: [1] }, /reads of task/],
+  [{ op: 5 }, /op of task "t": expected a string, received 5/],
+  [{ phase: 'back' }, /phase of task "t": expected forward or backward/],
+  [{ input: { x: f32(1) } }, /option of beginTask: expected one of inputs, .*received 'input'/],
+  [null, /options of beginTask: expected an object/],
+])('the options %j are refused, and nothing is recorded', (options, message) => {
+  const path = recordRun((dump) => {
+    expect(() => dump.beginTask('t', options)).toThrow(message);
+    expect(() => dump.record('t', f32(1), { marked: true })).toThrow(/expected one of mark, received 'marked'/);
+  });
+  expect(contents(path).events).toEqual([]);
+});

@@ -121,6 +121,11 @@ test('the command that the closing line suggests works in a shell, whatever the 
   );
 });
 
+test('a timeout, which only the wrapper can keep, is not ignored in silence', async () => {
+  const { stderr } = await project().run([...IMPORT, 'app.cjs'], { TENSORDUMP_TIMEOUT: '5' });
+  expect(stderr).toContain('TENSORDUMP_TIMEOUT has no effect here');
+});
+
 test('level off hooks nothing and says nothing', async () => {
   const { run, dumps } = project({ 'p.cjs': `${CJS} console.log(Symbol.for('tensordump.runtimes') in globalThis)` });
   const ended = await run([...IMPORT, 'p.cjs'], { TENSORDUMP_LEVEL: 'off' });

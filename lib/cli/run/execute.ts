@@ -12,6 +12,7 @@ export interface Outcome {
   readonly ending: Ending;
   /** For the wrapper. */
   readonly exit: Exit;
+  readonly neverStarted?: true;
 }
 
 function outcomeOf(exit: Exit): Outcome {
@@ -46,6 +47,7 @@ export async function execute(launch: Launch, timeoutMs: number | undefined): Pr
     return {
       ending: { status: 'aborted', reason: 'the command could not be started' },
       exit: { code: code === 'ENOENT' ? 127 : 126, signal: null },
+      neverStarted: true,
     };
   } finally {
     clearTimeout(timer);

@@ -1,9 +1,11 @@
 import { type Command, Option } from 'commander';
+import { unexpected } from '../../errors.js';
 import { variableText } from '../../record/environment.js';
 import { globs } from '../../record/option-types.js';
 import {
   flagOf,
   OPTION_ROWS,
+  OPTIONS,
   type OptionName,
   parseOptions,
   type RunOptions,
@@ -16,13 +18,20 @@ export interface Flags {
   readonly variables: Record<string, string>;
 }
 
+/** The level is optional, so without `--` the command's name is taken for one. */
+function level(text: string): string {
+  const { type } = OPTIONS.level;
+  if (type.accepts(text)) return text;
+  throw unexpected('OPTION', flagOf('level'), `${type.expected}, or "--" before the command`, text);
+}
+
 /** Adds a flag for each option that has one. Returns the way to read them once they are parsed. */
 export function addFlags(command: Command): () => Flags {
   const attributes = new Map<OptionName, string>();
   for (const [name, { flag, help, type }] of OPTION_ROWS) {
     if (!flag) continue;
     const option = new Option(flag, help);
-    if (name === 'level') option.preset('full');
+    if (name === 'level') option.preset('full').argParser(level);
     if (type === globs) option.argParser((text: string, earlier?: string) => (earlier ? `${earlier},${text}` : text));
     command.addOption(option);
     attributes.set(name, option.attributeName());

@@ -23,7 +23,7 @@ export class Tally {
   readonly begun = new Map<number, TaskBegin>();
   #nextSequence = 0;
   #overwritten = 0;
-  #marked = 0;
+  #dropsTold = 0;
   #lastGap: 'overwritten' | 'damaged' | undefined;
 
   constructor(
@@ -48,8 +48,8 @@ export class Tally {
 
   /** The hole for the drops that no earlier one has counted. */
   drops(total: number, reason: number): Hole | undefined {
-    const count = total - this.#marked;
-    this.#marked = total;
+    const count = total - this.#dropsTold;
+    this.#dropsTold = total;
     return count > 0 ? this.hole('dropped', count, DROP_REASONS[reason] ?? 'an unknown cause') : undefined;
   }
 
@@ -61,7 +61,7 @@ export class Tally {
     const unrecorded = isRunning && state.lastDropReason === 0 ? 0 : state.offered - Math.max(state.recorded, recorded);
     this.#reach(recorded);
     this.#nextSequence = recorded;
-    const dropped = Math.max(unrecorded, this.#marked);
+    const dropped = Math.max(unrecorded, this.#dropsTold);
     return { state, recorded, dropped, overwritten: this.#overwritten, unfinished: this.#unfinished() };
   }
 
