@@ -111,7 +111,7 @@ export function write({ dump, filter, tensors, out, output }: Job): Work {
 }
 
 /** A tensor in memory. Its values are row-major, one element a byte if they are narrower. */
-export interface NamedValues {
+interface NamedValues {
   readonly name: string;
   readonly dtype: Dtype;
   readonly shape: readonly number[];

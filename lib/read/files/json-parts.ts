@@ -9,7 +9,7 @@ const [QUOTE, BACKSLASH, COMMA, LEFT_BRACKET, LEFT_BRACE, RIGHT_BRACKET, RIGHT_B
  */
 export function* parseInParts(json: Buffer, [open, close]: '[]' | '{}'): Generator<unknown> {
   let start = 0;
-  const from = (end?: number) => (start > 0 ? open : '') + json.toString('utf8', start, end);
+  const from = (end?: number) => (start > 0 ? open : '') + json.toString('utf8', start, end).trimStart();
   for (let at = 0, depth = 0, quoted = false; at < json.length && start + PART_BYTES < json.length; at++) {
     const byte = json[at];
     if (byte === QUOTE) quoted = !quoted;
@@ -22,7 +22,7 @@ export function* parseInParts(json: Buffer, [open, close]: '[]' | '{}'): Generat
       start = at + 1;
     }
   }
-  const last = from().trimStart();
+  const last = from();
   if (!last.startsWith(open)) throw new SyntaxError(`it does not start with ${open}`);
   yield JSON.parse(last);
 }

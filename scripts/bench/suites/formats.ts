@@ -3,13 +3,13 @@ import { copyFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { constants, deflateRawSync } from 'node:zlib';
 import { Zip, type ZipInputFile } from 'fflate';
-import { TensorDumpCollector } from '../../../dist/index.js';
 import { crc32 } from '../../../dist/read/files/crc32.js';
-import { npyHeader, peakMiB } from '../command-rows.js';
+import { npyHeader, peakMiB, record } from '../command-rows.js';
 import { CLI, execute, noise, PYTHON, type Row, race, type Suite } from '../measure.js';
 
 const ROUNDS = 3;
 const RECORDS = 1_000_000;
+const TENSORS_IN_A_FILE = 150_000;
 
 const node = (...args: string[]) => execute(process.execPath, args, [0, 1]);
 const python = (code: string, ...args: string[]) =>
@@ -86,9 +86,7 @@ const SAVE = {
 };
 
 async function* writing(folder: string): AsyncIterable<Row> {
-  const dump = new TensorDumpCollector({ dir: folder });
-  dump.record('x', noise(2 ** 26));
-  const { path } = await dump.finalize();
+  const path = record(folder, (dump) => dump.record('x', noise(2 ** 26)));
   const source = join(folder, 'plain.npy');
   for (const [format, save] of Object.entries(SAVE)) {
     const out = join(folder, `out.${format}`);
@@ -118,15 +116,28 @@ function timedMemoryRow(work: string, ...args: string[]): Row {
   return { work: `peak memory, ${work}`, unit: 'MiB', ours, target: { under: 286 }, remark };
 }
 
+function smallRecords(folder: string, count: number): string {
+  return record(folder, (dump) => {
+    for (let i = 0; i < count; i++) {
+      dump.record(`layer${i % 200}`, noise(16, i + 1));
+      if (i % 200 === 199) dump.nextStep();
+    }
+  });
+}
+
 function* tables(folder: string): Iterable<Row> {
-  const dump = new TensorDumpCollector({ dir: folder, level: 'stats' });
-  for (let i = 0; i < RECORDS; i++) {
-    dump.record(`layer${i % 200}`, noise(16, i + 1));
-    if (i % 200 === 199) dump.nextStep();
-  }
-  const { path } = dump.finalizeSync();
+  const run = smallRecords(folder, RECORDS);
   for (const format of ['parquet', 'csv'])
-    yield timedMemoryRow(`a million records to ${format}`, 'export', path, '--out', join(folder, `table.${format}`));
+    yield timedMemoryRow(`a million records to ${format}`, 'export', run, '--out', join(folder, `table.${format}`));
+}
+
+function* manyTensors(folder: string): Iterable<Row> {
+  const run = smallRecords(folder, TENSORS_IN_A_FILE);
+  for (const format of ['safetensors', 'npz']) {
+    const out = join(folder, `many.${format}`);
+    yield timedMemoryRow(`150,000 tensors to ${format}`, 'export', run, '--out', out);
+    yield timedMemoryRow(`\`check\` of that ${format}`, 'check', out);
+  }
 }
 
 /** The hardest tensor to stream: deflated, Fortran-ordered, and with NaNs, whose first must be found in row order. */
@@ -157,6 +168,7 @@ export const suite: Suite = async function* (folder) {
     yield* writing(folder);
   } else console.error('formats: the rows beside Python are skipped, since PYTHON_WITH_NUMPY is not set');
   yield* tables(folder);
+  yield* manyTensors(folder);
   writeHardArchive(join(folder, 'hard.npz'));
   yield timedMemoryRow('`check` of a deflated, Fortran-ordered tensor of 3 GB', 'check', join(folder, 'hard.npz'));
 };
