@@ -1,5 +1,3 @@
-#include <cstdlib>
-
 #include "kernels/kernels.h"
 #include "kernels/plane.h"
 
@@ -24,19 +22,6 @@ struct Axes {
     for (size_t i = count - 1; i > 0; i--) axis[i - 1].to = axis[i].to * axis[i].extent;
   }
 };
-
-template <size_t Bytes>
-void copyPlane(const std::byte* from, std::byte* to, Axis rows, Axis columns) {
-  if (columns.from == Bytes && columns.extent > 3) {
-    for (int64_t row = 0; row < rows.extent; row++) {
-      std::memcpy(to + row * rows.to, from + row * rows.from, columns.extent * Bytes);
-    }
-  } else if (rows.extent > 1 && (std::abs(rows.from) < std::abs(columns.from) || columns.extent < 8)) {
-    copyTiled<Bytes>(from, to, rows, columns);
-  } else {
-    copyElements<Bytes>(from, to, rows, columns);
-  }
-}
 
 template <size_t Bytes>
 void copyPlanes(const std::byte* from, std::byte* to, std::span<const Axis> outer, const Axis& rows,
@@ -90,7 +75,7 @@ class RangeCopy {
     const int64_t head = begin / axis.to, headStart = begin % axis.to;
     const int64_t tail = end / axis.to, tailEnd = end % axis.to;
     if (head == tail) return part(head, head + 1, headStart, tailEnd);
-    if (&axes_[level] == densest_) {
+    if (&axes_[level] == densest_ && tail - head < kFewSlices) {
       // These slices share the source's cache lines, so the partial ones go together with the whole ones.
       const int64_t cuts[] = {0, std::min(headStart, tailEnd), std::max(headStart, tailEnd), axis.to};
       for (size_t i = 0; i < 3; i++)
@@ -103,6 +88,9 @@ class RangeCopy {
   }
 
  private:
+  // Beside more than this, two partial slices cost less than cutting up the whole ones does.
+  static constexpr int64_t kFewSlices = 128;
+
   std::span<Axis> axes_;
   const Axis* densest_;
 };

@@ -10,6 +10,8 @@ struct VectorOf {
   typedef T type __attribute__((vector_size(Bytes)));
 };
 
+#define TENSORDUMP_INLINE inline __attribute__((always_inline))
+
 // The lanes of `a` and then `b`, picked by constant indexes. g++ has clang's builtin only from version 12 on.
 #ifdef __clang__
 #define TENSORDUMP_SHUFFLE(a, b, indexes) __builtin_shufflevector(a, b, indexes...)

@@ -45,6 +45,30 @@ TEST_CASE("gather transposes matrices of every element size, whole and in pieces
   }
 }
 
+TEST_CASE("gather transposes matrices that are larger than the cache") {
+  for (const size_t bytes : {1, 4, 16}) {
+    for (const Sizes& shape : {Sizes{1024, 531}, {601, 900}}) {
+      for (const size_t piece : {1'000'000, 2500}) checkGather(bytes, shape, {1, shape[0]}, piece);
+    }
+  }
+}
+
+TEST_CASE("gather interleaves a few channels, takes them apart, and takes only some") {
+  for (const size_t bytes : {1, 2, 4, 8, 16}) {
+    for (int64_t channels = 2; channels <= 9; channels++) {
+      for (const int64_t pixels : {5, 32, 33, 64, 203}) {
+        for (const size_t piece : {1'000'000, 301}) {
+          checkGather(bytes, {2, pixels, channels}, {channels * pixels, 1, pixels}, piece);
+          checkGather(bytes, {pixels, channels}, {1, -pixels}, piece);
+          for (const int64_t taken : {channels, channels - 1, int64_t{1}}) {
+            checkGather(bytes, {taken, pixels}, {1, channels}, piece);
+          }
+        }
+      }
+    }
+  }
+}
+
 TEST_CASE("gather takes a scalar, and a view of the highest rank") {
   checkGather(4, {}, {}, 1);
   Sizes shape(kMaxRank, 1), strides(kMaxRank, 5);
