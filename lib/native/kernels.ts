@@ -49,6 +49,6 @@ export interface Layout {
 
 /** Fills `out` with a strided tensor's elements in row-major order, from flat index `first` on. */
 export function gather(dtype: DtypeInfo, source: ArrayBufferView, layout: Layout, out: Uint8Array, first = 0): void {
-  const packed = Float64Array.from([layout.offset, ...layout.shape, ...layout.strides]);
+  const packed = Float64Array.of(layout.offset, ...layout.shape, ...layout.strides);
   addon<Kernels>().gather(source, dtype.bytes, packed, first, out);
 }

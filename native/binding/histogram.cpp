@@ -7,12 +7,11 @@ namespace tensordump::binding {
 namespace {
 
 void countInBins(const Napi::CallbackInfo& call) {
-  const auto edges = viewed<double>(call[1]);
-  const auto counts = viewed<double>(call[2]);
+  const kernels::Bins bins{viewed<double>(call[1]), viewed<double>(call[2])};
   if (call[0].As<Napi::TypedArray>().TypedArrayType() == napi_float32_array) {
-    kernels::countInBins(viewed<float>(call[0]), edges, counts);
+    kernels::countInBins(viewed<float>(call[0]), bins);
   } else {
-    kernels::countInBins(viewed<double>(call[0]), edges, counts);
+    kernels::countInBins(viewed<double>(call[0]), bins);
   }
 }
 

@@ -117,10 +117,11 @@ Comparison compareWith(const Width& width, Operand a, Operand b, size_t count, T
   // A vector block gives its places this index past its start, which no element has, until `locate` finds theirs.
   constexpr double kSomewhere = 0.5;
   Comparison total;
+  Care care = Care::None;
   for (size_t at = 0; at < count; at += kCompareBlock) {
     const size_t length = std::min(kCompareBlock, count - at);
     Comparison block;
-    if (!complex) block = width.compareBlock(a.from(at), b.from(at), length, tolerance);
+    if (!complex) block = width.compareBlock(a.from(at), b.from(at), length, tolerance, care);
     block.maxError.index = block.maxExcess.index = kSomewhere;
     if (complex || safeScale(block.magnitude) != 1 || (integers && block.magnitude >= 0x1p53)) {
       block = compareExactly(width, a.from(at), b.from(at), length, tolerance);

@@ -53,7 +53,7 @@ struct Comparison {
   double peak = 0;       // and among the typical ones
   double maxRel = 0;     // error / max(|a|, |b|)
   Place maxError;        // only its amount is set if that is 0
-  Place maxExcess;       // only its amount is set if no element differs
+  Place maxExcess;       // only its amount, which is at most atol, is set if no element differs
   Sums sums;             // of values times safeScale(magnitude)
 
   // What rounding noise goes by: the peak, unless that is an outlier at over 16 times b's root mean square.

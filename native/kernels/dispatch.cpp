@@ -27,4 +27,8 @@ Comparison compare(Operand a, Operand b, size_t count, Tolerance tolerance) {
   return compareWith(widest, a, b, count, tolerance);
 }
 
+void countInBins(std::span<const float> values, Bins bins) { countInBinsWith(widest, values, bins); }
+
+void countInBins(std::span<const double> values, Bins bins) { countInBinsWith(widest, values, bins); }
+
 }  // namespace tensordump::kernels

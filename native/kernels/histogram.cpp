@@ -1,5 +1,3 @@
-#include "kernels/histogram.h"
-
 #include <cmath>
 #include <limits>
 #include <vector>
@@ -9,11 +7,6 @@
 namespace tensordump::kernels {
 namespace {
 
-const Width& widestForBins() {
-  static const Width& width = *supportedWidths().back();
-  return width;
-}
-
 // The least Value that is not below the edge.
 template <class Value>
 Value roundedUp(double edge) {
@@ -22,8 +15,8 @@ Value roundedUp(double edge) {
 }
 
 template <class Value>
-void countValuesInBins(CountReaching<Value>* countReaching, std::span<const Value> values,
-                       std::span<const double> edges, std::span<double> counts) {
+void countValuesInBins(CountReaching<Value>* countReaching, std::span<const Value> values, Bins bins) {
+  const auto [edges, counts] = bins;
   // The outer levels take in every finite value, and no other.
   std::vector<Value> levels{std::numeric_limits<Value>::lowest()};
   for (const double edge : edges.subspan(1, counts.size() - 1)) levels.push_back(roundedUp<Value>(edge));
@@ -36,12 +29,12 @@ void countValuesInBins(CountReaching<Value>* countReaching, std::span<const Valu
 
 }  // namespace
 
-void countInBins(std::span<const float> values, std::span<const double> edges, std::span<double> counts) {
-  countValuesInBins(widestForBins().countFloatsReaching, values, edges, counts);
+void countInBinsWith(const Width& width, std::span<const float> values, Bins bins) {
+  countValuesInBins(width.countFloatsReaching, values, bins);
 }
 
-void countInBins(std::span<const double> values, std::span<const double> edges, std::span<double> counts) {
-  countValuesInBins(widestForBins().countDoublesReaching, values, edges, counts);
+void countInBinsWith(const Width& width, std::span<const double> values, Bins bins) {
+  countValuesInBins(width.countDoublesReaching, values, bins);
 }
 
 }  // namespace tensordump::kernels

@@ -38,4 +38,8 @@ struct StridedView {
 // Fills `out` with the view's elements in row-major order, from flat index `first` on.
 void gather(const StridedView& view, uint64_t first, std::span<std::byte> out);
 
+// Statistics of a view's elements, with indexes in row-major order. What lies apart is gathered into `scratch`, which
+// holds a whole number of elements.
+Stats statistics(Dtype dtype, const StridedView& view, std::span<std::byte> scratch);
+
 }  // namespace tensordump::kernels

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kernels/compare.h"
+#include "kernels/histogram.h"
 #include "kernels/kernels.h"
 
 // The builds of each kernel. kernels.h calls the best one that the processor runs, and the tests call them all.
@@ -9,6 +10,13 @@ namespace tensordump::kernels {
 // The most elements that `compareBlock` takes.
 inline constexpr size_t kCompareBlock = 1024;
 
+// What the comparison of a block takes.
+enum class Care {
+  None,
+  Guards,   // against NaN, infinities and sentinels
+  Doubles,  // as well, for squares outside float's range or one side that is lost beside the other
+};
+
 // Adds to each count the number of values that are at least its level.
 template <class T>
 using CountReaching = void(std::span<const T> values, std::span<const T> levels, double* counts);
@@ -16,12 +24,12 @@ using CountReaching = void(std::span<const T> values, std::span<const T> levels,
 // The kernels of wide/, compiled for one width of vector.
 struct Width {
   const char* name;
-  decltype(kernels::statistics)* statistics;
+  Stats (*statistics)(Dtype dtype, std::span<const std::byte> values);
   decltype(kernels::decode)* decode;
   decltype(kernels::swapBytes)* swapBytes;
   // For real dtypes, in floats where they serve and otherwise in doubles. It leaves the sums unscaled, and gives the
-  // worst places their amounts alone.
-  Comparison (*compareBlock)(Operand a, Operand b, size_t count, Tolerance tolerance);
+  // worst places their amounts alone. It starts with `care`, and sets that to what the block needed.
+  Comparison (*compareBlock)(Operand a, Operand b, size_t count, Tolerance tolerance, Care& care);
   CountReaching<float>* countFloatsReaching;
   CountReaching<double>* countDoublesReaching;
 };
@@ -37,6 +45,9 @@ extern const Width kWidth;
 std::span<const Width* const> supportedWidths();
 
 Comparison compareWith(const Width& width, Operand a, Operand b, size_t count, Tolerance tolerance);
+
+void countInBinsWith(const Width& width, std::span<const float> values, Bins bins);
+void countInBinsWith(const Width& width, std::span<const double> values, Bins bins);
 
 uint32_t checksumByTable(std::span<const std::byte> bytes, uint32_t seed);
 

@@ -15,9 +15,9 @@ inline bool hasBasicFeatures(unsigned bits) {
 
 inline bool hasCrcAndCarrylessMultiply() { return hasBasicFeatures(bit_SSE4_2 | bit_PCLMUL); }
 
-// With FMA and F16C, and under a system that saves the 256-bit registers.
+// With FMA, F16C and POPCNT, and under a system that saves the 256-bit registers.
 inline bool hasAvx2() {
-  if (!hasBasicFeatures(bit_OSXSAVE | bit_AVX | bit_FMA | bit_F16C)) return false;
+  if (!hasBasicFeatures(bit_OSXSAVE | bit_AVX | bit_FMA | bit_F16C | bit_POPCNT)) return false;
   constexpr unsigned kVectorState = 0b110;
   unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
   asm volatile("xgetbv" : "=a"(eax), "=d"(edx) : "c"(0));

@@ -132,10 +132,27 @@ TEST_CASE("no metric overflows or vanishes at the ends of the range" * doctest::
   }
 }
 
+TEST_CASE("stretches of masks, large values and tiny ones among ordinary values are measured" *
+          doctest::skip(!kWideReference)) {
+  for (const float odd : {-INFINITY, NAN, -1e9f, -FLT_MAX, 1e5f, 1e-30f}) {
+    CAPTURE(odd);
+    std::vector<float> a(6001), b(a.size());
+    for (size_t i = 0; i < a.size(); i++) {
+      b[i] = 1 + i % 97 / 64.f;
+      a[i] = b[i] + i % 13 / 1024.f;
+      if (i / 1500 % 2 == 1 && (i % 3 == 0 || i > 4000)) a[i] = b[i] = odd;
+    }
+    checkComparison(operand(Dtype::Float32, a), operand(Dtype::Float32, b), a.size(), {0.005, 0.001});
+    a[2500] = odd / 2;
+    checkComparison(operand(Dtype::Float32, a), operand(Dtype::Float32, b), a.size(), {0.005, 0.001});
+  }
+}
+
 TEST_CASE("masks and shared fill values are left out of the scale") {
   const std::vector<float> a{3, -1e9, -INFINITY, 1e30, -3, NAN, -10001}, b{3, -1e9, -INFINITY, 1e30, -3, NAN, -10000};
   forEachWidth([&](const kernels::Width& width) {
     CHECK(kernels::compareWith(width, operand(Dtype::Float32, a), operand(Dtype::Float32, b), 7, {0, 0}).scale() == 3);
+    CHECK(kernels::compareWith(width, operand(Dtype::Float32, a), operand(Dtype::Float32, b), 3, {0, 0}).scale() == 3);
   });
 }
 

@@ -136,6 +136,31 @@ TEST_CASE("statistics of a constant have no spread, whatever the dtype") {
   });
 }
 
+TEST_CASE("long runs of the extremes of small integers overflow no sum") {
+  for (const Dtype dtype : {Dtype::Int8, Dtype::Uint8, Dtype::Int16, Dtype::Uint16}) {
+    for (const uint16_t pattern : {0x0000, 0x7fff, 0x8000, 0x8080, 0xffff}) {
+      std::vector<uint16_t> values(70'001, pattern);
+      values[60'000] = ~pattern;
+      checkAllWays(dtype, bytesOf(values));
+    }
+  }
+}
+
+TEST_CASE("statistics of a strided view are those of its elements in row-major order") {
+  using Sizes = std::vector<int64_t>;
+  const Sizes shape{7, 30, 11};
+  Bytes scratch(100 * sizeof(float)), gathered(7 * 30 * 11 * sizeof(float));
+  for (const Sizes& strides : {Sizes{1, 7, 210}, {11, 77, 1}, {2, 14, 420}, {660, 22, 2}, {1, 0, 7}, {-1, 7, -210}}) {
+    for (const std::vector<float>& specials : {std::vector<float>{}, {NAN}, {INFINITY}, {NAN, -INFINITY}}) {
+      auto values = normal<float>(8000, 0, 1);
+      for (size_t i = 0; !specials.empty() && i < values.size(); i += 61) values[i] = specials[i % specials.size()];
+      const kernels::StridedView view{bytesOf(values).data() + 2500 * sizeof(float), sizeof(float), shape, strides};
+      kernels::gather(view, 0, gathered);
+      checkStats(kernels::statistics(Dtype::Float32, view, scratch), expectedStats(Dtype::Float32, gathered));
+    }
+  }
+}
+
 TEST_CASE("a small spread far from zero stays accurate") {
   checkAllWays(Dtype::Float32, bytesOf(normal<float>(1'000'000, 1e6, 1)));
   checkAllWays(Dtype::Float32, bytesOf(normal<float>(20'000, 120, 1)));

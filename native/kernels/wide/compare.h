@@ -6,45 +6,44 @@ namespace tensordump::kernels::TENSORDUMP_WIDTH {
 
 static_assert(kCompareBlock <= kBlock<double>);
 
-// Unless it is `Careful`, it is right only for values that pass `isOrdinary`.
-template <class T, bool Careful>
+// Unless it is `Guarded`, it is right only for finite values that are no sentinels.
+template <class T, bool Guarded>
 struct Errors {
   using V = Vector<T>;
+  // Otherwise aa and ab come from bb and the errors, which gives a cosine near 1 that float's rounding does not blur.
+  static constexpr bool kDirectSums = Guarded && std::is_same_v<T, double>;
   V atol, rtol;
-  V maxExcess = splat(-kInfinity<T>);
-  V maxError{}, maxRel{}, magnitude{}, peak{};
+  V maxExcess{}, maxError{}, maxRel{}, magnitude{}, peak{};
   V aa{}, bb{}, cross{}, errors{}, typicalSquares{};
-  Mask<T> differing{}, typical{};
+  Counter<T> differing{}, typical{};
 
   static TENSORDUMP_INLINE V keep(V lanes, Mask<T> mask) { return (V)((Mask<T>)lanes & mask); }
 
   TENSORDUMP_INLINE void add(V a, V b) {
     V error;
-    if constexpr (Careful) {
+    if constexpr (Guarded) {
       const Mask<T> finite = (absolute(a) < kInfinity<T>)&(absolute(b) < kInfinity<T>);
-      const Mask<T> unlike = ~(finite | (a == b) | ((a != a) & (b != b)));
+      const Mask<T> equal = a == b, unlike = ~(finite | equal | ((a != a) & (b != b)));
       a = keep(a, finite);
       b = keep(b, finite);
-      const Mask<T> counts = finite & (b > -kSentinel) & ((b < kSentinel) | (a != b));
-      typical -= counts;
-      typicalSquares += keep(b * b, counts);
-      peak = greater(keep(greater(absolute(a), absolute(b)), counts), peak);
-      aa += a * a;
-      cross += a * b;
+      const Mask<T> counts = finite & (b > T(-kSentinel)) & ((b < T(kSentinel)) | ~equal);
+      typical.add(counts);
+      typicalSquares += keep(b, counts) * b;
+      peak = greaterSize(keep(greaterSize(absolute(a), absolute(b)), counts), peak);
       error = absolute(a - b) + keep(splat(kInfinity<T>), unlike);
     } else {
-      // With bb and the errors this gives aa and ab, and a cosine near 1 that float's rounding does not blur.
-      cross += (a - b) * b;
       error = absolute(a - b);
     }
+    if constexpr (kDirectSums) aa += a * a;
+    cross += (kDirectSums ? a : a - b) * b;
     bb += b * b;
     errors += (a - b) * (a - b);
     const V larger = greaterSize(absolute(a), absolute(b));
     const V excess = error - rtol * absolute(b);
-    differing -= excess > atol;
+    differing.add(excess > atol);
     magnitude = greaterSize(larger, magnitude);
     maxError = greaterSize(error, maxError);
-    maxExcess = greater(excess, maxExcess);
+    maxExcess = greaterSize(excess, maxExcess);
     maxRel = greater(error / larger, maxRel);
   }
 };
@@ -59,57 +58,60 @@ T roundedDown(double value) {
   return nearest;
 }
 
-template <class T, bool Careful>
-void measureErrors(const std::byte* a, const std::byte* b, int count, Tolerance tolerance, Comparison& block) {
+template <class T, bool Guarded>
+void measureErrors(Operand first, Operand second, int count, Tolerance tolerance, Comparison& block) {
   constexpr int kStep = kLanes<T>;
-  Errors<T, Careful> lanes{splat(roundedDown<T>(tolerance.atol)), splat(roundedDown<T>(tolerance.rtol))};
+  Scratch<T> scratchA, scratchB;
+  const std::byte* a = decodeBlock(first.dtype, first.values, count, scratchA);
+  const std::byte* b = decodeBlock(second.dtype, second.values, count, scratchB);
+  Errors<T, Guarded> lanes{splat(roundedDown<T>(tolerance.atol)), splat(roundedDown<T>(tolerance.rtol))};
   int left = count;
   for (; left >= kStep; left -= kStep, a += kVectorBytes, b += kVectorBytes) {
     lanes.add(load<Vector<T>>(a), load<Vector<T>>(b));
   }
-  if (left > 0) lanes.add(loadSome<T>(a, left, 0), loadSome<T>(b, left, 0));
+  if (left > 0) lanes.add(decodeUpTo(AsStored<T>{}, a, left), decodeUpTo(AsStored<T>{}, b, left));
 
   block.count = count;
-  block.differing = fold<Fold::Sum>(lanes.differing);
-  block.typical = Careful ? fold<Fold::Sum>(lanes.typical) - (left > 0 ? kStep - left : 0) : count;
+  block.differing = lanes.differing.total();
+  block.typical = Guarded ? lanes.typical.total() - (left > 0 ? kStep - left : 0) : count;
   block.magnitude = fold<Fold::Greatest>(lanes.magnitude);
-  block.peak = Careful ? fold<Fold::Greatest>(lanes.peak) : block.magnitude;
+  block.peak = Guarded ? fold<Fold::Greatest>(lanes.peak) : block.magnitude;
   block.maxRel = fold<Fold::Greatest>(lanes.maxRel);
   block.maxError.amount = fold<Fold::Greatest>(lanes.maxError);
   block.maxExcess.amount = fold<Fold::Greatest>(lanes.maxExcess);
   const double bb = fold<Fold::Sum>(lanes.bb), cross = fold<Fold::Sum>(lanes.cross);
   const double errors = fold<Fold::Sum>(lanes.errors);
-  if constexpr (Careful) {
-    block.sums = {fold<Fold::Sum>(lanes.aa), bb, cross, errors, fold<Fold::Sum>(lanes.typicalSquares)};
+  const double typical = Guarded ? fold<Fold::Sum>(lanes.typicalSquares) : bb;
+  if constexpr (Errors<T, Guarded>::kDirectSums) {
+    block.sums = {fold<Fold::Sum>(lanes.aa), bb, cross, errors, typical};
   } else {
-    block.sums = {bb + 2 * cross + errors, bb, bb + cross, errors, bb};
+    block.sums = {bb + 2 * cross + errors, bb, bb + cross, errors, typical};
   }
 }
 
-// All finite, no sentinel, no square that vanishes in a float, and neither side so small that it is lost beside the
-// other.
-inline bool isOrdinary(const Comparison& block) {
-  const auto squarable = [](double size) { return size == 0 || size > 0x1p-48; };
-  return block.magnitude < kSentinel && squarable(block.magnitude) && squarable(block.maxError.amount) &&
-         std::isfinite(block.sums.errors) && block.sums.aa >= block.sums.bb / 4 && block.sums.bb >= block.sums.aa / 4;
+// The least care that a block with these figures needs. Figures taken with too little care ask for more.
+inline Care careFor(const Comparison& block, bool floats) {
+  const Sums& sums = block.sums;
+  const bool squaresFit = block.magnitude < 0x1p56 && (block.peak == 0 || sums.typical > 0x1p-96) &&
+                          (block.maxError.amount == 0 || block.maxError.amount > 0x1p-48);
+  const bool neitherIsLost = sums.aa >= sums.bb / 4 && sums.bb >= sums.aa / 4;
+  if ((floats && !squaresFit) || !std::isfinite(sums.errors) || !neitherIsLost) return Care::Doubles;
+  return block.magnitude < kSentinel && block.typical == block.count ? Care::None : Care::Guards;
 }
 
-template <class T, bool Careful>
-void compareBlockAs(Operand first, Operand second, size_t count, Tolerance tolerance, Comparison& block) {
-  Scratch<T> scratchA, scratchB;
-  const std::byte* a = decodeBlock(first.dtype, first.values, count, scratchA);
-  const std::byte* b = decodeBlock(second.dtype, second.values, count, scratchB);
-  measureErrors<T, Careful>(a, b, count, tolerance, block);
-}
-
-inline Comparison compareBlock(Operand a, Operand b, size_t count, Tolerance tolerance) {
+inline Comparison compareBlock(Operand a, Operand b, size_t count, Tolerance tolerance, Care& care) {
+  const bool floats = fitsFloat(a.dtype) && fitsFloat(b.dtype);
   Comparison block;
-  if (fitsFloat(a.dtype) && fitsFloat(b.dtype)) {
-    compareBlockAs<float, false>(a, b, count, tolerance, block);
-  } else {
-    compareBlockAs<double, false>(a, b, count, tolerance, block);
+  if (care == Care::None) {
+    (floats ? measureErrors<float, false> : measureErrors<double, false>)(a, b, count, tolerance, block);
+    if (careFor(block, floats) == Care::None) return block;
   }
-  if (!isOrdinary(block)) compareBlockAs<double, true>(a, b, count, tolerance, block);
+  if (floats && care != Care::Doubles) {
+    measureErrors<float, true>(a, b, count, tolerance, block);
+    if (care = careFor(block, floats); care != Care::Doubles) return block;
+  }
+  measureErrors<double, true>(a, b, count, tolerance, block);
+  care = careFor(block, floats);
   return block;
 }
 

@@ -2,14 +2,8 @@
 
 #include "kernels/wide/lanes.h"
 
-// Every dtype becomes float or double, a block at a time, so that the other kernels are written for those two alone.
+// Every dtype becomes vectors of float or double, so that the other kernels are written for those two alone.
 namespace tensordump::kernels::TENSORDUMP_WIDTH {
-
-// A block of this size stays in the first-level cache between the passes over it.
-inline constexpr size_t kBlockBytes = 16384;
-
-template <class T>
-inline constexpr size_t kBlock = kBlockBytes / sizeof(T);
 
 // Room for a block, with a vector to spare because decoding writes whole vectors.
 template <class T>
@@ -30,7 +24,13 @@ TENSORDUMP_INLINE Floats fromSmallInteger(const std::byte* from) {
 TENSORDUMP_INLINE Floats fromBool(const std::byte* from) { return lesser(fromSmallInteger<uint8_t>(from), splat(1.f)); }
 
 TENSORDUMP_INLINE Floats fromBfloat16(const std::byte* from) {
+#ifdef TENSORDUMP_AVX2
+  // One shuffle within each half, in place of an extension across them and a shift.
+  const auto pairs = Vector<uint32_t>{0, 1, 2, 3, 4, 5, 6, 7} * 0x02020000 + 0x01008080;
+  return (Floats)_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(load<__m128i>(from)), (__m256i)pairs);
+#else
   return (Floats)((Vector<uint32_t>)loadExtended<uint16_t>(from) << 16);
+#endif
 }
 
 TENSORDUMP_INLINE Floats fromFloat16(const std::byte* from) {
@@ -71,16 +71,60 @@ TENSORDUMP_INLINE Doubles from64Bits(const std::byte* from) {
   return (high - (0x1p84 + 0x1p52 + (Signed ? 0x1p63 : 0))) + low;
 }
 
-template <size_t Bytes, auto Convert, class T>
-const std::byte* convertAll(const std::byte* from, size_t count, Scratch<T>& scratch) {
+// A decoder gives a vector of `Value` from as many elements, each of `kBytes`.
+template <class T, size_t Bytes, auto Convert>
+struct Decoder {
+  using Value = T;
+  static constexpr size_t kBytes = Bytes;
+  TENSORDUMP_INLINE Vector<T> operator()(const std::byte* from) const { return Convert(from); }
+};
+
+template <class T>
+struct AsStored {
+  using Value = T;
+  static constexpr size_t kBytes = sizeof(T);
+  TENSORDUMP_INLINE Vector<T> operator()(const std::byte* from) const { return load<Vector<T>>(from); }
+};
+
+struct ByTable {
+  using Value = float;
+  static constexpr size_t kBytes = 1;
+  const float* values;
+
+  template <size_t... Lane>
+  TENSORDUMP_INLINE Floats lookUp(const std::byte* from, std::index_sequence<Lane...>) const {
+    return Floats{values[static_cast<uint8_t>(from[Lane])]...};
+  }
+  TENSORDUMP_INLINE Floats operator()(const std::byte* from) const {
+    return lookUp(from, std::make_index_sequence<kLanes<float>>());
+  }
+};
+
+using FromFloat16 = Decoder<float, 2, fromFloat16>;
+using FromBfloat16 = Decoder<float, 2, fromBfloat16>;
+template <class Integer>
+using FromSmall = Decoder<float, sizeof(Integer), fromSmallInteger<Integer>>;
+template <bool Signed>
+using From32Bits = Decoder<double, 4, from32Bits<Signed>>;
+template <bool Signed>
+using From64Bits = Decoder<double, 8, from64Bits<Signed>>;
+
+// Reads no more than `count` elements. The lanes past them are as if their bytes were zero.
+template <class D>
+TENSORDUMP_INLINE auto decodeUpTo(D decoder, const std::byte* from, size_t count) {
+  constexpr size_t kCount = kLanes<typename D::Value>;
+  if (count >= kCount) return decoder(from);
+  std::byte padded[kCount * D::kBytes] = {};
+  std::memcpy(padded, from, count * D::kBytes);
+  return decoder(padded);
+}
+
+template <class D, class T>
+const std::byte* convertAll(D decoder, const std::byte* from, size_t count, Scratch<T>& scratch) {
   size_t i = 0;
 #pragma GCC unroll 4
-  for (; i + kLanes<T> <= count; i += kLanes<T>) store(scratch.values + i, Convert(from + i * Bytes));
-  if (i < count) {
-    std::byte rest[kLanes<T> * Bytes] = {};
-    std::memcpy(rest, from + i * Bytes, (count - i) * Bytes);
-    store(scratch.values + i, Convert(rest));
-  }
+  for (; i + kLanes<T> <= count; i += kLanes<T>) store(scratch.values + i, decoder(from + i * D::kBytes));
+  if (i < count) store(scratch.values + i, decodeUpTo(decoder, from + i * D::kBytes, count - i));
   return reinterpret_cast<const std::byte*>(scratch.values);
 }
 
@@ -92,24 +136,21 @@ inline const std::byte* decodeBlock(Dtype dtype, const std::byte* from, size_t c
     case Complex64:
       return from;
     case Float16:
-      return convertAll<2, fromFloat16>(from, count, scratch);
+      return convertAll(FromFloat16{}, from, count, scratch);
     case Bfloat16:
-      return convertAll<2, fromBfloat16>(from, count, scratch);
+      return convertAll(FromBfloat16{}, from, count, scratch);
     case Int16:
-      return convertAll<2, fromSmallInteger<int16_t>>(from, count, scratch);
+      return convertAll(FromSmall<int16_t>{}, from, count, scratch);
     case Uint16:
-      return convertAll<2, fromSmallInteger<uint16_t>>(from, count, scratch);
+      return convertAll(FromSmall<uint16_t>{}, from, count, scratch);
     case Int8:
-      return convertAll<1, fromSmallInteger<int8_t>>(from, count, scratch);
+      return convertAll(FromSmall<int8_t>{}, from, count, scratch);
     case Uint8:
-      return convertAll<1, fromSmallInteger<uint8_t>>(from, count, scratch);
+      return convertAll(FromSmall<uint8_t>{}, from, count, scratch);
     case Bool:
-      return convertAll<1, fromBool>(from, count, scratch);
+      return convertAll(Decoder<float, 1, fromBool>{}, from, count, scratch);
     default:
-      const ByteValues& values = byteValues(dtype);
-#pragma GCC unroll 8
-      for (size_t i = 0; i < count; i++) scratch.values[i] = values[static_cast<uint8_t>(from[i])];
-      return reinterpret_cast<const std::byte*>(scratch.values);
+      return convertAll(ByTable{byteValues(dtype).data()}, from, count, scratch);
   }
 }
 
@@ -121,17 +162,17 @@ inline const std::byte* decodeBlock(Dtype dtype, const std::byte* from, size_t c
     case Complex128:
       return from;
     case Int32:
-      return convertAll<4, from32Bits<true>>(from, count, scratch);
+      return convertAll(From32Bits<true>{}, from, count, scratch);
     case Uint32:
-      return convertAll<4, from32Bits<false>>(from, count, scratch);
+      return convertAll(From32Bits<false>{}, from, count, scratch);
     case Int64:
-      return convertAll<8, from64Bits<true>>(from, count, scratch);
+      return convertAll(From64Bits<true>{}, from, count, scratch);
     case Uint64:
-      return convertAll<8, from64Bits<false>>(from, count, scratch);
+      return convertAll(From64Bits<false>{}, from, count, scratch);
     default:
       Scratch<float> narrow;
       const std::byte* floats = decodeBlock(dtype, from, count, narrow);
-      return convertAll<sizeof(float), loadDoubles<float>>(floats, count, scratch);
+      return convertAll(Decoder<double, 4, loadDoubles<float>>{}, floats, count, scratch);
   }
 }
 

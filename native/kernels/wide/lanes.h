@@ -15,13 +15,15 @@ using Vector = typename VectorOf<T, Lanes * sizeof(T)>::type;
 template <class T>
 using Mask = decltype(Vector<T>{} == Vector<T>{});
 
+// A block of this many stays in the first-level cache between the passes over it.
+template <class T>
+inline constexpr size_t kBlock = 16384 / sizeof(T);
+
 using Floats = Vector<float>;
 using Doubles = Vector<double>;
 
 template <class T>
 inline constexpr T kInfinity = std::numeric_limits<T>::infinity();
-
-#define TENSORDUMP_INLINE inline __attribute__((always_inline))
 
 template <class T>
 TENSORDUMP_INLINE T load(const void* from) {
@@ -35,17 +37,12 @@ TENSORDUMP_INLINE void store(void* to, T value) {
   std::memcpy(to, &value, sizeof value);
 }
 
+// For a scan that is too busy to reach its next loads early, when the values are not in the cache.
+TENSORDUMP_INLINE void readAhead(const std::byte* from) { __builtin_prefetch(from + 1024); }
+
 template <class T>
 TENSORDUMP_INLINE Vector<T> splat(T value) {
   return value - Vector<T>{};
-}
-
-// The first `count` lanes from memory, and `filler` in the others.
-template <class T>
-TENSORDUMP_INLINE Vector<T> loadSome(const std::byte* from, size_t count, T filler) {
-  Vector<T> lanes = splat(filler);
-  std::memcpy(&lanes, from, count * sizeof(T));
-  return lanes;
 }
 
 // Both give `b` where either is NaN.
@@ -67,7 +64,7 @@ TENSORDUMP_INLINE V greater(V a, V b) {
   return a > b ? a : b;
 }
 
-// For lanes that are not negative. Such floats order as their bits do, and more of a core's units compare integers.
+// For a `b` that is not negative. Such floats order as their bits do, and more of a core's units compare integers.
 template <class V>
 TENSORDUMP_INLINE V greaterSize(V a, V b) {
 #ifdef TENSORDUMP_AVX2
@@ -112,6 +109,22 @@ TENSORDUMP_INLINE bool any(M mask) {
   return (words[0] | words[1]) != 0;
 #endif
 }
+
+// Counts the lanes in which masks hold. Doing so in a scalar leaves the vector units to the arithmetic.
+template <class T>
+struct Counter {
+#ifdef TENSORDUMP_AVX2
+  size_t words = 0;
+  TENSORDUMP_INLINE void add(Mask<T> mask) {
+    words += __builtin_popcountll(unsigned(_mm256_movemask_ps((__m256)mask)));
+  }
+  TENSORDUMP_INLINE int total() const { return words / (sizeof(T) / sizeof(float)); }
+#else
+  Mask<T> lanes{};
+  TENSORDUMP_INLINE void add(Mask<T> mask) { lanes -= mask; }
+  TENSORDUMP_INLINE int total() const { return fold<Fold::Sum>(lanes); }
+#endif
+};
 
 // As many values as a vector of doubles holds.
 template <class T>

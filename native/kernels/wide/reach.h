@@ -7,10 +7,9 @@ namespace tensordump::kernels::TENSORDUMP_WIDTH {
 // For a histogram's few edges, comparing every value with each is quicker than working out its bin and adding to that.
 template <class T>
 void countReaching(std::span<const T> values, std::span<const T> levels, double* counts) {
-  constexpr size_t kBlock = 16 * 1024 / sizeof(T);
   constexpr size_t kLevelsAtOnce = 6;
-  for (size_t at = 0; at < values.size(); at += kBlock) {
-    const auto block = values.subspan(at, std::min(kBlock, values.size() - at));
+  for (size_t at = 0; at < values.size(); at += kBlock<T>) {
+    const auto block = values.subspan(at, std::min(kBlock<T>, values.size() - at));
     for (size_t first = 0; first < levels.size(); first += kLevelsAtOnce) {
       const size_t taken = std::min(kLevelsAtOnce, levels.size() - first);
       Vector<T> level[kLevelsAtOnce];
