@@ -31,16 +31,10 @@ class Scanner {
   };
 
   Stats scan(const Tensor& tensor) {
-    const uint64_t bytes = tensor.bytes();
-    if (tensor.isRowMajor()) return kernels::statistics(tensor.dtype, {tensor.origin, bytes});
+    if (tensor.isRowMajor()) return kernels::statistics(tensor.dtype, {tensor.origin, tensor.bytes()});
     gathered_.resize(256 * KiB);
-    Stats total;
-    for (uint64_t done = 0; done < bytes; done += gathered_.size()) {
-      const auto block = std::span(gathered_).first(std::min<uint64_t>(gathered_.size(), bytes - done));
-      tensor.copyValues(done, block);
-      kernels::merge(total, kernels::statistics(tensor.dtype, block));
-    }
-    return total;
+    const kernels::StridedView view{tensor.origin, elementBytes(tensor.dtype), tensor.shape, tensor.strides};
+    return kernels::statistics(tensor.dtype, view, gathered_);
   }
 
   std::vector<Known> known_;  // by the low bits of the identity
