@@ -1,4 +1,4 @@
-import { addon } from '../native/addon.js';
+import { countInBins } from '../native/kernels.js';
 import type { DumpTensor } from '../read/dump.js';
 import { DTYPES } from '../tensor/dtypes.js';
 import { numbersOf } from './values.js';
@@ -16,10 +16,6 @@ export interface HistogramOptions {
   /** At most this many; 16 by default. */
   bins?: number;
   onProgress?(bytes: number, total: number): void;
-}
-
-interface Kernel {
-  countInBins(values: Float32Array | Float64Array, edges: Float64Array, counts: Float64Array): void;
 }
 
 const READ_BYTES = 8 * 2 ** 20;
@@ -52,7 +48,7 @@ export function* countInParts(tensor: DumpTensor, bins: number): Generator<numbe
     const read = buffer.subarray(0, Math.min(buffer.length, tensor.byteLength - offset));
     tensor.readInto(read, offset);
     for (let at = 0, piece = DECODE_ELEMENTS * dtype.bytes; at < read.length; at += piece) {
-      addon<Kernel>().countInBins(numbersOf(dtype, read.subarray(at, at + piece)), bounds, counts);
+      countInBins(numbersOf(dtype, read.subarray(at, at + piece)), bounds, counts);
     }
     yield offset + read.length;
   }

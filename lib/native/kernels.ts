@@ -9,6 +9,7 @@ interface Kernels {
   decode(dtype: number, values: ArrayBufferView, out: Float64Array): void;
   swapBytes(wordBytes: number, words: Uint8Array): void;
   gather(source: ArrayBufferView, elementBytes: number, layout: Float64Array, first: number, out: Uint8Array): void;
+  countInBins(values: Float32Array | Float64Array, edges: Float64Array, counts: Float64Array): void;
 }
 
 /** Statistics of row-major values, as the doubles that `decodeStats` reads. */
@@ -51,4 +52,9 @@ export interface Layout {
 export function gather(dtype: DtypeInfo, source: ArrayBufferView, layout: Layout, out: Uint8Array, first = 0): void {
   const packed = Float64Array.of(layout.offset, ...layout.shape, ...layout.strides);
   addon<Kernels>().gather(source, dtype.bytes, packed, first, out);
+}
+
+/** Adds the finite values, which must lie within the rising `edges`, to the counts of their bins. */
+export function countInBins(values: Float32Array | Float64Array, edges: Float64Array, counts: Float64Array): void {
+  addon<Kernels>().countInBins(values, edges, counts);
 }

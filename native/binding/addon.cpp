@@ -4,7 +4,6 @@ namespace {
 
 Napi::Object initialize(Napi::Env env, Napi::Object exports) {
   tensordump::binding::exportCollector(env, exports);
-  tensordump::binding::exportHistogram(env, exports);
   tensordump::binding::exportKernels(env, exports);
   tensordump::binding::exportProcesses(env, exports);
   tensordump::binding::exportStorage(env, exports);

@@ -4,6 +4,7 @@
 
 #include "binding/exports.h"
 #include "binding/views.h"
+#include "kernels/histogram.h"
 
 namespace tensordump::binding {
 namespace {
@@ -42,6 +43,15 @@ void gather(const Napi::CallbackInfo& call) {
                   viewed(call[4]));
 }
 
+void countInBins(const Napi::CallbackInfo& call) {
+  const kernels::Bins bins{viewed<double>(call[1]), viewed<double>(call[2])};
+  if (call[0].As<Napi::TypedArray>().TypedArrayType() == napi_float32_array) {
+    kernels::countInBins(viewed<float>(call[0]), bins);
+  } else {
+    kernels::countInBins(viewed<double>(call[0]), bins);
+  }
+}
+
 }  // namespace
 
 void exportKernels(Napi::Env env, Napi::Object exports) {
@@ -51,6 +61,7 @@ void exportKernels(Napi::Env env, Napi::Object exports) {
   exports["decode"] = Napi::Function::New<decode>(env);
   exports["swapBytes"] = Napi::Function::New<swapBytes>(env);
   exports["gather"] = Napi::Function::New<gather>(env);
+  exports["countInBins"] = Napi::Function::New<countInBins>(env);
 }
 
 }  // namespace tensordump::binding
