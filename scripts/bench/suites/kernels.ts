@@ -41,63 +41,84 @@ async function* scans(): AsyncIterable<Row> {
   const peer = { name: 'a JS loop', cost: script };
   yield { ...row('statistics of 1 MiB of float32', ours), peer, target: { ahead: 8, under: Math.floor(MIB / 10_000) } };
 
+  const masked = floats.map((value) => (value < 0 ? -Infinity : value));
   const halves = Uint16Array.from(noise(MIB / 2), (value) => 0x3000 + 0x800 * value);
   for (const [what, dtype, values] of [
+    ['float32, half of it zeros', DTYPES.float32, floats.map((value) => Math.max(value, 0))],
     ['float32 near 1e6', DTYPES.float32, floats.map((value) => 1e6 + value)],
-    ['float32, half of it -Inf', DTYPES.float32, floats.map((value) => (value < 0 ? -Infinity : value))],
+    ['float32, half of it -Inf', DTYPES.float32, masked],
     ['float64', DTYPES.float64, Float64Array.from(noise(MIB / 8))],
     ['float16', DTYPES.float16, halves],
     ['bfloat16', DTYPES.bfloat16, halves],
-    ...(['int8', 'int16', 'int32', 'int64'] as const).map((name) => [name, DTYPES[name], floats] as const),
+    ...(['float8_e4m3fn', 'int4', 'int8', 'int16', 'int32', 'int64'] as const).map(
+      (name) => [name, DTYPES[name], floats] as const,
+    ),
   ] as const) {
     yield row(`statistics of 1 MiB of ${what}`, (await perCall({ ours: () => statistics(dtype, values) })).ours);
   }
   yield row('checksum of 1 MiB', (await perCall({ ours: () => checksum(floats) })).ours);
 
-  const near = floats.map((value) => value * 1.000001);
-  const [a, b] = [near, floats].map((data) => ({ data, dtype: 'float32' as const, shape: [data.length] }));
-  const compared = await perCall({
-    ours: () => compareTensors(a, b),
-    script: () => countFarInJavaScript(near, floats),
-  });
-  yield {
-    ...row('comparison of 1 MiB of float32', compared.ours),
-    peer: { name: 'a JS loop that only counts', cost: compared.script },
-  };
+  for (const [what, expected] of [
+    ['float32', floats],
+    ['float32, half of it -Inf', masked],
+  ] as const) {
+    const near = expected.map((value) => value * 1.000001);
+    const [a, b] = [near, expected].map((data) => ({ data, dtype: 'float32' as const, shape: [data.length] }));
+    const compared = await perCall({
+      ours: () => compareTensors(a, b),
+      script: () => countFarInJavaScript(near, expected),
+    });
+    yield {
+      ...row(`comparison of 1 MiB of ${what}`, compared.ours),
+      peer: { name: 'a JS loop that only counts', cost: compared.script },
+    };
+  }
 }
 
-function transposeInNumPy(rows: number, columns: number): number {
+const TRANSPOSES = [
+  ['float32', 256, 256],
+  ['float32', 1000, 1000],
+  ['float32', 1024, 1024],
+  ['float32', 4000, 3001],
+  ['float32', 768, 50_257],
+  ['float32', 50_176, 64],
+  ['uint8', 2000, 2000],
+  ['float16', 1400, 1400],
+  ['float64', 700, 700],
+  // Images, from channels last to channels first and back.
+  ['uint8', 3, 224 * 224],
+  ['uint8', 224 * 224, 3],
+  ['float32', 3, 224 * 224],
+  ['float32', 224 * 224, 3],
+  ['float32', 3, 1920 * 1080],
+  ['float32', 1920 * 1080, 3],
+] as const;
+
+function transposeInNumPy(dtype: string, rows: number, columns: number, calls: number): number {
   const code = `import numpy, statistics, timeit
-a = numpy.random.default_rng(1).random((${columns}, ${rows}), 'float32').T
-print(statistics.median(timeit.repeat(lambda: numpy.ascontiguousarray(a), number=1, repeat=5)))`;
-  return 1e6 * Number(execute(PYTHON as string, ['-c', code]));
+a = numpy.ones((${columns}, ${rows}), '${dtype}').T
+print(statistics.median(timeit.repeat(lambda: numpy.ascontiguousarray(a), number=${calls}, repeat=5)))`;
+  return (1e6 * Number(execute(PYTHON, ['-c', code]))) / calls;
 }
 
 async function* transposes(): AsyncIterable<Row> {
-  for (const shape of [
-    [256, 256],
-    [1000, 1000],
-    [1024, 1024],
-    [4000, 3001],
-    [768, 50_257],
-    [50_176, 64],
-  ]) {
-    const source = noise(shape[0] * shape[1]);
-    const out = new Uint8Array(source.byteLength);
-    const layout = { shape, strides: [1, shape[0]], offset: 0 };
+  for (const [name, rows, columns] of TRANSPOSES) {
+    const dtype = DTYPES[name];
+    const source = new Uint8Array(noise((rows * columns * dtype.bytes) / 4).buffer);
+    const out = new Uint8Array(source.length);
+    const layout = { shape: [rows, columns], strides: [1, rows], offset: 0 };
+    // As `record` fills its frames.
     const inPieces = () => {
       for (let at = 0; at < out.length; at += MIB)
-        gather(DTYPES.float32, source, layout, out.subarray(at, at + MIB), at / 4);
+        gather(dtype, source, layout, out.subarray(at, at + MIB), at / dtype.bytes);
     };
-    const { ours, copy } = await perCall(
-      { ours: inPieces, copy: () => out.set(new Uint8Array(source.buffer)) },
-      Math.ceil((4 * MIB) / out.length),
-    );
+    const calls = Math.ceil((16 * MIB) / out.length);
+    const { ours, copy } = await perCall({ ours: inPieces, copy: () => out.set(source) }, calls);
     yield {
-      work: `a transposed float32 [${shape.join(', ')}], in pieces of 1 MiB`,
+      work: `a transposed ${name} [${rows}, ${columns}], in pieces of 1 MiB`,
       unit: 'µs',
       ours,
-      peer: PYTHON ? { name: 'ascontiguousarray', cost: transposeInNumPy(shape[0], shape[1]) } : undefined,
+      peer: PYTHON ? { name: 'ascontiguousarray', cost: transposeInNumPy(name, rows, columns, calls) } : undefined,
       limit: { name: 'a memory copy', cost: copy },
       target: { ahead: 2 },
       remark: PYTHON ? undefined : NO_PYTHON,
