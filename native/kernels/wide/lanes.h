@@ -117,6 +117,7 @@ struct Counter {
   size_t words = 0;
   TENSORDUMP_INLINE void add(Mask<T> mask) {
     words += __builtin_popcountll(unsigned(_mm256_movemask_ps((__m256)mask)));
+    asm("" : "+r"(words));  // or clang would pack several counters back into a vector
   }
   TENSORDUMP_INLINE int total() const { return words / (sizeof(T) / sizeof(float)); }
 #else
