@@ -29,6 +29,7 @@ void copyAlong(const std::byte* from, std::byte* to, Axis axis) {
   // Stores are the limit, so they are made whole where a lane takes one instruction to load.
   if constexpr (Bytes > 1 && Bytes < 16) {
     for (; axis.to == Bytes && i + kSide<Bytes> <= axis.extent; i += kSide<Bytes>) {
+      if (axis.from > 0 && axis.from <= 64) readAhead(from + i * axis.from);
       const auto line = pickLine<Bytes>(from + i * axis.from, axis.from, std::make_index_sequence<kSide<Bytes>>());
       std::memcpy(to + i * Bytes, &line, sizeof line);
     }
@@ -67,6 +68,7 @@ bool copyChannels(const std::byte* from, std::byte* to, Axis rows, Axis columns)
     if (columns.from == kPixel && (rows.extent == Channels || (rows.extent < Channels && Bytes == 1))) {
       // The last pixel is left out, as its other channels may lie past the end of the source.
       for (SmallMatrix<Bytes, kPixels, Channels> matrix; done + kPixels < columns.extent; done += kPixels) {
+        for (int64_t at = 0; at < kPixels * kPixel; at += 64) readAhead(from + done * kPixel + at);
         matrix.load(from + done * kPixel, kPixel);
         matrix.transpose();
         matrix.store(to + done * Bytes, rows.to, rows.extent);

@@ -37,9 +37,6 @@ TENSORDUMP_INLINE void store(void* to, T value) {
   std::memcpy(to, &value, sizeof value);
 }
 
-// For a scan that is too busy to reach its next loads early, when the values are not in the cache.
-TENSORDUMP_INLINE void readAhead(const std::byte* from) { __builtin_prefetch(from + 1024); }
-
 template <class T>
 TENSORDUMP_INLINE Vector<T> splat(T value) {
   return value - Vector<T>{};
