@@ -5,7 +5,7 @@ import { Descriptors } from '../descriptors.js';
 const MOST_CURSORS = 4;
 /**
  * More than `extents` promises, and few enough for a process's first table of 64 descriptors. Each time that Linux
- * enlarges the table of a process with threads, it waits for about 10 ms.
+ * enlarges the table of a process with threads, it waits for some milliseconds.
  */
 const MOST_OPEN = 40;
 
