@@ -10,12 +10,18 @@ export interface AdapterEntry {
   load(): Pick<RuntimeAdapter, 'attach'>;
 }
 
+/** An entry's `packages` may name an export of one, as `onnxruntime-web/wasm` does. */
+export const packageOf = (specifier: string): string =>
+  specifier.split('/', specifier.startsWith('@') ? 2 : 1).join('/');
+
+const ONNX_WEB = ['', '/wasm', '/webgpu', '/all'].map((entry) => `onnxruntime-web${entry}`);
+
 /** The runtimes that are captured with no change to the program. */
 export const ADAPTERS: readonly AdapterEntry[] = [
   {
     name: 'onnx',
-    packages: ['onnxruntime-node', 'onnxruntime-web'],
-    esModules: ['onnxruntime-web'],
+    packages: ['onnxruntime-node', ...ONNX_WEB],
+    esModules: ONNX_WEB,
     load: () => require('./onnx/adapter.js'),
   },
   {

@@ -8,6 +8,10 @@ export interface LoaderData {
 
 const INSTALLED = /.*\/node_modules\/((?:@[^/]+\/)?[^/]+)\//;
 
+interface Importer {
+  readonly parentURL?: string;
+}
+
 const watched = new Set<string>();
 const packageAt = new Map<string, string>();
 let registryKey = '';
@@ -17,9 +21,11 @@ export function initialize(data: LoaderData): void {
   registryKey = data.registryKey;
 }
 
-function noted(specifier: string, resolved: ResolveFnOutput): ResolveFnOutput {
-  // vitest resolves a test's imports itself, and hands Node the path of the package's entry.
-  const name = INSTALLED.exec(specifier)?.[1] ?? specifier;
+function noted(specifier: string, { parentURL = '' }: Importer, resolved: ResolveFnOutput): ResolveFnOutput {
+  // vitest resolves a test's imports itself, and hands Node the path of the package's entry. A path that the package
+  // itself imports is not its entry.
+  const owner = INSTALLED.exec(specifier)?.[1];
+  const name = owner === INSTALLED.exec(parentURL)?.[1] ? specifier : (owner ?? specifier);
   if (watched.has(name)) packageAt.set(resolved.url, name);
   return resolved;
 }
@@ -37,7 +43,7 @@ function reporting(url: string, loaded: LoadFnOutput): LoadFnOutput {
 }
 
 export const resolve: ResolveHook = async (specifier, context, next) =>
-  noted(specifier, await next(specifier, context));
+  noted(specifier, context, await next(specifier, context));
 
 export const load: LoadHook = async (url, context, next) => reporting(url, await next(url, context));
 
@@ -47,8 +53,8 @@ type Next<Output> = (subject: string, context: unknown) => Output;
 export function inThreadHooks(data: LoaderData): object {
   initialize(data);
   return {
-    resolve: (specifier: string, context: unknown, next: Next<ResolveFnOutput>) =>
-      noted(specifier, next(specifier, context)),
+    resolve: (specifier: string, context: Importer, next: Next<ResolveFnOutput>) =>
+      noted(specifier, context, next(specifier, context)),
     load: (url: string, context: unknown, next: Next<LoadFnOutput>) => reporting(url, next(url, context)),
   };
 }

@@ -2,6 +2,7 @@
 import { existsSync, realpathSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { getEnvironmentData, setEnvironmentData } from 'node:worker_threads';
+import { packageOf } from './adapters.js';
 
 const PACKAGE_MANAGER = /^(npm|npx|pnpm|pnpx|yarn|corepack)(-cli|-[\d.]+)?(\.[cm]?js)?$/;
 const FOLDERS_KEY = 'tensordump.folders';
@@ -25,8 +26,9 @@ function programFolders(): string[] {
   return folders;
 }
 
-/** Whether a package is installed where the program or its dependencies would find it. */
-export function mayBeImported(packageName: string): boolean {
+/** Whether a specifier's package is installed where the program or its dependencies would find it. */
+export function mayBeImported(specifier: string): boolean {
+  const packageName = packageOf(specifier);
   if (isPackageManager()) return false;
   if (process.versions.pnp) return true;
   const stores = ['node_modules', join('node_modules', '.pnpm', 'node_modules')];

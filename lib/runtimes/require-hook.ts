@@ -1,12 +1,13 @@
 import Module from 'node:module';
 import { basename, dirname, isAbsolute, resolve as resolvePath, sep } from 'node:path';
+import { packageOf } from './adapters.js';
 import type { Registry } from './registry.js';
 
 type Load = (request: string, parent?: { filename?: string | null } | null, ...rest: unknown[]) => unknown;
 
 /** An `import` of a CommonJS package arrives as the path of its main file. A program may give its folder's. */
 export function isMainFile(path: string, packageName: string): boolean {
-  if (!(path + sep).includes(`${sep}${packageName.replace('/', sep)}${sep}`)) return false;
+  if (!(path + sep).includes(`${sep}${packageOf(packageName).replace('/', sep)}${sep}`)) return false;
   try {
     const { resolve } = Module.createRequire(path);
     return resolve(packageName) === resolve(path);

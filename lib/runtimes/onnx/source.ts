@@ -1,8 +1,9 @@
 // What a session was made from, kept until a sampled step needs it. By then the program may have reused its buffers.
 import { createHash } from 'node:crypto';
-import { closeSync, openSync, readFileSync, readSync, statSync } from 'node:fs';
+import { closeSync, openSync, readFileSync, statSync } from 'node:fs';
 import { dirname, normalize, parse, resolve } from 'node:path';
 import { types } from 'node:util';
+import { readFully } from '../../read/descriptors.js';
 
 /** Reads part of a file of weights that a model refers to. */
 export type ExternalData = (location: string, offset: number, length: number) => Uint8Array;
@@ -44,11 +45,7 @@ function readRange(path: string, offset: number, length: number): Uint8Array {
   const bytes = Buffer.allocUnsafe(length);
   const fd = openSync(path, 'r');
   try {
-    for (let done = 0; done < length; ) {
-      const count = readSync(fd, bytes, done, Math.min(length - done, 2 ** 30), offset + done);
-      if (count === 0) throw new Error(`${path} ends before the weights that it should hold`);
-      done += count;
-    }
+    if (readFully(fd, bytes, offset) < length) throw new Error(`${path} ends before the weights that it should hold`);
     return bytes;
   } finally {
     closeSync(fd);

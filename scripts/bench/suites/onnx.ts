@@ -5,7 +5,9 @@ import { basename, join } from 'node:path';
 import { TensorDumpCollector } from '../../../dist/index.js';
 import type { StepSource } from '../../../dist/record/recorder.js';
 import { captureInto } from '../../../dist/runtimes/hooks.js';
+import { bytesBelow } from '../../../test/support/dump.js';
 import { CLI, execute, median, noise, ROOT, type Row, race, type Suite } from '../measure.js';
+import { directWrite } from '../peers.js';
 
 const ort = createRequire(join(ROOT, 'test', '/'))('onnxruntime-node');
 const { withValuesExposed, writeValues, sync } = require('../onnx/script.cjs');
@@ -69,12 +71,14 @@ async function* perRun({ name, path, shape, runs, ahead }: Model, folder: string
   const repeat = async (once: (run: number) => unknown) => {
     for (let run = 0; run < runs; run++) await once(run);
   };
+  let dumpBytes = 0;
   const recorded = (level: 'full' | 'stats') => async () => {
     const dump = new TensorDumpCollector({ dir: folder, level });
     collector = dump;
     await repeat(() => session.run(feeds));
     collector = DISCARD;
     await dump.finalize();
+    if (level === 'full') dumpBytes ||= bytesBelow(dump.path);
   };
   await Promise.all([session.run(feeds), untouchedRun.call(exposing, feeds)]);
   const total = await raceOnDisk(
@@ -93,6 +97,7 @@ async function* perRun({ name, path, shape, runs, ahead }: Model, folder: string
     3,
   );
   await Promise.all([session.release(), exposing.release()]);
+  const directMs = median(Array.from({ length: 3 }, () => directWrite(folder, dumpBytes).totalMs));
 
   const added = (job: keyof typeof total, to: keyof typeof total) => (total[job] - total[to]) / runs;
   const remark = `${(total.plain / runs).toFixed(1)} ms unrecorded`;
@@ -103,7 +108,7 @@ async function* perRun({ name, path, shape, runs, ahead }: Model, folder: string
     unit: 'ms',
     ours: added('full', 'plain'),
     peer,
-    limit,
+    limit: { name: 'direct I/O of as many bytes', cost: directMs / runs },
     target: { ahead },
     remark,
   };

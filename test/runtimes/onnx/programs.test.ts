@@ -35,30 +35,30 @@ const lookUp = () => {
   return saved(model(graph('x', nodes, 'y', [weight('table', [10, 20, 30])])));
 };
 
-test.each(['require:onnxruntime-node', 'import:onnxruntime-node', 'require:onnxruntime-web', 'import:onnxruntime-web'])(
-  '%s: runs, one of which fails, print and log the same as unrecorded',
-  async (runtime) => {
-    // The wasm back end cannot take that many runs at once.
-    const lanes = runtime.endsWith('web') ? ['0,7,2,1'] : ['0', '7', '2', '1'];
-    const args = [...PROGRAM, runtime, lookUp(), ...lanes];
-    const [plain, run] = await Promise.all([node(args), recorded(args, ['--steps', '0-2'])]);
-    expect([run.code, run.stdout]).toEqual([0, plain.stdout]);
-    const logged = ({ stderr }) => stderr.match(/\[[EW]:onnxruntime/g)?.length;
-    expect(logged(run)).toBe(logged(plain));
-    expect(run.notes).toEqual([]);
-    expect(run.values).toMatchObject({
-      narrow: [[0], [0x40e0], [0x4000]],
-      first: [[10]],
-      other: [[30]],
-      y: [[10], [30]],
-    });
-    expect(run.tasks.filter(({ error }) => error).map(({ op }) => op)).toEqual([
-      'InferenceSession.run',
-      'Gather',
-      'If',
-    ]);
-  },
-);
+test.each([
+  'require:onnxruntime-node',
+  'import:onnxruntime-node',
+  'require:onnxruntime-web',
+  'import:onnxruntime-web',
+  'require:onnxruntime-web/wasm',
+  'import:onnxruntime-web/wasm',
+])('%s: runs, one of which fails, print and log the same as unrecorded', async (runtime) => {
+  // The wasm back end cannot take that many runs at once.
+  const lanes = runtime.includes('-web') ? ['0,7,2,1'] : ['0', '7', '2', '1'];
+  const args = [...PROGRAM, runtime, lookUp(), ...lanes];
+  const [plain, run] = await Promise.all([node(args), recorded(args, ['--steps', '0-2'])]);
+  expect([run.code, run.stdout]).toEqual([0, plain.stdout]);
+  const logged = ({ stderr }) => stderr.match(/\[[EW]:onnxruntime/g)?.length;
+  expect(logged(run)).toBe(logged(plain));
+  expect(run.notes).toEqual([]);
+  expect(run.values).toMatchObject({
+    narrow: [[0], [0x40e0], [0x4000]],
+    first: [[10]],
+    other: [[30]],
+    y: [[10], [30]],
+  });
+  expect(run.tasks.filter(({ error }) => error).map(({ op }) => op)).toEqual(['InferenceSession.run', 'Gather', 'If']);
+});
 
 test('no replay overlaps a run of the wasm back end, which would corrupt both', async () => {
   const run = await recorded([...PROGRAM, 'require:onnxruntime-web', lookUp(), '0,1,2,0,1,2', '2,2,1,1,0,0']);
