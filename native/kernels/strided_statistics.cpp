@@ -2,7 +2,6 @@
 // of memory, which for a transposed tensor needs no copy at all, and in its own only as far as it takes to find those.
 #include <algorithm>
 #include <cstdlib>
-#include <numeric>
 #include <utility>
 
 #include "kernels/kernels.h"
@@ -28,8 +27,11 @@ Stats statistics(Dtype dtype, const StridedView& view, std::span<std::byte> scra
   // The widest step comes first, and before it those of zero, which repeat all the rest.
   const auto key = [&](size_t axis) { return std::pair(view.strides[axis] != 0, -std::abs(view.strides[axis])); };
   size_t order[kMaxRank];
-  std::iota(order, order + rank, 0);
-  std::ranges::sort(order, order + rank, {}, key);
+  for (size_t axis = 0; axis < rank; axis++) {
+    size_t* place = std::ranges::upper_bound(order, order + axis, key(axis), {}, key);
+    std::copy_backward(place, order + axis, order + axis + 1);
+    *place = axis;
+  }
 
   int64_t shape[kMaxRank], strides[kMaxRank];
   uint64_t count = 1;
