@@ -50,9 +50,8 @@ async function* scans(): AsyncIterable<Row> {
     ['float64', DTYPES.float64, Float64Array.from(noise(MIB / 8))],
     ['float16', DTYPES.float16, halves],
     ['bfloat16', DTYPES.bfloat16, halves],
-    ...(['float8_e4m3fn', 'int4', 'int8', 'int16', 'int32', 'int64'] as const).map(
-      (name) => [name, DTYPES[name], floats] as const,
-    ),
+    ['float8_e4m3fn', DTYPES.float8_e4m3fn, Uint8Array.from(noise(MIB), (value) => 0x38 + 0x30 * value)],
+    ...(['int4', 'int8', 'int16', 'int32', 'int64'] as const).map((name) => [name, DTYPES[name], floats] as const),
   ] as const) {
     yield row(`statistics of 1 MiB of ${what}`, (await perCall({ ours: () => statistics(dtype, values) })).ours);
   }
