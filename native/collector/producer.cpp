@@ -57,14 +57,14 @@ DropReason Producer::store(const Tensor& tensor, std::optional<Stats>& stats) {
                                                tensor.shape.size_bytes() + tensor.strides.size_bytes());
   const bool keep = tensor.keepValues && mayKeepValues(tensor, headBytes, bytes);
   Repeats::Entry* entry = keep && Repeats::isCandidate(tensor, bytes) ? &repeats_.entryFor(tensor) : nullptr;
-  const bool repeat = entry != nullptr && ring_.isNear(entry->position, ring_.plan(headBytes, 0).end) &&
+  const bool repeat = entry != nullptr && ring_.isNear(entry->position, ring_.plan(headBytes, {}).end) &&
                       Repeats::matches(*entry, tensor, bytes, shared_.arena);
-  const uint64_t payloadBytes = keep && !repeat ? bytes : 0;
+  const Ring::Payload payload{keep && !repeat ? bytes : 0, !tensor.isRowMajor()};
 
-  if (const DropReason refusal = admit(headBytes, payloadBytes, Priority::Normal); refusal != DropReason::None) {
+  if (const DropReason refusal = admit(headBytes, payload, Priority::Normal); refusal != DropReason::None) {
     return refusal;
   }
-  TensorHead* head = beginTensor(tensor, headBytes, payloadBytes);
+  TensorHead* head = beginTensor(tensor, headBytes, payload);
   if (head == nullptr) return DropReason::Failure;
 
   if (repeat) {
@@ -104,9 +104,9 @@ bool Producer::mayKeepValues(const Tensor& tensor, uint32_t headBytes, uint64_t 
   return false;
 }
 
-DropReason Producer::admit(uint32_t headBytes, uint64_t payloadBytes, Priority priority, uint64_t prepaid) {
+DropReason Producer::admit(uint32_t headBytes, Ring::Payload payload, Priority priority, uint64_t prepaid) {
   if (shared_.failed.load(std::memory_order_relaxed)) return DropReason::Failure;
-  const Ring::Plan plan = ring_.plan(headBytes, payloadBytes);
+  const Ring::Plan plan = ring_.plan(headBytes, payload);
   if (plan.end > shared_.recordingEnd.load(std::memory_order_relaxed)) {
     shared_.fail("the disk under " + shared_.config.runFolder + " is almost full");
     return DropReason::FreeSpace;
@@ -122,8 +122,8 @@ DropReason Producer::admit(uint32_t headBytes, uint64_t payloadBytes, Priority p
   return verdict == Budget::Verdict::Granted ? DropReason::None : DropReason::MaxBytes;
 }
 
-TensorHead* Producer::beginTensor(const Tensor& tensor, uint32_t headBytes, uint64_t payloadBytes) {
-  auto* head = reinterpret_cast<TensorHead*>(ring_.begin(Kind::Tensor, headBytes, payloadBytes, patience_));
+TensorHead* Producer::beginTensor(const Tensor& tensor, uint32_t headBytes, Ring::Payload payload) {
+  auto* head = reinterpret_cast<TensorHead*>(ring_.begin(Kind::Tensor, headBytes, payload, patience_));
   if (head == nullptr) return nullptr;
   Header header = head->piece.header;
   header.step = tensor.step;
@@ -148,14 +148,14 @@ bool Producer::writeValues(const Tensor& tensor, Header* frame, uint64_t bytes) 
     ring_.commit(*frame);
     if (done == bytes) return true;
 
-    frame = ring_.begin(Kind::Piece, sizeof(PieceHead), bytes - done, patience_);
+    frame = ring_.begin(Kind::Piece, sizeof(PieceHead), {bytes - done, !tensor.isRowMajor()}, patience_);
     if (frame == nullptr) return false;
     *reinterpret_cast<PieceHead*>(frame) = {*frame, {}, tensor.dtype, 0, {}, 0, 0, {}};
   }
 }
 
 bool Producer::writeEvent(Kind kind, uint64_t value, uint64_t detail, const Label& label, uint32_t step) {
-  auto* head = reinterpret_cast<EventHead*>(ring_.begin(kind, eventBytes(label), 0, patience_));
+  auto* head = reinterpret_cast<EventHead*>(ring_.begin(kind, eventBytes(label), {}, patience_));
   if (head == nullptr) return false;
   head->header.step = step;
   head->header.timeUs = nowUs();
@@ -167,7 +167,7 @@ bool Producer::writeEvent(Kind kind, uint64_t value, uint64_t detail, const Labe
 }
 
 DropReason Producer::markDrops() {
-  const DropReason refusal = admit(eventBytes({}), 0, Priority::Normal);
+  const DropReason refusal = admit(eventBytes({}), {}, Priority::Normal);
   if (refusal != DropReason::None) return refusal;
   hasUnmarkedDrops_ = !writeEvent(Kind::Drop, state_.offered - state_.recorded, state_.lastDropReason, {});
   return hasUnmarkedDrops_ ? DropReason::Failure : DropReason::None;
@@ -175,7 +175,7 @@ DropReason Producer::markDrops() {
 
 TaskToken Producer::beginTask(uint64_t id, uint32_t step, const Label& label) {
   // Its end is paid for now, in a segment and in the index, so that `maxBytes` never leaves it looking unfinished.
-  const bool hasFrame = admit(eventBytes(label), 0, Priority::Normal, 2 * sizeof(EventHead)) == DropReason::None &&
+  const bool hasFrame = admit(eventBytes(label), {}, Priority::Normal, 2 * sizeof(EventHead)) == DropReason::None &&
                         writeEvent(Kind::TaskBegin, id, 0, label, step);
   return {static_cast<uint32_t>(tasks_.add(id, step, label.name)), hasFrame};
 }
@@ -190,7 +190,7 @@ void Producer::endTask(uint64_t id, TaskToken token, bool failed, std::string_vi
 
 bool Producer::remark(Kind kind, uint64_t count, std::string_view text) {
   const Label label{.text = text};
-  DropReason refusal = admit(eventBytes(label), 0, Priority::Reserved);
+  DropReason refusal = admit(eventBytes(label), {}, Priority::Reserved);
   if (refusal == DropReason::None && !writeEvent(kind, count, 0, label)) refusal = DropReason::Failure;
   if (refusal == DropReason::None) return true;
   if (count > 0) {

@@ -34,8 +34,8 @@ class Producer {
 
   format::DropReason store(const Tensor& tensor, std::optional<Stats>& stats);
   bool mayKeepValues(const Tensor& tensor, uint32_t headBytes, uint64_t bytes);
-  format::DropReason admit(uint32_t headBytes, uint64_t payloadBytes, Priority priority, uint64_t prepaid = 0);
-  format::TensorHead* beginTensor(const Tensor& tensor, uint32_t headBytes, uint64_t payloadBytes);
+  format::DropReason admit(uint32_t headBytes, Ring::Payload payload, Priority priority, uint64_t prepaid = 0);
+  format::TensorHead* beginTensor(const Tensor& tensor, uint32_t headBytes, Ring::Payload payload);
   bool writeValues(const Tensor& tensor, format::Header* frame, uint64_t bytes);
   bool writeEvent(format::Kind kind, uint64_t value, uint64_t detail, const Label& label, uint32_t step = 0);
   void noteDrop(format::DropReason reason);

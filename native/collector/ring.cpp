@@ -10,7 +10,8 @@ Ring::Ring(Shared& shared)
       // If the arena could not be made, the dump has failed and no frame is ever begun.
       capacity_(std::max(shared.arena.capacity(), Arena::kGranule)),
       segmentBytes_(shared.config.segmentBytes()),
-      pieceBytes_(std::min({capacity_ / 8, segmentBytes_ / 4, 1 * MiB})) {
+      pieceBytes_(std::min({capacity_ / 8, segmentBytes_ / 4, 1 * MiB})),
+      gatheredPieceBytes_(std::min({capacity_ / 2, segmentBytes_ / 4, 32 * MiB})) {
   advance(at_, 0);
 }
 
@@ -21,22 +22,22 @@ void Ring::advance(Cursor& cursor, uint64_t bytes) const {
   cursor.boundary = std::min(cursor.lapStart + capacity_, format::roundUp(cursor.position + 1, segmentBytes_));
 }
 
-uint64_t Ring::payloadThatFits(const Cursor& cursor, uint32_t headBytes, uint64_t payloadBytes) const {
+uint64_t Ring::payloadThatFits(const Cursor& cursor, uint32_t headBytes, Payload payload) const {
   constexpr uint64_t kLeastPiece = 4 * KiB;
   constexpr uint64_t kWidestElement = 16;
   // Every frame leaves room for the Pad frame that ends its stretch.
   const uint64_t overhead = headBytes + sizeof(Header);
   const uint64_t room = cursor.boundary - cursor.position;
-  const uint64_t wanted = std::min(payloadBytes, pieceBytes_);
+  const uint64_t wanted = std::min(payload.bytes, payload.isGathered ? gatheredPieceBytes_ : pieceBytes_);
   if (overhead + format::roundUp(wanted, 8) <= room) return wanted;
   return overhead + kLeastPiece <= room ? format::roundDown(room - overhead, kWidestElement) : kNoFit;
 }
 
-Ring::Plan Ring::plan(uint32_t headBytes, uint64_t payloadBytes) const {
+Ring::Plan Ring::plan(uint32_t headBytes, Payload payload) const {
   Cursor cursor = at_;
   uint64_t heads = 0;
   for (;;) {
-    const uint64_t piece = payloadThatFits(cursor, headBytes, payloadBytes);
+    const uint64_t piece = payloadThatFits(cursor, headBytes, payload);
     if (piece == kNoFit) {
       heads += sizeof(Header);
       advance(cursor, cursor.boundary - cursor.position);
@@ -44,15 +45,15 @@ Ring::Plan Ring::plan(uint32_t headBytes, uint64_t payloadBytes) const {
     }
     heads += headBytes;
     advance(cursor, headBytes + format::roundUp(piece, 8));
-    payloadBytes -= piece;
-    if (payloadBytes == 0) return {cursor.position, heads};
+    payload.bytes -= piece;
+    if (payload.bytes == 0) return {cursor.position, heads};
     headBytes = sizeof(format::PieceHead);
   }
 }
 
-Header* Ring::begin(Kind kind, uint32_t headBytes, uint64_t payloadBytes, Patience patience) {
+Header* Ring::begin(Kind kind, uint32_t headBytes, Payload payload, Patience patience) {
   for (;;) {
-    const uint64_t piece = payloadThatFits(at_, headBytes, payloadBytes);
+    const uint64_t piece = payloadThatFits(at_, headBytes, payload);
     if (piece != kNoFit) return claim(kind, headBytes, piece, patience);
     const Header* pad = claim(Kind::Pad, sizeof(Header), at_.boundary - at_.position - sizeof(Header), patience);
     if (pad == nullptr) return nullptr;

@@ -11,6 +11,12 @@ class Ring {
   // How long to wait for room.
   enum class Patience { Never, WhileProgress };
 
+  struct Payload {
+    uint64_t bytes = 0;
+    // Each piece of a transposed tensor may take a pass over all of its memory, so they are as large as can be.
+    bool isGathered = false;
+  };
+
   explicit Ring(Shared& shared);
 
   uint64_t position() const { return at_.position; }
@@ -20,7 +26,7 @@ class Ring {
     uint64_t headBytes;  // of all the frames, which is what they add to the index
   };
   // What writing a head and its payload would take.
-  Plan plan(uint32_t headBytes, uint64_t payloadBytes) const;
+  Plan plan(uint32_t headBytes, Payload payload) const;
 
   // Whether the arena can hold the stream up to `end` now.
   bool hasRoom(uint64_t end) {
@@ -31,7 +37,7 @@ class Ring {
   }
 
   // Starts a frame with as much of the payload as one frame takes. Null if there is no room and no use in waiting.
-  format::Header* begin(format::Kind kind, uint32_t headBytes, uint64_t payloadBytes, Patience patience);
+  format::Header* begin(format::Kind kind, uint32_t headBytes, Payload payload, Patience patience);
   // Publishes the frame. From here on it survives the process.
   void commit(const format::Header& frame);
 
@@ -49,13 +55,14 @@ class Ring {
   static constexpr uint64_t kNoFit = UINT64_MAX;
 
   void advance(Cursor& cursor, uint64_t bytes) const;
-  uint64_t payloadThatFits(const Cursor& cursor, uint32_t headBytes, uint64_t payloadBytes) const;
+  uint64_t payloadThatFits(const Cursor& cursor, uint32_t headBytes, Payload payload) const;
   format::Header* claim(format::Kind kind, uint32_t headBytes, uint64_t payloadBytes, Patience patience);
 
   Shared& shared_;
   const uint64_t capacity_;
   const uint64_t segmentBytes_;
   const uint64_t pieceBytes_;
+  const uint64_t gatheredPieceBytes_;
   Cursor at_;
   uint64_t roomEnd_ = 0;
   uint64_t nextNudge_ = 0;

@@ -261,3 +261,28 @@ describe('a run', () => {
     expect(existsSync(dir)).toBe(false);
   });
 });
+
+test.each([1, 2 ** 20, 2 ** 26])(
+  'transposed tensors go whole through an arena of %i bytes, and read in turns',
+  (bufferBytes) => {
+    const [rows, columns] = [3, 400_001];
+    const path = recordRun(
+      (dump) => {
+        for (const first of [0, 1, 2]) {
+          const data = Int32Array.from({ length: rows * columns }, (_, i) => first + i);
+          dump.record('t', { data, shape: [rows, columns], strides: [1, rows] });
+        }
+      },
+      { bufferBytes },
+    );
+    const { tensors } = contents(path, { verify: true });
+    expect(tensors.map((tensor) => tensor.stats.max)).toEqual([1_200_002, 1_200_003, 1_200_004]);
+    const element = new Int32Array(1);
+    for (let at = 0; at < rows * columns; at += 99_991) {
+      for (const first of [0, 1, 0, 2]) {
+        tensors[first].readInto(new Uint8Array(element.buffer), 4 * at);
+        expect(element[0]).toBe(first + (at % columns) * rows + Math.floor(at / columns));
+      }
+    }
+  },
+);

@@ -37,16 +37,18 @@ export function findPieces(source: ByteSource, position: number, byteLength: num
 const readPiece = (source: ByteSource, piece: Piece, target: Uint8Array): boolean =>
   source.read(piece.position, target) === piece.bytes && checksum(target) === piece.checksum;
 
-/** The piece that was last needed in part. A slice reads the same one again and again. */
-const recent: { piece?: Piece; buffer: Uint8Array } = { buffer: new Uint8Array(0) };
+/** The two pieces that were last needed in part, the latest first. Slices of a pair read the same ones again and again. */
+const recent = [0, 1].map(() => ({ piece: undefined as Piece | undefined, buffer: new Uint8Array(0) }));
 
 function wholePiece(source: ByteSource, piece: Piece): Uint8Array | undefined {
-  if (recent.buffer.length < piece.bytes) recent.buffer = new Uint8Array(piece.bytes);
-  const bytes = recent.buffer.subarray(0, piece.bytes);
-  if (recent.piece !== piece) {
-    recent.piece = undefined;
+  if (recent[0].piece !== piece) recent.reverse();
+  const [slot] = recent;
+  if (slot.buffer.length < piece.bytes) slot.buffer = new Uint8Array(piece.bytes);
+  const bytes = slot.buffer.subarray(0, piece.bytes);
+  if (slot.piece !== piece) {
+    slot.piece = undefined;
     if (!readPiece(source, piece, bytes)) return undefined;
-    recent.piece = piece;
+    slot.piece = piece;
   }
   return bytes;
 }

@@ -6,6 +6,7 @@ import { execute, NO_PYTHON, noise, PYTHON, type Row, race, type Suite } from '.
 import { statsInJs } from '../peers.js';
 
 const MIB = 2 ** 20;
+const PIECE_BYTES = 32 * MIB;
 const CALLS = 20;
 
 /** The median microseconds of one call of each job. */
@@ -108,13 +109,13 @@ async function* transposes(): AsyncIterable<Row> {
     const layout = { shape: [rows, columns], strides: [1, rows], offset: 0 };
     // As `record` fills its frames.
     const inPieces = () => {
-      for (let at = 0; at < out.length; at += MIB)
-        gather(dtype, source, layout, out.subarray(at, at + MIB), at / dtype.bytes);
+      for (let at = 0; at < out.length; at += PIECE_BYTES)
+        gather(dtype, source, layout, out.subarray(at, at + PIECE_BYTES), at / dtype.bytes);
     };
     const calls = Math.ceil((16 * MIB) / out.length);
     const { ours, copy } = await perCall({ ours: inPieces, copy: () => out.set(source) }, calls);
     yield {
-      work: `a transposed ${name} [${rows}, ${columns}], in pieces of 1 MiB`,
+      work: `a transposed ${name} [${rows}, ${columns}]`,
       unit: 'µs',
       ours,
       peer: PYTHON ? { name: 'ascontiguousarray', cost: transposeInNumPy(name, rows, columns, calls) } : undefined,
