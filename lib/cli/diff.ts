@@ -79,7 +79,10 @@ function run(paths: readonly string[], { all = false, json, ...options }: Flags)
   try {
     for (const path of paths) dumps.push(openPath(path, options));
     const [a, b = a] = dumps;
-    const report = withProgress('Comparing', (onProgress) => diffDumps(a, b, { ...options, onProgress }));
+    const onlyDifferent = !all && !json;
+    const report = withProgress('Comparing', (onProgress) =>
+      diffDumps(a, b, { ...options, onlyDifferent, onProgress }),
+    );
     process.exitCode = report.ok ? EXIT.ok : EXIT.finding;
     printLines(json ? [toJson(report)] : reportLines(report, all, colorsFor('stdout')));
   } finally {

@@ -40,7 +40,8 @@ function buildProgram(args: readonly string[]): Command {
     .showHelpAfterError('Run "tensordump --help" for the commands.')
     .addHelpText('after', EPILOGUE);
   const chosen = args[0] === 'help' ? args[1] : args[0];
-  for (const [name, summary, load] of COMMANDS) {
+  const rows = COMMANDS.filter(([name]) => name === chosen);
+  for (const [name, summary, load] of rows.length > 0 ? rows : COMMANDS) {
     const command = program.command(name).summary(summary).description(summary);
     command.showHelpAfterError(`Run "tensordump ${name} --help" for its options.`);
     if (name === chosen) load().define(command);

@@ -44,6 +44,16 @@ test('--json prints what diffDumps returns, with non-finite numbers as strings',
   expect(JSON.parse(stdout).firstDivergence).toMatchObject({ name: 'h', maxAbs: 'Infinity', worst: { a: 'NaN' } });
 });
 
+test('past --max-pairs, each row is the worst of its pairs, and rows that agree are left out', async () => {
+  const errors = { 3: 1, 40: 1, 41: 5, 99: 2 };
+  const [a, b] = [errors, {}].map((added) =>
+    recordRun((dump) => Array.from({ length: 100 }, (_, i) => dump.record(`t${i}`, f32(10 + (added[i] ?? 0))))),
+  );
+  const { stdout } = await cli(['diff', a, b, '--max-pairs', '10']);
+  expect(stdout.match(/(?<=^ +0 +)t\d+/gm)).toEqual(['t3', 't41', 't99']);
+  expect(stdout).toContain('the worst of 16 pairs');
+});
+
 test('zeros equal zeros, with no NaN in the report', async () => {
   const zeros = single(f32(0, 0));
   expect(await cli(['diff', zeros, zeros])).toMatchObject({ code: 0, stdout: 'Equal: 1 pair agrees exactly.\n' });

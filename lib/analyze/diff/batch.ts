@@ -21,11 +21,6 @@ export const MOST_PAIRS = 15;
 /** Values that no kernel can read from a file go through memory, this much at a time. */
 const WINDOW_BYTES = 2 * 2 ** 20;
 
-const FAULTS = [
-  ['a', OUTCOME.faultA],
-  ['b', OUTCOME.faultB],
-] as const;
-
 /** Compares up to `MOST_PAIRS` pairs, together so that they can share the cores, and sets what came of each. */
 export function compareBatch(pairs: readonly Pair[], tolerance: Tolerance): void {
   const together: Pair[] = [];
@@ -36,7 +31,7 @@ export function compareBatch(pairs: readonly Pair[], tolerance: Tolerance): void
     try {
       if (!hasValues(pair)) {
         // A file's statistics come from its values, which may prove damaged.
-        for (const [side] of FAULTS) if (pair[side].stored) noting(pair, side, () => pair[side].stats);
+        for (const side of ['a', 'b'] as const) if (pair[side].stored) noting(pair, side, () => pair[side].stats);
         pair.result = compareStatistics(a, b, rule);
       } else if (a.size !== b.size) {
         pair.result = incomparable(false);
@@ -56,18 +51,20 @@ export function compareBatch(pairs: readonly Pair[], tolerance: Tolerance): void
   if (together.length > 0) settle(together, operands);
 }
 
+function noteFault(pair: Pair, side: Side, fault: number): void {
+  if (fault > 0) {
+    const problem = `its values in ${side.toUpperCase()} could not be read (${getSystemErrorName(-fault)}).`;
+    throw new TensorDumpError('DAMAGED', `${pair[side].name}: ${problem}`);
+  }
+  if (fault < 0) pair.damaged = [...(pair.damaged ?? []), side];
+}
+
 function settle(pairs: readonly Pair[], operands: readonly Operands[]): void {
   const outcomes = comparePairs(operands);
   pairs.forEach((pair, i) => {
     const at = i * OUTCOME_FIELDS;
-    for (const [side, field] of FAULTS) {
-      const fault = outcomes[at + field];
-      if (fault > 0) {
-        const problem = `its values in ${side.toUpperCase()} could not be read (${getSystemErrorName(-fault)}).`;
-        throw new TensorDumpError('DAMAGED', `${pair[side].name}: ${problem}`);
-      }
-      if (fault < 0) pair.damaged = [...(pair.damaged ?? []), side];
-    }
+    noteFault(pair, 'a', outcomes[at + OUTCOME.faultA]);
+    noteFault(pair, 'b', outcomes[at + OUTCOME.faultB]);
     if (!pair.damaged) pair.result = comparisonAt(outcomes, at, operands[i], sameShape(pair.a.shape, pair.b.shape));
   });
 }

@@ -1,6 +1,6 @@
 import { TensorDumpError } from '../../errors.js';
 import { globMatcher } from '../../glob.js';
-import type { Dump, DumpSummary, DumpTensor, StreamInfo, TensorFilter } from '../../read/dump.js';
+import type { Dump, DumpEvent, DumpSummary, DumpTensor, StreamInfo, TensorFilter } from '../../read/dump.js';
 import { tensorTest } from '../../read/filter.js';
 import { storedBytes } from '../describe.js';
 import { type Vocabulary, withRoom } from './vocabulary.js';
@@ -15,6 +15,8 @@ export interface Scope {
 
 const FIELDS = 3;
 const UNSELECTED = -1;
+/** A dump with no more events than this is read only once. */
+const MOST_KEPT = 4096;
 
 /** What pairing needs to know of one side, in three numbers for each tensor, by its position in the dump. */
 export class Catalog {
@@ -29,6 +31,7 @@ export class Catalog {
   /** The bytes of the selected tensors' values. */
   bytes = 0;
   #rows = new Int32Array(1024 * FIELDS);
+  #kept: DumpEvent[] | undefined = [];
   readonly #scopeIds = new Map<StreamInfo | number, Map<string | null, number>>();
   readonly #streams: readonly StreamInfo[];
 
@@ -43,6 +46,7 @@ export class Catalog {
     const named = filter.name === undefined ? undefined : globMatcher(filter.name);
     this.#streams = [...dump.streams].sort((x, y) => x.rank - y.rank || x.thread - y.thread);
     for (const event of dump.events()) {
+      if (this.#kept && this.#kept.push(event) > MOST_KEPT) this.#kept = undefined;
       if (event.kind === 'hole' && event.cause === 'damaged') this.damaged++;
       if (event.kind === 'begin') this.hasTasks = true;
       if (event.kind !== 'tensor') continue;
@@ -52,6 +56,11 @@ export class Catalog {
       );
     }
     this.summary = dump.summary();
+  }
+
+  /** Another pass over the dump. */
+  events(): IterableIterator<DumpEvent> {
+    return this.#kept?.values() ?? this.dump.events();
   }
 
   nameAt(position: number): number {

@@ -1,4 +1,5 @@
 import type { DumpTensor } from '../../read/dump.js';
+import { filterTensors } from '../../read/filter.js';
 import type { Catalog } from './catalog.js';
 
 /** The most tensors that are held for a later turn. */
@@ -18,7 +19,7 @@ export class Follower {
     private readonly catalog: Catalog,
     private readonly turnAt: Int32Array,
   ) {
-    this.#tensors = catalog.dump.tensors();
+    this.#tensors = filterTensors(catalog.events());
   }
 
   take(position: number): DumpTensor {
@@ -30,7 +31,7 @@ export class Follower {
 
   #seek(position: number): DumpTensor | undefined {
     if (position < this.#next) {
-      this.#tensors = this.catalog.dump.tensors();
+      this.#tensors = filterTensors(this.catalog.events());
       this.#next = 0;
     }
     const turn = this.turnAt[position];

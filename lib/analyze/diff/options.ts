@@ -16,6 +16,8 @@ export interface DiffOptions extends Tolerance, TensorFilter, Pick<OpenOptions, 
   stepB?: number;
   /** The most entries in `pairs`. The default is 10,000. */
   maxPairs?: number;
+  /** @internal Leaves holes in `pairs` for the entries that are equal. */
+  onlyDifferent?: boolean;
   /** Called with every pair, in execution order. */
   onPair?(pair: PairReport): void;
   /** Called with the work done and its total. */

@@ -20,7 +20,10 @@ export class Tally {
   entries: PairReport[] = [];
   perEntry = 1;
 
-  constructor(private readonly mostEntries: number) {}
+  constructor(
+    private readonly mostEntries: number,
+    private readonly onlyDifferent: boolean,
+  ) {}
 
   add(pair: ComparedPair): void {
     if (this.mostEntries > 0) this.#keep(pair);
@@ -37,13 +40,16 @@ export class Tally {
       const finer = this.entries;
       this.entries = [];
       this.perEntry *= 2;
-      for (const [i, entry] of finer.entries()) if (this.#wins(i >> 1, entry)) this.entries[i >> 1] = entry;
+      finer.forEach((entry, i) => {
+        if (this.#wins(i >> 1, entry)) this.entries[i >> 1] = entry;
+      });
     }
+    if (this.onlyDifferent && pair.result.equal) return;
     const at = Math.floor(this.compared / this.perEntry);
     if (this.#wins(at, pair.result)) this.entries[at] = describePair(pair);
   }
 
   #wins(at: number, candidate: Ranked): boolean {
-    return at === this.entries.length || isWorse(candidate, this.entries[at]);
+    return at >= this.entries.length || isWorse(candidate, this.entries[at]);
   }
 }

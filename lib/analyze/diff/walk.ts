@@ -22,7 +22,7 @@ export function walk(catalogs: Record<Side, Catalog>, partners: Partners, option
   const [leading, following] = aLeads ? (['a', 'b'] as const) : (['b', 'a'] as const);
   const leader = catalogs[leading];
   const follower = new Follower(catalogs[following], partners[following]);
-  const tally = new Tally(options.maxPairs ?? DEFAULT_MAX_PAIRS);
+  const tally = new Tally(options.maxPairs ?? DEFAULT_MAX_PAIRS, options.onlyDifferent ?? false);
   const jump = leader.hasTasks ? new JumpSearch() : undefined;
   const damaged = { a: 0, b: 0 };
 
@@ -50,7 +50,7 @@ export function walk(catalogs: Record<Side, Catalog>, partners: Partners, option
     options.onProgress?.(bytes + position * BYTES_PER_RECORD, leader.bytes + leader.count * BYTES_PER_RECORD);
   };
 
-  for (const event of leader.dump.events()) {
+  for (const event of leader.events()) {
     const at = event.kind === 'tensor' ? position++ : -1;
     const partner = at < 0 ? NO_PARTNER : (partners[leading][at] ?? NO_PARTNER);
     if (event.kind === 'tensor' && partner !== NO_PARTNER) {

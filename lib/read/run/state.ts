@@ -93,9 +93,9 @@ function conditionOf(bytes: Buffer, length: number, folder: string): StreamState
   return isWhole && word(bytes, STATE_AT.status) < STATUSES.length ? 'intact' : 'damaged';
 }
 
-function openTasksOf(bytes: Buffer): StreamState['openTasks'] {
+function openTasksOf(bytes: Buffer, length: number): StreamState['openTasks'] {
   const tasks = [];
-  for (let at = STATE_AT.tasks; at < STATE_BYTES; at += SLOT_BYTES) {
+  for (let at = STATE_AT.tasks; at < length; at += SLOT_BYTES) {
     const id = word(bytes, at);
     if (id !== 0) tasks.push({ id, step: word(bytes, at + 8), name: text(bytes, at + 16, at + SLOT_BYTES) });
   }
@@ -118,7 +118,7 @@ export function readState(folder: string): StreamState {
     status: status === 'running' && !isLocked ? 'killed' : status,
     reason: text(bytes, STATE_AT.reason, STATE_AT.identity) || null,
     isLocked,
-    openTasks: openTasksOf(bytes),
+    openTasks: openTasksOf(bytes, length),
     segmentBytes: counter('segmentBytes'),
     arenaBytes: counter('arenaBytes'),
     sealed: counter('sealed'),

@@ -68,8 +68,8 @@ export class StreamBytes implements ByteSource {
   }
 
   #spanAt(position: number): Span | undefined {
-    let [low, high] = [0, this.spans.length];
-    while (low < high) {
+    let low = 0;
+    for (let high = this.spans.length; low < high; ) {
       const middle = (low + high) >>> 1;
       if (this.spans[middle].start <= position) low = middle + 1;
       else high = middle;

@@ -200,11 +200,12 @@ export class StoredTensor implements DumpTensor {
   }
 
   extents(): readonly Extent[] | null {
+    const pieces = this.#storedPieces();
     const extents: Extent[] = [];
-    const files = new Set<number>();
-    for (const { position, bytes, checksum } of this.#storedPieces()) {
+    for (let i = 0, files = 0; i < pieces.length; i++) {
+      const { position, bytes, checksum } = pieces[i];
       const place = this.#home.source.locate(position, bytes);
-      if (!place || files.add(place.fd).size > MOST_EXTENT_FILES) return null;
+      if (!place || (i > 0 && place.fd !== extents[i - 1].fd && ++files >= MOST_EXTENT_FILES)) return null;
       extents.push({ fd: place.fd, offset: place.offset, bytes, checksum });
     }
     return extents;
@@ -229,8 +230,10 @@ export class StoredTensor implements DumpTensor {
       (this.#flags & TENSOR_FLAG.shared) !== 0
         ? findPieces(this.#home.source, this.#heads.u64(this.#at + AT.source), this.byteLength)
         : [pieceOf(this.#heads, this.#at)];
-    const bytes = this.#pieces?.reduce((total, piece) => total + piece.bytes, 0);
-    return bytes === this.#elements * this.#dtype.bytes ? this.#pieces : undefined;
+    const pieces = this.#pieces;
+    let bytes = 0;
+    for (let i = 0; pieces && i < pieces.length; i++) bytes += pieces[i].bytes;
+    return bytes === this.#elements * this.#dtype.bytes ? pieces : undefined;
   }
 
   #storedPieces(): Piece[] {
@@ -263,15 +266,11 @@ export class StoredTensor implements DumpTensor {
   }
 
   #axes(skipped: number): number[] {
-    const { words } = this.#heads;
+    const heads = this.#heads;
+    const first = (heads.labelEnd(this.#at + AT.tensorLabel) >>> 2) + 2 * skipped;
     const axes: number[] = [];
-    for (
-      let i = (this.#heads.labelEnd(this.#at + AT.tensorLabel) >>> 2) + 2 * skipped,
-        rank = this.#heads.bytes[this.#at + AT.rank];
-      axes.length < rank;
-      i += 2
-    ) {
-      axes.push(words[i] + (words[i + 1] | 0) * 2 ** 32);
+    for (let i = first, end = first + 2 * heads.bytes[this.#at + AT.rank]; i < end; i += 2) {
+      axes.push(heads.words[i] + (heads.words[i + 1] | 0) * 2 ** 32);
     }
     return axes;
   }
