@@ -32,7 +32,7 @@ export interface Operands {
 }
 
 /**
- * Where each field of `Outcome` in native/compare/pairs.h lies. `worstA` and `worstB` take two places each. A fault is
+ * Where each field of `Outcome` in native/parallel/pairs.h lies. `worstA` and `worstB` take two places each. A fault is
  * an errno, or negative for values that are damaged or cut short.
  */
 export const OUTCOME = {

@@ -11,7 +11,7 @@ interface Storage {
   skim(heads: Uint8Array, cursor: Uint32Array, ...columns: ArrayBufferView[]): void;
   /** Gives the frames of a copied arena, which start at `position`, their statistics and checksums. */
   sealFrames(frames: Uint8Array, position: number): void;
-  /** This and the next are in native/compare/scan.h. */
+  /** This and the next are in native/parallel/scan.h. */
   framesAreIntact(heads: Uint8Array, fd: number, offset: number): boolean;
   /** False if the values could not be read. */
   statisticsOfFile(dtype: number, fd: number, offset: number, bytes: number, out: Float64Array): boolean;

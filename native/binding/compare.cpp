@@ -2,17 +2,17 @@
 
 #include "binding/exports.h"
 #include "binding/views.h"
-#include "compare/pairs.h"
+#include "parallel/pairs.h"
 
 namespace tensordump::binding {
 namespace {
 
 // Values that a JavaScript function hands over, a stretch at a time.
-class ScriptValues final : public compare::Values {
+class ScriptValues final : public parallel::Values {
  public:
   explicit ScriptValues(Napi::Function fetch) : fetch_(fetch) {}
 
-  const std::byte* read(uint64_t offset, std::span<std::byte> buffer, bool, compare::ReadAhead&) override {
+  const std::byte* read(uint64_t offset, std::span<std::byte> buffer, bool, parallel::ReadAhead&) override {
     const Napi::Env env = fetch_.Env();
     const Napi::HandleScope scope(env);
     const Napi::Value bytes = fetch_({Napi::Number::New(env, offset), Napi::Number::New(env, buffer.size())});
@@ -31,7 +31,7 @@ class Plan {
  public:
   Plan(const double* numbers, Napi::Array sources) : next_(numbers), sources_(sources) {}
 
-  compare::Pair pair() { return {take<uint64_t>(), {take(), take(), take()}, side(), side()}; }
+  parallel::Pair pair() { return {take<uint64_t>(), {take(), take(), take()}, side(), side()}; }
 
  private:
   template <class T = double>
@@ -39,20 +39,20 @@ class Plan {
     return static_cast<T>(*next_++);
   }
 
-  compare::Side side() { return {static_cast<Dtype>(take<int>()), values()}; }
+  parallel::Side side() { return {static_cast<Dtype>(take<int>()), values()}; }
 
-  std::unique_ptr<compare::Values> values() {
+  std::unique_ptr<parallel::Values> values() {
     if (const int count = take<int>(); count >= 0) {
-      std::vector<compare::Extent> extents(count);
-      for (compare::Extent& extent : extents) {
+      std::vector<parallel::Extent> extents(count);
+      for (parallel::Extent& extent : extents) {
         extent = {take<int>(), take<uint64_t>(), take<uint64_t>(), std::nullopt};
         if (const double checksum = take(); checksum >= 0) extent.checksum = static_cast<uint32_t>(checksum);
       }
-      return std::make_unique<compare::FileValues>(extents);
+      return std::make_unique<parallel::FileValues>(extents);
     }
     const Napi::Value source = sources_.Get(nextSource_++);
     if (source.IsFunction()) return std::make_unique<ScriptValues>(source.As<Napi::Function>());
-    return std::make_unique<compare::MemoryValues>(viewed(source).data());
+    return std::make_unique<parallel::MemoryValues>(viewed(source).data());
   }
 
   const double* next_;
@@ -62,9 +62,9 @@ class Plan {
 
 void comparePairs(const Napi::CallbackInfo& call) {
   Plan plan(viewed<double>(call[1]).data(), call[2].As<Napi::Array>());
-  std::vector<compare::Pair> pairs(call[0].As<Napi::Number>().Uint32Value());
-  for (compare::Pair& pair : pairs) pair = plan.pair();
-  compare::comparePairs(pairs, viewed<compare::Outcome>(call[3]));
+  std::vector<parallel::Pair> pairs(call[0].As<Napi::Number>().Uint32Value());
+  for (parallel::Pair& pair : pairs) pair = plan.pair();
+  parallel::comparePairs(pairs, viewed<parallel::Outcome>(call[3]));
 }
 
 }  // namespace

@@ -3,9 +3,9 @@
 
 #include "binding/exports.h"
 #include "binding/views.h"
-#include "compare/scan.h"
 #include "format/skim.h"
 #include "os/os.h"
+#include "parallel/scan.h"
 
 namespace tensordump::binding {
 namespace {
@@ -47,12 +47,12 @@ void sealFrames(const Napi::CallbackInfo& call) { format::sealFrames(viewed(call
 
 Napi::Value framesAreIntact(const Napi::CallbackInfo& call) {
   return Napi::Boolean::New(call.Env(),
-                            compare::framesAreIntact(viewed(call[0]), descriptorOf(call[1]), offsetOf(call[2])));
+                            parallel::framesAreIntact(viewed(call[0]), descriptorOf(call[1]), offsetOf(call[2])));
 }
 
 Napi::Value statisticsOfFile(const Napi::CallbackInfo& call) {
   const auto dtype = static_cast<Dtype>(call[0].As<Napi::Number>().Uint32Value());
-  const auto stats = compare::statisticsOfFile(dtype, descriptorOf(call[1]), offsetOf(call[2]), offsetOf(call[3]));
+  const auto stats = parallel::statisticsOfFile(dtype, descriptorOf(call[1]), offsetOf(call[2]), offsetOf(call[3]));
   if (stats) viewed<Stats>(call[4]).front() = *stats;
   return Napi::Boolean::New(call.Env(), stats.has_value());
 }

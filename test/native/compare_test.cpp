@@ -4,8 +4,8 @@
 #include <complex>
 #include <cstdio>
 
-#include "compare/pairs.h"
 #include "kernels_reference.h"
+#include "parallel/pairs.h"
 
 using namespace tensordump;
 using namespace reference;
@@ -75,8 +75,8 @@ struct TemporaryFile {
   ~TemporaryFile() { std::fclose(file); }
 
   // Stores the bytes as checksummed extents, with a gap before each.
-  std::vector<compare::Extent> store(std::span<const std::byte> bytes, size_t extentBytes) {
-    std::vector<compare::Extent> extents;
+  std::vector<parallel::Extent> store(std::span<const std::byte> bytes, size_t extentBytes) {
+    std::vector<parallel::Extent> extents;
     for (size_t at = 0; at < bytes.size(); at += extentBytes) {
       const auto part = bytes.subspan(at, std::min(extentBytes, bytes.size() - at));
       extents.push_back({fileno(file), at + 13 * (extents.size() + 1), part.size(), kernels::checksum(part)});
@@ -167,18 +167,18 @@ TEST_CASE("pairs in files are counted by the scale of the whole, and their check
   TemporaryFile fileA, fileB;
   const auto extentsA = fileA.store(bytesOf(a), 300'001), extentsB = fileB.store(bytesOf(b), 50'000);
   const auto run = [&] {
-    const compare::Pair pair{a.size(),
-                             {0, 1e-3, 0},
-                             {Dtype::Float32, std::make_unique<compare::FileValues>(extentsA)},
-                             {Dtype::Float64, std::make_unique<compare::FileValues>(extentsB)}};
-    compare::Outcome outcome;
-    compare::comparePairs({&pair, 1}, {&outcome, 1});
+    const parallel::Pair pair{a.size(),
+                              {0, 1e-3, 0},
+                              {Dtype::Float32, std::make_unique<parallel::FileValues>(extentsA)},
+                              {Dtype::Float64, std::make_unique<parallel::FileValues>(extentsB)}};
+    parallel::Outcome outcome;
+    parallel::comparePairs({&pair, 1}, {&outcome, 1});
     return outcome;
   };
 
-  const compare::Outcome outcome = run();
-  CHECK(outcome.faultA == compare::kSound);
-  CHECK(outcome.faultB == compare::kSound);
+  const parallel::Outcome outcome = run();
+  CHECK(outcome.faultA == parallel::kSound);
+  CHECK(outcome.faultB == parallel::kSound);
   CHECK(outcome.atol == 1.024);
   CHECK(outcome.differing == 2);
   CHECK(outcome.worstIndex == 399'999);
@@ -186,6 +186,6 @@ TEST_CASE("pairs in files are counted by the scale of the whole, and their check
 
   REQUIRE(pwrite(fileno(fileA.file), "x", 1, 700'000) == 1);
   REQUIRE(ftruncate(fileno(fileB.file), 3'000'000) == 0);
-  CHECK(run().faultA == compare::kBadChecksum);
-  CHECK(run().faultB == compare::kCutShort);
+  CHECK(run().faultA == parallel::kBadChecksum);
+  CHECK(run().faultB == parallel::kCutShort);
 }

@@ -1,4 +1,4 @@
-#include "compare/scan.h"
+#include "parallel/scan.h"
 
 #include <random>
 
@@ -33,8 +33,8 @@ TEST_CASE_FIXTURE(Rig, "frames of any size are intact until a byte of one change
   const std::string index = contents(kStem + ".index");
   const std::string segment = contents(kStem + ".segment");
   const auto isIntact = [&](const std::string& bytes) {
-    return compare::framesAreIntact(std::as_bytes(std::span(index)), Opened(folder + "/copy", "12345678" + bytes).fd,
-                                    8);
+    return parallel::framesAreIntact(std::as_bytes(std::span(index)), Opened(folder + "/copy", "12345678" + bytes).fd,
+                                     8);
   };
 
   CHECK(isIntact(segment));
@@ -57,11 +57,11 @@ TEST_CASE_FIXTURE(Rig, "the statistics of a file add up across pieces and thread
   const std::string bytes(reinterpret_cast<const char*>(values.data()), sizeof(float) * values.size());
   const Opened file(folder + "/values", "odd" + bytes);
 
-  const Stats stats = compare::statisticsOfFile(Dtype::Float32, file.fd, 3, bytes.size()).value_or(Stats{});
+  const Stats stats = parallel::statisticsOfFile(Dtype::Float32, file.fd, 3, bytes.size()).value_or(Stats{});
   CHECK(stats.count == 700'001);
   CHECK(stats.nan == 2);
   CHECK(stats.firstNaN == 500'000);
   CHECK(stats.min == -6);
   CHECK(stats.mean == doctest::Approx(2 - 8.0 / 699'999).epsilon(1e-9));
-  CHECK(!compare::statisticsOfFile(Dtype::Float32, file.fd, 3, bytes.size() + 4));
+  CHECK(!parallel::statisticsOfFile(Dtype::Float32, file.fd, 3, bytes.size() + 4));
 }

@@ -9,7 +9,7 @@
 #include <system_error>
 #include <thread>
 
-namespace tensordump::compare {
+namespace tensordump::parallel {
 
 // What a thread reads into, which fits a core's cache.
 inline constexpr size_t kBufferBytes = 256 * 1024;
@@ -48,4 +48,4 @@ void share(size_t count, size_t threads, const Hire& hire) {
   }
 }
 
-}  // namespace tensordump::compare
+}  // namespace tensordump::parallel

@@ -1,15 +1,15 @@
 // A pair's tolerance follows its scale, which is known only when all of it has been read. So each piece counts by the
 // largest scale so far, and is read again only if the final one may give another count. Rounding scales to powers of
 // two makes that rare.
-#include "compare/pairs.h"
+#include "parallel/pairs.h"
 
 #include <algorithm>
 #include <cmath>
 #include <numbers>
 
-#include "compare/share.h"
+#include "parallel/share.h"
 
-namespace tensordump::compare {
+namespace tensordump::parallel {
 namespace {
 
 using kernels::Comparison;
@@ -146,4 +146,4 @@ void comparePairs(std::span<const Pair> pairs, std::span<Outcome> outcomes) {
   for (size_t i = 0; i < pairs.size(); i++) outcomes[i] = outcomeOf(pairs[i], totals[i]);
 }
 
-}  // namespace tensordump::compare
+}  // namespace tensordump::parallel

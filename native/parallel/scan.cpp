@@ -1,14 +1,14 @@
-#include "compare/scan.h"
+#include "parallel/scan.h"
 
 #include <cstring>
 #include <vector>
 
-#include "compare/share.h"
-#include "compare/values.h"
 #include "format/frame.h"
 #include "kernels/kernels.h"
+#include "parallel/share.h"
+#include "parallel/values.h"
 
-namespace tensordump::compare {
+namespace tensordump::parallel {
 namespace {
 
 using format::Header;
@@ -98,4 +98,4 @@ bool framesAreIntact(std::span<const std::byte> heads, int fd, uint64_t offset) 
   return intact;
 }
 
-}  // namespace tensordump::compare
+}  // namespace tensordump::parallel

@@ -1,4 +1,4 @@
-#include "compare/values.h"
+#include "parallel/values.h"
 
 #include <unistd.h>
 
@@ -8,7 +8,7 @@
 
 #include "kernels/kernels.h"
 
-namespace tensordump::compare {
+namespace tensordump::parallel {
 
 int readFully(int fd, uint64_t offset, std::span<std::byte> into) {
   for (size_t done = 0; done < into.size();) {
@@ -66,4 +66,4 @@ int FileValues::fault() const {
   return intact ? kSound : kBadChecksum;
 }
 
-}  // namespace tensordump::compare
+}  // namespace tensordump::parallel

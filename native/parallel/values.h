@@ -7,7 +7,7 @@
 #include <span>
 #include <vector>
 
-namespace tensordump::compare {
+namespace tensordump::parallel {
 
 // Why values cannot be trusted: one of these, or an errno.
 inline constexpr int kSound = 0;
@@ -83,4 +83,4 @@ class FileValues final : public Values {
   std::atomic<int> readFault_{kSound};  // likewise
 };
 
-}  // namespace tensordump::compare
+}  // namespace tensordump::parallel

@@ -2,10 +2,10 @@
 
 #include <memory>
 
-#include "compare/values.h"
 #include "kernels/compare.h"
+#include "parallel/values.h"
 
-namespace tensordump::compare {
+namespace tensordump::parallel {
 
 struct Side {
   Dtype dtype;
@@ -37,4 +37,4 @@ struct Outcome {
 // Compares in pieces that fit a core's cache, on as many threads as pay. All are joined before it returns.
 void comparePairs(std::span<const Pair> pairs, std::span<Outcome> outcomes);
 
-}  // namespace tensordump::compare
+}  // namespace tensordump::parallel
