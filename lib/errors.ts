@@ -38,6 +38,12 @@ export function unexpected(kind: ErrorKind, subject: string, expected: string, r
 export const isDamage = (error: unknown): error is TensorDumpError =>
   (error as TensorDumpError | undefined)?.code === 'ERR_TENSORDUMP_DAMAGED';
 
+/** Refuses a key that is not known. One that is misspelt would leave a default in force with no word of it. */
+export function checkKeys(kind: ErrorKind, subject: string, options: object, known: readonly string[]): void {
+  for (const key in options)
+    if (!known.includes(key)) throw unexpected(kind, subject, `one of ${known.join(', ')}`, key);
+}
+
 /** The message of whatever was thrown, also of an error from another realm. */
 export function messageOf(thrown: unknown): string {
   const message = (thrown as { message?: unknown } | null | undefined)?.message;

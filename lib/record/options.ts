@@ -1,4 +1,4 @@
-import { TensorDumpError, unexpected } from '../errors.js';
+import { checkKeys, TensorDumpError, unexpected } from '../errors.js';
 import * as is from './option-types.js';
 import { firstSampledStep } from './sampling.js';
 
@@ -124,6 +124,8 @@ export const OPTIONS: { readonly [Name in OptionName]-?: OptionRow<NonNullable<R
 
 export const OPTION_ROWS = Object.entries(OPTIONS) as [OptionName, OptionRow][];
 
+const OF_CONSTRUCTOR = OPTION_ROWS.flatMap(([name, { runOnly }]) => (runOnly ? [] : name));
+
 export const DEFAULTS = {
   dir: 'tensor-dumps',
   level: 'full',
@@ -175,14 +177,13 @@ export function checkedOptions(given: unknown): CollectorOptions {
   if (typeof given !== 'object' || given === null || Array.isArray(given)) {
     throw unexpected('OPTION', 'options', 'an object', given);
   }
-  const rows = new Map<string, OptionRow>(OPTION_ROWS.filter(([, row]) => !row.runOnly));
   const entries = Object.entries(given).filter(([, value]) => value !== undefined);
+  const options: CollectorOptions = Object.fromEntries(entries);
+  checkKeys('OPTION', 'option', options, OF_CONSTRUCTOR);
   for (const [name, value] of entries) {
-    const type = rows.get(name)?.type;
-    if (!type) throw unexpected('OPTION', 'option', `one of ${[...rows.keys()].join(', ')}`, name);
+    const { type }: OptionRow = OPTIONS[name as OptionName];
     if (!type.accepts(value)) throw unexpected('OPTION', `option ${name}`, type.expected, value);
   }
-  const options: CollectorOptions = Object.fromEntries(entries);
   checkTogether(options, (name) => name);
   return options;
 }

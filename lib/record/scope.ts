@@ -1,7 +1,7 @@
+import { checkKeys } from '../errors.js';
 import { ROLES } from '../native/format.js';
 import type { TensorLike } from '../tensor/tensor.js';
 import { viewOf } from '../tensor/view.js';
-import { onlyKeys } from './keys.js';
 import { FILTERED } from './names.js';
 import type { RecordOptions, Step, Task, TaskOptions } from './recorder.js';
 import type { Recording } from './recording.js';
@@ -10,7 +10,7 @@ import { IGNORED_TASK, OpenTask } from './task.js';
 
 const VALUE = ROLES.indexOf('value');
 
-const checkOptions = onlyKeys<RecordOptions>('record', { mark: true });
+const OPTIONS: readonly (keyof RecordOptions)[] = ['mark'];
 
 /** Records into one step: a model's, or the program's own. */
 export class Scope implements Step, Site {
@@ -41,7 +41,7 @@ export class Scope implements Step, Site {
   record(name: string, tensor: TensorLike, options?: RecordOptions): boolean {
     const recording = this.#recording;
     if (!recording?.isOpen) return false;
-    if (options) checkOptions(options);
+    if (options) checkKeys('ARGUMENT', 'option of record', options, OPTIONS);
     const flags = recording.flagsOf(name, options?.mark);
     if (flags === FILTERED) return false;
     const taken = recording.stream.record(name, viewOf(tensor, name), this, VALUE, flags);

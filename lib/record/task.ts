@@ -1,10 +1,9 @@
-import { messageOf, unexpected } from '../errors.js';
+import { checkKeys, messageOf, unexpected } from '../errors.js';
 import { FLAG } from '../native/collector.js';
 import { ROLES } from '../native/format.js';
 import type { TensorLike } from '../tensor/tensor.js';
 import { viewOf } from '../tensor/view.js';
 import { type Argument, HeldOutput } from './held-outputs.js';
-import { onlyKeys } from './keys.js';
 import { checkName, FILTERED } from './names.js';
 import type { NamedTensor, Task, TaskOptions, Tensors } from './recorder.js';
 import type { Recording } from './recording.js';
@@ -16,15 +15,7 @@ const OUTPUT = ROLES.indexOf('output');
 
 export const IGNORED_TASK: Task = Object.freeze({ end() {}, fail() {} });
 
-const checkOptions = onlyKeys<TaskOptions>('beginTask', {
-  inputs: true,
-  outputs: true,
-  scalars: true,
-  op: true,
-  reads: true,
-  phase: true,
-  mark: true,
-});
+const OPTIONS: readonly (keyof TaskOptions)[] = ['inputs', 'outputs', 'scalars', 'op', 'reads', 'phase', 'mark'];
 
 const NONE: readonly never[] = [];
 
@@ -42,7 +33,10 @@ export class OpenTask implements Task {
   /** Checks every argument before it records any. */
   constructor(recording: Recording, within: Site, name: string, options: TaskOptions) {
     checkName(name, 'name of a task');
-    checkOptions(options);
+    if (typeof options !== 'object' || options === null) {
+      throw unexpected('ARGUMENT', 'options of beginTask', 'an object', options);
+    }
+    checkKeys('ARGUMENT', 'option of beginTask', options, OPTIONS);
     this.#recording = recording;
     this.#site = { step: within.step, model: within.model, taskId: recording.newTaskId(), task: name };
     this.#marked = options.mark;

@@ -82,6 +82,9 @@ export function sizeOf(shape: readonly number[]): number {
   return size;
 }
 
+/** The bytes that `size` elements take where those narrower than a byte share one. */
+export const packedBytes = (dtype: DtypeInfo, size: number): number => Math.ceil((size * dtype.bits) / 8);
+
 /** The same memory, as bytes. */
 export function bytesOf(data: ArrayBufferView): Uint8Array {
   return new Uint8Array(data.buffer, data.byteOffset, data.byteLength);

@@ -1,5 +1,5 @@
 import { type ErrorKind, TensorDumpError, unexpected } from '../errors.js';
-import { bytesOf, DTYPES, type DtypeInfo, isDtype, MAX_RANK, sizeOf, unpack } from './dtypes.js';
+import { bytesOf, DTYPES, type DtypeInfo, isDtype, MAX_RANK, packedBytes, sizeOf, unpack } from './dtypes.js';
 import { runtimeKindOf } from './runtime-tensors.js';
 import type { TensorData } from './tensor.js';
 
@@ -124,7 +124,7 @@ function laidOutView(tensor: TensorData & OtherSpellings, dtype: DtypeInfo, name
   const view = { data, dtype, shape, strides, offset: start, size, identity: undefined };
   if (strides) checkReach(view, strides, length, name);
   if (strides || (offset === undefined ? size === length : start + size <= length)) return view;
-  if (dtype.bits < 8 && offset === undefined && length === Math.ceil((size * dtype.bits) / 8)) {
+  if (dtype.bits < 8 && offset === undefined && length === packedBytes(dtype, size)) {
     return { ...view, data: unpack(dtype, bytesOf(data), size), packed: data };
   }
   throw wrong('SHAPE', name, 'shape of', `one of ${length - start} elements, as its data has`, shape);

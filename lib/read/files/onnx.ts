@@ -2,7 +2,7 @@ import { existsSync, realpathSync } from 'node:fs';
 import { dirname, join, resolve, sep } from 'node:path';
 import { BinaryReader, WireType } from '@bufbuild/protobuf/wire';
 import { messageOf, TensorDumpError } from '../../errors.js';
-import { DTYPES, type Dtype, type DtypeInfo, MAX_RANK, sizeOf } from '../../tensor/dtypes.js';
+import { DTYPES, type Dtype, type DtypeInfo, MAX_RANK, packedBytes, sizeOf } from '../../tensor/dtypes.js';
 import { ELEMENTS, TENSOR } from '../../tensor/onnx-proto.js';
 import { type Field, MessageFile } from './protobuf.js';
 import { isCount } from './provenance.js';
@@ -12,7 +12,6 @@ import {
   FileInput,
   from,
   type Input,
-  packedBytes,
   refusal,
   type Source,
   sequential,

@@ -1,18 +1,8 @@
 import { unexpected } from '../../errors.js';
-import { DTYPES, type Dtype, sizeOf } from '../../tensor/dtypes.js';
+import { DTYPES, type Dtype, packedBytes, sizeOf } from '../../tensor/dtypes.js';
 import { parseInParts } from './json-parts.js';
 import { inOriginalOrder, isCount, METADATA_KEY, type Provenance, parseProvenances } from './provenance.js';
-import {
-  bytesAt,
-  cutShort,
-  extended,
-  from,
-  type Input,
-  packedBytes,
-  refusal,
-  type Source,
-  unpacked,
-} from './source.js';
+import { bytesAt, cutShort, extended, from, type Input, refusal, type Source, unpacked } from './source.js';
 import { checkedShape, type Found } from './tensor.js';
 
 /** The safetensors library's own limit. */

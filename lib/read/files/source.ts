@@ -1,7 +1,7 @@
 import { statSync } from 'node:fs';
 import { type ErrorKind, TensorDumpError } from '../../errors.js';
 import { swapBytes } from '../../native/kernels.js';
-import { type DtypeInfo, extend, unpack } from '../../tensor/dtypes.js';
+import { type DtypeInfo, extend, packedBytes, unpack } from '../../tensor/dtypes.js';
 import { readFully } from '../descriptors.js';
 import type { Extent } from '../dump.js';
 import type { Workspace } from './workspace.js';
@@ -117,9 +117,6 @@ export function extended(source: Source, dtype: DtypeInfo): Source {
   if (dtype.bits >= 8) return source;
   return converted(source, (bytes) => extend(dtype, bytes));
 }
-
-/** The bytes that `size` elements take where those narrower than a byte share one. */
-export const packedBytes = (dtype: DtypeInfo, size: number): number => Math.ceil((size * dtype.bits) / 8);
 
 /** Values that take `packedBytes`, one element a byte. */
 export function unpacked(source: Source, dtype: DtypeInfo): Source {

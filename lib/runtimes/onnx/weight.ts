@@ -5,6 +5,7 @@ import {
   type Dtype,
   type DtypeInfo,
   isDtype,
+  packedBytes,
   sizeOf,
   type TypedArray,
   unpack,
@@ -36,7 +37,7 @@ export function tensorContents(tensor: Message, external: ExternalData): Content
     const entries = new Map(tensor.messages(TENSOR.external).map((e) => [e.string(ENTRY.key), e.string(ENTRY.value)]));
     const location = entries.get('location');
     if (location === undefined || tensor.has(TENSOR.raw)) return listedBytes(tensor, dtype);
-    return external(location, Number(entries.get('offset') ?? 0), Math.ceil((sizeOf(shape) * dtype.bits) / 8));
+    return external(location, Number(entries.get('offset') ?? 0), packedBytes(dtype, sizeOf(shape)));
   };
   return { type: ELEMENTS[tensor.int(TENSOR.element)], shape, bytes };
 }

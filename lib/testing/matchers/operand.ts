@@ -1,7 +1,7 @@
 // A matcher's arguments, checked.
 import type { DenseTensor, Tolerance } from '../../analyze/compare.js';
 import { validateTolerance } from '../../analyze/compare-tolerance.js';
-import { unexpected } from '../../errors.js';
+import { checkKeys, unexpected } from '../../errors.js';
 import { gather } from '../../native/kernels.js';
 import { bytesOf, DTYPES, MAX_RANK } from '../../tensor/dtypes.js';
 import { type View, viewOf } from '../../tensor/view.js';
@@ -72,17 +72,11 @@ export function densePair(value: unknown, wanted: unknown): { received: DenseTen
   return { received: follows ? denseLiteral(value, 'received', true) : received, expected };
 }
 
-/** A key that is misspelled would leave the default in force with no word of it. */
-export function checkKeys(options: object, known: readonly string[]): void {
-  const unknown = Object.keys(options).find((key) => !known.includes(key));
-  if (unknown !== undefined) throw unexpected('OPTION', 'option', `one of ${known.join(', ')}`, unknown);
-}
-
 /** A number of 1 or more is refused, because `toBeCloseTo` would take it for a count of digits. */
 export function toleranceOf(given: unknown, otherKeys: readonly string[] = []): Tolerance {
   if (given === undefined) return {};
   const tolerance = (typeof given === 'number' && given < 1 ? { atol: given } : given) as Tolerance;
   validateTolerance(tolerance);
-  checkKeys(tolerance, [...TOLERANCE_KEYS, ...otherKeys]);
+  checkKeys('OPTION', 'option', tolerance, [...TOLERANCE_KEYS, ...otherKeys]);
   return tolerance;
 }

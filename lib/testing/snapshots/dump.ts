@@ -1,14 +1,13 @@
 // The snapshot of a whole dump, so that a regression names the first layer that it shows in.
 import type { PairReport } from '../../analyze/diff/report.js';
 import { diffDumps } from '../../analyze/diff.js';
-import { TensorDumpError, unexpected } from '../../errors.js';
+import { checkKeys, TensorDumpError, unexpected } from '../../errors.js';
 import { writeSafetensors } from '../../export/safetensors.js';
 import { formatCount, plural } from '../../format.js';
 import type { Dump, DumpTensor, TensorFilter } from '../../read/dump.js';
 import { FILTER_KEYS } from '../../read/filter.js';
 import { openDump } from '../../read/open.js';
 import { printable } from '../../text.js';
-import { checkKeys } from '../matchers/operand.js';
 import type { SnapshotOptions } from '../matchers.js';
 import type { Subject } from './match.js';
 import { changeLines, inMemory, unpairedLines } from './tensors.js';
@@ -80,7 +79,7 @@ export function dumpSubject(source: string | Dump | { path: string }, options: S
   const { only = {} } = options;
   if (typeof only !== 'object' || only === null)
     throw unexpected('OPTION', 'only', "a filter such as { name: 'conv*' }", only);
-  checkKeys(only, FILTER_KEYS);
+  checkKeys('OPTION', 'option', only, FILTER_KEYS);
   const dump = typeof source === 'object' && 'events' in source ? source : open(source);
   return {
     write(path) {
