@@ -127,9 +127,10 @@ TEST_CASE_FIXTURE(Rig, "a system without direct I/O, locks or prefaulting loses 
 }
 
 TEST_CASE_FIXTURE(Rig, "as the disk fills, values give way to statistics, and then recording stops short of the end") {
-  constexpr uint64_t kTotal = 8 * MiB;  // so the reserve is 0.4 MiB
+  // A write under way counts twice, as used and as still to come. The reserve, 3.2 MiB, is far larger than one.
+  constexpr uint64_t kTotal = 64 * MiB;
   const auto used = [&] {
-    uint64_t bytes = 7 * MiB;
+    uint64_t bytes = 59 * MiB;
     std::error_code missing;
     for (const auto& file : std::filesystem::directory_iterator(config.streamFolder(), missing))
       bytes += file.file_size(missing);
@@ -142,8 +143,8 @@ TEST_CASE_FIXTURE(Rig, "as the disk fills, values give way to statistics, and th
   const Summary summary = collector.finalize(Status::Complete);
 
   CHECK(summary.status == Status::Failed);
-  CHECK(readBack().size() > 40);
-  CHECK(count > readBack().size() + 200);
+  CHECK(readBack().size() > 140);
+  CHECK(count > readBack().size() + 2000);
   CHECK(used() <= kTotal - kTotal / 40);
   REQUIRE(os->printed().size() == 2);
   CHECK(os->printed()[0].find("only statistics") != std::string::npos);
