@@ -76,16 +76,18 @@ export class OperationLog<Tensor extends TensorLike> {
   /** Changes the scope until the returned function is called. */
   within(change: Partial<Scope>): () => void {
     const outer = this.scope;
-    this.scope = { ...outer, ...change };
+    // Spreading objects of many shapes would take several times as long.
+    const { run = outer.run, task = outer.task, prefix = outer.prefix } = change;
+    this.scope = { run, task, prefix, phase: 'phase' in change ? change.phase : outer.phase };
     return () => {
       this.scope = outer;
     };
   }
 
   /** The same for a named part of the current scope, such as a layer. */
-  withinPart(name: string, change?: Partial<Scope>): () => void {
+  withinPart(name: string, run?: Run): () => void {
     const task = this.scope.prefix + name;
-    return this.within({ ...change, task, prefix: `${task}/` });
+    return this.within({ run, task, prefix: `${task}/` });
   }
 
   /** The same for a run of a model. Inside another run it is part of that one's step. */

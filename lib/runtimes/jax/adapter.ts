@@ -73,7 +73,7 @@ function watchPrimitives(jax: Jax, evaluator: object, log: OperationLog<JaxArray
   function beginCompiled(inputs: JaxArray[], { name: fullName = 'closure', numConsts = 0 }: Params): After {
     const name = fullName.replace(TRANSFORMED, '');
     const run = log.scope.run || isLibrary(name) ? undefined : { model: `jit(${name})` };
-    const leave = log.withinPart(name, run && { run });
+    const leave = log.withinPart(name, run);
     const keyOf = (i: number) => (i < numConsts ? `const${i}` : i - numConsts);
     try {
       const after = log.begin(() => ({ op: 'jit', inputs: inputs.map((input, i) => [keyOf(i), input]) }));
