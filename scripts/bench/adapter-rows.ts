@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { openDump, TensorDumpCollector } from '../../dist/index.js';
 import { setFallbackSource } from '../../dist/record/current.js';
 import { bytesBelow } from '../../test/support/dump.js';
-import { type Row, race } from './measure.js';
+import { median, noise, type Row, race, timed } from './measure.js';
 
 export interface Workload {
   name: string;
@@ -53,6 +53,18 @@ function saveFiles(folder: string, { runSaving }: Workload): void {
   }
 }
 
+/** The median ratio of neighbouring steps. Their order is random, or it would fall in step with the garbage collector. */
+function inPairs(plain: () => void, ours: () => void, rounds: number): { plainMs: number; ratio: number } {
+  const pairs = Array.from(noise(rounds), (coin) => {
+    const early = coin < 0 ? timed(ours) : undefined;
+    return { plain: timed(plain), ours: early ?? timed(ours) };
+  });
+  return {
+    plainMs: median(pairs.map((pair) => pair.plain)),
+    ratio: median(pairs.map((pair) => pair.ours / pair.plain)),
+  };
+}
+
 function sharingRow(name: string, path: string): Row {
   const dump = openDump(path);
   let recorded = 0;
@@ -75,22 +87,14 @@ export async function* adapterRows(folder: string, plainly: Plainly, workload: W
   };
   const plain = () => plainly(run);
 
-  // In pairs, so that neither side always follows a job that has emptied the caches.
-  const added = async (work: string, dump: TensorDumpCollector, under?: number): Promise<Row> => {
-    const jobs = { plain, ours: into(dump) };
-    await race(jobs, Math.ceil(rounds / 4));
-    const ms = await race(jobs, rounds);
-    const remark = `plain ${ms.plain.toPrecision(3)} ms`;
-    return {
-      work: `${name}: added by ${work}`,
-      unit: '%',
-      ours: 100 * (ms.ours / ms.plain - 1),
-      target: { under },
-      remark,
-    };
+  const added = (work: string, dump: TensorDumpCollector, under?: number): Row => {
+    inPairs(plain, into(dump), Math.ceil(rounds / 4));
+    const { plainMs, ratio } = inPairs(plain, into(dump), rounds);
+    const remark = `plain ${plainMs.toPrecision(3)} ms`;
+    return { work: `${name}: added by ${work}`, unit: '%', ours: 100 * (ratio - 1), target: { under }, remark };
   };
-  yield await added('a step that is not sampled', unsampled, 2);
-  yield await added('level stats', stats, statsUnder);
+  yield added('a step that is not sampled', unsampled, 2);
+  yield added('level stats', stats, statsUnder);
 
   const synced = await race({
     plain,

@@ -31,20 +31,27 @@ export function percentile(samples: ArrayLike<number>, fraction: number): number
 
 export const median = (samples: ArrayLike<number>): number => percentile(samples, 0.5);
 
+/** The milliseconds of one synchronous call. */
+export function timed(work: () => void): number {
+  const start = performance.now();
+  work();
+  return performance.now() - start;
+}
+
 /** The median milliseconds of each job. They take turns, so that a noisy moment falls on all of them. */
 export async function race<Name extends string>(
   jobs: Record<Name, () => unknown>,
   rounds = 5,
 ): Promise<Record<Name, number>> {
-  const timed = Object.entries<() => unknown>(jobs).map(([name, job]) => ({ name, job, times: [] as number[] }));
+  const entrants = Object.entries<() => unknown>(jobs).map(([name, job]) => ({ name, job, times: [] as number[] }));
   for (let round = 0; round < rounds; round++) {
-    for (const { job, times } of timed) {
+    for (const { job, times } of entrants) {
       const start = performance.now();
       await job();
       times.push(performance.now() - start);
     }
   }
-  return Object.fromEntries(timed.map(({ name, times }) => [name, median(times)])) as Record<Name, number>;
+  return Object.fromEntries(entrants.map(({ name, times }) => [name, median(times)])) as Record<Name, number>;
 }
 
 /** Runs a whole process and returns its standard output. Any exit status outside `accepted` is an error. */

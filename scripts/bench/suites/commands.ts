@@ -88,7 +88,7 @@ async function* largeValues(folder: string): AsyncIterable<Row> {
   ];
   for (const [work, args, { name, code }, target] of works) {
     const numpy = () => PYTHON && execute(PYTHON, ['-c', `import sys, numpy as np; ${code}`, file]);
-    const { ours, peer } = await race({ ours: command(...args), peer: numpy }, 3);
+    const { ours, peer } = await race({ ours: command(...args), peer: numpy }, 7);
     if (PYTHON) yield { work, unit: 'ms', ours, peer: { name, cost: peer }, target };
     else yield { work, unit: 'ms', ours, remark: NO_PYTHON };
   }

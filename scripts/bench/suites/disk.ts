@@ -1,7 +1,7 @@
 // From the first tensor until all are on the device.
 import { rmSync } from 'node:fs';
 import { TensorDumpCollector } from '../../../dist/index.js';
-import { execute, median, noise, type Suite } from '../measure.js';
+import { execute, median, noise, type Suite, timed } from '../measure.js';
 import { directWrite, ScriptDump } from '../peers.js';
 
 const MiB = 2 ** 20;
@@ -21,11 +21,9 @@ function feed(bytes: number, count: number): (take: (data: Float32Array) => void
 /** Freeing the last writer's blocks keeps the device busy, and must not count against the next. */
 const settle = () => execute('sync', []);
 
-function timed(work: () => void): number {
+function timedAlone(work: () => void): number {
   settle();
-  const start = performance.now();
-  work();
-  return performance.now() - start;
+  return timed(work);
 }
 
 const WAYS = ['ours', 'script', 'bare', 'direct', 'flush'] as const;
@@ -35,7 +33,7 @@ function compare(folder: string, bytes: number, count: number): Times {
   const tensors = feed(bytes, count);
   const ours = (): number => {
     let path = '';
-    const elapsed = timed(() => {
+    const elapsed = timedAlone(() => {
       const dump = new TensorDumpCollector({ dir: folder });
       tensors((data) => dump.record('t', data));
       const summary = dump.finalizeSync();
@@ -47,7 +45,7 @@ function compare(folder: string, bytes: number, count: number): Times {
   };
   const scripted = (write: (script: ScriptDump, data: Float32Array) => void): number => {
     const script = new ScriptDump(folder);
-    const elapsed = timed(() => {
+    const elapsed = timedAlone(() => {
       tensors((data) => write(script, data));
       script.sync();
     });

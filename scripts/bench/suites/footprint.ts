@@ -48,13 +48,16 @@ function* growth(folder: string, what: string, bytes: number, count: number): Ge
   };
 }
 
+/** The median of seven seconds. The first faults the arena in, and V8 collects garbage in another. */
 async function cpuPercent(): Promise<number> {
-  const seconds = 5;
-  await sleep(1000);
-  const before = process.cpuUsage();
-  await sleep(1000 * seconds);
-  const { user, system } = process.cpuUsage(before);
-  return (user + system) / 1e4 / seconds;
+  const seconds: number[] = [];
+  while (seconds.length < 7) {
+    const before = process.cpuUsage();
+    await sleep(1000);
+    const { user, system } = process.cpuUsage(before);
+    seconds.push((user + system) / 1e4);
+  }
+  return median(seconds);
 }
 
 export const suite: Suite = async function* (folder) {

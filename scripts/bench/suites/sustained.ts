@@ -1,25 +1,29 @@
 // The caller's cost at 0.5 GB/s for a minute, which is long enough for the kernel's writeback. It writes 30 GB twice.
 import { rmSync, statfsSync } from 'node:fs';
 import { TensorDumpCollector } from '../../../dist/index.js';
-import { noise, percentile, type Suite } from '../measure.js';
+import { execute, noise, percentile, type Suite } from '../measure.js';
 import { ScriptDump } from '../peers.js';
 
 const BYTES_A_MS = 5e5;
 const DURATION_MS = 60_000;
 const TENSOR_BYTES = 2 ** 18;
 
-/** Microseconds of each call. Between calls the thread is busy, as a model would keep it. */
-function paced(write: (data: Float32Array) => void): Float64Array {
+/** Microseconds of each call of each job. Between tensors the thread is busy, as a model would keep it. */
+function paced(...jobs: ((data: Float32Array, i: number) => void)[]): Float64Array[] {
   const pool = Array.from({ length: 8 }, (_, seed) => noise(TENSOR_BYTES / 4, seed + 1));
-  const costs = new Float64Array(Math.floor((DURATION_MS * BYTES_A_MS) / TENSOR_BYTES));
+  const count = Math.floor((DURATION_MS * BYTES_A_MS) / TENSOR_BYTES);
+  const costs = jobs.map(() => new Float64Array(count));
+  execute('sync', []);
   const start = performance.now();
-  for (let i = 0; i < costs.length; i++) {
+  for (let i = 0; i < count; i++) {
     const data = pool[i % pool.length];
     data[0] = i;
-    let before = performance.now();
-    while (before < start + (i * TENSOR_BYTES) / BYTES_A_MS) before = performance.now();
-    write(data);
-    costs[i] = 1000 * (performance.now() - before);
+    while (performance.now() < start + (i * TENSOR_BYTES) / BYTES_A_MS);
+    for (const [place, job] of jobs.entries()) {
+      const before = performance.now();
+      job(data, i);
+      costs[place][i] = 1000 * (performance.now() - before);
+    }
   }
   return costs;
 }
@@ -29,13 +33,18 @@ export const suite: Suite = function* (folder) {
   if (bavail * bsize < 1.2 * DURATION_MS * BYTES_A_MS) return console.error('skipped: it needs 36 GB of free disk');
 
   const dump = new TensorDumpCollector({ dir: folder });
-  const ours = paced((data) => dump.record('t', data));
+  // The copy shows the pauses of the machine itself, which no call escapes.
+  const ring = new Float32Array(2 ** 24).fill(1);
+  const [ours, copy] = paced(
+    (data) => dump.record('t', data),
+    (data, i) => ring.set(data, (i * data.length) % ring.length),
+  );
   const summary = dump.finalizeSync();
   if (summary.status !== 'complete') throw new Error(JSON.stringify(summary));
   rmSync(dump.path, { recursive: true });
 
   const script = new ScriptDump(folder);
-  const peer = paced((data) => script.writeValues(data));
+  const [peer] = paced((data) => script.writeValues(data));
   script.remove();
 
   for (const [name, fraction] of [
@@ -48,6 +57,7 @@ export const suite: Suite = function* (folder) {
       unit: 'µs',
       ours: percentile(ours, fraction),
       peer: { name: '`writeSync`', cost: percentile(peer, fraction) },
+      limit: { name: 'a copy in the same loop', cost: percentile(copy, fraction) },
       target: name === 'p99.9' ? { ahead: 10 } : undefined,
     };
   }
