@@ -1,13 +1,13 @@
 // Memory, growth, idling, starting and ending.
 import { rmSync } from 'node:fs';
 import { join } from 'node:path';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { TensorDumpCollector } from '../../../dist/index.js';
 import { CLI, execute, executeApart, median, type Row, race, type Suite } from '../measure.js';
 import { directWrite } from '../peers.js';
 
 const MiB = 2 ** 20;
 const ARENA_MIB = 64;
+const PROGRAMS = join(__dirname, '..', 'programs');
 
 interface Footprint {
   ms: number;
@@ -19,7 +19,7 @@ interface Footprint {
 function footprint(folder: string, rounds: number, ...args: (string | number)[]): Footprint {
   const dir = join(folder, 'dumps');
   const runs = Array.from({ length: rounds }, (): Footprint => {
-    const program = join(__dirname, '..', 'programs', 'footprint.cjs');
+    const program = join(PROGRAMS, 'footprint.cjs');
     const { ms, peakMiB, at } = JSON.parse(executeApart([program, dir, ...args.map(String)], [0, 1]));
     const exitMs = Date.now() - at;
     rmSync(dir, { recursive: true, force: true });
@@ -48,23 +48,10 @@ function* growth(folder: string, what: string, bytes: number, count: number): Ge
   };
 }
 
-/** The median of seven seconds. The first faults the arena in, and V8 collects garbage in another. */
-async function cpuPercent(): Promise<number> {
-  const seconds: number[] = [];
-  while (seconds.length < 7) {
-    const before = process.cpuUsage();
-    await sleep(1000);
-    const { user, system } = process.cpuUsage(before);
-    seconds.push((user + system) / 1e4);
-  }
-  return median(seconds);
-}
-
 export const suite: Suite = async function* (folder) {
-  const idle = new TensorDumpCollector({ dir: folder });
-  idle.record('t', new Float32Array(1));
-  yield { work: 'an idle collector, of one core', unit: '%', ours: await cpuPercent(), target: { under: 0.1 } };
-  idle.finalizeSync();
+  // In a process of its own, as the loader of this one is busier than the collector.
+  const idle = Number(execute(process.execPath, [join(PROGRAMS, 'idle.cjs'), folder]));
+  yield { work: 'an idle collector, of one core', unit: '%', ours: idle, target: { under: 0.1 } };
 
   const { empty } = await race({ empty: () => new TensorDumpCollector({ dir: folder }).finalizeSync() }, 9);
   yield { work: 'starting and finalizing a collector', unit: 'ms', ours: empty };
