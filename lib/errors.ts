@@ -34,9 +34,9 @@ export function unexpected(kind: ErrorKind, subject: string, expected: string, r
   return new TensorDumpError(kind, `${subject}: expected ${expected}, received ${shown}`);
 }
 
-/** Whether an error says that stored data cannot be trusted. For `check` and `diff` that is a finding. */
-export const isDamage = (error: unknown): error is TensorDumpError =>
-  (error as TensorDumpError | undefined)?.code === 'ERR_TENSORDUMP_DAMAGED';
+/** Whether whatever was thrown is such an error, also from another realm or another copy of this package. */
+export const hasKind = (error: unknown, kind: ErrorKind): error is TensorDumpError =>
+  Object(error).code === `ERR_TENSORDUMP_${kind}`;
 
 /** Refuses a key that is not known. One that is misspelt would leave a default in force with no word of it. */
 export function checkKeys(kind: ErrorKind, subject: string, options: object, known: readonly string[]): void {

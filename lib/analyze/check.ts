@@ -1,4 +1,4 @@
-import { isDamage } from '../errors.js';
+import { hasKind } from '../errors.js';
 import type { Dump, DumpTensor, OpenOptions } from '../read/dump.js';
 import { type DumpSource, dumpOf, openDump } from '../read/open.js';
 import { describeOperation } from './check/excerpt.js';
@@ -49,7 +49,7 @@ function scanAll(dump: Dump, options: CheckOptions): Scan {
     try {
       scan.add(event);
     } catch (error) {
-      if (!isDamage(error)) throw error;
+      if (!hasKind(error, 'DAMAGED')) throw error;
       scan.addDamage({ cause: 'damaged', count: 1, reason: error.message });
     }
     if (!count) options.onProgress?.(scan.tensors);

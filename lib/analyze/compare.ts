@@ -1,6 +1,6 @@
 import { unexpected } from '../errors.js';
 import { comparePairs, type Operand, type Operands, OUTCOME } from '../native/compare.js';
-import { DTYPES, type Dtype, type DtypeInfo, sizeOf } from '../tensor/dtypes.js';
+import { byteLengthOf, DTYPES, type Dtype, type DtypeInfo, sizeOf } from '../tensor/dtypes.js';
 import { ruleFor, type Tolerance, validateTolerance } from './compare-tolerance.js';
 
 export type { Tolerance };
@@ -52,7 +52,7 @@ export function compareTensors(a: DenseTensor, b: DenseTensor, tolerance: Tolera
 }
 
 function operandOf({ data, dtype, shape }: DenseTensor): Operand {
-  const bytes = sizeOf(shape) * DTYPES[dtype].bytes;
+  const bytes = byteLengthOf(dtype, shape);
   if (data.byteLength < bytes) throw unexpected('SHAPE', `${dtype} [${shape}]`, `${bytes} bytes`, data.byteLength);
   return { dtype: DTYPES[dtype], values: data };
 }

@@ -2,7 +2,7 @@ import { TensorDumpError, unexpected } from '../errors.js';
 import { PackedList } from '../read/files/packed-list.js';
 import { METADATA_KEY } from '../read/files/provenance.js';
 import { MAX_HEADER_BYTES, METADATA, tagOf } from '../read/files/safetensors.js';
-import { bytesOf, DTYPES, type Dtype, sizeOf } from '../tensor/dtypes.js';
+import { byteLengthOf, bytesOf, DTYPES, type Dtype } from '../tensor/dtypes.js';
 import type { Job } from './export.js';
 import { distinctKeys, escaped } from './keys.js';
 import { Output } from './output.js';
@@ -51,7 +51,7 @@ class Header {
       const entry = {
         dtype: tagOf(dtype),
         shape: dtype === 'complex128' ? [...shape, 2] : shape,
-        data_offsets: [start, start + sizeOf(shape) * DTYPES[dtype].bytes],
+        data_offsets: [start, start + byteLengthOf(dtype, shape)],
       };
       this.#append(`,${JSON.stringify(key)}:${JSON.stringify(entry)}`);
     }
@@ -78,7 +78,7 @@ class Header {
 }
 
 function isListed(tensor: Exported, [, dtype, shape, , identity]: Listed): boolean {
-  const fits = tensor.dtype === dtype && tensor.byteLength === sizeOf(shape) * DTYPES[dtype].bytes;
+  const fits = tensor.dtype === dtype && tensor.byteLength === byteLengthOf(dtype, shape);
   return fits && tensor.stored !== false && identityOf(tensor) === identity;
 }
 
@@ -120,7 +120,7 @@ interface NamedValues {
 
 function exported({ name, dtype, shape, data }: NamedValues): Exported {
   const { buffer, byteOffset, byteLength } = data;
-  const needed = sizeOf(shape) * DTYPES[dtype].bytes;
+  const needed = byteLengthOf(dtype, shape);
   if (byteLength !== needed) throw unexpected('SHAPE', name, `${needed} bytes of ${dtype} for [${shape}]`, byteLength);
   const readInto = (target: Uint8Array, offset: number) =>
     target.set(new Uint8Array(buffer, byteOffset + offset, target.length));

@@ -1,5 +1,5 @@
 // Turns the operations of a runtime that executes them one at a time into steps and tasks.
-import { messageOf, type TensorDumpError } from '../errors.js';
+import { hasKind, messageOf } from '../errors.js';
 import type { NamedTensor, Step, StepSource, Task, TaskOptions } from '../record/recorder.js';
 import type { TensorData, TensorLike } from '../tensor/tensor.js';
 import type { AdapterContext } from './adapter.js';
@@ -39,14 +39,12 @@ export function endRun(run: Run): void {
   step?.end();
 }
 
-const hasCode = (error: unknown, code: TensorDumpError['code']): boolean => Object(error).code === code;
-
 /** Attributes too long to store, such as the sizes of a split into thousands, must not cost the tensors. */
 function beginTask(step: Step, name: string, options: TaskOptions): Task {
   try {
     return step.beginTask(name, options);
   } catch (error) {
-    if (!hasCode(error, 'ERR_TENSORDUMP_LIMIT')) throw error;
+    if (!hasKind(error, 'LIMIT')) throw error;
     return step.beginTask(name, { ...options, scalars: { omitted: 'the attributes were too long to store' } });
   }
 }
@@ -143,7 +141,7 @@ export class OperationLog<Tensor extends TensorLike> {
       values = this.read(tensor);
     } catch (fault) {
       // A disposed input is the program's mistake, which the runtime is about to report.
-      const disposed = hasCode(fault, 'ERR_TENSORDUMP_DISPOSED');
+      const disposed = hasKind(fault, 'DISPOSED');
       if (!disposed) this.context.warn(`some ${this.runtime} tensors could not be read`, fault);
       values = disposed ? 'they had been disposed' : `${this.runtime} could not give their values: ${messageOf(fault)}`;
     }

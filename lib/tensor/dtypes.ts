@@ -82,6 +82,9 @@ export function sizeOf(shape: readonly number[]): number {
   return size;
 }
 
+/** The bytes of a tensor's row-major values, one element a byte if they are narrower. */
+export const byteLengthOf = (dtype: Dtype, shape: readonly number[]): number => sizeOf(shape) * DTYPES[dtype].bytes;
+
 /** The bytes that `size` elements take where those narrower than a byte share one. */
 export const packedBytes = (dtype: DtypeInfo, size: number): number => Math.ceil((size * dtype.bits) / 8);
 

@@ -1,4 +1,4 @@
-import { isDamage } from '../errors.js';
+import { hasKind } from '../errors.js';
 import { toJson } from '../json.js';
 import { Snapshot, type Subject } from './snapshot.js';
 
@@ -40,7 +40,7 @@ export class Follower {
       if (gist(next) !== gist(this.latest)) this.#latest = next;
     } catch (error) {
       // A comparison fails if a dump loses its start between two passes. The next one may get through.
-      if (!isDamage(error)) throw error;
+      if (!hasKind(error, 'DAMAGED')) throw error;
     }
     this.#dueAt = start + REST_FACTOR * (performance.now() - start);
     return this.latest;

@@ -1,5 +1,5 @@
 import { getSystemErrorName } from 'node:util';
-import { isDamage, TensorDumpError } from '../../errors.js';
+import { hasKind, TensorDumpError } from '../../errors.js';
 import {
   comparePairs,
   type Fetch,
@@ -84,7 +84,7 @@ function noting<Result>(pair: Pair, side: Side, read: () => Result): Result {
   try {
     return read();
   } catch (error) {
-    if (isDamage(error)) pair.damaged = [side];
+    if (hasKind(error, 'DAMAGED')) pair.damaged = [side];
     throw error;
   }
 }

@@ -1,4 +1,4 @@
-import { DTYPES, DTYPES_BY_CODE, type Dtype, type DtypeInfo, sizeOf } from '../../tensor/dtypes.js';
+import { byteLengthOf, DTYPES, DTYPES_BY_CODE, type Dtype, type DtypeInfo } from '../../tensor/dtypes.js';
 import type { ReadOptions } from './formats.js';
 import { bytesAt, cutShort, extended, from, type Input, refusal, type Source, swapped } from './source.js';
 import { checkedShape, type Found } from './tensor.js';
@@ -111,7 +111,7 @@ export function readArray(input: Input, offset: number, options: ReadOptions): F
   if (latest?.text !== text) latest = { text, header: parseHeader(input, text) };
   const { descr, fortran, shape } = latest.header;
   const dtype = dtypeOf(input, descr, options);
-  const end = start + sizeOf(shape) * DTYPES[dtype].bytes;
+  const end = start + byteLengthOf(dtype, shape);
   if (end > input.size) throw cutShort(input, end);
   const place = { start, end, bigEndian: descr.startsWith('>'), fortran };
   return { dtype, shape: shape.slice(), place, provenance: options.provenance };

@@ -71,7 +71,7 @@ export class Heads {
   labelEnd(label: number): number {
     const { halves } = this;
     const at = label >>> 1;
-    return label + 8 + ((halves[at] + halves[at + 1] + halves[at + 2] + halves[at + 3] + 7) & ~7);
+    return label + 8 + padded(halves[at] + halves[at + 1] + halves[at + 2] + halves[at + 3]);
   }
 
   /** One string of the label at `label`. */

@@ -95,7 +95,8 @@ class Message {
   }
 
   message(field: number): Message {
-    return this.count(field) === 1 ? this.messages(field)[0] : parseMessage(this.joined(field));
+    const spans = this.#all(field);
+    return spans.length === 1 ? new Message(this.#encoding, spans[0]) : parseMessage(this.joined(field));
   }
 
   messages(field: number): Message[] {

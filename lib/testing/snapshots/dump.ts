@@ -1,7 +1,7 @@
 // The snapshot of a whole dump, so that a regression names the first layer that it shows in.
 import type { PairReport } from '../../analyze/diff/report.js';
 import { diffDumps } from '../../analyze/diff.js';
-import { checkKeys, TensorDumpError, unexpected } from '../../errors.js';
+import { checkKeys, hasKind, TensorDumpError, unexpected } from '../../errors.js';
 import { writeSafetensors } from '../../export/safetensors.js';
 import { formatCount, plural } from '../../format.js';
 import type { Dump, DumpTensor, TensorFilter } from '../../read/dump.js';
@@ -67,7 +67,7 @@ function open(source: string | { path: string }): Dump {
   try {
     return openDump(typeof source === 'string' ? source : source.path);
   } catch (cause) {
-    if (typeof source === 'string' || (cause as TensorDumpError).code !== 'ERR_TENSORDUMP_NOT_FOUND') throw cause;
+    if (typeof source === 'string' || !hasKind(cause, 'NOT_FOUND')) throw cause;
     throw new TensorDumpError('NOT_FOUND', 'the collector has no dump to take a snapshot of: its level is off', {
       cause,
     });
