@@ -64,6 +64,9 @@ export function execute(command: string, args: string[], accepted = [0]): string
   return stdout;
 }
 
+/** Freeing the last writer's blocks keeps the device busy, and must not count against the next. */
+export const settleDisk = (): void => void execute('sync', []);
+
 /** Runs Node for its peak memory. A process inherits the peak of the one that forked it, so a shell stands between. */
 export const executeApart = (args: string[], accepted?: number[]): string =>
   execute('sh', ['-c', '"$@"; exit $?', 'sh', process.execPath, ...args], accepted);

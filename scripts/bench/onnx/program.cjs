@@ -1,13 +1,6 @@
 // Usage: program.cjs MODEL SHAPE RUNS [FOLDER]. With a folder it is the user's script. Prints its peak memory in MiB.
-const { existsSync, readFileSync } = require('node:fs');
 const { join } = require('node:path');
 const ort = require('node:module').createRequire(join(__dirname, '../../../test/'))('onnxruntime-node');
-
-/** On Linux, maxRSS starts at the size of the process that started this one. */
-function peakKiB() {
-  if (!existsSync('/proc/self/status')) return process.resourceUsage().maxRSS;
-  return Number(/VmHWM:\s*(\d+)/.exec(readFileSync('/proc/self/status', 'utf8'))[1]);
-}
 
 async function main(path, shape, runs, folder) {
   const script = folder && require('./script.cjs');
@@ -22,7 +15,7 @@ async function main(path, shape, runs, folder) {
     if (script) script.writeValues(join(folder, String(run)), values);
   }
   if (script) script.sync(folder);
-  console.log(peakKiB() / 1024);
+  console.log(process.resourceUsage().maxRSS / 1024);
 }
 
 void main(...process.argv.slice(2));

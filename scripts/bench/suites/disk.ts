@@ -1,7 +1,7 @@
 // From the first tensor until all are on the device.
 import { rmSync } from 'node:fs';
 import { TensorDumpCollector } from '../../../dist/index.js';
-import { execute, median, noise, type Suite, timed } from '../measure.js';
+import { median, noise, type Suite, settleDisk, timed } from '../measure.js';
 import { directWrite, ScriptDump } from '../peers.js';
 
 const MiB = 2 ** 20;
@@ -18,11 +18,8 @@ function feed(bytes: number, count: number): (take: (data: Float32Array) => void
   };
 }
 
-/** Freeing the last writer's blocks keeps the device busy, and must not count against the next. */
-const settle = () => execute('sync', []);
-
 function timedAlone(work: () => void): number {
-  settle();
+  settleDisk();
   return timed(work);
 }
 
@@ -53,7 +50,7 @@ function compare(folder: string, bytes: number, count: number): Times {
     return elapsed;
   };
   const rounds = Array.from({ length: 3 }, (): Times => {
-    settle();
+    settleDisk();
     const { totalMs, flushMs } = directWrite(folder, bytes * count);
     return {
       direct: totalMs,

@@ -6,7 +6,7 @@ import { TensorDumpCollector } from '../../../dist/index.js';
 import type { StepSource } from '../../../dist/record/recorder.js';
 import { captureInto } from '../../../dist/runtimes/hooks.js';
 import { bytesBelow } from '../../../test/support/dump.js';
-import { CLI, execute, median, noise, ROOT, type Row, race, type Suite } from '../measure.js';
+import { CLI, executeApart, median, noise, ROOT, type Row, race, type Suite } from '../measure.js';
 import { directWrite } from '../peers.js';
 
 const ort = createRequire(join(ROOT, 'test', '/'))('onnxruntime-node');
@@ -154,7 +154,7 @@ async function* wholeProcess({ name, path: installed, shape, runs }: Model, pare
   copyFileSync(installed, path);
   const folder = mkdtempSync(join(parent, 'runs-'));
   const program = (count: number) => [PROGRAM, path, String(shape), String(count)];
-  const peak = (args: string[]) => Number(execute(process.execPath, args));
+  const peak = (args: string[]) => Number(executeApart(args));
   const recorded = (level: string, count: number) =>
     peak([CLI, 'run', `--dump-tensor=${level}`, '--dir', folder, '--', process.execPath, ...program(count)]);
   const memory = { ours: 0, script: 0 };

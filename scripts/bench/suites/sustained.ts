@@ -1,7 +1,7 @@
 // The caller's cost at 0.5 GB/s for a minute, which is long enough for the kernel's writeback. It writes 30 GB twice.
 import { rmSync, statfsSync } from 'node:fs';
 import { TensorDumpCollector } from '../../../dist/index.js';
-import { execute, noise, percentile, type Suite } from '../measure.js';
+import { noise, percentile, type Suite, settleDisk } from '../measure.js';
 import { ScriptDump } from '../peers.js';
 
 const BYTES_A_MS = 5e5;
@@ -13,7 +13,7 @@ function paced(...jobs: ((data: Float32Array, i: number) => void)[]): Float64Arr
   const pool = Array.from({ length: 8 }, (_, seed) => noise(TENSOR_BYTES / 4, seed + 1));
   const count = Math.floor((DURATION_MS * BYTES_A_MS) / TENSOR_BYTES);
   const costs = jobs.map(() => new Float64Array(count));
-  execute('sync', []);
+  settleDisk();
   const start = performance.now();
   for (let i = 0; i < count; i++) {
     const data = pool[i % pool.length];
