@@ -2,11 +2,11 @@ import { loadBeforeConcurrentTests } from './testing/load-early.js';
 
 export type { CheckReport } from './analyze/check/report.js';
 export type { CheckOptions } from './analyze/check.js';
-export type { Tolerance } from './analyze/compare.js';
 export type { DiffOptions } from './analyze/diff/options.js';
 export type { DiffReport, PairReport } from './analyze/diff/report.js';
 export { TensorDumpError } from './errors.js';
 export type { ExportFormat, ExportOptions, ExportResult } from './export/export.js';
+export type { Tolerance } from './native/comparison.js';
 export type * from './read/dump.js';
 export { TensorDumpCollector } from './record/collector.js';
 export { currentCollector, withTensorDump } from './record/current.js';

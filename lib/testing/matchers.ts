@@ -1,5 +1,5 @@
-import type { Tolerance } from '../analyze/compare.js';
 import { TensorDumpError } from '../errors.js';
+import type { Tolerance } from '../native/comparison.js';
 import type { TensorFilter } from '../read/dump.js';
 import type { TensorLike } from '../tensor/tensor.js';
 import type { Session } from './session.js';

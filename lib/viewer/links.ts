@@ -1,8 +1,8 @@
 import { isReadAs } from '../analyze/check/excerpt.js';
 import { taskLabel } from '../analyze/check/findings.js';
 import { fingerprint } from '../analyze/check/lineage.js';
-import { sameShape } from '../analyze/compare.js';
 import { toJson } from '../json.js';
+import { sameShape } from '../native/comparison.js';
 import type { DumpTensor, TaskBegin, TaskEnd } from '../read/dump.js';
 import type { Surroundings, TaskOrTensor } from './ledger.js';
 import type { Detail, Link, Row } from './protocol.js';

@@ -1,11 +1,11 @@
 import { basename, resolve } from 'node:path';
 import type { CheckReport } from '../analyze/check/report.js';
 import { type CheckOptions, checkDump } from '../analyze/check.js';
-import { sameShape } from '../analyze/compare.js';
 import { describeTensor } from '../analyze/describe.js';
 import type { DiffOptions } from '../analyze/diff/options.js';
 import type { DiffReport, PairReport } from '../analyze/diff/report.js';
 import { diffDumps } from '../analyze/diff.js';
+import { sameShape } from '../native/comparison.js';
 import type { Dump, DumpTensor, Status } from '../read/dump.js';
 import { chartOf } from './chart.js';
 import { distributionOf } from './distribution.js';

@@ -8,9 +8,9 @@ import {
   OUTCOME,
   OUTCOME_FIELDS,
 } from '../../native/compare.js';
+import { comparisonAt, incomparable, sameShape } from '../../native/comparison.js';
+import { ruleFor, type Tolerance } from '../../native/tolerance.js';
 import { DTYPES } from '../../tensor/dtypes.js';
-import { comparisonAt, incomparable, sameShape } from '../compare.js';
-import { ruleFor, type Tolerance } from '../compare-tolerance.js';
 import { compareStatistics } from './by-statistics.js';
 import { hasValues, type Pair } from './pair.js';
 import type { Side } from './report.js';

@@ -1,7 +1,7 @@
 import type { Rule } from '../../native/compare.js';
+import { incomparable, sameShape } from '../../native/comparison.js';
 import type { DumpTensor } from '../../read/dump.js';
 import type { Stats } from '../../tensor/stats.js';
-import { incomparable, sameShape } from '../compare.js';
 import type { ComparedPair } from './pair.js';
 
 const EXACT = ['nan', 'posInf', 'negInf', 'firstNaN', 'firstInf'] as const;

@@ -1,6 +1,6 @@
 import { unexpected } from '../../errors.js';
+import { type Tolerance, validateTolerance } from '../../native/tolerance.js';
 import type { OpenOptions, TensorFilter } from '../../read/dump.js';
-import { type Tolerance, validateTolerance } from '../compare-tolerance.js';
 import type { PairReport } from './report.js';
 
 /** The filters apply to both sides. Only `name` applies to a file that does not say where its tensors came from. */

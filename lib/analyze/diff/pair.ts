@@ -1,6 +1,6 @@
 import { jsonNumber } from '../../json.js';
+import type { Comparison, ElementValue } from '../../native/comparison.js';
 import type { DumpTensor } from '../../read/dump.js';
-import type { Comparison, ElementValue } from '../compare.js';
 import type { JsonElement } from '../values.js';
 import type { PairedTensor, PairReport, Side } from './report.js';
 

@@ -1,6 +1,6 @@
 import type { JsonNumber } from '../../json.js';
+import type { Comparison } from '../../native/comparison.js';
 import type { Dump, DumpTensor, Status } from '../../read/dump.js';
-import type { Comparison } from '../compare.js';
 import type { JsonElement } from '../values.js';
 
 export type Side = 'a' | 'b';

@@ -1,5 +1,5 @@
 // The words of a matcher's failure.
-import type { Comparison, DenseTensor } from '../../analyze/compare.js';
+
 import { type Element, elementsOf } from '../../analyze/values.js';
 import {
   formatCosine,
@@ -10,6 +10,7 @@ import {
   plural,
   positionOf,
 } from '../../format.js';
+import type { Comparison, DenseTensor } from '../../native/comparison.js';
 import { DTYPES, sizeOf } from '../../tensor/dtypes.js';
 
 /** How many values are shown on each side of the one in question. */

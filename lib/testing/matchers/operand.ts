@@ -1,8 +1,9 @@
 // A matcher's arguments, checked.
-import type { DenseTensor, Tolerance } from '../../analyze/compare.js';
-import { validateTolerance } from '../../analyze/compare-tolerance.js';
+
 import { checkKeys, unexpected } from '../../errors.js';
+import type { DenseTensor, Tolerance } from '../../native/comparison.js';
 import { gather } from '../../native/kernels.js';
+import { validateTolerance } from '../../native/tolerance.js';
 import { bytesOf, DTYPES, MAX_RANK } from '../../tensor/dtypes.js';
 import { type View, viewOf } from '../../tensor/view.js';
 

@@ -1,5 +1,5 @@
-import { compareTensors } from '../../analyze/compare.js';
 import { formatShape, plural, positionOf } from '../../format.js';
+import { compareTensors } from '../../native/comparison.js';
 import { statistics } from '../../native/kernels.js';
 import { DTYPES, sizeOf } from '../../tensor/dtypes.js';
 import { decodeStats } from '../../tensor/stats.js';

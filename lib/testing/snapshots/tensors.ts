@@ -1,7 +1,8 @@
 // The snapshot of a tensor, or of an object of tensors such as the results of an ONNX session.
-import { compareTensors, type DenseTensor, type Tolerance } from '../../analyze/compare.js';
+
 import { unexpected } from '../../errors.js';
 import { formatCount } from '../../format.js';
+import { compareTensors, type DenseTensor, type Tolerance } from '../../native/comparison.js';
 import type { DumpTensor } from '../../read/dump.js';
 import { runtimeKindOf } from '../../tensor/runtime-tensors.js';
 import { printable } from '../../text.js';

@@ -1,5 +1,5 @@
 // The numeric kernels, called from JavaScript on values that are in the cache, as a record's are.
-import { compareTensors } from '../../../dist/analyze/compare.js';
+import { compareTensors } from '../../../dist/native/comparison.js';
 import { checksum, gather, statistics } from '../../../dist/native/kernels.js';
 import { DTYPES } from '../../../dist/tensor/dtypes.js';
 import { execute, NO_PYTHON, noise, PYTHON, type Row, race, type Suite } from '../measure.js';

@@ -1,7 +1,7 @@
 import { unexpected } from '../errors.js';
-import { comparePairs, type Operand, type Operands, OUTCOME } from '../native/compare.js';
 import { byteLengthOf, DTYPES, type Dtype, type DtypeInfo, sizeOf } from '../tensor/dtypes.js';
-import { ruleFor, type Tolerance, validateTolerance } from './compare-tolerance.js';
+import { comparePairs, type Operand, type Operands, OUTCOME } from './compare.js';
+import { ruleFor, type Tolerance, validateTolerance } from './tolerance.js';
 
 export type { Tolerance };
 

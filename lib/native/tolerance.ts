@@ -1,6 +1,6 @@
 import { unexpected } from '../errors.js';
-import type { Rule } from '../native/compare.js';
 import type { Dtype } from '../tensor/dtypes.js';
+import type { Rule } from './compare.js';
 
 /**
  * A value differs if `|a - b| > atol + rtol * |b|`. If either number is given, the other is 0 unless it is given too.
