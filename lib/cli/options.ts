@@ -17,6 +17,8 @@ const FILTERS: Record<keyof TensorFilter, () => Option> = {
   role: () => new Option('--role <role>', 'only tensors with this role').choices(ROLES),
   model: () => new Option('--model <name>', 'only this model'),
   rank: () => new Option('--rank <n>', 'only this rank of a job').argParser(wholeNumber),
+  pid: () => new Option('--pid <n>', 'only this process').argParser(wholeNumber),
+  thread: () => new Option('--thread <n>', 'only this worker thread; the main thread is 0').argParser(wholeNumber),
 };
 
 /** Adds the filters of `ls`. The parsed options are a `TensorFilter`. */

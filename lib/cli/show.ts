@@ -4,6 +4,7 @@ import { describeTensor } from '../analyze/describe.js';
 import { histogram } from '../analyze/histogram.js';
 import { parseSlice, readSlice, shapeOfSlice } from '../analyze/slice.js';
 import { elementsOf, jsonElement, readElements } from '../analyze/values.js';
+import { hasKind, messageOf, TensorDumpError } from '../errors.js';
 import { formatBytes, formatCount, formatNumber, formatShape, positionOf } from '../format.js';
 import { toJson } from '../json.js';
 import type { DumpTensor, OpenOptions, TensorFilter } from '../read/dump.js';
@@ -42,23 +43,33 @@ export function define(command: Command): void {
     .addOption(dtypeOption())
     .option('--json', 'print JSON')
     .action((first: string | undefined, second: string | undefined, options: Options) => {
-      // One argument is a name, unless it is plainly a path.
-      const [path, name] = second === undefined && first && !existsSync(first) ? [undefined, first] : [first, second];
+      const [path, name] = second === undefined ? [undefined, first] : [first, second];
       if (name === undefined) return command.error("error: missing required argument 'name'");
-      const dump = openPath(path, options);
       try {
-        const { tensor, count } = findTensor(dump, name, options, options.occurrence ?? 0);
-        if (count > 1 && options.occurrence === undefined) {
-          tell(
-            `showing the first of ${formatCount(count)} with this name; --step, --task, --role or --occurrence picks another`,
-          );
-        }
-        if (options.json) printLines([toJson(asJson(tensor, count, options))]);
-        else printLines(asText(tensor, options, colorsFor('stdout')));
-      } finally {
-        dump.close();
+        show(path, name, options);
+      } catch (error) {
+        // One argument is a name, whatever files there are. Only if no tensor has it may it have been meant as a path.
+        if (path !== undefined || !hasKind(error, 'NOT_FOUND') || !existsSync(name)) throw error;
+        const advice = `if ${printable(name)} is the dump, give a tensor's name after it. Taken as a name`;
+        throw new TensorDumpError('ARGUMENT', `missing required argument 'name': ${advice}, ${messageOf(error)}`);
       }
     });
+}
+
+function show(path: string | undefined, name: string, options: Options): void {
+  const dump = openPath(path, options);
+  try {
+    const { tensor, count } = findTensor(dump, name, options, options.occurrence ?? 0);
+    if (count > 1 && options.occurrence === undefined) {
+      tell(
+        `showing the first of ${formatCount(count)} with this name; --step, --task, --role or --occurrence picks another`,
+      );
+    }
+    if (options.json) printLines([toJson(asJson(tensor, count, options))]);
+    else printLines(asText(tensor, options, colorsFor('stdout')));
+  } finally {
+    dump.close();
+  }
 }
 
 function integer(text: string): number {

@@ -2,6 +2,7 @@ import { createHash } from 'node:crypto';
 import { join } from 'node:path';
 import { fileWriter, ParquetWriter, type SchemaElement } from 'hyparquet-writer';
 import type { DumpTensor, StreamInfo } from '../read/dump.js';
+import { streamPasses } from '../read/filter.js';
 import { type Cell, COLUMNS, type ColumnType, rowMaker, runOf } from './columns.js';
 import type { Job } from './export.js';
 import { escaped, shortened } from './keys.js';
@@ -38,21 +39,24 @@ const TYPES: Record<ColumnType, { element: Element; children?: SchemaElement[]; 
   },
 };
 
+/** The first column, `run`, is the folder's name. Arrow refuses a table whose files hold a partition's column too. */
+const STORED = COLUMNS.slice(1);
+
 const SCHEMA: SchemaElement[] = [
-  { name: 'tensor', num_children: COLUMNS.length },
-  ...COLUMNS.flatMap(([name, type]): SchemaElement[] => [
+  { name: 'tensor', num_children: STORED.length },
+  ...STORED.flatMap(([name, type]): SchemaElement[] => [
     { name, repetition_type: 'OPTIONAL', ...TYPES[type].element },
     ...(TYPES[type].children ?? []),
   ]),
 ];
 
-const CONVERSIONS = COLUMNS.map(([, type]) => TYPES[type].convert);
+const CONVERSIONS = STORED.map(([, type]) => TYPES[type].convert);
 
 /** The file of one stream. It holds no descriptor between row groups, so a run may have any number of streams. */
 class Part {
   rows = 0;
   /** Written over for each row group, so that no row is kept long enough to burden the garbage collector. */
-  readonly #columns: unknown[][] = COLUMNS.map(() => []);
+  readonly #columns: unknown[][] = STORED.map(() => []);
   readonly #parquet: ParquetWriter;
 
   constructor(path: string) {
@@ -60,8 +64,8 @@ class Part {
   }
 
   add(row: readonly Cell[]): void {
-    for (let i = 0; i < row.length; i++) {
-      const cell = row[i];
+    for (let i = 0; i < STORED.length; i++) {
+      const cell = row[i + 1];
       const convert = CONVERSIONS[i];
       this.#columns[i][this.rows] = convert && cell !== null ? convert(cell as never) : cell;
     }
@@ -69,7 +73,7 @@ class Part {
   }
 
   flush(): void {
-    const columnData = COLUMNS.map(([name], i) => {
+    const columnData = STORED.map(([name], i) => {
       const data = this.#columns[i].slice(0, this.rows);
       return { name, data, offsetIndex: false, statistics: FILTERED_ON.has(name) };
     });
@@ -103,7 +107,7 @@ export function* write({ dump, tensors, filter, out, output }: Job): Work {
     const name = stream ? `rank-${stream.rank}-${segment(stream.id)}` : 'tensors';
     return join(out, `run=${segment(runOf(dump))}`, `${name}.parquet`);
   };
-  for (const stream of dump.streams) if ((filter.rank ?? stream.rank) === stream.rank) output.supersede(pathOf(stream));
+  for (const stream of dump.streams) if (streamPasses(stream, filter)) output.supersede(pathOf(stream));
 
   const ranks = [...new Set(dump.streams.map(({ rank }) => rank))];
   const rowOf = rowMaker(dump);

@@ -152,6 +152,9 @@ export interface TensorFilter {
   role?: Role;
   model?: string;
   rank?: number;
+  /** One process of a run, or with `thread` one of its worker threads. The main thread is 0. */
+  pid?: number;
+  thread?: number;
 }
 
 export interface OpenOptions {

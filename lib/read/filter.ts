@@ -1,17 +1,37 @@
 import { globMatcher } from '../glob.js';
-import type { DumpEvent, DumpTensor, TensorFilter } from './dump.js';
+import type { DumpEvent, DumpTensor, StreamInfo, TensorFilter } from './dump.js';
 
-export const FILTER_KEYS: readonly (keyof TensorFilter)[] = ['name', 'step', 'task', 'role', 'model', 'rank'];
+export const FILTER_KEYS: readonly (keyof TensorFilter)[] = [
+  'name',
+  'step',
+  'task',
+  'role',
+  'model',
+  'rank',
+  'pid',
+  'thread',
+];
+
+/** Whether any tensor of the stream may pass the filter. */
+export function streamPasses(stream: StreamInfo, { rank, pid, thread }: TensorFilter): boolean {
+  return (
+    (rank ?? stream.rank) === stream.rank &&
+    (pid ?? stream.pid) === stream.pid &&
+    (thread ?? stream.thread) === stream.thread
+  );
+}
 
 /** A test for the tensors that pass the filter. */
 export function tensorTest(filter: TensorFilter): (tensor: DumpTensor) => boolean {
-  const { step, role, model, rank } = filter;
+  const { step, role, model, rank, pid, thread } = filter;
   const name = filter.name === undefined ? undefined : globMatcher(filter.name);
   const task = filter.task === undefined ? undefined : globMatcher(filter.task);
   return (tensor) =>
     (step === undefined || tensor.step === step) &&
     (role === undefined || tensor.role === role) &&
     (rank === undefined || tensor.rank === rank) &&
+    (pid === undefined || tensor.stream?.pid === pid) &&
+    (thread === undefined || tensor.stream?.thread === thread) &&
     (model === undefined || tensor.model === model) &&
     (!name || name(tensor.name)) &&
     (!task || (tensor.task !== null && task(tensor.task)));

@@ -1,5 +1,5 @@
 import { execFileSync } from 'node:child_process';
-import { readFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { parseSlice } from '../../dist/analyze/slice.js';
@@ -109,4 +109,15 @@ test.skipIf(!FORMAT_CORPUS)('head agrees with NumPy on every file of the corpus'
     }
     dump.close();
   }
+});
+
+test('one argument is a name, also where a file has that name', async () => {
+  const cwd = scratch();
+  recordRun((dump) => dump.record('output', f32(7)), { dir: join(cwd, 'tensor-dumps') });
+  writeFileSync(join(cwd, 'output'), 'a log');
+  expect(await cli(['show', 'output'], { cwd })).toMatchObject({ code: 0, stdout: expect.stringContaining('[7.]') });
+  expect(await cli(['show', 'tensor-dumps'], { cwd })).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining("if tensor-dumps is the dump, give a tensor's name after it"),
+  });
 });

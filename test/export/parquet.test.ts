@@ -75,6 +75,17 @@ test('rows hold what was recorded, across row groups', async () => {
   expect(await query('SELECT count(*) AS n FROM tensors WHERE max = seq')).toEqual([{ n: count - 2 }]);
 });
 
+test('the run is in the path alone, since pandas and Arrow refuse a column that is in the files too', async () => {
+  const folder = scratch();
+  const run = recordRun((dump) => dump.record('x', Uint8Array.of(1)), { runId: '007' });
+  await exportDump(run, { format: 'parquet', out: join(folder, 'fleet') });
+  const query = await database(folder);
+  const stored = await query("SELECT * FROM read_parquet('fleet/*/*.parquet', hive_partitioning = false)");
+  expect(stored).toMatchObject([{ name: 'x', rank: 0 }]);
+  expect(stored[0]).not.toHaveProperty('run');
+  expect(await query('SELECT run FROM tensors')).toEqual([{ run: '007' }]);
+});
+
 test('a file of tensors is a run by its name, which stays text in the path', async () => {
   const folder = scratch();
   const name = "a=b 层%2F'.npy";
