@@ -52,5 +52,9 @@ export function printLines(lines: Iterable<string>): void {
 
 /** A remark on standard error. */
 export function tell(message: string): void {
-  write('stderr', `tensordump: ${message}\n`);
+  try {
+    write('stderr', `tensordump: ${message}\n`);
+  } catch {
+    // Standard error is full or closed. There is nowhere to say so, and it must not change the exit status.
+  }
 }

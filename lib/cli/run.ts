@@ -4,11 +4,12 @@ import { TensorDumpCollector } from '../record/collector.js';
 import { SUPERVISOR_VARIABLE } from '../record/environment.js';
 import { DEFAULTS, variableOf } from '../record/options.js';
 import { newRunId, newStreamName } from '../record/placement.js';
+import { runVariables } from '../record/run-variables.js';
 import { nodeOptionsWithPreload } from '../runtimes/node-options.js';
 import { inheritedDescriptors } from './run/descriptors.js';
-import { execute } from './run/execute.js';
 import { addFlags, type Flags } from './run/flags.js';
-import { exitLike } from './run/supervise.js';
+import { leaveOuterRun } from './run/nesting.js';
+import { exitLike, supervise } from './run/supervise.js';
 
 const EPILOGUE = `
 Each flag has a variable, such as TENSORDUMP_MAX_BYTES (the level is TENSORDUMP_LEVEL),
@@ -29,28 +30,36 @@ export function define(command: Command): void {
     .argument('<command...>')
     .passThroughOptions()
     .addHelpText('after', EPILOGUE)
-    .action((argv: string[]) => run(argv, flags()));
+    .action((argv: string[]) => run(argv, flags));
 }
 
-async function run(argv: readonly string[], { options, variables }: Flags): Promise<void> {
-  const supervisor = newStreamName();
-  const env = { ...process.env, ...variables, [SUPERVISOR_VARIABLE]: supervisor };
-  const launch = { argv, env, stdio: inheritedDescriptors() };
-  if (options.level === 'off') return exitLike((await execute(launch, options.timeoutMs)).exit);
+async function run(argv: readonly string[], readFlags: () => Flags): Promise<void> {
+  const stdio = inheritedDescriptors();
+  const noteInOuterRun = leaveOuterRun();
+  const { options, variables } = readFlags();
+  const { dir = DEFAULTS.dir, runId = newRunId(), keepLastBytes, stallTimeoutMs, timeoutMs } = options;
+  const { [variableOf('dir')]: _relativeDir, ...settings } = variables;
+  if (options.level === 'off') {
+    const env = { ...process.env, ...variables, ...runVariables(settings) };
+    return exitLike((await supervise({ argv, env, stdio, timeoutMs })).exit);
+  }
 
   // The wrapper has a stream of its own, with no tensors, which says whether the run is going on and how it ended.
-  const { dir = DEFAULTS.dir, runId = newRunId(), keepLastBytes, stallTimeoutMs } = options;
+  const supervisor = newStreamName();
   const own = new TensorDumpCollector(
     { dir, runId, keepLastBytes, stallTimeoutMs, bufferBytes: 1 },
     { supervisor, isSupervisor: true },
   );
-  Object.assign(env, {
+  noteInOuterRun(`a run inside this one has a dump of its own, in ${own.path}`);
+  const env = {
+    ...process.env,
+    ...runVariables({ ...settings, [variableOf('runId')]: runId }),
     [variableOf('dir')]: resolve(dir),
-    [variableOf('runId')]: runId,
+    [SUPERVISOR_VARIABLE]: supervisor,
     NODE_OPTIONS: nodeOptionsWithPreload(),
-  });
+  };
 
-  const outcome = execute(launch, options.timeoutMs);
+  const outcome = supervise({ argv, env, stdio, timeoutMs });
   // Loaded while the command starts, which costs the run no time.
   const { closeRun }: typeof import('./run/closing.js') = require('./run/closing.js');
   const { ending, exit, neverStarted } = await outcome;

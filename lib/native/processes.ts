@@ -1,8 +1,18 @@
 import { addon } from './addon.js';
 
-/** native/os/process.h says what it does. */
+export interface Sentinel {
+  readonly pid: number;
+  readonly socket: number;
+}
+
+/** native/os/process.h and sentinel.h say what these do. */
 interface Processes {
   processTree(root: number, marker: string): number[];
+  descriptorLimit(): number;
+  requestStop(address: string, request: string): void;
+  dieOf(signal: number): void;
+  startSentinel(title: string, ...cleanup: string[]): Sentinel | undefined;
+  dismissSentinel(pid: number, socket: number): void;
 }
 
 export const processes = (): Processes => addon<Processes>();

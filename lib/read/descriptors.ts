@@ -1,4 +1,5 @@
 import { closeSync, openSync, readSync } from 'node:fs';
+import { processes } from '../native/processes.js';
 
 /** Undefined if there is no such file. A running dump's files come and go. */
 export function openIfThere(path: string): number | undefined {
@@ -21,13 +22,21 @@ export function readFully(fd: number, target: Uint8Array, offset: number): numbe
   return done;
 }
 
+let share: number | undefined;
+
+/** How many files one run keeps open. `diff` reads two, and the program has its own. */
+export function descriptorShare(): number {
+  share ??= Math.min(256, Math.ceil(processes().descriptorLimit() / 4));
+  return share;
+}
+
 /** Keeps the most recently used files open. A run may have more than a process can hold. */
 export class Descriptors {
   readonly #open = new Map<string, number>();
   #newest: string | undefined;
   #isClosed = false;
 
-  constructor(private readonly mostOpen = 256) {}
+  constructor(private readonly mostOpen = descriptorShare()) {}
 
   /** Undefined if the file has gone, or these descriptors are closed. */
   get(path: string): number | undefined {

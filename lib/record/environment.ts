@@ -3,6 +3,7 @@ import type { TensorDumpCollector } from './collector.js';
 import { collectorClass, setFallbackSource } from './current.js';
 import { DEFAULTS, type OptionName, parseOptions, type RunOptions, variableOf } from './options.js';
 import { newRunId } from './placement.js';
+import { runVariables } from './run-variables.js';
 
 /** Set by `tensordump run`, to the name of its own stream. */
 export const SUPERVISOR_VARIABLE = 'TENSORDUMP_SUPERVISOR';
@@ -33,7 +34,10 @@ export function recordFromEnvironment(): EnvironmentRecording | undefined {
 
   // Workers and child processes join this run, whatever their working folder.
   options.dir = process.env[variableOf('dir')] = resolve(options.dir ?? DEFAULTS.dir);
-  options.runId = process.env[variableOf('runId')] = options.runId ?? newRunId();
+  if (options.runId === undefined) {
+    options.runId = newRunId();
+    Object.assign(process.env, runVariables({ [variableOf('runId')]: options.runId }));
+  }
 
   const supervisor = process.env[SUPERVISOR_VARIABLE] || undefined;
   let collector: TensorDumpCollector | undefined;

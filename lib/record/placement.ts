@@ -46,8 +46,6 @@ const host = (): string => hostname().slice(0, 64);
 
 export const newStreamName = (): string => fileName(`${host()}-${process.pid}-${threadId}-${uniqueSuffix()}`);
 
-export const pidOfStream = (name: string): number => Number(name.split('-').at(-3));
-
 export const runFolderOf = (dir: string, runId: string): string => join(resolve(dir), fileName(runId));
 
 /** How a collector stands to `tensordump run`. */

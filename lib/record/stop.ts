@@ -2,43 +2,50 @@ import { isMainThread } from 'node:worker_threads';
 import { nativeCollector } from '../native/collector.js';
 import { STATUSES } from '../native/format.js';
 import { processes } from '../native/processes.js';
-import { type Placement, pidOfStream } from './placement.js';
+import type { Placement } from './placement.js';
 import { sayBeforeExit } from './say.js';
 
-/**
- * The two ways in which recording ends a program. Under `tensordump run` the wrapper is asked to end the rest of it, by a
- * signal that nothing else sends it. A file would not do, as the disk may be full or stuck.
- */
+/** The two ways in which recording ends a program. Under `tensordump run` the wrapper is asked to end the rest of it. */
 export const STOPS = {
-  nan: { status: 'aborted', reason: 'ended at the first NaN', code: 1, signal: 'SIGURG' },
-  step: { status: 'complete', reason: 'ended after the last step that was asked for', code: 0, signal: 'SIGIO' },
+  nan: { status: 'aborted', reason: 'ended at the first NaN', code: 1 },
+  step: { status: 'complete', reason: 'ended after the last step that was asked for', code: 0 },
 } as const;
 
 export type Stop = (typeof STOPS)[keyof typeof STOPS];
 
-function askWrapper(supervisor: string, signal: NodeJS.Signals): void {
-  try {
-    const pid = pidOfStream(supervisor);
-    // In another container, or once the wrapper has gone, that number is someone else's.
-    if (processes().processTree(pid, '').includes(process.pid)) process.kill(pid, signal);
-  } catch {
-    // The wrapper is another user's. This process ends all the same.
-  }
+/** The wrapper's control socket, and the secret that a request begins with. */
+export interface Channel {
+  readonly address: string;
+  readonly secret: string;
+}
+
+/** Holds a `Channel` as JSON. No other user can read a process's environment. */
+export const CHANNEL_VARIABLE = 'TENSORDUMP_CHANNEL';
+
+// Taken now, as the program may clear its environment.
+const channelText = process.env[CHANNEL_VARIABLE];
+
+/** A stop is known by its exit code. */
+export const requestFor = ({ code }: Stop, { secret }: Channel): string => `${secret} ${code}`;
+
+function askWrapper(stop: Stop): void {
+  if (!channelText) return;
+  const channel: Channel = JSON.parse(channelText);
+  processes().requestStop(channel.address, requestFor(stop, channel));
 }
 
 /** Ends the program, whose dump has been finalized. */
-export function stopProgram({ status, code, signal }: Stop, reason: string, { runFolder, identity }: Placement): void {
-  const { supervisor } = identity;
+export function stopProgram(stop: Stop, reason: string, { runFolder, identity: { supervisor } }: Placement): void {
   sayBeforeExit(supervisor ? reason : `${reason}. The dump is in ${runFolder}`);
   const ask = (): void => {
-    if (supervisor) askWrapper(supervisor, signal);
+    if (supervisor) askWrapper(stop);
   };
   try {
-    // The wrapper answers with SIGTERM, so it is asked after the program's own exit listeners.
-    if (isMainThread) process.once('exit', ask).exit(code);
+    // The wrapper allows two seconds more, so it is asked after the program's own exit listeners.
+    if (isMainThread) process.once('exit', ask).exit(stop.code);
   } finally {
     // In a worker, or under a test runner that has replaced process.exit.
     ask();
-    nativeCollector().exitProcess(STATUSES.indexOf(status), reason, code);
+    nativeCollector().exitProcess(STATUSES.indexOf(stop.status), reason, stop.code);
   }
 }

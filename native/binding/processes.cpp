@@ -1,19 +1,50 @@
 #include "binding/exports.h"
 #include "os/process.h"
+#include "os/sentinel.h"
 
 namespace tensordump::binding {
 namespace {
 
 int intOf(const Napi::Value& value) { return value.As<Napi::Number>().Int32Value(); }
 
+std::string utf8Of(const Napi::Value& value) { return value.As<Napi::String>().Utf8Value(); }
+
 Napi::Value tree(const Napi::CallbackInfo& call) {
   auto pids = Napi::Array::New(call.Env());
-  for (const int pid : processTree(intOf(call[0]), call[1].As<Napi::String>().Utf8Value())) pids[pids.Length()] = pid;
+  for (const int pid : processTree(intOf(call[0]), utf8Of(call[1]))) pids[pids.Length()] = pid;
   return pids;
 }
 
+Napi::Value mostDescriptors(const Napi::CallbackInfo& call) {
+  return Napi::Number::New(call.Env(), static_cast<double>(descriptorLimit()));
+}
+
+void askForStop(const Napi::CallbackInfo& call) { requestStop(utf8Of(call[0]), utf8Of(call[1])); }
+
+void die(const Napi::CallbackInfo& call) { dieOf(intOf(call[0])); }
+
+Napi::Value newSentinel(const Napi::CallbackInfo& call) {
+  std::vector<std::string> cleanup;
+  for (size_t i = 1; i < call.Length(); i++) cleanup.push_back(utf8Of(call[i]));
+  const Sentinel sentinel = startSentinel(utf8Of(call[0]), std::move(cleanup));
+  if (sentinel.pid < 0) return call.Env().Undefined();
+  auto started = Napi::Object::New(call.Env());
+  started["pid"] = sentinel.pid;
+  started["socket"] = sentinel.socket;
+  return started;
+}
+
+void endSentinel(const Napi::CallbackInfo& call) { dismiss({intOf(call[0]), intOf(call[1])}); }
+
 }  // namespace
 
-void exportProcesses(Napi::Env env, Napi::Object exports) { exports["processTree"] = Napi::Function::New<tree>(env); }
+void exportProcesses(Napi::Env env, Napi::Object exports) {
+  exports["processTree"] = Napi::Function::New<tree>(env);
+  exports["descriptorLimit"] = Napi::Function::New<mostDescriptors>(env);
+  exports["requestStop"] = Napi::Function::New<askForStop>(env);
+  exports["dieOf"] = Napi::Function::New<die>(env);
+  exports["startSentinel"] = Napi::Function::New<newSentinel>(env);
+  exports["dismissSentinel"] = Napi::Function::New<endSentinel>(env);
+}
 
 }  // namespace tensordump::binding

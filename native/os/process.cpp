@@ -1,16 +1,25 @@
 #include "os/process.h"
 
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/time.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <cerrno>
+#include <csignal>
 #include <cstdlib>
+#include <cstring>
 #include <string>
 
 #ifdef __APPLE__
+#include <crt_externs.h>
 #include <sys/sysctl.h>
 #else
 #include <fcntl.h>
+#include <sys/prctl.h>
 
 #include "os/os.h"
 #endif
@@ -94,6 +103,51 @@ std::vector<int> processTree(int root, std::string_view marker) {
     }
   }
   return tree;
+}
+
+std::span<char> commandLine() {
+#ifdef __APPLE__
+  char** arguments = *_NSGetArgv();
+  char* last = arguments[*_NSGetArgc() - 1];
+  return {arguments[0], last + std::strlen(last)};
+#else
+  return {program_invocation_name, std::max<size_t>(contents("/proc/self/cmdline").size(), 1) - 1};
+#endif
+}
+
+uint64_t descriptorLimit() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  return limit.rlim_cur;
+}
+
+void requestStop(std::string_view address, std::string_view request) {
+  const int fd = socket(AF_UNIX, SOCK_STREAM, 0);
+  if (fd < 0) return;
+  static_cast<void>(std::signal(SIGTERM, SIG_IGN));
+  sockaddr_un peer{};
+  peer.sun_family = AF_UNIX;
+  address.copy(peer.sun_path, sizeof peer.sun_path);
+  // For a wrapper that has been suspended.
+  const timeval patience{.tv_sec = 10, .tv_usec = 0};
+  for (const int option : {SO_SNDTIMEO, SO_RCVTIMEO}) setsockopt(fd, SOL_SOCKET, option, &patience, sizeof patience);
+  if (connect(fd, reinterpret_cast<const sockaddr*>(&peer), sizeof peer) == 0 &&
+      send(fd, request.data(), request.size(), MSG_NOSIGNAL) > 0) {
+    char none = 0;
+    recv(fd, &none, 1, 0);
+  }
+  close(fd);
+}
+
+void dieOf(int signal) {
+  const rlimit none{};
+  setrlimit(RLIMIT_CORE, &none);
+#ifndef __APPLE__
+  // The limit does not hold where cores are piped to a program, such as systemd-coredump.
+  prctl(PR_SET_DUMPABLE, 0);
+#endif
+  static_cast<void>(std::signal(signal, SIG_DFL));
+  static_cast<void>(std::raise(signal));
 }
 
 }  // namespace tensordump

@@ -1,13 +1,30 @@
 #pragma once
 
+#include <cstdint>
+#include <span>
 #include <string_view>
 #include <vector>
 
-// What `tensordump run` needs to know about other processes.
+// What `tensordump run` needs to know of processes, and do with them, that Node does not offer.
 namespace tensordump {
 
 // The live processes below `root`, itself included, and those that started with `marker` ("NAME=value") in their
 // environment, which finds the ones whose parent has gone. A root of 0, or an empty marker, is none.
 std::vector<int> processTree(int root, std::string_view marker);
+
+// The memory that `ps` shows as this process's arguments, without their last zero.
+std::span<char> commandLine();
+
+// How many descriptors this process may have open.
+uint64_t descriptorLimit();
+
+// Sends a request to the wrapper's Unix socket, if that is still there, and waits until the wrapper has acted on it.
+// The wrapper answers with SIGTERM, which this process ignores from now on, as it is ending already. An address that
+// begins with a zero is in Linux's abstract namespace.
+void requestStop(std::string_view address, std::string_view request);
+
+// Dies of a signal, even one that Node handles or ignores, and leaves no core. Returns only in a container's first
+// process, which cannot.
+void dieOf(int signal);
 
 }  // namespace tensordump

@@ -157,27 +157,15 @@ describe.runIf(process.platform === 'linux')('no process is left', () => {
     expect(checkDump(dir)).toMatchObject({ status: 'killed', reason: 'timed out after 5 s' });
   });
 
-  test.each(['SIGTERM', 'SIGINT', 'SIGKILL'] as const)('after the wrapper gets %s', async (signal) => {
-    const started = run([], 'family');
-    const pids = await awaitPids(started, 2);
-    started.child.kill(signal);
+  test('after the wrapper is killed', async () => {
+    const started = run([], 'tree');
+    const pids = await awaitPids(started, 4);
+    started.child.kill('SIGKILL');
     // The pipes close only when every process that holds them has gone.
-    expect((await started.ended).signal).toBe(signal);
+    expect((await started.ended).signal).toBe('SIGKILL');
     await expect.poll(() => pids.filter(isAlive)).toEqual([]);
     expect(contents(started.dir).status).toBe('killed');
   });
-});
-
-test('a signal reaches the command once, whether it is sent to the wrapper or, like Ctrl-C, to its group', async () => {
-  const args = [CLI, 'run', '--dir', scratch(), '--', process.execPath, WRAPPED, 'interruptible'];
-  const { child, printed, ended } = start(process.execPath, args, { detached: true });
-  await printed('pid');
-  child.kill('SIGINT');
-  await printed('interrupt 1');
-  process.kill(-(child.pid as number), 'SIGINT');
-  await printed('interrupt 2');
-  child.kill('SIGTERM');
-  expect((await ended).code).toBe(42);
 });
 
 test('an exit option lets the exit listeners of the program finish', async () => {

@@ -4,6 +4,7 @@ import { expect, test } from 'vitest';
 import { writeSafetensors } from '../../dist/export/safetensors.js';
 import { openDump, TensorDumpCollector } from '../../dist/index.js';
 import { contents } from '../support/dump.js';
+import { CLI, start } from '../support/process.js';
 import { f32, recordRun } from '../support/record.js';
 import { scratch } from '../support/scratch.js';
 
@@ -96,4 +97,20 @@ test('a path that is not a dump gets a coded error', () => {
   for (const path of [folder, join(folder, 'sub', 'state')]) {
     expect(() => openDump(path)).toThrow(expect.objectContaining({ code: 'ERR_TENSORDUMP_NOT_A_DUMP' }));
   }
+});
+
+test.each([64, 256])('more streams than ulimit -n %i allows files are read and compared', async (limit) => {
+  const dir = scratch();
+  for (let i = 0; i < limit + 20; i++) {
+    const collector = new TensorDumpCollector({ dir, runId: 'many', bufferBytes: 1 });
+    collector.record(`t${i}`, Float32Array.of(i));
+    collector.finalizeSync({ status: 'complete', unsynced: true });
+  }
+  const copy = scratch();
+  cpSync(dir, copy, { recursive: true });
+  const script = `ulimit -n ${limit}; "$1" "$2" check --verify "$3" && "$1" "$2" diff "$3" "$4"`;
+  expect(await start('sh', ['-c', script, 'sh', process.execPath, CLI, dir, copy]).ended).toMatchObject({
+    code: 0,
+    stdout: expect.stringContaining(`${limit + 20} pairs`),
+  });
 });

@@ -1,47 +1,45 @@
-import { type ChildProcessWithoutNullStreams, spawn } from 'node:child_process';
+import { readSync, writeSync } from 'node:fs';
+import { constants } from 'node:os';
+import type { Sentinel } from '../../native/processes.js';
 
-const PASSED_ON = ['SIGINT', 'SIGTERM', 'SIGHUP', 'SIGQUIT', 'SIGUSR1', 'SIGUSR2'] as const;
+/** Once the command has gone, these end a wrapper that is still reading the dump. */
+const INTERRUPTS = ['SIGINT', 'SIGTERM', 'SIGHUP', 'SIGQUIT'] as const;
 
-const WITNESS = `trap exit ${PASSED_ON.map((signal) => signal.slice(3)).join(' ')}; while read -r line; do echo; done`;
+/** Not those that stop a process, nor those that may come of the wrapper's own doing, as SIGSEGV and SIGPIPE do. */
+const PASSED_ON: readonly NodeJS.Signals[] = [
+  ...INTERRUPTS,
+  ...(['SIGUSR1', 'SIGUSR2', 'SIGABRT', 'SIGALRM', 'SIGVTALRM', 'SIGXCPU', 'SIGURG', 'SIGIO', 'SIGWINCH'] as const),
+  ...(['SIGCONT', 'SIGPWR', 'SIGSTKFLT', 'SIGINFO'] as const).filter((signal) => signal in constants.signals),
+];
 
-/** A shell in the wrapper's process group, which answers each line until it gets a signal. */
-class Witness {
-  readonly #shell: ChildProcessWithoutNullStreams = spawn('/bin/sh', ['-c', WITNESS, 'tensordump-witness']);
-  /** True if it was signalled, and false if there is no shell. */
-  readonly #gone = new Promise<boolean>((resolve) => {
-    this.#shell.on('exit', () => resolve(true)).on('error', () => resolve(false));
-    this.#shell.stdin.on('error', () => {});
-  });
-
-  wasSignalled(): Promise<boolean> {
-    const answered = new Promise<boolean>((resolve) => this.#shell.stdout.once('data', () => resolve(false)));
-    this.#shell.stdin.write('\n');
-    return Promise.race([answered, this.#gone]);
-  }
-
-  dismiss(): void {
-    this.#shell.kill('SIGKILL');
+/** Whether the whole process group got a signal, as from Ctrl-C or a shell's `kill %1`. */
+export function wentToGroup({ socket }: Sentinel, signal: NodeJS.Signals): boolean {
+  const byte = Uint8Array.of(constants.signals[signal]);
+  try {
+    writeSync(socket, byte);
+    return readSync(socket, byte) === 1 && byte[0] === 1;
+  } catch {
+    // The sentinel has been killed. A signal twice is better than none.
+    return false;
   }
 }
 
-/**
- * Tells `receive` of each signal that the wrapper gets, and whether its whole process group got it, as from Ctrl-C or a
- * shell's `kill %1`. The command then has it already, and would take a second one for impatience.
- */
-export function watchSignals(receive: (signal: NodeJS.Signals, wentToGroup: boolean) => void): () => Promise<void> {
-  let witness = new Witness();
-  let queue = Promise.resolve();
-  const onSignal = (signal: NodeJS.Signals): void => {
-    queue = queue.then(async () => {
-      const wentToGroup = await witness.wasSignalled();
-      if (wentToGroup) witness = new Witness();
-      receive(signal, wentToGroup);
-    });
+/** Gives `send` each signal that the wrapper gets and the command does not have already. Returns the way to stop. */
+export function relaySignals(
+  isShared: (signal: NodeJS.Signals) => boolean,
+  send: (signal: NodeJS.Signals) => void,
+): () => void {
+  const justShared = new Map<NodeJS.Signals, object>();
+  const relay = (signal: NodeJS.Signals): void => {
+    if (isShared(signal)) {
+      // The sentinel's one answer covers all that came before it, and Node may report those until the next turn ends.
+      const answer = {};
+      justShared.set(signal, answer);
+      setImmediate(setImmediate, () => justShared.get(signal) === answer && justShared.delete(signal));
+    } else if (!justShared.has(signal)) send(signal);
   };
-  for (const signal of PASSED_ON) process.on(signal, onSignal);
-  return async () => {
-    for (const signal of PASSED_ON) process.off(signal, onSignal);
-    await queue;
-    witness.dismiss();
+  for (const signal of PASSED_ON) process.on(signal, relay);
+  return () => {
+    for (const signal of INTERRUPTS) process.off(signal, relay);
   };
 }

@@ -4,6 +4,7 @@ import { mergeStatistics } from '../../native/kernels.js';
 import { storage } from '../../native/storage.js';
 import { DTYPES_BY_CODE, type Dtype, type DtypeInfo, extend, type TypedArray } from '../../tensor/dtypes.js';
 import { decodeStats, STAT, STAT_FIELDS, type Stats } from '../../tensor/stats.js';
+import { descriptorShare } from '../descriptors.js';
 import type { DumpTensor, Extent, Role, StreamInfo } from '../dump.js';
 import { AT, type Heads, LABEL, TENSOR_FLAG } from './frames.js';
 import type { ByteSource } from './stream-bytes.js';
@@ -33,8 +34,8 @@ const SHOWN = [
   'stats',
 ] as const;
 
-/** `extents` must not need more descriptors than stay open. */
-const MOST_EXTENT_FILES = 64;
+/** `extents` must not need more descriptors than stay open, and it promises those of 32 more tensors. */
+const mostExtentFiles = (): number => (descriptorShare() > 32 ? descriptorShare() / 4 : 0);
 
 /** A view on a Tensor frame's head. Nothing is decoded until it is asked for, as a run may have millions. */
 export class StoredTensor implements DumpTensor {
@@ -205,7 +206,7 @@ export class StoredTensor implements DumpTensor {
     for (let i = 0, files = 0; i < pieces.length; i++) {
       const { position, bytes, checksum } = pieces[i];
       const place = this.#home.source.locate(position, bytes);
-      if (!place || (i > 0 && place.fd !== extents[i - 1].fd && ++files >= MOST_EXTENT_FILES)) return null;
+      if (!place || (place.fd !== extents.at(-1)?.fd && ++files > mostExtentFiles())) return null;
       extents.push({ fd: place.fd, offset: place.offset, bytes, checksum });
     }
     return extents;
