@@ -88,8 +88,11 @@ test('after SIGTERM to the group, a server drains for as long as it needs, thoug
   await printed('draining');
   expect(await exited).toEqual([null, 'SIGTERM']);
   process.kill(server, 'SIGUSR2');
-  expect((await ended).stdout).toMatch(/draining\nsaved\n$/);
-  expect(contents(dumps).tensors).toMatchObject([{ name: 'saved' }]);
+  expect(await ended).toMatchObject({
+    stdout: expect.stringMatching(/draining\nsaved\n$/),
+    stderr: expect.stringContaining('still recording'),
+  });
+  expect(contents(dumps).tensors).toMatchObject([{ name: 'served' }, { name: 'saved' }]);
 });
 
 test("the core of a command that crashes is the command's", async ({ skip }) => {

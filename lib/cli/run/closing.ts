@@ -38,6 +38,8 @@ export async function closeRun(own: TensorDumpCollector, supervisor: string, end
   try {
     // Reading has no deadline either.
     if (stalled) throw new Error(error);
+    if (supervisedStreams(own.path, supervisor).some(({ status }) => status === 'running'))
+      tell('a process that the command started is still recording, so this covers only what it has done so far');
     for (const line of closingLines(checkDump(own.path))) tell(line);
   } catch (unreadable) {
     tell(printable(`there is no dump to report on: ${error ?? messageOf(unreadable)}`));
