@@ -1,14 +1,15 @@
 import { hasKind } from '../errors.js';
 import type { Dump, DumpTensor, OpenOptions } from '../read/dump.js';
 import { type DumpSource, dumpOf, openDump } from '../read/open.js';
-import { describeOperation } from './check/excerpt.js';
-import { tensorLabel } from './check/findings.js';
-import { gatherOperation, gatherSurroundings } from './check/gather.js';
-import { fingerprint, Lineage } from './check/lineage.js';
-import { explain, indexOf } from './check/origin.js';
-import type { CheckReport, RankReport, Sighting } from './check/report.js';
-import { DESCRIBED_TASKS, type Fault, type First, type OpenTask, Scan } from './check/scan.js';
-import { storedBytes } from './describe.js';
+import type { Skim } from '../read/skim.js';
+import { findingsOf } from './check/findings.js';
+import { describeOperation } from './check/operation.js';
+import type { Evidence } from './check/origin.js';
+import { findOrigins } from './check/origins.js';
+import type { CheckFacts, CheckReport, RankReport, Sighting, TaskReport } from './check/report.js';
+import { DESCRIBED_TASKS, type OpenTask, Scan } from './check/scan.js';
+import { Dataflow } from './dataflow.js';
+import { processOf, storedBytes } from './describe.js';
 
 export interface CheckOptions extends OpenOptions {
   /** Called as the work goes: with the tensors of a run or the bytes of a file, and their total if it is known. */
@@ -16,15 +17,18 @@ export interface CheckOptions extends OpenOptions {
 }
 
 /**
- * Finds where the first NaN was born, the tasks that failed or never ended, and what is missing from a dump.
+ * Finds where the NaN that matters was born, the tasks that failed or never ended, and what is missing from a dump.
  * Returns what `tensordump check --json` prints. A dump that is given open is left open.
  */
 export function checkDump(source: DumpSource, options: CheckOptions = {}): CheckReport {
   const dump = dumpOf(source, 'checkDump', options);
   try {
-    const scan = scanAll(dump, options);
+    const skim = dump.skim?.();
+    const scan = scanAll(dump, skim, options);
     if (options.verify && dump.kind === 'run') verifyAll(dump, scan, options);
-    return report(dump, scan, options);
+    const facts = gatherFacts(dump, { scan, graph: new Dataflow(skim ?? dump) }, options);
+    const findings = findingsOf(facts);
+    return { ok: findings.every(({ severity }) => severity !== 'error'), ...facts, findings };
   } finally {
     if (dump !== source) dump.close();
   }
@@ -41,11 +45,11 @@ function byteCounter(dump: Dump, { onProgress }: CheckOptions): (tensor: DumpTen
   };
 }
 
-function scanAll(dump: Dump, options: CheckOptions): Scan {
-  // A file has no index, so its statistics come from its values, and no tasks, so there is nothing to read again.
-  const scan = new Scan(dump.skim?.() ?? { events: dump.events(), place: () => 0, reread: () => [] });
-  const count = dump.skim ? undefined : byteCounter(dump, options);
-  for (const event of scan.skim.events) {
+function scanAll(dump: Dump, skim: Skim | undefined, options: CheckOptions): Scan {
+  const scan = new Scan();
+  // A file has no index, so its statistics come from its values.
+  const count = skim ? undefined : byteCounter(dump, options);
+  for (const event of skim?.events ?? dump.events()) {
     try {
       scan.add(event);
     } catch (error) {
@@ -73,12 +77,16 @@ function verifyAll(dump: Dump, scan: Scan, options: CheckOptions): void {
   }
 }
 
-function report(dump: Dump, scan: Scan, options: CheckOptions): CheckReport {
+function describeOpenTask({ begin, near, partial }: OpenTask, { graph }: Evidence): TaskReport {
+  const unread = { begin, beginsAt: near, end: null, operands: [], outputs: [], encloses: false };
+  return describeOperation({ ...(graph.operation(begin.stream, begin.id, near) ?? unread), outputs: partial }, graph);
+}
+
+function gatherFacts(dump: Dump, evidence: Evidence, options: CheckOptions): CheckFacts {
+  const { scan } = evidence;
   const { status, reason, recorded, dropped, overwritten, unfinished } = dump.summary();
-  const [nan, inf] = [scan.earliest('NaN'), scan.earliest('Inf')];
-  const describe = (task: OpenTask) => describeOperation(gatherOperation(scan.skim, task));
+  const { firstNaNOfRank, ...origins } = findOrigins(evidence);
   return {
-    ok: status === 'complete' && !nan && dropped === 0 && scan.damaged === 0,
     path: dump.path,
     kind: dump.kind,
     runId: dump.runId,
@@ -91,71 +99,44 @@ function report(dump: Dump, scan: Scan, options: CheckOptions): CheckReport {
     damaged: scan.damaged,
     verified: options.verify ?? false,
     steps: scan.steps,
-    firstNaN: sighting('NaN', nan?.tensor),
-    firstInf: sighting('Inf', inf?.tensor),
     tensorsWithNaN: scan.tensorsWith.NaN,
     tensorsWithInf: scan.tensorsWith.Inf,
-    ...origins(nan, inf, scan),
+    ...origins,
+    disagreements: [...scan.disagreements.values()].map(({ kind: _, stream, ...found }) => ({
+      ...found,
+      rank: stream.rank,
+      process: processOf(stream),
+    })),
     unfinished: unfinished.map(({ id, name, step, stream }, i) => {
-      const task = i >= unfinished.length - DESCRIBED_TASKS && scan.openTask(stream, id);
-      return task ? describe(task) : { name, step, rank: stream.rank };
+      const task = i >= unfinished.length - DESCRIBED_TASKS && scan.of(stream).open.get(id);
+      return task ? describeOpenTask(task, evidence) : { name, step, rank: stream.rank };
     }),
     failed: {
       count: scan.failed.count,
-      first: scan.failed.first.map((task) => ({ ...describe(task), error: task.error })),
+      first: scan.failed.first.map((task) => ({ ...describeOpenTask(task, evidence), error: task.error })),
     },
     holes: [...scan.holes.values()].map((hole) =>
       hole.cause === 'overwritten' ? { ...hole, count: overwritten } : hole,
     ),
     notes: [...scan.notes],
-    ranks: ranksOf(dump, scan),
+    ranks: ranksOf(dump, scan, firstNaNOfRank),
+    processes: dump.streams.map((stream) => {
+      const { rank, host, pid, thread } = stream;
+      return { rank, host, pid, thread, status: stream.status, lastStep: scan.of(stream).step };
+    }),
     ...scan.magnitudes.result(),
   };
 }
 
-function sighting(fault: Fault, tensor: DumpTensor | undefined): Sighting | null {
-  if (!tensor) return null;
-  return { name: tensor.name, step: tensor.step, task: tensor.task, rank: tensor.rank, index: indexOf(fault, tensor) };
-}
-
-type Origins = Pick<CheckReport, 'nanOrigin' | 'bornLater' | 'infOrigin' | 'infLedToNaN'>;
-
-function origins(nan: First | null, inf: First | null, scan: Scan): Origins {
-  const missingBefore = nan ? scan.missingBefore(nan.tensor) : [];
-  const whole = nan ? missingBefore.length === 0 : scan.holes.size === 0;
-  const aroundInf = inf && gatherSurroundings(scan.skim, inf);
-  const infOrigin = aroundInf && explain('Inf', aroundInf, whole).origin;
-  if (!nan) return { nanOrigin: null, bornLater: null, infOrigin, infLedToNaN: inf && false };
-
-  const aroundNaN = aroundInf && inf.tensor === nan.tensor ? aroundInf : gatherSurroundings(scan.skim, nan);
-  const { excerpt } = aroundNaN;
-  const { origin, infInput } = explain('NaN', aroundNaN, whole);
-  const path = infInput ? new Lineage(excerpt).traceInf(infInput) : [];
-  const via = path
-    .slice(1)
-    .filter(({ role }) => role === 'output')
-    .map(tensorLabel);
-  const fromInf = infInput && { ...explain('Inf', { tensor: path[0], excerpt }, whole).origin, via };
-  // With holes, an input that seems to have no NaN may only be missing.
-  const later = origin.kind === 'born' || scan.holes.size > 0 ? undefined : new Lineage(excerpt).firstBorn();
-  const led = inf && path.some((step) => fingerprint(step) === fingerprint(inf.tensor));
-  return {
-    nanOrigin: { ...origin, fromInf, missingBefore },
-    bornLater: later ? explain('NaN', { tensor: later, excerpt }, whole).origin : null,
-    infOrigin,
-    infLedToNaN: origin.kind === 'born' ? led : null,
-  };
-}
-
-function ranksOf(dump: Dump, scan: Scan): RankReport[] {
-  const hosts = new Map<number, Set<string>>();
-  for (const { rank, host } of dump.streams) hosts.set(rank, (hosts.get(rank) ?? new Set<string>()).add(host));
-  return [...hosts]
-    .sort(([a], [b]) => a - b)
-    .map(([rank, names]) => ({
-      rank,
-      hosts: [...names],
-      lastStep: scan.ranks.get(rank)?.step ?? null,
-      firstNaN: sighting('NaN', scan.ranks.get(rank)?.first.NaN?.tensor),
-    }));
+function ranksOf(dump: Dump, scan: Scan, firstNaNs: ReadonlyMap<number, Sighting>): RankReport[] {
+  const ranks = new Map<number, RankReport>();
+  for (const stream of dump.streams) {
+    const { rank, host } = stream;
+    const report = ranks.get(rank) ?? { rank, hosts: [], lastStep: null, firstNaN: firstNaNs.get(rank) ?? null };
+    const { step } = scan.of(stream);
+    if (!report.hosts.includes(host)) report.hosts.push(host);
+    if (step !== null) report.lastStep = Math.max(step, report.lastStep ?? 0);
+    ranks.set(rank, report);
+  }
+  return [...ranks.values()];
 }

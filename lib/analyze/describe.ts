@@ -1,14 +1,33 @@
-import type { DumpTensor } from '../read/dump.js';
+import type { DumpTensor, StreamInfo } from '../read/dump.js';
 
 /** A tensor as plain data: a line of `ls --json`. */
 export type TensorRow = Pick<
   DumpTensor,
-  'name' | 'step' | 'task' | 'role' | 'dtype' | 'shape' | 'stored' | 'stats' | 'model' | 'rank' | 'marked' | 'partial'
->;
+  | 'name'
+  | 'step'
+  | 'task'
+  | 'role'
+  | 'dtype'
+  | 'shape'
+  | 'stored'
+  | 'stats'
+  | 'model'
+  | 'rank'
+  | 'marked'
+  | 'partial'
+  | 'replayed'
+> & { process: Process | null };
+
+/** The process or worker thread that recorded something. A file of tensors has none. */
+export type Process = Pick<StreamInfo, 'host' | 'pid' | 'thread'>;
+
+export const processOf = (stream: StreamInfo | null): Process | null =>
+  stream && { host: stream.host, pid: stream.pid, thread: stream.thread };
 
 export function describeTensor(tensor: DumpTensor): TensorRow {
-  const { name, step, task, role, dtype, shape, stored, stats, model, rank, marked, partial } = tensor;
-  return { name, step, task, role, dtype, shape, stored, stats, model, rank, marked, partial };
+  const { name, step, task, role, dtype, shape, stored, stats, model, rank, marked, partial, replayed } = tensor;
+  const process = processOf(tensor.stream);
+  return { name, step, task, role, dtype, shape, stored, stats, model, rank, marked, partial, replayed, process };
 }
 
 /** The bytes of values that the dump holds for it. */

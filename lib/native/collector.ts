@@ -32,7 +32,7 @@ export const SLOT = {
   result: 8,
   extents: 9,
 } as const;
-export const FLAG = { keepValues: 1, marked: 2, partial: 4, strided: 8 } as const;
+export const FLAG = { keepValues: 1, marked: 2, partial: 4, strided: 8, replayed: 16 } as const;
 
 /** The bits of the result slot, unless it holds `BUFFER_GONE`. */
 export const RESULT = { taken: 1, sawNaN: 2 } as const;
@@ -61,6 +61,7 @@ export interface NativeCollector {
   beginTask(handle: Handle, name: string, model?: string, details?: string): number;
   endTask(handle: Handle, id: number, token: number, error?: string): void;
   remark(handle: Handle, kind: number, count: number, text: string): void;
+  hasLiveNaN(handle: Handle): boolean;
   holdWeakly(handle: Handle, target: object): number;
   takeBack(handle: Handle, key: number): object | undefined;
 

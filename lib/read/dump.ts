@@ -1,9 +1,10 @@
-import type { Status } from '../native/format.js';
+import type { EdgeKind, NaNUse, Status } from '../native/format.js';
+import type { Constant, Disagreement } from '../replayed.js';
 import type { Dtype, TypedArray } from '../tensor/dtypes.js';
 import type { Stats } from '../tensor/stats.js';
 import type { Skim } from './skim.js';
 
-export type { Status };
+export type { Constant, Disagreement, Status };
 export type Role = 'value' | 'input' | 'output';
 
 /** The collector of one process or worker thread. */
@@ -15,6 +16,8 @@ export interface StreamInfo {
   readonly thread: number;
   readonly rank: number;
   readonly level: 'marked' | 'stats' | 'full';
+  /** The version of the dump format. */
+  readonly format: number;
   /** How this collector ended, which under `run` may differ from how the run did. */
   readonly status: Status;
 }
@@ -52,6 +55,12 @@ export interface DumpTensor {
   readonly marked: boolean;
   /** An output of a task that failed or never ended. */
   readonly partial: boolean;
+  /** Computed by a replay of the model. The program never saw it, and its own run may have had other values. */
+  readonly replayed: boolean;
+  /** @internal How many tensors its stream recorded before it. */
+  readonly sequence: number;
+  /** @internal When it was recorded, in microseconds. */
+  readonly time: number;
   /** Null in a file of tensors. */
   readonly stream: StreamInfo | null;
   /** The process's rank in its job. */
@@ -86,6 +95,21 @@ export interface TaskBegin {
   readonly stream: StreamInfo;
   /** Read from disk when asked for. */
   readonly details: TaskDetails;
+  /** A second run of the operation, beside the program's own. */
+  readonly replayed: boolean;
+  /** @internal Its `reads`, and then its inputs. Format 1 has none. */
+  readonly edges: readonly Edge[];
+  /** @internal Its step is of its model's own count, and not of the program's. */
+  readonly hasOwnCount: boolean;
+  /** @internal */
+  readonly nanUse: NaNUse;
+}
+
+/** @internal One operand of a task. */
+export interface Edge {
+  readonly kind: EdgeKind;
+  /** The `sequence` of the tensor that fed it. */
+  readonly source: number | null;
 }
 
 export interface TaskDetails {
@@ -94,6 +118,8 @@ export interface TaskDetails {
   readonly reads?: readonly string[];
   readonly scalars?: Readonly<Record<string, unknown>>;
   readonly phase?: 'forward' | 'backward';
+  /** Those of `reads` that are weights. */
+  readonly constants?: Readonly<Record<string, Constant>>;
 }
 
 /** The end of a task. Its outputs come before it. */
@@ -123,7 +149,15 @@ export interface Note {
   readonly stream: StreamInfo;
 }
 
-export type DumpEvent = DumpTensor | TaskBegin | TaskEnd | Hole | Note;
+/** A step whose replay did not give what the program got. */
+export interface DisagreementEvent extends Disagreement {
+  readonly kind: 'disagreement';
+  readonly step: number;
+  readonly model: string | null;
+  readonly stream: StreamInfo;
+}
+
+export type DumpEvent = DumpTensor | TaskBegin | TaskEnd | Hole | Note | DisagreementEvent;
 
 export interface UnfinishedTask {
   readonly id: number;

@@ -8,6 +8,7 @@ export interface Stretch {
   readonly kind: 'stretch';
   readonly stream: StreamInfo;
   readonly count: number;
+  readonly firstSequence: number;
   readonly steps: Uint32Array;
   readonly series: Float64Array;
   readonly maxAbs: Float64Array;
@@ -27,9 +28,8 @@ export interface Skim {
   readonly events: Iterable<DumpEvent | Stretch>;
   /** How far the reading of a stream has come. */
   place(stream: StreamInfo): number;
-  /**
-   * All events of a stream, from a little before a place on. With a step, from some thousands of events before it, and
-   * from the start of that step if it is not much further back.
-   */
-  reread(stream: StreamInfo, place: number, step?: number): Iterable<DumpEvent>;
+  /** For each place that the reading of a stream has passed, how many tensors had been recorded whole before it. */
+  tensorsBefore(stream: StreamInfo): readonly number[];
+  /** All events of a stream that begin at a place, and up to another. */
+  reread(stream: StreamInfo, place: number, until?: number): Iterable<DumpEvent>;
 }

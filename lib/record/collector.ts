@@ -62,6 +62,7 @@ export class TensorDumpCollector implements Recorder, StepSource, Disposable, As
 
   /** Ends a step and returns the number of the next. From the first call on, models take this count for their own. */
   nextStep(): number {
+    this.stopAtLiveNaN();
     this.#afterStep(this.step);
     this.#scope = this.#scopeOf(this.step + 1, '');
     return this.step;
@@ -82,6 +83,16 @@ export class TensorDumpCollector implements Recorder, StepSource, Disposable, As
 
   note(message: string): void {
     this.#recording?.remarkOnce('note', String(message));
+  }
+
+  /** @internal */
+  get awaitsGuard(): boolean {
+    return this.#recording?.stream.firstNaN !== undefined;
+  }
+
+  /** @internal */
+  stopAtLiveNaN(): void {
+    this.#recording?.stopAtLiveNaN();
   }
 
   /** Syncs all that was recorded to the device, so that it survives a loss of power too. */
@@ -114,6 +125,7 @@ export class TensorDumpCollector implements Recorder, StepSource, Disposable, As
       throw unexpected('ARGUMENT', 'ending', "{ status: 'complete' or 'aborted', reason?: string }", ending);
     }
     this.#options.signal?.removeEventListener('abort', this.#onAbort);
+    if (ending.status === 'complete') this.stopAtLiveNaN();
     this.#recording?.close(ending);
     this.#unrecorded ??= { path: this.path, status: ending.status, recorded: 0, dropped: 0, overwritten: 0 };
   }

@@ -1,3 +1,4 @@
+import type { Constant, Disagreement } from '../replayed.js';
 import type { TensorLike } from '../tensor/tensor.js';
 
 /** Pairs are quicker than an object whose keys are put together at run time. */
@@ -21,6 +22,11 @@ export interface TaskOptions extends RecordOptions {
   /** Names of the inputs that were recorded earlier in this step, in the order of the operation's arguments. */
   reads?: readonly string[];
   phase?: 'forward' | 'backward';
+  /** Those of `reads` that are weights, which are recorded only if they are not finite. */
+  constants?: Readonly<Record<string, Constant>>;
+  /** The task is a second run of the operation, so the program never saw its outputs, except those in `results`. */
+  replayed?: boolean;
+  results?: readonly string[];
 }
 
 /** An operation that has begun. Only the first call of `end` or `fail` counts. */
@@ -45,6 +51,8 @@ export interface Step extends Recorder {
   /** False if the step filters pass over this step: nothing is recorded, so nothing need be fetched. */
   readonly sampled: boolean;
   end(): void;
+  /** @internal Stores that a replay of this step did not give what the program got. */
+  disagree(disagreement: Disagreement): void;
 }
 
 /** What an adapter needs of a collector. */
@@ -57,4 +65,8 @@ export interface StepSource {
   skip(reason: string, count?: number): void;
   /** Stores a remark that `check` and `run` repeat. One that was already made is ignored. */
   note(message: string): void;
+  /** @internal Under `exitOnNan`: whether an adapter's NaN waits for a guard. */
+  readonly awaitsGuard: boolean;
+  /** @internal The program is about to get values, so it is too late for that guard. */
+  stopAtLiveNaN(): void;
 }

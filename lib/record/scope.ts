@@ -1,8 +1,11 @@
 import { checkKeys } from '../errors.js';
+import { MAX_DETAILS_BYTES } from '../native/collector.js';
 import { ROLES } from '../native/format.js';
+import type { Disagreement } from '../replayed.js';
 import type { TensorLike } from '../tensor/tensor.js';
 import { viewOf } from '../tensor/view.js';
-import { FILTERED } from './names.js';
+import { Names } from './edges.js';
+import { FILTERED, fitsIn } from './names.js';
 import type { RecordOptions, Step, Task, TaskOptions } from './recorder.js';
 import type { Recording } from './recording.js';
 import type { Site } from './stream.js';
@@ -16,6 +19,8 @@ const OPTIONS: readonly (keyof RecordOptions)[] = ['mark'];
 export class Scope implements Step, Site {
   readonly taskId = 0;
   readonly task = '';
+  /** What `reads` refers to. Each run of a model has its own, whatever other runs record meanwhile. */
+  readonly names = new Names();
   /** Undefined if nothing is recorded here. */
   readonly #recording: Recording | undefined;
   readonly #onEnd: (() => void) | undefined;
@@ -34,6 +39,11 @@ export class Scope implements Step, Site {
     return this.step;
   }
 
+  /** Whether its number is of its model's own count, which only such a step's end can reach. */
+  get hasOwnCount(): boolean {
+    return this.#onEnd !== undefined;
+  }
+
   get sampled(): boolean {
     return this.#recording?.isOpen ?? false;
   }
@@ -44,8 +54,10 @@ export class Scope implements Step, Site {
     if (options) checkKeys('ARGUMENT', 'option of record', options, OPTIONS);
     const flags = recording.flagsOf(name, options?.mark);
     if (flags === FILTERED) return false;
-    const taken = recording.stream.record(name, viewOf(tensor, name), this, VALUE, flags);
-    recording.afterRecording();
+    const { stream } = recording;
+    const taken = stream.record(name, viewOf(tensor, name), this, VALUE, flags);
+    this.names.set(name, taken ? stream.recorded - 1 : undefined);
+    recording.afterRecording(this.model !== '');
     return taken;
   }
 
@@ -57,7 +69,15 @@ export class Scope implements Step, Site {
     return this.#recording?.isOpen ? this.#recording.flagsOf(name, false) !== FILTERED : false;
   }
 
+  disagree(disagreement: Disagreement): void {
+    const { count, cause } = disagreement;
+    const whole = JSON.stringify({ ...disagreement, step: this.step, model: this.model });
+    const brief = JSON.stringify({ outputs: [], count, cause, step: this.step, model: null });
+    this.#recording?.stream.disagree(fitsIn(whole, MAX_DETAILS_BYTES) ? whole : brief);
+  }
+
   end(): void {
+    this.#recording?.stopAtLiveNaN();
     this.#onEnd?.();
   }
 }

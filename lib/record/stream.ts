@@ -9,7 +9,7 @@ import {
   RESULT,
   SLOT,
 } from '../native/collector.js';
-import { KIND, STATUSES, type Status } from '../native/format.js';
+import { KIND, MOST_EDGES, STATUSES, type Status } from '../native/format.js';
 import { MAX_RANK } from '../tensor/dtypes.js';
 import { donated, type View } from '../tensor/view.js';
 
@@ -59,9 +59,11 @@ async function until(isDone: () => boolean): Promise<void> {
 export class Stream {
   /** Where it was. Only with `watchForNaN`. */
   firstNaN: string | undefined;
+  /** How many tensors were taken, which is the sequence number of the next. */
+  recorded = 0;
   readonly #native = nativeCollector();
   readonly #record: NativeRecorder;
-  readonly #numbers = new Float64Array(SLOT.extents + 2 * MAX_RANK);
+  readonly #numbers = new Float64Array(SLOT.extents + Math.max(2 * MAX_RANK, MOST_EDGES));
   readonly #handle: Handle;
   readonly #path: string;
   readonly #identities = new WeakMap<object, number>();
@@ -96,7 +98,13 @@ export class Stream {
     const result = numbers[SLOT.result];
     if (result === BUFFER_GONE) throw donated(name);
     if (result & RESULT.sawNaN) this.firstNaN ??= `${name} at step ${site.step}`;
+    this.recorded += result & RESULT.taken;
     return (result & RESULT.taken) !== 0;
+  }
+
+  /** Whether a NaN of the program's is still at large. Only with `watchForNaN`. */
+  hasLiveNaN(): boolean {
+    return this.#isOpen && this.#native.hasLiveNaN(this.#handle);
   }
 
   #numberOf(identity: object): number {
@@ -107,10 +115,14 @@ export class Stream {
   }
 
   /** Returns the token for `endTask`. */
-  beginTask(site: Site, details: string): number {
+  beginTask(site: Site, details: string, traits: number, edges: readonly number[]): number {
     if (!this.#isOpen) return 0;
-    this.#numbers[SLOT.step] = site.step;
-    this.#numbers[SLOT.task] = site.taskId;
+    const numbers = this.#numbers;
+    numbers[SLOT.step] = site.step;
+    numbers[SLOT.task] = site.taskId;
+    numbers[SLOT.flags] = traits;
+    numbers[SLOT.rank] = Math.min(edges.length, MOST_EDGES);
+    for (let i = 0; i < numbers[SLOT.rank]; i++) numbers[SLOT.extents + i] = edges[i];
     return this.#native.beginTask(this.#handle, site.task, site.model, details);
   }
 
@@ -122,6 +134,11 @@ export class Stream {
 
   remark(kind: 'skip' | 'filter' | 'note', text: string, count = 0): void {
     if (this.#isOpen) this.#native.remark(this.#handle, KIND[kind], count, text.slice(0, 1000));
+  }
+
+  /** The JSON must fit in a task's details. */
+  disagree(json: string): void {
+    if (this.#isOpen) this.#native.remark(this.#handle, KIND.disagreement, 0, json);
   }
 
   holdWeakly(target: object): number {

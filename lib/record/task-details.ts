@@ -15,8 +15,8 @@ function spellOut(_key: string, value: unknown): unknown {
 
 /** What a task says of itself besides its name, as JSON. Empty if there is nothing. */
 export function detailsOf(name: string, options: TaskOptions): string {
-  const { op, reads, scalars, phase } = options;
-  if (reads !== undefined || scalars !== undefined) return encode(name, options);
+  const { op, reads, scalars, phase, constants } = options;
+  if (reads !== undefined || scalars !== undefined || constants !== undefined) return encode(name, options);
   if (op === undefined && phase === undefined) return '';
   const known = bare.get(op);
   if (known && known.phase === phase) return known.json;
@@ -26,22 +26,22 @@ export function detailsOf(name: string, options: TaskOptions): string {
 }
 
 const isText = (value: unknown): boolean => typeof value === 'string';
+const areNames = (value: unknown): boolean => value === undefined || (Array.isArray(value) && value.every(isText));
+const isObject = (value: unknown): boolean => value === undefined || (typeof value === 'object' && value !== null);
 
-function encode(name: string, { op, reads, scalars, phase }: TaskOptions): string {
+function encode(name: string, { op, reads, scalars, phase, constants, results }: TaskOptions): string {
   const subject = (key = 'scalars'): string => `${key} of task ${JSON.stringify(name)}`;
   if (op !== undefined && !isText(op)) throw unexpected('ARGUMENT', subject('op'), 'a string', op);
-  if (reads !== undefined && !(Array.isArray(reads) && reads.every(isText))) {
-    throw unexpected('ARGUMENT', subject('reads'), 'an array of names', reads);
-  }
-  if (scalars !== undefined && (typeof scalars !== 'object' || scalars === null)) {
-    throw unexpected('ARGUMENT', subject(), 'an object', scalars);
-  }
+  if (!areNames(reads)) throw unexpected('ARGUMENT', subject('reads'), 'an array of names', reads);
+  if (!areNames(results)) throw unexpected('ARGUMENT', subject('results'), 'an array of names', results);
+  if (!isObject(scalars)) throw unexpected('ARGUMENT', subject(), 'an object', scalars);
+  if (!isObject(constants)) throw unexpected('ARGUMENT', subject('constants'), 'an object', constants);
   if (phase !== undefined && phase !== 'forward' && phase !== 'backward') {
     throw unexpected('ARGUMENT', subject('phase'), 'forward or backward', phase);
   }
   let json: string;
   try {
-    json = toJson({ op, reads, scalars, phase });
+    json = toJson({ op, reads, scalars, phase, constants });
   } catch (cause) {
     throw new TensorDumpError('ARGUMENT', `${subject()}: expected what JSON can hold: ${messageOf(cause)}`, { cause });
   }

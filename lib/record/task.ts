@@ -1,12 +1,15 @@
 import { checkKeys, messageOf, unexpected } from '../errors.js';
 import { FLAG } from '../native/collector.js';
-import { ROLES } from '../native/format.js';
+import { NAN_USES, ROLES, TASK_TRAIT } from '../native/format.js';
+import { nanUseOf } from '../native/nan-use.js';
 import type { TensorLike } from '../tensor/tensor.js';
 import { viewOf } from '../tensor/view.js';
+import { edgeTo, isOneTensor, type Names, Unread } from './edges.js';
 import { type Argument, HeldOutput } from './held-outputs.js';
 import { checkName, FILTERED } from './names.js';
 import type { NamedTensor, Task, TaskOptions, Tensors } from './recorder.js';
 import type { Recording } from './recording.js';
+import type { Scope } from './scope.js';
 import type { Site } from './stream.js';
 import { detailsOf } from './task-details.js';
 
@@ -15,7 +18,18 @@ const OUTPUT = ROLES.indexOf('output');
 
 export const IGNORED_TASK: Task = Object.freeze({ end() {}, fail() {} });
 
-const OPTIONS: readonly (keyof TaskOptions)[] = ['inputs', 'outputs', 'scalars', 'op', 'reads', 'phase', 'mark'];
+const OPTIONS: readonly (keyof TaskOptions)[] = [
+  'inputs',
+  'outputs',
+  'scalars',
+  'op',
+  'reads',
+  'phase',
+  'mark',
+  'constants',
+  'replayed',
+  'results',
+];
 
 const NONE: readonly never[] = [];
 
@@ -25,13 +39,16 @@ const isPairs = (tensors: Tensors): tensors is readonly NamedTensor[] =>
 export class OpenTask implements Task {
   readonly #recording: Recording;
   readonly #site: Site;
+  readonly #names: Names;
   readonly #marked: boolean | undefined;
+  /** Undefined unless the task is replayed. */
+  readonly #results: readonly string[] | undefined;
   readonly #token: number;
   #held: readonly HeldOutput[] = NONE;
   #isOver = false;
 
   /** Checks every argument before it records any. */
-  constructor(recording: Recording, within: Site, name: string, options: TaskOptions) {
+  constructor(recording: Recording, within: Scope, name: string, options: TaskOptions) {
     checkName(name, 'name of a task');
     if (typeof options !== 'object' || options === null) {
       throw unexpected('ARGUMENT', 'options of beginTask', 'an object', options);
@@ -41,26 +58,31 @@ export class OpenTask implements Task {
     this.#site = { step: within.step, model: within.model, taskId: recording.newTaskId(), task: name };
     this.#marked = options.mark;
     const details = detailsOf(name, options);
-    const inputs = this.#arguments(options.inputs, 'inputs');
+    const { reads = NONE, replayed = false } = options;
+    this.#names = within.names;
+    this.#results = replayed ? (options.results ?? NONE) : undefined;
+    const edges = reads.map((read) => edgeTo('named', within.names.get(read)));
+    const inputs = this.#arguments(options.inputs, 'inputs', edges);
     const outputs = this.#arguments(options.outputs, 'outputs');
+    const use = nanUseOf(options.op ?? name, replayed, () => isOneTensor(reads, inputs, edges));
 
     const { stream } = recording;
-    this.#token = stream.beginTask(this.#site, details);
+    const traits =
+      NAN_USES.indexOf(use) | (replayed ? TASK_TRAIT.replayed : 0) | (within.hasOwnCount ? TASK_TRAIT.ownCount : 0);
+    this.#token = stream.beginTask(this.#site, details, traits, edges);
     recording.countOpenTasks(1);
-    for (const { name, view, flags } of inputs) stream.record(name, view, this.#site, INPUT, flags);
+    for (const input of inputs) this.#record(input, INPUT, input.flags);
     if (outputs.length > 0) {
       this.#held = outputs.map((output) => new HeldOutput(stream, output));
       recording.awaitOutputs(this);
     }
-    recording.afterRecording();
+    recording.afterRecording(within.model !== '');
   }
 
   end(outputs?: Tensors): void {
     if (this.#isOver || !this.#recording.isOpen) return;
     if (outputs === undefined) this.#recordHeld(0);
-    for (const { name, view, flags } of this.#arguments(outputs, 'outputs')) {
-      this.#recording.stream.record(name, view, this.#site, OUTPUT, flags);
-    }
+    for (const output of this.#arguments(outputs, 'outputs')) this.#record(output, OUTPUT, output.flags);
     this.#close(undefined);
   }
 
@@ -78,6 +100,16 @@ export class OpenTask implements Task {
     for (const output of this.#takeHeld()) output.release();
   }
 
+  #record({ name, tensor, view }: Omit<Argument, 'flags'>, role: number, flags: number): void {
+    const { stream, producers } = this.#recording;
+    const isReplayed = this.#results !== undefined && !this.#results.includes(name);
+    const taken = stream.record(name, view, this.#site, role, isReplayed ? flags | FLAG.replayed : flags);
+    const sequence = taken ? stream.recorded - 1 : undefined;
+    // A runtime's operations are linked by their tensors, and a graph's nodes by names.
+    if (!('handle' in tensor)) this.#names.set(name, sequence);
+    if (role === OUTPUT && this.#results === undefined) producers.set(tensor, sequence);
+  }
+
   #takeHeld(): readonly HeldOutput[] {
     const held = this.#held;
     if (held.length > 0) this.#recording.forgetOutputs(this);
@@ -89,7 +121,7 @@ export class OpenTask implements Task {
     let gone = 0;
     for (const output of this.#takeHeld()) {
       const view = output.take();
-      if (view) this.#recording.stream.record(output.name, view, this.#site, OUTPUT, output.flags | moreFlags);
+      if (view) this.#record({ name: output.name, tensor: view.data, view }, OUTPUT, output.flags | moreFlags);
       else gone++;
     }
     if (gone > 0) this.#recording.stream.remark('skip', "a task's output buffer had been collected or donated", gone);
@@ -100,11 +132,11 @@ export class OpenTask implements Task {
     this.#recording.countOpenTasks(-1);
     this.releaseOutputs();
     this.#recording.stream.endTask(this.#site.taskId, this.#token, error);
-    this.#recording.afterRecording();
+    this.#recording.afterRecording(this.#site.model !== '');
   }
 
-  /** Those that pass the filters, checked. */
-  #arguments(tensors: Tensors | undefined, what: string): readonly Argument[] {
+  /** Those that pass the filters, checked. `edges` gets one for each that was given. */
+  #arguments(tensors: Tensors | undefined, what: string, edges?: number[]): readonly Argument[] {
     if (tensors === undefined) return NONE;
     if (typeof tensors !== 'object' || tensors === null || ArrayBuffer.isView(tensors) || tensors instanceof Map) {
       throw unexpected(
@@ -115,13 +147,15 @@ export class OpenTask implements Task {
       );
     }
     const wanted: Argument[] = [];
-    if (isPairs(tensors)) for (const pair of tensors) this.#admit(wanted, pair?.[0], pair?.[1]);
-    else for (const name of Object.keys(tensors)) this.#admit(wanted, name, tensors[name]);
+    if (isPairs(tensors)) for (const pair of tensors) this.#admit(wanted, pair?.[0], pair?.[1], edges);
+    else for (const name of Object.keys(tensors)) this.#admit(wanted, name, tensors[name], edges);
     return wanted;
   }
 
-  #admit(wanted: Argument[], name: string, tensor: TensorLike): void {
+  #admit(wanted: Argument[], name: string, tensor: TensorLike, edges: number[] | undefined): void {
     const flags = this.#recording.flagsOf(name, this.#marked);
-    if (flags !== FILTERED) wanted.push({ name, tensor, view: viewOf(tensor, name), flags });
+    const isWanted = flags !== FILTERED && !(tensor instanceof Unread);
+    if (isWanted) wanted.push({ name, tensor, view: viewOf(tensor, name), flags });
+    edges?.push(this.#recording.producers.edgeFor(tensor, isWanted));
   }
 }

@@ -1,12 +1,11 @@
 // Turns the operations of a runtime that executes them one at a time into steps and tasks.
 import { hasKind, messageOf } from '../errors.js';
+import { EAGER_MODEL } from '../native/format.js';
+import { Unread } from '../record/edges.js';
 import type { NamedTensor, Step, StepSource, Task, TaskOptions } from '../record/recorder.js';
 import type { TensorData, TensorLike } from '../tensor/tensor.js';
 import type { AdapterContext } from './adapter.js';
 import type { After } from './intercept.js';
-
-/** The model of the operations that run between one model's step and the next. */
-const EAGER = 'eager';
 
 /** One run of a model. Its step begins with its first operation, so a call that computes nothing counts for nothing. */
 export interface Run {
@@ -59,6 +58,8 @@ export class OperationLog<Tensor extends TensorLike> {
     private readonly runtime: string,
     private readonly context: AdapterContext,
     private readonly read: Reader<Tensor>,
+    /** What a tensor shares with its aliases, where the runtime makes some outside its operations. */
+    private readonly storageOf?: (tensor: Tensor) => object,
   ) {}
 
   /** Whether the runtime is inside an operation, or in other work of its own that is not recorded. */
@@ -131,11 +132,26 @@ export class OperationLog<Tensor extends TensorLike> {
       if (outputs.length === 1) this.#add(made, name, outputs[0], step);
       else for (const [i, tensor] of outputs.entries()) this.#add(made, `${name}.${i}`, tensor, step);
       task.end(made);
+      // The step of an eager operation has no end, so a guard has until the program next waits.
+      if (!this.scope.run && this.context.collector().awaitsGuard) void Promise.resolve().then(this.beforeRead);
     };
   }
 
-  #add(tensors: NamedTensor[], name: string, tensor: Tensor, step: Step): void {
-    if (!step.wants(name)) return;
+  /** To be called when the program asks for a tensor's values. */
+  readonly beforeRead = (): undefined => {
+    if (!this.#muted && !this.scope.run) this.context.collector().stopAtLiveNaN();
+  };
+
+  #add(tensors: NamedTensor[], name: string, handle: Tensor, step: Step): void {
+    const storage = this.storageOf?.(handle);
+    const values = step.wants(name) ? this.#valuesOf(handle) : undefined;
+    if (!values) return void tensors.push([name, new Unread(handle, storage)]);
+    const { data, shape, dtype, identity } = values;
+    tensors.push([name, { data, shape, dtype, identity, handle, storage }]);
+  }
+
+  #valuesOf(tensor: Tensor): TensorData | undefined {
+    const unmute = this.mute();
     let values: TensorData | string;
     try {
       values = this.read(tensor);
@@ -145,8 +161,10 @@ export class OperationLog<Tensor extends TensorLike> {
       if (!disposed) this.context.warn(`some ${this.runtime} tensors could not be read`, fault);
       values = disposed ? 'they had been disposed' : `${this.runtime} could not give their values: ${messageOf(fault)}`;
     }
-    if (typeof values === 'string') this.context.collector().skip(values);
-    else tensors.push([name, values]);
+    unmute?.();
+    if (typeof values !== 'string') return values;
+    this.context.collector().skip(values);
+    return undefined;
   }
 
   #step(): Step {
@@ -160,7 +178,7 @@ export class OperationLog<Tensor extends TensorLike> {
     }
     let eager = this.#eager.get(collector);
     if (eager?.programStep !== collector.step) {
-      eager = { step: collector.beginStep(EAGER), programStep: collector.step };
+      eager = { step: collector.beginStep(EAGER_MODEL), programStep: collector.step };
       this.#eager.set(collector, eager);
     }
     return eager.step;

@@ -10,6 +10,10 @@ export interface TensorData {
   offset?: number;
   /** @internal Stands for values that can never change, whose statistics are then computed only once. */
   identity?: object;
+  /** @internal The runtime's own tensor, and the storage that it shares with its aliases. Edges are found by them. */
+  handle?: object;
+  /** @internal */
+  storage?: object;
 }
 
 /** A tensor of ONNX Runtime, transformers.js, TensorFlow.js or jax-js. */

@@ -1,6 +1,5 @@
 // What a test's failure says of its dump.
 import { stripVTControlCharacters } from 'node:util';
-import { findings } from '../analyze/check/findings.js';
 import { checkDump } from '../analyze/check.js';
 import { messageOf } from '../errors.js';
 import type { Summary } from '../record/stream.js';
@@ -15,8 +14,8 @@ function findingsOf({ path }: Summary): string[] {
   try {
     const report = checkDump(path);
     // That the run was aborted is no news here, unless it was inside a task.
-    const news = findings(report).filter(({ topic }) => topic !== 'ending' || report.unfinished.length > 0);
-    return news.map(({ text }) => text);
+    const news = report.findings.filter(({ topic }) => topic !== 'ending' || report.unfinished.length > 0);
+    return news.flatMap(({ text, caveats }) => [text, ...caveats.map((caveat) => `  ${caveat}`)]);
   } catch (error) {
     return [`The dump could not be read: ${printable(messageOf(error))}`];
   }

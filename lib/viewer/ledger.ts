@@ -1,23 +1,11 @@
+import { lastAtMost } from '../analyze/dataflow/blocks.js';
 import { TensorDumpError } from '../errors.js';
 import { formatCount } from '../format.js';
-import type { DumpTensor, TaskBegin, TaskEnd } from '../read/dump.js';
+import type { DumpTensor } from '../read/dump.js';
 import { TRAIT } from '../read/skim.js';
 import type { Matches } from './matches.js';
 import type { Match, Ref } from './protocol.js';
 import { type Columns, type Lane, type Survey, takeColumns } from './survey.js';
-
-/** A tensor's inputs and consumers are looked for this many tensors before and after it. */
-const REACH = 2 ** 14;
-
-export type TaskOrTensor = DumpTensor | TaskBegin | TaskEnd;
-
-/** A part of one stream, held in memory. */
-export interface Surroundings {
-  /** The place of its first tensor. */
-  readonly from: number;
-  readonly tensors: readonly DumpTensor[];
-  readonly events: readonly TaskOrTensor[];
-}
 
 export interface Placed {
   readonly tensor: DumpTensor;
@@ -45,9 +33,8 @@ export class Ledger {
   matches: Matches | undefined;
   readonly #survey: Survey;
   readonly #blocks: Block[] = [];
-  #held: Surroundings | undefined;
   /** The block that was last read. */
-  #recent: Surroundings = { from: 0, tensors: [], events: [] };
+  #recent = { from: 0, tensors: [] as DumpTensor[] };
 
   constructor(survey: Survey) {
     this.#survey = survey;
@@ -105,22 +92,20 @@ export class Ledger {
     if (!(at >= 0 && at < this.count)) return undefined;
     if (at < this.#recent.from || at >= this.#recent.from + this.#recent.tensors.length) {
       const block = this.#blockOf(at);
-      this.#recent = this.#read(block, block.to, false);
+      this.#recent = { from: block.from, tensors: this.#read(block) };
     }
     return this.#recent.tensors[at - this.#recent.from];
   }
 
-  around(at: number): Surroundings {
-    const [first, end] = this.#blockOf(at).bounds;
-    const held = this.#held;
-    const isEnough =
-      held && held.from <= Math.max(first, at - REACH) && held.from + held.tensors.length >= Math.min(end, at + REACH);
-    // A little more than is needed, so that the same serves for the tensors next to this one.
-    const reach = REACH + REACH / 8;
-    this.#held = isEnough
-      ? held
-      : this.#read(this.#blockOf(Math.max(first, at - reach)), Math.min(end, at + reach), true);
-    return this.#held;
+  /** The place of a tensor, given that of another in its stream. Out of range if it is not there. */
+  placeOf({ sequence }: DumpTensor, near: number): number {
+    const [first, end] = this.#blockOf(near).bounds;
+    const sequenceAt = (at: number) => this.get(at)?.sequence ?? -1;
+    // Only eviction and damage leave gaps.
+    const guess = near + sequence - sequenceAt(near);
+    if (guess >= first && guess < end && sequenceAt(guess) === sequence) return guess;
+    const found = first + lastAtMost(end - first, (at) => sequenceAt(first + at), sequence);
+    return found >= first && sequenceAt(found) === sequence ? found : -1;
   }
 
   find({ at, name, step }: Ref): Placed {
@@ -157,18 +142,13 @@ export class Ledger {
     return this.#blocks.find(({ to }) => at < to) as Block;
   }
 
-  /** With `toTheNext`, it goes on to the tensor at `to`, for the tasks that end or begin before that. */
-  #read({ from, lane, place }: Block, to: number, toTheNext: boolean): Surroundings {
+  #read({ from, to, lane, place }: Block): DumpTensor[] {
     const tensors: DumpTensor[] = [];
-    const events: TaskOrTensor[] = [];
     for (const event of this.#survey.reread(lane, place)) {
       // Tensors that a running dump has let go since the survey would shift the places of all that follow.
       if (event.kind === 'hole' && event.cause === 'overwritten' && place > 0) break;
-      if (event.kind === 'hole' || event.kind === 'note') continue;
-      if (event.kind === 'tensor' && from + tensors.length === to) break;
-      events.push(event);
-      if (event.kind === 'tensor' && from + tensors.push(event) === to && !toTheNext) break;
+      if (event.kind === 'tensor' && from + tensors.push(event) === to) break;
     }
-    return { from, tensors, events };
+    return tensors;
   }
 }

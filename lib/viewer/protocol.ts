@@ -1,6 +1,7 @@
 // What the page asks and what it is told. The server and a saved report both answer in these shapes.
-import type { Finding } from '../analyze/check/findings.js';
+
 import type { TensorRow } from '../analyze/describe.js';
+import type { Finding } from '../analyze/finding.js';
 import type { Histogram } from '../analyze/histogram.js';
 import type { Slice } from '../analyze/slice.js';
 import type { JsonNumber } from '../json.js';
@@ -34,7 +35,7 @@ export interface Row extends TensorRow {
   match?: Match;
 }
 
-export interface Statement extends Pick<Finding, 'severity' | 'text'> {
+export interface Statement extends Pick<Finding, 'severity' | 'text'>, Partial<Pick<Finding, 'caveats'>> {
   /** The tensors that it is about, the main one first. */
   refs: Required<Ref>[];
 }
@@ -114,8 +115,10 @@ export interface Link {
   label: string;
   /** Null if it was never recorded. */
   row: Row | null;
-  /** For a task's own copy of an input: the earlier tensor that has the same shape and statistics. */
+  /** For a task's own copy of an input: the earlier tensor that it is a copy of. */
   source?: Row;
+  /** Only their statistics link the two. */
+  inferred?: boolean;
 }
 
 export interface Detail {

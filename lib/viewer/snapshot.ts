@@ -1,6 +1,7 @@
 import { basename, resolve } from 'node:path';
 import type { CheckReport } from '../analyze/check/report.js';
 import { type CheckOptions, checkDump } from '../analyze/check.js';
+import { Dataflow } from '../analyze/dataflow.js';
 import { describeTensor } from '../analyze/describe.js';
 import type { DiffOptions } from '../analyze/diff/options.js';
 import type { DiffReport, PairReport } from '../analyze/diff/report.js';
@@ -64,6 +65,7 @@ function compare(a: Dump, inA: Ledger, b: Dump, options: DiffOptions) {
 export class Snapshot {
   readonly overview: Overview;
   readonly #ledger: Ledger;
+  readonly #graph: Dataflow;
   readonly #other: ReturnType<typeof compare> | undefined;
   #listed: { key: string; order: Order } | undefined;
 
@@ -71,6 +73,7 @@ export class Snapshot {
     const survey = new Survey(a);
     const check = checkDump(survey.shared(), { onProgress });
     this.#ledger = new Ledger(survey);
+    this.#graph = new Dataflow(survey.skim ?? a);
     this.#other = b && compare(a, this.#ledger, b, { ...comparison, onProgress });
     const checked = checkStatements(check, this.#ledger).filter(({ severity }) => !b || severity !== 'fine');
     this.overview = {
@@ -111,7 +114,7 @@ export class Snapshot {
     return {
       row: this.#rowOf(tensor, at),
       partner: partner && describeTensor(partner),
-      ...linksOf(at, this.#ledger.around(at), (linked, place) => this.#rowOf(linked, place)),
+      ...linksOf(tensor, this.#graph, (linked) => this.rowsAt([this.#ledger.placeOf(linked, at)])[0] ?? null),
     };
   }
 

@@ -1,7 +1,7 @@
-import { findings, type Topic, tensorLabel } from '../analyze/check/findings.js';
-import type { CheckReport, TaskReport } from '../analyze/check/report.js';
+import type { CheckReport, CheckTopic, TaskReport } from '../analyze/check/report.js';
 import { describeTensor, type TensorRow } from '../analyze/describe.js';
 import type { DiffReport, PairReport } from '../analyze/diff/report.js';
+import { tensorLabel } from '../analyze/finding.js';
 import { formatCount, formatNumber, formatShape, plural } from '../format.js';
 import { toJson } from '../json.js';
 import type { Ledger } from './ledger.js';
@@ -14,21 +14,23 @@ const tensorsOf = ({ inputs = [], outputs = [] }: Partial<TaskReport> = {}) => [
   ...outputs,
 ];
 
-const SUBJECTS: Partial<Record<Topic, (report: CheckReport) => (TensorRow | null | undefined)[]>> = {
+const SUBJECTS: Partial<Record<CheckTopic, (report: CheckReport, item: number) => (TensorRow | null | undefined)[]>> = {
   nan: ({ nanOrigin }) => [nanOrigin?.tensor, nanOrigin?.fromInf?.tensor],
-  inf: ({ infOrigin }) => [infOrigin?.tensor],
+  inf: ({ infs }, item) => [infs.first[item].tensor],
+  discarded: ({ discarded }) => discarded.first.map(({ tensor }) => tensor),
   ending: ({ unfinished }) => tensorsOf(unfinished.at(-1)),
   failed: ({ failed }) => tensorsOf(failed.first[0]),
 };
 
 /** What `check` found. */
 export function checkStatements(report: CheckReport, ledger: Ledger): Statement[] {
-  return findings(report).map(({ topic, severity, text }) => {
-    const rows = (SUBJECTS[topic]?.(report) ?? []).flatMap((row) => row ?? []).slice(0, MOST_REFS);
+  return report.findings.map(({ topic, severity, text, caveats, item = 0 }) => {
+    const rows = (SUBJECTS[topic]?.(report, item) ?? []).flatMap((row) => row ?? []).slice(0, MOST_REFS);
     // Of tensors that are alike, a task that hangs was given the last, and any other finding is about the first.
     return {
       severity,
       text,
+      ...(caveats.length > 0 && { caveats }),
       refs: rows.flatMap((row) => locate(row, ledger, topic === 'ending' ? 'findLast' : 'find')),
     };
   });
@@ -60,7 +62,11 @@ export function diffStatements(report: DiffReport, placeOf: (position: number) =
   const said: Statement[] = [];
   const say = (severity: Statement['severity'], text: string, pair?: PairReport | null) => {
     const at = pair ? placeOf(pair.a.position) : undefined;
-    said.push({ severity, text, refs: pair && at !== undefined ? [{ at, name: pair.a.name, step: pair.a.step }] : [] });
+    said.push({
+      severity,
+      text,
+      refs: pair && at !== undefined ? [{ at, name: pair.a.name, step: pair.a.step }] : [],
+    });
   };
 
   const agree = plural(compared, 'pair agrees', 'pairs agree');

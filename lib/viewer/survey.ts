@@ -59,17 +59,17 @@ export interface Lane {
 
 export class Survey {
   readonly #lanes = new Map<StreamInfo | null, Lane>();
-  readonly #skim: Skim | undefined;
+  readonly skim: Skim | undefined;
   readonly #events: Iterable<DumpEvent | Stretch>;
 
   constructor(readonly dump: Dump) {
-    this.#skim = dump.skim?.();
-    this.#events = this.#watch(this.#skim?.events ?? dump.events());
+    this.skim = dump.skim?.();
+    this.#events = this.#watch(this.skim?.events ?? dump.events());
   }
 
   /** The dump, for a reader that skims it once. That reader's pass is then the survey's too, and sees the same moment. */
   shared(): Dump {
-    const skim = this.#skim && (() => ({ ...this.#skim, events: this.#events }));
+    const skim = this.skim && (() => ({ ...this.skim, events: this.#events }));
     return new Proxy(this.dump, {
       get(dump, key: keyof Dump) {
         const value = key === 'skim' ? skim : dump[key];
@@ -85,7 +85,7 @@ export class Survey {
   }
 
   reread({ stream }: Lane, place: number): Iterable<DumpEvent> {
-    return stream && this.#skim ? this.#skim.reread(stream, place) : this.dump.events();
+    return stream && this.skim ? this.skim.reread(stream, place) : this.dump.events();
   }
 
   *#watch(events: Iterable<DumpEvent | Stretch>): Generator<DumpEvent | Stretch> {
@@ -105,7 +105,7 @@ export class Survey {
       lastPlace: 0,
     };
     this.#lanes.set(stream, lane);
-    const place = stream && this.#skim ? this.#skim.place(stream) : 0;
+    const place = stream && this.skim ? this.skim.place(stream) : 0;
     // A tensor that comes on its own may have begun at an earlier place, so that reading from here would miss it.
     if (place > lane.lastPlace && event.kind === 'stretch') lane.marks.push({ place, before: lane.count });
     lane.lastPlace = Math.max(place, 0);

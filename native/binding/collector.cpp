@@ -104,6 +104,7 @@ napi_value record(napi_env env, napi_callback_info info) {
   tensor.keepValues = (flags & Handle::kKeepValues) != 0;
   tensor.marked = (flags & Handle::kMarked) != 0;
   tensor.partial = (flags & Handle::kPartial) != 0;
+  tensor.replayed = (flags & Handle::kReplayed) != 0;
   tensor.identity = static_cast<uint64_t>(slot(Handle::kIdentity));
 
   void* data = nullptr;
@@ -128,8 +129,12 @@ Napi::Value recorderOf(Call call) {
 Napi::Value beginTask(Call call) {
   Handle& handle = handleOf(call);
   const Label label{text(call, 1, handle.name), {}, text(call, 2, handle.model), text(call, 3, handle.text)};
-  const TaskToken token = handle.collector->beginTask(static_cast<uint64_t>(handle.numbers[Handle::kTask]),
-                                                      static_cast<uint32_t>(handle.numbers[Handle::kStep]), label);
+  const auto slot = [&](size_t index) { return static_cast<uint64_t>(handle.numbers[index]); };
+  std::array<format::Edge, format::kMostEdges> edges;
+  for (size_t i = 0; i < slot(Handle::kRank); i++) edges[i] = {slot(Handle::kExtents + i)};
+  const format::Links links{{slot(Handle::kFlags)}, {edges.data(), slot(Handle::kRank)}};
+  const TaskToken token =
+      handle.collector->beginTask(slot(Handle::kTask), static_cast<uint32_t>(slot(Handle::kStep)), label, links);
   return number(call, 2 * token.slot + (token.hasFrame ? 1 : 0));
 }
 
@@ -142,8 +147,10 @@ void endTask(Call call) {
 
 void remark(Call call) {
   collectorOf(call).remark(static_cast<format::Kind>(integer(call[1])), static_cast<uint64_t>(integer(call[2])),
-                           text(call, 3, handleOf(call).name));
+                           text(call, 3, handleOf(call).text));
 }
+
+Napi::Value hasLiveNaN(Call call) { return Napi::Boolean::New(call.Env(), collectorOf(call).hasLiveNaN()); }
 
 Napi::Value holdWeakly(Call call) {
   Handle& handle = handleOf(call);
@@ -208,6 +215,7 @@ void exportCollector(Napi::Env env, Napi::Object exports) {
   exports["beginTask"] = Napi::Function::New<beginTask>(env);
   exports["endTask"] = Napi::Function::New<endTask>(env);
   exports["remark"] = Napi::Function::New<remark>(env);
+  exports["hasLiveNaN"] = Napi::Function::New<hasLiveNaN>(env);
   exports["holdWeakly"] = Napi::Function::New<holdWeakly>(env);
   exports["takeBack"] = Napi::Function::New<takeBack>(env);
   exports["requestFlush"] = Napi::Function::New<requestFlush>(env);

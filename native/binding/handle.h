@@ -14,9 +14,10 @@ struct Handle {
   std::shared_ptr<TensorDumpCollector> collector;  // null once JavaScript has finalized it
 
   // Numbers cross in one array that JavaScript fills, which is far cheaper than an argument each.
-  // lib/native/collector.ts has the same layout.
+  // lib/native/collector.ts has the same layout. For a task, the flags are its traits, the rank counts its edges, and
+  // they lie where the extents do.
   enum Slot : uint8_t { kDtype, kRole, kFlags, kStep, kTask, kOffset, kRank, kIdentity, kResult, kExtents };
-  enum Flag : uint8_t { kKeepValues = 1, kMarked = 2, kPartial = 4, kStrided = 8 };
+  enum Flag : uint8_t { kKeepValues = 1, kMarked = 2, kPartial = 4, kStrided = 8, kReplayed = 16 };
   double* numbers = nullptr;
   Napi::ObjectReference numbersOwner;
 

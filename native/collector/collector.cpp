@@ -70,9 +70,9 @@ Recorded TensorDumpCollector::record(const Tensor& tensor) {
   return result;
 }
 
-TaskToken TensorDumpCollector::beginTask(uint64_t id, uint32_t step, const Label& label) {
+TaskToken TensorDumpCollector::beginTask(uint64_t id, uint32_t step, const Label& label, const format::Links& links) {
   TaskToken token;
-  if (producer_) produce(*shared_, [&] { token = producer_->beginTask(id, step, label); });
+  if (producer_) produce(*shared_, [&] { token = producer_->beginTask(id, step, label, links); });
   return token;
 }
 

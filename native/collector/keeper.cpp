@@ -1,5 +1,6 @@
 #include "collector/keeper.h"
 
+#include "format/skim.h"
 #include "kernels/kernels.h"
 
 namespace tensordump {
@@ -12,12 +13,17 @@ using format::TensorHead;
 namespace {
 
 constexpr size_t kMostTasks = 32;
-constexpr size_t kMostFramesOfTask = 16;
+constexpr size_t kMostOperands = 16;
 constexpr size_t kMostNoteBytes = 4 * KiB;
+// More than a step of a large transformer has, as its last node may read one of its feeds.
+constexpr size_t kRecentTensors = 8192;
 
 std::vector<std::byte> copyOf(std::span<const std::byte> bytes) { return {bytes.begin(), bytes.end()}; }
 
-const Header& headerOf(const std::vector<std::byte>& frame) { return *reinterpret_cast<const Header*>(frame.data()); }
+template <typename Head = Header>
+const Head& headOf(const std::vector<std::byte>& frame) {
+  return *reinterpret_cast<const Head*>(frame.data());
+}
 
 std::vector<std::byte> withoutValues(const TensorHead& tensor) {
   auto frame = copyOf(tensor.piece.header.head());
@@ -28,11 +34,21 @@ std::vector<std::byte> withoutValues(const TensorHead& tensor) {
   return frame;
 }
 
+// 1 for a positive infinity, plus 2 for a negative one.
+uint64_t infSigns(const TensorHead& tensor) {
+  return (tensor.piece.stats.posInf > 0 ? 1 : 0) | (tensor.piece.stats.negInf > 0 ? 2 : 0);
+}
+
 }  // namespace
+
+void Keeper::Frames::add(Frame frame) {
+  const Header header = headOf(frame);
+  if (byPosition.try_emplace(header.position, std::move(frame)).second) headBytes += header.headBytes;
+}
 
 void Keeper::see(const Header& frame) {
   if (frame.position % config_.segmentBytes() == 0) segments_.push_back({frame.position, tensorsBegun_});
-  const auto& event = reinterpret_cast<const EventHead&>(frame);
+  const bool isRemark = frame.kind == Kind::Note || frame.kind == Kind::Filter || frame.kind == Kind::Disagreement;
 
   if (frame.kind == Kind::Tensor) {
     const auto& tensor = reinterpret_cast<const TensorHead&>(frame);
@@ -44,76 +60,136 @@ void Keeper::see(const Header& frame) {
     kernels::merge(tensor.piece.stats, reinterpret_cast<const format::PieceHead&>(frame).stats);
     if (tensor.piece.stats.count == static_cast<double>(tensor.elements())) seeWholeTensor(tensor, false);
   } else if (frame.kind == Kind::TaskBegin) {
-    // The oldest tasks are the outer ones, and the newest is the one that hangs. Those between make way.
-    if (tasks_.size() >= kMostTasks) {
-      auto middle = std::next(tasks_.begin(), kMostTasks / 2);
-      while (middle->second.pinned) ++middle;
-      tasks_.erase(middle);
-    }
-    tasks_[event.value].frames.push_back(copyOf(frame.head()));
-    changed_ = true;
+    seeTaskBegin(reinterpret_cast<const EventHead&>(frame));
   } else if (frame.kind == Kind::TaskEnd) {
-    seeTaskEnd(event);
-  } else if ((frame.kind == Kind::Note || frame.kind == Kind::Filter) && noteBytes_ < kMostNoteBytes) {
-    noteBytes_ += frame.headBytes;
-    pinned_.push_back(copyOf(frame.head()));
+    seeTaskEnd(reinterpret_cast<const EventHead&>(frame));
+  } else if (isRemark && notes_.headBytes < kMostNoteBytes) {
+    notes_.add(copyOf(frame.head()));
     changed_ = true;
   }
 }
 
-void Keeper::seeTaskEnd(const EventHead& end) {
-  const auto task = tasks_.find(end.value);
-  if (task == tasks_.end()) return;
+void Keeper::seeTaskBegin(const EventHead& begin) {
+  // The oldest tasks are the outer ones, and the newest is the one that hangs. Those between make way.
+  if (tasks_.size() >= kMostTasks) tasks_.erase(std::next(tasks_.begin(), kMostTasks / 2));
+  tasks_[begin.value].frames.push_back(copyOf(begin.header.head()));
+  trail_.beginTask(begin.value, begin.links());
   changed_ = true;
-  if (task->second.pinned) {
-    task->second.frames.push_back(copyOf(end.header.head()));
-    save();
-  } else {
-    tasks_.erase(task);
+}
+
+void Keeper::seeTaskEnd(const EventHead& end) {
+  const auto task = tasks_.extract(end.value);
+  const auto keepIn = [&](Frames& frames) {
+    addTask(task.mapped(), frames);
+    frames.add(copyOf(end.header.head()));
+  };
+  changed_ = true;
+  const bool isOnTrail = trail_.isOnTrail(end.value);
+  if (isOnTrail && task && makeRoomForNaN(end.value)) keepIn(nans_);
+  trail_.endTask(end.value);
+  if (isOnTrail) {
+    if (!trail_.isLive()) discarded_ = std::exchange(nans_, {});
+  } else if (task && task.mapped().madeNewInf) {
+    keepIn(infs_);
   }
 }
 
 void Keeper::seeWholeTensor(const TensorHead& tensor, bool isInArena) {
-  const Stats& stats = tensor.piece.stats;
-  const bool isFirstNaN = stats.nan > 0 && !std::exchange(sawNaN_, true);
-  const bool isFirstInf = stats.posInf + stats.negInf > 0 && !std::exchange(sawInf_, true);
-  const auto task = tasks_.find(tensor.task);
+  const auto found = tasks_.find(tensor.task);
+  Task* task = found == tasks_.end() ? nullptr : &found->second;
+  const auto head = tensor.piece.header.head();
+  const size_t slot = tensor.sequence % kRecentTensors;
+  if (slot >= recent_.size()) recent_.resize(slot + 1);
+  recent_[slot].assign(head.begin(), head.end());
 
-  if (isFirstNaN || isFirstInf) {
-    const Header& header = tensor.piece.header;
-    const bool whole = isFirstNaN && isInArena && (tensor.piece.flags & format::kHasValues) != 0;
-    pinned_.push_back(whole ? copyOf({header.head().data(), header.frameBytes()}) : withoutValues(tensor));
-    if (task != tasks_.end()) task->second.pinned = true;
-    // At once: if this process is killed, another may evict even its last segment.
-    changed_ = true;
-    save();
-  } else if (task != tasks_.end() && tensor.piece.role == format::Role::Input &&
-             task->second.frames.size() < kMostFramesOfTask) {
-    task->second.frames.push_back(withoutValues(tensor));
+  if (tensor.piece.stats.nan > 0) {
+    seeNaN(tensor, isInArena);
+  } else if (infSigns(tensor) != 0) {
+    seeInf(tensor, task);
+  }
+  if (task != nullptr && tensor.piece.role == format::Role::Input && task->frames.size() <= kMostOperands) {
+    task->frames.push_back(withoutValues(tensor));
     changed_ = true;
   }
 }
 
-std::vector<const Keeper::Frame*> Keeper::keptFrames() const {
-  std::vector<const Frame*> frames;
-  for (const Frame& frame : pinned_) frames.push_back(&frame);
-  uint64_t taskBytes = 0;
-  for (auto task = tasks_.rbegin(); task != tasks_.rend(); ++task) {
-    if (!task->second.pinned && taskBytes > config_.keepLastBytes / 16) continue;
-    for (const Frame& frame : task->second.frames) {
-      frames.push_back(&frame);
-      taskBytes += frame.size();
-    }
+void Keeper::seeNaN(const TensorHead& tensor, bool isInArena) {
+  const Header& header = tensor.piece.header;
+  if (makeRoomForNaN(tensor.task)) {
+    const bool whole = nans_.byPosition.empty() && isInArena && (tensor.piece.flags & format::kHasValues) != 0;
+    nans_.add(whole ? copyOf({header.head().data(), header.frameBytes()}) : withoutValues(tensor));
   }
-  std::ranges::sort(frames, {}, [](const Frame* frame) { return headerOf(*frame).position; });
-  return frames;
+  trail_.addTensor(tensor.sequence, tensor.task, tensor.piece.role, (tensor.piece.flags & format::kReplayed) != 0);
+}
+
+// A task that was given a NaN when the trail was clear has read a discarded one, which now counts again.
+bool Keeper::makeRoomForNaN(uint64_t task) {
+  // Without all their frames, discarded NaNs would look as if they were not.
+  if (nans_.byPosition.empty() && trail_.isOnTrail(task) && discarded_.isWhole) nans_ = std::exchange(discarded_, {});
+  nans_.isWhole = nans_.isWhole && nans_.headBytes < mostFaultBytes();
+  changed_ = changed_ || nans_.isWhole;
+  return nans_.isWhole;
+}
+
+// A mask comes again at every step, so each series is kept once. Half of the room is for the tasks that make an
+// infinity.
+void Keeper::seeInf(const TensorHead& tensor, Task* task) {
+  uint64_t givenSigns = 0;
+  if (task != nullptr) {
+    for (const TensorHead* operand : operandsOf(*task)) givenSigns |= infSigns(*operand);
+  }
+  const bool isMade = tensor.piece.role == format::Role::Output && (infSigns(tensor) & ~givenSigns) != 0;
+  if (trail_.isOnTrail(tensor.task) || infs_.headBytes >= mostFaultBytes() / (isMade ? 1 : 2)) return;
+  const auto series = static_cast<uint64_t>(format::seriesOf(tensor, 0));
+  if (!infSeries_.insert(series << 3 | infSigns(tensor) << 1 | (isMade ? 1 : 0)).second) return;
+  infs_.add(withoutValues(tensor));
+  if (task != nullptr) task->madeNewInf = true;
+  changed_ = true;
+}
+
+uint64_t Keeper::mostFaultBytes() const { return std::min(config_.keepLastBytes / 32, 256 * KiB); }
+
+std::vector<const TensorHead*> Keeper::operandsOf(const Task& task) const {
+  std::vector<const TensorHead*> operands;
+  for (const Frame& input : std::span(task.frames).subspan(1)) operands.push_back(&headOf<TensorHead>(input));
+  for (const format::Edge edge : headOf<EventHead>(task.frames[0]).links().edges) {
+    const size_t slot = edge.source() % kRecentTensors;
+    if (!edge.hasSource() || edge.isCopied() || slot >= recent_.size() || operands.size() >= kMostOperands) continue;
+    const auto& source = headOf<TensorHead>(recent_[slot]);
+    if (source.sequence == edge.source()) operands.push_back(&source);
+  }
+  return operands;
+}
+
+void Keeper::addTask(const Task& task, Frames& into) const {
+  into.add(task.frames[0]);
+  for (const TensorHead* operand : operandsOf(task)) into.add(withoutValues(*operand));
+}
+
+Keeper::Frames Keeper::keptFrames() const {
+  Frames kept = nans_;
+  for (const Frames* frames : {&notes_, &infs_}) {
+    for (const auto& [position, frame] : frames->byPosition) kept.add(frame);
+  }
+  const uint64_t mostBytes = kept.headBytes + config_.keepLastBytes / 16;
+  for (auto task = tasks_.rbegin(); task != tasks_.rend() && kept.headBytes <= mostBytes; ++task) {
+    addTask(task->second, kept);
+  }
+  return kept;
+}
+
+void Keeper::saveFaults() {
+  if (savedFaultBytes_ != nans_.headBytes + infs_.headBytes) save();
 }
 
 void Keeper::save() {
   forgetEvictedSegments();
   if (!std::exchange(changed_, false)) return;
+  savedFaultBytes_ = nans_.headBytes + infs_.headBytes;
   Frame bytes;
-  for (const Frame* frame : keptFrames()) bytes.insert(bytes.end(), frame->begin(), frame->end());
+  for (const Frames kept = keptFrames(); const auto& [position, frame] : kept.byPosition) {
+    bytes.insert(bytes.end(), frame.begin(), frame.end());
+  }
   const std::string path = config_.streamFolder() + "/kept";
   File file(os_, path + ".new", OpenMode::CreateNew);
   file.write(bytes, 0);
@@ -130,10 +206,10 @@ void Keeper::forgetEvictedSegments() {
 uint64_t Keeper::countOverwritten() {
   forgetEvictedSegments();
   const SegmentStart first = segments_.empty() ? SegmentStart{UINT64_MAX, tensorsBegun_} : segments_.front();
-  const auto outlives = [&](const Frame* frame) {
-    return headerOf(*frame).kind == Kind::Tensor && headerOf(*frame).position < first.position;
+  const auto outlives = [&](const auto& kept) {
+    return headOf(kept.second).kind == Kind::Tensor && kept.first < first.position;
   };
-  return first.tensorsBefore - static_cast<uint64_t>(std::ranges::count_if(keptFrames(), outlives));
+  return first.tensorsBefore - static_cast<uint64_t>(std::ranges::count_if(keptFrames().byPosition, outlives));
 }
 
 }  // namespace tensordump

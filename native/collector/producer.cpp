@@ -21,7 +21,9 @@ uint64_t nowUs() {
   return static_cast<uint64_t>(duration_cast<microseconds>(system_clock::now().time_since_epoch()).count());
 }
 
-uint32_t eventBytes(const Label& label) { return static_cast<uint32_t>(sizeof(EventHead) + label.paddedBytes()); }
+uint32_t eventBytes(const Label& label, std::span<const format::Edge> edges = {}) {
+  return static_cast<uint32_t>(sizeof(EventHead) + label.paddedBytes() + edges.size_bytes());
+}
 
 }  // namespace
 
@@ -39,7 +41,8 @@ Recorded Producer::record(const Tensor& tensor) {
   increment(state_.offered);
   std::optional<Stats> stats;
   if (shared_.config.watchForNaN) stats = scanner_.statisticsOf(tensor);
-  const bool sawNaN = stats && stats->nan > 0;
+  const bool holdsNaN = stats && stats->nan > 0;
+  const uint64_t sequence = state_.recorded.load(std::memory_order_relaxed);
 
   // No tensor is taken before the hole in front of it is marked.
   const DropReason reason = hasUnmarkedDrops_ ? markerRefusal : store(tensor, stats);
@@ -48,7 +51,11 @@ Recorded Producer::record(const Tensor& tensor) {
   } else {
     noteDrop(reason);
   }
-  return {reason == DropReason::None, sawNaN};
+  // A replay only shows what becomes of the program's NaNs. No edge can lead to a dropped tensor.
+  if (holdsNaN && (!tensor.replayed || trail_.isOnTrail(tensor.task))) {
+    trail_.addTensor(reason == DropReason::None ? sequence : UINT64_MAX, tensor.task, tensor.role, tensor.replayed);
+  }
+  return {reason == DropReason::None, holdsNaN && !tensor.replayed};
 }
 
 DropReason Producer::store(const Tensor& tensor, std::optional<Stats>& stats) {
@@ -130,7 +137,7 @@ TensorHead* Producer::beginTensor(const Tensor& tensor, uint32_t headBytes, Ring
   header.timeUs = nowUs();
   const auto flags =
       static_cast<uint8_t>((tensor.strides.empty() ? 0 : format::kHasStrides) | (tensor.marked ? format::kMarked : 0) |
-                           (tensor.partial ? format::kPartial : 0));
+                           (tensor.partial ? format::kPartial : 0) | (tensor.replayed ? format::kReplayed : 0));
   head->piece = {header, {}, tensor.dtype, 0, tensor.role, static_cast<uint8_t>(tensor.shape.size()), flags, {}};
   head->sequence = state_.recorded.load(std::memory_order_relaxed);
   head->task = tensor.task;
@@ -154,14 +161,15 @@ bool Producer::writeValues(const Tensor& tensor, Header* frame, uint64_t bytes) 
   }
 }
 
-bool Producer::writeEvent(Kind kind, uint64_t value, uint64_t detail, const Label& label, uint32_t step) {
-  auto* head = reinterpret_cast<EventHead*>(ring_.begin(kind, eventBytes(label), {}, patience_));
+bool Producer::writeEvent(Kind kind, uint64_t value, uint64_t detail, const Label& label, uint32_t step,
+                          std::span<const format::Edge> edges) {
+  auto* head = reinterpret_cast<EventHead*>(ring_.begin(kind, eventBytes(label, edges), {}, patience_));
   if (head == nullptr) return false;
   head->header.step = step;
   head->header.timeUs = nowUs();
   head->value = value;
   head->detail = detail;
-  label.writeTo(head->label);
+  std::ranges::copy(edges, reinterpret_cast<format::Edge*>(label.writeTo(head->label)));
   ring_.commit(head->header);
   return true;
 }
@@ -173,10 +181,12 @@ DropReason Producer::markDrops() {
   return hasUnmarkedDrops_ ? DropReason::Failure : DropReason::None;
 }
 
-TaskToken Producer::beginTask(uint64_t id, uint32_t step, const Label& label) {
+TaskToken Producer::beginTask(uint64_t id, uint32_t step, const Label& label, const format::Links& links) {
+  if (shared_.config.watchForNaN) trail_.beginTask(id, links);
   // Its end is paid for now, in a segment and in the index, so that `maxBytes` never leaves it looking unfinished.
-  const bool hasFrame = admit(eventBytes(label), {}, Priority::Normal, 2 * sizeof(EventHead)) == DropReason::None &&
-                        writeEvent(Kind::TaskBegin, id, 0, label, step);
+  const bool hasFrame =
+      admit(eventBytes(label, links.edges), {}, Priority::Normal, 2 * sizeof(EventHead)) == DropReason::None &&
+      writeEvent(Kind::TaskBegin, id, links.traits.bits, label, step, links.edges);
   return {static_cast<uint32_t>(tasks_.add(id, step, label.name)), hasFrame};
 }
 
@@ -186,6 +196,7 @@ void Producer::endTask(uint64_t id, TaskToken token, bool failed, std::string_vi
     increment(state_.lostTaskEnds);
   }
   tasks_.remove(id, token.slot);
+  trail_.endTask(id);
 }
 
 bool Producer::remark(Kind kind, uint64_t count, std::string_view text) {

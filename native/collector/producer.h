@@ -1,5 +1,6 @@
 #pragma once
 
+#include "collector/nan_trail.h"
 #include "collector/open_tasks.h"
 #include "collector/repeats.h"
 #include "collector/ring.h"
@@ -9,7 +10,7 @@ namespace tensordump {
 
 struct Recorded {
   bool taken = false;
-  bool sawNaN = false;  // only with Config::watchForNaN
+  bool sawNaN = false;  // in a value of the program's, and only with Config::watchForNaN
 };
 
 struct TaskToken {
@@ -23,10 +24,12 @@ class Producer {
   explicit Producer(Shared& shared);
 
   Recorded record(const Tensor& tensor);
-  TaskToken beginTask(uint64_t id, uint32_t step, const Label& label);
+  TaskToken beginTask(uint64_t id, uint32_t step, const Label& label, const format::Links& links);
   void endTask(uint64_t id, TaskToken token, bool failed, std::string_view error);
-  // A Skip, Filter or Note frame. False if it was refused, and the tensors of a Skip then count as dropped.
+  // A Skip, Filter, Note or Disagreement. False if it was refused, and the tensors of a Skip then count as dropped.
   bool remark(format::Kind kind, uint64_t count, std::string_view text);
+  // With Config::watchForNaN: whether the program has had a NaN that no guard has discarded.
+  bool hasLiveNaN() const { return trail_.isLive(); }
 
  private:
   // Under `drop`, the arena's last stretch is kept for the small frames that explain the rest.
@@ -37,7 +40,8 @@ class Producer {
   format::DropReason admit(uint32_t headBytes, Ring::Payload payload, Priority priority, uint64_t prepaid = 0);
   format::TensorHead* beginTensor(const Tensor& tensor, uint32_t headBytes, Ring::Payload payload);
   bool writeValues(const Tensor& tensor, format::Header* frame, uint64_t bytes);
-  bool writeEvent(format::Kind kind, uint64_t value, uint64_t detail, const Label& label, uint32_t step = 0);
+  bool writeEvent(format::Kind kind, uint64_t value, uint64_t detail, const Label& label, uint32_t step = 0,
+                  std::span<const format::Edge> edges = {});
   void noteDrop(format::DropReason reason);
   format::DropReason markDrops();
 
@@ -49,6 +53,7 @@ class Producer {
   OpenTasks tasks_;
   Repeats repeats_;
   Scanner scanner_;
+  NaNTrail trail_;
   bool hasUnmarkedDrops_ = false;
   bool diskIsLow_ = false;
   bool saidTooLarge_ = false;

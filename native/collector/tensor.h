@@ -44,6 +44,7 @@ struct Tensor {
   bool keepValues = true;  // or only the statistics
   bool marked = false;
   bool partial = false;
+  bool replayed = false;
   uint64_t identity = 0;  // if not 0, the caller vouches that tensors which share it have the same bytes
 
   uint64_t bytes() const {

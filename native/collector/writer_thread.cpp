@@ -103,6 +103,7 @@ class Writer {
       segment_->index.write(heads_, segment_->indexBytes);
       segment_->indexBytes += heads_.size();
     }
+    if (shared_.keeper) shared_.keeper->saveFaults();
   }
 
   bool takeNextSegment() {

@@ -23,7 +23,7 @@ bool startsWithHead(std::span<const std::byte> bytes) {
                        : frame.kind == Kind::Tensor ? sizeof(TensorHead)
                        : frame.kind == Kind::Piece  ? sizeof(PieceHead)
                                                     : sizeof(EventHead);
-  if (frame.magic != kFrameMagic || frame.version != kVersion) return false;
+  if (frame.magic != kFrameMagic || frame.version == 0 || frame.version > kVersion) return false;
   if (frame.headBytes < least || frame.headBytes % 8 != 0 || frame.headBytes > bytes.size()) return false;
   if (frame.kind != Kind::Tensor) return true;
   const auto& tensor = reinterpret_cast<const TensorHead&>(frame);
@@ -52,6 +52,11 @@ uint64_t TensorHead::elements() const {
   uint64_t count = 1;
   for (const uint64_t extent : std::span(shape, piece.rank)) count *= extent;
   return count;
+}
+
+Links EventHead::links() const {
+  const auto edges = header.head().subspan(sizeof(EventHead) + label.paddedBytes());
+  return {{detail}, {reinterpret_cast<const Edge*>(edges.data()), edges.size() / sizeof(Edge)}};
 }
 
 void seal(Header& frame) {

@@ -13,13 +13,13 @@ namespace tensordump::format {
 
 static_assert(std::endian::native == std::endian::little);
 
-inline constexpr uint8_t kVersion = 1;
+inline constexpr uint8_t kVersion = 2;
 inline constexpr uint16_t kFrameMagic = 0x4454;  // "TD"
 
 constexpr uint64_t roundUp(uint64_t bytes, uint64_t unit) { return (bytes + unit - 1) / unit * unit; }
 constexpr uint64_t roundDown(uint64_t bytes, uint64_t unit) { return bytes / unit * unit; }
 
-enum class Kind : uint8_t { Pad = 1, Tensor, Piece, TaskBegin, TaskEnd, Drop, Skip, Filter, Note };
+enum class Kind : uint8_t { Pad = 1, Tensor, Piece, TaskBegin, TaskEnd, Drop, Skip, Filter, Note, Disagreement };
 enum class Role : uint8_t { Value, Input, Output };
 enum class DropReason : uint8_t { None, BufferFull, MaxBytes, FreeSpace, Failure };
 
@@ -29,6 +29,7 @@ enum TensorFlag : uint8_t {
   kHasStrides = 4,
   kMarked = 8,
   kPartial = 16,
+  kReplayed = 32,  // computed by a replay, and never seen by the program
 };
 
 // A frame is a head, which starts with this, and then a payload. Both are padded to 8 bytes.
@@ -52,6 +53,8 @@ struct Header {
 // The lengths of four UTF-8 strings, which follow it back to back and are padded with zeros.
 struct LabelLengths {
   uint16_t name, task, model, text;
+
+  size_t paddedBytes() const { return roundUp(size_t{name} + task + model + text, 8); }
 };
 
 struct PieceHead {
@@ -73,16 +76,47 @@ struct TensorHead {
   uint64_t source;
   LabelLengths label;
 
-  size_t labelBytes() const { return roundUp(size_t{label.name} + label.task + label.model + label.text, 8); }
+  size_t labelBytes() const { return label.paddedBytes(); }
   uint64_t elements() const;
 };
 
-// The head of every other kind but Pad. Followed by the label's strings.
+// What a task does with a NaN that it is given and does not put out.
+enum class NaNUse : uint8_t { Computes, Ignores, Discards };
+
+// The `detail` of a TaskBegin.
+struct TaskTraits {
+  uint64_t bits = 0;
+
+  NaNUse nanUse() const { return static_cast<NaNUse>(bits & 3); }
+  bool isReplayed() const { return (bits & 4) != 0; }
+};
+
+// One operand of a task: two bits that say how it is recorded, and above them 0, or 1 plus the `sequence` of its
+// source.
+struct Edge {
+  uint64_t bits;
+
+  bool isCopied() const { return (bits & 1) != 0; }  // it follows the TaskBegin as an input
+  bool hasSource() const { return bits >> 2 != 0; }
+  uint64_t source() const { return (bits >> 2) - 1; }
+};
+
+inline constexpr size_t kMostEdges = 512;
+
+// A task's place in the dataflow graph.
+struct Links {
+  TaskTraits traits{};
+  std::span<const Edge> edges{};
+};
+
+// The head of every other kind but Pad. Followed by the label's strings and, in a TaskBegin, its edges.
 struct EventHead {
   Header header;
   uint64_t value;   // a task's id; the tensors dropped so far; the tensors skipped here
-  uint64_t detail;  // 1 for a task that failed; a DropReason
+  uint64_t detail;  // 1 for a task that failed; a DropReason; TaskTraits
   LabelLengths label;
+
+  Links links() const;
 };
 
 static_assert(sizeof(Header) == 40 && sizeof(PieceHead) == 136 && sizeof(TensorHead) == 168 && sizeof(EventHead) == 64);

@@ -99,7 +99,7 @@ test('a filtered pass gives the tensors and the summary that filtering a full on
   fc.assert(property, { seed: 5, numRuns: 40 });
 });
 
-test('reading again starts near the place, and further back for the context of a step', () => {
+test('reading again starts near the place, and the places divide the tensors among them', () => {
   const dump = openDump(
     recordRun((collector) => {
       for (let i = 0; i < 60_000; i++) {
@@ -113,6 +113,8 @@ test('reading again starts near the place, and further back for the context of a
   for (const event of skim.events) if (event.kind === 'tensor' && !event.finite) place = skim.place(event.stream);
   const firstOf = ([first]) => Number(first.name);
   expect(50_000 - firstOf(skim.reread(dump.streams[0], place))).toSatisfy((back) => back >= 0 && back < 500);
-  expect(30_000 - firstOf(skim.reread(dump.streams[0], place, 1))).toSatisfy((back) => back >= 0 && back < 500);
+  const blocks = skim.tensorsBefore(dump.streams[0]).map((_, at) => [...skim.reread(dump.streams[0], at, at + 1)]);
+  expect(blocks.map(firstOf)).toEqual(skim.tensorsBefore(dump.streams[0]));
+  expect(blocks.flat().map(({ name }) => Number(name))).toEqual(Array.from({ length: 60_000 }, (_, i) => i));
   dump.close();
 });

@@ -263,7 +263,7 @@ test('opens a file of tensors, a run of statistics and an empty run', () => {
   const statistics = snapshot(logRun({ level: 'stats' }));
   expect(statistics.history({ at: 1 }).buckets.map(({ min }) => min)).toEqual([1.5, 0.5, -0.5]);
   expect(() => statistics.plane({ at: 1 })).toThrow('only the statistics of "shifted" were kept');
-  expect(snapshot(recordRun(() => {})).overview).toMatchObject({ tensors: 0, statements: [{ severity: 'warning' }] });
+  expect(snapshot(recordRun(() => {})).overview).toMatchObject({ tensors: 0, statements: [{ severity: 'error' }] });
 });
 
 test('never draws values that fail their checksum', () => {

@@ -35,6 +35,8 @@ export interface OperationKind {
   readonly names: string;
   /** Each element of the output comes from the elements at the same place in the inputs, after broadcasting. */
   readonly elementwise?: true;
+  /** It can make a +Inf of a -Inf. */
+  readonly changesSigns?: true;
   /** The first rule that holds gives the cause. */
   readonly NaN?: readonly Rule[];
   readonly Inf?: readonly Rule[];
@@ -62,6 +64,7 @@ const KINDS: readonly OperationKind[] = [
   { names: 'reciprocal inv', elementwise: true, Inf: [INVERSE_OF_ZERO, OVERFLOW] },
   {
     names: 'div divide division realdiv truediv truedivide floordiv',
+    changesSigns: true,
     elementwise: true,
     NaN: [
       ['0/0', (a, b) => a.zero && b.zero],
@@ -72,6 +75,7 @@ const KINDS: readonly OperationKind[] = [
   { names: 'mod fmod rem remainder', elementwise: true, NaN: [['remainder of a division by zero', (_, b) => b.zero]] },
   {
     names: 'sub subtract minus squareddifference',
+    changesSigns: true,
     elementwise: true,
     NaN: [['Inf minus Inf', (a, b) => cancel(a, negated(b)), true]],
     Inf: [OVERFLOW],
@@ -79,17 +83,22 @@ const KINDS: readonly OperationKind[] = [
   { names: 'add addv2 addn biasadd plus', elementwise: true, NaN: [['Inf minus Inf', cancel, true]], Inf: [OVERFLOW] },
   {
     names: 'mul multiply times',
+    changesSigns: true,
     elementwise: true,
     NaN: [['0 times Inf', (a, b) => (a.zero && hasInf(b)) || (b.zero && hasInf(a)), true]],
     Inf: [OVERFLOW],
   },
   {
     names: 'pow power',
+    changesSigns: true,
     elementwise: true,
     NaN: [['a negative number to a fractional power', (a) => a.low < 0]],
     Inf: [['zero to a negative power', (a, b) => a.zero && b.low < 0 && b !== UNRECORDED], OVERFLOW],
   },
-  { names: 'exp expm1 exp2 square sinh cosh softplus cast castlike', elementwise: true, Inf: [OVERFLOW] },
+  { names: 'exp expm1 exp2 sinh softplus cast castlike', elementwise: true, Inf: [OVERFLOW] },
+  { names: 'square cosh', elementwise: true, changesSigns: true, Inf: [OVERFLOW] },
+  { names: 'neg negative abs absolute', elementwise: true, changesSigns: true },
+  { names: 'identity relu tanh sigmoid erf gelu clip', elementwise: true },
   {
     names: 'asin acos atanh arcsin arccos arctanh',
     elementwise: true,
@@ -127,6 +136,7 @@ const KINDS: readonly OperationKind[] = [
   {
     names:
       'matmul batchmatmul fusedmatmul gemm dot einsum dense linear conv conv2d fusedconv fusedconv2d convtranspose prod',
+    changesSigns: true,
     NaN: [['Inf minus Inf, or 0 times Inf, in a sum of products', (...all) => all.some(hasInf), true]],
     Inf: [OVERFLOW],
   },

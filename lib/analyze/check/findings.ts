@@ -1,18 +1,14 @@
+// The findings of `check`, as sentences.
 import { formatCount, formatShape, plural, positionOf } from '../../format.js';
-import type { Status } from '../../read/dump.js';
+import type { Hole, Status } from '../../read/dump.js';
 import { printable } from '../../text.js';
-import type { CheckReport, Origin, TaskReport } from './report.js';
+import type { Process } from '../describe.js';
+import { disagreementSentence } from '../disagreement.js';
+import { byWhom, type Finding, notLookedAt, taskLabel, whereabouts } from '../finding.js';
+import type { CheckFacts, CheckFinding, CheckReport, InfOrigin, NaNOrigin, Origin, TaskReport } from './report.js';
 import type { Fault } from './scan.js';
 
-export type Topic = 'nan' | 'ending' | 'failed' | 'damaged' | 'dropped' | 'verdict' | 'inf';
-
-/** One sentence of a report, safe to print on a terminal. */
-export interface Finding {
-  readonly topic: Topic;
-  /** Only an `error` makes the report not `ok`. */
-  readonly severity: 'error' | 'warning' | 'fine';
-  readonly text: string;
-}
+const LISTED = 5;
 
 const ENDINGS: Record<Status, string> = {
   complete: 'The run completed',
@@ -22,82 +18,192 @@ const ENDINGS: Record<Status, string> = {
   failed: 'The dump could not be written to the end',
 };
 
-/** The answer in one line: the first NaN, or else what went wrong with the run, or else that all is well. */
+const HOLE_VERBS: Record<Hole['cause'], string> = {
+  dropped: 'dropped',
+  overwritten: 'overwritten',
+  filtered: 'filtered out',
+  skipped: 'skipped',
+  damaged: 'damaged',
+};
+
+type Caveat = string | false | null;
+
+function finding(
+  topic: CheckFinding['topic'],
+  severity: Finding['severity'],
+  text: string,
+  { process = null, caveats = [], item }: { process?: Process | null; caveats?: Caveat[]; item?: number } = {},
+): CheckFinding {
+  const said = caveats.flatMap((caveat) => (caveat ? printable(caveat) : []));
+  return { topic, severity, text: printable(text), caveats: said, process, ...(item !== undefined && { item }) };
+}
+
+/** The answer in one line: the NaN that matters, or else what went wrong with the run, or else that all is well. */
 export function headline(report: CheckReport): string {
-  return findings(report)[0].text;
+  return report.findings[0].text;
 }
 
 /** What the report has to say, the most important first. Never empty. */
-export function findings(report: CheckReport): Finding[] {
-  const { nanOrigin, infOrigin, status, unfinished, failed, damaged, dropped } = report;
-  const found: Finding[] = [];
-  const add = (topic: Topic, severity: Finding['severity'], text: string) =>
-    found.push({ topic, severity, text: printable(text) });
-
-  if (nanOrigin) add('nan', 'error', originSentence('NaN', nanOrigin, report));
-  if (status !== 'complete') add('ending', 'error', endingSentence(report));
-  if (damaged > 0) add('damaged', 'error', `The dump is damaged in ${plural(damaged, 'place')}`);
-  if (dropped > 0) add('dropped', 'error', `${plural(dropped, 'tensor was', 'tensors were')} dropped, and not checked`);
-  // The task that failed says more than the exit code that followed from it.
-  if (failed.first.length > 0) {
-    add('failed', 'warning', failureSentence(failed.first[0], report));
-    if (status === 'aborted') found.splice(nanOrigin ? 1 : 0, 0, ...found.splice(-1));
-  }
-  if (status === 'complete' && unfinished.length > 0) add('ending', 'warning', endingSentence(report));
-  if (!nanOrigin) add('verdict', report.recorded === 0 ? 'warning' : 'fine', verdictSentence(report));
-  const isBesideNaN = nanOrigin && JSON.stringify(nanOrigin.tensor) === JSON.stringify(infOrigin?.tensor);
-  if (infOrigin && !report.infLedToNaN && !isBesideNaN) add('inf', 'warning', originSentence('Inf', infOrigin, report));
-  return found;
+export function findingsOf(facts: CheckFacts): CheckFinding[] {
+  const { nanOrigin, status, unfinished, failed, damaged, dropped, checked } = facts;
+  const [failure] = failed.first;
+  const failures = failure ? [finding('failed', 'warning', failureSentence(failure, facts), failure)] : [];
+  const errors = [
+    status !== 'complete' && endingFinding(facts),
+    damaged > 0 && finding('damaged', 'error', `The dump is damaged in ${plural(damaged, 'place')}`),
+    dropped > 0 &&
+      finding('dropped', 'error', `${plural(dropped, 'tensor was', 'tensors were')} dropped, and not checked`),
+  ];
+  const [first, ...rest] = [
+    nanOrigin && nanFinding(nanOrigin, facts),
+    // The task that failed says more than the exit code that followed from it.
+    ...(status === 'aborted' ? [...failures, ...errors] : [...errors, ...failures]),
+    status === 'complete' && unfinished.length > 0 && endingFinding(facts),
+    !nanOrigin &&
+      finding('verdict', checked === 0 ? 'error' : facts.holes.length > 0 ? 'warning' : 'fine', verdictSentence(facts)),
+    ...disagreementFindings(facts),
+    ...infFindings(facts),
+    discardFinding(facts),
+  ].filter((found) => found !== false && found !== null);
+  // The finding about drops or damage has just said so.
+  const gaps = checked === 0 ? [] : notLookedAt(facts.holes.filter(({ cause }) => cause !== first.topic));
+  const limit = gaps.length > 0 ? printable(`. Not all was looked at: ${gaps.join('; ')}`) : '';
+  return [{ ...first, text: first.text + limit }, ...rest];
 }
 
-/** `Conv_3 (Conv)`, with the op left out where the name is the op. */
-export function taskLabel({ name, op, phase }: Pick<TaskReport, 'name'> & Partial<TaskReport>): string {
-  const remarks = [op !== name && op, phase === 'backward' && phase].filter(Boolean);
-  return remarks.length > 0 ? `${name} (${remarks.join(', ')})` : name;
-}
-
-/** `y of dense`, or only the name where that already tells the task. */
-export function tensorLabel({ name, task }: { name: string; task: string | null }): string {
-  return task === null || name.startsWith(task) ? name : `${name} of ${task}`;
-}
-
-/** ` at step 3 on rank 1`. The rank is named only if it tells something. */
-export function whereabouts({ step, rank }: { step: number | null; rank: number }, { ranks }: CheckReport): string {
-  return `${step === null ? '' : ` at step ${step}`}${ranks.length > 1 || rank > 0 ? ` on rank ${rank}` : ''}`;
-}
-
-export function originSentence(fault: Fault, origin: Origin, report: CheckReport): string {
+export function originSentence(fault: Fault, origin: Origin, { processes }: CheckFacts): string {
   const { kind, tensor, index, task, cause } = origin;
   const element = tensor.name + (tensor.shape.length > 0 ? formatShape(positionOf(index, tensor.shape)) : '');
-  const where = whereabouts(tensor, report);
+  const where = whereabouts({ ...tensor, between: task?.between }, processes);
   const label = task ? taskLabel(task) : tensor.task;
   if (kind === 'born') return `${fault} born in ${label}${where}, in ${element}${cause ? `: ${cause}` : ''}`;
   if (kind === 'fed') return `${fault} fed to ${label}${where}, in its input ${element}`;
-  const owner = label === null ? '' : `, ${tensor.partial ? 'a partial' : 'an'} output of ${label}`;
-  return `${fault} first seen in ${element}${owner}${where}`;
+  const role = tensor.partial ? 'a partial output' : `an ${tensor.role}`;
+  return `${fault} first seen in ${element}${label === null ? '' : `, ${role} of ${label}`}${where}`;
 }
 
-export function failureSentence(task: TaskReport & { error: string }, report: CheckReport): string {
-  return `${taskLabel(task)} failed${whereabouts(task, report)}: ${task.error.trim().split('\n')[0]}`;
+const ONLY_IN = {
+  float16: {
+    lead: 'A float16 device gives NaN here, though this run did not. ',
+    caveat: "The CPU computes float16 nodes in float32, so the program's own outputs hold no NaN.",
+  },
+  replay: {
+    lead: 'The model as it is written gives NaN, though this run did not. ',
+    caveat: "The NaN is the replay's. The program's own outputs hold none.",
+  },
+} as const;
+
+function nanFinding(origin: NaNOrigin, facts: CheckFacts): CheckFinding {
+  const { kind, task, tensor, missingBefore, swallowedBy, thinnedBy, onlyIn } = origin;
+  const missing = missingBefore.map((cause) => HOLE_VERBS[cause]).join(' or ');
+  const lacksInputs = kind === 'seen' && tensor.role === 'output' && !tensor.partial;
+  const mayBeGuarded = !swallowedBy && tensor.replayed && facts.holes.some(({ reason }) => reason.startsWith('names'));
+  return finding('nan', 'error', (onlyIn ? ONLY_IN[onlyIn].lead : '') + originSentence('NaN', origin, facts), {
+    process: tensor.process,
+    caveats: [
+      onlyIn && ONLY_IN[onlyIn].caveat,
+      missing && `The true origin may be earlier: tensors before it were ${missing}.`,
+      lacksInputs &&
+        `${task?.inputs.length ? 'Not all' : 'None'} of the task's inputs were recorded, so it may only have passed the NaN on.`,
+      !missing && kind === 'fed' && 'No recorded operation made it: look at the code that prepares this input.',
+      thinnedBy &&
+        `${thinnedBy} discards part of it. The dump cannot tell whether the rest was born here or on the way.`,
+      mayBeGuarded && 'The dump cannot tell whether a guard that was filtered out discards it.',
+      swallowedBy && `${swallowedBy} swallows it: the result holds no NaN, but was computed from one.`,
+    ],
+  });
 }
 
-function endingSentence(report: CheckReport): string {
-  const { status, reason, unfinished } = report;
+function discardFinding(facts: CheckFacts): CheckFinding | null {
+  const { count, first } = facts.discarded;
+  if (first.length === 0) return null;
+  const others = count > 1 ? `, and ${formatCount(count - 1)} more` : '';
+  const text = `${first[0].guard ?? 'A guard'} discards a ${originSentence('NaN', first[0], facts)}${others}`;
+  return finding('discarded', 'fine', text, first[0].tensor);
+}
+
+function infCaveats(
+  { mask, ledToNaN, tensor, count, kind }: InfOrigin,
+  { nanOrigin, discarded }: CheckFacts,
+): Caveat[] {
+  const effect = !nanOrigin
+    ? `${ledToNaN === null ? 'No NaN was found in what was looked at' : `It led to no NaN${discarded.count > 0 ? ' that matters' : ''}`}.`
+    : ledToNaN === null
+      ? 'The dump cannot tell whether it led to the NaN.'
+      : `It ${ledToNaN ? 'too led' : 'did not lead'} to the NaN.`;
+  const isHalf = !mask && kind === 'born' && tensor.replayed && tensor.dtype === 'float16';
+  return [
+    `${mask ? 'It looks like a mask. ' : ''}${effect}`,
+    isHalf && 'A float16 device meets it. The CPU computes float16 nodes in float32, so this run may not have.',
+    !mask && count > 1 && `It came ${plural(count, 'time')}.`,
+  ];
+}
+
+/** Each overflow that the NaN's finding does not show, and one mask for all. */
+function infFindings(facts: CheckFacts): CheckFinding[] {
+  const { nanOrigin, infs } = facts;
+  const shown = [nanOrigin, nanOrigin?.fromInf].map((origin) => origin && JSON.stringify(origin.tensor));
+  const listed = infs.first.map((origin, item) => ({ origin, item }));
+  const isNews = ({ tensor, ledToNaN, kind, mask }: InfOrigin) =>
+    !shown.includes(JSON.stringify(tensor)) && (!ledToNaN || (kind === 'born' && !mask));
+  const news = listed.filter(({ origin }) => isNews(origin));
+  const [overflows, masks] = [false, true].map((mask) => news.filter(({ origin }) => origin.mask === mask));
+  return [...overflows.slice(0, LISTED), ...masks.slice(0, 1)].map(({ origin, item }) => {
+    const about = { process: origin.tensor.process, caveats: infCaveats(origin, facts), item };
+    return finding('inf', origin.mask ? 'fine' : 'warning', originSentence('Inf', origin, facts), about);
+  });
+}
+
+function disagreementFindings({ disagreements, processes }: CheckFacts): CheckFinding[] {
+  return disagreements.slice(0, LISTED).map((found, item) => {
+    const text = disagreementSentence(found, whereabouts(found, processes));
+    const caveats = [found.steps > 1 && `So it is in ${plural(found.steps - 1, 'more step')}.`];
+    return finding('disagreement', 'warning', text, { process: found.process, caveats, item });
+  });
+}
+
+export function failureSentence(task: TaskReport & { error: string }, { processes }: CheckFacts): string {
+  return `${taskLabel(task)} failed${whereabouts(task, processes)}: ${task.error.trim().split('\n')[0]}`;
+}
+
+function endingFinding({ status, reason, unfinished, processes }: CheckFacts): CheckFinding {
   const ending = ENDINGS[status] + (reason ? ` (${reason})` : '');
+  // The one that was killed says more than those that its launcher then took down.
+  const struck = (['failed', 'killed', 'aborted'] as const)
+    .map((end) => processes.filter((member) => member.status === end))
+    .find((members) => members.length > 0);
+  const named = status === 'complete' || struck?.length === processes.length ? [] : (struck ?? []);
+  const who = named.slice(0, LISTED).map((member) => {
+    const last = member.lastStep === null ? '' : ` at step ${member.lastStep}`;
+    return `${byWhom({ ...member, process: member }, processes).replace(/^ (on|in) /, '')} ${member.status === 'failed' ? '' : 'was '}${member.status}${last}`;
+  });
+  const members =
+    who.length > 0
+      ? `: ${who.join(', ')}${named.length > LISTED ? `, and ${formatCount(named.length - LISTED)} more` : ''}`
+      : '';
+  const severity = status === 'complete' ? 'warning' : 'error';
   // The newest is the innermost, which is the one that hangs.
   const task = unfinished.at(-1);
-  if (!task) return ending;
+  const [{ host, pid, thread } = { host: '', pid: 0, thread: 0 }] = named;
+  const process = task?.process ?? (named.length > 0 ? { host, pid, thread } : null);
+  if (!task) return finding('ending', severity, ending + members, { process });
   const others = unfinished.length > 1 ? `, with ${plural(unfinished.length - 1, 'other task')} open` : '';
-  const named = `${taskLabel(task)}${whereabouts(task, report)}`;
-  return status === 'complete' ? `${ending}, but ${named} never ended${others}` : `${ending} inside ${named}${others}`;
+  const open = `${taskLabel(task)}${whereabouts(task, processes)}`;
+  const text =
+    status === 'complete' ? `${ending}, but ${open} never ended${others}` : `${ending} inside ${open}${others}`;
+  return finding('ending', severity, text + members, { process });
 }
 
-function verdictSentence({ recorded, checked, tensorsWithInf, kind, holes }: CheckReport): string {
-  if (recorded === 0) {
+function verdictSentence({ checked, recorded, tensorsWithInf, kind, holes, discarded }: CheckFacts): string {
+  if (checked === 0) {
     if (kind === 'file') return 'There are no tensors to check';
-    return `Nothing was recorded${holes.length > 0 ? `: ${holes[0].reason}` : ', so nothing was checked'}`;
+    const [hole] = holes;
+    return `Nothing was ${recorded > 0 ? 'checked' : 'recorded'}${hole ? `: ${hole.reason}` : ', so nothing was checked'}`;
   }
   const tensors = plural(checked, 'tensor');
-  if (tensorsWithInf === 0) return `No NaN or Inf in ${tensors}`;
-  return `No NaN in ${tensors}; ${formatCount(tensorsWithInf)} ${tensorsWithInf === 1 ? 'holds' : 'hold'} an Inf`;
+  const withInf =
+    tensorsWithInf > 0 ? `; ${formatCount(tensorsWithInf)} ${tensorsWithInf === 1 ? 'holds' : 'hold'} an Inf` : '';
+  if (discarded.count > 0)
+    return `No NaN that matters in ${tensors}; guards discard ${formatCount(discarded.count)}${withInf}`;
+  return `No NaN ${withInf ? '' : 'or Inf '}in ${tensors}${withInf}`;
 }

@@ -1,6 +1,8 @@
 import type { DumpTensor } from '../../read/dump.js';
 import { type Stretch, TRAIT } from '../../read/skim.js';
 import { DTYPES } from '../../tensor/dtypes.js';
+import { MASK_RANGES } from '../../tensor/mask.js';
+import { processOf } from '../describe.js';
 import type { CheckReport, Explosion, Magnitude, Sample } from './report.js';
 
 /** From here up a value rounds to Inf in float16, and from `FLOAT16_ZERO` down it rounds to 0. */
@@ -26,19 +28,46 @@ const CALM_STEP = 4;
 const CALM_PEAK = 5;
 const FIELDS = 6;
 
-type Columns = Omit<Stretch, 'kind' | 'stream' | 'min' | 'max'>;
+type Columns = Omit<Stretch, 'kind' | 'stream' | 'firstSequence'>;
 
-const magnitudeOf = ({ name, task, rank, step, maxAbs }: DumpTensor): Magnitude => ({ name, task, rank, step, maxAbs });
+/** No mask is nearer to 0. */
+const LEAST_MASK = 9000;
+/** From here up a positive value is a dtype's highest, which bounds a clip or fills a mask. */
+const HIGHEST = 3.38e38;
+
+/** The masks of a dump. A value that is only near a fill is a masked score if the fill itself has been seen. */
+class Masks {
+  readonly #seen = new Set<(typeof MASK_RANGES)[number]>();
+
+  /** The largest magnitude that is known not to be a mask's. */
+  leaveOut(min: number, max: number): number {
+    return Math.max(this.#isMask(min) ? 0 : Math.abs(min), this.#isMask(max) ? 0 : Math.abs(max));
+  }
+
+  #isMask(value: number): boolean {
+    const signed = value >= HIGHEST ? -value : value;
+    const ranges = signed <= -LEAST_MASK ? MASK_RANGES.filter(([low, high]) => signed >= low && signed <= high) : [];
+    for (const range of ranges) {
+      // So far down, a score is lost in the fill's own rounding.
+      if (signed < -(2 ** 30) || signed === (range[0] + range[1]) / 2) this.#seen.add(range);
+    }
+    return ranges.some((range) => this.#seen.has(range));
+  }
+}
+
+function magnitudeOf({ name, task, rank, step, stream }: DumpTensor, maxAbs: number): Magnitude {
+  return { name, task, rank, process: processOf(stream), step, maxAbs };
+}
 
 class Listing {
   readonly sample: Sample<Magnitude> = { count: 0, first: [] };
   readonly #series: number[] = [];
 
-  add(columns: Columns, row: number): void {
+  add(columns: Columns, row: number, magnitude: number): void {
     this.sample.count++;
     if (this.#series.length >= LISTED || this.#series.includes(columns.series[row])) return;
     this.#series.push(columns.series[row]);
-    this.sample.first.push(magnitudeOf(columns.tensor(row)));
+    this.sample.first.push(magnitudeOf(columns.tensor(row), magnitude));
   }
 }
 
@@ -46,6 +75,7 @@ class Listing {
 export class MagnitudeWatch {
   readonly #overflow = new Listing();
   readonly #vanish = new Listing();
+  readonly #masks = new Masks();
   /** An open-addressed table from a series, plus 1, to the place of its trend. */
   readonly #keys = new Float64Array(SLOTS);
   readonly #places = new Uint32Array(SLOTS);
@@ -61,21 +91,24 @@ export class MagnitudeWatch {
       steps: Uint32Array.of(tensor.step ?? 0),
       series: Float64Array.of(tensor.series),
       maxAbs: Float64Array.of(tensor.maxAbs),
+      min: Float64Array.of(tensor.stats.min ?? Number.NaN),
+      max: Float64Array.of(tensor.stats.max ?? Number.NaN),
       traits: Uint8Array.of(kind === 'float' || kind === 'complex' ? TRAIT.float : 0),
       tensor: () => tensor,
     });
   }
 
   add(columns: Columns): void {
-    const { count, steps, series, maxAbs, traits } = columns;
+    const { count, steps, series, maxAbs, min, max, traits } = columns;
     const keys = this.#keys;
     const places = this.#places;
     const trends = this.#trends;
     for (let row = 0, float = TRAIT.float; row < count; row++) {
-      const magnitude = maxAbs[row];
+      const isLarge = maxAbs[row] >= LEAST_MASK;
+      const magnitude = isLarge ? this.#masks.leaveOut(min[row], max[row]) : maxAbs[row];
       if (magnitude === 0 || !(traits[row] & float)) continue;
-      if (magnitude >= FLOAT16_INF) this.#overflow.add(columns, row);
-      else if (magnitude <= FLOAT16_ZERO) this.#vanish.add(columns, row);
+      if (magnitude >= FLOAT16_INF) this.#overflow.add(columns, row, magnitude);
+      else if (magnitude <= FLOAT16_ZERO && !isLarge) this.#vanish.add(columns, row, magnitude);
 
       const key = series[row] + 1;
       let slot = key & (SLOTS - 1);
@@ -90,7 +123,7 @@ export class MagnitudeWatch {
       if (steps[row] !== trends[at + STEP] || trends[at + STEPS] === 0) startStep(trends, at, steps[row]);
       if (magnitude > trends[at + PEAK]) trends[at + PEAK] = magnitude;
       if (magnitude >= EXPLOSIVE && hasExploded(trends, at) && !this.#labels.has(at)) {
-        this.#labels.set(at, magnitudeOf(columns.tensor(row)));
+        this.#labels.set(at, magnitudeOf(columns.tensor(row), magnitude));
       }
     }
   }

@@ -1,6 +1,8 @@
 import type { JsonNumber } from '../../json.js';
-import type { Hole, Status } from '../../read/dump.js';
-import type { TensorRow } from '../describe.js';
+import type { Constant, Disagreement, Hole, Status } from '../../read/dump.js';
+import type { Process, TensorRow } from '../describe.js';
+import type { Between, Finding, Gap, Member } from '../finding.js';
+import type { JsonElement } from '../values.js';
 
 /** The first NaN or Inf of a tensor. */
 export interface Sighting {
@@ -21,6 +23,10 @@ export interface TaskInput {
    * its value, if it is a constant.
    */
   value: JsonNumber | null;
+  /** All its values, if it is a few integers. */
+  values: JsonElement[] | null;
+  /** If the task says that it is a weight. */
+  constant: Pick<Constant, 'dtype' | 'shape'> | null;
 }
 
 export interface TaskReport {
@@ -29,7 +35,10 @@ export interface TaskReport {
   phase: 'forward' | 'backward' | null;
   model: string | null;
   step: number;
+  /** For an eager operation, whose own step says little. */
+  between: Between | null;
   rank: number;
+  process: Process | null;
   scalars: Readonly<Record<string, unknown>>;
   inputs: TaskInput[];
   /** For a task that failed or never ended, what its buffers held then. */
@@ -54,17 +63,33 @@ export interface Origin {
 
 export interface NaNOrigin extends Origin {
   /** The Inf that led to the NaN, traced back through the outputs that passed it on, which are named in order. */
-  fromInf: (Origin & { via: string[] }) | null;
+  fromInf: (Origin & { mask: boolean; via: string[] }) | null;
   /** Why tensors are missing before it. Unless this is empty, the true origin may be earlier. */
   missingBefore: Hole['cause'][];
+  /** The task that read it and put out finite values, if it reached no result as a NaN. */
+  swallowedBy: string | null;
+  /** A guard that removed part of it, after which the dump cannot tell whether the rest was born here. */
+  thinnedBy: string | null;
+  /** Set if the program's own run did not meet it: only a device that computes in float16 would, or only the replay did. */
+  onlyIn: 'float16' | 'replay' | null;
+}
+
+export interface InfOrigin extends Origin {
+  /** It was put there on purpose, as in an attention mask. */
+  mask: boolean;
+  /** How often an Inf began in a tensor of this name. */
+  count: number;
+  /** Whether it led to the NaN that matters. Null if the dump cannot tell. */
+  ledToNaN: boolean | null;
 }
 
 export interface Magnitude {
   name: string;
   task: string | null;
   rank: number;
+  process: Process | null;
   step: number | null;
-  /** The largest finite magnitude in the tensor. */
+  /** The largest finite magnitude in the tensor, masks left out. */
   maxAbs: number;
 }
 
@@ -86,10 +111,23 @@ export interface RankReport {
   firstNaN: Sighting | null;
 }
 
+export type CheckTopic =
+  'nan' | 'ending' | 'failed' | 'damaged' | 'dropped' | 'verdict' | 'disagreement' | 'inf' | 'discarded';
+
+export interface CheckFinding extends Finding<CheckTopic> {
+  /** Its place in `infs.first` or `disagreements`. */
+  readonly item?: number;
+}
+
 /** What `tensordump check --json` prints. */
-export interface CheckReport {
-  /** False if there is a finding: a NaN, dropped or damaged records, or a run that did not complete. */
+export interface CheckReport extends CheckFacts {
+  /** False if a NaN matters, records were dropped or damaged, the run did not complete, or nothing was checked. */
   ok: boolean;
+  /** The most important first. */
+  findings: CheckFinding[];
+}
+
+export interface CheckFacts {
   path: string;
   kind: 'run' | 'file';
   runId: string | null;
@@ -106,7 +144,7 @@ export interface CheckReport {
   verified: boolean;
   steps: { first: number; last: number } | null;
 
-  /** In the order recorded within a rank, and by step across ranks, as is `firstInf`. */
+  /** The first that no guard discards: in the order recorded within a rank, and by step across ranks, as is `firstInf`. */
   firstNaN: Sighting | null;
   firstInf: Sighting | null;
   tensorsWithNaN: number;
@@ -114,17 +152,25 @@ export interface CheckReport {
   nanOrigin: NaNOrigin | null;
   /** If the first NaN was not born in a task: the first one after it that was. */
   bornLater: Origin | null;
+  /** The NaNs before it that a guard discards, each name once. */
+  discarded: Sample<Origin & { guard: string | null }>;
   infOrigin: Origin | null;
   /** Whether the first Inf led to the first NaN. Null if there is no Inf, or the dump cannot tell. */
   infLedToNaN: boolean | null;
+  /** Every place where an Inf begins, up to the NaN that matters. Each name is listed once, and masks last. */
+  infs: Sample<InfOrigin>;
+  /** Where a replay did not give what the program got: the first of each model and cause, with its number of `steps`. */
+  disagreements: (Disagreement & Pick<TaskReport, 'step' | 'model' | 'rank' | 'process'> & { steps: number })[];
 
   /** Oldest first. The newest 20 have the other fields of a task too. */
   unfinished: (Pick<TaskReport, 'name' | 'step' | 'rank'> & Partial<TaskReport>)[];
   failed: Sample<TaskReport & { error: string }>;
   /** One entry for each cause and reason, with its total where that is known. */
-  holes: Pick<Hole, 'cause' | 'reason' | 'count'>[];
+  holes: Gap[];
   notes: string[];
   ranks: RankReport[];
+  /** Each process and worker thread, with how its own recording ended. */
+  processes: (Member & { status: Status; lastStep: number | null })[];
 
   /** Tensors that float16 could not hold: a value would become Inf, or all would become 0. Each name is listed once. */
   float16: { overflow: Sample<Magnitude>; vanish: Sample<Magnitude> };

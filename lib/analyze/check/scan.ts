@@ -1,55 +1,77 @@
-import type { DumpEvent, DumpTensor, Hole, StreamInfo, TaskBegin, TaskEnd } from '../../read/dump.js';
-import { type Skim, type Stretch, TRAIT } from '../../read/skim.js';
+import type {
+  DisagreementEvent,
+  DumpEvent,
+  DumpTensor,
+  Hole,
+  StreamInfo,
+  TaskBegin,
+  TaskEnd,
+} from '../../read/dump.js';
+import { type Stretch, TRAIT } from '../../read/skim.js';
+import type { Gap } from '../finding.js';
 import { MagnitudeWatch } from './magnitudes.js';
 import type { CheckReport, Sample } from './report.js';
 
 export type Fault = 'NaN' | 'Inf';
 
-type Gap = Pick<Hole, 'cause' | 'reason' | 'count'>;
-
 /** Of tasks that failed or never ended, this many are described in full. */
 export const DESCRIBED_TASKS = 20;
 const LISTED_REMARKS = 100;
 
-export interface First {
-  readonly tensor: DumpTensor;
-  /** Its place in the skim. */
-  readonly place: number;
-  /** How many tensors its rank had recorded in that step. */
-  readonly turn: number;
-}
-
 export interface OpenTask {
   readonly begin: TaskBegin;
-  readonly place: number;
+  /** The sequence number of a tensor that came soon after its start, or of the next one. */
+  readonly near: number;
   readonly partial: DumpTensor[];
 }
 
-/** What one rank recorded. Its processes and threads share a clock, so the order recorded holds within it. */
-class RankScan {
+/** What one process or thread recorded, or one rank of a file. */
+export class StreamScan {
   step: number | null = null;
-  turn = 0;
-  readonly first: Record<Fault, First | null> = { NaN: null, Inf: null };
-  /** The causes of holes before its first NaN, each with the step reached when it first came. */
-  readonly missing = new Map<Hole['cause'], number>();
+  /** The sequence number of the next tensor. */
+  next = 0;
+  readonly first: Record<Fault, DumpTensor | null> = { NaN: null, Inf: null };
+  /** The sequence numbers of all its tensors with an Inf. */
+  readonly infs: number[] = [];
+  /** The first hole of each kind, with where it came. */
+  readonly holes = new Map<string, Gap & { readonly sequence: number; readonly step: number }>();
+  readonly open = new Map<number, OpenTask>();
 
-  constructor(readonly rank: number) {}
+  constructor(
+    readonly stream: StreamInfo | null,
+    readonly rank: number,
+  ) {}
 }
+
+/** Sampling leaves out whole steps. Any other hole may be in the middle of a task. */
+const isSampling = ({ cause, reason }: Gap): boolean => cause === 'filtered' && reason.startsWith('steps');
 
 /** The pass over the whole dump. Of a run, it reads only the index. */
 export class Scan {
-  readonly ranks = new Map<number, RankScan>();
   readonly magnitudes = new MagnitudeWatch();
   readonly failed: Sample<OpenTask & { error: string }> = { count: 0, first: [] };
-  readonly holes = new Map<string, { -readonly [Key in keyof CheckReport['holes'][number]]: Hole[Key] }>();
+  readonly holes = new Map<string, { -readonly [Key in keyof Gap]: Gap[Key] }>();
   readonly notes = new Set<string>();
+  /** The first of each model, cause and fusion. */
+  readonly disagreements = new Map<string, DisagreementEvent & { steps: number }>();
   readonly tensorsWith: Record<Fault, number> = { NaN: 0, Inf: 0 };
   tensors = 0;
   damaged = 0;
   steps: CheckReport['steps'] = null;
-  readonly #open = new Map<StreamInfo, Map<number, OpenTask>>();
+  readonly #streams = new Map<StreamInfo | number, StreamScan>();
 
-  constructor(readonly skim: Skim) {}
+  get streams(): StreamScan[] {
+    return [...this.#streams.values()];
+  }
+
+  of(stream: StreamInfo | null, rank = stream?.rank ?? 0): StreamScan {
+    let scan = this.#streams.get(stream ?? rank);
+    if (!scan) {
+      scan = new StreamScan(stream, rank);
+      this.#streams.set(stream ?? rank, scan);
+    }
+    return scan;
+  }
 
   add(event: DumpEvent | Stretch): void {
     const { kind } = event;
@@ -58,6 +80,7 @@ export class Scan {
     else if (kind === 'begin') this.#addBegin(event);
     else if (kind === 'end') this.#addEnd(event);
     else if (kind === 'hole') this.#addHole(event);
+    else if (kind === 'disagreement') this.#addDisagreement(event);
     else if (this.notes.size < LISTED_REMARKS) this.notes.add(event.message);
   }
 
@@ -68,93 +91,90 @@ export class Scan {
     this.#listHole(hole);
   }
 
-  /** Undefined if it has ended, or its start is lost. */
-  openTask(stream: StreamInfo, id: number): OpenTask | undefined {
-    return this.#open.get(stream)?.get(id);
-  }
-
-  /**
-   * The earliest across ranks. Their clocks may disagree, so the step decides, and then the turn in the step: a NaN
-   * that one rank sends to the others is in that rank's tensors first.
-   */
-  earliest(fault: Fault): First | null {
-    const firsts = [...this.ranks.values()].flatMap((rank) => rank.first[fault] ?? []);
-    firsts.sort(
-      (a, b) => (a.tensor.step ?? 0) - (b.tensor.step ?? 0) || a.turn - b.turn || a.tensor.rank - b.tensor.rank,
+  /** The causes of the holes that could hide a NaN earlier than this tensor. */
+  missingBefore({ stream, sequence, step }: DumpTensor): Hole['cause'][] {
+    const before = this.streams.flatMap((scan) =>
+      [...scan.holes.values()].filter((hole) =>
+        scan.stream === stream ? hole.sequence <= sequence : hole.step <= (step ?? 0),
+      ),
     );
-    return firsts[0] ?? null;
+    return [...new Set(before.map(({ cause }) => cause))];
   }
 
-  /** The causes of the holes that could hide a NaN earlier than this one. */
-  missingBefore(tensor: DumpTensor): Hole['cause'][] {
-    const causes = new Set<Hole['cause']>();
-    for (const { rank, missing } of this.ranks.values()) {
-      for (const [cause, step] of missing) if (rank === tensor.rank || step <= (tensor.step ?? 0)) causes.add(cause);
-    }
-    return [...causes];
+  /** Whether an operand of its task that has no edge may be a tensor that was left out, and not a weight. */
+  mayHideOperands({ stream, sequence }: DumpTensor): boolean {
+    const hasEdges = (stream?.format ?? 1) > 1;
+    const isLater = ({ cause }: Gap) => cause === 'overwritten' || cause === 'damaged';
+    const holes = [...this.of(stream).holes.values()];
+    return holes.some((hole) => hole.sequence <= sequence && !isSampling(hole) && !(hasEdges && isLater(hole)));
   }
 
-  #rank(rank: number): RankScan {
-    const scan = this.ranks.get(rank) ?? new RankScan(rank);
-    this.ranks.set(rank, scan);
-    return scan;
-  }
-
-  #enterStep(rank: RankScan, step: number): void {
-    rank.step = step;
-    rank.turn = 0;
+  #enterStep(scan: StreamScan, step: number): void {
+    scan.step = step;
     this.steps ??= { first: step, last: step };
     this.steps.first = Math.min(this.steps.first, step);
     this.steps.last = Math.max(this.steps.last, step);
   }
 
   #addStretch(stretch: Stretch): void {
-    const { count, steps, traits } = stretch;
-    const rank = this.#rank(stretch.stream.rank);
+    const { count, steps, traits, firstSequence } = stretch;
+    const scan = this.of(stretch.stream);
     const { nan, inf } = TRAIT;
+    const known = scan.infs.length;
     for (let row = 0; row < count; row++) {
-      if (steps[row] !== rank.step) this.#enterStep(rank, steps[row]);
-      rank.turn++;
+      if (steps[row] !== scan.step) this.#enterStep(scan, steps[row]);
       if (traits[row] & nan) this.tensorsWith.NaN++;
-      if (traits[row] & inf) this.tensorsWith.Inf++;
+      if (traits[row] & inf) scan.infs.push(firstSequence + row);
     }
+    this.tensorsWith.Inf += scan.infs.length - known;
     this.tensors += count;
+    scan.next = firstSequence + count;
     this.magnitudes.add(stretch);
   }
 
   #addTensor(tensor: DumpTensor): void {
-    const { step, stream, stats } = tensor;
-    const rank = this.#rank(tensor.rank);
-    if (step !== rank.step && step !== null) this.#enterStep(rank, step);
+    const { step, stats, sequence } = tensor;
+    const scan = this.of(tensor.stream, tensor.rank);
+    if (step !== scan.step && step !== null) this.#enterStep(scan, step);
     const sight = (fault: Fault) => {
       this.tensorsWith[fault]++;
-      rank.first[fault] ??= { tensor, turn: rank.turn, place: stream ? this.skim.place(stream) : 0 };
+      scan.first[fault] ??= tensor;
+      if (fault === 'Inf') scan.infs.push(sequence);
     };
     if (stats.nan > 0) sight('NaN');
     if (stats.posInf + stats.negInf > 0) sight('Inf');
     this.tensors++;
-    rank.turn++;
-    if (stream && tensor.partial) this.openTask(stream, tensor.taskId)?.partial.push(tensor);
+    scan.next = sequence + 1;
+    if (tensor.partial) scan.open.get(tensor.taskId)?.partial.push(tensor);
     this.magnitudes.addTensor(tensor);
   }
 
   #addBegin(begin: TaskBegin): void {
-    const tasks = this.#open.get(begin.stream) ?? new Map<number, OpenTask>();
-    this.#open.set(begin.stream, tasks.set(begin.id, { begin, place: this.skim.place(begin.stream), partial: [] }));
+    const scan = this.of(begin.stream);
+    scan.open.set(begin.id, { begin, near: scan.next, partial: [] });
   }
 
   #addEnd({ stream, id, error }: TaskEnd): void {
-    const task = this.openTask(stream, id);
-    this.#open.get(stream)?.delete(id);
+    const { open } = this.of(stream);
+    const task = open.get(id);
+    open.delete(id);
     if (error === null) return;
     this.failed.count++;
     if (task && this.failed.first.length < DESCRIBED_TASKS) this.failed.first.push({ ...task, error });
   }
 
+  #addDisagreement(event: DisagreementEvent): void {
+    const key = JSON.stringify([event.model, event.cause, event.fusion?.name]);
+    const known = this.disagreements.get(key);
+    if (known) known.steps++;
+    else if (this.disagreements.size < LISTED_REMARKS) this.disagreements.set(key, { ...event, steps: 1 });
+  }
+
   #addHole(hole: Hole): void {
-    const { cause, stream } = hole;
-    const rank = this.#rank(stream.rank);
-    if (!rank.first.NaN && !rank.missing.has(cause)) rank.missing.set(cause, rank.step ?? 0);
+    const { cause, reason, count } = hole;
+    const { holes, next, step } = this.of(hole.stream);
+    const kind = `${cause} ${isSampling(hole)}`;
+    if (!holes.has(kind)) holes.set(kind, { cause, reason, count, sequence: next, step: step ?? 0 });
     if (cause === 'damaged') this.damaged++;
     this.#listHole(hole);
   }

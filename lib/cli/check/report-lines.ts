@@ -1,13 +1,6 @@
-import {
-  type Finding,
-  failureSentence,
-  findings,
-  originSentence,
-  type Topic,
-  taskLabel,
-  whereabouts,
-} from '../../analyze/check/findings.js';
-import type { CheckReport, Origin } from '../../analyze/check/report.js';
+import { failureSentence, originSentence } from '../../analyze/check/findings.js';
+import type { CheckFinding, CheckReport, CheckTopic, Origin } from '../../analyze/check/report.js';
+import { type Finding, taskLabel, whereabouts } from '../../analyze/finding.js';
 import { formatCount, plural } from '../../format.js';
 import type { Hole } from '../../read/dump.js';
 import { printable } from '../../text.js';
@@ -17,18 +10,13 @@ import { indented, originLines, taskLines } from './task-lines.js';
 
 const LISTED_TASKS = 5;
 
-const HOLE_VERBS: Record<Hole['cause'], string> = {
-  dropped: 'dropped',
-  overwritten: 'overwritten',
-  filtered: 'filtered out',
-  skipped: 'skipped',
-  damaged: 'damaged',
-};
-
-/** What stands under each finding. */
-const DETAILS: Record<Topic, (report: CheckReport, colors: Colors) => string[]> = {
+/** What stands under each finding, before its caveats. */
+const DETAILS: Record<CheckTopic, (report: CheckReport, colors: Colors, finding: CheckFinding) => string[]> = {
   nan: nanDetails,
-  inf: infDetails,
+  inf: ({ infs, nanOrigin }, colors, { item = 0 }) =>
+    nanOrigin && infs.first[item].mask ? [] : originLines(infs.first[item], colors),
+  discarded: discardDetails,
+  disagreement: () => [],
   ending: unfinishedDetails,
   failed: failureDetails,
   damaged: (report) => [
@@ -51,10 +39,13 @@ export function reportLines(report: CheckReport, colors: Colors): string[] {
     warning: colors.yellow,
     fine: colors.green,
   };
-  const sections = findings(report).map(({ topic, severity, text }) => [
-    colors.bold(paints[severity](text)),
-    ...indented(DETAILS[topic](report, colors)),
-  ]);
+  const sections = report.findings.map((finding) => {
+    const { topic, severity, text, caveats } = finding;
+    const details = DETAILS[topic](report, colors, finding);
+    const remarks = topic === 'nan' ? [...caveats.map(colors.yellow), ...spread(report)] : caveats;
+    const gap = topic === 'nan' && remarks.length > 0 ? [''] : [];
+    return [colors.bold(paints[severity](text)), ...indented([...details, ...gap, ...remarks])];
+  });
   const all = [...sections, ...magnitudeSections(report, colors), summaryLines(report, colors)];
   return all.flatMap((section, i) => (i > 0 ? ['', ...section] : section));
 }
@@ -66,45 +57,30 @@ function reasons({ holes }: CheckReport, wanted: Hole['cause']): string[] {
 }
 
 function nanDetails(report: CheckReport, colors: Colors): string[] {
-  const { nanOrigin, bornLater, tensorsWithNaN } = report;
+  const { nanOrigin, bornLater } = report;
   if (!nanOrigin) return [];
-  const { kind, task, fromInf, missingBefore } = nanOrigin;
+  const { fromInf } = nanOrigin;
   const lines = originLines(nanOrigin, colors);
   const aside = (sentence: string, origin: Origin) =>
     lines.push('', colors.bold(printable(sentence)), ...indented(originLines(origin, colors)));
   if (fromInf) {
-    aside(`It comes from an ${originSentence('Inf', fromInf, report)}`, fromInf);
+    aside(`It comes from ${fromInf.mask ? 'a mask: ' : 'an '}${originSentence('Inf', fromInf, report)}`, fromInf);
     const { via } = fromInf;
     const named = via.length > 6 ? [...via.slice(0, 3), `${formatCount(via.length - 5)} more`, ...via.slice(-2)] : via;
     if (via.length > 0) lines.push(`  passed on in ${printable(named.join(' → '))}`);
   }
   if (bornLater) aside(`Later, another ${originSentence('NaN', bornLater, report)}`, bornLater);
-
-  const missing = missingBefore.map((cause) => HOLE_VERBS[cause]).join(' or ');
-  const remarks = [
-    missing && colors.yellow(`The true origin may be earlier: tensors before it were ${missing}.`),
-    !missing && kind === 'fed' && 'No recorded operation made it: look at the code that prepares this input.',
-    !missing &&
-      kind === 'seen' &&
-      task &&
-      task.inputs.length === 0 &&
-      "The task's inputs were not recorded, so it may only have passed the NaN on.",
-    tensorsWithNaN > 1 && `${plural(tensorsWithNaN - 1, 'more tensor holds', 'more tensors hold')} a NaN.`,
-  ].filter((remark) => typeof remark === 'string' && remark !== '') as string[];
-  return remarks.length > 0 ? [...lines, '', ...remarks] : lines;
+  return lines;
 }
 
-function infDetails({ infOrigin, infLedToNaN, firstNaN }: CheckReport, colors: Colors): string[] {
-  if (!infOrigin) return [];
-  const { posInf, min, max } = infOrigin.tensor.stats;
-  const isMask = posInf === 0 && (min ?? 0) === 0 && (max ?? 0) === 0 && infOrigin.cause === null;
-  const verdict =
-    infLedToNaN === null
-      ? 'The dump does not show whether it led to the NaN.'
-      : firstNaN
-        ? 'It did not lead to the NaN.'
-        : 'It led to no NaN.';
-  return [...(firstNaN ? [] : originLines(infOrigin, colors)), `${isMask ? 'It looks like a mask. ' : ''}${verdict}`];
+function spread({ tensorsWithNaN }: CheckReport): string[] {
+  return tensorsWithNaN > 1 ? [`${plural(tensorsWithNaN - 1, 'more tensor holds', 'more tensors hold')} a NaN.`] : [];
+}
+
+function discardDetails(report: CheckReport): string[] {
+  return report.discarded.first
+    .slice(1, LISTED_TASKS)
+    .map((origin) => printable(`${origin.guard ?? 'A guard'} discards a ${originSentence('NaN', origin, report)}`));
 }
 
 function unfinishedDetails(report: CheckReport, colors: Colors): string[] {
@@ -115,7 +91,7 @@ function unfinishedDetails(report: CheckReport, colors: Colors): string[] {
     ...taskLines(newest, colors),
     ...older.flatMap((task) => [
       '',
-      colors.bold(printable(`Also open: ${taskLabel(task)}${whereabouts(task, report)}`)),
+      colors.bold(printable(`Also open: ${taskLabel(task)}${whereabouts(task, report.processes)}`)),
       ...indented(taskLines(task, colors)),
     ]),
     ...(unlisted > 0 ? ['', `--json lists the ${plural(unlisted, 'older task')} too.`] : []),

@@ -1,5 +1,5 @@
-import { tensorLabel, whereabouts } from '../../analyze/check/findings.js';
 import type { CheckReport, Magnitude, Sample } from '../../analyze/check/report.js';
+import { tensorLabel, whereabouts } from '../../analyze/finding.js';
 import { formatCount, formatNumber, plural } from '../../format.js';
 import { printable } from '../../text.js';
 import type { Colors } from '../colors.js';
@@ -19,7 +19,7 @@ export function magnitudeSections(report: CheckReport, colors: Colors): string[]
     const rows = first.slice(0, LISTED_MAGNITUDES).map((item) => [printable(tensorLabel(item)), figure(item)]);
     return count === 0 ? [] : [[colors.bold(title), ...indented(table(PAIR, rows, colors))]];
   };
-  const largest = (item: Magnitude) => `${formatNumber(item.maxAbs)}${whereabouts(item, report)}`;
+  const largest = (item: Magnitude) => `${formatNumber(item.maxAbs)}${whereabouts(item, report.processes)}`;
   const { exploding, float16 } = report;
   const tensors = ({ count }: Sample<Magnitude>) => plural(count, 'tensor');
   return [

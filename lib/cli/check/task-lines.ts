@@ -13,7 +13,12 @@ const COLUMNS = Array.from({ length: 5 }, () => ({ title: '' }));
 
 export const indented = (lines: Iterable<string>): string[] => Array.from(lines, (line) => line && `  ${line}`);
 
-function tensorCells(label: string, tensor: TensorRow, value: TaskInput['value'], colors: Colors): Cell[] {
+function tensorCells(
+  label: string,
+  tensor: TensorRow,
+  colors: Colors,
+  { value = null, values }: Partial<TaskInput> = {},
+): Cell[] {
   const { min, max } = tensor.stats;
   const range = min === null ? '' : min === max ? formatNumber(min) : `${formatNumber(min)} to ${formatNumber(max)}`;
   const [faults, paint] = faultsCell(tensor.stats, colors);
@@ -25,10 +30,16 @@ function tensorCells(label: string, tensor: TensorRow, value: TaskInput['value']
     [label, colors.dim],
     printable(tensor.name),
     `${tensor.dtype} ${formatShape(tensor.shape)}`,
-    range,
+    values ? `[${values.join(', ')}]` : range,
     // The last cell needs no padding, so its colours can be inside it.
     remarks.filter(Boolean).join('; '),
   ];
+}
+
+function unrecordedCells({ value, constant }: TaskInput, colors: Colors): Cell[] {
+  if (value !== null) return ['constant', [formatNumber(Number(value)), colors.bold]];
+  if (!constant) return [['not recorded', colors.dim]];
+  return [printable(`${constant.dtype} ${formatShape(constant.shape)}`), ['constant', colors.dim]];
 }
 
 function capped(rows: Cell[][], noun: string, colors: Colors): Cell[][] {
@@ -41,13 +52,11 @@ function capped(rows: Cell[][], noun: string, colors: Colors): Cell[][] {
 
 /** A task's inputs and outputs with their ranges, and its other arguments. */
 export function taskLines({ inputs = [], outputs = [], scalars = {} }: Partial<TaskReport>, colors: Colors): string[] {
-  const inputRows = inputs.map(({ name, tensor, value }): Cell[] => {
-    if (tensor) return tensorCells('input', tensor, value, colors);
-    const about: Cell[] =
-      value === null ? [['not recorded', colors.dim]] : ['constant', [formatNumber(Number(value)), colors.bold]];
-    return [['input', colors.dim], printable(name), ...about];
+  const inputRows = inputs.map((input): Cell[] => {
+    if (input.tensor) return tensorCells('input', input.tensor, colors, input);
+    return [['input', colors.dim], printable(input.name), ...unrecordedCells(input, colors)];
   });
-  const outputRows = outputs.map((tensor) => tensorCells(tensor.partial ? 'partial' : 'output', tensor, null, colors));
+  const outputRows = outputs.map((tensor) => tensorCells(tensor.partial ? 'partial' : 'output', tensor, colors));
   const lines = [
     ...table(COLUMNS, [...capped(inputRows, 'input', colors), ...capped(outputRows, 'output', colors)], colors),
   ];
@@ -64,5 +73,5 @@ export function taskLines({ inputs = [], outputs = [], scalars = {} }: Partial<T
 
 export function originLines({ kind, task, tensor }: Origin, colors: Colors): string[] {
   if (task) return taskLines(kind === 'fed' ? { inputs: task.inputs } : task, colors);
-  return [...table(COLUMNS, [tensorCells(tensor.role, tensor, null, colors)], colors)];
+  return [...table(COLUMNS, [tensorCells(tensor.role, tensor, colors)], colors)];
 }

@@ -1,8 +1,8 @@
 import { readdirSync, statSync } from 'node:fs';
 import { join, relative } from 'node:path';
-import { findings, whereabouts } from '../../analyze/check/findings.js';
 import type { CheckReport } from '../../analyze/check/report.js';
 import { checkDump } from '../../analyze/check.js';
+import { whereabouts } from '../../analyze/finding.js';
 import { messageOf } from '../../errors.js';
 import { formatBytes, plural } from '../../format.js';
 import { foldArena, supervisedStreams } from '../../read/run/repair.js';
@@ -77,17 +77,20 @@ function closingLines(report: CheckReport): string[] {
     lines.push(
       `unfinished: ${unfinished
         .slice(-LISTED)
-        .map((task) => task.name + whereabouts(task, report))
+        .map((task) => task.name + whereabouts(task, report.processes))
         .join(', ')}`,
     );
   }
 
-  const worthSaying = findings(report).filter(
+  const worthSaying = report.findings.filter(
     ({ topic }) => topic !== 'dropped' && (topic !== 'verdict' || recorded > 0),
   );
   return [
     ...lines.map(printable),
-    ...worthSaying.map(({ severity, text }) => (severity === 'error' ? colors.red(text) : text)),
+    ...worthSaying.flatMap(({ severity, text, caveats }) => [
+      severity === 'error' ? colors.red(text) : text,
+      ...caveats.map((caveat) => `  ${caveat}`),
+    ]),
     ...(recorded + unfinished.length > 0
       ? [printable(`next: tensordump ${report.ok ? 'ls' : 'check'} ${asTyped(path)}`)]
       : []),

@@ -45,6 +45,9 @@ export class FileTensor implements DumpTensor {
   readonly stored = true;
   readonly marked = false;
   readonly partial = false;
+  readonly replayed = false;
+  readonly sequence = 0;
+  readonly time = 0;
   readonly stream = null;
   readonly rank: number;
   readonly #open: () => Source;

@@ -4,6 +4,7 @@ import type { ByteSource } from './stream-bytes.js';
 
 /** Where each field lies in a head. */
 export const AT = {
+  version: 6,
   kind: 7,
   position: 8,
   headBytes: 16,
@@ -29,7 +30,7 @@ export const AT = {
   eventLabel: 56,
 } as const;
 
-export const TENSOR_FLAG = { hasValues: 1, shared: 2, hasStrides: 4, marked: 8, partial: 16 } as const;
+export const TENSOR_FLAG = { hasValues: 1, shared: 2, hasStrides: 4, marked: 8, partial: 16, replayed: 32 } as const;
 
 /** A label's strings, in their order. */
 export const LABEL = { name: 0, task: 1, model: 2, text: 3 } as const;

@@ -17,6 +17,8 @@ export interface PassOptions {
   onEnd?(totals: StreamTotals): void;
   readonly skimmer?: Skimmer;
   readonly resume?: Resume;
+  /** The position from which no further event is begun. */
+  readonly end?: number;
   /** The tensors that it holds back are counted, and may be left out. */
   readonly sieve?: Sieve;
 }
@@ -43,7 +45,7 @@ export class StreamPass {
     this.#trustedEnd = verify || bytes.arena ? Infinity : bytes.state.stored;
   }
 
-  *events({ onEnd, skimmer, resume, sieve }: PassOptions): Generator<DumpEvent | Stretch, void> {
+  *events({ onEnd, skimmer, resume, end = Infinity, sieve }: PassOptions): Generator<DumpEvent | Stretch, void> {
     const { state, spans, folder } = this.#bytes;
     const tally = this.#tally;
     if (state.condition === 'damaged')
@@ -63,9 +65,10 @@ export class StreamPass {
         if (batch.start !== position) yield* this.#gap(position, batch.start, span);
         position = batch.end;
         const mustVerify = batch.end > this.#trustedEnd;
-        for (const part of skimmer ? skimmer.split(batch, mustVerify) : [batch.heads]) {
+        for (const part of skimmer ? skimmer.split(batch, tally.nextSequence, mustVerify) : [batch.heads]) {
           if (part instanceof Heads) {
             for (let at = 0, length = part.bytes.length; at < length; at += part.u32(at + AT.headBytes)) {
+              if (!this.#pending && end < Infinity && part.u64(at + AT.position) >= end) return;
               if (sieve?.(part, at)) {
                 tally.countTensor(part.u64(at + AT.sequence));
                 continue;
@@ -160,6 +163,8 @@ export class StreamPass {
         return tally.hole('filtered', null, text);
       case KIND.note:
         return { kind: 'note', message: text, stream };
+      case KIND.disagreement:
+        return { ...JSON.parse(text), kind: 'disagreement', stream };
       default:
         return undefined;
     }

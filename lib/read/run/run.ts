@@ -29,8 +29,11 @@ interface StreamSkim {
 
 const isWrapper = ({ info, state }: Member): boolean => state.identity.supervisor === info.id;
 
-function infoOf(id: string, { identity: { host, pid, thread, rank, level }, status }: StreamState): StreamInfo {
-  return { id, host, pid, thread, rank, level, status };
+function infoOf(
+  id: string,
+  { identity: { host, pid, thread, rank, level }, version, status }: StreamState,
+): StreamInfo {
+  return { id, host, pid, thread, rank, level, format: version, status };
 }
 
 /** A recorded run: the streams of all its processes and threads, read as one. */
@@ -71,10 +74,12 @@ export class RunDump implements Dump {
     return {
       events: this.#read({}, skims),
       place: (stream) => of(stream).skimmer.place,
-      reread(stream, place, step) {
+      tensorsBefore: (stream) => of(stream).skimmer.tensorsBefore,
+      reread(stream, place, until = Infinity) {
         const { skimmer, bytes, ordinal } = of(stream);
         const pass = new StreamPass(bytes, stream, ordinal, false);
-        return pass.events({ resume: skimmer.resumeBefore(place, step) }) as Iterable<DumpEvent>;
+        const range = { resume: skimmer.resumeAt(place), end: skimmer.resumeAt(until)?.start ?? skimmer.end };
+        return pass.events(range) as Iterable<DumpEvent>;
       },
     };
   }

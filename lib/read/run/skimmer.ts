@@ -12,15 +12,6 @@ const MOST_ROWS = Math.ceil(BUFFER_BYTES / AT.tensorLabel);
 /** The fields of SkimCursor in native/format/skim.h. */
 const CURSOR = { at: 0, ordinal: 1, faultsSeen: 2, rows: 3, begun: 4 } as const;
 
-/** How far `resumeBefore` goes back, in bytes of heads: always the first, and at most the second. */
-const CONTEXT_BYTES = [2 ** 20, 2 ** 23] as const;
-
-interface Bookmark extends Resume {
-  /** The bytes of heads before it, and the step of the last tensor among them. */
-  readonly bytesBefore: number;
-  readonly stepBefore: number;
-}
-
 /** Splits one stream's batches into stretches, which it stands for itself, and the frames that need decoding. */
 export class Skimmer implements Stretch {
   readonly kind = 'stretch';
@@ -34,15 +25,17 @@ export class Skimmer implements Stretch {
   readonly traits = new Uint8Array(MOST_ROWS);
   /** Every batch is read into this, so whatever is to outlast one is copied. */
   readonly buffer = Buffer.allocUnsafeSlow(BUFFER_BYTES);
+  /** By place. */
+  readonly tensorsBefore: number[] = [];
+  /** The position that it has come to. */
+  end = 0;
 
   readonly #home: Home;
   readonly #offsets = new Uint32Array(MOST_ROWS);
   #heads = new Heads(this.buffer);
   readonly #begun = new Uint32Array(BUFFER_BYTES / 64);
   readonly #cursor = new Uint32Array(Object.keys(CURSOR).length);
-  readonly #bookmarks: Bookmark[] = [];
-  #bytes = 0;
-  #step = 0;
+  readonly #bookmarks: Resume[] = [];
 
   constructor(home: Home) {
     this.#home = home;
@@ -62,22 +55,18 @@ export class Skimmer implements Stretch {
     return new StoredTensor(this.#home, this.#copy(this.#offsets[row]), 0);
   }
 
-  /** Undefined for the start of the stream. */
-  resumeBefore(place: number, step?: number): Resume | undefined {
-    const marks = this.#bookmarks;
-    let at = place;
-    for (; at > 0 && step !== undefined; at--) {
-      const behind = marks[place].bytesBefore - marks[at].bytesBefore;
-      if (behind >= CONTEXT_BYTES[marks[at].stepBefore === step ? 1 : 0]) break;
-    }
-    return at > 0 ? marks[at] : undefined;
+  /** Undefined for the start of the stream, and past its end. */
+  resumeAt(place: number): Resume | undefined {
+    return place > 0 ? this.#bookmarks[place] : undefined;
   }
 
   /** A batch whose values must be verified is all decoded. */
-  *split({ heads, start, indexOffset }: Batch, mustVerify: boolean): Generator<Skimmer | Heads> {
+  *split({ heads, start, end, indexOffset }: Batch, tensors: number, mustVerify: boolean): Generator<Skimmer | Heads> {
     const { length } = heads.bytes;
-    this.#bookmarks.push({ start, indexOffset, bytesBefore: this.#bytes, stepBefore: this.#step });
-    this.#bytes += length;
+    // The first place has the frames that outlived eviction too.
+    this.tensorsBefore.push(this.#bookmarks.length === 0 ? 0 : tensors);
+    this.#bookmarks.push({ start, indexOffset });
+    this.end = end;
     this.#heads = heads;
     if (mustVerify) return yield new Heads(new Uint8Array(heads.bytes));
     for (let at = 0; at < length; at += heads.u32(at + AT.headBytes)) {
@@ -105,7 +94,6 @@ export class Skimmer implements Stretch {
     cursor[CURSOR.at] = from;
     storage().skim(bytes, cursor, this.#offsets, steps, series, maxAbs, min, max, traits, this.#begun);
     this.count = cursor[CURSOR.rows];
-    if (this.count > 0) this.#step = steps[this.count - 1];
     return cursor[CURSOR.at];
   }
 }

@@ -9,7 +9,7 @@ import { openIfThere } from '../descriptors.js';
 import type { Status } from '../dump.js';
 
 const MAGIC = Buffer.from('\xffTDMPST1', 'latin1');
-const VERSION = 1;
+const VERSION = 2;
 const STATE_BYTES = 16384;
 const SLOT_BYTES = 128;
 
@@ -34,6 +34,7 @@ export const STATE_AT = {
 } as const;
 
 type Counter =
+  | 'version'
   | 'segmentBytes'
   | 'arenaBytes'
   | 'sealed'
@@ -119,6 +120,7 @@ export function readState(folder: string): StreamState {
     reason: text(bytes, STATE_AT.reason, STATE_AT.identity) || null,
     isLocked,
     openTasks: openTasksOf(bytes, length),
+    version: counter('version'),
     segmentBytes: counter('segmentBytes'),
     arenaBytes: counter('arenaBytes'),
     sealed: counter('sealed'),

@@ -31,6 +31,10 @@ export class Tally {
     private readonly stream: StreamInfo,
   ) {}
 
+  get nextSequence(): number {
+    return this.#nextSequence;
+  }
+
   countTensor(sequence: number, count = 1): void {
     this.#reach(sequence);
     this.#nextSequence = sequence + count;

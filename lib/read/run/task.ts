@@ -1,4 +1,6 @@
-import type { StreamInfo, TaskBegin, TaskDetails } from '../dump.js';
+import { EDGE_KINDS, NAN_USES, type NaNUse, TASK_TRAIT } from '../../native/format.js';
+import { nanUseOf } from '../../native/nan-use.js';
+import type { Edge, StreamInfo, TaskBegin, TaskDetails } from '../dump.js';
 import { AT, type Heads, LABEL } from './frames.js';
 
 /** A view on a TaskBegin frame's head. */
@@ -32,5 +34,29 @@ export class StoredTask implements TaskBegin {
 
   get details(): TaskDetails {
     return JSON.parse(this.#heads.string(this.#at + AT.eventLabel, LABEL.text) || '{}');
+  }
+
+  get edges(): readonly Edge[] {
+    const heads = this.#heads;
+    const edges: Edge[] = [];
+    const end = this.#at + heads.u32(this.#at + AT.headBytes);
+    for (let at = heads.labelEnd(this.#at + AT.eventLabel); at < end; at += 8) {
+      const source = Math.floor(heads.u64(at) / EDGE_KINDS.length) - 1;
+      edges.push({ kind: EDGE_KINDS[heads.u32(at) % EDGE_KINDS.length], source: source < 0 ? null : source });
+    }
+    return edges;
+  }
+
+  get replayed(): boolean {
+    return (this.#heads.u32(this.#at + AT.detail) & TASK_TRAIT.replayed) !== 0;
+  }
+
+  get hasOwnCount(): boolean {
+    return (this.#heads.u32(this.#at + AT.detail) & TASK_TRAIT.ownCount) !== 0;
+  }
+
+  get nanUse(): NaNUse {
+    if (this.#heads.bytes[this.#at + AT.version] === 1) return nanUseOf(this.details.op ?? this.name, false);
+    return NAN_USES[this.#heads.u32(this.#at + AT.detail) & TASK_TRAIT.nanUse];
   }
 }

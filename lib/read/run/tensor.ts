@@ -30,6 +30,7 @@ const SHOWN = [
   'stored',
   'marked',
   'partial',
+  'replayed',
   'rank',
   'stats',
 ] as const;
@@ -86,6 +87,10 @@ export class StoredTensor implements DumpTensor {
   /** How many tensors its stream recorded before it. */
   get sequence(): number {
     return this.#heads.u64(this.#at + AT.sequence);
+  }
+
+  get time(): number {
+    return this.#heads.u64(this.#at + AT.time);
   }
 
   get name(): string {
@@ -148,6 +153,10 @@ export class StoredTensor implements DumpTensor {
 
   get partial(): boolean {
     return (this.#flags & TENSOR_FLAG.partial) !== 0;
+  }
+
+  get replayed(): boolean {
+    return (this.#flags & TENSOR_FLAG.replayed) !== 0;
   }
 
   get stream(): StreamInfo {

@@ -107,6 +107,7 @@ export function attach(runtime: unknown, context: AdapterContext): void {
   const probe = jax.numpy.zeros([]);
   probe.dispose();
   watchPrimitives(jax, Object.getPrototypeOf(probe._trace), log, intercept);
+  intercept(jax.Array.prototype, 'dataSync', log.beforeRead);
   const unmute = log.mute();
   try {
     watchGradients(jax, log, intercept);

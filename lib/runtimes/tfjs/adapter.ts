@@ -25,7 +25,7 @@ function startCapture(context: AdapterContext): Capture {
     return tensor.dtype === 'string' ? 'they hold strings' : tfjsTensors.read(tensor);
   };
   return {
-    log: new OperationLog(RUNTIME, context, read),
+    log: new OperationLog(RUNTIME, context, read, (tensor) => tensor.dataId),
     intercept: interceptor(RUNTIME, context),
     nameOf: (model, name) => modelName(context.collector(), model, name),
   };

@@ -26,6 +26,7 @@ export function watchEngine(engine: Engine, { log, intercept }: Capture): void {
   );
   // The engine clones only to keep a tensor for the backward pass, which is no operation of the program's.
   intercept(engine, 'clone', () => (log.idle ? undefined : log.mute()));
+  for (const method of ['read', 'readSync']) intercept(engine, method, log.beforeRead);
   intercept(engine, 'gradients', () => log.withinModel(() => 'gradients'));
   intercept<Engine>(engine, 'addTapeNode', ({ state }) => {
     if (log.idle) return undefined;

@@ -31,10 +31,10 @@ export function Links({
       <div class="group">
         <h4>{title}</h4>
         <ul aria-label={title}>
-          {links.map(({ label, row, source }, i) => (
+          {links.map(({ label, row, source, inferred }, i) => (
             <li key={i}>
               {row ? chip(label, row) : <Name text={label} />}
-              {source && <span class="muted">from</span>}
+              {source && <span class="muted">{inferred ? 'probably from' : 'from'}</span>}
               {source && chip(source.name, source)}
               <span class="muted">{row ? `${formatShape(row.shape)}  ${rangeOf(row.stats)}` : 'not recorded'}</span>
               {row && <Faults stats={row.stats} />}

@@ -13,12 +13,19 @@ export function Verdict({ overview, select }: Pick<PanelProps, 'overview' | 'sel
         <Name text={ref.name} />
       </button>
     ));
+  const caveats = (statement: Statement) =>
+    statement.caveats?.map((caveat) => (
+      <p key={caveat} class="caveat muted">
+        {printable(caveat)}
+      </p>
+    ));
   return (
     <section class={`card verdict ${first.severity}`} aria-label="Findings">
       <div class="headline">
         <div class="statement">
           <h1 aria-live="polite">{printable(first.text)}</h1>
           {chips(first)}
+          {caveats(first)}
         </div>
         <button type="button" aria-expanded={isOpen} onClick={() => setOpen(!isOpen)}>
           Full report
@@ -28,6 +35,7 @@ export function Verdict({ overview, select }: Pick<PanelProps, 'overview' | 'sel
         <div key={statement.text} class={`statement lesser ${statement.severity}`}>
           <p>{printable(statement.text)}</p>
           {chips(statement)}
+          {caveats(statement)}
         </div>
       ))}
       {isOpen && <pre>{overview.transcript}</pre>}

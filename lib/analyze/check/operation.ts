@@ -1,0 +1,72 @@
+// A task as a report shows it.
+import { TensorDumpError } from '../../errors.js';
+import type { JsonNumber } from '../../json.js';
+import { EAGER_MODEL } from '../../native/format.js';
+import type { DumpTensor, TaskBegin } from '../../read/dump.js';
+import { DTYPES } from '../../tensor/dtypes.js';
+import type { Dataflow, Operation } from '../dataflow.js';
+import { describeTensor, processOf } from '../describe.js';
+import type { Between } from '../finding.js';
+import { type Element, jsonElement, readElements } from '../values.js';
+import type { TaskReport } from './report.js';
+
+/** Shapes, axes and a few ids say more than their range does. */
+const MOST_SHOWN_INTEGERS = 16;
+
+/** Null if they were not kept, are damaged, or have been overwritten by now. */
+export function elementsIfKept(tensor: DumpTensor, first: number, count: number): Element[] | null {
+  try {
+    return tensor.stored ? readElements(tensor, first, count) : null;
+  } catch (error) {
+    if (error instanceof TensorDumpError) return null;
+    throw error;
+  }
+}
+
+function smallIntegers(tensor: DumpTensor): Element[] | null {
+  const { kind } = DTYPES[tensor.dtype];
+  const isShown = kind !== 'float' && kind !== 'complex' && tensor.size > 0 && tensor.size <= MOST_SHOWN_INTEGERS;
+  return isShown ? elementsIfKept(tensor, 0, tensor.size) : null;
+}
+
+/** A graph's constant of one element is not recorded, but stands among the scalars under its name. */
+export function constantOf(scalar: unknown): JsonNumber | null {
+  const isNumber = typeof scalar === 'number' || scalar === 'NaN' || scalar === 'Infinity' || scalar === '-Infinity';
+  return isNumber ? scalar : null;
+}
+
+/** Eager steps have a count of their own, which tells a user nothing. The steps of the models around them do. */
+function betweenSteps(begin: TaskBegin, near: number, graph: Dataflow): Between | null {
+  if (begin.model !== EAGER_MODEL || !begin.hasOwnCount) return null;
+  const [earlier, later] = ([-1, 1] as const).map((direction) => {
+    for (const event of graph.eventsFrom(begin.stream, near, direction)) {
+      if (event.kind === 'begin' && event.model !== null && event.model !== EAGER_MODEL) return event;
+    }
+    return undefined;
+  });
+  const model = (earlier ?? later)?.model;
+  return model ? { model, after: earlier?.step ?? null, before: later?.model === model ? later.step : null } : null;
+}
+
+export function describeOperation({ begin, beginsAt, operands, outputs }: Operation, graph: Dataflow): TaskReport {
+  const { op = null, phase = null, scalars = {} } = begin.details;
+  return {
+    name: begin.name,
+    op,
+    phase,
+    model: begin.model,
+    step: begin.step,
+    between: betweenSteps(begin, beginsAt, graph),
+    rank: begin.stream.rank,
+    process: processOf(begin.stream),
+    scalars,
+    inputs: operands.map(({ name, tensor, constant }) => ({
+      name,
+      tensor: tensor && describeTensor(tensor),
+      constant: constant && { dtype: constant.dtype, shape: constant.shape },
+      value: tensor ? null : constantOf(scalars[name]),
+      values: (tensor && smallIntegers(tensor)?.map(jsonElement)) ?? null,
+    })),
+    outputs: outputs.map(describeTensor),
+  };
+}

@@ -1,0 +1,191 @@
+// The part of a report that tells where NaNs and Infs come from.
+import type { DumpTensor } from '../../read/dump.js';
+import type { Dataflow, Operation } from '../dataflow.js';
+import { taskLabel, tensorLabel } from '../finding.js';
+import { holdsNaN } from './births.js';
+import { type Discard, type Fate, type Fates, followNaNs, isEvidenceOnly } from './fates.js';
+import { Ancestry, holdsInf, infParents, infStarts, isMask } from './infs.js';
+import { type Evidence, explain, indexOf } from './origin.js';
+import type { CheckReport, InfOrigin, NaNOrigin, Origin, Sighting } from './report.js';
+import type { Fault, StreamScan } from './scan.js';
+
+const LISTED = 20;
+/** After a NaN that no task made, one that a task makes is looked for in this many blocks. */
+const REACH_FOR_LATER = 8;
+
+export type Origins = Pick<
+  CheckReport,
+  'firstNaN' | 'firstInf' | 'nanOrigin' | 'bornLater' | 'discarded' | 'infOrigin' | 'infLedToNaN' | 'infs'
+> & { firstNaNOfRank: ReadonlyMap<number, Sighting> };
+
+const labelOf = ({ begin }: Operation): string => taskLabel({ ...begin.details, name: begin.name });
+
+function sighting(fault: Fault, tensor: DumpTensor, index = indexOf(fault, tensor)): Sighting {
+  const { name, step, task, rank } = tensor;
+  return { name, step, task, rank, index };
+}
+
+/** How many tensors its stream had recorded in that step. */
+function turnOf({ stream, sequence, step }: DumpTensor, graph: Dataflow): number {
+  let turn = 0;
+  for (const event of stream ? graph.eventsFrom(stream, sequence, -1) : []) {
+    if (event.kind !== 'tensor') continue;
+    if (event.step !== step) break;
+    turn++;
+  }
+  return turn;
+}
+
+/**
+ * The first of each rank, and the first of all before the others. A rank's processes share a clock. Ranks do not, so
+ * the step decides, and then the turn in the step: a NaN that one rank sends to the others is in its tensors first.
+ */
+function firstOfEachRank<Item>(items: readonly Item[], tensorOf: (item: Item) => DumpTensor, graph: Dataflow): Item[] {
+  const byTime = items.toSorted((a, b) => tensorOf(b).time - tensorOf(a).time);
+  const firsts = [...new Map(byTime.map((item) => [tensorOf(item).rank, item])).values()];
+  const keyed = firsts.map((item) => {
+    const { step, rank } = tensorOf(item);
+    return { item, step: step ?? 0, rank, turn: firsts.length > 1 ? turnOf(tensorOf(item), graph) : 0 };
+  });
+  return keyed.sort((a, b) => a.step - b.step || a.turn - b.turn || a.rank - b.rank).map(({ item }) => item);
+}
+
+function fatesOf({ stream, first }: StreamScan, graph: Dataflow): Fates[] {
+  if (!first.NaN) return [];
+  if (stream) return [followNaNs(graph, stream, first.NaN.sequence)];
+  return [{ main: { birth: { tensor: first.NaN } }, discarded: { count: 0, first: [] } }];
+}
+
+/** The NaN that matters, with the Infs that lie behind it. */
+class MainNaN {
+  readonly origin: NaNOrigin;
+  readonly #tensor: DumpTensor;
+  readonly #evidence: Evidence;
+  readonly #infs: Ancestry;
+  #all: Ancestry | undefined;
+
+  constructor(fate: Fate, evidence: Evidence) {
+    const { scan, graph } = evidence;
+    const { tensor, index } = fate.birth;
+    const { origin, infOperands } = explain('NaN', tensor, evidence, index);
+    this.#tensor = tensor;
+    this.#evidence = evidence;
+    this.#infs = new Ancestry(infOperands, (it) => infParents(it, graph, Infinity));
+    // Where a mask meets an overflow, the overflow is the one to follow.
+    const root = this.#infs.roots.find((it) => !isMask(it, graph)) ?? this.#infs.roots.at(0);
+    const via = root ? this.#infs.pathFrom(root).filter(({ role }) => role === 'output') : [];
+    const isHalf = [tensor, root].some((it) => it?.replayed && it.dtype === 'float16');
+    // The CPU computes a chain of float16 nodes in float32, so the real run does not overflow there.
+    const isHalfOverflow = root?.replayed && root.dtype === 'float16' && root.role === 'output' && !fate.isResult;
+    this.origin = {
+      ...origin,
+      fromInf: root
+        ? { ...explain('Inf', root, evidence).origin, mask: isMask(root, graph), via: via.map(tensorLabel) }
+        : null,
+      missingBefore: scan.missingBefore(tensor),
+      swallowedBy: fate.swallowedBy && !fate.isResult && !fate.isOnlyReplayed ? labelOf(fate.swallowedBy) : null,
+      thinnedBy: fate.thinnedBy ? labelOf(fate.thinnedBy) : null,
+      onlyIn: isEvidenceOnly(fate)
+        ? isHalf
+          ? 'float16'
+          : 'replay'
+        : isHalfOverflow && fate.swallowedBy
+          ? 'float16'
+          : null,
+    };
+  }
+
+  /** False only if the dump shows all that went into the NaN, and the Inf is not among it. */
+  comesFrom(inf: DumpTensor, repeats = false): boolean | null {
+    const nan = this.#tensor;
+    const { scan, graph } = this.#evidence;
+    const isOfKind = (it: DumpTensor) => (repeats ? it.series === inf.series : it.sequence === inf.sequence);
+    // Processes send each other values in ways that no dump shows.
+    if (inf.stream !== nan.stream || !nan.stream) return null;
+    if ([...this.#infs.reached.values()].some(({ tensor }) => isOfKind(tensor))) return true;
+    if (inf.sequence >= nan.sequence)
+      return inf.sequence === nan.sequence && this.origin.kind !== 'born' ? null : false;
+    if (this.origin.kind !== 'born' || scan.missingBefore(nan).length > 0) return null;
+
+    // An Inf can also lead to a NaN through finite values: 1/Inf is 0, and so is exp(-Inf).
+    const operands = graph.parentsOf(nan);
+    this.#all ??= new Ancestry(operands, (it) => graph.parentsOf(it, it.finite ? undefined : Infinity));
+    const isOperand = operands.some((it) => it.sequence === inf.sequence) && this.origin.cause !== null;
+    const isBehind = !isOperand && [...this.#all.reached.values()].some(({ tensor }) => isOfKind(tensor));
+    // The program may have carried it to an input whose source is not known.
+    const hasLooseEnd = this.#infs.roots.some(
+      (root) => root.role === 'input' || !graph.operationOf(root)?.operands.length,
+    );
+    return isBehind || hasLooseEnd || !this.#all.isWhole ? null : false;
+  }
+}
+
+/** The first output with a NaN whose task has inputs, none of them with a NaN. */
+function bornAfter({ stream, sequence }: DumpTensor, evidence: Evidence): Origin | null {
+  const { graph } = evidence;
+  for (const event of stream ? graph.eventsFrom(stream, sequence + 1, 1, REACH_FOR_LATER) : []) {
+    if (event.kind !== 'tensor' || event.role !== 'output' || !holdsNaN(event)) continue;
+    const later = graph.parentsOf(event).some(holdsNaN) ? null : explain('NaN', event, evidence).origin;
+    if (later?.kind === 'born') return later;
+  }
+  return null;
+}
+
+/** Those after a stream's NaN that matters say nothing more. */
+function* tensorsWithInf({ stream, first, infs }: StreamScan, graph: Dataflow, end = Infinity): Generator<DumpTensor> {
+  if (first.Inf) yield first.Inf;
+  for (let at = 1; stream && at < infs.length && infs[at] <= end; at++) {
+    const tensor = graph.tensorAt(stream, infs[at]);
+    if (tensor && holdsInf(tensor)) yield tensor;
+  }
+}
+
+export function findOrigins(evidence: Evidence): Origins {
+  const { scan, graph } = evidence;
+  const fates = scan.streams.flatMap((stream) => fatesOf(stream, graph));
+  const mains = fates.flatMap(({ main }) => main ?? []);
+  const own = mains.filter((fate) => !isEvidenceOnly(fate));
+  const firsts = firstOfEachRank(own.length > 0 ? own : mains, ({ birth }) => birth.tensor, graph);
+  const birth = firsts.at(0)?.birth;
+  const nan = birth && new MainNaN(firsts[0], evidence);
+  const ledToNaN = (inf: DumpTensor, repeats?: boolean) => {
+    if (nan) return nan.comesFrom(inf, repeats);
+    return scan.holes.size > 0 ? null : false;
+  };
+
+  const ends = new Map(own.map(({ birth: { tensor } }) => [tensor.stream, tensor.sequence]));
+  const starts = scan.streams.flatMap((it) => infStarts(tensorsWithInf(it, graph, ends.get(it.stream)), graph));
+  starts.sort((a, b) => Number(a.mask) - Number(b.mask) || a.tensor.time - b.tensor.time);
+  const infs = starts.slice(0, LISTED).map(({ tensor, mask, count }): InfOrigin => {
+    return { ...explain('Inf', tensor, evidence).origin, mask, count, ledToNaN: ledToNaN(tensor, count > 1) };
+  });
+  const inf = firstOfEachRank(
+    scan.streams.flatMap(({ first }) => first.Inf ?? []),
+    (tensor) => tensor,
+    graph,
+  ).at(0);
+
+  const describeDiscard = ({ birth: { tensor, index }, guard }: Discard) => ({
+    ...explain('NaN', tensor, evidence, index).origin,
+    guard: guard ? labelOf(guard) : null,
+  });
+  return {
+    firstNaN: birth ? sighting('NaN', birth.tensor, birth.index) : null,
+    firstInf: inf ? sighting('Inf', inf) : null,
+    nanOrigin: nan?.origin ?? null,
+    bornLater: birth && nan?.origin.kind !== 'born' ? bornAfter(birth.tensor, evidence) : null,
+    discarded: {
+      count: fates.reduce((total, { discarded }) => total + discarded.count, 0),
+      first: fates
+        .flatMap(({ discarded }) => discarded.first)
+        .slice(0, LISTED)
+        .map(describeDiscard),
+    },
+    infOrigin: inf ? explain('Inf', inf, evidence).origin : null,
+    infLedToNaN: inf ? ledToNaN(inf) : null,
+    infs: { count: starts.length, first: infs },
+    firstNaNOfRank: new Map(
+      firsts.map(({ birth: { tensor, index } }) => [tensor.rank, sighting('NaN', tensor, index)]),
+    ),
+  };
+}

@@ -1,0 +1,144 @@
+// A run's index, read a block at a time, so that an edge can be followed to anywhere in a run of any length.
+import type { DumpEvent, DumpTensor, StreamInfo, TaskBegin, TaskEnd } from '../../read/dump.js';
+import type { Skim } from '../../read/skim.js';
+
+/** How many blocks a search covers where no recorded edge leads. Each has some 1,000 tensors. */
+export const REACH = 24;
+const MOST_HELD = 2 * REACH + 8;
+
+/** What one block has of a task. */
+export interface TaskPart {
+  begin?: TaskBegin;
+  end?: TaskEnd;
+  /** The sequence numbers of the tensors that come next after its start, and after its end. */
+  beginsAt?: number;
+  endsAt?: number;
+  /** Whether another task began before its end. */
+  encloses?: boolean;
+  readonly inputs: DumpTensor[];
+  readonly outputs: DumpTensor[];
+}
+
+/** The last index of a rising list whose key is at most `wanted`, or -1. */
+export function lastAtMost(length: number, keyAt: (index: number) => number, wanted: number): number {
+  let [low, high] = [0, length];
+  while (low < high) {
+    const middle = (low + high) >>> 1;
+    if (keyAt(middle) <= wanted) low = middle + 1;
+    else high = middle;
+  }
+  return low - 1;
+}
+
+function groupBy<Key>(tensors: readonly DumpTensor[], keyOf: (tensor: DumpTensor) => Key): Map<Key, DumpTensor[]> {
+  const groups = new Map<Key, DumpTensor[]>();
+  for (const tensor of tensors) {
+    const key = keyOf(tensor);
+    if (!groups.get(key)?.push(tensor)) groups.set(key, [tensor]);
+  }
+  return groups;
+}
+
+export class Block {
+  readonly events: (DumpTensor | TaskBegin | TaskEnd)[] = [];
+  readonly tensors: DumpTensor[] = [];
+  readonly tasks = new Map<number, TaskPart>();
+  /** The ids of the first and the last task that begin in it. Ids rise. */
+  readonly firstId: number = Infinity;
+  readonly lastId: number = 0;
+  #byName: Map<string, DumpTensor[]> | undefined;
+  #byMagnitude: Map<number, DumpTensor[]> | undefined;
+
+  constructor(events: Iterable<DumpEvent>, tensorsBefore: number) {
+    let next = tensorsBefore;
+    for (const event of events) {
+      if (event.kind === 'tensor') {
+        this.tensors.push(event);
+        next = event.sequence + 1;
+        if (event.role !== 'value')
+          this.#partOf(event.taskId)[event.role === 'input' ? 'inputs' : 'outputs'].push(event);
+      } else if (event.kind === 'begin') {
+        Object.assign(this.#partOf(event.id), { begin: event, beginsAt: next });
+        this.firstId = Math.min(this.firstId, event.id);
+        this.lastId = event.id;
+      } else if (event.kind === 'end') {
+        Object.assign(this.#partOf(event.id), { end: event, endsAt: next, encloses: this.lastId > event.id });
+      } else continue;
+      this.events.push(event);
+    }
+  }
+
+  tensorAt(sequence: number): DumpTensor | undefined {
+    const found = this.tensors[lastAtMost(this.tensors.length, (at) => this.tensors[at].sequence, sequence)];
+    return found?.sequence === sequence ? found : undefined;
+  }
+
+  named(name: string): readonly DumpTensor[] {
+    this.#byName ??= groupBy(this.tensors, (tensor) => tensor.name);
+    return this.#byName.get(name) ?? [];
+  }
+
+  withMagnitude(maxAbs: number): readonly DumpTensor[] {
+    this.#byMagnitude ??= groupBy(this.tensors, (tensor) => tensor.maxAbs);
+    return this.#byMagnitude.get(maxAbs) ?? [];
+  }
+
+  #partOf(id: number): TaskPart {
+    let part = this.tasks.get(id);
+    if (!part) {
+      part = { inputs: [], outputs: [] };
+      this.tasks.set(id, part);
+    }
+    return part;
+  }
+}
+
+/** The blocks of all streams of a run, of which those that were read last are held. */
+export class Blocks {
+  readonly #held = new Map<StreamInfo, Block[]>();
+  readonly #loaded: (readonly [blocks: Block[], place: number])[] = [];
+
+  /** The skim must have been taken to its end. */
+  constructor(private readonly skim: Skim) {}
+
+  count(stream: StreamInfo): number {
+    return Math.max(1, this.skim.tensorsBefore(stream).length);
+  }
+
+  at(stream: StreamInfo, place: number): Block {
+    const blocks = this.#held.get(stream) ?? [];
+    if (blocks[place]) return blocks[place];
+    const before = this.skim.tensorsBefore(stream)[place] ?? 0;
+    blocks[place] = new Block(this.skim.reread(stream, place, place + 1), before);
+    this.#held.set(stream, blocks);
+    if (this.#loaded.push([blocks, place]) > MOST_HELD) {
+      const [[oldest, at]] = this.#loaded.splice(0, 1);
+      delete oldest[at];
+    }
+    return blocks[place];
+  }
+
+  /** The last block that begins before this many tensors were whole. */
+  lastBefore(stream: StreamInfo, tensors: number): number {
+    const before = this.skim.tensorsBefore(stream);
+    const place = lastAtMost(before.length, (at) => before[at], tensors - 1);
+    return Math.max(0, place);
+  }
+
+  /** The block in which the tensor with this sequence number begins, or would. */
+  placeOf(stream: StreamInfo, sequence: number): number {
+    const before = this.skim.tensorsBefore(stream);
+    let place = this.lastBefore(stream, sequence + 1);
+    // A tensor in pieces may have begun in an earlier block.
+    while (place > 0 && before[place] === sequence && !this.at(stream, place).tensorAt(sequence)) place--;
+    return place;
+  }
+
+  /** From one block on, backwards or forwards. */
+  *from(stream: StreamInfo, place: number, direction: 1 | -1, reach = REACH): Generator<Block> {
+    const count = this.count(stream);
+    for (let at = place; at >= 0 && at < count && Math.abs(at - place) <= reach; at += direction) {
+      yield this.at(stream, at);
+    }
+  }
+}

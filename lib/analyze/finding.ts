@@ -1,0 +1,88 @@
+// What `check` and `diff` have to say. The commands, the closing lines of `run`, the matchers and the viewer all print
+// these, so they cannot differ.
+import { plural } from '../format.js';
+import type { Hole } from '../read/dump.js';
+import type { Process } from './describe.js';
+
+/** Its texts are safe to print on a terminal. */
+export interface Finding<Topic extends string = string> {
+  readonly topic: Topic;
+  /** Only an `error` makes a report not `ok`. */
+  readonly severity: 'error' | 'warning' | 'fine';
+  readonly text: string;
+  /** What limits the claim. Whoever shows the text shows these with it. */
+  readonly caveats: readonly string[];
+  /** Null if it is about the whole run, or about a file. */
+  readonly process: Process | null;
+}
+
+/** Where an operation lies among the steps of a model, if it is in none of them. */
+export interface Between {
+  readonly model: string;
+  /** Either may be null, if the dump has no such step near it. */
+  readonly after: number | null;
+  readonly before: number | null;
+}
+
+export interface Place {
+  readonly step: number | null;
+  readonly rank: number;
+  readonly process?: Process | null;
+  readonly between?: Between | null;
+}
+
+/** A process or thread of a run. A `StreamInfo` is one. */
+export type Member = Process & { readonly rank: number };
+
+function when({ step, between }: Place): string {
+  if (!between) return step === null ? '' : ` at step ${step}`;
+  const { model, after, before } = between;
+  if (after !== null && before !== null) return ` between steps ${after} and ${before} of ${model}`;
+  return after === null ? ` before step ${before} of ${model}` : ` after step ${after} of ${model}`;
+}
+
+/** ` on rank 1`, ` in process 4021`, ` in thread 2 of process 4021`: as much as tells it from the run's other members. */
+export function byWhom({ rank, process }: Omit<Place, 'step'>, members: readonly Member[]): string {
+  const onRank = rank > 0 || members.some((member) => member.rank !== rank) ? ` on rank ${rank}` : '';
+  const peers = members.filter((member) => member.rank === rank);
+  if (!process || peers.length < 2) return onRank;
+  const { host, pid, thread } = process;
+  const onHost = peers.some((peer) => peer.host !== host) ? ` on ${host}` : '';
+  return ` in ${thread > 0 ? `thread ${thread} of ` : ''}process ${pid}${onHost}${onRank}`;
+}
+
+/** ` at step 3 on rank 1` */
+export const whereabouts = (place: Place, members: readonly Member[]): string => when(place) + byWhom(place, members);
+
+export type Gap = Pick<Hole, 'cause' | 'reason' | 'count'>;
+
+const LOSSES: Record<Exclude<Hole['cause'], 'filtered'>, string> = {
+  overwritten: 'evicted',
+  dropped: 'dropped',
+  skipped: 'skipped',
+  damaged: 'damaged',
+};
+
+/** A phrase for each kind of hole, such as "steps were filtered by every 7" or "1,200 tensors were evicted". */
+export function notLookedAt(holes: readonly Gap[]): string[] {
+  const filters = holes.filter(({ cause }) => cause === 'filtered').map(({ reason }) => reason);
+  const losses = Object.entries(LOSSES).flatMap(([cause, verb]) => {
+    const found = holes.filter((hole) => hole.cause === cause);
+    const count = found.reduce((total, hole) => total + (hole.count ?? 0), 0);
+    return found.length === 0
+      ? []
+      : `${count > 0 ? plural(count, 'tensor was', 'tensors were') : 'some tensors were'} ${verb}`;
+  });
+  return [...new Set(filters), ...losses];
+}
+
+/** `y of dense`, or only the name where that already tells the task. */
+export function tensorLabel({ name, task }: { name: string; task: string | null }): string {
+  return task === null || name.startsWith(task) ? name : `${name} of ${task}`;
+}
+
+/** `Conv_3 (Conv)`, with the op left out where the name is the op. */
+export function taskLabel({ name, op, phase }: { name: string; op?: string | null; phase?: string | null }): string {
+  const remarks = [op !== name && op, phase === 'backward' && phase].filter(Boolean);
+  return remarks.length > 0 ? `${name} (${remarks.join(', ')})` : name;
+}

@@ -1,0 +1,77 @@
+// Finds the earlier tensor that feeds each operand of a task. A tensor is known by its sequence number in the stream.
+import { EDGE_KINDS, type EdgeKind } from '../native/format.js';
+import type { TensorData, TensorLike } from '../tensor/tensor.js';
+import type { Argument } from './held-outputs.js';
+
+/** As a TaskBegin stores it. */
+export const edgeTo = (kind: EdgeKind, source = -1): number =>
+  (source + 1) * EDGE_KINDS.length + EDGE_KINDS.indexOf(kind);
+
+/** Whether a task has two operands, which are the same tensor. */
+export function isOneTensor(reads: readonly string[], inputs: readonly Argument[], edges: readonly number[]): boolean {
+  if (edges.length !== 2) return false;
+  if (reads.length === 2) return reads[0] === reads[1];
+  if (inputs.length === 2) return keyOf(inputs[0].tensor) === keyOf(inputs[1].tensor);
+  return edges[0] === edges[1] && edges[0] >= EDGE_KINDS.length;
+}
+
+/** A step in which every name is new remembers between this many and twice as many. */
+const REMEMBERED_NAMES = 2 ** 15;
+
+/** The latest tensor of each name in one step. */
+export class Names {
+  #newer: Map<string, number | undefined> | undefined;
+  #older: Map<string, number | undefined> | undefined;
+
+  /** With no sequence number for a tensor that was dropped, so that its namesake is not taken for it. */
+  set(name: string, sequence: number | undefined): void {
+    if (this.#newer?.size === REMEMBERED_NAMES) [this.#older, this.#newer] = [this.#newer, undefined];
+    this.#newer ??= new Map();
+    this.#newer.set(name, sequence);
+  }
+
+  get(name: string): number | undefined {
+    return (this.#newer?.has(name) ? this.#newer : this.#older)?.get(name);
+  }
+}
+
+/** A runtime's tensor whose values an adapter does not give. It is still an operand of its task. */
+export class Unread {
+  readonly shape = [];
+
+  constructor(
+    readonly handle: object,
+    readonly storage: object | undefined,
+  ) {}
+}
+
+/** Plain values are known by their array, as the object around it is often made just for the call. */
+function keyOf(tensor: TensorLike): object {
+  if (ArrayBuffer.isView(tensor)) return tensor;
+  // The `data` of a runtime's own tensor may be a getter that throws.
+  return (tensor as TensorData).handle ?? (Object.hasOwn(tensor, 'data') ? (tensor as TensorData).data : tensor);
+}
+
+/** The task outputs that the program still holds. */
+export class Producers {
+  readonly #sequences = new WeakMap<object, number>();
+
+  set(tensor: TensorLike, sequence: number | undefined): void {
+    if (sequence === undefined) return void this.#sequences.delete(keyOf(tensor));
+    this.#sequences.set(keyOf(tensor), sequence);
+    // An alias, such as the output of a Reshape, did not make the values that it shares.
+    const { storage } = tensor as TensorData;
+    if (storage && !this.#sequences.has(storage)) this.#sequences.set(storage, sequence);
+  }
+
+  /** A tensor that is filtered out is not checked, so it may be anything. */
+  edgeFor(tensor: TensorLike, isRecorded: boolean): number {
+    if (typeof tensor !== 'object' || tensor === null) return edgeTo('omitted');
+    const { handle, storage } = tensor as TensorData;
+    const source = this.#sequences.get(keyOf(tensor)) ?? (storage && this.#sequences.get(storage));
+    // Storage that was given to a task before any put it out was made elsewhere.
+    if (storage && source === undefined) this.#sequences.set(storage, -1);
+    if (!isRecorded) return edgeTo('omitted', source);
+    return edgeTo(handle && (source ?? -1) < 0 ? 'outside' : 'copied', source);
+  }
+}
