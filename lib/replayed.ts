@@ -17,13 +17,13 @@ export interface Constant {
   readonly finite?: false;
 }
 
-/** The node of an optimized graph at which its values part from those of the graph as it is written. */
+/** Where the values of an optimized graph part from those of the graph as it is written, by the written node's name. */
 export interface Fusion {
   readonly name: string;
   readonly op: string;
   /** The first value that differs, by its name in the written graph. */
   readonly value: string;
-  /** The written nodes that it stands for. */
+  /** The written nodes that the optimizer made one of, itself among them. */
   readonly replaces: readonly string[];
 }
 
@@ -32,6 +32,6 @@ export interface Disagreement {
   /** The first few of `count`. */
   readonly outputs: readonly string[];
   readonly count: number;
-  readonly cause: 'optimizer' | 'float16' | 'random' | 'unknown';
+  readonly cause: 'optimizer' | 'float16' | 'random' | 'feed' | 'unknown';
   readonly fusion?: Fusion;
 }

@@ -1,5 +1,6 @@
 import { unexpected } from '../errors.js';
 import { FLAG, MAX_NAME_BYTES } from '../native/collector.js';
+import { programName } from '../replayed.js';
 import { splitGlobs } from './option-types.js';
 import type { CollectorOptions } from './options.js';
 
@@ -22,7 +23,9 @@ function matcher(globs: string | readonly string[] | undefined): Matcher | undef
   // Most runs have no globs, and need not load the library.
   const { globMatcher }: typeof import('../glob.js') = require('../glob.js');
   // One string is read as a flag's is. It may still be a name with a comma in it.
-  return globMatcher(typeof globs === 'string' ? [globs, ...splitGlobs(globs)] : globs);
+  const matches = globMatcher(typeof globs === 'string' ? [globs, ...splitGlobs(globs)] : globs);
+  // What a replay has for a value goes with that value.
+  return (name) => matches(name) || (name.endsWith(')') && matches(programName(name)));
 }
 
 /** Decides, from the level and the globs, what is kept of a tensor. */

@@ -1,7 +1,32 @@
+// How far apart two computations of one value are.
 import { compareTensors, type DenseTensor } from '../../native/comparison.js';
-import type { TensorData } from '../../tensor/tensor.js';
+import { DTYPES } from '../../tensor/dtypes.js';
 
-/** Whether a replayed output is the program's own but for rounding. NaNs and infinities must be in the same places. */
-export function agrees(real: TensorData, replayed: TensorData): boolean {
-  return real.dtype === replayed.dtype && compareTensors(replayed as DenseTensor, real as DenseTensor).equal;
+export interface Gap {
+  /** Within the default tolerance, with NaNs and infinities in the same places. */
+  readonly agrees: boolean;
+  /** The signal-to-noise ratio in decibels. `UNLIKE` if the types, the shapes or the places that are finite differ. */
+  readonly snr: number;
+  /** Whether they are integers that differ by 1 at most, as those of a quantizer do when its input rounds otherwise. */
+  readonly withinOneStep: boolean;
+}
+
+export const UNLIKE = -Infinity;
+/** Any error against zeros has this. */
+const LOWEST_SNR = -60;
+
+/**
+ * Quantizers and float16 magnify rounding past any tolerance, so there only an error of over a tenth of the signal is
+ * taken for a fault.
+ */
+export const GROSS_SNR = 20;
+
+/** `inFloat16` says that the value was computed from float16 ones, whatever its own type. */
+export function gapBetween(value: DenseTensor, expected: DenseTensor, inFloat16: boolean): Gap {
+  const { equal, sameShape, maxAbs, snr } = compareTensors(value, expected, inFloat16 ? { precision: 'float16' } : {});
+  if (value.dtype !== expected.dtype || !sameShape || (!equal && maxAbs === Infinity)) {
+    return { agrees: false, snr: UNLIKE, withinOneStep: false };
+  }
+  const withinOneStep = DTYPES[value.dtype].kind.endsWith('int') && Number(maxAbs) <= 1;
+  return { agrees: equal, snr: maxAbs === 0 ? Infinity : Math.max(LOWEST_SNR, Number(snr) || 0), withinOneStep };
 }

@@ -1,8 +1,10 @@
 // The recording of one of the program's sessions.
 import type { Step, StepSource } from '../../record/recorder.js';
+import { bytesOf } from '../../tensor/dtypes.js';
 import { isInMemory } from '../../tensor/onnx.js';
 import type { AdapterContext } from '../adapter.js';
-import type { Value } from './elements.js';
+import type { Diagnosis } from './diagnosis.js';
+import { isNumeric, type Value } from './elements.js';
 import { Engine, type Handler, type Values } from './engine.js';
 import { type Signature, sessionName } from './names.js';
 import type { Replayer } from './replay.js';
@@ -24,12 +26,25 @@ function snapshot(tensor: Value): Value {
   return { type, dims: [...dims], data: copy, location: 'cpu' };
 }
 
+/** Whether the program wrote to a feed while the run waited for its turn. The run itself writes only to its outputs. */
+function changedAFeed(given: ReadonlyMap<Value, Value>, outputs: Values): boolean {
+  const written = new Set(Object.values(outputs).flatMap((output) => (isInMemory(output) ? [output.data] : [])));
+  return [...given].some(([copy, tensor]) => {
+    if (!isNumeric(copy) || !isInMemory(tensor) || written.has(tensor.data)) return false;
+    const [before, after] = [copy, tensor].map(({ data }) => data as ArrayBufferView);
+    // A buffer that was transferred is empty.
+    return after.byteLength > 0 && Buffer.compare(bytesOf(before), bytesOf(after)) !== 0;
+  });
+}
+
 export class Capture {
   #collector?: StepSource;
   #model = '';
   #engine?: Engine;
   /** Or the reason why there can be none. */
   #replayer?: Replayer | string;
+  /** Made at the first disagreement. */
+  #diagnosis?: () => Diagnosis;
 
   constructor(
     private readonly session: Session,
@@ -49,6 +64,7 @@ export class Capture {
   async release(): Promise<void> {
     this.#replayer = SKIPPED.unreplayed;
     this.source = undefined;
+    this.#diagnosis = undefined;
     await this.#engine?.close();
     this.#engine = undefined;
   }
@@ -61,13 +77,20 @@ export class Capture {
       // Whatever is wrong with any other feed, the runtime is about to say so.
       if (Array.isArray(tensor?.dims) && tensor.location !== 'none') feeds.set(name, snapshot(tensor));
     }
-    const transcript = new Transcript(collector, step, this.#model, feeds, !this.context.asOptimized);
+    const originals = new Map([...feeds].map(([name, copy]) => [copy, given[name] as Value]));
+    const transcript = new Transcript(collector, step, this.#model, feeds);
     return async (outcome) => {
       try {
         if ('outputs' in outcome) transcript.expect(outcome.outputs);
         await this.#replay(transcript, feeds, outcome);
-        if ('outputs' in outcome) transcript.end();
-        else transcript.fail(outcome.error);
+        if ('error' in outcome) return transcript.fail(outcome.error);
+        try {
+          if (transcript.differences.length === 0) return;
+          if (changedAFeed(originals, outcome.outputs)) transcript.disagree(transcript.differences, { cause: 'feed' });
+          else await this.#diagnosis?.().explain(transcript, feeds);
+        } finally {
+          transcript.end();
+        }
       } finally {
         step.end();
       }
@@ -101,11 +124,20 @@ export class Capture {
     const { Replayer } = require('./replay.js') as typeof import('./replay.js');
     const engine = new Engine(this.session.handler, source);
     this.#engine = engine;
+    const written = bytes;
     try {
       if (context.asOptimized) bytes = await engine.optimized(bytes);
     } catch (error) {
       context.warn(`${this.#model}: its optimized graph is not to be had, so it is recorded as it is written`, error);
     }
-    return new Replayer(parseModel(bytes, source.external), engine);
+    const model = parseModel(bytes, source.external);
+    const asWritten = bytes === written;
+    let diagnosis: Diagnosis | undefined;
+    this.#diagnosis = () => {
+      const { Diagnosis } = require('./diagnosis.js') as typeof import('./diagnosis.js');
+      diagnosis ??= new Diagnosis(model, source.external, asWritten ? engine.another() : undefined);
+      return diagnosis;
+    };
+    return new Replayer(model, engine, asWritten);
   }
 }

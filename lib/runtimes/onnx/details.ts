@@ -1,6 +1,7 @@
 // What a node's task says of it.
 import { decode } from '../../native/kernels.js';
 import { fitsIn } from '../../record/names.js';
+import type { Constant } from '../../replayed.js';
 import { DTYPES, sizeOf } from '../../tensor/dtypes.js';
 import type { Graph, Node } from './graph.js';
 import type { Weight } from './weight.js';
@@ -10,12 +11,13 @@ export interface Details {
   readonly op: string;
   readonly reads: readonly string[];
   readonly scalars?: Readonly<Record<string, unknown>>;
+  readonly constants?: Readonly<Record<string, Constant>>;
 }
 
 const MAX_NUMBERS = 8;
 const MAX_TEXT_BYTES = 64;
-/** For `reads` and for `scalars`, which leaves a task's details under their limit of 16 KiB. */
-const MAX_JSON_BYTES = 7000;
+/** For each of `reads`, `scalars` and `constants`, which leaves a task's details under their limit of 16 KiB. */
+const MAX_JSON_BYTES = 5000;
 /** Stands for the inputs that did not fit. No tensor has this name, so `check` counts them as unknown. */
 const MORE = '(more inputs)';
 
@@ -58,11 +60,34 @@ export function boundedReads(names: readonly string[]): readonly string[] {
   return reads.length < names.length ? [...reads, MORE] : reads;
 }
 
+/** The weights among these values of a graph. */
+function constantsIn(graph: Graph, names: readonly string[]): [string, Constant][] {
+  return [...new Set(names)].flatMap((name): [string, Constant][] => {
+    const weight = graph.weight(name);
+    if (!weight) return [];
+    const { type: dtype = 'unknown', shape } = weight.contents;
+    return [[name, { dtype, shape, ...(!weight.finite && { finite: false }) }]];
+  });
+}
+
+/** A node that also reads the outputs of one of its subgraphs. */
+export function withOutputsOf(graph: Graph, details: Details): Details {
+  const constants = fitting([...Object.entries(details.constants ?? {}), ...constantsIn(graph, graph.outputs)]);
+  const reads = boundedReads([...details.reads, ...graph.outputs]);
+  return { ...details, reads, ...(constants.length > 0 && { constants: Object.fromEntries(constants) }) };
+}
+
 /** The scalars are the small constant operands, under their graph names, and the small attributes. */
 export function detailsOf(graph: Graph, node: Node): Details {
   const operands = node.inputs.map((name) => [name, weightValue(graph.weight(name))] as const);
   const attributes = [...node.attributes].map(([name, attribute]) => [name, attributeValue(attribute)] as const);
   const scalars = fitting([...operands, ...attributes].filter(([, value]) => value !== undefined));
   const reads = boundedReads(node.inputs.slice(0, node.inputs.findLastIndex(Boolean) + 1));
-  return { op: node.op, reads, ...(scalars.length > 0 && { scalars: Object.fromEntries(scalars) }) };
+  const constants = fitting(constantsIn(graph, node.inputs));
+  return {
+    op: node.op,
+    reads,
+    ...(scalars.length > 0 && { scalars: Object.fromEntries(scalars) }),
+    ...(constants.length > 0 && { constants: Object.fromEntries(constants) }),
+  };
 }

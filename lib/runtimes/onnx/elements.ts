@@ -1,9 +1,9 @@
 // The element types of ONNX, and the way round those that ONNX Runtime cannot hand to JavaScript.
+import type { DenseTensor } from '../../native/comparison.js';
 import { decode } from '../../native/kernels.js';
 import { DTYPES, type Dtype, isDtype, type TypedArray } from '../../tensor/dtypes.js';
 import { type OnnxTensor, readOnnxTensor } from '../../tensor/onnx.js';
 import { ELEMENTS } from '../../tensor/onnx-proto.js';
-import type { TensorData } from '../../tensor/tensor.js';
 
 export const elementNumber = (type: string): number => ELEMENTS.indexOf(type as Dtype);
 
@@ -23,6 +23,8 @@ export interface Value extends OnnxTensor {
   /** Its type in the graph, if the float32 data only carries it. */
   readonly carries?: Dtype;
 }
+
+export const isNumeric = (value: Value | undefined): value is Value => isDtype(value?.type);
 
 export function toValue(dtype: Dtype, dims: readonly number[], data: ArrayBufferView): Value {
   if (!isCarried(dtype)) return { type: dtype, dims, data, location: 'cpu' };
@@ -70,7 +72,7 @@ function narrow(floats: Float32Array, dtype: Dtype): TypedArray | undefined {
 }
 
 /** A numeric value in the type that it has in the graph. */
-export function toTensor(value: Value): TensorData {
+export function toTensor(value: Value): DenseTensor {
   const data = value.carries && narrow(value.data as Float32Array, value.carries);
-  return data ? { data, shape: value.dims, dtype: value.carries } : readOnnxTensor(value);
+  return data ? { data, shape: value.dims, dtype: value.carries as Dtype } : (readOnnxTensor(value) as DenseTensor);
 }

@@ -35,10 +35,18 @@ export class Engine {
   readonly #open: Handler[] = [];
   readonly #isWasm: boolean;
 
-  constructor(programHandler: Handler, source: ModelSource) {
+  constructor(
+    private readonly programHandler: Handler,
+    source: ModelSource,
+  ) {
     this.#Handler = programHandler.constructor as HandlerClass;
     this.#source = source;
     this.#isWasm = isWasm(programHandler);
+  }
+
+  /** For the same model, with sessions of its own. */
+  another(): Engine {
+    return new Engine(this.programHandler, this.#source);
   }
 
   /** A session that runs each node as it is written. It stays open until `close`. */
@@ -55,15 +63,15 @@ export class Engine {
     return handler;
   }
 
-  /** The graph that the program's session really executes. */
-  async optimized(model: Uint8Array): Promise<Uint8Array> {
+  /** The graph that the program's session really executes, or that one at another level would. */
+  async optimized(model: Uint8Array, level?: string): Promise<Uint8Array> {
     if (this.#isWasm) throw new Error('the wasm back end cannot save it');
     const { graphOptimizationLevel = 'all', freeDimensionOverrides = {} } = this.#source.options;
     const folder = mkdtempSync(join(tmpdir(), 'tensordump-'));
     try {
       const optimizedModelFilePath = join(folder, 'optimized.onnx');
       const handler = await this.#load(model, {
-        graphOptimizationLevel,
+        graphOptimizationLevel: level ?? graphOptimizationLevel,
         freeDimensionOverrides,
         optimizedModelFilePath,
       });

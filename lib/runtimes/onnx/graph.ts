@@ -2,7 +2,7 @@
 import { TENSOR } from '../../tensor/onnx-proto.js';
 import type { ExternalData } from './source.js';
 import { declaredRank, declaredType, outputType, type ValueType } from './types.js';
-import { constantContents, tensorContents, Weight } from './weight.js';
+import { constantContents, sparseContents, tensorContents, Weight } from './weight.js';
 import {
   ATTRIBUTE,
   type Chunks,
@@ -34,9 +34,14 @@ export interface Node {
   readonly hidden: number;
   /** The field of a graph that defines it, under `name`. */
   readonly definition: Chunks;
+  readonly message: Message;
 }
 
+/** What it takes to run the nodes of a graph. */
+export type Nodes = Pick<Graph, 'nodes' | 'type' | 'weight'>;
+
 export interface Model {
+  readonly bytes: Uint8Array;
   /** The fields that a model made of some of its nodes needs besides its graph. */
   readonly header: Chunks;
   readonly graph: Graph;
@@ -79,11 +84,13 @@ export class Graph {
   readonly captures: readonly string[];
   /** The values that it and its subgraphs compute or take as inputs. */
   readonly names: readonly string[];
+  /** The fields that define its Constant nodes. */
+  readonly constantNodes: Uint8Array[] = [];
   readonly #weights = new Map<string, Weight>();
   readonly #types = new Map<string, ValueType>();
 
   constructor(
-    message: Message,
+    readonly message: Message,
     surroundings: Surroundings,
     readonly parent?: Graph,
   ) {
@@ -98,7 +105,7 @@ export class Graph {
     for (const field of [GRAPH.weights, GRAPH.sparseWeights]) {
       for (const weight of message.messages(field)) {
         const tensor = field === GRAPH.weights ? weight : weight.message(SPARSE.values);
-        const contents = tensorContents(tensor, surroundings.external);
+        const contents = (field === GRAPH.weights ? tensorContents : sparseContents)(weight, surroundings.external);
         this.#weights.set(tensor.string(TENSOR.name), new Weight(weight.asField(), contents));
       }
     }
@@ -143,6 +150,7 @@ export class Graph {
     if (standard && op === 'Constant') {
       const contents = constantContents(listed[0], surroundings.external);
       this.#weights.set(outputs[0], new Weight(message.asField(), contents));
+      this.constantNodes.push(...message.asField());
       return [];
     }
     const inputs = message.strings(NODE.inputs);
@@ -158,7 +166,7 @@ export class Graph {
     const name = givenName || `${op}:${outputs.find(Boolean)}`;
     const definition = message.asField(givenName ? undefined : stringField(NODE.name, name));
     const hidden = surroundings.hiddenByFunction.get(`${domain} ${op}`) ?? 0;
-    return [{ name, op, standard, inputs, outputs, needs, attributes, subgraphs, hidden, definition }];
+    return [{ name, op, standard, inputs, outputs, needs, attributes, subgraphs, hidden, definition, message }];
   }
 }
 
@@ -175,5 +183,5 @@ export function parseModel(bytes: Uint8Array, external: ExternalData): Model {
   graph.inferTypes();
   const kept = [MODEL.opsets, MODEL.functions].flatMap((f) => model.messages(f).flatMap((part) => part.asField()));
   // Before version 4, every initializer had to be listed as an input too.
-  return { header: [...intField(MODEL.irVersion, Math.max(4, model.int(MODEL.irVersion))), ...kept], graph };
+  return { bytes, header: [...intField(MODEL.irVersion, Math.max(4, model.int(MODEL.irVersion))), ...kept], graph };
 }

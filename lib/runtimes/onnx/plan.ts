@@ -1,6 +1,6 @@
 // Which nodes of a graph a replay runs, and in what stages. Stages keep the values in memory to a few tens of MB,
 // which the allocator and the caches can reuse, and let the writer work on one while the next is computed.
-import type { Graph, Node } from './graph.js';
+import type { Node, Nodes } from './graph.js';
 import { type Lookup, Stage, type Workshop } from './stage.js';
 
 const STAGE_BYTES = 8 * 2 ** 20;
@@ -30,7 +30,7 @@ export class Plan {
 
   /** `results` are needed after the graph has run. `missing` are the inputs and captures that are not to be had. */
   constructor(
-    readonly graph: Graph,
+    readonly graph: Nodes,
     wanted: ReadonlySet<string>,
     results: readonly string[],
     missing: readonly string[],

@@ -2,10 +2,12 @@
 import { MessageChannel, type MessagePort } from 'node:worker_threads';
 import { messageOf } from '../../errors.js';
 import { type Arguments, CONTROL_FLOW, type Pass } from './control.js';
-import { boundedReads, type Details, detailsOf } from './details.js';
-import { toValue, type Value } from './elements.js';
+import { type Details, detailsOf, withOutputsOf } from './details.js';
+import type { Value } from './elements.js';
 import type { Engine } from './engine.js';
+import { bytesIn, Frame, named } from './frame.js';
 import type { Graph, Model, Node } from './graph.js';
+import { downstreamOf, givesFloat16 } from './lineage.js';
 import { Plan, wantedInside } from './plan.js';
 import type { Lookup, Workshop } from './stage.js';
 import { SKIPPED, type Transcript } from './transcript.js';
@@ -18,10 +20,9 @@ export const blamedNode = (error: unknown): string | undefined =>
 export class NodeFailure extends Error {}
 
 /** One run of one graph. */
-interface Frame {
+interface Run {
+  readonly frame: Frame;
   readonly plan: Plan;
-  readonly values: Map<string, Value>;
-  readonly lookup: Lookup;
   readonly transcript: Transcript;
 }
 
@@ -29,7 +30,9 @@ const WORTH_FREEING_BYTES = 2 ** 15;
 let closedPort: MessagePort | undefined;
 
 /** A buffer that is sent to a closed port is freed now. The garbage collector would let several steps' worth pile up. */
-function free(buffers: ArrayBuffer[]): void {
+function free(values: readonly Value[]): void {
+  const large = values.filter((value) => bytesIn(value) >= WORTH_FREEING_BYTES);
+  const buffers = large.map(({ data }) => (data as Uint8Array<ArrayBuffer>).buffer);
   if (buffers.length === 0) return;
   if (!closedPort) {
     closedPort = new MessageChannel().port1;
@@ -38,19 +41,19 @@ function free(buffers: ArrayBuffer[]): void {
   closedPort.postMessage(null, buffers);
 }
 
-const bytesIn = ({ data }: Value): number => (ArrayBuffer.isView(data) ? data.byteLength : 0);
-
 export class Replayer {
   readonly #graph: Graph;
   readonly #workshop: Workshop;
+  readonly #inFloat16: ReadonlySet<string>;
   readonly #details = new Map<Node, Details>();
   /** By the inputs that are missing. */
   readonly #plans = new Map<Graph, Map<string, Plan>>();
   #wanted = new Set<string>();
 
-  constructor({ graph, header }: Model, engine: Engine) {
+  constructor({ graph, header }: Model, engine: Engine, rounds: boolean) {
     this.#graph = graph;
-    this.#workshop = { engine, header };
+    this.#workshop = { engine, header, rounds };
+    this.#inFloat16 = downstreamOf(givesFloat16, graph);
   }
 
   async replay(transcript: Transcript, feeds: ReadonlyMap<string, Value>): Promise<void> {
@@ -60,6 +63,7 @@ export class Replayer {
       this.#plans.clear();
       await this.#workshop.engine.close();
     }
+    transcript.knowOutputs(graph.outputs, this.#inFloat16);
     await this.#run(
       { graph, inputs: graph.inputs.map((name) => feeds.get(name)), results: 0 },
       () => undefined,
@@ -68,32 +72,12 @@ export class Replayer {
   }
 
   async #run({ graph, inputs, results }: Pass, outer: Lookup, transcript: Transcript): Promise<Arguments> {
-    const values = named(graph.inputs, inputs);
-    const lookup: Lookup = (name) => values.get(name) ?? (graph.inputs.includes(name) ? undefined : outer(name));
+    const frame = new Frame(graph, inputs, outer);
     const kept = graph.outputs.slice(0, results);
-    const missing = [...graph.inputs, ...graph.captures].filter((name) => !lookup(name) && !graph.weight(name));
-    const frame = { plan: this.#plan(graph, kept, missing), values, lookup, transcript };
-    const { plan } = frame;
+    const plan = this.#plan(graph, kept, frame.missing);
     if (plan.lost > 0) transcript.collector.skip(SKIPPED.afterSequence, plan.lost);
-
-    const given = new Set(values.values());
-    let bytesPerNode = [...given].reduce((largest, value) => Math.max(largest, bytesIn(value)), 0);
-    for (let start = 0, end = 0; start < plan.nodes.length; start = end) {
-      end = plan.end(start, bytesPerNode);
-      await this.#runNodes(frame, start, end);
-      const spent: ArrayBuffer[] = [];
-      let bytes = 0;
-      for (const [name, value] of values) {
-        if (given.has(value)) continue;
-        bytes += bytesIn(value);
-        if (plan.isLive(name, end)) continue;
-        values.delete(name);
-        if (bytesIn(value) >= WORTH_FREEING_BYTES) spent.push((value.data as Uint8Array<ArrayBuffer>).buffer);
-      }
-      free(spent);
-      bytesPerNode = bytes / (end - start);
-    }
-    return kept.map((name) => valueOrWeight(frame, name));
+    for (const [start, end] of frame.stages(plan, free)) await this.#runNodes({ frame, plan, transcript }, start, end);
+    return kept.map((name) => frame.valueOrWeight(name));
   }
 
   #plan(graph: Graph, results: readonly string[], missing: readonly string[]): Plan {
@@ -105,12 +89,12 @@ export class Replayer {
   }
 
   /** A failed run gives no values at all, so the nodes before the one that failed are run again without it. */
-  async #runNodes(frame: Frame, start: number, end: number): Promise<void> {
-    const { plan, values, lookup } = frame;
+  async #runNodes(run: Run, start: number, end: number): Promise<void> {
+    const { plan, frame } = run;
     const nodes = plan.nodes.slice(start, end);
-    const stage = await plan.stage(this.#workshop, start, end, lookup);
+    const stage = await plan.stage(this.#workshop, start, end, frame.lookup);
     try {
-      await stage?.run(lookup, values);
+      await stage?.run(frame.lookup, frame.values);
     } catch (error) {
       const blamed = blamedNode(error);
       if (blamed === undefined) throw error;
@@ -118,87 +102,78 @@ export class Replayer {
       if (index < 0) {
         // The runtime inlines a function, and blames a node of its body. The call is found by halving.
         const middle = (start + end) >>> 1;
-        await this.#runNodes(frame, start, middle);
-        return this.#runNodes(frame, middle, end);
+        await this.#runNodes(run, start, middle);
+        return this.#runNodes(run, middle, end);
       }
-      await this.#runNodes(frame, start, start + index);
+      await this.#runNodes(run, start, start + index);
       // The dump blames a node only if the program's run failed too.
-      if (frame.transcript.succeeded) throw error;
-      return this.#fail(frame, nodes[index], error);
+      if (run.transcript.succeeded) throw error;
+      return this.#fail(run, nodes[index], error);
     }
     for (const node of nodes) {
-      this.#recordWeights(frame, node);
-      this.#recordNode(frame, node, plan.entered.has(node) ? await this.#enter(frame, node) : []);
+      this.#recordWeights(run, node);
+      this.#recordNode(run, node, plan.entered.has(node) ? await this.#enter(run, node) : undefined);
     }
   }
 
-  async #fail(frame: Frame, node: Node, error: unknown): Promise<never> {
-    this.#recordWeights(frame, node);
+  async #fail(run: Run, node: Node, error: unknown): Promise<never> {
+    this.#recordWeights(run, node);
     try {
-      if (frame.plan.entered.has(node)) await this.#enter(frame, node);
+      if (run.plan.entered.has(node)) await this.#enter(run, node);
     } finally {
-      frame.transcript.begin(node.name, this.#detailsOf(frame, node)).fail(error);
+      run.transcript.failNode(node.name, this.#detailsOf(run, node), error);
     }
     throw new NodeFailure(messageOf(error));
   }
 
-  /** Follows a node through its subgraphs. Returns the names in them that its outputs come from. */
-  async #enter(frame: Frame, node: Node): Promise<readonly string[]> {
-    const { transcript, lookup } = frame;
-    const inputs = node.inputs.map((name) => valueOrWeight(frame, name));
+  /** Follows a node through its subgraphs. Returns the one that its outputs come from. */
+  async #enter(run: Run, node: Node): Promise<Graph | undefined> {
+    const { transcript, frame } = run;
+    const inputs = node.inputs.map((name) => frame.valueOrWeight(name));
     const passes = node.standard ? CONTROL_FLOW.get(node.op)?.(node, inputs) : undefined;
-    let sources: readonly string[] = [];
+    let last: Graph | undefined;
     let next = passes?.next();
     for (let iteration = 0; passes && next && !next.done; iteration++) {
       const { graph, inputs } = next.value;
       const shown = graph.inputs.filter((name) => this.#wanted.has(name));
       if (shown.length > 0) {
-        const reads = iteration === 0 ? this.#detailsOf(frame, node).reads : boundedReads(sources);
-        transcript.pass(
+        const details = last ? withOutputsOf(last, { op: node.op, reads: [] }) : this.#detailsOf(run, node);
+        transcript.node(
           `${node.name}/iteration`,
-          { op: node.op, reads, scalars: { iteration } },
+          { ...details, scalars: { iteration } },
           shown,
           named(graph.inputs, inputs),
+          false,
         );
       }
-      sources = graph.outputs;
-      next = passes.next(await this.#run(next.value, lookup, transcript));
+      last = graph;
+      next = passes.next(await this.#run(next.value, frame.lookup, transcript));
     }
     if (next?.value !== true) transcript.collector.skip(SKIPPED.closedNode, wantedInside(node, this.#wanted));
-    return sources;
+    return last;
   }
 
-  #recordWeights({ plan: { graph }, transcript }: Frame, node: Node): void {
+  #recordWeights({ frame: { graph }, transcript }: Run, node: Node): void {
     for (const name of node.inputs) {
       const weight = graph.weight(name);
-      if (weight) transcript.weight(name, weight);
+      if (weight) transcript.weight(name, weight, weight === this.#graph.weight(name));
     }
   }
 
-  #recordNode(frame: Frame, node: Node, sources: readonly string[]): void {
-    const { plan, values, transcript } = frame;
+  #recordNode(run: Run, node: Node, subgraph: Graph | undefined): void {
+    const { frame, transcript } = run;
     const shown = node.outputs.filter((name) => this.#wanted.has(name));
     if (shown.length === 0) return;
     if (node.hidden > 0) transcript.collector.skip(SKIPPED.inFunction, node.hidden);
-    let details = this.#detailsOf(frame, node);
+    const own = this.#detailsOf(run, node);
     // A NaN that comes out of a subgraph was born in there.
-    if (sources.length > 0) details = { ...details, reads: boundedReads([...details.reads, ...sources]) };
-    transcript.node(node.name, details, shown, values, plan.graph === this.#graph);
+    const details = subgraph ? withOutputsOf(subgraph, own) : own;
+    transcript.node(node.name, details, shown, frame.values, frame.graph === this.#graph);
   }
 
-  #detailsOf({ plan }: Frame, node: Node): Details {
-    const details = this.#details.get(node) ?? detailsOf(plan.graph, node);
+  #detailsOf({ frame }: Run, node: Node): Details {
+    const details = this.#details.get(node) ?? detailsOf(frame.graph, node);
     this.#details.set(node, details);
     return details;
   }
-}
-
-function named(names: readonly string[], values: Arguments): Map<string, Value> {
-  return new Map(names.flatMap((name, index) => (values[index] ? [[name, values[index]] as const] : [])));
-}
-
-function valueOrWeight({ plan, lookup }: Frame, name: string): Value | undefined {
-  const value = lookup(name);
-  const weight = value ? undefined : plan.graph.weight(name)?.read();
-  return weight ? toValue(weight.dtype, weight.shape, weight.data) : value;
 }

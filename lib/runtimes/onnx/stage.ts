@@ -2,7 +2,8 @@
 import type { Dtype } from '../../tensor/dtypes.js';
 import { elementNumber, isCarried, isFetchable, type Value } from './elements.js';
 import { type Engine, type Handler, runAtOnce, type Values } from './engine.js';
-import type { Graph, Node } from './graph.js';
+import type { Node, Nodes } from './graph.js';
+import { rounding, unaryNode } from './rewrite.js';
 import {
   ATTRIBUTE,
   type Chunks,
@@ -20,6 +21,8 @@ import {
 export interface Workshop {
   readonly engine: Engine;
   readonly header: Chunks;
+  /** Whether each float16 value is rounded before the next node reads it, as on a device that computes in float16. */
+  readonly rounds: boolean;
 }
 
 /** A value of the graph at the edge of a stage. */
@@ -40,11 +43,10 @@ function port(name: string, side: string, type: string | undefined): Port {
 function cast(from: string, to: string, type: Dtype): Chunks {
   // Saturation would turn an infinity into the largest finite value.
   const attributes = { to: elementNumber(type), ...(type.startsWith('float8_e5m2') && { saturate: 0 }) };
-  return messageField(
-    GRAPH.nodes,
-    stringField(NODE.inputs, from),
-    stringField(NODE.outputs, to),
-    stringField(NODE.op, 'Cast'),
+  return unaryNode(
+    'Cast',
+    from,
+    to,
     ...Object.entries(attributes).map(([name, value]) =>
       messageField(
         NODE.attributes,
@@ -92,7 +94,7 @@ export class Stage {
   /** `lookup` has the values that the nodes need from before, of which only the types count here. */
   static async open(
     workshop: Workshop,
-    graph: Graph,
+    graph: Nodes,
     nodes: readonly Node[],
     shown: readonly string[],
     lookup: Lookup,
@@ -109,7 +111,7 @@ export class Stage {
       stringField(GRAPH.name, 'tensordump'),
       inputs.flatMap((edge) => input(edge, required(lookup, edge.name), withRanks)),
       needed.flatMap((name) => graph.weight(name)?.definition ?? []),
-      nodes.flatMap((node) => node.definition),
+      nodes.flatMap((node) => (workshop.rounds ? rounding(graph, node) : node.definition)),
       outputs.flatMap(output),
     );
     const handler = await workshop.engine.open(Buffer.concat([...workshop.header, ...body]));

@@ -1,15 +1,14 @@
-// Writes one `session.run` into its step.
+// Writes one `session.run` into its step. The name of a graph's output is given only to what the program got.
 import { MAX_NAME_BYTES } from '../../native/collector.js';
-import { statistics } from '../../native/kernels.js';
+import type { DenseTensor } from '../../native/comparison.js';
 import { fitsIn } from '../../record/names.js';
 import type { Step, StepSource, Task } from '../../record/recorder.js';
-import { DTYPES, isDtype } from '../../tensor/dtypes.js';
+import { type Disagreement, type Fusion, optimizedName, replayedName } from '../../replayed.js';
 import { isInMemory } from '../../tensor/onnx.js';
-import { decodeStats } from '../../tensor/stats.js';
-import type { TensorData } from '../../tensor/tensor.js';
-import { agrees } from './agreement.js';
-import type { Details } from './details.js';
-import { toTensor, type Value } from './elements.js';
+import { gapBetween } from './agreement.js';
+import { boundedReads, type Details } from './details.js';
+import { isNumeric, toTensor, type Value } from './elements.js';
+import type { Node } from './graph.js';
 import type { Weight } from './weight.js';
 
 export const SKIPPED = {
@@ -23,10 +22,19 @@ export const SKIPPED = {
   ortFormat: 'a model in .ort format shows only its inputs and outputs (counted once a run)',
 } as const;
 
+/** An output whose replay is not the program's value but for rounding. */
+export interface Difference {
+  readonly name: string;
+  readonly real: DenseTensor;
+  readonly snr: number;
+}
+
+const MOST_NAMED_OUTPUTS = 3;
+
 const fits = (name: string): boolean => fitsIn(name, MAX_NAME_BYTES);
 
 function reasonToSkip(name: string, value: Value | undefined): string | undefined {
-  if (!value || !isDtype(value.type)) return SKIPPED.notNumeric;
+  if (!isNumeric(value)) return SKIPPED.notNumeric;
   if (!isInMemory(value)) return SKIPPED.onDevice;
   return fits(name) ? undefined : SKIPPED.longName;
 }
@@ -34,9 +42,15 @@ function reasonToSkip(name: string, value: Value | undefined): string | undefine
 export class Transcript {
   /** Whether the program's run gave outputs. */
   succeeded = false;
+  readonly differences: Difference[] = [];
   /** The program's outputs that are not recorded yet. */
-  readonly #outputs = new Map<string, Value>();
+  readonly #pending = new Map<string, Value>();
+  #outputNames: ReadonlySet<string> = new Set();
+  #inFloat16: ReadonlySet<string> = new Set();
+  /** The outputs whose latest value was recorded under the replay's name for it. */
+  readonly #renamed = new Set<string>();
   readonly #weights = new Set<Weight>();
+  readonly #nodes = new Set<string>();
   readonly #run: Task;
 
   /** Begins the task of the whole run, which is all that a hang or a crash leaves. */
@@ -44,9 +58,7 @@ export class Transcript {
     readonly collector: StepSource,
     private readonly step: Step,
     readonly model: string,
-    feeds: ReadonlyMap<string, Value>,
-    /** Whether the replay may round to float16 where the real run does not, and that is yet to be said. */
-    private roundsMore: boolean,
+    private readonly feeds: ReadonlyMap<string, Value>,
   ) {
     this.#run = step.beginTask(model, { op: 'InferenceSession.run', inputs: this.#tensors(feeds.keys(), feeds) });
   }
@@ -56,28 +68,27 @@ export class Transcript {
     return !fits(name) || this.step.wants(name);
   }
 
-  /** What the program got. */
+  /** What the program got. An output that is also an input is recorded already. */
   expect(outputs: Readonly<Record<string, Value>>): void {
     this.succeeded = true;
-    for (const [name, value] of Object.entries(outputs)) this.#outputs.set(name, value);
+    for (const [name, value] of Object.entries(outputs)) if (!this.feeds.has(name)) this.#pending.set(name, value);
+  }
+
+  /** All of the graph's, fetched or not, and the values that are computed from float16 ones. */
+  knowOutputs(names: readonly string[], inFloat16: ReadonlySet<string>): void {
+    this.#outputNames = new Set(names);
+    this.#inFloat16 = inFloat16;
   }
 
   /** Records a weight that is not finite, once. */
-  weight(name: string, weight: Weight): void {
+  weight(name: string, weight: Weight, topLevel: boolean): void {
     if (this.#weights.has(weight) || !fits(name) || !this.step.wants(name) || weight.finite) return;
     this.#weights.add(weight);
-    this.step.record(name, weight.read() as TensorData);
+    if (topLevel) this.#pending.delete(name);
+    this.step.record(topLevel ? name : this.#nameInReplay(name), weight.read() as DenseTensor);
   }
 
-  begin(name: string, details: Details): Task {
-    return this.step.beginTask(fits(name) ? name : name.slice(0, MAX_NAME_BYTES / 4), details);
-  }
-
-  /** The inputs of one pass of a loop. */
-  pass(name: string, details: Details, names: readonly string[], values: ReadonlyMap<string, Value>): void {
-    this.begin(name, details).end(this.#tensors(names, values));
-  }
-
+  /** Records a node of the replay, or the inputs of one pass of a loop. */
   node(
     name: string,
     details: Details,
@@ -85,53 +96,85 @@ export class Transcript {
     values: ReadonlyMap<string, Value>,
     topLevel: boolean,
   ): void {
-    const tensors = this.#tensors(names, values);
-    for (const value in tensors) if (!this.#outputs.has(value)) this.#doubtInfinity(tensors[value]);
-    for (const output of topLevel ? names : []) {
-      if (output in tensors && this.#outputs.has(output)) tensors[output] = this.#reconcile(output, tensors[output]);
-      else this.#outputs.delete(output);
+    // Before its own outputs take over the names of its subgraph's.
+    const reads = this.#reads(details);
+    const results: string[] = [];
+    const tensors: Record<string, DenseTensor> = Object.create(null);
+    for (const [output, replayed] of Object.entries(this.#tensors(names, values))) {
+      const real = topLevel ? this.#claim(output, replayed) : undefined;
+      if (real) results.push(output);
+      const recorded = real ? output : this.#nameInReplay(output);
+      if (fits(recorded)) tensors[recorded] = real ?? replayed;
+      else this.collector.skip(SKIPPED.longName);
     }
-    this.begin(name, details).end(tensors);
+    // Else it would be counted as skipped a second time.
+    for (const output of topLevel ? names : [])
+      if (!fits(output) || !isNumeric(this.#pending.get(output))) this.#pending.delete(output);
+    this.#begin(name, { ...details, reads }, results).end(tensors);
+  }
+
+  failNode(name: string, details: Details, error: unknown): void {
+    this.#begin(name, { ...details, reads: this.#reads(details) }).fail(error);
+  }
+
+  /** Whether a node of this name was recorded. */
+  ran(name: string): boolean {
+    return this.#nodes.has(name);
+  }
+
+  /** Records the value of the optimized graph at which it parts from the written one. */
+  evidence({ name, value }: Fusion, { op }: Node, tensor: DenseTensor): void {
+    if (!fits(optimizedName(value))) return;
+    this.#begin(optimizedName(name), { op, reads: [] }).end([[optimizedName(value), tensor]]);
+  }
+
+  disagree(differences: readonly Difference[], verdict: Pick<Disagreement, 'cause' | 'fusion'>): void {
+    const outputs = differences.slice(0, MOST_NAMED_OUTPUTS).map(({ name }) => name);
+    this.step.disagree({ outputs, count: differences.length, ...verdict });
   }
 
   end(): void {
-    this.#run.end(this.#tensors(this.#outputs.keys(), this.#outputs));
+    this.#run.end(this.#tensors(this.#pending.keys(), this.#pending));
   }
 
   fail(error: unknown): void {
     this.#run.fail(error);
   }
 
-  #doubtInfinity({ dtype, data }: TensorData): void {
-    if (dtype !== 'float16' || !this.roundsMore) return;
-    if (decodeStats(statistics(DTYPES.float16, data)).firstInf === null) return;
-    this.roundsMore = false;
-    this.collector.note(
-      `${this.model}: an Inf in a float16 inner value may be the replay's alone, as the CPU computes a chain of ` +
-        'float16 nodes in float32. --as-optimized shows whether the real run has it.',
-    );
+  #begin(name: string, details: Details, results?: readonly string[]): Task {
+    this.#nodes.add(name);
+    const task = fits(name) ? name : name.slice(0, MAX_NAME_BYTES / 4);
+    return this.step.beginTask(task, { ...details, replayed: true, results });
   }
 
-  /** A graph output is recorded as the program got it. Where the replay got something else, both are. */
-  #reconcile(name: string, replayed: TensorData): TensorData {
-    const value = this.#outputs.get(name) as Value;
-    if (!isInMemory(value)) return replayed;
+  #reads({ reads }: Details): readonly string[] {
+    if (!reads.some((name) => this.#renamed.has(name))) return reads;
+    return boundedReads(reads.map((name) => (this.#renamed.has(name) ? replayedName(name) : name)));
+  }
+
+  /** What the program got of an output, if the replay agrees. Otherwise it is left to the task of the whole run. */
+  #claim(name: string, replayed: DenseTensor): DenseTensor | undefined {
+    const value = this.#pending.get(name);
+    if (!isNumeric(value) || !isInMemory(value)) return undefined;
     const real = toTensor(value);
-    if (agrees(real, replayed)) {
-      this.#outputs.delete(name);
-      return real;
+    const { agrees, snr } = gapBetween(replayed, real, this.#inFloat16.has(name));
+    if (!agrees) {
+      this.differences.push({ name, real, snr });
+      return undefined;
     }
-    this.collector.note(
-      `${this.model}: the program's output ${name.slice(0, 200)} disagrees with the one recorded node by node, so the ` +
-        "inner values may not be those of the real run. Both are in the dump, the program's last. Either the " +
-        'program changed a feed without awaiting the run, the graph draws random numbers, or optimization or float16 ' +
-        'changes its results: try --as-optimized.',
-    );
-    return replayed;
+    this.#pending.delete(name);
+    this.#renamed.delete(name);
+    return real;
   }
 
-  #tensors(names: Iterable<string>, values: ReadonlyMap<string, Value>): Record<string, TensorData> {
-    const tensors: Record<string, TensorData> = Object.create(null);
+  #nameInReplay(name: string): string {
+    if (!this.#outputNames.has(name)) return name;
+    this.#renamed.add(name);
+    return replayedName(name);
+  }
+
+  #tensors(names: Iterable<string>, values: ReadonlyMap<string, Value>): Record<string, DenseTensor> {
+    const tensors: Record<string, DenseTensor> = Object.create(null);
     for (const name of names) {
       const value = values.get(name);
       const reason = reasonToSkip(name, value);

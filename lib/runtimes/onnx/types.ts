@@ -30,7 +30,10 @@ const ops = (names: string): ReadonlySet<string> => new Set(names.split(' '));
 const TYPED_BY_INPUT: Readonly<Record<string, number>> = {
   CastLike: 1,
   DequantizeLinear: 1,
+  EmbedLayerNormalization: 2,
   GatherBlockQuantized: 2,
+  MatMulIntegerToFloat: 2,
+  OneHot: 2,
   QLinearMatMul: 7,
   QuantizeLinear: 2,
   RMSNormalization: 1,
@@ -40,7 +43,9 @@ const TYPE_ATTRIBUTES = ['to', 'dtype', 'output_dtype', 'output_datatype'];
 const PLAIN_OUTPUTS = ops(
   'ArgMax ArgMin Equal GemmFloat8 Greater GreaterOrEqual IsInf IsNaN Less LessOrEqual NonZero OptionalHasElement SequenceLength Shape Size',
 );
-const PLAIN_AFTER_FIRST = ops('Dropout LayerNormalization MaxPool SimplifiedLayerNormalization TopK Unique');
+const PLAIN_AFTER_FIRST = ops(
+  'Dropout EmbedLayerNormalization LayerNormalization MaxPool SimplifiedLayerNormalization TopK Unique',
+);
 const MAKE_CONTAINERS = ops(
   'Optional SequenceConstruct SequenceEmpty SequenceErase SequenceInsert SequenceMap SplitToSequence ZipMap',
 );

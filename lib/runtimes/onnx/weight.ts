@@ -1,4 +1,4 @@
-import { statistics } from '../../native/kernels.js';
+import { decode, statistics } from '../../native/kernels.js';
 import {
   bytesOf,
   DTYPES,
@@ -20,6 +20,8 @@ export interface Contents {
   readonly shape: readonly number[];
   /** Little-endian, perhaps unaligned, and packed where an element is narrower than a byte. */
   bytes(dtype: DtypeInfo): Uint8Array;
+  /** Of a sparse tensor, the elements that it lists. The others are zero. */
+  readonly listed?: Contents;
 }
 
 function listedBytes(tensor: Message, { bytes }: DtypeInfo): Uint8Array {
@@ -42,12 +44,31 @@ export function tensorContents(tensor: Message, external: ExternalData): Content
   return { type: ELEMENTS[tensor.int(TENSOR.element)], shape, bytes };
 }
 
-/** The value of a Constant node, from its one attribute. That of a sparse one is the elements that it lists. */
+/** Its indices are either one flat index for each listed element, or one row of coordinates. */
+export function sparseContents(sparse: Message, external: ExternalData): Contents {
+  const shape = sparse.ints(SPARSE.dims);
+  const [listed, indices] = [SPARSE.values, SPARSE.indices].map((f) => tensorContents(sparse.message(f), external));
+  const bytes = (dtype: DtypeInfo): Uint8Array => {
+    const dense = new Uint8Array(sizeOf(shape) * dtype.bytes);
+    const count = sizeOf(listed.shape);
+    if (count === 0) return dense;
+    const values = listed.bytes(dtype);
+    const indexType = DTYPES[indices.type as Dtype];
+    const numbers = decode(indexType, new Uint8Array(indices.bytes(indexType)));
+    const extents = indices.shape.length === 2 ? shape : [sizeOf(shape)];
+    for (let i = 0; i < count; i++) {
+      const flat = extents.reduce((sum, extent, axis) => sum * extent + numbers[i * extents.length + axis], 0);
+      dense.set(values.subarray(i * dtype.bytes, (i + 1) * dtype.bytes), flat * dtype.bytes);
+    }
+    return dense;
+  };
+  return { type: listed.type, shape, bytes, listed };
+}
+
+/** The value of a Constant node, from its one attribute. */
 export function constantContents(attribute: Message, external: ExternalData): Contents {
   if (attribute.has(ATTRIBUTE.tensor)) return tensorContents(attribute.message(ATTRIBUTE.tensor), external);
-  if (attribute.has(ATTRIBUTE.sparse)) {
-    return tensorContents(attribute.message(ATTRIBUTE.sparse).message(SPARSE.values), external);
-  }
+  if (attribute.has(ATTRIBUTE.sparse)) return sparseContents(attribute.message(ATTRIBUTE.sparse), external);
   const [, kind, plural] = /^value_(float|int)(s?)$/.exec(attribute.string(ATTRIBUTE.name)) ?? [];
   const values =
     kind === 'float'
@@ -87,7 +108,7 @@ export class Weight {
     const { type } = this.contents;
     // The one float that is narrower than a byte has no NaN and no infinity.
     if (!isDtype(type) || DTYPES[type].bits < 8 || !['float', 'complex'].includes(DTYPES[type].kind)) return true;
-    const stats = statistics(DTYPES[type], this.contents.bytes(DTYPES[type]));
+    const stats = statistics(DTYPES[type], (this.contents.listed ?? this.contents).bytes(DTYPES[type]));
     return stats[STAT.nan] + stats[STAT.posInf] + stats[STAT.negInf] === 0;
   }
 }

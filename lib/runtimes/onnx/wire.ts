@@ -18,7 +18,7 @@ export const ATTRIBUTE = {
   type: 20,
   sparse: 22,
 } as const;
-export const SPARSE = { values: 1 } as const;
+export const SPARSE = { values: 1, indices: 2, dims: 3 } as const;
 export const VALUE = { name: 1, type: 2 } as const;
 export const TYPE = { tensor: 1, sequence: 4, optional: 9, element: 1, shape: 2, dims: 1 } as const;
 export const ENTRY = { key: 1, value: 2 } as const;
@@ -78,6 +78,12 @@ class Message {
     const { field, from, start, end } = this.#span;
     const { bytes } = this.#encoding;
     return more ? messageField(field, [bytes.subarray(start, end)], more) : [bytes.subarray(from, end)];
+  }
+
+  /** Its fields, but for these. */
+  without(...fields: number[]): Chunks {
+    const kept = this.#fields.filter(({ field }) => !fields.includes(field));
+    return kept.map(({ from, end }) => this.#encoding.bytes.subarray(from, end));
   }
 
   has(field: number): boolean {

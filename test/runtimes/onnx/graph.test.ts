@@ -196,6 +196,35 @@ describe('weights', () => {
     expect(values.w).toEqual([expected]);
   });
 
+  test.each([
+    ['an initializer', 'flat indices', int64s('', [1, 6])],
+    ['an initializer', 'coordinates', int64s('', [0, 0, 1, 0, 1, 2], [2, 3])],
+    ['a Constant', 'flat indices', int64s('', [1, 6])],
+    ['a Constant', 'coordinates', int64s('', [0, 0, 1, 0, 1, 2], [2, 3])],
+  ])('a sparse one is recorded whole: %s with %s', async (kind, _, indices) => {
+    const sparse = { values: weight('s', [5, Infinity]), indices, dims: [1n, 2n, 4n] };
+    const main = graph('x', [op('Add', 'x s', 'y')], 'y');
+    if (kind === 'a Constant')
+      main.node.unshift(op('Constant', '', 's', { sparse_value: { type: 11, sparseTensor: sparse } }));
+    const source = model({ ...main, sparseInitializer: kind === 'a Constant' ? [] : [sparse] });
+    const { tensors, values, tasks, result } = await recordRun(source, { x: tensor([0]) });
+    expect(tensors[1]).toMatchObject({ name: 's', shape: [1, 2, 4] });
+    expect(values.s).toEqual([[0, 5, 0, 0, 0, 0, Infinity, 0]]);
+    expect(values.s[0]).toEqual(Array.from(result.y.data));
+    expect(tasks[1].constants).toEqual({ s: { dtype: 'float32', shape: [1, 2, 4], finite: false } });
+  });
+
+  test('a task has the type and shape of each, and says which is not finite although a filter left it out', async () => {
+    const { names, tasks } = await recordRun(using([weight('w', [NaN], [1, 1])]), { x }, { exclude: ['w'] });
+    expect(names).not.toContain('w');
+    expect(tasks.map(({ constants }) => constants)).toEqual([
+      undefined,
+      undefined,
+      { w: { dtype: 'float32', shape: [1, 1], finite: false } },
+      { w2: { dtype: 'float32', shape: [2] } },
+    ]);
+  });
+
   describe.each([false, true])('in external data, as optimized: %s', (asOptimized) => {
     const externalData = Object.entries({ location: 'weights.bin', offset: '4', length: '4000' }).map(
       ([key, value]) => ({ key, value }),

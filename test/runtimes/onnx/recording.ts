@@ -14,16 +14,26 @@ export const tensor = (values, dims = [values.length]) => new ort.Tensor(Float32
 /** A dump as plain data. */
 export function contentsOf(path) {
   const dump = openDump(path);
-  const found = { path, tensors: [], tasks: [], skipped: {}, notes: [], values: Object.create(null), unfinished: [] };
+  const found = {
+    path,
+    tensors: [],
+    tasks: [],
+    skipped: {},
+    notes: [],
+    disagreements: [],
+    values: Object.create(null),
+    unfinished: [],
+  };
   for (const event of dump.events()) {
     if (event.kind === 'tensor') {
-      const { name, task, role, step, model, dtype, shape } = event;
+      const { name, task, role, step, model, dtype, shape, replayed } = event;
       const data = event.stored ? event.read() : undefined;
-      found.tensors.push({ name, task, role, step, model, dtype, shape, data });
+      found.tensors.push({ name, task, role, step, model, dtype, shape, replayed, data });
       if (data?.length <= 64) found.values[name] = [...(found.values[name] ?? []), Array.from(data)];
     } else if (event.kind === 'begin') found.tasks.push({ id: event.id, name: event.name, ...event.details });
     else if (event.kind === 'end') found.tasks.findLast(({ id }) => id === event.id).error = event.error;
     else if (event.kind === 'note') found.notes.push(event.message);
+    else if (event.kind === 'disagreement') found.disagreements.push(event);
     else if (event.cause === 'skipped') found.skipped[event.reason] = (found.skipped[event.reason] ?? 0) + event.count;
   }
   found.unfinished = dump.summary().unfinished.map(({ name }) => name);

@@ -2,7 +2,7 @@ import { appendFileSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFile
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { scratch } from '../../support/scratch.js';
-import { chain, float, graph, model, op, T, value, weight } from './models.js';
+import { chain, float, graph, model, op, T, weight } from './models.js';
 import { OCR, ort, record, recordRun, require, tensor } from './recording.js';
 
 const { InferenceSession } = ort;
@@ -39,48 +39,21 @@ function warnings() {
 
 describe('the program is not disturbed', () => {
   test.each([false, true])('the classifier gives the same bits (as optimized: %s)', async (asOptimized) => {
-    const { result, tensors, tasks, notes } = await recordRun(CLASSIFIER, { x: image }, { asOptimized });
+    const { result, tensors, tasks, notes, disagreements } = await recordRun(CLASSIFIER, { x: image }, { asOptimized });
     const [[name, { data }]] = Object.entries(classified);
     expect(result[name].data).toEqual(data);
     expect(tensors.at(-1)).toMatchObject({ name, data });
-    expect(notes).toEqual([]);
+    expect([notes, disagreements]).toEqual([[], []]);
     // Optimization folds each of the 35 into the convolution before it.
     expect(tasks.filter(({ op }) => op === 'BatchNormalization').length).toBe(asOptimized ? 0 : 35);
     if (!asOptimized) expect(tensors.length).toBe(222);
   });
 
   test('a random graph draws what it would have, and the dump says when the replay drew otherwise', async () => {
-    const { result, notes, values } = await record(draws, { steps: '1' });
+    const { result, disagreements, values } = await record(draws, { steps: '1' });
     expect(result).toEqual(drawn);
-    expect(notes).toEqual([expect.stringContaining('output y disagrees')]);
-    expect(values.y).toEqual(drawn);
-  });
-
-  // Other processors have kernels for float16, and overflow in the real run too.
-  test.runIf(process.arch === 'x64')('an infinity that only the replay of float16 has is a disagreement', async () => {
-    // Long enough for the square to pass from one stage to the next, as float16.
-    const between = Array.from({ length: 70 }, (_, i) => op('Abs', `s${i}`, `s${i + 1}`));
-    const nodes = [op('Mul', 'x x', 's0'), ...between, op('Sqrt', 's70', 'y')];
-    const source = model(graph([value('x', 'float16')], nodes, [value('y', 'float16')]));
-    const feeds = { x: new ort.Tensor('float16', Uint16Array.of(0x6000)) };
-    const written = await recordRun(source, feeds);
-    expect(written.values.y).toEqual([[0x7c00], [0x6000]]);
-    expect(written.notes).toEqual([
-      expect.stringContaining("the replay's alone"),
-      expect.stringContaining('output y disagrees'),
-    ]);
-    const optimized = await recordRun(source, feeds, { asOptimized: true });
-    expect([optimized.values.y, optimized.notes]).toEqual([[[0x6000]], []]);
-  });
-
-  test('an infinity in a float16 inner value gets a note, though the outputs agree', async () => {
-    const source = model(
-      graph([value('x', 'float16')], [op('Mul', 'x x', 's'), op('Tanh', 's', 'y')], [value('y', 'float16')]),
-    );
-    const notesFor = async (bits) =>
-      (await recordRun(source, { x: new ort.Tensor('float16', Uint16Array.of(bits)) })).notes;
-    expect(await notesFor(0x6000)).toEqual([expect.stringContaining("the replay's alone")]);
-    expect(await notesFor(0x4000)).toEqual([]);
+    expect(disagreements).toMatchObject([{ outputs: ['y'], cause: 'random' }]);
+    expect([values['y (replayed)'], values.y]).toEqual([[drawn[0]], [drawn[1]]]);
   });
 
   test('runs settle in their order, each before the next callback, sampled or not', async () => {
@@ -114,13 +87,13 @@ describe('the program is not disturbed', () => {
   });
 
   test('a feed that changes between the call and the run is named as a cause of the disagreement', async () => {
-    const { notes } = await record(async () => {
+    const { disagreements } = await record(async () => {
       const [session, reused] = [await InferenceSession.create(chain()), tensor([1, 2])];
       const running = session.run({ x: reused });
       reused.data.fill(9);
       await running;
     });
-    expect(notes).toEqual([expect.stringContaining('changed a feed')]);
+    expect(disagreements).toMatchObject([{ cause: 'feed' }]);
   });
 
   test('its buffers stay its own', async () => {

@@ -1,0 +1,44 @@
+// What a value of a graph was computed from.
+import type { Graph, Node, Nodes } from './graph.js';
+import { isFloat16 } from './rewrite.js';
+
+type Trait = (node: Node, graph: Nodes) => boolean;
+
+export const drawsRandomly: Trait = ({ op, inputs }) =>
+  /^(Random|Multinomial$|Bernoulli$|Sampling$)/.test(op) || (op === 'Dropout' && Boolean(inputs[2]));
+
+export const quantizes: Trait = ({ op }) => /[Qq]uantiz|Integer|NBits|Bnb4|^Q[A-Z]/.test(op);
+
+export const givesFloat16: Trait = ({ outputs }, graph) => outputs.some((name) => isFloat16(graph, name));
+
+/** Whether the node, or one in its subgraphs, has the trait. */
+export function has(trait: Trait, node: Node, graph: Nodes): boolean {
+  if (trait(node, graph)) return true;
+  return [...node.subgraphs.values()].some((inner) => inner.nodes.some((each) => has(trait, each, inner)));
+}
+
+/** The outputs of the nodes that have the trait, and the values that follow from them by way of any but `stops`. */
+export function downstreamOf(trait: Trait, graph: Nodes, stops?: ReadonlySet<string>): Set<string> {
+  const reached = new Set<string>();
+  for (const node of graph.nodes) {
+    if (!node.needs.some((name) => reached.has(name) && !stops?.has(name)) && !has(trait, node, graph)) continue;
+    for (const name of node.outputs) reached.add(name);
+  }
+  return reached;
+}
+
+/** The nodes that lead to these values, as far back as the values for which `stopsAt` holds. In execution order. */
+export function upstreamOf(names: Iterable<string>, graph: Graph, stopsAt: (name: string) => boolean): Node[] {
+  const needed = new Set(names);
+  const nodes: Node[] = [];
+  for (const node of graph.nodes.toReversed()) {
+    if (!node.outputs.some((name) => needed.has(name))) continue;
+    nodes.push(node);
+    for (const name of node.needs) if (!stopsAt(name)) needed.add(name);
+  }
+  return nodes.reverse();
+}
+
+export function producersIn({ nodes }: Nodes): Map<string, Node> {
+  return new Map(nodes.flatMap((node) => node.outputs.filter(Boolean).map((name) => [name, node] as const)));
+}

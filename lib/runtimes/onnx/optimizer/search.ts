@@ -1,0 +1,178 @@
+// Finds the first node at which an optimized graph parts from the written one.
+import type { DenseTensor } from '../../../native/comparison.js';
+import { GROSS_SNR, UNLIKE } from '../agreement.js';
+import { type Arguments, CONTROL_FLOW } from '../control.js';
+import type { Graph, Node } from '../graph.js';
+import { downstreamOf, producersIn, quantizes, upstreamOf } from '../lineage.js';
+import type { Side } from '../side.js';
+import { type Comparisons, compareInLockstep, type Match } from './lockstep.js';
+import { type Pairing, pairValues } from './pairing.js';
+
+/** Where the two graphs part. */
+export interface Parting {
+  readonly value: string;
+  /** The written nodes from the last values that agree up to it. */
+  readonly nodes: readonly Node[];
+  /** The optimized graph's node, and its value. */
+  readonly fused: Node;
+  readonly evidence?: DenseTensor;
+}
+
+/** `rounding`: given the same inputs, every part of the two agrees. `unclear`: one does not, but it cannot be named. */
+export type Finding = Parting | 'rounding' | 'unclear';
+
+export interface SearchOptions {
+  readonly inFloat16: boolean;
+  readonly isOwn: (name: string) => boolean;
+}
+
+/** The ops that the optimizer puts around a node, to give it the layout or the type that it needs. */
+const ADAPTS =
+  /^(Reorder(In|Out)put|Transpose|Reshape|Flatten|Squeeze|Unsqueeze|Cast|Identity|Memcpy.*|(Deq|Q)uantizeLinear)$/;
+/** With more nodes than this between two values that can be compared, naming one would be a guess. */
+const MOST_FUSED_NODES = 2;
+/** Rounding grows from node to node by less than this many decibels. */
+const JUMP = 15;
+/** A long stretch of quantized nodes can gather more error than a gross one, but not half of the signal. */
+const HOPELESS_SNR = 6;
+const MOST_ITERATIONS = 4;
+
+export class Search {
+  readonly #pairing: Pairing;
+  readonly #producers: ReadonlyMap<string, Node>;
+  readonly #quantized: ReadonlySet<string>;
+  #isolated!: Comparisons;
+
+  private constructor(
+    private readonly written: Side,
+    private readonly optimized: Side,
+    private readonly options: SearchOptions,
+  ) {
+    this.#pairing = pairValues(written.graph, optimized.graph, options.isOwn);
+    this.#producers = producersIn(optimized.graph);
+    this.#quantized = downstreamOf(quantizes, written.graph, this.#pairing.shared);
+  }
+
+  /** Runs both graphs once, each written node on the optimized graph's values. */
+  static async begin(written: Side, optimized: Side, options: SearchOptions): Promise<Search> {
+    const search = new Search(written, optimized, options);
+    search.#isolated = await search.#compare(true);
+    return search;
+  }
+
+  /** What the optimized graph gave. */
+  get outputs(): Arguments {
+    return this.optimized.graph.outputs.map((name) => this.#isolated.optimized.valueOrWeight(name));
+  }
+
+  /** The first difference that reaches one of these outputs. */
+  async find(outputs: readonly string[]): Promise<Finding> {
+    const { graph } = this.written;
+    const suspects = [...this.#pairing.shared].filter((name) => this.#differs(name));
+    // The optimizer may have made a constant of an output.
+    const computed = producersIn(graph);
+    const isSeen = (name: string) => this.#isolated.matches.has(name) || !computed.has(name);
+    const finding = outputs.every(isSeen) ? 'rounding' : 'unclear';
+    if (suspects.length === 0) return finding;
+    for (const node of await this.#onTheWay(outputs, suspects)) {
+      const value = node.outputs.find((name) => suspects.includes(name));
+      if (value === undefined) continue;
+      const found = this.#isFollowed(node, value) ? await this.#enter(node, value) : await this.#narrow(value);
+      if (found !== 'rounding') return found;
+    }
+    return finding;
+  }
+
+  #compare(isolating: boolean, keep?: string): Promise<Comparisons> {
+    const { inFloat16 } = this.options;
+    return compareInLockstep(this.written, this.optimized, this.#pairing, { inFloat16, isolating, keep });
+  }
+
+  /** A difference is harmless if later values agree again, as after two ways to write a mask. */
+  async #onTheWay(outputs: readonly string[], suspects: readonly string[]): Promise<Node[]> {
+    const { graph } = this.written;
+    if (suspects.every((name) => outputs.includes(name))) return upstreamOf(outputs, graph, () => false);
+    const { matches } = await this.#compare(false);
+    // An error that is just within the tolerance on its way can be past it at the end.
+    const best = Math.max(...outputs.map((name) => matches.get(name)?.snr ?? UNLIKE).filter((snr) => snr < Infinity));
+    return upstreamOf(outputs, graph, (name) => {
+      const match = matches.get(name);
+      return match?.agrees === true && match.snr > best + JUMP;
+    });
+  }
+
+  #differs(name: string): boolean {
+    const match = this.#isolated.matches.get(name);
+    if (!match || match.agrees) return false;
+    if (!this.#quantized.has(name) || this.#producers.get(name)?.subgraphs.size) return true;
+    return match.snr < GROSS_SNR && !match.withinOneStep;
+  }
+
+  /** Looks among the renamed values before one that differs. */
+  async #narrow(differing: string): Promise<Finding> {
+    const { graph } = this.written;
+    const { matches } = this.#isolated;
+    const { shared } = this.#pairing;
+    const sound = new Set([...matches.keys()].filter((name) => shared.has(name) || !this.#differs(name)));
+    const before = upstreamOf([differing], graph, (name) => sound.has(name)).flatMap((node) => node.outputs);
+    for (const value of before.filter((name) => name === differing || (matches.has(name) && !sound.has(name)))) {
+      const { snr, partner } = matches.get(value) as Match;
+      const nodes = upstreamOf([value], graph, (name) => sound.has(name));
+      const given = nodes.flatMap((node) => node.needs).filter((name) => sound.has(name) && !shared.has(name));
+      if (snr !== UNLIKE && given.some((name) => (matches.get(name) as Match).snr < snr + JUMP)) {
+        sound.add(value);
+        continue;
+      }
+      const partners = new Set([...sound].map((name) => matches.get(name)?.partner));
+      const stretch = upstreamOf([partner], this.optimized.graph, (name) => partners.has(name));
+      const computing = stretch.filter(({ op }) => !ADAPTS.test(op));
+      if (computing.length > MOST_FUSED_NODES) {
+        return this.#quantized.has(value) && snr > HOPELESS_SNR ? 'rounding' : 'unclear';
+      }
+      if (isUnchanged(nodes, stretch)) return 'unclear';
+      const evidence = (await this.#compare(true, value)).matches.get(value)?.tensor;
+      return { value, nodes, fused: computing.at(-1) ?? (stretch.at(-1) as Node), evidence };
+    }
+    return 'rounding';
+  }
+
+  #isFollowed(node: Node, value: string): boolean {
+    return node.standard && CONTROL_FLOW.has(node.op) && this.#producers.get(value)?.op === node.op;
+  }
+
+  /** Searches the subgraphs of a node that both graphs have. */
+  async #enter(node: Node, value: string): Promise<Finding> {
+    const { written, optimized } = this.#isolated;
+    const frames = [written, optimized];
+    const passes = [node, this.#producers.get(value) as Node].map((each, side) => {
+      const inputs = each.inputs.map((name) => frames[side].valueOrWeight(name));
+      return CONTROL_FLOW.get(node.op)?.(each, inputs);
+    });
+    let results: Arguments = [];
+    for (let iteration = 0; iteration < MOST_ITERATIONS; iteration++) {
+      const [ours, theirs] = passes.map((each) => each?.next(results).value);
+      if (typeof ours !== 'object' || typeof theirs !== 'object')
+        return ours === true && theirs === true ? 'rounding' : 'unclear';
+      const search = await Search.begin(
+        { ...this.written, ...ours, outer: written.lookup },
+        { ...this.optimized, ...theirs, outer: optimized.lookup },
+        this.options,
+      );
+      const finding = await search.find(outputsBehind(node, ours.graph, (name) => this.#differs(name)));
+      if (finding !== 'rounding') return finding;
+      results = search.outputs.slice(0, theirs.results);
+    }
+    return this.#quantized.has(value) ? 'rounding' : 'unclear';
+  }
+}
+
+/** The outputs of a subgraph that can bear on those of its node that differ. */
+function outputsBehind({ op, outputs }: Node, graph: Graph, differs: (name: string) => boolean): readonly string[] {
+  return op === 'If' ? graph.outputs.filter((_, index) => differs(outputs[index])) : graph.outputs;
+}
+
+/** Then the node itself gives other values each time, which is not the optimizer's doing. */
+function isUnchanged(written: readonly Node[], optimized: readonly Node[]): boolean {
+  const outline = (nodes: readonly Node[]) => JSON.stringify(nodes.map(({ op, inputs }) => [op, inputs]).sort());
+  return outline(written) === outline(optimized);
+}
