@@ -14,6 +14,7 @@ namespace {
 
 constexpr size_t kMostTasks = 32;
 constexpr size_t kMostOperands = 16;
+constexpr size_t kMostDiscarded = 16;
 constexpr size_t kMostNoteBytes = 4 * KiB;
 // More than a step of a large transformer has, as its last node may read one of its feeds.
 constexpr size_t kRecentTensors = 8192;
@@ -74,6 +75,7 @@ void Keeper::seeTaskBegin(const EventHead& begin) {
   if (tasks_.size() >= kMostTasks) tasks_.erase(std::next(tasks_.begin(), kMostTasks / 2));
   tasks_[begin.value].frames.push_back(copyOf(begin.header.head()));
   trail_.beginTask(begin.value, begin.links());
+  if (trail_.isOnTrail(begin.value) && nans_.isWhole) reviveSources(begin.links());
   changed_ = true;
 }
 
@@ -85,10 +87,10 @@ void Keeper::seeTaskEnd(const EventHead& end) {
   };
   changed_ = true;
   const bool isOnTrail = trail_.isOnTrail(end.value);
-  if (isOnTrail && task && makeRoomForNaN(end.value)) keepIn(nans_);
+  if (isOnTrail && task && makeRoomForNaN()) keepIn(nans_);
   trail_.endTask(end.value);
   if (isOnTrail) {
-    if (!trail_.isLive()) discarded_ = std::exchange(nans_, {});
+    if (!trail_.isLive()) setAsideNaNs();
   } else if (task && task.mapped().madeNewInf) {
     keepIn(infs_);
   }
@@ -115,17 +117,37 @@ void Keeper::seeWholeTensor(const TensorHead& tensor, bool isInArena) {
 
 void Keeper::seeNaN(const TensorHead& tensor, bool isInArena) {
   const Header& header = tensor.piece.header;
-  if (makeRoomForNaN(tensor.task)) {
+  if (makeRoomForNaN()) {
     const bool whole = nans_.byPosition.empty() && isInArena && (tensor.piece.flags & format::kHasValues) != 0;
     nans_.add(whole ? copyOf({header.head().data(), header.frameBytes()}) : withoutValues(tensor));
   }
   trail_.addTensor(tensor.sequence, tensor.task, tensor.piece.role, (tensor.piece.flags & format::kReplayed) != 0);
 }
 
-// A task that was given a NaN when the trail was clear has read a discarded one, which now counts again.
-bool Keeper::makeRoomForNaN(uint64_t task) {
-  // Without all their frames, discarded NaNs would look as if they were not.
-  if (nans_.byPosition.empty() && trail_.isOnTrail(task) && discarded_.isWhole) nans_ = std::exchange(discarded_, {});
+// A NaN that a guard discarded counts again when a later task reads it.
+void Keeper::reviveSources(const format::Links& links) {
+  const auto isSource = [&](const auto& kept) {
+    if (headOf(kept.second).kind != Kind::Tensor) return false;
+    const auto& tensor = headOf<TensorHead>(kept.second);
+    const auto leadsHere = [&](format::Edge edge) { return edge.hasSource() && edge.source() == tensor.sequence; };
+    return tensor.piece.stats.nan > 0 && std::ranges::any_of(links.edges, leadsHere);
+  };
+  for (Frames& earlier : discarded_) {
+    if (!std::ranges::any_of(earlier.byPosition, isSource)) continue;
+    for (Frames revived = std::exchange(earlier, {}); auto& [position, frame] : revived.byPosition) {
+      nans_.add(std::move(frame));
+    }
+  }
+}
+
+void Keeper::setAsideNaNs() {
+  // Without all their frames, revived NaNs would look as if no guard had discarded them.
+  if (nans_.isWhole) discarded_.push_back(std::move(nans_));
+  if (discarded_.size() > kMostDiscarded) discarded_.pop_front();
+  nans_ = {};
+}
+
+bool Keeper::makeRoomForNaN() {
   nans_.isWhole = nans_.isWhole && nans_.headBytes < mostFaultBytes();
   changed_ = changed_ || nans_.isWhole;
   return nans_.isWhole;

@@ -48,7 +48,9 @@ class Keeper {
   void seeWholeTensor(const format::TensorHead& tensor, bool isInArena);
   void seeNaN(const format::TensorHead& tensor, bool isInArena);
   void seeInf(const format::TensorHead& tensor, Task* task);
-  bool makeRoomForNaN(uint64_t task);
+  void reviveSources(const format::Links& links);
+  void setAsideNaNs();
+  bool makeRoomForNaN();
   uint64_t mostFaultBytes() const;
   std::vector<const format::TensorHead*> operandsOf(const Task& task) const;
   void addTask(const Task& task, Frames& into) const;
@@ -62,8 +64,8 @@ class Keeper {
   Frame pending_;                   // the head of a tensor whose pieces are still coming, with their statistics so far
   Frames notes_;
   NaNTrail trail_;
-  Frames nans_;       // since the trail was last clear
-  Frames discarded_;  // the same, up to then. A later task may yet read one of them
+  Frames nans_;                   // since the trail was last clear
+  std::deque<Frames> discarded_;  // the same for the last few times before, which are not saved
   Frames infs_;
   std::unordered_set<uint64_t> infSeries_;
   bool changed_ = false;

@@ -2,6 +2,7 @@
 import { cpSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
+import { checkDump } from '../../dist/index.js';
 import { bytesOf, contents } from '../support/dump.js';
 import { scratch } from '../support/scratch.js';
 
@@ -74,5 +75,24 @@ describe.each([false, true])('format version 1, with verify %s', (verify) => {
     expect(dump).toMatchObject({ status: 'aborted', reason: 'exit code 1', recorded: 31, overwritten: 21 });
     expect(tensors[0].read()).toEqual(Float32Array.of(Number.NaN));
     expectRamps(tensors.slice(1), 21, 9);
+  });
+});
+
+describe('format version 1 has no edges', () => {
+  const check = (name: string) => checkDump(join(import.meta.dirname, '..', 'golden', 'v1', name));
+
+  test('so they are inferred, by name in a graph and by statistics outside it', () => {
+    expect(check('graph')).toMatchObject({
+      discarded: { count: 1, first: [{ task: { op: 'Log' }, guard: 'Where' }] },
+      nanOrigin: { kind: 'born', cause: '0 times Inf', fromInf: { task: { op: 'Exp' } } },
+    });
+  });
+
+  test('and where two runs at once have a feed of one name, neither is taken for the other', () => {
+    expect(check('concurrent').nanOrigin).toMatchObject({
+      kind: 'seen',
+      cause: null,
+      task: { inputs: [{ tensor: null }, { tensor: null }] },
+    });
   });
 });

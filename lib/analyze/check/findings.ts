@@ -97,7 +97,6 @@ function nanFinding(origin: NaNOrigin, facts: CheckFacts): CheckFinding {
   const { kind, task, tensor, missingBefore, swallowedBy, thinnedBy, onlyIn } = origin;
   const missing = missingBefore.map((cause) => HOLE_VERBS[cause]).join(' or ');
   const lacksInputs = kind === 'seen' && tensor.role === 'output' && !tensor.partial;
-  const mayBeGuarded = !swallowedBy && tensor.replayed && facts.holes.some(({ reason }) => reason.startsWith('names'));
   return finding('nan', 'error', (onlyIn ? ONLY_IN[onlyIn].lead : '') + originSentence('NaN', origin, facts), {
     process: tensor.process,
     caveats: [
@@ -108,7 +107,7 @@ function nanFinding(origin: NaNOrigin, facts: CheckFacts): CheckFinding {
       !missing && kind === 'fed' && 'No recorded operation made it: look at the code that prepares this input.',
       thinnedBy &&
         `${thinnedBy} discards part of it. The dump cannot tell whether the rest was born here or on the way.`,
-      mayBeGuarded && 'The dump cannot tell whether a guard that was filtered out discards it.',
+      origin.mayBeDiscarded && 'The dump cannot tell whether a guard that was not recorded discards it.',
       swallowedBy && `${swallowedBy} swallows it: the result holds no NaN, but was computed from one.`,
     ],
   });

@@ -84,6 +84,7 @@ class MainNaN {
         : null,
       missingBefore: scan.missingBefore(tensor),
       swallowedBy: fate.swallowedBy && !fate.isResult && !fate.isOnlyReplayed ? labelOf(fate.swallowedBy) : null,
+      mayBeDiscarded: !fate.isResult && !fate.isOnlyReplayed && !fate.swallowedBy && scan.mayHideGuard(tensor),
       thinnedBy: fate.thinnedBy ? labelOf(fate.thinnedBy) : null,
       onlyIn: isEvidenceOnly(fate)
         ? isHalf

@@ -70,6 +70,8 @@ export interface NaNOrigin extends Origin {
   swallowedBy: string | null;
   /** A guard that removed part of it, after which the dump cannot tell whether the rest was born here. */
   thinnedBy: string | null;
+  /** Nothing that was recorded uses it, and a guard may be among what is missing. */
+  mayBeDiscarded: boolean;
   /** Set if the program's own run did not meet it: only a device that computes in float16 would, or only the replay did. */
   onlyIn: 'float16' | 'replay' | null;
 }

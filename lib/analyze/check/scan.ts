@@ -109,6 +109,13 @@ export class Scan {
     return holes.some((hole) => hole.sequence <= sequence && !isSampling(hole) && !(hasEdges && isLater(hole)));
   }
 
+  /** Whether a task that would have read it may be missing. Eviction leaves only the NaNs that no guard discarded. */
+  mayHideGuard({ stream, role, replayed }: DumpTensor): boolean {
+    const holes = [...this.of(stream).holes.values()];
+    const isCutShort = replayed && this.of(stream).open.size > 0;
+    return role === 'output' && (isCutShort || holes.some((hole) => !isSampling(hole) && hole.cause !== 'overwritten'));
+  }
+
   #enterStep(scan: StreamScan, step: number): void {
     scan.step = step;
     this.steps ??= { first: step, last: step };

@@ -31,7 +31,8 @@ export function contentsOf(path) {
       found.tensors.push({ name, task, role, step, model, dtype, shape, replayed, data });
       if (data?.length <= 64) found.values[name] = [...(found.values[name] ?? []), Array.from(data)];
     } else if (event.kind === 'begin') found.tasks.push({ id: event.id, name: event.name, ...event.details });
-    else if (event.kind === 'end') found.tasks.findLast(({ id }) => id === event.id).error = event.error;
+    else if (event.kind === 'end')
+      Object.assign(found.tasks.findLast(({ id }) => id === event.id) ?? {}, { error: event.error });
     else if (event.kind === 'note') found.notes.push(event.message);
     else if (event.kind === 'disagreement') found.disagreements.push(event);
     else if (event.cause === 'skipped') found.skipped[event.reason] = (found.skipped[event.reason] ?? 0) + event.count;

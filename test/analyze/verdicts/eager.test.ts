@@ -1,0 +1,134 @@
+import { join } from 'node:path';
+import { describe, expect, test } from 'vitest';
+import { attach, checkDump, headline } from '../../../dist/index.js';
+import { captured, load } from '../../runtimes/captured.js';
+import { cli } from '../../support/process.js';
+import { scratch } from '../../support/scratch.js';
+
+const tf = load('@tensorflow/tfjs');
+const jax = load('@jax-js/jax');
+tf.env().set('IS_TEST', true);
+attach('tfjs', tf);
+attach('jax', jax);
+const np = jax.numpy;
+
+const check = async (program, options?) => checkDump((await captured(program, options)).path);
+
+describe('TensorFlow.js', () => {
+  const overflowThenSubtract = (steps) => (dump) => {
+    const e = tf.exp([1, 2, 100]).mul(3).add(1);
+    for (let step = 0; step < steps; step++, dump.nextStep()) tf.tidy(() => tf.ones([3]).mul(step).add(1).square());
+    e.sub(e);
+  };
+
+  test('an Inf is traced to its birth over 3,000 steps', async () => {
+    const report = await check(overflowThenSubtract(3000));
+    expect(report).toMatchObject({
+      infLedToNaN: true,
+      nanOrigin: { cause: 'Inf minus Inf', fromInf: { task: { name: 'Exp', step: 0 }, via: ['Multiply', 'Add'] } },
+    });
+  });
+
+  test.each([
+    [0, 3000],
+    [3000, 0],
+  ])(
+    'under keepLastBytes it is never said not to have led to a NaN (%i steps between, %i after)',
+    async (between, after) => {
+      const program = (dump) => {
+        overflowThenSubtract(between)(dump);
+        for (let step = 0; step < after; step++, dump.nextStep()) tf.tidy(() => tf.ones([3]).square());
+      };
+      const report = await check(program, { keepLastBytes: 200_000 });
+      expect(report.overwritten).toBeGreaterThan(1000);
+      expect(report).toMatchObject({
+        infLedToNaN: true,
+        nanOrigin: { kind: 'born', fromInf: { task: { name: 'Exp' } } },
+      });
+    },
+  );
+
+  test.each([
+    ['through a finite value', null, (e) => tf.zeros([1]).div(tf.reciprocal(e))],
+    ["through the program's own code", null, (e) => tf.tensor([e.dataSync()[0], 1]).mul(0)],
+    ['nowhere', false, () => tf.log([-1])],
+  ])('an Inf that reaches the NaN %s has infLedToNaN %s', async (_, infLedToNaN, then) => {
+    expect(await check(() => then(tf.exp([100])))).toMatchObject({ ok: false, infLedToNaN });
+  });
+
+  test('a NaN in a weight that is filtered out is not born in the kernel that reads it', async () => {
+    const convolve = (weight) => () =>
+      tf.conv2d(tf.ones([1, 2, 2, 1]).mul(3e38), tf.tensor4d([weight], [1, 1, 1, 1]), 1, 'same').mul(0);
+    const report = await check(convolve(Number.NaN), { exclude: '*:filter' });
+    expect(headline(report)).toMatch(/^NaN first seen in Conv2D.*names were filtered by exclude \*:filter$/);
+    expect((await check(convolve(2), { exclude: '*:filter' })).nanOrigin).toMatchObject({
+      kind: 'born',
+      task: { name: 'Multiply' },
+    });
+  });
+
+  test('with outputs only, the edges still tell where a NaN was born', async () => {
+    const report = await check(() => tf.sqrt(tf.neg([4])).square(), { exclude: '*:*' });
+    expect(report.nanOrigin).toMatchObject({
+      kind: 'born',
+      task: { name: 'Sqrt', inputs: [{ name: 'Neg', value: -4 }] },
+    });
+  });
+
+  test("a NaN between a model's steps is placed among them", async () => {
+    const model = tf.sequential({ name: 'net', layers: [tf.layers.dense({ units: 1, inputShape: [1] })] });
+    model.compile({ optimizer: 'sgd', loss: 'meanSquaredError' });
+    const x = tf.ones([1, 1]);
+    const report = await check(async () => {
+      for (let step = 0; step < 35; step++) {
+        await model.trainOnBatch(x, x);
+        if (step === 31) tf.log(tf.neg(x));
+      }
+    });
+    expect(headline(report)).toMatch(/^NaN born in Log between steps 31 and 32 of net\/train, in Log/);
+  });
+
+  test.each([
+    ['where and isNaN', true, (y) => tf.where(tf.isNaN(y), tf.zerosLike(y), y)],
+    ['where, after arithmetic and a reshape', true, (y) => tf.where([[true, false]], y.mul(2).reshape([1, 2]), 0)],
+    ['a test alone', false, (y) => tf.isNaN(y)],
+    ['a slice, as the program may read the rest', false, (y) => y.slice(0, 1)],
+    ['where, and by argMax too', false, (y) => [tf.where([true, false], y, 0), y.argMax()]],
+  ])('a NaN that is read by %s is discarded: %s', async (_, ok, read) => {
+    expect((await check(() => read(tf.log([1, -1])))).ok).toBe(ok);
+  });
+
+  test.each([
+    ['guarded', 0, '2 0\n'],
+    ['read', 1, ''],
+    ['swallowed', 1, ''],
+    ['exits', 1, ''],
+    ['waits', 1, ''],
+  ])('under --exit-on-nan, the program "%s" ends with %i', async (name, code, stdout) => {
+    const program = join(import.meta.dirname, 'fixtures', 'eager.cjs');
+    const ended = await cli(['run', '--dir', scratch(), '--exit-on-nan', '--', process.execPath, program, name]);
+    expect(ended).toMatchObject({ code, stdout });
+  });
+});
+
+describe('jax-js', () => {
+  const log = () => np.log(np.array([1, -1], { device: 'cpu' }));
+
+  test('nanToNum discards a NaN, and argmax does not', async () => {
+    expect(await check(() => np.nanToNum(log()).dispose())).toMatchObject({ ok: true, discarded: { count: 1 } });
+    expect((await check(() => np.argmax(log()).dispose())).nanOrigin).toMatchObject({
+      kind: 'born',
+      task: { op: 'log' },
+    });
+  });
+
+  test('a NaN that where hides from the result but not from the gradient matters', async () => {
+    const safeRoot = (x) => np.where(x.ref.greater(0), np.sqrt(x), 0).sum();
+    const report = await check(() =>
+      jax
+        .grad(safeRoot)(np.array([4, -1], { device: 'cpu' }))
+        .dispose(),
+    );
+    expect(report.nanOrigin).toMatchObject({ kind: 'born', task: { op: 'sqrt' } });
+  });
+});
