@@ -248,6 +248,13 @@ describe('an Inf', () => {
     expect(report.nanOrigin.fromInf.task.name).toBe('exp');
   });
 
+  test('that begins in a tensor with a mask is an overflow, at its own place', () => {
+    const { infs } = check((dump) => task(dump, 'add', { x: f32(1, 3e38), mask: f32(-INF, 3e38) }, f32(-INF, INF)));
+    expect(infs.first).toContainEqual(
+      expect.objectContaining({ kind: 'born', index: 1, cause: 'overflow', mask: false }),
+    );
+  });
+
   test('elsewhere in the input is not blamed for a NaN', () => {
     const report = check((dump) => task(dump, 'log', { x: f32(INF, -1) }, f32(INF, NAN)));
     expect(report).toMatchObject({ infLedToNaN: false, nanOrigin: { fromInf: null } });

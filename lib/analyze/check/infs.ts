@@ -4,10 +4,11 @@ import { isMaskValue } from '../../tensor/mask.js';
 import type { Dataflow, Operation } from '../dataflow.js';
 import { opOf } from './births.js';
 import { kindOf } from './causes.js';
-import { constantOf } from './operation.js';
+import { constantOf, elementsIfKept } from './operation.js';
 
 /** A trace through more tensors than this is given up, and the dump then cannot tell. */
 const MOST_TRACED = 2 ** 17;
+const READ_AT_ONCE = 2 ** 16;
 
 export const holdsInf = ({ finite, stats }: DumpTensor): boolean => !finite && stats.posInf + stats.negInf > 0;
 
@@ -46,6 +47,16 @@ export function isMask(tensor: DumpTensor, graph: Dataflow): boolean {
   // The log of ones and zeros is a mask. So is a finite mask that is added to another, scaled or narrowed.
   if (kind?.names.startsWith('log ')) return hasNothingElse && zeros > 0;
   return (kind?.elementwise === true || operation.operands.length === 0) && hasMaskOperand(operation);
+}
+
+/** The first element of an overflow that shares its tensor with a mask. Undefined if the tensor's first Inf will do. */
+export function indexPastMask(tensor: DumpTensor, graph: Dataflow): number | undefined {
+  const hasMask = tensor.stats.negInf > 0 && graph.parentsOf(tensor).some(holdsInf);
+  for (let first = 0; hasMask && tensor.stored && first < tensor.size; first += READ_AT_ONCE) {
+    const at = elementsIfKept(tensor, first, READ_AT_ONCE)?.indexOf(Infinity) ?? -1;
+    if (at >= 0) return first + at;
+  }
+  return undefined;
 }
 
 /** Tensors in which an Inf begins, of which the first stands for the others of its name and kind. */

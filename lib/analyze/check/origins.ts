@@ -4,7 +4,7 @@ import type { Dataflow, Operation } from '../dataflow.js';
 import { taskLabel, tensorLabel } from '../finding.js';
 import { holdsNaN } from './births.js';
 import { type Discard, type Fate, type Fates, followNaNs, isEvidenceOnly } from './fates.js';
-import { Ancestry, holdsInf, infParents, infStarts, isMask } from './infs.js';
+import { Ancestry, holdsInf, indexPastMask, infParents, infStarts, isMask } from './infs.js';
 import { type Evidence, explain, indexOf } from './origin.js';
 import type { CheckReport, InfOrigin, NaNOrigin, Origin, Sighting } from './report.js';
 import type { Fault, StreamScan } from './scan.js';
@@ -56,6 +56,10 @@ function fatesOf({ stream, first }: StreamScan, graph: Dataflow): Fates[] {
   return [{ main: { birth: { tensor: first.NaN } }, discarded: { count: 0, first: [] } }];
 }
 
+function infOriginOf(tensor: DumpTensor, evidence: Evidence): Origin {
+  return explain('Inf', tensor, evidence, indexPastMask(tensor, evidence.graph)).origin;
+}
+
 /** The NaN that matters, with the Infs that lie behind it. */
 class MainNaN {
   readonly origin: NaNOrigin;
@@ -79,9 +83,7 @@ class MainNaN {
     const isHalfOverflow = root?.replayed && root.dtype === 'float16' && root.role === 'output' && !fate.isResult;
     this.origin = {
       ...origin,
-      fromInf: root
-        ? { ...explain('Inf', root, evidence).origin, mask: isMask(root, graph), via: via.map(tensorLabel) }
-        : null,
+      fromInf: root ? { ...infOriginOf(root, evidence), mask: isMask(root, graph), via: via.map(tensorLabel) } : null,
       missingBefore: scan.missingBefore(tensor),
       swallowedBy: fate.swallowedBy && !fate.isResult && !fate.isOnlyReplayed ? labelOf(fate.swallowedBy) : null,
       mayBeDiscarded: !fate.isResult && !fate.isOnlyReplayed && !fate.swallowedBy && scan.mayHideGuard(tensor),
@@ -158,7 +160,7 @@ export function findOrigins(evidence: Evidence): Origins {
   const starts = scan.streams.flatMap((it) => infStarts(tensorsWithInf(it, graph, ends.get(it.stream)), graph));
   starts.sort((a, b) => Number(a.mask) - Number(b.mask) || a.tensor.time - b.tensor.time);
   const infs = starts.slice(0, LISTED).map(({ tensor, mask, count }): InfOrigin => {
-    return { ...explain('Inf', tensor, evidence).origin, mask, count, ledToNaN: ledToNaN(tensor, count > 1) };
+    return { ...infOriginOf(tensor, evidence), mask, count, ledToNaN: ledToNaN(tensor, count > 1) };
   });
   const inf = firstOfEachRank(
     scan.streams.flatMap(({ first }) => first.Inf ?? []),
