@@ -1,4 +1,5 @@
 import type { DtypeInfo } from '../tensor/dtypes.js';
+import { MASK_RANGES } from '../tensor/mask.js';
 import { addon } from './addon.js';
 
 interface FileStretch {
@@ -17,15 +18,30 @@ export interface Operand {
   readonly values: ArrayBufferView | readonly FileStretch[] | Fetch;
 }
 
-/** The absolute tolerance is `atol`, plus `atolPerScale` times the power of two that is nearest to the pair's scale. */
+/**
+ * A value differs if `|a - b| > atol + atolPerScale * scale + rtol * |b|`, where the scale is the size of the values
+ * around it. With an `atolPerScale` of 0 that is the whole rule: there is no drift, and a mask is a number like any other.
+ */
 export interface Rule {
   readonly atol: number;
-  readonly atolPerScale: number;
   readonly rtol: number;
+  readonly atolPerScale: number;
+  /** A value of over so many times the typical one is an outlier, and does not count towards the scale of others. */
+  readonly reach: number;
+  /** No value's scale is under this share of the whole tensor's, since cancellation leaves errors of that size. */
+  readonly leastScale: number;
+  /** The error that the dtype's subnormal numbers leave in a tensor's small values. */
+  readonly grain: number;
+  /** The share by which most of a large tensor's values may be off in one direction. */
+  readonly steady: number;
+  /** How many small values it takes to show that they are not small by chance. */
+  readonly fewest: number;
 }
 
 export interface Operands {
   readonly count: number;
+  /** That of b. */
+  readonly shape: readonly number[];
   readonly rule: Rule;
   readonly a: Operand;
   readonly b: Operand;
@@ -43,18 +59,29 @@ export const OUTCOME = {
   maxRel: 4,
   cosine: 5,
   snr: 6,
-  scale: 7,
+  error: 7,
   atol: 8,
-  worstIndex: 9,
-  worstA: 10,
-  worstB: 12,
+  driftKind: 9,
+  driftAmount: 10,
+  worstIndex: 11,
+  worstA: 12,
+  worstB: 14,
 } as const;
 
-export const OUTCOME_FIELDS = 14;
+export const OUTCOME_FIELDS = 16;
 
 interface Comparer {
-  comparePairs(count: number, plan: Float64Array, sources: Operand['values'][], outcomes: Float64Array): void;
+  comparePairs(
+    count: number,
+    plan: Float64Array,
+    sources: Operand['values'][],
+    masks: Float64Array,
+    outcomes: Float64Array,
+  ): void;
 }
+
+/** As `MaskRange` in native/kernels/masks.h. */
+const MASKS = Float64Array.from(MASK_RANGES.flat(), Number);
 
 // Both are reused, because a new typed array costs more than comparing a small pair does.
 let plan = new Float64Array(0);
@@ -74,14 +101,24 @@ export function comparePairs(pairs: readonly Operands[]): Float64Array {
       sources.push(values);
     }
   };
-  for (const { count, rule, a, b } of pairs) {
-    numbers.push(count, rule.atol, rule.atolPerScale, rule.rtol);
+  for (const { count, shape, rule, a, b } of pairs) {
+    numbers.push(count, shape.length, ...shape);
+    numbers.push(
+      rule.atol,
+      rule.rtol,
+      rule.atolPerScale,
+      rule.reach,
+      rule.leastScale,
+      rule.grain,
+      rule.steady,
+      rule.fewest,
+    );
     describe(a);
     describe(b);
   }
   if (plan.length < numbers.length) plan = new Float64Array(2 * numbers.length);
   if (outcomes.length < pairs.length * OUTCOME_FIELDS) outcomes = new Float64Array(pairs.length * OUTCOME_FIELDS);
   plan.set(numbers);
-  addon<Comparer>().comparePairs(pairs.length, plan, sources, outcomes);
+  addon<Comparer>().comparePairs(pairs.length, plan, sources, MASKS, outcomes);
   return outcomes;
 }

@@ -1,6 +1,7 @@
 import { unexpected } from '../errors.js';
 import { byteLengthOf, DTYPES, type Dtype, type DtypeInfo, sizeOf } from '../tensor/dtypes.js';
 import { comparePairs, type Operand, type Operands, OUTCOME } from './compare.js';
+import { DRIFTS, type Drift } from './drift.js';
 import { ruleFor, type Tolerance, validateTolerance } from './tolerance.js';
 
 export type { Tolerance };
@@ -13,12 +14,14 @@ export type ElementValue = number | string | [number, number];
  * `Unbounded` is the type of those that may be infinite.
  */
 export interface Comparison<Unbounded = number, Element = ElementValue> {
-  /** The shapes are the same, and no value is past the tolerance. */
+  /** The shapes are the same, no value is past the tolerance, and there is no drift. */
   equal: boolean;
   /** If not, but the sizes are, the figures are of the values in row-major order. */
   sameShape: boolean;
   /** How many values are past the tolerance. */
   differing: number | null;
+  /** Why the values differ as a whole, if no single one does. Only the default tolerance looks for it. */
+  drift: Drift | null;
   /** The largest `|a - b|`. It is infinite if a NaN or an infinity on one side is not matched on the other. */
   maxAbs: Unbounded | null;
   /** The largest `|a - b| / max(|a|, |b|)`. */
@@ -27,11 +30,11 @@ export interface Comparison<Unbounded = number, Element = ElementValue> {
   cosine: number | null;
   /** The power of b over that of the error, in decibels. Infinite without error. */
   snr: Unbounded | null;
-  /** `maxAbs` over the size of the values, masks and outliers left out: a figure that compares between tensors. */
+  /** The largest error over the size of the values around it: a figure that compares between tensors. */
   error: Unbounded | null;
   /** The value furthest past the tolerance, or else the one with the largest error. Null without error. */
   worst: { index: number; a: Element; b: Element } | null;
-  /** What was applied: a value differs if `|a - b| > atol + rtol * |b|`. */
+  /** A value differs if `|a - b| > atol + rtol * |b|`. A default `atol` varies: this is that of the worst that differs. */
   tolerance: { atol: number; rtol: number } | null;
 }
 
@@ -47,7 +50,7 @@ export function compareTensors(a: DenseTensor, b: DenseTensor, tolerance: Tolera
   validateTolerance(tolerance);
   const count = sizeOf(a.shape);
   if (count !== sizeOf(b.shape)) return incomparable(false);
-  const pair = { count, rule: ruleFor(a.dtype, b.dtype, tolerance), a: operandOf(a), b: operandOf(b) };
+  const pair = { count, shape: b.shape, rule: ruleFor(a.dtype, b.dtype, tolerance), a: operandOf(a), b: operandOf(b) };
   return comparisonAt(comparePairs([pair]), 0, pair, sameShape(a.shape, b.shape));
 }
 
@@ -67,6 +70,7 @@ export function incomparable(sameShape: boolean): Comparison {
     equal: false,
     sameShape,
     differing: null,
+    drift: null,
     maxAbs: null,
     maxRel: null,
     cosine: null,
@@ -81,15 +85,17 @@ export function incomparable(sameShape: boolean): Comparison {
 export function comparisonAt(raw: Float64Array, at: number, pair: Operands, sameShape: boolean): Comparison {
   const differing = raw[at + OUTCOME.differing];
   const maxAbs = raw[at + OUTCOME.maxAbs];
+  const kind = differing === 0 ? DRIFTS[raw[at + OUTCOME.driftKind]] : null;
   return {
-    equal: sameShape && differing === 0,
+    equal: sameShape && differing === 0 && !kind,
     sameShape,
     differing,
+    drift: kind && { kind, amount: raw[at + OUTCOME.driftAmount] },
     maxAbs,
     maxRel: raw[at + OUTCOME.maxRel],
     cosine: raw[at + OUTCOME.cosine],
     snr: raw[at + OUTCOME.snr],
-    error: maxAbs && maxAbs / raw[at + OUTCOME.scale],
+    error: raw[at + OUTCOME.error],
     worst:
       maxAbs === 0
         ? null

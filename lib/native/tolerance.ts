@@ -13,24 +13,44 @@ export interface Tolerance {
   precision?: Dtype;
 }
 
-const rule = (rtol: number, atolPerScale: number): Rule => ({ atol: 0, atolPerScale, rtol });
+// docs/tolerance.md says where these numbers come from.
 
-const EXACT = rule(0, 0);
+/** What cancellation leaves beside a tensor's large values: 32 roundings of float32, in which narrower floats add up too. */
+const CANCELLATION = 2 ** -18;
 
-// docs/diff.md says where these come from. A dtype without a row is compared exactly.
+const EXACT: Rule = {
+  atol: 0,
+  rtol: 0,
+  atolPerScale: 0,
+  reach: 16,
+  leastScale: CANCELLATION,
+  grain: 0,
+  steady: 0,
+  fewest: 1,
+};
+
+function wide(rtol: number): Rule {
+  return { ...EXACT, rtol, atolPerScale: rtol, leastScale: CANCELLATION / 1e-4, steady: rtol / 2 };
+}
+
+function narrow(rtol: number, atolPerScale: number, grain: number): Rule {
+  return { ...wide(rtol), atolPerScale, leastScale: CANCELLATION / atolPerScale, grain, fewest: 8 };
+}
+
+/** A dtype without a row is compared exactly. */
 const RULES: Partial<Record<Dtype, Rule>> = {
-  float64: rule(1e-9, 1e-9),
-  complex128: rule(1e-9, 1e-9),
-  float32: rule(1e-4, 1e-4),
-  complex64: rule(1e-4, 1e-4),
-  float16: rule(2e-2, 2e-2),
-  bfloat16: rule(6e-2, 6e-2),
-  float8_e4m3fn: rule(1 / 7, 1 / 64),
-  float8_e4m3fnuz: rule(1 / 7, 1 / 64),
-  float8_e5m2: rule(0.26, 1 / 64),
-  float8_e5m2fnuz: rule(0.26, 1 / 64),
-  float4_e2m1fn: rule(0.5, 1 / 8),
-  float8_e8m0fnu: rule(0.5, 0),
+  float64: wide(1e-9),
+  complex128: wide(1e-9),
+  float32: wide(1e-4),
+  complex64: wide(1e-4),
+  float16: narrow(2e-2, 2e-2, 2 ** -22),
+  bfloat16: narrow(6e-2, 6e-2, 0),
+  float8_e4m3fn: narrow(1 / 7, 1 / 64, 2 ** -9),
+  float8_e4m3fnuz: narrow(1 / 7, 1 / 64, 2 ** -10),
+  float8_e5m2: narrow(0.26, 1 / 64, 2 ** -16),
+  float8_e5m2fnuz: narrow(0.26, 1 / 64, 2 ** -17),
+  float4_e2m1fn: narrow(0.5, 1 / 8, 0.5),
+  float8_e8m0fnu: { ...EXACT, rtol: 0.5 },
 };
 
 /** Throws for a tolerance that is not one. */
@@ -56,9 +76,16 @@ export function validateTolerance(tolerance: Tolerance): void {
 
 const coarser = (x: Rule, y: Rule = EXACT): Rule => (y.rtol > x.rtol ? y : x);
 
+function defaultRule(a: Dtype, b: Dtype, precision?: Dtype): Rule {
+  const [ofA, ofB] = [RULES[a], RULES[b]];
+  // Integers are ids, counts and indexes, whatever the other side stores them in.
+  if (!ofA || !ofB) return EXACT;
+  return coarser(coarser(ofA, ofB), precision && RULES[precision]);
+}
+
 /** The tolerance for a pair of these dtypes. */
 export function ruleFor(a: Dtype, b: Dtype, { atol, rtol, precision }: Tolerance): Rule {
-  if (atol !== undefined || rtol !== undefined) return { atol: atol ?? 0, atolPerScale: 0, rtol: rtol ?? 0 };
-  const stored = coarser(RULES[a] ?? EXACT, RULES[b]);
-  return precision === undefined || stored === EXACT ? stored : coarser(stored, RULES[precision]);
+  const rule = defaultRule(a, b, precision);
+  if (atol === undefined && rtol === undefined) return rule;
+  return { ...rule, atol: atol ?? 0, rtol: rtol ?? 0, atolPerScale: 0 };
 }

@@ -15,13 +15,13 @@ function roundedToBfloat16(value: number): number {
   return Math.round(value / step) * step;
 }
 
-function rangeAround(fill: number): readonly [number, number] {
+function rangeAround(fill: number): readonly [low: number, high: number, isLowest: boolean] {
   // From 2^30 on, float32's own rounding is more than a score.
   const reach = Math.max(SCORE, -fill * 2 ** -23);
-  return [fill - reach, fill + reach];
+  return [fill - reach, fill + reach, LOWEST.includes(fill)];
 }
 
-/** The closed ranges of the values that are masks, ordered by their lower ends. The first begins at -Inf. */
+/** The closed ranges of the values that are masks, in ascending order. The first begins at -Inf. */
 export const MASK_RANGES = [...new Set([...LOWEST, ...POWERS_OF_TEN, ...POWERS_OF_TEN.map(roundedToBfloat16)])]
   .sort((x, y) => x - y)
   .map(rangeAround);

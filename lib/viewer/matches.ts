@@ -13,10 +13,14 @@ export class Matches {
     this.#numbers = new Float64Array(count * FIELDS).fill(Number.NaN);
   }
 
-  add(place: number, partner: number, { equal, sameShape, error, maxAbs, cosine, differing, worst }: PairReport): void {
+  add(
+    place: number,
+    partner: number,
+    { equal, sameShape, error, maxAbs, cosine, differing, drift, worst }: PairReport,
+  ): void {
     const at = place * FIELDS;
     const distance = sameShape ? (error ?? (equal ? 0 : Infinity)) : Infinity;
-    const fields = [partner, equal, distance, maxAbs, cosine, differing, worst?.index];
+    const fields = [partner, equal, distance, maxAbs, cosine, drift ? null : differing, worst?.index];
     for (const [i, field] of fields.entries()) this.#numbers[at + i] = Number(field ?? Number.NaN);
   }
 

@@ -4,6 +4,7 @@ import type { DiffReport, PairReport } from '../analyze/diff/report.js';
 import { tensorLabel } from '../analyze/finding.js';
 import { formatCount, formatNumber, formatShape, plural } from '../format.js';
 import { toJson } from '../json.js';
+import { describeDrift } from '../native/drift.js';
 import type { Ledger } from './ledger.js';
 import type { Ref, Statement } from './protocol.js';
 
@@ -46,13 +47,26 @@ function locate(row: TensorRow, ledger: Ledger, search: 'find' | 'findLast'): Re
   return at === undefined ? [] : [{ at, name, step }];
 }
 
-function divergenceSentence({ name, task, step, a, b, sameShape, statistic, differing, maxAbs }: PairReport): string {
+function divergenceSentence({
+  name,
+  task,
+  step,
+  a,
+  b,
+  sameShape,
+  statistic,
+  differing,
+  drift,
+  maxAbs,
+}: PairReport): string {
   const place = `${tensorLabel({ name, task })}${step === null ? '' : ` at step ${step}`}`;
   const how = !sameShape
     ? `the shapes are ${formatShape(a.shape)} and ${formatShape(b.shape)}`
     : statistic
       ? `the statistic ${statistic.name} differs`
-      : `${plural(differing ?? 0, 'value differs', 'values differ')}, by up to ${formatNumber(Number(maxAbs), 3)}`;
+      : drift
+        ? describeDrift(drift)
+        : `${plural(differing ?? 0, 'value differs', 'values differ')}, by up to ${formatNumber(Number(maxAbs), 3)}`;
   return `First divergence in ${place}: ${how}`;
 }
 

@@ -31,13 +31,21 @@ class Plan {
  public:
   Plan(const double* numbers, Napi::Array sources) : next_(numbers), sources_(sources) {}
 
-  parallel::Pair pair() { return {take<uint64_t>(), {take(), take(), take()}, side(), side()}; }
+  parallel::Pair pair() { return {take<uint64_t>(), shape(), rule(), side(), side()}; }
 
  private:
   template <class T = double>
   T take() {
     return static_cast<T>(*next_++);
   }
+
+  std::vector<uint64_t> shape() {
+    std::vector<uint64_t> extents(take<size_t>());
+    for (uint64_t& extent : extents) extent = take<uint64_t>();
+    return extents;
+  }
+
+  kernels::Rule rule() { return {take(), take(), take(), take(), take(), take(), take(), take()}; }
 
   parallel::Side side() { return {static_cast<Dtype>(take<int>()), values()}; }
 
@@ -64,7 +72,8 @@ void comparePairs(const Napi::CallbackInfo& call) {
   Plan plan(viewed<double>(call[1]).data(), call[2].As<Napi::Array>());
   std::vector<parallel::Pair> pairs(call[0].As<Napi::Number>().Uint32Value());
   for (parallel::Pair& pair : pairs) pair = plan.pair();
-  parallel::comparePairs(pairs, viewed<parallel::Outcome>(call[3]));
+  parallel::comparePairs(pairs, kernels::Masks(viewed<kernels::MaskRange>(call[3])),
+                         viewed<parallel::Outcome>(call[4]));
 }
 
 }  // namespace

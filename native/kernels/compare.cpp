@@ -89,14 +89,27 @@ Comparison compareExactly(const Width& width, Operand first, Operand second, siz
   return result;
 }
 
+// A block of real values as doubles, with -Inf on both sides where they have different masks.
+struct Unified {
+  Unified(const Width& width, Operand a, Operand b, size_t count, Masks masks) {
+    width.decode(a.dtype, {a.values, count * elementBytes(a.dtype)}, as);
+    width.decode(b.dtype, {b.values, count * elementBytes(b.dtype)}, bs);
+    changed = masks.unify(as, bs, count);
+  }
+
+  static Operand operand(const double* values) { return {Dtype::Float64, reinterpret_cast<const std::byte*>(values)}; }
+
+  double as[kCompareBlock], bs[kCompareBlock];
+  bool changed;
+};
+
 // Finds the element of a block at which error - rtol * |b| is greatest, for a place that has only the block's index.
 // Returns that amount, free of float's rounding.
-double locate(Place& place, const Width& width, Operand first, Operand second, size_t total, double rtol) {
+double locate(Place& place, const Width& width, Operand first, Operand second, size_t total, double rtol, Masks masks) {
   const auto start = static_cast<size_t>(place.index);
   const size_t count = std::min(kCompareBlock, total - start);
-  double as[kCompareBlock], bs[kCompareBlock];
-  width.decode(first.dtype, {first.from(start).values, count * elementBytes(first.dtype)}, as);
-  width.decode(second.dtype, {second.from(start).values, count * elementBytes(second.dtype)}, bs);
+  const Unified block(width, first.from(start), second.from(start), count, masks);
+  const double *as = block.as, *bs = block.bs;
   double greatest = -kInfinity;
   for (size_t i = 0; i < count && greatest < kInfinity; i++) {
     double amount = std::abs(as[i] - bs[i]) - rtol * std::abs(bs[i]);
@@ -109,30 +122,43 @@ double locate(Place& place, const Width& width, Operand first, Operand second, s
   return greatest;
 }
 
+// A vector block gives its places this index past its start, which no element has, until `locate` finds theirs.
+constexpr double kSomewhere = 0.5;
+
+Comparison compareBlock(const Width& width, Operand a, Operand b, size_t count, Tolerance tolerance, Care& care) {
+  Comparison block = width.compareBlock(a, b, count, tolerance, care);
+  block.maxError.index = block.maxExcess.index = kSomewhere;
+  const bool integers = isInteger64(a.dtype) || isInteger64(b.dtype);
+  if (safeScale(block.magnitude) == 1 && !(integers && block.magnitude >= 0x1p53)) return block;
+  return compareExactly(width, a, b, count, tolerance);
+}
+
 }  // namespace
 
 Comparison compareWith(const Width& width, Operand a, Operand b, size_t count, Tolerance tolerance) {
   const bool complex = isComplex(a.dtype) || isComplex(b.dtype);
-  const bool integers = isInteger64(a.dtype) || isInteger64(b.dtype);
-  // A vector block gives its places this index past its start, which no element has, until `locate` finds theirs.
-  constexpr double kSomewhere = 0.5;
   Comparison total;
   Care care = Care::None;
   for (size_t at = 0; at < count; at += kCompareBlock) {
     const size_t length = std::min(kCompareBlock, count - at);
-    Comparison block;
-    if (!complex) block = width.compareBlock(a.from(at), b.from(at), length, tolerance, care);
-    block.maxError.index = block.maxExcess.index = kSomewhere;
-    if (complex || safeScale(block.magnitude) != 1 || (integers && block.magnitude >= 0x1p53)) {
-      block = compareExactly(width, a.from(at), b.from(at), length, tolerance);
+    Comparison block = complex ? compareExactly(width, a.from(at), b.from(at), length, tolerance)
+                               : compareBlock(width, a.from(at), b.from(at), length, tolerance, care);
+    // Two masks that stand for each other are at least as far apart as the least mask is from 0.
+    if (!complex && tolerance.masks.reach(block.maxError.amount)) {
+      if (const Unified both(width, a.from(at), b.from(at), length, tolerance.masks); both.changed) {
+        Care guards = Care::Doubles;
+        block = compareBlock(width, Unified::operand(both.as), Unified::operand(both.bs), length, tolerance, guards);
+      }
     }
     merge(total, block);
   }
   const auto unplaced = [](const Place& place) { return place.index != static_cast<size_t>(place.index); };
   if (total.maxError.amount > 0 && unplaced(total.maxError)) {
-    total.maxError.amount = locate(total.maxError, width, a, b, count, 0);
+    total.maxError.amount = locate(total.maxError, width, a, b, count, 0, tolerance.masks);
   }
-  if (total.differing > 0 && unplaced(total.maxExcess)) locate(total.maxExcess, width, a, b, count, tolerance.rtol);
+  if (total.differing > 0 && unplaced(total.maxExcess)) {
+    locate(total.maxExcess, width, a, b, count, tolerance.rtol, tolerance.masks);
+  }
   return total;
 }
 

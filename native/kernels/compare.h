@@ -1,9 +1,11 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <limits>
 
 #include "format/dtype.h"
+#include "kernels/masks.h"
 
 // The comparison of two runs of elements, of which b is the reference. An element's error is |a - b|. It is 0 between
 // two NaNs or equal infinities, and infinite between one of those and anything else.
@@ -16,10 +18,18 @@ struct Operand {
   Operand from(size_t index) const { return {dtype, values + index * elementBytes(dtype)}; }
 };
 
+// A stretch of a pair, which starts at its element `first`.
+struct Stretch {
+  Operand a, b;
+  uint64_t first;
+  size_t count;
+};
+
 // An element differs if its excess, which is its error less rtol * |b|, is over atol. Both are finite.
 struct Tolerance {
   double atol;
   double rtol;
+  Masks masks{};  // two of these that stand for each other have no error
 };
 
 // The two parts of a complex, or a real rounded to a double and what the rounding took from a 64-bit integer.
@@ -41,8 +51,8 @@ struct Sums {
   double typical = 0;  // bb without sentinels
 };
 
-// Masks and other fill values say nothing of the size of a tensor's real values. A sentinel is a value of at least this
-// magnitude that is negative, or the same on both sides.
+// A sentinel is a value of at least this magnitude that is negative, or the same on both sides. It may be a mask or
+// another fill value, so it widens no bound but its own.
 inline constexpr double kSentinel = 8192;
 
 struct Comparison {
@@ -56,14 +66,17 @@ struct Comparison {
   Place maxExcess;       // only its amount, which is at most atol, is set if no element differs
   Sums sums;             // of values times safeScale(magnitude)
 
-  // What rounding noise goes by: the peak, unless that is an outlier at over 16 times b's root mean square.
-  double scale() const;
+  // The most that rounding noise goes by: the peak, or `reach` times b's root mean square if that is less.
+  double scale(double reach) const;
   double cosine() const;
   // In decibels.
   double signalToNoise() const;
 };
 
 Comparison compare(Operand a, Operand b, size_t count, Tolerance tolerance);
+
+// Takes `next` if its amount is greater. Its index counts from `offset`.
+void keepGreater(Place& place, const Place& next, double offset);
 
 // Extends `total` by the elements that follow it.
 void merge(Comparison& total, const Comparison& next);

@@ -17,13 +17,13 @@ Sums rescaled(const Comparison& comparison, double magnitude) {
   return sums;
 }
 
+}  // namespace
+
 void keepGreater(Place& place, const Place& next, double offset) {
   if (next.amount <= place.amount) return;
   place = next;
   place.index += offset;
 }
-
-}  // namespace
 
 void merge(Comparison& total, const Comparison& next) {
   const double magnitude = std::max(total.magnitude, next.magnitude);
@@ -39,8 +39,8 @@ void merge(Comparison& total, const Comparison& next) {
   total.typical += next.typical;
 }
 
-double Comparison::scale() const {
-  return typical == 0 ? 0 : std::min(16 * std::sqrt(sums.typical / typical) / safeScale(magnitude), peak);
+double Comparison::scale(double reach) const {
+  return typical == 0 ? 0 : std::min(reach * std::sqrt(sums.typical / typical) / safeScale(magnitude), peak);
 }
 
 double Comparison::cosine() const {

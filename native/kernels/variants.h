@@ -3,12 +3,10 @@
 #include "kernels/compare.h"
 #include "kernels/histogram.h"
 #include "kernels/kernels.h"
+#include "kernels/reals.h"
 
 // The builds of each kernel. kernels.h calls the best one that the processor runs, and the tests call them all.
 namespace tensordump::kernels {
-
-// The most elements that `compareBlock` takes.
-inline constexpr size_t kCompareBlock = 1024;
 
 // What the comparison of a block takes.
 enum class Care {

@@ -1,92 +1,28 @@
-// A pair's tolerance follows its scale, which is known only when all of it has been read. So each piece counts by the
-// largest scale so far, and is read again only if the final one may give another count. Rounding scales to powers of
-// two makes that rare.
+// A default bound follows the values around an element, which are known only when all have been read. So one pass takes
+// the figures and a sample, which settles a pair whose errors are all under the floor of its bounds. Another pair
+// is read again for its profile, and then those pieces that may have an element past its bound.
 #include "parallel/pairs.h"
 
-#include <algorithm>
+#include <array>
 #include <cmath>
-#include <numbers>
+#include <optional>
 
-#include "parallel/share.h"
+#include "kernels/complex.h"
+#include "kernels/drift.h"
+#include "parallel/pieces.h"
 
 namespace tensordump::parallel {
 namespace {
 
+using kernels::Bounds;
 using kernels::Comparison;
+using kernels::Excesses;
+using kernels::Masks;
+using kernels::Place;
+using kernels::Point;
 
-constexpr size_t kPieceBytes = kBufferBytes / 2;
-
-struct Piece {
-  const Pair* pair;
-  uint64_t first;
-  size_t count;
-  double atol = 0;  // what `result` counted by
-  Comparison result{};
-};
-
-double atolFor(const Rule& rule, const Comparison& result) {
-  const double scale = result.scale();
-  return rule.atol + (scale == 0 ? 0 : std::ldexp(rule.atolPerScale, std::ilogb(scale / std::numbers::sqrt2) + 1));
-}
-
-bool countHolds(const Piece& piece, double atol) {
-  return atol == piece.atol || piece.result.maxExcess.amount <= std::min(atol, piece.atol);
-}
-
-// One thread's hold on a piece at a time.
-class Worker {
- public:
-  explicit Worker(std::byte* buffers) : buffers_(buffers) {}
-
-  void measure(Piece& piece) {
-    load(piece, true);
-    count(piece, guess_);
-    guess_ = std::max(piece.pair == last_ ? guess_ : 0, atolFor(piece.pair->rule, piece.result));
-    last_ = piece.pair;
-    if (!countHolds(piece, guess_)) count(piece, guess_);
-    piece.atol = guess_;
-  }
-
-  void recount(Piece& piece) {
-    load(piece, false);
-    count(piece, piece.atol);
-  }
-
- private:
-  void load(const Piece& piece, bool verify) {
-    const auto read = [&](const Side& side, std::byte* buffer, ReadAhead& ahead) -> kernels::Operand {
-      const size_t bytes = elementBytes(side.dtype);
-      return {side.dtype, side.values->read(piece.first * bytes, {buffer, piece.count * bytes}, verify, ahead)};
-    };
-    a_ = read(piece.pair->a, buffers_, aheadA_);
-    b_ = read(piece.pair->b, buffers_ + kPieceBytes, aheadB_);
-  }
-
-  void count(Piece& piece, double atol) {
-    const Rule& rule = piece.pair->rule;
-    piece.atol = rule.atolPerScale == 0 ? rule.atol : atol;
-    piece.result = kernels::compare(a_, b_, piece.count, {piece.atol, rule.rtol});
-  }
-
-  std::byte* buffers_;
-  ReadAhead aheadA_, aheadB_;
-  kernels::Operand a_{}, b_{};
-  const Pair* last_ = nullptr;
-  double guess_ = 0;
-};
-
-void workOn(std::span<Piece* const> pieces, void (Worker::*work)(Piece&)) {
-  uint64_t bytes = 0;
-  bool concurrent = true;
-  for (const Piece* piece : pieces) {
-    const Pair& pair = *piece->pair;
-    concurrent = concurrent && pair.a.values->concurrent() && pair.b.values->concurrent();
-    bytes += piece->count * (elementBytes(pair.a.dtype) + elementBytes(pair.b.dtype));
-  }
-  share(pieces.size(), concurrent ? threadsFor(bytes) : 1, [&](std::span<std::byte> buffer) {
-    return [&, worker = Worker(buffer.data())](size_t job) mutable { (worker.*work)(*pieces[job]); };
-  });
-}
+// An even sample with fewer points than this is taken again, from the elements that can be points.
+constexpr size_t kFewestPoints = kernels::kSampleSize / 8;
 
 std::vector<Piece> cut(std::span<const Pair> pairs) {
   std::vector<Piece> pieces;
@@ -99,17 +35,101 @@ std::vector<Piece> cut(std::span<const Pair> pairs) {
   return pieces;
 }
 
-Outcome outcomeOf(const Pair& pair, const Comparison& total) {
-  const kernels::Place& worst = total.differing > 0 ? total.maxExcess : total.maxError;
+// Under a rule that adapts, the first pass counts nothing that is finite.
+kernels::Tolerance firstTolerance(const kernels::Rule& rule, Masks masks) {
+  if (rule.adapts()) return {std::numeric_limits<double>::max(), rule.rtol, masks};
+  return {rule.atol, rule.rtol};
+}
+
+std::vector<Point> sparsePoints(std::span<Piece> pieces, Masks masks) {
+  std::array<kernels::SparseSample, kMostThreads> samples;
+  forEachPiece(pieces, [&](const Piece& piece, PieceReader& reader) {
+    if (piece.result.magnitude > 0) samples[reader.thread()].add(reader.load(piece), masks);
+  });
+  for (size_t i = 1; i < kMostThreads; i++) samples[0].merge(samples[i]);
+  return samples[0].points();
+}
+
+kernels::Profile profileOf(const Pair& pair, std::span<Piece> pieces, double typical, Masks masks) {
+  std::array<std::optional<kernels::Profile>, kMostThreads> parts;
+  forEachPiece(pieces, [&](const Piece& piece, PieceReader& reader) {
+    auto& part = parts[reader.thread()];
+    (part ? *part : part.emplace(pair.shape, typical)).add(reader.load(piece), masks);
+  });
+  kernels::Profile profile(pair.shape, typical);
+  for (const auto& part : parts) {
+    if (part) profile.merge(*part);
+  }
+  profile.finish(pair.rule);
+  return profile;
+}
+
+Excesses excessesOf(std::span<Piece> pieces, const Bounds& bounds, Masks masks) {
+  const auto isSuspect = [atol = bounds.leastAtol()](const Piece& piece) {
+    return piece.result.maxExcess.amount > atol;
+  };
+  if (std::ranges::none_of(pieces, isSuspect)) return {};
+  std::vector<Excesses> found(pieces.size());
+  forEachPiece(pieces, [&](const Piece& piece, PieceReader& reader) {
+    if (isSuspect(piece)) found[&piece - pieces.data()] = bounds.excessesIn(reader.load(piece), masks);
+  });
+  Excesses all;
+  for (size_t i = 0; i < pieces.size(); i++) {
+    all.count += found[i].count;
+    if (found[i].count > 0) kernels::keepGreater(all.worst, found[i].worst, pieces[i].first);
+  }
+  return all;
+}
+
+double sizeInB(const Pair& pair, const Place& place) {
+  const double size = kernels::modulus(place.b.first, kernels::isComplex(pair.b.dtype) ? place.b.second : 0);
+  return std::isfinite(size) ? size : 0;
+}
+
+// The greatest error over its element's scale, among the sample and the worst elements.
+double errorOf(const Pair& pair, const Comparison& total, const Place& worst, std::span<const Point> sample,
+               const Bounds& bounds) {
+  const Place& largest = total.maxError;
+  double error = bounds.greaterError(0, largest.index, sizeInB(pair, largest), largest.amount);
+  const double atWorst = kernels::modulus(worst.a.first - worst.b.first, worst.a.second - worst.b.second);
+  error = bounds.greaterError(error, worst.index, sizeInB(pair, worst), atWorst);
+  for (const Point& point : sample) error = bounds.greaterError(error, point.index, std::abs(point.b), point.error);
+  return error;
+}
+
+Outcome outcomeOf(const Pair& pair, std::span<Piece> pieces, const kernels::EvenSample& even, Masks masks) {
+  Comparison total;
+  for (const Piece& piece : pieces) kernels::merge(total, piece.result);
+
+  std::vector<Point> sample;
+  if (total.maxError.amount > 0) {
+    sample = even.points(masks);
+    if (sample.size() < kFewestPoints && pair.count > kernels::kSampleSize) sample = sparsePoints(pieces, masks);
+  }
+  Bounds bounds(pair.rule, total, sample);
+  Excesses excesses{total.differing, total.maxExcess};
+  kernels::Drift drift;
+  if (pair.rule.adapts()) {
+    if (total.maxExcess.amount > bounds.floor() && bounds.typical() > 0 && kernels::Profile::suits(pair.shape)) {
+      bounds.refine(profileOf(pair, pieces, bounds.typical(), masks));
+    }
+    excesses = excessesOf(pieces, bounds, masks);
+    drift = kernels::driftOf(sample, pair.rule, bounds);
+  }
+
+  const bool past = excesses.count > 0;
+  const Place& worst = past ? excesses.worst : total.maxError;
   return {.faultA = static_cast<double>(pair.a.values->fault()),
           .faultB = static_cast<double>(pair.b.values->fault()),
-          .differing = total.differing,
+          .differing = excesses.count,
           .maxAbs = std::max(total.maxError.amount, 0.0),
           .maxRel = total.maxRel,
           .cosine = total.cosine(),
           .snr = total.signalToNoise(),
-          .scale = total.scale(),
-          .atol = atolFor(pair.rule, total),
+          .error = std::max(errorOf(pair, total, worst, sample, bounds), drift.error),
+          .atol = past ? bounds.atolAt(worst.index, sizeInB(pair, worst)) : bounds.usualAtol(),
+          .driftKind = static_cast<double>(drift.kind),
+          .driftAmount = drift.amount,
           .worstIndex = worst.index,
           .worstA = worst.a,
           .worstB = worst.b};
@@ -117,33 +137,25 @@ Outcome outcomeOf(const Pair& pair, const Comparison& total) {
 
 }  // namespace
 
-void comparePairs(std::span<const Pair> pairs, std::span<Outcome> outcomes) {
+void comparePairs(std::span<const Pair> pairs, Masks masks, std::span<Outcome> outcomes) {
   std::vector<Piece> pieces = cut(pairs);
-  std::vector<Piece*> due;
-  due.reserve(pieces.size());
-  for (Piece& piece : pieces) due.push_back(&piece);
-  workOn(due, &Worker::measure);
+  std::vector<kernels::EvenSample> samples;
+  samples.reserve(pairs.size());
+  for (const Pair& pair : pairs) samples.emplace_back(pair.a.dtype, pair.b.dtype, pair.count);
 
-  std::vector<Comparison> totals;
-  const auto addUp = [&] {
-    totals.assign(pairs.size(), {});
-    for (const Piece& piece : pieces) kernels::merge(totals[piece.pair - pairs.data()], piece.result);
-  };
-  addUp();
+  forEachPiece(pieces, [&](Piece& piece, PieceReader& reader) {
+    const Pair& pair = *piece.pair;
+    const kernels::Stretch stretch = reader.load(piece, true);
+    piece.result = kernels::compare(stretch.a, stretch.b, piece.count, firstTolerance(pair.rule, masks));
+    if (piece.result.maxError.amount > 0 || piece.count < pair.count) samples[&pair - pairs.data()].add(stretch);
+  });
 
-  due.clear();
-  for (Piece& piece : pieces) {
-    const double atol = atolFor(piece.pair->rule, totals[piece.pair - pairs.data()]);
-    if (countHolds(piece, atol)) continue;
-    piece.atol = atol;
-    due.push_back(&piece);
+  auto next = pieces.begin();
+  for (size_t i = 0; i < pairs.size(); i++) {
+    const auto end = std::find_if(next, pieces.end(), [&](const Piece& piece) { return piece.pair != &pairs[i]; });
+    outcomes[i] = outcomeOf(pairs[i], {next, end}, samples[i], masks);
+    next = end;
   }
-  if (!due.empty()) {
-    workOn(due, &Worker::recount);
-    addUp();
-  }
-
-  for (size_t i = 0; i < pairs.size(); i++) outcomes[i] = outcomeOf(pairs[i], totals[i]);
 }
 
 }  // namespace tensordump::parallel

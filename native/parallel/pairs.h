@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "kernels/compare.h"
+#include "kernels/rule.h"
 #include "parallel/values.h"
 
 namespace tensordump::parallel {
@@ -12,29 +13,25 @@ struct Side {
   std::unique_ptr<Values> values;
 };
 
-// The absolute tolerance is `atol`, plus `atolPerScale` times the power of two that is nearest to the pair's scale.
-struct Rule {
-  double atol;
-  double atolPerScale;
-  double rtol;
-};
-
 struct Pair {
   uint64_t count;
-  Rule rule;
+  std::vector<uint64_t> shape;  // of b
+  kernels::Rule rule;
   Side a, b;
 };
 
 // Every field is a double, so that lib/native/compare.ts reads the struct from a Float64Array.
 struct Outcome {
   double faultA, faultB;
-  double differing, maxAbs, maxRel, cosine, snr, scale, atol;
+  double differing, maxAbs, maxRel, cosine, snr, error;
+  double atol;  // at the worst element if that is past its bound, and otherwise at an ordinary one
+  double driftKind, driftAmount;
   // The element furthest past the tolerance, or with the largest error if none is past it.
   double worstIndex;
   kernels::Element worstA, worstB;
 };
 
 // Compares in pieces that fit a core's cache, on as many threads as pay. All are joined before it returns.
-void comparePairs(std::span<const Pair> pairs, std::span<Outcome> outcomes);
+void comparePairs(std::span<const Pair> pairs, kernels::Masks masks, std::span<Outcome> outcomes);
 
 }  // namespace tensordump::parallel

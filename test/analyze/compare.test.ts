@@ -11,6 +11,7 @@ test('the figures are those of the definitions', () => {
     equal: false,
     sameShape: true,
     differing: 1,
+    drift: null,
     maxAbs: 4,
     maxRel: 1,
     cosine: expect.closeTo(9 / Math.sqrt(10) / 5, 12),
@@ -105,14 +106,16 @@ describe('the default tolerance', () => {
     expect(compareTensors(a, b, { precision: 'float16' }).equal).toBe(false);
   });
 
-  test('counts by the tolerance that it reports, however uneven the tensor', () => {
+  test('reports a tolerance that the worst value is past, however uneven the tensor', () => {
     const sizes = fc.array(fc.constantFrom(0, 0.01, 1, 30), { minLength: 1, maxLength: 5 });
     const property = fc.property(sizes, (parts) => {
       const b = wave(parts.length * 30_000).map((value, i) => value * parts[Math.floor(i / 30_000)]);
       const a = b.map((value, i) => value + 10 ** -(i % 8));
-      const { differing, tolerance } = compareTensors(f32(a), f32(b));
-      const past = b.filter((value, i) => Math.abs(a[i] - value) > tolerance.atol + tolerance.rtol * Math.abs(value));
-      expect(differing).toBe(past.length);
+      const { differing, tolerance, worst } = compareTensors(f32(a), f32(b));
+      expect(worst).toMatchObject({ a: a[worst.index], b: b[worst.index] });
+      expect(Math.abs(worst.a - worst.b)).toBeGreaterThan(tolerance.atol + tolerance.rtol * Math.abs(worst.b));
+      // No bound is over that of the largest value, which the errors of 1, 0.1 and 0.01 are past.
+      expect(differing).toBeGreaterThanOrEqual((3 / 8) * b.length);
     });
     fc.assert(property, { seed: 1, numRuns: 20 });
   });

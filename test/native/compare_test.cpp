@@ -3,7 +3,11 @@
 #include <cfloat>
 #include <complex>
 #include <cstdio>
+#include <numeric>
+#include <set>
 
+#include "kernels/profile.h"
+#include "kernels/sample.h"
 #include "kernels_reference.h"
 #include "parallel/pairs.h"
 
@@ -151,8 +155,10 @@ TEST_CASE("stretches of masks, large values and tiny ones among ordinary values 
 TEST_CASE("masks and shared fill values are left out of the scale") {
   const std::vector<float> a{3, -1e9, -INFINITY, 1e30, -3, NAN, -10001}, b{3, -1e9, -INFINITY, 1e30, -3, NAN, -10000};
   forEachWidth([&](const kernels::Width& width) {
-    CHECK(kernels::compareWith(width, operand(Dtype::Float32, a), operand(Dtype::Float32, b), 7, {0, 0}).scale() == 3);
-    CHECK(kernels::compareWith(width, operand(Dtype::Float32, a), operand(Dtype::Float32, b), 3, {0, 0}).scale() == 3);
+    CHECK(kernels::compareWith(width, operand(Dtype::Float32, a), operand(Dtype::Float32, b), 7, {0, 0}).scale(16) ==
+          3);
+    CHECK(kernels::compareWith(width, operand(Dtype::Float32, a), operand(Dtype::Float32, b), 3, {0, 0}).scale(16) ==
+          3);
   });
 }
 
@@ -168,11 +174,19 @@ TEST_CASE("pairs in files are counted by the scale of the whole, and their check
   const auto extentsA = fileA.store(bytesOf(a), 300'001), extentsB = fileB.store(bytesOf(b), 50'000);
   const auto run = [&] {
     const parallel::Pair pair{a.size(),
-                              {0, 1e-3, 0},
+                              {a.size()},
+                              {.atol = 0,
+                               .rtol = 0,
+                               .atolPerScale = 1e-3,
+                               .reach = 16,
+                               .leastScale = 0,
+                               .grain = 0,
+                               .steady = 1,
+                               .fewest = 1},
                               {Dtype::Float32, std::make_unique<parallel::FileValues>(extentsA)},
                               {Dtype::Float64, std::make_unique<parallel::FileValues>(extentsB)}};
     parallel::Outcome outcome;
-    parallel::comparePairs({&pair, 1}, {&outcome, 1});
+    parallel::comparePairs({&pair, 1}, {}, {&outcome, 1});
     return outcome;
   };
 
@@ -188,4 +202,88 @@ TEST_CASE("pairs in files are counted by the scale of the whole, and their check
   REQUIRE(ftruncate(fileno(fileB.file), 3'000'000) == 0);
   CHECK(run().faultA == parallel::kBadChecksum);
   CHECK(run().faultB == parallel::kCutShort);
+}
+
+TEST_CASE("two masks that stand for each other have no error, on every width") {
+  const kernels::MaskRange ranges[] = {{-INFINITY, -3e38, 1}, {-1e9, -1e9, 0}, {-1e5, -1e5, 0}, {-10128, -9872, 0}};
+  std::vector<float> a(3001), b(a.size());
+  for (size_t i = 0; i < a.size(); i++) {
+    a[i] = i % 3 == 0 ? 2 : i < 1500 ? -INFINITY : -10003;
+    b[i] = i % 3 == 0 ? 2 : -1e9;
+  }
+  a[300] = 2.5;
+  b[2000] = -1e5;
+  forEachWidth([&](const kernels::Width& width) {
+    const auto against = [&](kernels::Masks masks) {
+      return kernels::compareWith(width, operand(Dtype::Float32, a), operand(Dtype::Float32, b), a.size(),
+                                  {0.1, 0, masks});
+    };
+    const Comparison got = against(kernels::Masks(ranges));
+    CHECK(got.differing == 2);
+    CHECK(got.maxError.amount == 1e5 - 10003);
+    CHECK(got.maxExcess.index == 2000);
+    CHECK(against({}).differing == 2001);
+  });
+}
+
+TEST_CASE("a sample does not depend on how the pair is cut") {
+  std::vector<float> values(100'003);
+  for (size_t i = 0; i < values.size(); i += 7) values[i] = 1 + i;
+  const Operand all = operand(Dtype::Float32, values);
+  const auto sampled = [&](size_t piece) {
+    kernels::EvenSample even(Dtype::Float32, Dtype::Float32, values.size());
+    kernels::SparseSample halves[2];
+    for (size_t at = 0; at < values.size(); at += piece) {
+      const kernels::Stretch stretch{all.from(at), all.from(at), at, std::min(piece, values.size() - at)};
+      even.add(stretch);
+      halves[at / piece % 2].add(stretch, {});
+    }
+    halves[1].merge(halves[0]);
+    std::vector<std::set<uint64_t>> indexes;
+    for (const auto& points : {even.points({}), halves[1].points()}) {
+      indexes.emplace_back();
+      for (const kernels::Point& point : points) {
+        CHECK(point.b == 1 + point.index);
+        indexes.back().insert(point.index);
+      }
+    }
+    return indexes;
+  };
+  const auto whole = sampled(values.size());
+  CHECK(whole[0].size() == doctest::Approx(kernels::kSampleSize / 7.0).epsilon(0.3));
+  CHECK(whole[1].size() > kernels::kSampleSize / 3);
+  CHECK(whole[1].size() <= kernels::kSampleSize);
+  for (const size_t piece : {1, 195, 4096}) CHECK(sampled(piece) == whole);
+}
+
+TEST_CASE("a small slice is held to its own size on any axis, however many pieces and threads read it") {
+  constexpr kernels::Rule kRule{0, 1e-4, 1e-4, 16, 1e-3, 0, 5e-5, 1};
+  // Also more rows than have a slice each, and rows too long to have columns.
+  const std::vector<uint64_t> shapes[] = {{7, 301, 1, 143}, {70'001, 5, 1}, {3, 70'001}};
+  for (const auto& shape : shapes) {
+    const uint64_t count = std::accumulate(shape.begin(), shape.end(), uint64_t{1}, std::multiplies());
+    uint64_t stride = count;
+    for (const uint64_t extent : shape) {
+      stride /= extent;
+      if (extent == 1 || extent > kernels::kMostSlices) continue;
+      CAPTURE(extent);
+      std::vector<float> a(count), b(count);
+      for (size_t i = 0; i < count; i++) {
+        const float size = i / stride % extent == extent - 1 ? 1 : 2000;
+        b[i] = size * std::sin(i);
+        a[i] = b[i] + size * 1e-5f * std::cos(i);
+      }
+      a.back() += 0.05;
+      const parallel::Pair pair{count,
+                                shape,
+                                kRule,
+                                {Dtype::Float32, std::make_unique<parallel::MemoryValues>(bytesOf(a).data())},
+                                {Dtype::Float32, std::make_unique<parallel::MemoryValues>(bytesOf(b).data())}};
+      parallel::Outcome outcome;
+      parallel::comparePairs({&pair, 1}, {}, {&outcome, 1});
+      CHECK(outcome.differing == 1);
+      CHECK(outcome.worstIndex == count - 1);
+      CHECK(outcome.worstA.first == a.back());
+    }
+  }
 }

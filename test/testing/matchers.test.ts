@@ -7,7 +7,7 @@ import { listed, project, RUNNERS } from './project.js';
 test.each(RUNNERS)('the matchers give the right verdicts and words under %s', async (runner) => {
   const { run, folder } = project('matchers.test.js');
   const { failures, passed, code } = await run(runner);
-  expect({ failures, passed, code }).toEqual({ failures: {}, passed: 32, code: 0 });
+  expect({ failures, passed, code }).toEqual({ failures: {}, passed: 33, code: 0 });
   expect(listed(join(folder, '__snapshots__'))).toEqual([]);
 });
 
@@ -71,4 +71,16 @@ test.each(RUNNERS)("snapshots follow %s's update flag and CI mode", async (runne
     expect.stringMatching(/^several-calls-\w+\.2\.safetensors$/),
   ]);
   expect(Object.keys(now).filter((name) => now[name] !== written[name])).toHaveLength(5 + 1);
+});
+
+test('a snapshot that is all NaN is written only under the update flag', async () => {
+  const { run } = project('nan-snapshots.test.js');
+  const unasked = await run('jest');
+  expect(unasked.failures).toEqual({
+    'a tensor': expect.stringMatching(/was not written.*with -u/s),
+    'an object': expect.stringContaining('all NaN: broken\n'),
+    'a dump': expect.stringContaining('all NaN: loss\n'),
+  });
+  expect(unasked.snapshot).toMatchObject({ added: 1 });
+  expect(await run('jest', ['-u'])).toMatchObject({ code: 0, snapshot: { added: 3, matched: 1 } });
 });

@@ -36,7 +36,7 @@ export function compareBatch(pairs: readonly Pair[], tolerance: Tolerance): void
       } else if (a.size !== b.size) {
         pair.result = incomparable(false);
       } else {
-        const both = { count: a.size, rule, a: operandOf(pair, 'a'), b: operandOf(pair, 'b') };
+        const both = { count: a.size, shape: b.shape, rule, a: operandOf(pair, 'a'), b: operandOf(pair, 'b') };
         if (typeof both.a.values === 'function' || typeof both.b.values === 'function') {
           settle([pair], [both]);
         } else {

@@ -31,7 +31,8 @@ export function errorOf({ sameShape, error }: Pick<PairReport, 'sameShape' | 'er
 /** It shares no object with the pair: V8 would see those of the first pairs last, and put all later ones in its old space. */
 export function describePair(pair: ComparedPair): PairReport {
   const { name, step, task, role } = pair.lead;
-  const { equal, sameShape, differing, maxAbs, maxRel, cosine, snr, error, worst, tolerance, statistic } = pair.result;
+  const { equal, sameShape, differing, drift, maxAbs, maxRel, cosine, snr, error, worst, tolerance, statistic } =
+    pair.result;
   return {
     name,
     step,
@@ -45,6 +46,7 @@ export function describePair(pair: ComparedPair): PairReport {
     equal,
     sameShape,
     differing,
+    drift: drift && { ...drift },
     maxAbs: figure(maxAbs),
     maxRel: figure(maxRel),
     cosine,

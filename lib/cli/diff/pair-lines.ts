@@ -2,6 +2,7 @@ import type { ErrorJump, PairReport } from '../../analyze/diff/report.js';
 import type { JsonElement } from '../../analyze/values.js';
 import { formatCosine, formatCount, formatNumber, formatShape, plural, positionOf } from '../../format.js';
 import type { JsonNumber } from '../../json.js';
+import { describeDrift } from '../../native/drift.js';
 import { sizeOf } from '../../tensor/dtypes.js';
 import { printable } from '../../text.js';
 import type { Colors } from '../colors.js';
@@ -32,20 +33,23 @@ export function placeOf({ a, b, step, task }: PairReport): string {
 
 /** What is wrong with a pair that is not equal. */
 export function* detailLines(pair: PairReport): Generator<string> {
-  const { a, b, differing, worst, tolerance, statistic } = pair;
+  const { a, b, differing, drift, worst, tolerance, statistic } = pair;
   if (!pair.sameShape) {
     yield `the shapes differ: ${formatShape(a.shape)} in A, ${formatShape(b.shape)} in B`;
-    if (differing === 0) yield 'the values agree in row-major order';
+    if (differing === 0 && !drift) yield 'the values agree in row-major order';
   }
   if (statistic) yield `statistic ${statistic.name}: ${element(statistic.a)} in A, ${element(statistic.b)} in B`;
-  if (differing && worst) {
+  if ((differing || drift) && worst) {
     const dtype = a.dtype === b.dtype ? a.dtype : `${a.dtype} against ${b.dtype}`;
     const verb = differing === 1 ? 'differs' : 'differ';
-    yield `${formatCount(differing)} of ${plural(sizeOf(a.shape), 'value')} ${verb}, in ${dtype} ${formatShape(a.shape)}`;
+    const how = drift
+      ? describeDrift(drift)
+      : `${formatCount(differing ?? 0)} of ${plural(sizeOf(a.shape), 'value')} ${verb}`;
+    yield `${how}, in ${dtype} ${formatShape(a.shape)}`;
     yield `worst at ${formatShape(positionOf(worst.index, a.shape))}: ${element(worst.a)} in A, ${element(worst.b)} in B`;
     yield `max abs ${figure(pair.maxAbs)}, max rel ${figure(pair.maxRel)}, cosine ${formatCosine(pair.cosine)}, SNR ${figure(pair.snr)} dB`;
   }
-  if (tolerance && (differing || statistic))
+  if (tolerance && (differing || drift || statistic))
     yield `tolerance: atol ${figure(tolerance.atol)}, rtol ${figure(tolerance.rtol)}`;
 }
 
@@ -75,7 +79,11 @@ const COLUMNS: readonly Column[] = [
 export function pairTable(pairs: readonly PairReport[], colors: Colors): Iterable<string> {
   const rows = pairs.map((pair): Cell[] => {
     const { a, b, worst, statistic } = pair;
-    const differing = pair.differing === null ? (statistic?.name ?? '-') : formatCount(pair.differing);
+    const differing = pair.drift
+      ? pair.drift.kind
+      : pair.differing === null
+        ? (statistic?.name ?? '-')
+        : formatCount(pair.differing);
     return [
       String(pair.step ?? '-'),
       [nameOf(pair), pair.equal ? String : colors.red],

@@ -11,6 +11,7 @@ import {
   positionOf,
 } from '../../format.js';
 import type { Comparison, DenseTensor } from '../../native/comparison.js';
+import { describeDrift } from '../../native/drift.js';
 import { DTYPES, sizeOf } from '../../tensor/dtypes.js';
 
 /** How many values are shown on each side of the one in question. */
@@ -62,11 +63,14 @@ export function differenceLines(
   comparison: Comparison,
   other = 'expected',
 ): string[] {
-  const { sameShape, differing, worst } = comparison;
+  const { sameShape, differing, drift, worst } = comparison;
   const both = `received ${label(received)}, ${other} ${label(expected)}`;
   const lines = sameShape ? [] : [`the shapes differ: ${both}`];
-  if (!sameShape && differing === 0) lines.push('the values agree in row-major order');
-  if (!differing || !worst) return lines;
+  if (!sameShape && differing === 0 && !drift) lines.push('the values agree in row-major order');
+  if (!(differing || drift) || !worst) return lines;
+  const how = drift
+    ? describeDrift(drift)
+    : `${formatCount(differing ?? 0)} of ${plural(sizeOf(received.shape), 'value')} ${differing === 1 ? 'differs' : 'differ'}`;
   const where = !sameShape
     ? ' in row-major order'
     : received.dtype === expected.dtype
@@ -74,7 +78,7 @@ export function differenceLines(
       : `: ${both}`;
   return [
     ...lines,
-    `${formatCount(differing)} of ${plural(sizeOf(received.shape), 'value')} ${differing === 1 ? 'differs' : 'differ'}${where}`,
+    how + where,
     `the worst is at ${formatShape(positionOf(worst.index, received.shape))}, flat index ${worst.index}`,
     figuresLine(comparison),
     ...excerptLines({ received, [other]: expected }, worst.index),

@@ -10,7 +10,7 @@ import { openDump } from '../../read/open.js';
 import { printable } from '../../text.js';
 import type { SnapshotOptions } from '../matchers.js';
 import type { Subject } from './match.js';
-import { changeLines, inMemory, unpairedLines } from './tensors.js';
+import { changeLines, inMemory, isAllNaN, unpairedLines } from './tensors.js';
 
 /** A snapshot with holes, or of nothing, would let a regression pass. */
 function checkWhole(dump: Dump, only: TensorFilter): void {
@@ -89,6 +89,11 @@ export function dumpSubject(source: string | Dump | { path: string }, options: S
     differences(snapshot) {
       checkWhole(dump, only);
       return differences(dump, snapshot, options);
+    },
+    allNaN() {
+      const names = new Set<string>();
+      for (const { name, stats } of dump.tensors(only)) if (isAllNaN(stats)) names.add(name);
+      return [...names];
     },
     close: () => dump !== source && dump.close(),
   };

@@ -29,6 +29,8 @@ export interface Slot {
   /** False also for a file that an earlier try of the same test added. */
   readonly exists: boolean;
   readonly mayWrite: boolean;
+  /** Whether the runner was asked to update its snapshots. */
+  readonly updating: boolean;
   count(outcome: Outcome): void;
 }
 
@@ -82,7 +84,7 @@ export class SnapshotFolder {
         if (outcome === 'added') this.#added.add(name);
         if (!test.expectsFailure) outcomes.push(outcome);
       };
-      return { path, exists, mayWrite, count };
+      return { path, exists, mayWrite, updating: update === 'all', count };
     };
     return { next };
   }

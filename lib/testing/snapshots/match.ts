@@ -6,13 +6,15 @@ import { messageFrom } from '../matchers/lines.js';
 import { toleranceOf } from '../matchers/operand.js';
 import type { Verdict } from '../matchers.js';
 import type { Slot } from './folder.js';
-import { tensorsSubject } from './tensors.js';
+import { namesLine, tensorsSubject } from './tensors.js';
 
 /** What a snapshot is taken of. */
 export interface Subject {
   write(path: string): void;
   /** How it differs from a snapshot. Empty if it does not. */
   differences(snapshot: Dump): string[];
+  /** The names of its tensors that hold a NaN and nothing finite. */
+  allNaN(): string[];
   close?(): void;
 }
 
@@ -45,12 +47,22 @@ function differencesFrom(path: string, subject: Subject): string[] {
   }
 }
 
-function settle(subject: Subject, { path, exists, mayWrite, count }: Slot): Verdict {
+function settle(subject: Subject, { path, exists, mayWrite, updating, count }: Slot): Verdict {
   const differences = exists ? differencesFrom(path, subject) : [];
   if (exists && differences.length === 0) {
     // Not written even under the update flag, so that noise within the tolerance never shows as a change.
     count('matched');
     return PASSED;
+  }
+  const allNaN = mayWrite && !updating ? subject.allNaN() : [];
+  if (allNaN.length > 0) {
+    // Every later run that is as broken would match it.
+    count('unmatched');
+    const lines = [namesLine('all NaN', allNaN), 'If that is meant, run the tests with -u.'];
+    return {
+      pass: false,
+      message: () => messageFrom('the tensor snapshot was not written, as it would hold NaN in place of values', lines),
+    };
   }
   if (mayWrite) {
     subject.write(path);

@@ -3,8 +3,11 @@
 import { unexpected } from '../../errors.js';
 import { formatCount } from '../../format.js';
 import { compareTensors, type DenseTensor, type Tolerance } from '../../native/comparison.js';
+import { statistics } from '../../native/kernels.js';
 import type { DumpTensor } from '../../read/dump.js';
+import { DTYPES } from '../../tensor/dtypes.js';
 import { runtimeKindOf } from '../../tensor/runtime-tensors.js';
+import { decodeStats, type Stats } from '../../tensor/stats.js';
 import { printable } from '../../text.js';
 import { differenceLines, label } from '../matchers/lines.js';
 import { denseOf } from '../matchers/operand.js';
@@ -27,15 +30,20 @@ export function changeLines(received: DenseTensor, snapshot: DenseTensor, tolera
   return [`the dtypes differ: received ${label(received)}, snapshot ${label(snapshot)}`, ...lines];
 }
 
+export function namesLine(what: string, names: readonly string[]): string {
+  const more = names.length > NAMES_SHOWN ? ` and ${formatCount(names.length - NAMES_SHOWN)} more` : '';
+  return `${what}: ${printable(names.slice(0, NAMES_SHOWN).join(', '))}${more}`;
+}
+
 /** Names the tensors that have no partner. */
 export function unpairedLines(onlyReceived: readonly string[], onlyInSnapshot: readonly string[]): string[] {
   return Object.entries({ 'not in the snapshot': onlyReceived, 'only in the snapshot': onlyInSnapshot })
     .filter(([, names]) => names.length > 0)
-    .map(([where, names]) => {
-      const more = names.length > NAMES_SHOWN ? ` and ${formatCount(names.length - NAMES_SHOWN)} more` : '';
-      return `${where}: ${printable(names.slice(0, NAMES_SHOWN).join(', '))}${more}`;
-    });
+    .map(([where, names]) => namesLine(where, names));
 }
+
+/** Infinities may lie among the NaNs. */
+export const isAllNaN = ({ nan, min }: Stats): boolean => nan > 0 && min === null;
 
 /** `{ data }` alone is one tensor, but `{ data, mask }` is two. */
 function isOneTensor(value: unknown): boolean {
@@ -59,6 +67,10 @@ export function tensorsSubject(received: unknown, tolerance: Tolerance): Subject
         [...tensors].map(([name, tensor]) => ({ name, ...tensor })),
       );
     },
+    allNaN: () =>
+      [...tensors]
+        .filter(([, { dtype, data }]) => isAllNaN(decodeStats(statistics(DTYPES[dtype], data))))
+        .map(([name]) => name),
     differences(snapshot) {
       const stored = new Map([...snapshot.tensors()].map((tensor) => [tensor.name, tensor]));
       const lacking = (one: Map<string, unknown>, other: Map<string, unknown>) =>
