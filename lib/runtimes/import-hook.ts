@@ -1,27 +1,64 @@
+// Node's module hooks are not safe to add to every program before Node 26. `registerHooks` takes `require.cache` from
+// an imported CommonJS module. `register` starts a thread, and each kind breaks a program that uses the other.
 import Module from 'node:module';
 import { pathToFileURL } from 'node:url';
-import { mayBeImported } from './program.js';
+import type { LoaderData } from './loader.js';
 import { REGISTRY_KEY, type Registry } from './registry.js';
 
-/**
- * From this release of Node on, `register` prints a deprecation warning. `registerHooks` is older, but in many releases
- * of 22 and 24 it breaks a program that has hooks of the other kind, such as tsx's.
- */
-const FIRST_IN_THREAD = 26;
+const FIRST_WITH_SAFE_HOOKS = 26;
+
+/** Whether the program has hooks on a thread, as tsx and Yarn PnP do. Modules are then read there. */
+function hasHooksThread(): boolean {
+  const flags = [...process.execArgv, process.env.NODE_OPTIONS].join(' ');
+  const { moduleLoadList = [] } = process as { moduleLoadList?: string[] };
+  return (
+    /(^|\s)--(experimental[-_])?loader\b/.test(flags) ||
+    moduleLoadList.includes('NativeModule internal/modules/esm/hooks')
+  );
+}
+
+/** Adds hooks to the program's thread for them, if it ever has one. */
+function joinHooksThread(data: LoaderData, onError: (error: unknown) => void): void {
+  const { register } = Module;
+  let hasJoined = false;
+  const join = (): void => {
+    if (hasJoined) return;
+    hasJoined = true;
+    try {
+      register('./loader.js', pathToFileURL(__filename).href, { data });
+    } catch (error) {
+      onError(error);
+    }
+  };
+  if (hasHooksThread()) {
+    join();
+    return;
+  }
+  Module.register = new Proxy(register, {
+    apply(...call) {
+      Reflect.apply(...call);
+      join();
+    },
+  });
+  Module.syncBuiltinESMExports();
+}
 
 /** Has each ES module among the registry's packages report itself once it has been evaluated. */
 export function hookImports(registry: Registry): void {
   const { imports } = registry.hooked;
-  const wanted = [...registry.entries.values()].flatMap((entry) => entry.esModules);
-  // The loader's thread costs more than the start of Node, so only a program that can need it pays for it.
-  const packages = wanted.filter((name) => !imports.has(name) && mayBeImported(name));
+  const packages = [...registry.entries.values()]
+    .flatMap((entry) => entry.esModules)
+    .filter((name) => !imports.has(name));
   if (packages.length === 0) return;
   for (const name of packages) imports.add(name);
-  const data: import('./loader.js').LoaderData = { packages, registryKey: REGISTRY_KEY };
-  if (Number.parseInt(process.versions.node, 10) < FIRST_IN_THREAD) {
-    Module.register('./loader.js', pathToFileURL(__filename).href, { data });
+  const data = { packages, registryKey: REGISTRY_KEY };
+  if (Number.parseInt(process.versions.node, 10) >= FIRST_WITH_SAFE_HOOKS) {
+    const { inThreadHooks }: typeof import('./loader.js') = require('./loader.js');
+    (Module as unknown as { registerHooks(hooks: object): void }).registerHooks(inThreadHooks(data));
     return;
   }
-  const { inThreadHooks }: typeof import('./loader.js') = require('./loader.js');
-  (Module as unknown as { registerHooks(hooks: object): void }).registerHooks(inThreadHooks(data));
+  const onError = (error: unknown): void =>
+    registry.warn('a runtime that is an ES module may not be captured without attach()', error);
+  (require('./read-hook.js') as typeof import('./read-hook.js')).hookReads(data, onError);
+  joinHooksThread(data, onError);
 }

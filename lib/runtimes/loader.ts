@@ -31,15 +31,18 @@ function noted(specifier: string, { parentURL = '' }: Importer, resolved: Resolv
 }
 
 /** The report is appended, so the module keeps its URL, its exports and its line numbers. */
+export function withReport(source: string, url: string, name: string, registryKey: string): string {
+  const [self, key, packageName] = [url, registryKey, name].map((value) => JSON.stringify(value));
+  return `${source}\n;import * as __tensordump from ${self};globalThis[Symbol.for(${key})]?.loaded(${packageName}, __tensordump);`;
+}
+
 function reporting(url: string, loaded: LoadFnOutput): LoadFnOutput {
   const name = packageAt.get(url);
   const { format, source } = loaded;
   if (name === undefined || format !== 'module' || !source) return loaded;
   packageAt.delete(url);
   const text = typeof source === 'string' ? source : new TextDecoder().decode(source);
-  const [self, key, packageName] = [url, registryKey, name].map((value) => JSON.stringify(value));
-  const report = `import * as __tensordump from ${self};globalThis[Symbol.for(${key})]?.loaded(${packageName}, __tensordump);`;
-  return { ...loaded, source: `${text}\n;${report}` };
+  return { ...loaded, source: withReport(text, url, name, registryKey) };
 }
 
 export const resolve: ResolveHook = async (specifier, context, next) =>

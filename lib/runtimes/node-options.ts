@@ -1,8 +1,11 @@
 import { distPath } from '../dist.js';
 
-/** NODE_OPTIONS that take the preload into every process below, with the user's own after it. */
+/** Up to Yarn's Plug'n'Play, if it is there. It replaces Node's loader, so the preload can only hook that after it. */
+const THROUGH_PNP = /^(.*\.pnp\.c?js"?(?=\s|$))?/;
+
+/** NODE_OPTIONS that take the preload into every process below, ahead of the user's own preloads. */
 export function nodeOptionsWithPreload(): string {
-  const preload = distPath('runtimes/register.js').replace(/["\\]/g, '\\$&');
-  const [option, given] = [`--require "${preload}"`, process.env.NODE_OPTIONS ?? ''];
-  return given.includes(option) ? given : `${option} ${given}`.trim();
+  const option = `--require "${distPath('runtimes/register.js').replace(/["\\]/g, '\\$&')}"`;
+  const given = process.env.NODE_OPTIONS ?? '';
+  return given.includes(option) ? given : given.replace(THROUGH_PNP, (pnp) => `${pnp} ${option} `).trim();
 }

@@ -1,4 +1,5 @@
 import { cpSync, existsSync, mkdirSync, readdirSync, symlinkSync, writeFileSync } from 'node:fs';
+import Module from 'node:module';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { CLI, ROOT, start } from '../support/process.js';
@@ -8,6 +9,7 @@ import { contents, REGISTER } from './captured.js';
 const NODE = process.execPath;
 const IMPORT = [NODE, '--import', 'tensordump/register'];
 const RUN = [NODE, CLI, 'run', '--'];
+const QUIET = [NODE, '--no-warnings'];
 const TSX = join(ROOT, 'node_modules', 'tsx', 'dist', 'cli.mjs');
 
 const DOUBLE = 'console.log(np.array([1, 2]).mul(2).js());';
@@ -26,6 +28,9 @@ const PROGRAMS = {
   'children.cjs': `const { fork, execSync } = require('node:child_process');
     execSync('"' + process.execPath + '" ../app.mjs', { stdio: 'inherit', cwd: 'node_modules' });
     fork('app.cjs');`,
+  'requires-esm.cjs': "require('./app.mjs');",
+  'hooks.mjs': 'export const load = (url, context, next) => next(url, context);',
+  'registers.mjs': "import { register } from 'node:module'; register('./hooks.mjs', import.meta.url);",
   'package.json': '{ "scripts": { "start": "node app.mjs" } }',
 };
 
@@ -54,6 +59,19 @@ describe('a program is captured, once', () => {
     ['npm start under run', [...RUN, 'npm', 'start', '--silent'], 1],
     ['tsx with CommonJS under run', [...RUN, NODE, TSX, 'app.ts'], 1],
     ['tsx with ES modules under run', [...RUN, NODE, TSX, 'app.mts'], 1],
+    ['an ES module below a require, under run', [...RUN, NODE, 'requires-esm.cjs'], 1],
+    ['an ES module below a require, under --import', [...IMPORT, 'requires-esm.cjs'], 1],
+    [
+      'with hooks registered before the preload',
+      [...QUIET, '--import', './registers.mjs', ...IMPORT.slice(1), 'app.mjs'],
+      1,
+    ],
+    [
+      'with hooks registered after the preload',
+      [...QUIET, ...IMPORT.slice(1), '--import', './registers.mjs', 'app.mjs'],
+      1,
+    ],
+    ['with a loader flag', [...RUN, ...QUIET, '--experimental-loader', './hooks.mjs', 'app.mjs'], 1],
     ['workers under --import', [...IMPORT, 'workers.cjs'], 2],
     ['workers under run', [...RUN, NODE, 'workers.cjs'], 2],
     ['child processes under --import', [...IMPORT, 'children.cjs'], 2],
@@ -75,6 +93,28 @@ describe('a program is captured, once', () => {
     expect(contents(dumps).values('Neg')).toEqual([[-1, -2]]);
   });
 
+  test.each(['node_modules/library', 'plugins/one'])('when the runtime is installed only in %s', async (folder) => {
+    const cwd = scratch();
+    cpSync(join(ROOT, 'test', 'node_modules', '@jax-js'), join(cwd, folder, 'node_modules', '@jax-js'), {
+      recursive: true,
+    });
+    writeFileSync(join(cwd, folder, 'index.mjs'), ESM);
+    writeFileSync(join(cwd, 'app.mjs'), `import './${folder}/index.mjs';`);
+    expect(await start(NODE, [...RUN.slice(1), NODE, 'app.mjs'], { cwd }).ended).toMatchObject({
+      stdout: '[ 2, 4 ]\n',
+    });
+    expect(contents(join(cwd, 'tensor-dumps')).values('mul')).toEqual([[2, 4]]);
+  });
+
+  test("when NODE_OPTIONS has a .pnp.cjs, which takes over require as Yarn's does", async () => {
+    const takesOver = `const Module = require('node:module'), load = Module._load;
+      Module._load = (request, ...rest) => request === '@jax-js/jax' ? require('./zipped/index.cjs') : load(request, ...rest);`;
+    const { cwd, run, dumps } = project({ '.pnp.cjs': takesOver });
+    cpSync(join(ROOT, 'test', 'node_modules', '@jax-js', 'jax', 'dist'), join(cwd, 'zipped'), { recursive: true });
+    await run([...RUN, NODE, 'app.cjs'], { NODE_OPTIONS: `--require "${cwd}/.pnp.cjs" --no-warnings` });
+    expect(contents(dumps).values('mul')).toEqual([[2, 4]]);
+  });
+
   test('when it attaches by hand, with a copy of this package of its own', async () => {
     const program = `require('./copy/dist/runtimes/register.js');
       require('./copy/dist/index.js').attach('jax', require('@jax-js/jax')); ${CJS}`;
@@ -83,6 +123,56 @@ describe('a program is captured, once', () => {
     symlinkSync(join(ROOT, 'node_modules'), join(cwd, 'copy', 'node_modules'));
     expect(await run([NODE, '--require', REGISTER, 'own.cjs'])).toMatchObject({ code: 0, stdout: '[ 2, 4 ]\n' });
     expect(contents(dumps).tasks.map((task) => task.name)).toEqual(['mul']);
+  });
+});
+
+describe('watching its imports leaves a program as it is', () => {
+  const COMMON = { 'common.cjs': 'console.log(typeof require.cache);', 'p.mjs': `import './common.cjs'; ${ESM}` };
+
+  async function expectAsUnrecorded(files, command: (recorder: string[]) => string[], env = {}) {
+    const { run, dumps } = project(files);
+    const { code, stdout } = await run(command([]), env);
+    expect(code).toBe(0);
+    const recorded = await run(command(RUN), env);
+    expect(recorded).toMatchObject({ code, stdout });
+    return { ...recorded, dumps };
+  }
+
+  test('that imports CommonJS', async () => {
+    await expectAsUnrecorded(COMMON, (recorder) => [...recorder, NODE, 'p.mjs']);
+  });
+
+  test.runIf('registerHooks' in Module)('that has in-thread hooks of its own', async () => {
+    const hooks = "require('node:module').registerHooks({ load: (url, context, next) => next(url, context) });";
+    const { dumps } = await expectAsUnrecorded({ ...COMMON, 'own.cjs': hooks }, (recorder) => [
+      ...recorder,
+      NODE,
+      '-r',
+      './own.cjs',
+      'p.mjs',
+    ]);
+    expect(contents(dumps).values('mul')).toEqual([[2, 4]]);
+  });
+
+  test("that reads the runtime's file itself", async () => {
+    const program = `import fs from 'node:fs'; const url = new URL(import.meta.resolve('@jax-js/jax'));
+      console.log(fs.readFileSync(url).length, (await fs.promises.readFile(url)).length, fs.openSync.name);`;
+    await expectAsUnrecorded({ 'p.mjs': program }, (recorder) => [...recorder, NODE, 'p.mjs']);
+  });
+
+  test.runIf(process.platform === 'linux')(
+    'that has a runtime installed, and no room for another thread of V8',
+    async ({ skip }) => {
+      const limited = ['sh', '-c', 'ulimit -v 1400000; exec "$@"', 'sh'];
+      if ((await project().run([...limited, NODE, '-e', ''])).code !== 0) skip('this Node needs more by itself');
+      await expectAsUnrecorded({ 'p.mjs': 'console.log(1)' }, (recorder) => [...limited, ...recorder, NODE, 'p.mjs']);
+    },
+  );
+
+  test('that has no temporary folder: it is captured, or told why not', async () => {
+    const command = (recorder) => [...recorder, NODE, 'requires-esm.cjs'];
+    const { stderr } = await expectAsUnrecorded({}, command, { TMPDIR: '/no/such/folder' });
+    expect(stderr).toMatch(/recorded 3 tensors|nothing was captured: .*attach\(\).*no\/such\/folder/);
   });
 });
 
