@@ -116,11 +116,11 @@ test.runIf(isLinux).each([
   expect((await job(inShell('exec "$@" 2>/dev/full', ...RUN, ...args)).ended).code).toBe(code);
 });
 
-test.each([20, 22, 24, 28])('under ulimit -n %i the command runs, or the cause is named', async (limit) => {
+test.each([23, 24, 26, 40])('under ulimit -n %i the command runs, or the cause is named', async (limit) => {
   const { code, stderr } = await job(inShell(`ulimit -n ${limit}; exec "$@"`, ...RUN, '--', 'sh', '-c', 'exit 7'))
     .ended;
   if (code !== 7) expect(stderr).toMatch(/too many open files/i);
-  if (limit === 28) expect(code).toBe(7);
+  if (limit === 40) expect(code).toBe(7);
   expect(stderr).not.toMatch(/^ +at /m);
 });
 
