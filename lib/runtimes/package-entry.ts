@@ -6,6 +6,7 @@ import { packageOf } from './adapters.js';
 interface Manifest {
   readonly folder: string;
   readonly name: string;
+  readonly version?: unknown;
   readonly main?: string;
   readonly exports?: unknown;
 }
@@ -27,7 +28,7 @@ function manifestIn(folder: string): Manifest | undefined {
   }
 }
 
-function manifestAbove(path: string): Manifest | undefined {
+export function manifestAbove(path: string): Manifest | undefined {
   const folder = dirname(path);
   if (folder !== path && !manifests.has(folder)) manifests.set(folder, manifestIn(folder) ?? manifestAbove(folder));
   return manifests.get(folder);

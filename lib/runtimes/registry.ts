@@ -1,3 +1,4 @@
+import { fileURLToPath } from 'node:url';
 import { messageOf } from '../errors.js';
 import type { StepSource } from '../record/recorder.js';
 import { printable } from '../text.js';
@@ -17,6 +18,8 @@ export class Registry {
   readonly hooked = { require: false, imports: new Set<string>() };
   readonly #attached = new Map<string, WeakSet<object>>();
   readonly #warned = new Set<string>();
+  /** The adapters that have met an untested version. One runtime may be several packages. */
+  readonly #untested = new Set<string>();
   readonly #context: AdapterContext;
 
   constructor(public settings: CaptureSettings) {
@@ -35,23 +38,33 @@ export class Registry {
     return [...this.#attached.keys()];
   }
 
-  /** Attaches the adapters of a package that has just been loaded. */
-  loaded(packageName: string, exports: unknown): void {
+  /** Attaches the adapters of a package that has just been loaded, from a file with this path or URL. */
+  loaded(packageName: string, exports: unknown, file?: string): void {
     for (const entry of this.entries.values()) {
-      if (entry.packages.includes(packageName)) this.attach(entry, exports);
+      if (entry.packages.includes(packageName)) this.attach(entry, exports, file);
     }
   }
 
   /** Never throws, and does nothing the second time. */
-  attach(entry: AdapterEntry, runtime: unknown): void {
+  attach(entry: AdapterEntry, runtime: unknown, file?: string): void {
     try {
       const seen = this.#attached.get(entry.name) ?? new WeakSet();
       if (seen.has(runtime as object)) return;
       this.#attached.set(entry.name, seen.add(runtime as object));
+      this.#checkVersion(entry, runtime, file);
       entry.load().attach(runtime, this.#context);
     } catch (error) {
       this.warn(`the ${entry.name} adapter could not be attached, so that runtime is not captured`, error);
     }
+  }
+
+  #checkVersion(entry: AdapterEntry, runtime: unknown, file: string | undefined): void {
+    if (this.#untested.has(entry.name)) return;
+    const { untestedVersion }: typeof import('./versions.js') = require('./versions.js');
+    const warning = untestedVersion(entry, runtime, file?.startsWith('file:') ? fileURLToPath(file) : file);
+    if (warning === undefined) return;
+    this.#untested.add(entry.name);
+    this.warn(warning);
   }
 
   warn(message: string, cause?: unknown): void {

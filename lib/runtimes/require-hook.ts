@@ -16,6 +16,15 @@ export function isMainFile(path: string, packageName: string): boolean {
   }
 }
 
+/** Undefined where another hook has served the request, and Node itself would not find it. */
+function fileOf(request: string, parentFile: string | null | undefined): string | undefined {
+  try {
+    return Module.createRequire(parentFile ?? resolvePath('index.js')).resolve(request);
+  } catch {
+    return undefined;
+  }
+}
+
 /** Reports to the registry each of its packages that passes through the CommonJS loader. */
 export function hookRequire(registry: Registry): void {
   if (registry.hooked.require) return;
@@ -32,7 +41,7 @@ export function hookRequire(registry: Registry): void {
         : request === name;
     for (const entry of registry.entries.values()) {
       if (entry.packages.some(isRequested)) {
-        registry.attach(entry, exports);
+        registry.attach(entry, exports, fileOf(request, parent?.filename));
       }
     }
     return exports;

@@ -50,7 +50,7 @@ export function hookExtensions(registry: Registry): void {
   const load = extensions['.js'];
   extensions['.js'] = (module, path) => {
     load(module, path);
-    for (const entry of entriesAt(path, registry)) registry.attach(entry, module.exports);
+    for (const entry of entriesAt(path, registry)) registry.attach(entry, module.exports, path);
   };
 }
 
@@ -70,7 +70,7 @@ export function hookCompiler(registry: Registry): () => void {
     return new Proxy(evaluate, {
       apply(target, self, args: [Loaded]) {
         Reflect.apply(target, self, args);
-        for (const entry of entries) registry.attach(entry, args[0].exports);
+        for (const entry of entries) registry.attach(entry, args[0].exports, options?.filename);
       },
     });
   };

@@ -29,7 +29,7 @@ function captureRuntimes({ vi }: Api, { dumps }: Session, testFile: string): voi
     if (!locate(name, testFile)) continue;
     vi.doMock(name, async (importOriginal) => {
       const exports = await importOriginal<object>();
-      registry.loaded(name, exports);
+      registry.loaded(name, exports, locate(name, testFile));
       return exports;
     });
   }
