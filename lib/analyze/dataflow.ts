@@ -83,7 +83,7 @@ export class Dataflow {
     if (!stream || !task) return null;
     if (role === 'output') {
       const isInner = (it: DumpTensor) => it.role === 'output' && it.taskId > tensor.taskId;
-      return task.encloses ? this.#alike(tensor, reach, isInner) : null;
+      return task.encloses ? this.#alike(tensor, reach, 'made', isInner) : null;
     }
     const edge = edgeOf(tensor, task);
     if (edge && edge.source !== null) {
@@ -91,8 +91,8 @@ export class Dataflow {
       const recorded = this.tensorAt(stream, edge.source);
       if (!recorded || looksAlike(recorded, tensor)) return recorded ? { tensor: recorded, inferred: false } : null;
     }
-    const made = edge?.kind === 'outside' ? null : this.#alike(tensor, reach, (it) => it.role !== 'input');
-    return made ?? (tensor.finite ? null : this.#alike(tensor, reach, (it) => it.role === 'input'));
+    const made = edge?.kind === 'outside' ? null : this.#alike(tensor, reach, 'made');
+    return made ?? (tensor.finite ? null : this.#alike(tensor, reach, 'copies'));
   }
 
   /** Whether a task put out this input, in a part of the dump that is gone. */
@@ -217,11 +217,11 @@ export class Dataflow {
   }
 
   /** The latest earlier tensor with the same statistics. */
-  #alike(tensor: DumpTensor, reach: number, isFit: (candidate: DumpTensor) => boolean): Source | null {
+  #alike(tensor: DumpTensor, reach: number, among: 'made' | 'copies', isFit = (_: DumpTensor) => true): Source | null {
     const stream = tensor.stream as StreamInfo;
     for (const block of this.#blocks.from(stream, this.#blocks.placeOf(stream, tensor.sequence), -1, reach)) {
       const found = block
-        .withMagnitude(tensor.maxAbs)
+        .withMagnitude(tensor.maxAbs, among === 'copies')
         .findLast((it) => it.sequence < tensor.sequence && isFit(it) && looksAlike(it, tensor));
       if (found) return { tensor: found, inferred: true };
     }

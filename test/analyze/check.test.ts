@@ -193,6 +193,17 @@ describe('the origin of a NaN', () => {
     expect(report.nanOrigin.cause).toBe('log of a negative number');
   });
 
+  test.each([
+    [1000, true],
+    [30_000, false],
+  ])('that a guard discards %i tensors later is healthy: %s', (length, ok) => {
+    const report = check((dump) => {
+      for (let i = 0; i < length; i++) node(dump, 'n', 'Neg', [`t${i - 1}`], { [`t${i}`]: f32(NAN) });
+      node(dump, 'guard', 'Where', [`t${length - 1}`], { y: f32(0) });
+    });
+    expect(report.ok).toBe(ok);
+  });
+
   test('may be earlier if tensors were filtered out before it, but not if after', () => {
     const program = (order: string[]) => (dump) => {
       for (const name of order) dump.record(name, f32(NAN));

@@ -1,6 +1,7 @@
 // Follows the NaNs of one stream forward, to tell those that matter from those that a guard discards.
+import { MOST_EDGES } from '../../native/format.js';
 import { isGuard } from '../../native/nan-use.js';
-import type { DumpTensor, StreamInfo } from '../../read/dump.js';
+import type { DumpTensor, StreamInfo, TaskBegin, TaskEnd } from '../../read/dump.js';
 import { programName } from '../../replayed.js';
 import type { Dataflow, Operation } from '../dataflow.js';
 import { type Birth, Births, type Descent, holdsNaN, opOf } from './births.js';
@@ -12,8 +13,10 @@ const MOST_LISTED = 20;
 
 /** What became of a NaN that matters. */
 export interface Fate extends Descent {
-  /** The task that read it and put out none, unless it also reached a result. */
+  /** The first task that read it and put out none. */
   swallowedBy?: Operation;
+  /** It is in a tensor that no task read. */
+  isUnread?: boolean;
   /** It is in an output that the program got. */
   isResult?: boolean;
   /** It is in the replay's value of an output, and not in the program's. */
@@ -44,6 +47,11 @@ class Follower {
   readonly #listedSeries = new Set<number>();
   /** Births that a guard let through, perhaps along with a later one. */
   readonly #passed = new Set<number>();
+  /** Births that a guard has discarded at least once. */
+  readonly #guarded = new Set<number>();
+  readonly #holders = new Set<number>();
+  /** The open tasks that may have been given a NaN. The others need not be looked at. */
+  readonly #given = new Set<number>();
   /** The replay's values of outputs, until the program's own come. */
   readonly #replayedOutputs = new Map<string, Fate>();
   /** No later NaN can come before this one. */
@@ -61,6 +69,8 @@ class Follower {
       replayed[holdsNaN(tensor) ? 'isResult' : 'isOnlyReplayed'] = true;
     }
     if (!holdsNaN(tensor)) return;
+    this.#holders.add(tensor.sequence);
+    if (tensor.role === 'input') this.#given.add(tensor.taskId);
     const { birth } = this.#births.of(tensor);
     if (birth.tensor.sequence === tensor.sequence) this.#addBirth(birth);
     const { begin } = this.graph.operationOf(tensor) ?? {};
@@ -76,7 +86,15 @@ class Follower {
     this.isSettled = this.#fates.get(this.#born[0])?.isResult === true;
   }
 
-  addOperation(operation: Operation): void {
+  addBegin({ id, edges, stream }: TaskBegin): void {
+    const lacksEdges = stream.format === 1 || edges.length === MOST_EDGES;
+    if (lacksEdges || edges.some(({ source }) => source !== null && this.#holders.has(source))) this.#given.add(id);
+  }
+
+  /** `next` is the sequence number of the tensor that follows. */
+  addEnd({ stream, id }: TaskEnd, next: number): void {
+    const operation = this.#given.delete(id) && this.graph.operation(stream, id, next);
+    if (!operation) return;
     const { begin, operands, outputs, encloses } = operation;
     const given = operands.flatMap(({ tensor }) => (tensor && holdsNaN(tensor) ? tensor : []));
     const passesOn = given.length > 0 && outputs.some(holdsNaN);
@@ -87,8 +105,9 @@ class Follower {
       const wasUnread = this.#unread.delete(tensor.sequence);
       const source = begin.nanUse === 'ignores' && this.graph.sourceOf(tensor);
       if (source) this.#unread.delete(source.tensor.sequence);
-      const discard = this.#listed.get(sequenceOf(this.#births.of(tensor)));
-      if (passesOn && begin.nanUse === 'discards') this.#passed.add(sequenceOf(this.#births.of(tensor)));
+      const birth = sequenceOf(this.#births.of(tensor));
+      const discard = this.#listed.get(birth);
+      if (begin.nanUse === 'discards') (passesOn ? this.#passed : this.#guarded).add(birth);
       // The tasks inside another one answer for the inputs that they have read.
       if (passesOn || (encloses && !wasUnread)) continue;
       if (begin.nanUse !== 'discards') this.#matters(tensor).swallowedBy ??= outputs.length > 0 ? operation : undefined;
@@ -96,11 +115,12 @@ class Follower {
     }
   }
 
-  /** Takes the NaNs before a sequence number that are still unread to matter. */
+  /** Takes the NaNs from before a sequence number that are still unread, or still unguarded, to matter. */
   settle(before: number): void {
     for (const [sequence, tensor] of this.#unread) {
-      if (sequence >= before) break;
-      this.#matters(tensor).swallowedBy = undefined;
+      const birth = sequenceOf(this.#births.of(tensor));
+      if (sequence >= before && (birth >= before || this.#guarded.has(birth))) continue;
+      this.#matters(tensor).isUnread = true;
       this.#unread.delete(sequence);
     }
     const { main } = this.result();
@@ -144,10 +164,8 @@ export function followNaNs(graph: Dataflow, stream: StreamInfo, first: number): 
     if (event.kind === 'tensor') {
       latest = event.sequence;
       follower.addTensor(event);
-    } else if (event.kind === 'end') {
-      const operation = graph.operation(stream, event.id, latest + 1);
-      if (operation) follower.addOperation(operation);
-    }
+    } else if (event.kind === 'begin') follower.addBegin(event);
+    else follower.addEnd(event, latest + 1);
     if (latest - settledAt > HORIZON / 4) {
       follower.settle(latest - HORIZON);
       settledAt = latest;

@@ -7,7 +7,7 @@ import { kindOf } from './causes.js';
 import { constantOf, elementsIfKept } from './operation.js';
 
 /** A trace through more tensors than this is given up, and the dump then cannot tell. */
-const MOST_TRACED = 2 ** 17;
+const MOST_TRACED = 2 ** 15;
 const READ_AT_ONCE = 2 ** 16;
 
 export const holdsInf = ({ finite, stats }: DumpTensor): boolean => !finite && stats.posInf + stats.negInf > 0;

@@ -85,7 +85,8 @@ class MainNaN {
       ...origin,
       fromInf: root ? { ...infOriginOf(root, evidence), mask: isMask(root, graph), via: via.map(tensorLabel) } : null,
       missingBefore: scan.missingBefore(tensor),
-      swallowedBy: fate.swallowedBy && !fate.isResult && !fate.isOnlyReplayed ? labelOf(fate.swallowedBy) : null,
+      swallowedBy:
+        fate.swallowedBy && !fate.isResult && !fate.isOnlyReplayed && !fate.isUnread ? labelOf(fate.swallowedBy) : null,
       mayBeDiscarded: !fate.isResult && !fate.isOnlyReplayed && !fate.swallowedBy && scan.mayHideGuard(tensor),
       thinnedBy: fate.thinnedBy ? labelOf(fate.thinnedBy) : null,
       onlyIn: isEvidenceOnly(fate)

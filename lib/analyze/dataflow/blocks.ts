@@ -78,9 +78,11 @@ export class Block {
     return this.#byName.get(name) ?? [];
   }
 
-  withMagnitude(maxAbs: number): readonly DumpTensor[] {
-    this.#byMagnitude ??= groupBy(this.tensors, (tensor) => tensor.maxAbs);
-    return this.#byMagnitude.get(maxAbs) ?? [];
+  /** Those with this largest magnitude: the tasks' copies of their inputs, or else all others. */
+  withMagnitude(maxAbs: number, copies: boolean): readonly DumpTensor[] {
+    const keyOf = (magnitude: number, isCopy: boolean) => (isCopy ? -1 - magnitude : magnitude);
+    this.#byMagnitude ??= groupBy(this.tensors, (tensor) => keyOf(tensor.maxAbs, tensor.role === 'input'));
+    return this.#byMagnitude.get(keyOf(maxAbs, copies)) ?? [];
   }
 
   #partOf(id: number): TaskPart {
