@@ -17,7 +17,8 @@ const INPUTS = [
 export function buildDist() {
   refresh({ output: 'dist', inputs: INPUTS, recipe: 'tsc' }, () => {
     rmSync(join(root, 'dist'), { recursive: true, force: true });
-    run('tsc', []);
+    // Through Node, as Windows starts the scripts of node_modules/.bin only from a shell.
+    run(process.execPath, ['node_modules/typescript/bin/tsc']);
     run(process.execPath, ['scripts/bundle-cli.mjs']);
     run(process.execPath, ['scripts/bundle-page.mjs']);
     chmodSync(join(root, 'dist/cli/main.js'), 0o755);

@@ -53,5 +53,5 @@ export function refreshPrebuilds() {
     console.error(`Removing prebuilds/${name}, which was not made from these sources.`);
     rmSync(join(folder, name));
   }
-  if (!existsSync(join(root, prebuildFile(HOST)))) prebuild(HOST);
+  if (HOST.platform !== 'win32' && !existsSync(join(root, prebuildFile(HOST)))) prebuild(HOST);
 }

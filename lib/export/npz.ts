@@ -1,6 +1,6 @@
+import { crc32 } from 'node:zlib';
 import { Zip, type ZipInputFile } from 'fflate';
 import { TensorDumpError } from '../errors.js';
-import { crc32 } from '../read/files/crc32.js';
 import { COMMENT_PREFIX } from '../read/files/provenance.js';
 import { MAX_MEMBERS } from '../read/files/zip-limit.js';
 import type { Job } from './export.js';

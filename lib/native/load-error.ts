@@ -43,7 +43,6 @@ const CAUSES: readonly (readonly [RegExp, (match: RegExpExecArray, root: string)
 ];
 
 function whyMissing(root: string): Explanation {
-  if (process.platform === 'win32') return ['it runs on Linux and macOS only', 'On Windows, use it under WSL 2.'];
   if (!existsSync(join(root, 'native', 'sources.txt'))) {
     return [`its package is not at ${root}`, 'If the program is bundled, mark tensordump as external.'];
   }
@@ -54,6 +53,7 @@ function whyMissing(root: string): Explanation {
 }
 
 function explain(root: string, said: string): Explanation {
+  if (process.platform === 'win32') return ['it runs on Linux and macOS only', 'On Windows, use it under WSL 2.'];
   for (const [pattern, explanation] of CAUSES) {
     const match = pattern.exec(said);
     if (match) return explanation(match, root);

@@ -11,7 +11,9 @@ export const SUPERVISOR_VARIABLE = 'TENSORDUMP_SUPERVISOR';
 /** An empty variable counts as one that is not set. */
 export const variableText = (name: OptionName): string | undefined => process.env[variableOf(name)] || undefined;
 
-export const optionsFromEnvironment = (): RunOptions => parseOptions(variableText, variableOf);
+/** Windows has no addon. A project's scripts and tests must run there all the same, unrecorded. */
+export const optionsFromEnvironment = (): RunOptions =>
+  process.platform === 'win32' ? { level: 'off' } : parseOptions(variableText, variableOf);
 
 export interface EnvironmentRecording {
   readonly asOptimized: boolean;

@@ -2,7 +2,7 @@
 import { existsSync } from 'node:fs';
 import { isMainThread } from 'node:worker_threads';
 import { currentCollector } from '../record/current.js';
-import { recordFromEnvironment } from '../record/environment.js';
+import { recordFromEnvironment, variableText } from '../record/environment.js';
 import { variableOf } from '../record/options.js';
 import { runFolderOf } from '../record/placement.js';
 import { installHooks } from './hooks.js';
@@ -33,4 +33,7 @@ if (recording) {
   if (isFirst && recording.timeoutMs !== undefined) {
     console.error(`tensordump: ${variableOf('timeoutMs')} has no effect here. Use "tensordump run --timeout".`);
   }
+} else if (process.platform === 'win32' && variableText('level') !== 'off' && !process.env[REPORTER_VARIABLE]) {
+  process.env[REPORTER_VARIABLE] = String(process.pid);
+  console.error('tensordump: nothing is recorded on Windows. Use WSL 2.');
 }

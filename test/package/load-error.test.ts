@@ -1,6 +1,6 @@
 import { cpSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { expect, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { node, ROOT } from '../support/process.js';
 import { scratch } from '../support/scratch.js';
 
@@ -53,4 +53,40 @@ test('with no prebuild for this machine, the command names those that there are,
 test('when addons are turned off, the error names the flag', async () => {
   const { stdout } = await node(['--no-addons', '-e', RECORD], { cwd: packageWith((addon) => addon) });
   expect(stdout).toContain('Start Node without --no-addons');
+});
+
+describe('where process.platform is win32', () => {
+  const AS_WINDOWS = "Object.defineProperty(process, 'platform', { value: 'win32' })";
+  function onWindows(...args: string[]) {
+    const cwd = packageWith((addon) => addon);
+    writeFileSync(join(cwd, 'windows.cjs'), AS_WINDOWS);
+    return node(['-r', './windows.cjs', ...args], { cwd });
+  }
+  const USE =
+    "const dump = require('./').currentCollector(); console.log(dump.record('x', new Float32Array(1)), dump.nextStep())";
+
+  test('the install script succeeds, though nothing can be compiled', async () => {
+    // With no binding.gyp and no prebuild that matches, any attempt fails.
+    const cwd = packageWith((addon) => addon, 'aix-ppc64');
+    cpSync(join(ROOT, 'scripts'), join(cwd, 'scripts'), { recursive: true });
+    const args = ['--import', `data:text/javascript,${AS_WINDOWS}`, 'scripts/install.mjs'];
+    expect(await node(args, { cwd })).toMatchObject({ code: 0, stderr: '' });
+  });
+
+  test('currentCollector is inert, and the preload says why', async () => {
+    expect(await onWindows('-e', USE)).toMatchObject({ code: 0, stdout: 'false 1\n', stderr: '' });
+    expect(await onWindows('-r', './dist/runtimes/register.js', '-e', USE)).toMatchObject({
+      code: 0,
+      stdout: 'false 1\n',
+      stderr: 'tensordump: nothing is recorded on Windows. Use WSL 2.\n',
+    });
+  });
+
+  test('what needs the addon names WSL', async () => {
+    expect((await onWindows('-e', RECORD)).stdout).toMatch(/^ERR_TENSORDUMP_ADDON .*\n.*WSL 2/);
+    expect(await onWindows('dist/cli/main.js', 'run', '--', 'true')).toMatchObject({
+      code: 2,
+      stderr: expect.stringContaining('WSL 2'),
+    });
+  });
 });

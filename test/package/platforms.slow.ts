@@ -11,7 +11,7 @@ import { commandOf, copyCheckout, install, pack, runMainJob, shell, succeed, wor
 const folder = workspace();
 
 const RUNTIMES = [
-  ['nodejs=20.6', 'node'],
+  ['nodejs=20.19', 'node'],
   ['nodejs=22', 'node'],
   ['nodejs=24', 'node'],
   ['bun=1.3', 'bun'],

@@ -1,7 +1,7 @@
+import { crc32 } from 'node:zlib';
 import type { InflateRaw } from 'minizlib';
 import { type Entry, fromRandomAccessReader, RandomAccessReader, type ZipFile } from 'yauzl';
 import { messageOf, TensorDumpError } from '../../errors.js';
-import { crc32 } from './crc32.js';
 import { bytesAt, from, type Input, refusal, type Source, sequential } from './source.js';
 import type { Workspace } from './workspace.js';
 import { MAX_MEMBERS } from './zip-limit.js';

@@ -1,9 +1,8 @@
 // Reading and writing each file format, as whole commands beside the Python that does the same.
 import { copyFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { constants, deflateRawSync } from 'node:zlib';
+import { constants, crc32, deflateRawSync } from 'node:zlib';
 import { Zip, type ZipInputFile } from 'fflate';
-import { crc32 } from '../../../dist/read/files/crc32.js';
 import { npyHeader, peakMiB, record } from '../command-rows.js';
 import { CLI, execute, noise, PYTHON, type Row, race, type Suite } from '../measure.js';
 
