@@ -1,12 +1,20 @@
-import type { Dump } from '../read/dump.js';
-import { type DumpSource, dumpOf } from '../read/open.js';
+import type { Dump, TensorFilter } from '../read/dump.js';
+import { withEvidenceApart } from '../read/evidence.js';
+import { streamPasses } from '../read/filter.js';
+import type { DumpSource } from '../read/open.js';
+import { processOf } from './describe.js';
 import { Catalog } from './diff/catalog.js';
-import { type NamePair, namePairs } from './diff/names.js';
-import { emptyNotes, nameNotes } from './diff/notes.js';
-import { type DiffOptions, validateOptions } from './diff/options.js';
+import { findingsOf, isDifference } from './diff/findings.js';
+import { NO_NAMES, resolveNames } from './diff/name-columns.js';
+import { type NameTable, readNames } from './diff/names.js';
+import { emptyNotes } from './diff/notes.js';
+import { type DiffOptions, filtersOf, validateOptions } from './diff/options.js';
+import { uncomparedOutputs } from './diff/outputs.js';
 import { describePair } from './diff/pair.js';
-import { NO_PARTNER, pairByName, pairByOrder } from './diff/pairing.js';
+import { pairByName, pairByOrder } from './diff/pairing.js';
+import { EVICTED, NO_PARTNER, NOT_CHOSEN, otherSide, SIDES, type Sides, UNCERTAIN } from './diff/partners.js';
 import type { DiffReport, SideReport } from './diff/report.js';
+import { openSides } from './diff/sides.js';
 import { Vocabulary } from './diff/vocabulary.js';
 import { walk } from './diff/walk.js';
 
@@ -18,68 +26,111 @@ const MOST_NAMES = 10_000;
  */
 export function diffDumps(a: DumpSource, b: DumpSource, options: DiffOptions = {}): DiffReport {
   validateOptions(options);
-  const names = options.names === undefined ? [] : namePairs(options.names);
-  const opened: Dump[] = [];
-  const open = (source: DumpSource): Dump => {
-    const dump = dumpOf(source, 'diffDumps', options);
-    if (dump !== source) opened.push(dump);
-    return dump;
-  };
+  const table = options.names === undefined ? undefined : readNames(options.names);
+  const sides = openSides(a, b, options);
   try {
-    return report(open(a), open(b), names, options);
+    return report({ a: withEvidenceApart(sides.a), b: withEvidenceApart(sides.b) }, table, options);
   } finally {
-    for (const dump of opened) dump.close();
+    sides.close();
   }
 }
 
-function report(dumpA: Dump, dumpB: Dump, names: readonly NamePair[], options: DiffOptions): DiffReport {
-  const { name, task, role, model, step, rank } = options;
-  const { stepA = step, stepB = step, rankA = rank, rankB = rank } = options;
-  const vocabulary = new Vocabulary();
-  const aliases = new Map(names.map(([inA, inB]) => [inB, inA]));
-  const a = new Catalog(dumpA, { name, task, role, model, step: stepA, rank: rankA }, vocabulary);
-  const b = new Catalog(dumpB, { name, task, role, model, step: stepB, rank: rankB }, vocabulary, aliases);
-  const notes = [...emptyNotes(a, 'A'), ...emptyNotes(b, 'B'), ...nameNotes(names, a, b)];
-  const partners = options.match === 'order' ? pairByOrder(a, b) : pairByName(a, b, names, notes);
-  const { tally, errorJump, damaged } = walk({ a, b }, partners, options);
+/** Whether processes have to be told apart by their tensors. */
+function needsDigests(dumps: Sides<Dump>, filters: Sides<TensorFilter>): boolean {
+  const ranks = SIDES.map((side) =>
+    dumps[side].streams.filter((stream) => streamPasses(stream, filters[side])).map(({ rank }) => rank),
+  );
+  const sharesRanks = ranks[0].some((rank) => ranks[1].includes(rank)) || ranks.some((list) => list.length === 0);
+  return ranks.some((list) => list.length > (sharesRanks ? new Set(list).size : 1));
+}
 
-  const [sideA, onlyInA] = describeSide(a, partners.a, damaged.a);
-  const [sideB, onlyInB] = describeSide(b, partners.b, damaged.b);
-  const whole = (side: SideReport) =>
-    side.dropped + side.damaged + (dumpA.kind === dumpB.kind ? side.unpaired : 0) === 0;
-  const equal = tally.compared > 0 && tally.different === 0 && whole(sideA) && whole(sideB);
-  return {
-    equal,
-    ok: equal && sideA.status === 'complete' && sideB.status === 'complete',
+function report(dumps: Sides<Dump>, table: NameTable | undefined, options: DiffOptions): DiffReport {
+  const { snapshot = false } = options;
+  const names = table ? resolveNames(table, dumps) : NO_NAMES;
+  const filters = filtersOf(options, dumps);
+  const vocabulary = new Vocabulary();
+  const aliases = new Map(names.pairs.map(([inA, inB]) => [inB, inA]));
+  const digests = needsDigests(dumps, filters);
+  const catalogs = {
+    a: new Catalog(dumps.a, filters.a, vocabulary, { digests }),
+    b: new Catalog(dumps.b, filters.b, vocabulary, { digests, aliases }),
+  };
+  const notes = [...emptyNotes(catalogs.a, 'A'), ...emptyNotes(catalogs.b, 'B'), ...(names.note ? [names.note] : [])];
+  const pairing =
+    options.match === 'order' ? pairByOrder(catalogs) : pairByName(catalogs, names.pairs, snapshot, notes);
+  const { tally, damaged, suspicion, replaysAgree } = walk(catalogs, pairing.partners, options);
+
+  const [[a, onlyInA], [b, onlyInB]] = SIDES.map((side) =>
+    describeSide(catalogs[side], pairing.partners[side], damaged[side]),
+  );
+  const jump = tally.first && suspicion?.between === 0 ? suspicion : null;
+  const facts = {
     compared: tally.compared,
     different: tally.different,
     byStatistics: tally.byStatistics,
+    replayed: tally.replayed,
+    nanPairs: tally.nanPairs,
     onlyInA,
     onlyInB,
     firstDivergence: tally.first && describePair(tally.first),
-    errorJump,
+    errorJump: jump && { task: jump.task, op: jump.op, inputs: jump.inputs, output: jump.output },
     largestError: tally.largest && describePair(tally.largest),
-    a: sideA,
-    b: sideB,
+    a,
+    b,
     notes,
     pairs: tally.entries,
     pairsPerEntry: tally.perEntry,
+  };
+
+  const reference = snapshot || a.kind === b.kind ? null : a.kind === 'file' ? 'a' : 'b';
+  const run = reference && facts[reference].unpaired > 0 ? otherSide(reference) : null;
+  const findings = findingsOf({
+    report: facts,
+    catalogs,
+    pairing,
+    names,
+    suspicion,
+    replaysAgree,
+    firstAllNaN: tally.firstAllNaN && describePair(tally.firstAllNaN),
+    reference,
+    uncompared: run ? uncomparedOutputs(catalogs[run], pairing.partners[run]) : [],
+    isSnapshot: snapshot,
+  });
+  return {
+    equal: !findings.some(isDifference),
+    ok: findings.every(({ severity }) => severity !== 'error'),
+    findings,
+    ...facts,
   };
 }
 
 function describeSide(catalog: Catalog, partners: Int32Array, unreadable: number): [SideReport, string[]] {
   const names = new Set<number>();
-  let unpaired = 0;
+  const marked = { [NO_PARTNER]: 0, [EVICTED]: 0, [UNCERTAIN]: 0, [NOT_CHOSEN]: 0 } as Record<number, number>;
   for (const position of catalog.positions()) {
-    if (partners[position] !== NO_PARTNER) continue;
-    unpaired++;
-    if (names.size < MOST_NAMES) names.add(catalog.nameAt(position));
+    const mark = partners[position];
+    if (mark < 0) marked[mark]++;
+    if (mark === NO_PARTNER && names.size < MOST_NAMES) names.add(catalog.nameAt(position));
   }
-  const { path, kind } = catalog.dump;
+  const { path, kind, streams } = catalog.dump;
   const { status, dropped, overwritten } = catalog.summary;
-  const damaged = catalog.damaged + unreadable;
-  return [
-    { path, kind, status, tensors: catalog.selected, unpaired, dropped, overwritten, damaged },
-    [...names].map((id) => catalog.vocabulary.nameOf(id)),
-  ];
+  const side: SideReport = {
+    path,
+    kind,
+    status,
+    processes: streams.map(({ host, pid, thread, rank }) => ({ host, pid, thread, rank })),
+    tensors: catalog.selected,
+    unpaired: marked[NO_PARTNER],
+    partnerEvicted: marked[EVICTED],
+    uncertain: marked[UNCERTAIN],
+    notChosen: marked[NOT_CHOSEN],
+    dropped,
+    overwritten,
+    damaged: catalog.damaged + unreadable,
+    disagreements: catalog.disagreements.map(({ kind: _, stream, ...rest }) => ({
+      ...rest,
+      process: processOf(stream),
+    })),
+  };
+  return [side, [...names].map((id) => catalog.vocabulary.nameOf(id))];
 }

@@ -1,12 +1,13 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
-import type { DiffOptions } from '../analyze/diff/options.js';
+import { type DiffOptions, ONE_SIDED } from '../analyze/diff/options.js';
+import { selectsTwo } from '../analyze/diff/sides.js';
 import { diffDumps } from '../analyze/diff.js';
 import { toJson } from '../json.js';
-import type { Dump } from '../read/dump.js';
 import { colorsFor } from './colors.js';
+import { openPaths } from './diff/open.js';
 import { reportLines } from './diff/report-lines.js';
 import { EXIT } from './exit.js';
-import { openPath, PATH_HELP } from './open.js';
+import { PATH_HELP } from './open.js';
 import { addFilterOptions, dtypeOption, wholeNumber } from './options.js';
 import { printLines } from './output.js';
 import { withProgress } from './progress.js';
@@ -18,7 +19,10 @@ and the size of each tensor's values. If you give one, the other is 0.
 Exits 1 on a difference, on lost or damaged records, on a run that did not
 complete and if nothing was compared, 2 on a wrong call or an unreadable input,
 and otherwise 0. A tensor with no partner is a difference, except between a run
-and a file.
+and a file if the model's outputs were compared.
+
+A folder of runs stands for its newest. Given twice, it stands for its newest
+and the one before.
 
 Examples:
   tensordump diff dumps/wasm dumps/cpu
@@ -47,10 +51,12 @@ export function addComparisonOptions(command: Command): Command {
 }
 
 export function define(command: Command): void {
-  command.argument('<a>', PATH_HELP).argument('[b]', 'the reference; leave it out to compare two ranks or steps of A');
+  command
+    .argument('<a>', PATH_HELP)
+    .argument('[b]', 'the reference; leave it out to compare two ranks, steps or processes of A');
   addComparisonOptions(command);
   addFilterOptions(command);
-  for (const key of ['rank', 'step']) {
+  for (const key of ONE_SIDED) {
     for (const side of 'AB')
       command.option(`--${key}-${side.toLowerCase()} <n>`, `only this ${key} of ${side}`, wholeNumber);
   }
@@ -63,22 +69,16 @@ export function define(command: Command): void {
     .action((a: string, b: string | undefined, flags: Flags) => {
       if (b === undefined && !selectsTwo(flags)) {
         command.error(
-          "error: missing argument 'b'. Give two paths, or --rank-a and --rank-b, or --step-a and --step-b.",
+          "error: missing argument 'b'. Give two paths, or two parts of one, as with --rank-a and --rank-b or --step-a and --step-b.",
         );
       }
-      run(b === undefined ? [a] : [a, b], flags);
+      run(a, b ?? a, flags);
     });
 }
 
-function selectsTwo({ rankA, rankB, stepA, stepB }: Flags): boolean {
-  return (rankA !== undefined && rankB !== undefined) || (stepA !== undefined && stepB !== undefined);
-}
-
-function run(paths: readonly string[], { all = false, json, ...options }: Flags): void {
-  const dumps: Dump[] = [];
+function run(pathA: string, pathB: string, { all = false, json, ...options }: Flags): void {
+  const { a, b, close } = openPaths(pathA, pathB, options);
   try {
-    for (const path of paths) dumps.push(openPath(path, options));
-    const [a, b = a] = dumps;
     const onlyDifferent = !all && !json;
     const report = withProgress('Comparing', (onProgress) =>
       diffDumps(a, b, { ...options, onlyDifferent, onProgress }),
@@ -86,6 +86,6 @@ function run(paths: readonly string[], { all = false, json, ...options }: Flags)
     process.exitCode = report.ok ? EXIT.ok : EXIT.finding;
     printLines(json ? [toJson(report)] : reportLines(report, all, colorsFor('stdout')));
   } finally {
-    for (const dump of dumps) dump.close();
+    close();
   }
 }

@@ -3,6 +3,7 @@ import { describeTensor, storedBytes, type TensorRow } from '../analyze/describe
 import { formatBytes, formatNumber, formatShape, plural } from '../format.js';
 import { toJson } from '../json.js';
 import type { Dump, DumpTensor, OpenOptions, TensorFilter } from '../read/dump.js';
+import { withEvidenceApart } from '../read/evidence.js';
 import { printable } from '../text.js';
 import { type Colors, colorsFor } from './colors.js';
 import { OPTIONAL_PATH_HELP, openPath } from './open.js';
@@ -33,8 +34,17 @@ const isFromRun = (dump: Dump): boolean => dump.kind === 'run' || someInFile(dum
 const hasRanks = (dump: Dump): boolean =>
   dump.streams.some(({ rank }) => rank !== dump.streams[0].rank) || someInFile(dump, ({ rank }) => rank > 0);
 
+const hasProcesses = ({ streams }: Dump): boolean =>
+  streams.some(
+    ({ rank, pid, thread }, i) =>
+      streams[i - 1]?.rank === rank && (streams[i - 1].pid !== pid || streams[i - 1].thread !== thread),
+  );
+const hasThreads = (dump: Dump): boolean => hasProcesses(dump) && dump.streams.some(({ thread }) => thread > 0);
+
 const COLUMNS: readonly TensorColumn[] = [
   { title: 'rank', align: 'right', shown: hasRanks, cell: ({ rank }) => `${rank}` },
+  { title: 'pid', align: 'right', shown: hasProcesses, cell: ({ process }) => `${process?.pid}` },
+  { title: 'thread', align: 'right', shown: hasThreads, cell: ({ process }) => `${process?.thread}` },
   { title: 'step', align: 'right', shown: isFromRun, cell: ({ step }) => `${step ?? '-'}` },
   { title: 'task', shown: isFromRun, cell: ({ task }) => printable(task ?? '-') },
   { title: 'role', shown: isFromRun, cell: ({ role }, colors) => [role, colors.dim] },
@@ -60,7 +70,7 @@ export function define(command: Command): void {
     .action((path: string | undefined, options: Options) => {
       const dump = openPath(path, options);
       try {
-        list(dump, options);
+        list(withEvidenceApart(dump), options);
       } finally {
         dump.close();
       }

@@ -17,6 +17,10 @@ export function openPath(path: string | undefined, { dtype, verify }: OpenOption
     throw new TensorDumpError('NOT_FOUND', `there is no dump at ${given}. ${advice}`);
   }
   const dump = openDump(given, { dtype, verify });
-  if (resolve(dump.path) !== resolve(given)) tell(`reading the newest run, ${printable(dump.path)}`);
+  tellWhichRun(given, dump);
   return dump;
+}
+
+export function tellWhichRun(given: string, dump: Dump, which = 'the newest run'): void {
+  if (resolve(dump.path) !== resolve(given)) tell(`reading ${which}, ${printable(dump.path)}`);
 }

@@ -1,13 +1,15 @@
 import { existsSync } from 'node:fs';
 import { type Command, InvalidArgumentError } from 'commander';
 import { describeTensor } from '../analyze/describe.js';
+import { byWhom } from '../analyze/finding.js';
 import { histogram } from '../analyze/histogram.js';
 import { parseSlice, readSlice, shapeOfSlice } from '../analyze/slice.js';
 import { elementsOf, jsonElement, readElements } from '../analyze/values.js';
 import { hasKind, messageOf, TensorDumpError } from '../errors.js';
 import { formatBytes, formatCount, formatNumber, formatShape, positionOf } from '../format.js';
 import { toJson } from '../json.js';
-import type { DumpTensor, OpenOptions, TensorFilter } from '../read/dump.js';
+import type { Dump, DumpTensor, OpenOptions, TensorFilter } from '../read/dump.js';
+import { withEvidenceApart } from '../read/evidence.js';
 import { DTYPES } from '../tensor/dtypes.js';
 import { printable } from '../text.js';
 import { type Colors, colorsFor } from './colors.js';
@@ -17,7 +19,7 @@ import { isTerminal, printLines, tell } from './output.js';
 import { withProgress } from './progress.js';
 import { formatArray, LINE_WIDTH } from './show/array.js';
 import { histogramLines } from './show/bars.js';
-import { findTensor } from './show/find.js';
+import { findTensor, holdersOf } from './show/find.js';
 import { faultsCell, remarksOf } from './tensor-cells.js';
 
 interface Options extends TensorFilter, OpenOptions {
@@ -57,16 +59,26 @@ export function define(command: Command): void {
 }
 
 function show(path: string | undefined, name: string, options: Options): void {
-  const dump = openPath(path, options);
+  const dump = withEvidenceApart(openPath(path, options));
   try {
-    const { tensor, count } = findTensor(dump, name, options, options.occurrence ?? 0);
-    if (count > 1 && options.occurrence === undefined) {
+    const { tensor, count, others } = findTensor(dump, name, options, options.occurrence ?? 0);
+    if (others.length > 0) {
+      const flags = (['rank', 'pid', 'thread'] as const).filter((key) =>
+        others.some((other) => other[key] !== tensor.stream?.[key]),
+      );
+      tell(
+        printable(
+          `${name} is also${holdersOf(others, dump)}; ${flags.map((key) => `--${key}`).join(' or ')} picks another`,
+        ),
+      );
+    }
+    if (count > 1 + others.length && options.occurrence === undefined) {
       tell(
         `showing the first of ${formatCount(count)} with this name; --step, --task, --role or --occurrence picks another`,
       );
     }
     if (options.json) printLines([toJson(asJson(tensor, count, options))]);
-    else printLines(asText(tensor, options, colorsFor('stdout')));
+    else printLines(asText(tensor, dump, options, colorsFor('stdout')));
   } finally {
     dump.close();
   }
@@ -92,9 +104,9 @@ function asJson(tensor: DumpTensor, occurrences: number, options: Options): obje
   };
 }
 
-function asText(tensor: DumpTensor, options: Options, colors: Colors): string[] {
+function asText(tensor: DumpTensor, dump: Dump, options: Options, colors: Colors): string[] {
   const slice = parseSlice(options.slice ?? '', tensor.shape);
-  const lines = [...heading(tensor, colors), ''];
+  const lines = [...heading(tensor, dump, colors), ''];
   if (!tensor.stored) {
     return [
       ...lines,
@@ -124,13 +136,14 @@ function asText(tensor: DumpTensor, options: Options, colors: Colors): string[] 
   return lines;
 }
 
-function heading(tensor: DumpTensor, colors: Colors): string[] {
+function heading(tensor: DumpTensor, { streams }: Dump, colors: Colors): string[] {
   const { name, dtype, shape, strides, step, task, role, model, rank, stats } = tensor;
   const context = [
     step !== null && `step ${step}`,
     task !== null && `${role} of ${task}`,
     model !== null && `model ${model}`,
-    rank > 0 && `rank ${rank}`,
+    byWhom({ rank, process: tensor.stream }, streams).replace(/^ (in|on) /, ''),
+    tensor.replayed && 'from a replay',
     strides && `strides ${formatShape(strides)}`,
     ...remarksOf(tensor),
   ].filter(Boolean);

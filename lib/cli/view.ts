@@ -10,6 +10,7 @@ import { ensureReplaceable, writeReport } from '../viewer/report.js';
 import { serve } from '../viewer/server.js';
 import { Snapshot, type Subject } from '../viewer/snapshot.js';
 import { reportLines as checkLines } from './check/report-lines.js';
+import { openPaths } from './diff/open.js';
 import { reportLines as diffLines } from './diff/report-lines.js';
 import { addComparisonOptions } from './diff.js';
 import { OPTIONAL_PATH_HELP, openPath } from './open.js';
@@ -69,8 +70,11 @@ const transcribe: Subject['transcribe'] = (check, diff) => {
 async function view(path: string | undefined, other: string | undefined, flags: Flags): Promise<void> {
   const { port = 0, open, html, ...comparison } = flags;
   if (html !== undefined) ensureReplaceable(html);
-  const a = openPath(path, flags);
-  const subject = { a, b: other === undefined ? undefined : openPath(other, flags), comparison, transcribe };
+  const { a, b } =
+    path !== undefined && other !== undefined
+      ? openPaths(path, other, flags)
+      : { a: openPath(path, flags), b: undefined };
+  const subject = { a, b, comparison, transcribe };
   const read = () => withProgress('Reading', (progress) => new Snapshot(subject, 0, progress));
 
   if (html !== undefined) {

@@ -2,6 +2,7 @@ import { extname } from 'node:path';
 import { setImmediate } from 'node:timers/promises';
 import { TensorDumpError, unexpected } from '../errors.js';
 import type { Dump, DumpTensor, OpenOptions, TensorFilter } from '../read/dump.js';
+import { withEvidenceApart } from '../read/evidence.js';
 import { type DumpSource, dumpOf } from '../read/open.js';
 import type { Output } from './output.js';
 import type { Work } from './sink.js';
@@ -117,7 +118,7 @@ export async function exportDump(source: DumpSource, options: ExportOptions): Pr
   const format = formatOf(Object(options));
   const dump = dumpOf(source, 'exportDump', options);
   try {
-    return await exportAs(format, dump, options);
+    return await exportAs(format, withEvidenceApart(dump), options);
   } finally {
     if (dump !== source) dump.close();
   }

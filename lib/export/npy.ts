@@ -9,7 +9,7 @@ import type { Job } from './export.js';
 import { distinctKeys, shortened } from './keys.js';
 import { folderExists } from './output.js';
 import { type Work, writing } from './sink.js';
-import { copyValues, type Exported, provenanceOf } from './values.js';
+import { copyValues, type Exported, provenanceMaker } from './values.js';
 
 const HEADER_ALIGNMENT = 64;
 /** Leaves room for a step, a count and the extension within the 255 bytes that file systems allow. */
@@ -69,6 +69,7 @@ function writeFolder(job: Job): Work {
   const place = placeIn(job);
   const stemOf = distinctKeys(fileStem, caseless);
   return writing(place(MANIFEST_FILE), function* (note) {
+    const provenanceOf = provenanceMaker();
     let separator = '[\n';
     for (const tensor of job.tensors()) {
       const stem = stemOf(tensor);

@@ -7,7 +7,7 @@ import type { Job } from './export.js';
 import { distinctKeys, escaped, shortened } from './keys.js';
 import { writeArray } from './npy.js';
 import { type Work, writing } from './sink.js';
-import { provenanceOf } from './values.js';
+import { provenanceMaker } from './values.js';
 
 const KEY_BYTES = 4096;
 /** What would take a member out of its folder when unzipped, and the ending that NumPy would drop from a key. */
@@ -22,6 +22,7 @@ export function write({ tensors, out, output }: Job): Work {
       else write(bytes);
     });
     const keyOf = distinctKeys((name) => escaped(shortened(name, KEY_BYTES), UNSAFE));
+    const provenanceOf = provenanceMaker();
     let count = 0;
     for (const tensor of tensors()) {
       const key = keyOf(tensor);

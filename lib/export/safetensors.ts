@@ -7,7 +7,7 @@ import type { Job } from './export.js';
 import { distinctKeys, escaped } from './keys.js';
 import { Output } from './output.js';
 import { type Work, type Write, writing } from './sink.js';
-import { copyValues, type Exported, provenanceOf } from './values.js';
+import { copyValues, type Exported, provenanceMaker } from './values.js';
 
 /** The header's own key, and halves of characters, which the library's JSON parser refuses. */
 const UNSAFE = new RegExp(`^(?=${METADATA}$)_|\\p{Cs}`, 'gu');
@@ -22,6 +22,7 @@ const identityOf = ({ series = 0, step }: Exported): number => series + (step ??
 class Header {
   readonly tensors = new PackedList<Listed>();
   readonly #keyOf = distinctKeys((name) => escaped(name, UNSAFE));
+  readonly #provenanceOf = provenanceMaker();
   readonly #bytesByWidth: number[] = [];
   #startByWidth: number[] = [];
   #length = 0;
@@ -33,7 +34,7 @@ class Header {
   add(tensor: Exported): void {
     const key = this.#keyOf(tensor);
     // Metadata can only be text, so this is JSON inside a string.
-    const provenance = JSON.stringify(JSON.stringify(provenanceOf(tensor, key))).slice(1, -1);
+    const provenance = JSON.stringify(JSON.stringify(this.#provenanceOf(tensor, key))).slice(1, -1);
     this.#append(this.tensors.length > 0 ? `,${provenance}` : provenance);
     const width = DTYPES[tensor.dtype].bytes;
     const offset = this.#bytesByWidth[width] ?? 0;

@@ -1,4 +1,4 @@
-import type { DumpTensor } from '../read/dump.js';
+import type { DumpTensor, StreamInfo } from '../read/dump.js';
 import type { Provenance } from '../read/files/provenance.js';
 import { extended } from '../read/files/source.js';
 import { DTYPES } from '../tensor/dtypes.js';
@@ -6,7 +6,12 @@ import type { Work } from './sink.js';
 
 /** What the formats that hold values need of a tensor. */
 export type Exported = Pick<DumpTensor, 'name' | 'dtype' | 'shape' | 'byteLength' | 'readInto'> &
-  Partial<Pick<DumpTensor, 'step' | 'model' | 'task' | 'role' | 'rank' | 'series' | 'stored'>>;
+  Partial<
+    Pick<
+      DumpTensor,
+      'step' | 'model' | 'task' | 'role' | 'rank' | 'series' | 'stored' | 'stream' | 'origin' | 'replayed'
+    >
+  >;
 
 const PIECE_BYTES = 2 ** 20;
 let piece: Uint8Array | undefined;
@@ -25,10 +30,20 @@ export function* copyValues(tensor: Exported, write: (piece: Uint8Array) => void
   } while (offset < tensor.byteLength);
 }
 
-/** Defaults are left out. */
-export function provenanceOf(tensor: Exported, key: string): Provenance {
-  const { name, dtype, step, model, task, role, rank } = tensor;
-  return {
+/** Makes the provenances of one export, in order. Defaults are left out. */
+export function provenanceMaker(): (tensor: Exported, key: string) => Provenance {
+  // Processes are counted and not named, so that the same run always gives the same bytes.
+  const origins = new Map<StreamInfo, number>();
+  const counts = new Map<number, number>();
+  const originOf = (stream: StreamInfo): number | undefined => {
+    if (!origins.has(stream)) {
+      const count = counts.get(stream.rank) ?? 0;
+      origins.set(stream, count);
+      counts.set(stream.rank, count + 1);
+    }
+    return origins.get(stream);
+  };
+  return ({ name, dtype, step, model, task, role, rank, stream, origin, replayed }, key) => ({
     key,
     name: name === key ? undefined : name,
     dtype,
@@ -37,5 +52,7 @@ export function provenanceOf(tensor: Exported, key: string): Provenance {
     task: task ?? undefined,
     role: role === 'value' ? undefined : role,
     rank: rank || undefined,
-  };
+    origin: (stream ? originOf(stream) : origin) || undefined,
+    replayed: replayed || undefined,
+  });
 }

@@ -63,6 +63,8 @@ export interface DumpTensor {
   readonly time: number;
   /** Null in a file of tensors. */
   readonly stream: StreamInfo | null;
+  /** @internal In a file that `export` made, which of its rank's processes it is from, counted from 0. */
+  readonly origin?: number;
   /** The process's rank in its job. */
   readonly rank: number;
 

@@ -7,8 +7,9 @@ import { findRun } from './run/discover.js';
 import { RunDump } from './run/run.js';
 
 /** A folder that holds tensor files itself is taken for those, and not for a run that lies deep below it. */
-function openRuns(folder: string, options: OpenOptions): Dump | undefined {
-  const run = findRun(folder, 1) ?? (readdirSync(folder).some((name) => formatOf(name)) ? undefined : findRun(folder));
+function openRuns(folder: string, options: OpenOptions, except?: string | null): Dump | undefined {
+  const holdsFiles = () => readdirSync(folder).some((name) => formatOf(name));
+  const run = findRun(folder, 1, except) ?? (holdsFiles() ? undefined : findRun(folder, undefined, except));
   return run && new RunDump(run.folders.length === 1 ? run.folders[0] : folder, run, options);
 }
 
@@ -32,6 +33,11 @@ export function openDump(where: string | URL, options: OpenOptions = {}): Dump {
     'NOT_A_DUMP',
     `${path} is not a dump: expected a run's folder, a folder of runs, or .npy, .npz, .safetensors or ONNX .pb files`,
   );
+}
+
+/** The run of a folder that is next to its newest. */
+export function openRunBefore(folder: string | URL, newest: Dump): Dump | undefined {
+  return openRuns(folder instanceof URL ? fileURLToPath(folder) : folder, {}, newest.runId);
 }
 
 /** What the library's functions read. One that is given open stays the caller's to close. */

@@ -1,10 +1,7 @@
 import type { CheckReport, CheckTopic, TaskReport } from '../analyze/check/report.js';
 import { describeTensor, type TensorRow } from '../analyze/describe.js';
-import type { DiffReport, PairReport } from '../analyze/diff/report.js';
-import { tensorLabel } from '../analyze/finding.js';
-import { formatCount, formatNumber, formatShape, plural } from '../format.js';
+import type { DiffReport, DiffTopic, PairReport } from '../analyze/diff/report.js';
 import { toJson } from '../json.js';
-import { describeDrift } from '../native/drift.js';
 import type { Ledger } from './ledger.js';
 import type { Ref, Statement } from './protocol.js';
 
@@ -47,56 +44,18 @@ function locate(row: TensorRow, ledger: Ledger, search: 'find' | 'findLast'): Re
   return at === undefined ? [] : [{ at, name, step }];
 }
 
-function divergenceSentence({
-  name,
-  task,
-  step,
-  a,
-  b,
-  sameShape,
-  statistic,
-  differing,
-  drift,
-  maxAbs,
-}: PairReport): string {
-  const place = `${tensorLabel({ name, task })}${step === null ? '' : ` at step ${step}`}`;
-  const how = !sameShape
-    ? `the shapes are ${formatShape(a.shape)} and ${formatShape(b.shape)}`
-    : statistic
-      ? `the statistic ${statistic.name} differs`
-      : drift
-        ? describeDrift(drift)
-        : `${plural(differing ?? 0, 'value differs', 'values differ')}, by up to ${formatNumber(Number(maxAbs), 3)}`;
-  return `First divergence in ${place}: ${how}`;
-}
-
 /** What `diff` found, the answer first. */
 export function diffStatements(report: DiffReport, placeOf: (position: number) => number | undefined): Statement[] {
-  const { firstDivergence: first, errorJump: jump, largestError, compared, different, byStatistics, a, b } = report;
-  const said: Statement[] = [];
-  const say = (severity: Statement['severity'], text: string, pair?: PairReport | null) => {
-    const at = pair ? placeOf(pair.a.position) : undefined;
-    said.push({
-      severity,
-      text,
-      refs: pair && at !== undefined ? [{ at, name: pair.a.name, step: pair.a.step }] : [],
-    });
+  const { findings, firstDivergence, errorJump, largestError } = report;
+  const subjects: Partial<Record<DiffTopic, PairReport | null>> = {
+    divergence: firstDivergence,
+    verdict: largestError,
+    jump: errorJump?.output,
   };
-
-  const agree = plural(compared, 'pair agrees', 'pairs agree');
-  if (first) say('error', divergenceSentence(first), first);
-  else if (compared === 0) say('error', 'Nothing was compared: no tensor has a partner');
-  else if (report.equal) say('fine', `Equal: ${agree}${largestError ? ' within the tolerance' : ''}`, largestError);
-  else say('error', `Not equal: ${agree}, but some tensors could not be compared`, largestError);
-
-  if (first && jump && jump.output.order !== first.order)
-    say('warning', `The error jumps in ${jump.task}, although its inputs agree`, jump.output);
-  const remarks = [
-    different > 1 && `${formatCount(different)} of ${plural(compared, 'pair')} differ`,
-    byStatistics > 0 && `${plural(byStatistics, 'pair')} compared by statistics only`,
-    a.unpaired > 0 && `${plural(a.unpaired, 'tensor')} only in A`,
-    b.unpaired > 0 && `${plural(b.unpaired, 'tensor')} only in B`,
-  ].filter(Boolean);
-  if (remarks.length > 0) say('warning', remarks.join('; '));
-  return said;
+  return findings.map(({ topic, severity, text, brief = text, caveats }) => {
+    const tensor = subjects[topic]?.a;
+    const at = tensor && placeOf(tensor.position);
+    const refs = tensor && at !== undefined ? [{ at, name: tensor.name, step: tensor.step }] : [];
+    return { severity, text: brief, ...(caveats.length > 0 && { caveats }), refs };
+  });
 }

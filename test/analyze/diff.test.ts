@@ -212,7 +212,6 @@ describe('pairs of names', () => {
   });
 
   test.each([
-    ['a,b\nx,y,z\n', 'line 2: expected two names'],
     ['x,y\nx,z\n', 'line 2: "x" is paired with both "y" and "z"'],
     ['x,z\ny,z\n', 'line 2: "z" is paired with both "x" and "y"'],
     ['{"x": 1}', 'entry 1: expected two names'],

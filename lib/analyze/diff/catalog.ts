@@ -1,29 +1,52 @@
-import { TensorDumpError } from '../../errors.js';
+import { hasKind, TensorDumpError } from '../../errors.js';
 import { globMatcher } from '../../glob.js';
-import type { Dump, DumpEvent, DumpSummary, DumpTensor, StreamInfo, TensorFilter } from '../../read/dump.js';
-import { tensorTest } from '../../read/filter.js';
+import type {
+  DisagreementEvent,
+  Dump,
+  DumpEvent,
+  DumpSummary,
+  DumpTensor,
+  Hole,
+  StreamInfo,
+  TensorFilter,
+} from '../../read/dump.js';
+import { isEvidence } from '../../read/evidence.js';
+import { streamPasses, tensorTest } from '../../read/filter.js';
+import { programName, replayedName } from '../../replayed.js';
 import { storedBytes } from '../describe.js';
+import { Track } from './track.js';
 import { type Vocabulary, withRoom } from './vocabulary.js';
 
 /** The tensors of one model in one stream. */
 export interface Scope {
   readonly rank: number;
   readonly model: string | null;
-  /** Orders streams alike in every run, whichever of them was the faster. */
-  readonly order: number;
+  readonly track: Track;
 }
+
+/** All holes with one cause and reason. */
+export type Gap = Pick<Hole, 'cause' | 'reason' | 'stream'> & { count: number };
 
 const FIELDS = 3;
 const UNSELECTED = -1;
+/** The low bits of a scope's field hold the `SHIFT` bits of the tensor's step, and then those of its whole stream. */
+const SHIFT_BITS = 2;
 /** A dump with no more events than this is read only once. */
 const MOST_KEPT = 4096;
+const MOST_REMARKS = 64;
 
-/** What pairing needs to know of one side, in three numbers for each tensor, by its position in the dump. */
+/** What pairing needs to know of one side, in a few numbers for each tensor, by its position in the dump. */
 export class Catalog {
   readonly scopes: Scope[] = [];
   readonly summary: DumpSummary;
-  /** How many tensors the dump has, and how many pass the filter. */
+  readonly gaps: Gap[] = [];
+  /** The first for each model and cause. */
+  readonly disagreements: DisagreementEvent[] = [];
+  /** For an output that the replay did not reproduce, the position of the replay's value. */
+  readonly replays = new Map<number, number>();
+  /** How many tensors the dump has, how many of them are only evidence, and how many others pass the filter. */
   count = 0;
+  evidence = 0;
   selected = 0;
   hasSteps = true;
   hasTasks = false;
@@ -31,31 +54,40 @@ export class Catalog {
   /** The bytes of the selected tensors' values. */
   bytes = 0;
   #rows = new Int32Array(1024 * FIELDS);
+  #digests = new Float32Array(0);
   #kept: DumpEvent[] | undefined = [];
-  readonly #scopeIds = new Map<StreamInfo | number, Map<string | null, number>>();
+  readonly #tracks = new Map<StreamInfo | number, { track: Track; scopeIds: Map<string | null, number> }>();
+  readonly #awaited = new Map<string, number>();
   readonly #streams: readonly StreamInfo[];
 
-  /** `aliases` gives the names that the filter is to see instead of the dump's own. */
+  /**
+   * `aliases` gives the names that the filter is to see instead of the dump's own. With `digests`, it can tell which
+   * tensors are alike.
+   */
   constructor(
     readonly dump: Dump,
     readonly filter: TensorFilter,
     readonly vocabulary: Vocabulary,
-    aliases?: ReadonlyMap<string, string>,
+    { aliases, digests }: { aliases?: ReadonlyMap<string, string>; digests: boolean },
   ) {
     const passes = tensorTest({ ...filter, name: undefined });
     const named = filter.name === undefined ? undefined : globMatcher(filter.name);
-    this.#streams = [...dump.streams].sort((x, y) => x.rank - y.rank || x.thread - y.thread);
+    this.#streams = [...dump.streams].sort((x, y) => x.rank - y.rank || x.thread - y.thread || x.pid - y.pid);
     for (const event of dump.events()) {
       if (this.#kept && this.#kept.push(event) > MOST_KEPT) this.#kept = undefined;
-      if (event.kind === 'hole' && event.cause === 'damaged') this.damaged++;
-      if (event.kind === 'begin') this.hasTasks = true;
-      if (event.kind !== 'tensor') continue;
-      this.#add(
-        event,
-        (event.step === null || passes(event)) && (named?.(aliases?.get(event.name) ?? event.name) ?? true),
-      );
+      if (event.kind === 'tensor') {
+        const isWanted =
+          (event.step === null || passes(event)) && (named?.(aliases?.get(event.name) ?? event.name) ?? true);
+        this.#add(event, isWanted, digests);
+      } else if (event.kind === 'begin') this.hasTasks = true;
+      else if (event.kind === 'hole') this.#addHole(event);
+      else if (event.kind === 'disagreement') this.#addDisagreement(event);
     }
     this.summary = dump.summary();
+  }
+
+  get tracks(): Track[] {
+    return Array.from(this.#tracks.values(), ({ track }) => track).sort((x, y) => x.order - y.order);
   }
 
   /** Another pass over the dump. */
@@ -63,30 +95,53 @@ export class Catalog {
     return this.#kept?.values() ?? this.dump.events();
   }
 
+  isSelected(position: number): boolean {
+    return this.nameAt(position) !== UNSELECTED;
+  }
+
   nameAt(position: number): number {
     return this.#rows[position * FIELDS];
   }
 
   scopeAt(position: number): number {
-    return this.#rows[position * FIELDS + 1];
+    return this.#rows[position * FIELDS + 1] >> (2 * SHIFT_BITS);
+  }
+
+  trackAt(position: number): Track {
+    return this.scopes[this.scopeAt(position)].track;
   }
 
   stepAt(position: number): number {
     return this.#rows[position * FIELDS + 2];
   }
 
+  /** The `SHIFT` bits of the holes before a tensor: those in its own step, or else all. */
+  shiftsAt(position: number, inStep: boolean): number {
+    return (this.#rows[position * FIELDS + 1] >> (inStep ? 0 : SHIFT_BITS)) & (2 ** SHIFT_BITS - 1);
+  }
+
+  /** One number that is close for tensors whose statistics are, and NaN for one that holds a NaN. */
+  digestAt(position: number): number {
+    return this.#digests[position];
+  }
+
+  positionOf({ stream, sequence }: DumpTensor): number | undefined {
+    return this.#tracks.get(stream ?? -1)?.track.find('sequence', sequence);
+  }
+
   /** The positions of the selected tensors. */
   positions(): Int32Array {
     const positions = new Int32Array(this.selected);
-    for (let at = 0, found = 0; at < this.count; at++) if (this.nameAt(at) !== UNSELECTED) positions[found++] = at;
+    for (let at = 0, found = 0; at < this.count; at++) if (this.isSelected(at)) positions[found++] = at;
     return positions;
   }
 
   /** Throws unless a later pass has met the same tensor here. Names take time, and are read only if the dump is running. */
   confirm(position: number, tensor: DumpTensor | undefined): DumpTensor {
+    const isNamed = this.summary.status === 'running' && this.isSelected(position);
     const same =
       tensor &&
-      (this.summary.status !== 'running' || this.vocabulary.is(this.nameAt(position), tensor.name)) &&
+      (!isNamed || this.vocabulary.is(this.nameAt(position), tensor.name)) &&
       tensor.rank === this.scopes[this.scopeAt(position)].rank &&
       stepOf(tensor) === this.stepAt(position);
     if (same) return tensor;
@@ -94,31 +149,94 @@ export class Catalog {
     throw new TensorDumpError('DAMAGED', `${this.dump.path}: ${problem}`);
   }
 
-  #add(tensor: DumpTensor, selected: boolean): void {
-    const at = this.count++ * FIELDS;
+  #add(tensor: DumpTensor, isWanted: boolean, digests: boolean): void {
+    const position = this.count++;
+    const at = position * FIELDS;
+    const { track, scopeIds } = this.#trackOf(tensor.stream, tensor.rank, tensor.origin);
+    const shifts = track.add(position, tensor) | (track.shifts << SHIFT_BITS);
+    const isAside = isEvidence(tensor);
+    if (isAside || this.#awaited.size > 0) this.#linkReplay(tensor, position, track, isAside);
+    const selected = isWanted && !isAside;
     this.#rows = withRoom(this.#rows, at + FIELDS);
     this.#rows[at] = selected ? this.vocabulary.idOf(tensor.name) : UNSELECTED;
-    if (!selected) return;
-    this.#rows[at + 1] = this.#scopeOf(tensor);
+    if (!isWanted && !isAside) return;
+    const { rank, model } = tensor;
+    let scope = scopeIds.get(model);
+    if (scope === undefined) {
+      scope = this.scopes.push({ rank, model, track }) - 1;
+      scopeIds.set(model, scope);
+    }
+    this.#rows[at + 1] = (scope << (2 * SHIFT_BITS)) | shifts;
     this.#rows[at + 2] = stepOf(tensor);
+    if (!selected) return;
     this.selected++;
     this.bytes += storedBytes(tensor);
     if (tensor.step === null) this.hasSteps = false;
+    if (!digests) return;
+    this.#digests = withRoom(this.#digests, this.count);
+    this.#digests[position] = digestOf(tensor);
   }
 
-  #scopeOf({ stream, rank, model }: DumpTensor): number {
-    let models = this.#scopeIds.get(stream ?? rank);
-    if (!models) {
-      models = new Map();
-      this.#scopeIds.set(stream ?? rank, models);
+  /** The replay's value of an output comes before the program's, in the same step. */
+  #linkReplay({ name, step, model, role }: DumpTensor, position: number, track: Track, isAside: boolean): void {
+    const key = JSON.stringify([track.order, model, step, programName(name)]);
+    if (isAside) {
+      this.evidence++;
+      if (name === replayedName(programName(name))) this.#awaited.set(key, position);
+      return;
     }
-    let id = models.get(model);
-    if (id === undefined) {
-      id = this.scopes.push({ rank, model, order: stream ? this.#streams.indexOf(stream) : rank }) - 1;
-      models.set(model, id);
+    const replay = role === 'output' ? this.#awaited.get(key) : undefined;
+    if (replay !== undefined && this.#awaited.delete(key)) this.replays.set(position, replay);
+  }
+
+  #addHole(hole: Hole): void {
+    const { cause, reason, stream, count } = hole;
+    if (cause === 'damaged') this.damaged++;
+    if (!streamPasses(stream, this.filter)) return;
+    this.#trackOf(stream, stream.rank).track.addHole(hole);
+    const isOfCause = (gap: Gap) => gap.cause === cause;
+    const known =
+      this.gaps.find((gap) => isOfCause(gap) && gap.reason === reason && gap.stream === stream) ??
+      (this.gaps.length < MOST_REMARKS ? undefined : this.gaps.findLast(isOfCause));
+    if (known) known.count += count ?? 0;
+    else this.gaps.push({ cause, reason, stream, count: count ?? 0 });
+  }
+
+  #addDisagreement(event: DisagreementEvent): void {
+    const { step = event.step, model = event.model } = this.filter;
+    if (step !== event.step || model !== event.model || !streamPasses(event.stream, this.filter)) return;
+    const isKnown = this.disagreements.some(
+      ({ model, cause, fusion }) =>
+        model === event.model && cause === event.cause && fusion?.name === event.fusion?.name,
+    );
+    if (!isKnown && this.disagreements.length < MOST_REMARKS) this.disagreements.push(event);
+  }
+
+  #trackOf(stream: StreamInfo | null, rank: number, origin = 0) {
+    const key = stream ?? rank * 2 ** 20 + origin;
+    let entry = this.#tracks.get(key);
+    if (!entry) {
+      const listed = stream ? this.#streams.indexOf(stream) : (key as number);
+      // A running dump may have gained a stream since they were listed.
+      const order = listed < 0 ? this.#streams.length + this.#tracks.size : listed;
+      entry = { track: new Track(stream, order), scopeIds: new Map() };
+      this.#tracks.set(key, entry);
     }
-    return id;
+    return entry;
   }
 }
 
 const stepOf = ({ step }: DumpTensor): number => (step ?? -1) | 0;
+
+/** The weights are arbitrary. They keep a change of one statistic from cancelling that of another. */
+function digestOf(tensor: DumpTensor): number {
+  try {
+    const { nan, mean, std, min, max } = tensor.stats;
+    const sum = Math.hypot(mean ?? 0, std ?? 0) + 0.37 * (mean ?? 0) + 0.19 * (max ?? 0) - 0.11 * (min ?? 0);
+    return nan > 0 ? Number.NaN : Math.min(sum, 3e38);
+  } catch (error) {
+    // A file's statistics come from its values. The comparison reports the damage.
+    if (hasKind(error, 'DAMAGED')) return Number.NaN;
+    throw error;
+  }
+}

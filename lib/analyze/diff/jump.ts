@@ -1,68 +1,91 @@
-import type { DumpEvent, StreamInfo, TaskBegin } from '../../read/dump.js';
-import { type ComparedPair, describePair, errorOf } from './pair.js';
-import type { ErrorJump } from './report.js';
+// Which operation on an error's trail made the error, and did not merely pass it on or magnify it.
+import { ruleFor, type Tolerance } from '../../native/tolerance.js';
+import type { Dtype } from '../../tensor/dtypes.js';
+import { coarsenessOf, PRECISIONS, type Precision } from './errors.js';
+import type { Link } from './trail.js';
 
-/** Less growth than this is error that has crept past the tolerance, and no one operation's doing. */
+/** Less growth than this is error that creeps up, and no one operation's doing. */
 const LEAST_GROWTH = 10;
-/** Bounds the memory that tasks which never end, and steps with very many names, can take. */
-const MOST_REMEMBERED = 2 ** 17;
+/** Of two jumps on one trail, the one that is this many times as steep is the cause. */
+const LEAST_LEAD = 3;
+/** Growth from no error at all is measured from this, a rounding of float32. */
+const LEAST_ERROR = 2 ** -23;
 
-/** A tensor's error, or NaN unless it was compared and agrees. */
-type Errors = Map<string, number>;
+/** The root mean square error that one operation's rounding may give. Its largest error may be `PEAK` times that. */
+const ROUNDING: Record<Precision, number> = {
+  float64: 2 ** -44,
+  float32: 2 ** -18,
+  float16: 2 ** -9,
+  bfloat16: 2 ** -6,
+  float8_e5m2: 2 ** -2,
+};
+const PEAK = 8;
 
-interface StreamState {
-  readonly open: Map<number, { begin: TaskBegin; inputs: [string, number][] }>;
-  /** What each model has recorded in its current step. */
-  readonly steps: Map<string | null, { step: number | null; errors: Errors }>;
+/** These add no absolute error to that of their inputs. Their relative error grows by itself if their values are small. */
+const NOT_EXPANDING =
+  /^(Add|Sub|Neg|Abs|Min|Max|Minimum|Maximum|Clip|ClipByValue|Where|Select|(Leaky)?Relu6?|Elu|(Fast)?Gelu|Sigmoid|HardSigmoid|Tanh|Erf|Sin|Cos|(Log)?Softmax|Softplus|(Reduce)?(Mean|Max|Min)|(Global)?(Average|Avg|Max)Pool|Slice|StridedSlice|Split|SplitV|Gather\w*|Concat|Reshape|Transpose|Squeeze|Unsqueeze|Expand|Flatten|Pad|Trilu|TopK)$/;
+/** These turn the least change of an input into a whole step, now and then. So does any operation that gives integers. */
+const STEPWISE = /Quant|^(Round|Floor|Ceil|Sign|Step|Mod|MatMulNBits)$/;
+/** The root mean square error that such steps may give. */
+const STEP_NOISE = 0.1;
+
+interface Level {
+  peak: number;
+  rms: number;
 }
 
-/** Looks for the first task whose inputs agree and whose output does not. It is given one side's events in order. */
-export class JumpSearch {
-  found: ErrorJump | null = null;
-  readonly #streams = new Map<StreamInfo, StreamState>();
+interface Candidate {
+  readonly link: Link;
+  readonly growth: number;
+}
 
-  /** `pair` is there for a tensor that was compared. */
-  add(event: DumpEvent, pair?: ComparedPair): void {
-    if (this.found || !event.stream) return;
-    if (event.kind === 'begin') remember(this.#stateOf(event.stream).open, event.id, { begin: event, inputs: [] });
-    if (event.kind === 'end') this.#stateOf(event.stream).open.delete(event.id);
-    if (event.kind !== 'tensor') return;
+const coarsenessAt = ({ error }: Pick<Link, 'error'>): number => PRECISIONS.indexOf(error.precision as Precision);
 
-    const state = this.#stateOf(event.stream);
-    const error = pair?.result.equal ? errorOf(pair.result) : Number.NaN;
-    const task = state.open.get(event.taskId);
-    let current = state.steps.get(event.model);
-    if (current?.step !== event.step) {
-      current = { step: event.step, errors: new Map() };
-      remember(state.steps, event.model, current);
-    }
-    if (task && event.role === 'input') task.inputs.push([event.name, error]);
-    if (task && event.role === 'output' && pair && !pair.result.equal) {
-      this.found = jumpOf(task.begin, task.inputs, current.errors, pair);
-    }
-    remember(current.errors, event.name, error);
+/**
+ * The program's value of an output stands for the replay's if the two agree within the default tolerance. So where an
+ * operation's inputs are replayed and its output is not, that much of its error may be the difference between the runs.
+ */
+function mayBeTheReplays({ tensor, error, inputs, operation }: Link, precision: Dtype): boolean {
+  const crosses =
+    tensor.stream?.format === 1
+      ? tensor.model !== null && operation?.begin.details.reads !== undefined
+      : inputs.some((input) => (input.error.replayed & ~error.replayed) !== 0);
+  if (!crosses || error.precision === null) return false;
+  const { rtol } = ruleFor(precision, precision, {});
+  return error.rms <= rtol && error.peak <= 4 * rtol;
+}
+
+/** How many times the operation multiplies the error before it, or 0 if that is no sign of a fault. */
+function growthIn(link: Link, before: Level, coarseness: number): number {
+  const { operation, inputs, error } = link;
+  if (!operation || link.isOpen || inputs.some((input) => !input.error.agrees)) return 0;
+  const op = operation.begin.details.op ?? '';
+  const given = inputs.reduce((sum, input) => sum + input.error.maxAbs, 0);
+  if (given > 0 && error.maxAbs < Infinity) {
+    if (link.between === 0 && NOT_EXPANDING.test(op) && error.maxAbs <= 2 * given) return 0;
+    if ((error.precision === null || STEPWISE.test(op)) && (error.rms < STEP_NOISE || link.tensor.size < 16)) return 0;
   }
+  const rounding = error.agrees && coarseness >= 0 ? ROUNDING[PRECISIONS[coarseness]] : 0;
+  const growthOf = (key: keyof Level, least: number) =>
+    error[key] > Math.max(LEAST_GROWTH * before[key], least) ? error[key] / Math.max(before[key], LEAST_ERROR) : 0;
+  return Math.max(growthOf('rms', rounding), growthOf('peak', PEAK * rounding));
+}
 
-  #stateOf(stream: StreamInfo): StreamState {
-    let state = this.#streams.get(stream);
-    if (!state) {
-      state = { open: new Map(), steps: new Map() };
-      this.#streams.set(stream, state);
+/** The link in which the error of the trail's last tensor began. Null if there is none, or the trail cannot tell. */
+export function jumpOn(trail: readonly Link[], { precision }: Tolerance): Link | null {
+  const before: Level = { peak: 0, rms: 0 };
+  const candidates: Candidate[] = [];
+  let coarsest = precision ? coarsenessOf(precision) : -1;
+  for (const link of trail) {
+    for (const { error } of link.inputs) {
+      before.peak = Math.max(before.peak, error.peak);
+      before.rms = Math.max(before.rms, error.rms);
     }
-    return state;
+    coarsest = Math.max(coarsest, link.coarseness, ...[link, ...link.inputs].map(coarsenessAt));
+    const growth = growthIn(link, before, coarsest);
+    if (growth > 0 && !mayBeTheReplays(link, PRECISIONS[Math.max(0, coarsest)])) candidates.push({ link, growth });
   }
-}
-
-function remember<Key, Value>(map: Map<Key, Value>, key: Key, value: Value): void {
-  if (map.size >= MOST_REMEMBERED) map.clear();
-  map.set(key, value);
-}
-
-function jumpOf(begin: TaskBegin, given: [string, number][], earlier: Errors, output: ComparedPair): ErrorJump | null {
-  const { op = null, reads = [] } = begin.details;
-  // What a task reads but was never recorded is a weight.
-  const read = reads.filter((name) => earlier.has(name)).map((name) => [name, earlier.get(name) as number] as const);
-  const inputs = [...given, ...read].map(([name, error]) => ({ name, error }));
-  const jumped = inputs.length > 0 && inputs.every(({ error }) => error * LEAST_GROWTH < errorOf(output.result));
-  return jumped ? { task: begin.name, op, inputs, output: describePair(output) } : null;
+  const [steepest, next] = candidates.toSorted((x, y) => (x.growth === y.growth ? 0 : y.growth - x.growth));
+  if (!steepest) return null;
+  return steepest === candidates[0] || steepest.growth >= LEAST_LEAD * next.growth ? steepest.link : null;
 }

@@ -1,26 +1,39 @@
+// The `names` option as rows of cells. Which of them hold the names is settled once the dumps are open.
 import { readFileSync, statSync } from 'node:fs';
 import { messageOf, TensorDumpError, unexpected } from '../../errors.js';
 
 /** A name in A, and B's name for it. */
 export type NamePair = readonly [a: string, b: string];
 
-interface Entry {
+export interface Row {
   readonly where: string;
-  readonly fields: unknown;
+  readonly cells: readonly string[];
+}
+
+export interface NameTable {
+  /** Null if the names were given as an object. */
+  readonly path: string | null;
+  /** Text may have titles and remarks. In JSON and in an object, every row is a pair. */
+  readonly isText: boolean;
+  readonly rows: readonly Row[];
 }
 
 const MOST_BYTES = 64 * 2 ** 20;
 
-/** The pairs of the `names` option. Each name has one partner at most. */
-export function namePairs(names: string | Readonly<Record<string, string>>): NamePair[] {
-  const entries = typeof names === 'string' ? entriesInFile(names) : entriesOf(names, 'names');
+export function readNames(names: string | Readonly<Record<string, string>>): NameTable {
+  const table =
+    typeof names === 'string' ? tableInFile(names) : { path: null, isText: false, rows: rowsOf(names, 'names') };
+  // This mistake needs no dump to be seen.
+  if (table.rows.every(({ cells }) => cells.length === 2 && cells.every(Boolean))) distinctPairs(table.rows);
+  return table;
+}
+
+/** The pairs in rows of two cells. Each name has one partner at most. */
+export function distinctPairs(rows: readonly Row[]): NamePair[] {
   const forward = new Map<string, string>();
   const backward = new Map<string, string>();
-  for (const { where, fields } of entries) {
-    if (!(Array.isArray(fields) && fields.length === 2 && fields.every((name) => name && typeof name === 'string'))) {
-      throw unexpected('OPTION', where, 'two names, the one in A and then the one in B', fields);
-    }
-    const [a, b]: string[] = fields;
+  for (const { where, cells } of rows) {
+    const [a, b] = cells;
     const [twice, before, now] = forward.has(a) ? [a, forward.get(a), b] : [b, backward.get(b) ?? a, a];
     if (before !== now) {
       throw new TensorDumpError(
@@ -34,37 +47,41 @@ export function namePairs(names: string | Readonly<Record<string, string>>): Nam
   return [...forward];
 }
 
-function entriesOf(value: unknown, where: string): Entry[] {
-  if (typeof value !== 'object' || value === null) throw unexpected('OPTION', where, 'pairs of names', value);
+function rowsOf(value: unknown, source: string): Row[] {
+  if (typeof value !== 'object' || value === null) throw unexpected('OPTION', source, 'pairs of names', value);
   const all: unknown[] = Symbol.iterator in value ? [...(value as Iterable<unknown>)] : Object.entries(value);
-  return all.map((fields, i) => ({ where: `${where}, entry ${i + 1}`, fields }));
+  return all.map((cells, i) => {
+    const where = `${source}, entry ${i + 1}`;
+    if (Array.isArray(cells) && cells.length === 2 && cells.every((name) => name && typeof name === 'string'))
+      return { where, cells };
+    throw unexpected('OPTION', where, 'two names, the one in A and then the one in B', cells);
+  });
 }
 
-function entriesInFile(path: string): Entry[] {
+function tableInFile(path: string): NameTable {
   const stats = statSync(path, { throwIfNoEntry: false });
   if (!stats || stats.isDirectory()) throw new TensorDumpError('NOT_FOUND', `${path}: there is no such file of names.`);
   if (stats.size > MOST_BYTES) throw new TensorDumpError('LIMIT', `${path}: a file of names may have 64 MiB at most.`);
-  const bytes = readFileSync(path);
-  const text = new TextDecoder().decode(bytes);
+  const text = new TextDecoder().decode(readFileSync(path));
   const isJson = /\.json$/i.test(path) || /^\s*[[{]/.test(text);
   if (text.includes('\0') || text.includes('\ufffd')) {
     throw new TensorDumpError('FORMAT', `${path}: it is not UTF-8 text. Save it as UTF-8.`);
   }
-  let entries: Entry[];
+  let rows: Row[];
   try {
-    entries = isJson ? entriesOf(JSON.parse(text), path) : rowsOf(text, path);
+    rows = isJson ? rowsOf(JSON.parse(text), path) : rowsOfText(text, path);
   } catch (cause) {
     throw new TensorDumpError('FORMAT', `${path} is not valid ${isJson ? 'JSON' : 'CSV'}: ${messageOf(cause)}`, {
       cause,
     });
   }
-  if (entries.length === 0) throw new TensorDumpError('FORMAT', `${path}: it has no pair of names.`);
-  return entries;
+  if (rows.length === 0) throw new TensorDumpError('FORMAT', `${path}: it has no pair of names.`);
+  return { path, isText: !isJson, rows };
 }
 
-function rowsOf(text: string, path: string): Entry[] {
+function rowsOfText(text: string, path: string): Row[] {
   const { parse }: typeof import('csv-parse/sync') = require('csv-parse/sync');
-  const entries: Entry[] = [];
+  const rows: Row[] = [];
   parse(text, {
     delimiter: [',', ';', '\t', '|'],
     record_delimiter: ['\r\n', '\n', '\r'],
@@ -72,12 +89,12 @@ function rowsOf(text: string, path: string): Entry[] {
     comment_no_infix: true,
     trim: true,
     relax_column_count: true,
+    relax_quotes: true,
     skip_records_with_empty_values: true,
     on_record: (cells: string[], { lines }) => {
-      const filled = cells.map((cell) => cell.trim()).filter(Boolean);
-      entries.push({ where: `${path}, line ${lines}`, fields: cells.length === 1 ? filled[0].split(/\s+/) : filled });
+      rows.push({ where: `${path}, line ${lines}`, cells: cells.map((cell) => cell.trim()) });
       return null;
     },
   });
-  return entries;
+  return rows;
 }

@@ -1,7 +1,8 @@
 import { unexpected } from '../../errors.js';
 import { type Tolerance, validateTolerance } from '../../native/tolerance.js';
-import type { OpenOptions, TensorFilter } from '../../read/dump.js';
-import type { PairReport } from './report.js';
+import type { Dump, OpenOptions, TensorFilter } from '../../read/dump.js';
+import type { Sides } from './partners.js';
+import type { PairReport, Side } from './report.js';
 
 /** The filters apply to both sides. Only `name` applies to a file that does not say where its tensors came from. */
 export interface DiffOptions extends Tolerance, TensorFilter, Pick<OpenOptions, 'dtype'> {
@@ -9,15 +10,21 @@ export interface DiffOptions extends Tolerance, TensorFilter, Pick<OpenOptions, 
   match?: 'name' | 'order';
   /** B's name for each name in A that it spells otherwise, or the path of a JSON or CSV file of such pairs. */
   names?: string | Readonly<Record<string, string>>;
-  /** Select on one side alone, to set one rank or step against another. */
+  /** Select on one side alone, to set one rank, step or process against another. */
   rankA?: number;
   rankB?: number;
   stepA?: number;
   stepB?: number;
+  pidA?: number;
+  pidB?: number;
+  threadA?: number;
+  threadB?: number;
   /** The most entries in `pairs`. The default is 10,000. */
   maxPairs?: number;
   /** @internal Leaves holes in `pairs` for the entries that are equal. */
   onlyDifferent?: boolean;
+  /** @internal B is a snapshot of A's kind of run, and is meant to hold all of it. */
+  snapshot?: boolean;
   /** Called with every pair, in execution order. */
   onPair?(pair: PairReport): void;
   /** Called with the work done and its total. */
@@ -26,7 +33,24 @@ export interface DiffOptions extends Tolerance, TensorFilter, Pick<OpenOptions, 
 
 export const DEFAULT_MAX_PAIRS = 10_000;
 
-const WHOLE_NUMBERS = ['step', 'stepA', 'stepB', 'rank', 'rankA', 'rankB', 'maxPairs'] as const;
+/** The filters that can be given for one side alone. */
+export const ONE_SIDED = ['rank', 'step', 'pid', 'thread'] as const;
+
+const WHOLE_NUMBERS = [...ONE_SIDED.flatMap((key) => [key, `${key}A`, `${key}B`] as const), 'maxPairs'] as const;
+
+/** A process id means something in one run only, so `pid` selects on the side that has it. */
+export function filtersOf(options: DiffOptions, dumps: Sides<Dump>): Sides<TensorFilter> {
+  const has = (side: Side) => dumps[side].streams.some(({ pid }) => pid === options.pid);
+  const filterOf = (side: Side, suffix: 'A' | 'B'): TensorFilter => {
+    const { name, task, role, model } = options;
+    const isOthers = !has(side) && (has('a') || has('b'));
+    const [rank, step, pid, thread] = ONE_SIDED.map(
+      (key) => options[`${key}${suffix}`] ?? (key === 'pid' && isOthers ? undefined : options[key]),
+    );
+    return { name, task, role, model, rank, step, ...(dumps[side].kind === 'run' && { pid, thread }) };
+  };
+  return { a: filterOf('a', 'A'), b: filterOf('b', 'B') };
+}
 
 export function validateOptions(options: DiffOptions): void {
   validateTolerance(options);

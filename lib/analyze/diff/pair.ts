@@ -1,12 +1,12 @@
 import { jsonNumber } from '../../json.js';
 import type { Comparison, ElementValue } from '../../native/comparison.js';
 import type { DumpTensor } from '../../read/dump.js';
+import { processOf } from '../describe.js';
 import type { JsonElement } from '../values.js';
 import type { PairedTensor, PairReport, Side } from './report.js';
 
 /** Two tensors that are partners. */
 export interface Pair {
-  readonly kind: 'pair';
   readonly order: number;
   readonly a: DumpTensor;
   readonly b: DumpTensor;
@@ -57,8 +57,9 @@ export function describePair(pair: ComparedPair): PairReport {
   };
 }
 
-function describeSide({ name, step, model, rank, dtype, shape }: DumpTensor, position: number): PairedTensor {
-  return { name, step, model, rank, dtype, shape: shape.slice(), position };
+function describeSide(tensor: DumpTensor, position: number): PairedTensor {
+  const { name, step, model, rank, dtype, shape, replayed, stream } = tensor;
+  return { name, step, model, rank, dtype, shape: shape.slice(), replayed, process: processOf(stream), position };
 }
 
 const figure = (value: number | null) => (value === null ? null : jsonNumber(value));

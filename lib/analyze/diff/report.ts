@@ -1,12 +1,16 @@
 import type { JsonNumber } from '../../json.js';
 import type { Comparison } from '../../native/comparison.js';
 import type { Dump, DumpTensor, Status } from '../../read/dump.js';
+import type { Disagreement } from '../../replayed.js';
+import type { Process } from '../describe.js';
+import type { Finding, Member } from '../finding.js';
 import type { JsonElement } from '../values.js';
 
 export type Side = 'a' | 'b';
 
 /** One tensor of a pair. `position` is its place among all tensors of its dump, from 0. */
-export type PairedTensor = Pick<DumpTensor, 'name' | 'step' | 'model' | 'rank' | 'dtype' | 'shape'> & {
+export type PairedTensor = Pick<DumpTensor, 'name' | 'step' | 'model' | 'rank' | 'dtype' | 'shape' | 'replayed'> & {
+  process: Process | null;
   position: number;
 };
 
@@ -26,7 +30,7 @@ export interface PairReport
   statistic: { name: string; a: number | null; b: number | null } | null;
 }
 
-/** The first operation whose inputs agree, and whose output has far more error than they have. */
+/** The operation in which the error began: its inputs agree, and its output has far more error than anything before. */
 export interface ErrorJump {
   task: string;
   op: string | null;
@@ -39,28 +43,64 @@ export interface SideReport {
   path: string;
   kind: Dump['kind'];
   status: Status;
+  processes: Member[];
   /** How many tensors were selected, and how many of them have no partner. */
   tensors: number;
   unpaired: number;
+  /** Others that were not compared: the partner was evicted; a hole hides which it is; another process was chosen. */
+  partnerEvicted: number;
+  uncertain: number;
+  notChosen: number;
   dropped: number;
   overwritten: number;
   /** Damaged places, and tensors whose values could not be trusted and were not compared. */
   damaged: number;
+  /** Where a replay did not give what the program got: the first for each model and cause. */
+  disagreements: (Disagreement & { step: number; model: string | null; process: Process | null })[];
+}
+
+export type DiffTopic =
+  | 'verdict'
+  | 'divergence'
+  | 'jump'
+  | 'disagreement'
+  | 'nan'
+  | 'unpaired'
+  | 'uncertain'
+  | 'processes'
+  | 'names'
+  | 'ending'
+  | 'dropped'
+  | 'evicted'
+  | 'damaged'
+  | 'statistics'
+  | 'note';
+
+export interface DiffFinding extends Finding<DiffTopic> {
+  /** Null if it is about both. */
+  readonly side: Side | null;
+  /** The text for a reader who is shown no figures below it, if that is another. */
+  readonly brief?: string;
 }
 
 /** What `tensordump diff --json` prints. */
 export interface DiffReport {
   /**
-   * Something was compared, no pair differs, nothing was dropped or damaged, and every tensor has a partner. Between a
-   * run and a file, partners may be missing.
+   * Something was compared, no pair differs, nothing was dropped or damaged, and every tensor has a partner, unless
+   * that was evicted. Between a run and a file, partners may be missing if the model's outputs were compared.
    */
   equal: boolean;
   /** It is `equal`, and both runs are complete. Otherwise the command exits 1. */
   ok: boolean;
+  /** The most important first. The first is the answer, and says what was not looked at. */
+  findings: DiffFinding[];
   compared: number;
   different: number;
   /** How many of the compared pairs had only their statistics to go by. */
   byStatistics: number;
+  /** How many have a replay's value on a side, and how many hold nothing but NaN on both. */
+  replayed: number;
+  nanPairs: number;
   /** Names of tensors with no partner, each once, and at most 10,000. */
   onlyInA: string[];
   onlyInB: string[];

@@ -1,3 +1,6 @@
+import type { DumpTensor } from '../../read/dump.js';
+import { DTYPES } from '../../tensor/dtypes.js';
+import { readElements } from '../values.js';
 import { type ComparedPair, describePair, errorOf, hasValues } from './pair.js';
 import type { PairReport } from './report.js';
 
@@ -9,11 +12,21 @@ const isWorse = (x: Ranked, y: Ranked): boolean => (x.equal === y.equal ? errorO
 const isEarlier = ({ lead: x }: ComparedPair, { lead: y }: ComparedPair): boolean =>
   x.rank !== y.rank && x.model === y.model && (x.step ?? 0) < (y.step ?? 0);
 
+/** A file's statistics take a reading of all its values, so its first value is looked at before. */
+function isAllNaN(tensor: DumpTensor): boolean {
+  const isFloat = DTYPES[tensor.dtype].kind === 'float';
+  const mayBe = tensor.stream ? !tensor.finite : isFloat && Number.isNaN(readElements(tensor, 0, 1)[0]);
+  return mayBe && tensor.stats.nan > 0 && tensor.stats.min === null;
+}
+
 /** What is kept of the compared pairs, however many they are. */
 export class Tally {
   compared = 0;
   different = 0;
   byStatistics = 0;
+  replayed = 0;
+  nanPairs = 0;
+  firstAllNaN: ComparedPair | null = null;
   first: ComparedPair | null = null;
   largest: ComparedPair | null = null;
   /** The worst of each `perEntry` pairs in a row. They are plain data, as a tensor holds on to part of its index. */
@@ -30,6 +43,9 @@ export class Tally {
     this.compared++;
     if (!hasValues(pair)) this.byStatistics++;
     if (errorOf(pair.result) > (this.largest ? errorOf(this.largest.result) : 0)) this.largest = pair;
+    if (pair.a.replayed || pair.b.replayed) this.replayed++;
+    if (pair.result.equal && pair.result.maxAbs === 0 && isAllNaN(pair.lead) && this.nanPairs++ === 0)
+      this.firstAllNaN = pair;
     if (pair.result.equal) return;
     this.different++;
     if (!this.first || isEarlier(pair, this.first)) this.first = pair;

@@ -1,81 +1,119 @@
-import type { DumpEvent } from '../../read/dump.js';
+import type { DumpTensor } from '../../read/dump.js';
 import { storedBytes } from '../describe.js';
 import { compareBatch, MOST_PAIRS } from './batch.js';
+import { Blame, type Suspicion } from './blame.js';
 import type { Catalog } from './catalog.js';
 import { Follower } from './follower.js';
-import { JumpSearch } from './jump.js';
 import { DEFAULT_MAX_PAIRS, type DiffOptions } from './options.js';
 import { type ComparedPair, describePair, type Pair } from './pair.js';
-import { NO_PARTNER, type Partners } from './pairing.js';
+import { NO_PARTNER, otherSide, type Partners, type Sides } from './partners.js';
 import type { Side } from './report.js';
 import { Tally } from './tally.js';
 
-const MOST_WAITING = 1024;
-/** A batch ends at this size, so that progress is reported now and then. */
+/** A batch ends at this size, or after so many records, so that progress is reported now and then. */
 const BATCH_BYTES = 32 * 2 ** 20;
+const BATCH_RECORDS = 1024;
 /** A record takes about as long as this many bytes of values do. */
 const BYTES_PER_RECORD = 16 * 1024;
 
+export interface Walked {
+  readonly tally: Tally;
+  readonly damaged: Sides<number>;
+  readonly suspicion: Suspicion | null;
+  /** Whether the first divergence is of an output whose replays agree. */
+  readonly replaysAgree: boolean;
+}
+
+/** The pairs in which a replay's value of an output takes the place of the program's, by the leader's positions. */
+function replayPairs(leader: Catalog, other: Catalog, partners: Partners, leading: Side): Map<number, number> {
+  const outputs = [
+    ...leader.replays.keys(),
+    ...Array.from(other.replays.keys(), (at) => partners[otherSide(leading)][at]),
+  ];
+  return new Map(
+    outputs
+      .filter((at) => partners[leading][at] >= 0)
+      .map((at) => [leader.replays.get(at) ?? at, other.replays.get(partners[leading][at]) ?? partners[leading][at]]),
+  );
+}
+
+function followerOf(catalog: Catalog, pairs: Iterable<readonly [turn: number, position: number]>): Follower {
+  const turns = new Int32Array(catalog.count).fill(NO_PARTNER);
+  for (const [turn, position] of pairs) turns[position] = turn;
+  return new Follower(catalog, turns);
+}
+
 /** Compares the partners in execution order, which is A's unless only B is a run. */
-export function walk(catalogs: Record<Side, Catalog>, partners: Partners, options: DiffOptions) {
+export function walk(catalogs: Sides<Catalog>, partners: Partners, options: DiffOptions): Walked {
   const aLeads = catalogs.a.dump.kind === 'run' || catalogs.b.dump.kind === 'file';
   const [leading, following] = aLeads ? (['a', 'b'] as const) : (['b', 'a'] as const);
-  const leader = catalogs[leading];
-  const follower = new Follower(catalogs[following], partners[following]);
+  const [leader, other] = [catalogs[leading], catalogs[following]];
+  const follower = new Follower(other, partners[following]);
+  const blame = leader.hasTasks ? new Blame(leader) : undefined;
+  const replays = blame ? replayPairs(leader, other, partners, leading) : new Map<number, number>();
+  const replayFollower = replays.size > 0 ? followerOf(other, replays) : follower;
   const tally = new Tally(options.maxPairs ?? DEFAULT_MAX_PAIRS, options.onlyDifferent ?? false);
-  const jump = leader.hasTasks ? new JumpSearch() : undefined;
   const damaged = { a: 0, b: 0 };
 
-  // Events wait with the pairs among them, so that all are seen in order once those are compared.
-  let waiting: (DumpEvent | Pair)[] = [];
+  const pairOf = (lead: DumpTensor, at: number, partner: number, order: number, from: Follower): Pair => {
+    const other = from.take(partner);
+    return {
+      order,
+      a: aLeads ? lead : other,
+      b: aLeads ? other : lead,
+      positionA: aLeads ? at : partner,
+      positionB: aLeads ? partner : at,
+      lead: leader.confirm(at, lead),
+      result: undefined,
+    };
+  };
+  const leadPosition = (pair: Pair): number => (aLeads ? pair.positionA : pair.positionB);
+  const isEvidence = (pair: Pair): boolean =>
+    replays.size > 0 && replays.get(leadPosition(pair)) === (aLeads ? pair.positionB : pair.positionA);
+
   let batch: Pair[] = [];
   let [position, order, bytes, bytesDone] = [0, 0, 0, 0];
   const drain = () => {
     compareBatch(batch, options);
-    for (const item of waiting) {
-      if (item.kind !== 'pair') {
-        jump?.add(item);
-      } else if (item.result) {
-        tally.add(item as ComparedPair);
-        jump?.add(item.lead, item as ComparedPair);
-        options.onPair?.(describePair(item as ComparedPair));
+    for (const pair of batch) {
+      const at = leadPosition(pair);
+      if (!pair.result) {
+        for (const side of isEvidence(pair) ? [] : (pair.damaged ?? [])) damaged[side]++;
+      } else if (isEvidence(pair)) {
+        blame?.add(at, pair as ComparedPair);
       } else {
-        for (const side of item.damaged ?? []) damaged[side]++;
-        jump?.add(item.lead);
+        tally.add(pair as ComparedPair);
+        if (!replays.has(at) && !leader.replays.has(at)) blame?.add(at, pair as ComparedPair);
+        options.onPair?.(describePair(pair as ComparedPair));
       }
     }
-    waiting = [];
     batch = [];
     bytesDone = bytes;
     options.onProgress?.(bytes + position * BYTES_PER_RECORD, leader.bytes + leader.count * BYTES_PER_RECORD);
   };
+  const add = (pair: Pair) => batch.push(pair) === MOST_PAIRS && drain();
 
   for (const event of leader.events()) {
-    const at = event.kind === 'tensor' ? position++ : -1;
-    const partner = at < 0 ? NO_PARTNER : (partners[leading][at] ?? NO_PARTNER);
-    if (event.kind === 'tensor' && partner !== NO_PARTNER) {
-      const lead = leader.confirm(at, event);
-      const other = follower.take(partner);
-      const pair: Pair = {
-        kind: 'pair',
-        order: order++,
-        a: aLeads ? lead : other,
-        b: aLeads ? other : lead,
-        positionA: aLeads ? at : partner,
-        positionB: aLeads ? partner : at,
-        lead,
-        result: undefined,
-      };
-      batch.push(pair);
-      waiting.push(pair);
-      bytes += storedBytes(lead);
-    } else {
-      waiting.push(event);
+    if (event.kind !== 'tensor') continue;
+    const at = position++;
+    const [partner, replay] = [partners[leading][at], replays.get(at)];
+    if (replay !== undefined) add(pairOf(event, at, replay, order, replayFollower));
+    if (partner >= 0) {
+      bytes += storedBytes(event);
+      add(pairOf(event, at, partner, order++, follower));
     }
-    if (batch.length === MOST_PAIRS || waiting.length === MOST_WAITING || bytes - bytesDone >= BATCH_BYTES) drain();
+    if (position % BATCH_RECORDS === 0 || bytes - bytesDone >= BATCH_BYTES) drain();
   }
   drain();
-  const missed = partners[leading].findIndex((partner, at) => at >= position && partner !== NO_PARTNER);
+  const missed = partners[leading].findIndex((partner, at) => at >= position && partner >= 0);
   if (missed >= 0) leader.confirm(missed, undefined);
-  return { tally, errorJump: jump?.found ?? null, damaged };
+
+  const suspicion = blame?.find(tally.first, options, ({ tensor, position: at }) => {
+    const before = partners[leading].subarray(0, at).reduce((count, partner) => count + Number(partner >= 0), 0);
+    const pair = pairOf(tensor, at, replays.get(at) ?? partners[leading][at], before, followerOf(other, []));
+    compareBatch([pair], options);
+    return pair.result && (pair as ComparedPair);
+  });
+  const replaysAgree = tally.first !== null && (blame?.agreesAt(leadPosition(tally.first)) ?? false);
+  return { tally, damaged, suspicion: suspicion ?? null, replaysAgree };
 }

@@ -1,4 +1,5 @@
 import type { ErrorJump, PairReport } from '../../analyze/diff/report.js';
+import { nameOf } from '../../analyze/diff/wording.js';
 import type { JsonElement } from '../../analyze/values.js';
 import { formatCosine, formatCount, formatNumber, formatShape, plural, positionOf } from '../../format.js';
 import type { JsonNumber } from '../../json.js';
@@ -14,21 +15,6 @@ export const figure = (value: JsonNumber | null, digits = 3): string =>
 function element(value: JsonElement | null): string {
   if (Array.isArray(value)) return `(${value.map(element).join(', ')}i)`;
   return typeof value === 'string' ? value : Number.isSafeInteger(value) ? String(value) : formatNumber(value, 7);
-}
-
-export function nameOf({ a, b }: PairReport): string {
-  return printable(a.name === b.name ? a.name : `${a.name} = ${b.name}`);
-}
-
-/** Where a pair lies, such as " from conv1 at step 2 on rank 1". */
-export function placeOf({ a, b, step, task }: PairReport): string {
-  const against = (x: number | null, y: number | null) =>
-    x === null || y === null || x === y ? (x ?? y) : `${x} against ${y}`;
-  return [
-    task === null ? '' : ` from ${printable(task)}`,
-    step === null ? '' : ` at step ${against(a.step, b.step)}`,
-    a.rank + b.rank === 0 ? '' : ` on rank ${against(a.rank, b.rank)}`,
-  ].join('');
 }
 
 /** What is wrong with a pair that is not equal. */
@@ -53,13 +39,8 @@ export function* detailLines(pair: PairReport): Generator<string> {
     yield `tolerance: atol ${figure(tolerance.atol)}, rtol ${figure(tolerance.rtol)}`;
 }
 
-export function* jumpLines(
-  { task, op, inputs, output }: ErrorJump,
-  first: PairReport,
-  colors: Colors,
-): Generator<string> {
-  const operation = printable(op === null || op === task ? task : `${task} (${op})`);
-  yield `The error jumps in ${colors.bold(operation)}${placeOf({ ...output, task: null })}, although its inputs agree:`;
+/** The figures of a jump. */
+export function* jumpLines({ inputs, output }: ErrorJump, first: PairReport, colors: Colors): Generator<string> {
   const rows = [
     ...inputs.map(({ name, error }) => ['  input', printable(name), `error ${figure(error)}`]),
     ['  output', nameOf(output), output.sameShape ? `error ${figure(output.error)}` : 'another shape'],

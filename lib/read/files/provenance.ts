@@ -19,6 +19,9 @@ export interface Provenance {
   readonly task?: string;
   readonly role?: Role;
   readonly rank?: number;
+  /** Which of its rank's processes it is from, counted from 0 in the order that they appear. */
+  readonly origin?: number;
+  readonly replayed?: true;
 }
 
 /** In a folder of `.npy` files: their provenances in order, as a JSON array. */
@@ -31,10 +34,20 @@ export const COMMENT_PREFIX = 'tensordump:';
 export const isCount = (value: unknown): value is number => Number.isSafeInteger(value) && (value as number) >= 0;
 
 function isProvenance(value: unknown): value is Provenance {
-  const { key, name = '', dtype, step = 0, model = '', task = '', role = 'value', rank = 0 } = Object(value);
+  const {
+    key,
+    name = '',
+    dtype,
+    step = 0,
+    model = '',
+    task = '',
+    role = 'value',
+    rank = 0,
+    origin = 0,
+  } = Object(value);
   return (
     [key, name, model, task].every((text) => typeof text === 'string') &&
-    [step, rank].every(isCount) &&
+    [step, rank, origin].every(isCount) &&
     isDtype(dtype) &&
     ROLES.includes(role)
   );

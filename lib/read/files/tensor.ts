@@ -45,11 +45,12 @@ export class FileTensor implements DumpTensor {
   readonly stored = true;
   readonly marked = false;
   readonly partial = false;
-  readonly replayed = false;
+  readonly replayed: boolean;
   readonly sequence = 0;
   readonly time = 0;
   readonly stream = null;
   readonly rank: number;
+  readonly origin: number;
   readonly #open: () => Source;
   #opened: Source | undefined;
   #stats: Stats | undefined;
@@ -64,6 +65,8 @@ export class FileTensor implements DumpTensor {
     this.model = provenance?.model ?? null;
     this.role = provenance?.role ?? 'value';
     this.rank = provenance?.rank ?? 0;
+    this.origin = provenance?.origin ?? 0;
+    this.replayed = provenance?.replayed === true;
     this.dtype = dtype;
     this.shape = shape;
     this.size = sizeOf(shape);

@@ -1,10 +1,12 @@
 // The snapshot of a whole dump, so that a regression names the first layer that it shows in.
-import type { PairReport } from '../../analyze/diff/report.js';
+import type { DiffReport, DiffTopic, PairReport } from '../../analyze/diff/report.js';
+import { placeOf } from '../../analyze/diff/wording.js';
 import { diffDumps } from '../../analyze/diff.js';
 import { checkKeys, hasKind, TensorDumpError, unexpected } from '../../errors.js';
 import { writeSafetensors } from '../../export/safetensors.js';
 import { formatCount, plural } from '../../format.js';
 import type { Dump, DumpTensor, TensorFilter } from '../../read/dump.js';
+import { isEvidence, withEvidenceApart } from '../../read/evidence.js';
 import { FILTER_KEYS } from '../../read/filter.js';
 import { openDump } from '../../read/open.js';
 import { printable } from '../../text.js';
@@ -12,10 +14,18 @@ import type { SnapshotOptions } from '../matchers.js';
 import type { Subject } from './match.js';
 import { changeLines, inMemory, isAllNaN, unpairedLines } from './tensors.js';
 
+/** The matcher words these as it does for tensors in memory. That the run is still going is no news inside its test. */
+const SAID_OTHERWISE: readonly DiffTopic[] = ['verdict', 'divergence', 'unpaired', 'ending'];
+
+/** What a snapshot holds. Whether a replay reproduces an output depends on the machine, so its evidence is left out. */
+function* heldOf(dump: Dump, only: TensorFilter): Generator<DumpTensor> {
+  for (const tensor of dump.tensors(only)) if (!isEvidence(tensor)) yield tensor;
+}
+
 /** A snapshot with holes, or of nothing, would let a regression pass. */
 function checkWhole(dump: Dump, only: TensorFilter): void {
   let count = 0;
-  for (const { stored, name } of dump.tensors(only)) {
+  for (const { stored, name } of heldOf(dump, only)) {
     count++;
     if (stored) continue;
     const problem = `a snapshot needs values, and the dump has only the statistics of "${printable(name)}"`;
@@ -37,9 +47,11 @@ function tensorAt(dump: Dump, position: number): DumpTensor {
   throw new TensorDumpError('DAMAGED', `${dump.path} changed while it was being compared`);
 }
 
-function placeOf({ name, task, role, step }: PairReport): string {
+function changeAt(pair: PairReport, report: DiffReport): string {
+  const { name, task, role } = pair;
+  const place = placeOf(pair, report);
   const owner = task === null ? '' : `, ${role === 'input' ? 'an input' : 'an output'} of ${task}`;
-  return printable(`${name}${owner}${step === null ? '' : `, at step ${step}`}`);
+  return printable(`${name}${owner}${place && `,${place}`}`);
 }
 
 function differences(dump: Dump, snapshot: Dump, { only, match, ...tolerance }: SnapshotOptions): string[] {
@@ -50,16 +62,19 @@ function differences(dump: Dump, snapshot: Dump, { only, match, ...tolerance }: 
     first ??= pair;
     changed++;
   };
-  const report = diffDumps(dump, snapshot, { ...only, ...tolerance, match, onPair, maxPairs: 1 });
-  // Between a run and a file, `diff` lets partners be missing. Here the file is meant to hold everything.
+  const report = diffDumps(dump, snapshot, { ...only, ...tolerance, match, onPair, maxPairs: 1, snapshot: true });
+  if (!first && report.equal) return [];
   const lines = unpairedLines(report.onlyInA, report.onlyInB);
-  if (report.a.damaged + report.b.damaged > 0) lines.push('some tensors are damaged, and could not be compared');
-  if (!first) return lines;
+  const remarks = report.findings
+    .filter(({ topic }) => !SAID_OTHERWISE.includes(topic))
+    .flatMap(({ text, caveats }) => [text, ...caveats.map((caveat) => `  ${caveat}`)]);
+  if (!first) return lines.length + remarks.length > 0 ? [...lines, ...remarks] : [report.findings[0].text];
   const [received, stored] = [tensorAt(dump, first.a.position), tensorAt(snapshot, first.b.position)].map(inMemory);
   return [
     ...lines,
-    `${formatCount(changed)} of ${plural(report.compared, 'tensor')} changed, first ${placeOf(first)}`,
+    `${formatCount(changed)} of ${plural(report.compared, 'tensor')} changed, first ${changeAt(first, report)}`,
     ...changeLines(received, stored, tolerance),
+    ...(remarks.length > 0 ? ['', ...remarks] : []),
   ];
 }
 
@@ -80,11 +95,12 @@ export function dumpSubject(source: string | Dump | { path: string }, options: S
   if (typeof only !== 'object' || only === null)
     throw unexpected('OPTION', 'only', "a filter such as { name: 'conv*' }", only);
   checkKeys('OPTION', 'option', only, FILTER_KEYS);
-  const dump = typeof source === 'object' && 'events' in source ? source : open(source);
+  const opened = typeof source === 'object' && 'events' in source ? source : open(source);
+  const dump = withEvidenceApart(opened);
   return {
     write(path) {
       checkWhole(dump, only);
-      writeSafetensors(path, dump.tensors(only));
+      writeSafetensors(path, heldOf(dump, only));
     },
     differences(snapshot) {
       checkWhole(dump, only);
@@ -92,9 +108,9 @@ export function dumpSubject(source: string | Dump | { path: string }, options: S
     },
     allNaN() {
       const names = new Set<string>();
-      for (const { name, stats } of dump.tensors(only)) if (isAllNaN(stats)) names.add(name);
+      for (const { name, stats } of heldOf(dump, only)) if (isAllNaN(stats)) names.add(name);
       return [...names];
     },
-    close: () => dump !== source && dump.close(),
+    close: () => opened !== source && opened.close(),
   };
 }

@@ -1,0 +1,99 @@
+// Finds the pairs in a table of names, by the names that the two dumps have.
+import { TensorDumpError } from '../../errors.js';
+import { plural } from '../../format.js';
+import type { Dump } from '../../read/dump.js';
+import { distinctPairs, type NamePair, type NameTable, type Row } from './names.js';
+import type { Sides } from './partners.js';
+
+export interface Names {
+  readonly pairs: readonly NamePair[];
+  /** The pairs that name a tensor which is not there. A slip in one would hide that tensor from the comparison. */
+  readonly unmatched: readonly NamePair[];
+  /** Says so, if there are any. */
+  readonly note?: string;
+}
+
+export const NO_NAMES: Names = { pairs: [], unmatched: [] };
+
+type Present = Sides<ReadonlySet<string>>;
+
+const SHOWN = 3;
+const MOST_COLUMNS = 32;
+
+const wordsOf = (text: string): string[] => text.split(/\s+/);
+
+function namesAmong(dump: Dump, wanted: ReadonlySet<string>): Set<string> {
+  const found = new Set<string>();
+  for (const { name } of dump.tensors()) if (wanted.has(name)) found.add(name);
+  return found;
+}
+
+/** The columns of A's names and of B's: those with most whole pairs, then with most names, then the leftmost. */
+function columnsOf(rows: readonly Row[], { a, b }: Present): [number, number] {
+  const scores = new Float64Array(MOST_COLUMNS ** 2);
+  const width = Math.min(
+    MOST_COLUMNS,
+    rows.reduce((most, { cells }) => Math.max(most, cells.length), 2),
+  );
+  for (const { cells } of rows) {
+    for (let i = 0; i < Math.min(width, cells.length); i++) {
+      for (let j = 0; cells[i] && j < width; j++) {
+        if (i === j || !cells[j]) continue;
+        const found = Number(a.has(cells[i])) + Number(b.has(cells[j]));
+        // Two columns that both repeat the names of tensors which pair anyway say nothing.
+        scores[i * MOST_COLUMNS + j] +=
+          found === 2 && cells[i] !== cells[j] ? 2 * rows.length : found + 1 / rows.length / 2;
+      }
+    }
+  }
+  const best = scores.indexOf(Math.max(...scores));
+  return best === 0 ? [0, 1] : [Math.floor(best / MOST_COLUMNS), best % MOST_COLUMNS];
+}
+
+/** The rows of a text, cut down to two cells, less its titles, its heading and its remarks. */
+function pairsInText(given: readonly Row[], present: Present): Row[] {
+  const isName = (cell: string) => present.a.has(cell) || present.b.has(cell);
+  const isSpaced = given.every(({ cells }) => cells.length === 1);
+  let rows = given.map(({ where, cells }) => {
+    const isWords = cells.length === 1 && !isName(cells[0]) && (isSpaced || wordsOf(cells[0]).some(isName));
+    return { where, cells: isWords ? wordsOf(cells[0]) : cells };
+  });
+  // Tabs that line the columns up leave another number of empty cells in each row.
+  const filled = rows.map(({ where, cells }) => ({ where, cells: cells.filter(Boolean) }));
+  if (filled.every(({ cells }) => cells.length <= 2)) rows = filled;
+
+  const [inA, inB] = columnsOf(rows, present);
+  const pairs = rows
+    .map(({ where, cells }) => ({ where, cells: [cells[inA] ?? '', cells[inB] ?? ''] }))
+    .filter(({ cells }) => cells.some(isName) || cells.every((cell) => /[\p{L}\p{N}]/u.test(cell)));
+  // One row above the first known name is the heading. Any other is a title only if it has words, and else a slip.
+  const first = pairs.findIndex(({ cells }) => cells.some(isName));
+  const above = pairs.slice(0, Math.max(first, 0));
+  const heading = above.at(-1)?.cells;
+  const slips = above.slice(0, -1).filter(({ cells }) => !cells.some((cell) => /\s|:$/.test(cell)));
+  const below = pairs.slice(above.length).filter(({ cells }) => String(cells) !== String(heading));
+  return [...slips, ...below].filter(({ cells }) => cells.every(Boolean));
+}
+
+function noteOn(unmatched: readonly NamePair[], { a, b }: Present): string | undefined {
+  if (unmatched.length === 0) return undefined;
+  if (unmatched.some(([x, y]) => a.has(y) && b.has(x))) {
+    return "Some pairs of names seem to be the wrong way round: give A's name first, and then B's.";
+  }
+  const missing = unmatched.slice(0, SHOWN).map(([x, y]) => (a.has(x) ? `B has no "${y}"` : `A has no "${x}"`));
+  const more = unmatched.length > SHOWN ? ', and so on' : '';
+  return `${plural(unmatched.length, 'pair')} of names matched nothing: ${missing.join(', ')}${more}.`;
+}
+
+export function resolveNames({ path, isText, rows }: NameTable, dumps: Sides<Dump>): Names {
+  const wanted = new Set(rows.flatMap(({ cells }) => (cells.length === 1 ? [cells[0], ...wordsOf(cells[0])] : cells)));
+  const present = { a: namesAmong(dumps.a, wanted), b: namesAmong(dumps.b, wanted) };
+  const isTurned = !isText && path !== null && columnsOf(rows, present)[0] === 1;
+  const turned = rows.map(({ where, cells }) => ({ where, cells: isTurned ? cells.toReversed() : cells }));
+  const pairs = distinctPairs(isText ? pairsInText(rows, present) : turned);
+  if (isText && pairs.length === 0) {
+    throw new TensorDumpError('FORMAT', `${path}: it has no pair of names. Put A's name and B's in two columns.`);
+  }
+  const unmatched = pairs.filter(([a, b]) => !(present.a.has(a) && present.b.has(b)));
+  return { pairs, unmatched, note: noteOn(unmatched, present) };
+}

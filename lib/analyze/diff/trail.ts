@@ -1,0 +1,101 @@
+// The way that an error came by: from a tensor back through the dataflow graph, always to the input with most error.
+import type { DumpTensor } from '../../read/dump.js';
+import type { Dataflow, Operation } from '../dataflow.js';
+import type { Catalog } from './catalog.js';
+import { coarsenessOf, type PairError, type PairErrors } from './errors.js';
+
+export interface Compared {
+  readonly tensor: DumpTensor;
+  readonly position: number;
+  readonly error: PairError;
+}
+
+/** One tensor of the trail, with what it was made from. */
+export interface Link extends Compared {
+  /** Null if it is a copy of an earlier tensor, or if no recorded task made it. */
+  readonly operation: Operation | null;
+  /** The nearest compared tensors that its values come from. */
+  readonly inputs: readonly Compared[];
+  /** How many other operations lie between those and it. Their outputs were not compared. */
+  readonly between: number;
+  /** Whether it depends on anything else, but for weights. */
+  readonly isOpen: boolean;
+  /** That of the coarsest cast between its inputs and it. */
+  readonly coarseness: number;
+}
+
+/** Converting a model adds these, with names that the original lacks. */
+const CASTS = new Set(['Cast', 'CastLike', 'Identity']);
+const MOST_BETWEEN = 256;
+const LONGEST = 20_000;
+
+const sizeOf = ({ error }: Compared): number => Math.max(error.peak, error.rms);
+
+export class Trails {
+  /** Format 1 does not tell an operand that a filter left out from a weight. */
+  readonly #isFiltered: boolean;
+
+  constructor(
+    private readonly graph: Dataflow,
+    private readonly catalog: Catalog,
+    private readonly errors: PairErrors,
+  ) {
+    this.#isFiltered = catalog.gaps.some(({ cause, reason }) => cause === 'filtered' && reason.startsWith('names'));
+  }
+
+  /** Earliest first. It is empty if an input of the tensor differs too: then the error is older than this tensor. */
+  to(end: DumpTensor): Link[] {
+    const trail: Link[] = [];
+    for (let next = this.#compared(end); next && trail.length < LONGEST; ) {
+      const link = this.#linkOf(next);
+      if (trail.push(link) === 1 && link.inputs.some(({ error }) => !error.agrees)) return [];
+      next = undefined;
+      for (const input of link.inputs) if (sizeOf(input) > (next ? sizeOf(next) : 0)) next = input;
+    }
+    return trail.reverse();
+  }
+
+  #compared(tensor: DumpTensor): Compared | undefined {
+    const position = this.catalog.positionOf(tensor);
+    const error = position === undefined ? undefined : this.errors.at(position);
+    return error && { tensor, position: position as number, error };
+  }
+
+  /** The task that computed a tensor, or else the tensor that it is a copy of. */
+  #originOf(tensor: DumpTensor): { operation: Operation | null; source?: DumpTensor } {
+    const source = this.graph.sourceOf(tensor)?.tensor;
+    const isComputed = !source && tensor.role === 'output' && !tensor.partial;
+    return { operation: isComputed ? this.graph.operationOf(tensor) : null, source };
+  }
+
+  #linkOf(own: Compared): Link {
+    const inputs: Compared[] = [];
+    const hidden = [own.tensor];
+    const seen = new Set<number>();
+    let [operation, between, isOpen, coarseness] = [null as Operation | null, 0, false, -1];
+    for (const tensor of hidden) {
+      const origin = this.#originOf(tensor);
+      const operands = origin.operation?.operands.filter(({ name }) => name !== '') ?? [];
+      const op = origin.operation?.begin.details.op ?? '';
+      if (tensor === own.tensor) operation = origin.operation;
+      else if (CASTS.has(op) && tensor.finite) coarseness = Math.max(coarseness, coarsenessOf(tensor.dtype));
+      else if (origin.operation && op !== 'Constant') between++;
+      isOpen ||= !origin.source && operands.length === 0 && op !== 'Constant';
+
+      const parents = origin.source ? [origin.source] : [];
+      for (const { tensor: parent, constant, missing } of operands) {
+        if (parent && (!constant || this.#compared(parent))) parents.push(parent);
+        else isOpen ||= !constant && (missing || this.#isFiltered);
+      }
+      for (const parent of parents) {
+        if (seen.has(parent.sequence) || parent.sequence >= tensor.sequence) continue;
+        seen.add(parent.sequence);
+        const compared = this.#compared(parent);
+        if (compared) inputs.push(compared);
+        else if (hidden.length < MOST_BETWEEN) hidden.push(parent);
+        else isOpen = true;
+      }
+    }
+    return { ...own, operation, inputs, between, isOpen, coarseness };
+  }
+}
