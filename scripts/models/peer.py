@@ -1,0 +1,71 @@
+"""Usage: peer.py JOB. Polygraphy with every value marked as an output, and otherwise its defaults.
+
+JOB is a JSON file of calls and of one or two sides. One is validated, as by `polygraphy run --validate`, and two are
+compared. Polygraphy names tensors, so the node that made the first one that fails is taken as its answer.
+"""
+
+import base64
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+from polygraphy import constants
+from polygraphy.backend.onnx import modify_outputs, onnx_from_path
+from polygraphy.backend.onnxrt import OnnxrtRunner
+from polygraphy.comparator import Comparator, IterationResult, RunResults
+from polygraphy.logger import G_LOGGER
+
+Json = dict[str, Any]
+
+LEVELS = {
+    "disabled": onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL,
+    "basic": onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC,
+    "all": onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL,
+}
+
+
+def run(side: Json, call: Json) -> tuple[IterationResult, dict[str, str]]:
+    """Every value of a call in the order of execution, and the name of the node that made each."""
+    model = modify_outputs(onnx_from_path(str(Path(side["folder"], "onnx", call["file"]))), outputs=constants.MARK_ALL)
+    session = side.get("session", {})
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4
+    options.intra_op_num_threads = session.get("intraOpNumThreads", 1)
+    options.graph_optimization_level = LEVELS[session.get("graphOptimizationLevel", "all")]
+    feeds = {
+        feed["name"]: np.frombuffer(base64.b64decode(feed["base64"]), feed["type"]).reshape(feed["dims"])
+        for feed in call["feeds"]
+    }
+    with OnnxrtRunner(onnxruntime.InferenceSession(model.SerializeToString(), options)) as runner:
+        values = IterationResult(runner.infer(feeds))
+    return values, {output: node.name for node in model.graph.node for output in node.output}
+
+
+def invalid(values: IterationResult) -> list[str]:
+    def valid(name: str) -> bool:
+        alone = RunResults([("run", [IterationResult({name: values[name]})])])
+        return bool(Comparator.validate(alone, check_inf=True, check_nan=True))
+
+    return [name for name in values.keys() if not valid(name)]
+
+
+def different(a: IterationResult, b: IterationResult) -> list[str]:
+    (accuracy,) = Comparator.compare_accuracy(RunResults([("a", [a]), ("b", [b])]))
+    return [name for name, result in accuracy[("a", "b")][0].items() if not result]
+
+
+def answer(job: Json) -> Json:
+    for call in job["calls"]:
+        runs = [run(side, call) for side in job["sides"]]
+        values, producers = runs[0]
+        failed = invalid(values) if len(runs) == 1 else different(values, runs[1][0])
+        if failed:
+            return {"alarm": True, "blamed": [producers[failed[0]]], "detail": f"{len(failed)} fail, first {failed[0]}"}
+    return {"alarm": False, "blamed": [], "detail": "passed"}
+
+
+G_LOGGER.module_severity = G_LOGGER.CRITICAL
+print(json.dumps(answer(json.loads(Path(sys.argv[1]).read_text()))))

@@ -1,0 +1,52 @@
+// The healthy model on one input: what it computes, and its dump. Each is made once, when a case first needs it.
+import { join } from 'node:path';
+import { evaluate } from './onnx/evaluate.js';
+import { readModel } from './onnx/graph.js';
+import { summarize } from './onnx/numbers.js';
+import { record } from './tensordump.js';
+import type { Workspace } from './workspace.js';
+
+export function once<Result>(make: () => Result): () => Result {
+  let made: [Result] | undefined;
+  return () => {
+    made ??= [make()];
+    return made[0];
+  };
+}
+
+export class Baseline {
+  constructor(
+    readonly workspace: Workspace,
+    readonly padded: boolean,
+  ) {}
+
+  readonly plain = once(() => this.workspace.runPlain({ padded: this.padded }));
+
+  readonly recorded = once(async () => {
+    const { workspace, padded } = this;
+    const dump = workspace.newPath('healthy');
+    return { dump, ...(await record(dump, workspace.program(workspace.healthy, { padded }), '--exit-on-nan')) };
+  });
+
+  /** A whole dump to compare with, even if `--exit-on-nan` wrongly cut the first one short. */
+  readonly reference = once(async () => {
+    const { workspace, padded } = this;
+    const { dump, status } = await this.recorded();
+    if (status === 0) return dump;
+    const whole = workspace.newPath('healthy');
+    await record(whole, workspace.program(workspace.healthy, { padded }));
+    return whole;
+  });
+
+  /** Whether the model gives NaN when it really computes in float16. Then it is not healthy. */
+  readonly failsInFloat16 = once(async () => {
+    const { variant, healthy, copy } = this.workspace;
+    if (variant.dtype !== 'fp16') return false;
+    for (const call of (await this.plain()).calls) {
+      const model = readModel(join(healthy, 'onnx', call.file));
+      const outputs = await evaluate(model, join(copy, 'onnx'), call, { expose: [], roundEach: true });
+      if ([...outputs.values()].some((values) => summarize(values).nan)) return true;
+    }
+    return false;
+  });
+}

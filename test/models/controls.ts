@@ -1,0 +1,88 @@
+// The healthy model: it runs as it does unrecorded, `check` passes it, and `diff` passes its correct twins.
+import type { Baseline } from './baseline.js';
+import type { Context, Mistake, Outcome } from './outcome.js';
+import * as peer from './peer.js';
+import { check, diff, findingsOf, record } from './tensordump.js';
+import { runsUnoptimized, variantName } from './variants.js';
+import { fixture, type Settings } from './workspace.js';
+
+type Case = Pick<Outcome, 'id' | 'kind' | 'group' | 'subject'>;
+
+export const CONTROLS = [
+  'healthy',
+  'healthy-padded',
+  'twin-again',
+  'twin-threads',
+  'twin-unoptimized',
+  'twin-wasm',
+] as const;
+type Control = (typeof CONTROLS)[number];
+
+const alarmIf = (alarm: boolean): Mistake[] => (alarm ? ['false alarm'] : []);
+
+function caseOf({ workspace, padded }: Baseline, kind: Control, group: Outcome['group']): Case {
+  return { id: `${variantName(workspace.variant)}/${kind}`, kind, group, subject: padded ? 'padded' : 'one input' };
+}
+
+async function healthyRun(baseline: Baseline, context: Context): Promise<void> {
+  const control = caseOf(baseline, baseline.padded ? 'healthy-padded' : 'healthy', 'healthy run');
+  if (!context.wanted(control.id)) return;
+  const { hash, calls } = await baseline.plain();
+  const { dump, status, stdout } = await baseline.recorded();
+  const { failed, report } = await check(dump);
+  const mistakes: Mistake[] = status === 0 && stdout === hash ? [] : ['program disturbed'];
+  const detail = `run ended with ${status}; ${findingsOf(report)}`;
+  if (await baseline.failsInFloat16()) {
+    if (!failed || report.nanOrigin?.onlyIn !== 'float16') mistakes.push('not noticed');
+    context.report({ ...control, group: 'float16 NaN', tool: 'tensordump', mistakes, detail });
+    return;
+  }
+  context.report({ ...control, tool: 'tensordump', mistakes: [...mistakes, ...alarmIf(failed)], detail });
+  if (!context.peer) return;
+  const answer = await peer.validate(baseline.workspace, baseline.workspace.healthy, calls);
+  context.report({ ...control, tool: 'Polygraphy', mistakes: alarmIf(answer.alarm), detail: answer.detail });
+}
+
+async function reportTwins(control: Case, a: string, b: string, context: Context): Promise<void> {
+  const { equal, blamed, detail } = await diff(a, b);
+  context.report({ ...control, tool: 'tensordump', mistakes: alarmIf(!equal), detail: `${detail} ${blamed}` });
+}
+
+async function twin(baseline: Baseline, kind: Control, session: Settings['session'], context: Context): Promise<void> {
+  const control = caseOf(baseline, kind, 'twins');
+  if (!context.wanted(control.id)) return;
+  const { workspace, padded } = baseline;
+  const dump = workspace.newPath(kind);
+  await record(dump, workspace.program(workspace.healthy, { padded, session }));
+  await reportTwins(control, await baseline.reference(), dump, context);
+  if (!context.keep) workspace.remove(dump);
+  if (!context.peer) return;
+  const folder = workspace.healthy;
+  const answer = await peer.compare(workspace, { folder }, { folder, session }, (await baseline.plain()).calls);
+  context.report({ ...control, tool: 'Polygraphy', mistakes: alarmIf(answer.alarm), detail: answer.detail });
+}
+
+async function wasmTwin(baseline: Baseline, context: Context): Promise<void> {
+  const { workspace } = baseline;
+  const control = caseOf(baseline, 'twin-wasm', 'twins');
+  if (!workspace.variant.model.wasm?.includes(workspace.variant.dtype) || !context.wanted(control.id)) return;
+  const { callsFile } = await baseline.plain();
+  const dumps: string[] = [];
+  for (const runtime of ['onnxruntime-web', 'onnxruntime-node']) {
+    dumps.push(workspace.newPath(runtime));
+    await record(dumps[dumps.length - 1], [fixture('direct.cjs'), runtime, workspace.healthy, callsFile]);
+  }
+  await reportTwins(control, dumps[0], dumps[1], context);
+  if (!context.keep) for (const dump of dumps) workspace.remove(dump);
+}
+
+/** `chosen` is one of the baselines, and `other` the other. */
+export async function runControls(chosen: Baseline, other: Baseline, context: Context): Promise<void> {
+  await healthyRun(chosen, context);
+  await healthyRun(other, context);
+  await twin(other, 'twin-again', {}, context);
+  await twin(other, 'twin-threads', { intraOpNumThreads: 2 }, context);
+  const least = runsUnoptimized(chosen.workspace.variant) ? 'disabled' : 'basic';
+  await twin(chosen, 'twin-unoptimized', { graphOptimizationLevel: least }, context);
+  await wasmTwin(chosen, context);
+}

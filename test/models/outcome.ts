@@ -1,0 +1,38 @@
+import type { Answer } from './tensordump.js';
+
+export type Tool = 'tensordump' | 'Polygraphy';
+
+/** The ways to get a case wrong. */
+export type Mistake = 'false "Equal"' | 'false alarm' | 'wrong node' | 'not noticed' | 'program disturbed';
+
+/** How one tool did on one case. */
+export interface Outcome {
+  id: string;
+  tool: Tool;
+  /** A fault's kind, or the sort of control. */
+  kind: string;
+  group: 'fault' | 'healthy run' | 'twins' | 'float16 NaN';
+  /** The planted node, or what else sets the case apart. */
+  subject: string;
+  mistakes: Mistake[];
+  detail: string;
+}
+
+/** Where the cases of a variant report to. */
+export interface Context {
+  /** Whether the filter lets a case run. */
+  wanted(id: string): boolean;
+  report(outcome: Outcome): void;
+  /** Tells of a case that the ground truth rules out. */
+  skip(id: string, reason: string): void;
+  peer: boolean;
+  keep: boolean;
+}
+
+/** `names` are those of the planted node and weight. */
+export function faultMistakes(answer: Answer, comparison: Answer, names: string[]): Mistake[] {
+  const mistakes: Mistake[] = comparison.alarm ? [] : ['false "Equal"'];
+  if (!answer.alarm) return [...mistakes, 'not noticed'];
+  const right = answer.blamed.length > 0 && answer.blamed.every((name) => names.includes(name));
+  return right ? mistakes : [...mistakes, 'wrong node'];
+}

@@ -1,0 +1,56 @@
+import type { Mistake, Outcome, Tool } from './outcome.js';
+
+const LEAST_FAULTS = 100;
+const LEAST_RIGHT = 0.98;
+
+const inGroup = (outcomes: Outcome[], group: Outcome['group']) => outcomes.filter((outcome) => outcome.group === group);
+const having = (outcomes: Outcome[], ...any: Mistake[]) =>
+  outcomes.filter(({ mistakes }) => mistakes.some((mistake) => any.includes(mistake))).length;
+const rightNodes = (faults: Outcome[]) => faults.length - having(faults, 'wrong node', 'not noticed');
+
+/** Each measure, from the outcomes of one tool. */
+function measures(outcomes: Outcome[]): Record<string, string> {
+  const [faults, healthy, twins, half] = (['fault', 'healthy run', 'twins', 'float16 NaN'] as const).map((group) =>
+    inGroup(outcomes, group),
+  );
+  const kinds = [...new Set(faults.map(({ kind }) => kind))].sort().map((kind) => {
+    const some = faults.filter((fault) => fault.kind === kind);
+    return [`  ${kind}`, `${rightNodes(some)} of ${some.length}`];
+  });
+  return {
+    'false "Equal"': `${having(faults, 'false "Equal"')} of ${faults.length}`,
+    'false alarms on healthy runs': `${having(healthy, 'false alarm')} of ${healthy.length}`,
+    'false alarms on correct twins': `${having(twins, 'false alarm')} of ${twins.length}`,
+    'NaN that only float16 gives, found': `${half.length - having(half, 'not noticed')} of ${half.length}`,
+    'right node': `${rightNodes(faults)} of ${faults.length}`,
+    ...Object.fromEntries(kinds),
+  };
+}
+
+export function scoreTable(outcomes: Outcome[]): string {
+  const tools: Tool[] = [...new Set(outcomes.map(({ tool }) => tool))];
+  const columns = tools.map((tool) => measures(outcomes.filter((outcome) => outcome.tool === tool)));
+  const line = (label: string, cells: string[]) => label.padEnd(36) + cells.map((cell) => cell.padStart(13)).join('');
+  const rows = Object.keys(columns[0] ?? {}).map((label) =>
+    line(
+      label,
+      columns.map((column) => column[label]),
+    ),
+  );
+  return [line('', tools), ...rows].join('\n');
+}
+
+/** The targets that tensordump missed. Only a `whole` run has to reach the number of faults. */
+export function missedTargets(outcomes: Outcome[], whole: boolean): string[] {
+  const faults = inGroup(outcomes, 'fault');
+  const targets: [string, boolean][] = [
+    ['at least one case', outcomes.length > 0],
+    [`at least ${LEAST_FAULTS} faults that take effect`, !whole || faults.length >= LEAST_FAULTS],
+    ['no false "Equal"', having(outcomes, 'false "Equal"') === 0],
+    ['no false alarm', having(outcomes, 'false alarm') === 0],
+    ['no program disturbed', having(outcomes, 'program disturbed') === 0],
+    ['no fault unnoticed', having(outcomes, 'not noticed') === 0],
+    [`the right node for ${100 * LEAST_RIGHT} of 100`, rightNodes(faults) >= LEAST_RIGHT * faults.length],
+  ];
+  return targets.filter(([, met]) => !met).map(([target]) => target);
+}

@@ -1,0 +1,63 @@
+// The command under test, used as a user would.
+import { join } from 'node:path';
+import type { CheckReport, DiffReport } from '../../lib/index.js';
+import type { Question } from './symptoms.js';
+import { type Ending, execute } from './workspace.js';
+
+const CLI = join(__dirname, '..', '..', 'dist', 'cli', 'main.js');
+const tensordump = (...args: string[]) => execute(process.execPath, [CLI, ...args]);
+
+export const record = (dump: string, program: string[], ...options: string[]): Promise<Ending> =>
+  tensordump('run', '--dump-tensor', '--dir', dump, ...options, '--', process.execPath, ...program);
+
+async function ask<Report>(...args: string[]): Promise<{ failed: boolean; report: Report }> {
+  const { status, stdout, stderr } = await tensordump(...args, '--json');
+  if (status !== 0 && status !== 1) throw new Error(`tensordump ${args.join(' ')} ended with ${status}:\n${stderr}`);
+  return { failed: status === 1, report: JSON.parse(stdout) };
+}
+
+/** What a tool says of a run, or of two. */
+export interface Answer {
+  /** Whether it reports something wrong. */
+  alarm: boolean;
+  /** The nodes or weights that it blames. To be right, it must blame the culprit and nothing else. */
+  blamed: string[];
+  /** Whatever else helps to understand a miss. */
+  detail: string;
+}
+
+type Origin = NonNullable<CheckReport['infOrigin']>;
+
+/** A weight has no task of its own. */
+const nameOf = ({ kind, task, tensor }: Origin): string => (kind === 'born' && task ? task.name : tensor.name);
+
+export const check = (dump: string) => ask<CheckReport>('check', dump);
+
+export const findingsOf = ({ findings }: CheckReport): string => findings.map(({ text }) => text).join('; ');
+
+/** `culprit` tells the planted overflow from those that a float16 model has anyway. */
+export async function askCheck(dump: string, question: Question, culprit: string): Promise<Answer> {
+  const { failed, report } = await check(dump);
+  const detail = findingsOf(report);
+  if (question === 'overflow') {
+    const overflows = report.infs.first.filter(({ mask }) => !mask).map(nameOf);
+    // An Inf does not change the exit status.
+    return { alarm: overflows.length > 0, blamed: overflows.includes(culprit) ? [culprit] : overflows, detail };
+  }
+  const origin = question === 'nan' ? report.nanOrigin : report.nanOrigin?.fromInf;
+  return { alarm: failed && report.nanOrigin !== null, blamed: origin ? [nameOf(origin)] : [], detail };
+}
+
+export async function diff(a: string, b: string): Promise<Answer & { equal: boolean }> {
+  const { failed, report } = await ask<DiffReport>('diff', a, b);
+  const { compared, different, firstDivergence, errorJump, onlyInA, onlyInB } = report;
+  const blamed = [firstDivergence?.task, errorJump?.task].filter((task) => typeof task === 'string');
+  const first = firstDivergence ? `, first ${firstDivergence.name} with error ${firstDivergence.error}` : '';
+  return {
+    equal: !failed,
+    // The nodes that a fault adds have no partner, and that alone must not count as finding it.
+    alarm: failed && different > 0,
+    blamed: [...new Set(blamed)],
+    detail: `${different} of ${compared} pairs differ${first}; ${onlyInA.length + onlyInB.length} names unpaired`,
+  };
+}

@@ -1,0 +1,32 @@
+export const DTYPES = ['fp32', 'fp16', 'q8', 'q4'] as const;
+
+export interface Model {
+  /** As scripts/models/builder names it. */
+  name: string;
+  /** A function of fixtures/tasks.mjs. */
+  task: 'embed' | 'write' | 'transcribe' | 'classify';
+  /** The precisions that are also run on the wasm back end. */
+  wasm?: Variant['dtype'][];
+  /** Built and run only on request. */
+  large?: boolean;
+}
+
+export const MODELS: Model[] = [
+  { name: 'distilgpt2', task: 'write' },
+  { name: 'whisper-tiny', task: 'transcribe', wasm: ['fp32'] },
+  { name: 'resnet-50', task: 'classify', wasm: ['fp32'] },
+  { name: 'minilm', task: 'embed', wasm: ['fp32', 'q4'] },
+  { name: 'minilm-dynamo', task: 'embed' },
+  { name: 'minilm-sdpa', task: 'embed', wasm: ['fp32'] },
+  { name: 'smollm2', task: 'write', large: true },
+];
+
+export interface Variant {
+  model: Model;
+  dtype: (typeof DTYPES)[number];
+}
+
+/** With optimization disabled, ONNX Runtime refuses this model's casts from float16 to float16. */
+export const runsUnoptimized = (variant: Variant): boolean => variantName(variant) !== 'distilgpt2/fp16';
+
+export const variantName = ({ model, dtype }: Variant): string => `${model.name}/${dtype}`;

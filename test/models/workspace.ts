@@ -1,0 +1,79 @@
+// A variant's scratch copy, and the program that runs it.
+import { execFile } from 'node:child_process';
+import { constants, cpSync, readFileSync, rmSync } from 'node:fs';
+import { join } from 'node:path';
+import type { Call } from './onnx/graph.js';
+import type { Variant } from './variants.js';
+
+export const fixture = (name: string): string => join(__dirname, 'fixtures', name);
+
+export interface Ending {
+  /** The exit status, or the signal. */
+  status: number | string;
+  stdout: string;
+  stderr: string;
+}
+
+export function execute(command: string, args: string[], env = process.env): Promise<Ending> {
+  return new Promise((resolve) => {
+    execFile(command, args, { env, maxBuffer: 2 ** 28, timeout: 600_000 }, (error, stdout, stderr) =>
+      resolve({ status: error ? (error.signal ?? error.code ?? 1) : 0, stdout, stderr }),
+    );
+  });
+}
+
+/** What a run of fixtures/program.mjs may vary. */
+export interface Settings {
+  padded: boolean;
+  session?: { intraOpNumThreads?: number; graphOptimizationLevel?: 'disabled' | 'basic' };
+}
+
+/** A run of the program with no recorder. */
+export interface PlainRun {
+  hash: string;
+  calls: Call[];
+  callsFile: string;
+}
+
+const SUFFIXES = { fp32: '', fp16: '_fp16', q8: '_quantized', q4: '_q4' };
+
+export class Workspace {
+  private paths = 0;
+  /** The copy of the model, in which faults are planted. */
+  readonly copy: string;
+
+  constructor(
+    private readonly root: string,
+    readonly variant: Variant,
+    /** The folder of the healthy model, which is never written to. */
+    readonly healthy: string,
+    readonly seed: number,
+  ) {
+    this.copy = join(root, 'model');
+    const own = new RegExp(`(model|merged)${SUFFIXES[variant.dtype]}\\.onnx(_data)?$`);
+    const filter = (path: string) => !/\.onnx(_data)?$/.test(path) || own.test(path);
+    cpSync(healthy, this.copy, { recursive: true, filter, mode: constants.COPYFILE_FICLONE });
+  }
+
+  newPath(name: string): string {
+    return join(this.root, `${this.paths++}-${name}`);
+  }
+
+  /** Node's arguments for the program. Two workspaces run at once, so each takes one thread unless told otherwise. */
+  program(folder: string, { padded, session }: Settings): string[] {
+    const settings = { seed: this.seed, padded, session: { intraOpNumThreads: 1, ...session } };
+    return [fixture('program.mjs'), this.variant.model.task, folder, this.variant.dtype, JSON.stringify(settings)];
+  }
+
+  async runPlain(settings: Settings): Promise<PlainRun> {
+    const callsFile = this.newPath('calls.json');
+    const args = ['--import', fixture('spy.mjs'), ...this.program(this.healthy, settings)];
+    const { status, stdout, stderr } = await execute(process.execPath, args, { ...process.env, CALLS_FILE: callsFile });
+    if (status !== 0) throw new Error(`The unrecorded program ended with ${status}:\n${stderr}`);
+    return { hash: stdout, calls: JSON.parse(readFileSync(callsFile, 'utf8')), callsFile };
+  }
+
+  remove(path = this.root): void {
+    rmSync(path, { recursive: true, force: true });
+  }
+}
