@@ -21,6 +21,9 @@ const LOWEST_SNR = -60;
  */
 export const GROSS_SNR = 20;
 
+/** Many quantizers in a row can gather more error than that, but not half of the signal. */
+export const HOPELESS_SNR = 6;
+
 /** `inFloat16` says that the value was computed from float16 ones, whatever its own type. */
 export function gapBetween(value: DenseTensor, expected: DenseTensor, inFloat16: boolean): Gap {
   const { equal, sameShape, maxAbs, snr } = compareTensors(value, expected, inFloat16 ? { precision: 'float16' } : {});

@@ -1,11 +1,11 @@
 // Why the outputs of a replay are not the program's.
 import type { Disagreement, Fusion } from '../../replayed.js';
-import { GROSS_SNR, gapBetween, UNLIKE } from './agreement.js';
+import { GROSS_SNR, gapBetween, HOPELESS_SNR, UNLIKE } from './agreement.js';
 import { isNumeric, toTensor, type Value } from './elements.js';
 import { type Engine, runAtOnce } from './engine.js';
 import { named } from './frame.js';
 import { type Graph, type Model, type Node, parseModel } from './graph.js';
-import { downstreamOf, drawsRandomly, givesFloat16, producersIn, quantizes } from './lineage.js';
+import { downstreamOf, drawsRandomly, givesFloat16, mayBeRounded, producersIn, quantizes } from './lineage.js';
 import { masksAWholeRow } from './masked-rows.js';
 import { type Finding, type Parting, Search } from './optimizer/search.js';
 import { loadableAsWritten } from './rewrite.js';
@@ -38,7 +38,11 @@ const graphsIn = (graph: Graph): Graph[] => [
 ];
 
 function sideOf({ header, graph }: Model, engine: Engine, feeds: Feeds, rounds = false): Side {
-  return { workshop: { engine, header, rounds }, graph, inputs: graph.inputs.map((name) => feeds.get(name)) };
+  return {
+    workshop: { engine, header, rounds: rounds && mayBeRounded(graph) },
+    graph,
+    inputs: graph.inputs.map((name) => feeds.get(name)),
+  };
 }
 
 export class Diagnosis {
@@ -97,8 +101,9 @@ export class Diagnosis {
     const verdict: Verdict = { cause: cause === 'float16' ? cause : 'unknown' };
     if (snr === UNLIKE) return verdict;
     if (cause === 'rounding') return undefined;
-    const isNoisy = differences.every(({ name }) => this.#float16.has(name) || this.#quantized.has(name));
-    if (isNoisy && snr >= GROSS_SNR) return undefined;
+    const isNoise = ({ name, snr }: Difference) =>
+      (this.#float16.has(name) && snr >= GROSS_SNR) || (this.#quantized.has(name) && snr >= HOPELESS_SNR);
+    if (differences.every(isNoise)) return undefined;
     const isPadded =
       engine && inFloat16 && (await masksAWholeRow(sideOf(this.model, engine, feeds, true)).catch(() => false));
     return isPadded ? undefined : verdict;

@@ -7,7 +7,7 @@ import type { Value } from './elements.js';
 import type { Engine } from './engine.js';
 import { bytesIn, Frame, named } from './frame.js';
 import type { Graph, Model, Node } from './graph.js';
-import { downstreamOf, givesFloat16 } from './lineage.js';
+import { downstreamOf, givesFloat16, mayBeRounded } from './lineage.js';
 import { Plan, wantedInside } from './plan.js';
 import type { Lookup, Workshop } from './stage.js';
 import { SKIPPED, type Transcript } from './transcript.js';
@@ -52,7 +52,7 @@ export class Replayer {
 
   constructor({ graph, header }: Model, engine: Engine, rounds: boolean) {
     this.#graph = graph;
-    this.#workshop = { engine, header, rounds };
+    this.#workshop = { engine, header, rounds: rounds && mayBeRounded(graph) };
     this.#inFloat16 = downstreamOf(givesFloat16, graph);
   }
 

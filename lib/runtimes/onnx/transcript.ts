@@ -2,7 +2,7 @@
 import { MAX_NAME_BYTES } from '../../native/collector.js';
 import type { DenseTensor } from '../../native/comparison.js';
 import { fitsIn } from '../../record/names.js';
-import type { Step, StepSource, Task } from '../../record/recorder.js';
+import type { NamedTensor, Step, StepSource, Task } from '../../record/recorder.js';
 import { type Disagreement, type Fusion, optimizedName, replayedName } from '../../replayed.js';
 import { isInMemory } from '../../tensor/onnx.js';
 import { gapBetween } from './agreement.js';
@@ -60,7 +60,7 @@ export class Transcript {
     readonly model: string,
     private readonly feeds: ReadonlyMap<string, Value>,
   ) {
-    this.#run = step.beginTask(model, { op: 'InferenceSession.run', inputs: this.#tensors(feeds.keys(), feeds) });
+    this.#run = step.beginTask(model, { op: 'InferenceSession.run', inputs: this.#tensors(feeds) });
   }
 
   /** A name that is too long to ask about is wanted, so that it is counted as skipped. */
@@ -99,22 +99,23 @@ export class Transcript {
     // Before its own outputs take over the names of its subgraph's.
     const reads = this.#reads(details);
     const results: string[] = [];
-    const tensors: Record<string, DenseTensor> = Object.create(null);
-    for (const [output, replayed] of Object.entries(this.#tensors(names, values))) {
+    const tensors: NamedTensor[] = [];
+    for (const output of names) {
+      const replayed = this.#tensor(output, values.get(output));
+      // Else it would be counted as skipped a second time.
+      if (topLevel && (!fits(output) || !isNumeric(this.#pending.get(output)))) this.#pending.delete(output);
+      if (!replayed) continue;
       const real = topLevel ? this.#claim(output, replayed) : undefined;
       if (real) results.push(output);
       const recorded = real ? output : this.#nameInReplay(output);
-      if (fits(recorded)) tensors[recorded] = real ?? replayed;
+      if (fits(recorded)) tensors.push([recorded, real ?? replayed]);
       else this.collector.skip(SKIPPED.longName);
     }
-    // Else it would be counted as skipped a second time.
-    for (const output of topLevel ? names : [])
-      if (!fits(output) || !isNumeric(this.#pending.get(output))) this.#pending.delete(output);
-    this.#begin(name, { ...details, reads }, results).end(tensors);
+    this.#begin(name, details, reads, results).end(tensors);
   }
 
   failNode(name: string, details: Details, error: unknown): void {
-    this.#begin(name, { ...details, reads: this.#reads(details) }).fail(error);
+    this.#begin(name, details, this.#reads(details)).fail(error);
   }
 
   /** Whether a node of this name was recorded. */
@@ -125,7 +126,7 @@ export class Transcript {
   /** Records the value of the optimized graph at which it parts from the written one. */
   evidence({ name, value }: Fusion, { op }: Node, tensor: DenseTensor): void {
     if (!fits(optimizedName(value))) return;
-    this.#begin(optimizedName(name), { op, reads: [] }).end([[optimizedName(value), tensor]]);
+    this.#begin(optimizedName(name), { op }, []).end([[optimizedName(value), tensor]]);
   }
 
   disagree(differences: readonly Difference[], verdict: Pick<Disagreement, 'cause' | 'fusion'>): void {
@@ -134,17 +135,22 @@ export class Transcript {
   }
 
   end(): void {
-    this.#run.end(this.#tensors(this.#pending.keys(), this.#pending));
+    this.#run.end(this.#tensors(this.#pending));
   }
 
   fail(error: unknown): void {
     this.#run.fail(error);
   }
 
-  #begin(name: string, details: Details, results?: readonly string[]): Task {
+  #begin(
+    name: string,
+    { op, scalars, constants }: Partial<Details>,
+    reads: readonly string[],
+    results?: readonly string[],
+  ): Task {
     this.#nodes.add(name);
     const task = fits(name) ? name : name.slice(0, MAX_NAME_BYTES / 4);
-    return this.step.beginTask(task, { ...details, replayed: true, results });
+    return this.step.beginTask(task, { op, reads, scalars, constants, replayed: true, results });
   }
 
   #reads({ reads }: Details): readonly string[] {
@@ -173,14 +179,16 @@ export class Transcript {
     return replayedName(name);
   }
 
-  #tensors(names: Iterable<string>, values: ReadonlyMap<string, Value>): Record<string, DenseTensor> {
-    const tensors: Record<string, DenseTensor> = Object.create(null);
-    for (const name of names) {
-      const value = values.get(name);
-      const reason = reasonToSkip(name, value);
-      if (!reason) tensors[name] = toTensor(value as Value);
-      else if (this.wants(name)) this.collector.skip(reason);
-    }
-    return tensors;
+  #tensor(name: string, value: Value | undefined): DenseTensor | undefined {
+    const reason = reasonToSkip(name, value);
+    if (reason && this.wants(name)) this.collector.skip(reason);
+    return reason ? undefined : toTensor(value as Value);
+  }
+
+  #tensors(values: ReadonlyMap<string, Value>): NamedTensor[] {
+    return [...values].flatMap(([name, value]): NamedTensor[] => {
+      const tensor = this.#tensor(name, value);
+      return tensor ? [[name, tensor]] : [];
+    });
   }
 }

@@ -170,6 +170,24 @@ describe("the optimizer's change is named", () => {
     expect(disagreements).toMatchObject([{ cause: 'optimizer', fusion: PAD_POOL }]);
   });
 
+  test('in float16, in the branch that was taken, although the other has the same names for its values', async () => {
+    const branch = (...nodes) =>
+      graph('', [op('Tanh', 'h', 't'), ...nodes, op('Exp', 'pooled', 'e')], [value('e', 'float16')], [PADS]);
+    const branches = {
+      then_branch: branch(...padAndPool('t', 'pooled')),
+      else_branch: branch(op('Abs', 't', 'pooled')),
+    };
+    const source = model(
+      graph(
+        [value('h', 'float16'), value('which', 'bool', [])],
+        [op('If', 'which', 'y', branches)],
+        [value('y', 'float16')],
+      ),
+    );
+    const h = new ort.Tensor('float16', new Uint16Array(9).fill(0xbc00), [1, 1, 3, 3]);
+    expect((await recordRun(source, { h, which: yes })).disagreements).toMatchObject([{ fusion: PAD_POOL }]);
+  });
+
   test('after an integer kernel, which is not blamed', async () => {
     const { nodes, weights } = fourBitProduct('x', 'product');
     const after = [
@@ -287,7 +305,37 @@ describe('float16', () => {
     expect([values.qk[0][0], disagreements, notes]).toEqual([INF, [], []]);
   });
 
-  test.each([1, 2, 3])('nor is the rounding of a healthy transformer (seed %i)', async (seed) => {
+  test.runIf(onX86).each([
+    ['is padding', -10000, []],
+    ['is no mask', -5000, [{ cause: 'float16' }]],
+  ])('a row whose scores are lost to rounding counts unless it %s', async (_, fill, expected) => {
+    const half = (from, to) => op('Cast', from, to, { to: T.float16 });
+    // ONNX Runtime cannot load the second Cast without optimizing it away.
+    const nodes = [half('x', 'h'), op('Sqrt', 'h', 'root'), half('root', 'scores'), half('fill', 'mask')];
+    nodes.push(op('Add', 'scores mask', 'masked'), op('Softmax', 'masked', 'p'), op('Cast', 'p', 'y', { to: 1 }));
+    const source = model(graph('x', nodes, 'y', [weight('fill', [0, fill], [2, 1])]));
+    const { disagreements, names } = await recordRun(source, { x: tensor([0, 3]) });
+    expect(names).toContain('y (replayed)');
+    expect(disagreements).toMatchObject(expected);
+  });
+
+  test.runIf(onX86)('a loop that rounding would keep going for ever still ends', async () => {
+    const [go, on] = ['go', 'on'].map((name) => value(name, 'bool', []));
+    const nodes = [op('Add', 'at one', 'next'), op('Sub', 'next at', 'moved'), op('Less', 'moved one', 'on')];
+    const body = graph([value('i', 'int64', []), go, value('at', 'float16')], nodes, [on, value('next', 'float16')]);
+    const one = weight('one', Uint16Array.of(0x3c00), [], 'float16');
+    const loop = op('Loop', ['', 'which', 'h'], 'y', { body });
+    const source = model(
+      graph([value('h', 'float16'), value('which', 'bool', [])], [loop], [value('y', 'float16')], [one]),
+    );
+    const { values } = await recordRun(source, {
+      h: new ort.Tensor('float16', Uint16Array.of(0x6800), []),
+      which: yes,
+    });
+    expect(values.i).toEqual([[0n]]);
+  });
+
+  test.each([1, 2, 3])('the rounding of a healthy transformer is no disagreement (seed %i)', async (seed) => {
     const { disagreements, notes, names } = await recordRun(halfTransformer(), {
       x: tensor(noise(12 * 32, seed), [12, 32]),
     });

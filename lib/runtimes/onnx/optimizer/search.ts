@@ -1,6 +1,6 @@
 // Finds the first node at which an optimized graph parts from the written one.
 import type { DenseTensor } from '../../../native/comparison.js';
-import { GROSS_SNR, UNLIKE } from '../agreement.js';
+import { GROSS_SNR, HOPELESS_SNR, UNLIKE } from '../agreement.js';
 import { type Arguments, CONTROL_FLOW } from '../control.js';
 import type { Graph, Node } from '../graph.js';
 import { downstreamOf, producersIn, quantizes, upstreamOf } from '../lineage.js';
@@ -33,8 +33,6 @@ const ADAPTS =
 const MOST_FUSED_NODES = 2;
 /** Rounding grows from node to node by less than this many decibels. */
 const JUMP = 15;
-/** A long stretch of quantized nodes can gather more error than a gross one, but not half of the signal. */
-const HOPELESS_SNR = 6;
 const MOST_ITERATIONS = 4;
 
 export class Search {
