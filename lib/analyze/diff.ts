@@ -58,12 +58,15 @@ function report(dumps: Sides<Dump>, table: NameTable | undefined, options: DiffO
   const notes = [...emptyNotes(catalogs.a, 'A'), ...emptyNotes(catalogs.b, 'B'), ...(names.note ? [names.note] : [])];
   const pairing =
     options.match === 'order' ? pairByOrder(catalogs) : pairByName(catalogs, names.pairs, snapshot, notes);
-  const { tally, damaged, suspicion, replaysAgree } = walk(catalogs, pairing.partners, options);
+  const { tally, damaged, suspicion, isBesideReplay } = walk(catalogs, pairing.partners, options);
 
   const [[a, onlyInA], [b, onlyInB]] = SIDES.map((side) =>
     describeSide(catalogs[side], pairing.partners[side], damaged[side]),
   );
   const jump = tally.first && suspicion?.between === 0 ? suspicion : null;
+  let first = tally.first && describePair(tally.first);
+  // Then it is an output of the model's whole run, and the node that also gives it is innocent.
+  if (first && isBesideReplay) first = { ...first, task: first.a.model ?? first.b.model };
   const facts = {
     compared: tally.compared,
     different: tally.different,
@@ -72,7 +75,7 @@ function report(dumps: Sides<Dump>, table: NameTable | undefined, options: DiffO
     nanPairs: tally.nanPairs,
     onlyInA,
     onlyInB,
-    firstDivergence: tally.first && describePair(tally.first),
+    firstDivergence: first,
     errorJump: jump && { task: jump.task, op: jump.op, inputs: jump.inputs, output: jump.output },
     largestError: tally.largest && describePair(tally.largest),
     a,
@@ -90,7 +93,7 @@ function report(dumps: Sides<Dump>, table: NameTable | undefined, options: DiffO
     pairing,
     names,
     suspicion,
-    replaysAgree,
+    isBesideReplay,
     firstAllNaN: tally.firstAllNaN && describePair(tally.firstAllNaN),
     reference,
     uncompared: run ? uncomparedOutputs(catalogs[run], pairing.partners[run]) : [],

@@ -1,10 +1,11 @@
 // Looks for the operation that parted two runs, once all pairs are compared.
 import type { Tolerance } from '../../native/tolerance.js';
+import type { DumpTensor } from '../../read/dump.js';
 import type { Catalog } from './catalog.js';
 import { PairErrors } from './errors.js';
 import { type ComparedPair, describePair, errorOf } from './pair.js';
 import type { ErrorJump } from './report.js';
-import type { Link } from './trail.js';
+import type { Link, Trails } from './trail.js';
 
 /** So many of the pairs that differ are traced back, and later ones only if they are far worse than all before. */
 const MOST_TRACED = 64;
@@ -13,10 +14,17 @@ const FAR_WORSE = 10;
 /** A jump that may also be the doing of the `between` operations before its task. */
 export type Suspicion = ErrorJump & { readonly between: number; readonly byStatistics: boolean };
 
+/** Compares one of the leader's tensors with the partner of the one at `paired`. */
+type CompareAgain = (own: Pick<Link, 'tensor' | 'position'>, paired: number) => ComparedPair | undefined;
+
+// Two runs that agree never load the graph.
+const jumps = (): typeof import('./jump.js') => require('./jump.js');
+
 export class Blame {
   readonly #errors: PairErrors;
   readonly #ends = new Map<number, ComparedPair>();
   #worst = 0;
+  #trails: Trails | undefined;
 
   /** `leader` is the side whose graph is followed. */
   constructor(private readonly leader: Catalog) {
@@ -32,25 +40,26 @@ export class Blame {
     this.#worst = Math.max(this.#worst, error);
   }
 
-  /** Whether the operations that stand behind the tensor at this position computed the same. */
-  agreesAt(position: number): boolean {
-    return this.#errors.at(this.leader.replays.get(position) ?? position)?.agrees ?? false;
+  /** Whether this pair differs in what the programs got, with no sign that their replays do. */
+  isBesideReplay(position: number, { lead }: ComparedPair, hasReplay: boolean): boolean {
+    if (hasReplay) return this.#errors.at(this.leader.replays.get(position) ?? position)?.agrees ?? false;
+    return lead.role === 'output' && !lead.replayed && jumps().endsBesideReplay(this.#trailTo(lead));
   }
 
-  /** `first` is tried first. `pairAt` compares a pair again. */
-  find(
-    first: ComparedPair | null,
-    tolerance: Tolerance,
-    pairAt: (link: Link) => ComparedPair | undefined,
-  ): Suspicion | null {
+  /** `first` is tried first. */
+  find(first: ComparedPair | null, tolerance: Tolerance, compare: CompareAgain): Suspicion | null {
     if (this.#ends.size === 0) return null;
-    const { Dataflow }: typeof import('../dataflow.js') = require('../dataflow.js');
-    const { Trails }: typeof import('./trail.js') = require('./trail.js');
-    const { jumpOn }: typeof import('./jump.js') = require('./jump.js');
-    const trails = new Trails(new Dataflow(this.leader.dump), this.leader, this.#errors);
     for (const { lead } of new Set([...(first ? [first] : []), ...this.#ends.values()])) {
-      const link = jumpOn(trails.to(lead), tolerance);
-      const output = link && (this.#ends.get(link.position) ?? pairAt(link));
+      const jumpTo = () => jumps().jumpOn(this.#trailTo(lead), tolerance);
+      let link = jumpTo();
+      let output = link && (this.#ends.get(link.position) ?? compare(link, link.position));
+      const renamed = link && output && this.#compareRenamed(link, output, compare);
+      if (renamed) {
+        const span = link;
+        link = jumpTo();
+        if (link?.position !== span?.position)
+          output = link && (link.tensor.sequence === renamed.lead.sequence ? renamed : compare(link, link.position));
+      }
       if (!link?.operation || !output) continue;
       const { name, details } = link.operation.begin;
       return {
@@ -58,10 +67,33 @@ export class Blame {
         op: details.op ?? null,
         inputs: link.inputs.map(({ tensor, error }) => ({ name: tensor.name, error: error.peak })),
         output: describePair(output),
-        between: link.between,
+        between: link.between.length,
         byStatistics: link.inputs.some(({ error }) => error.byStatistics),
       };
     }
     return null;
+  }
+
+  /**
+   * An operation that is put in after another takes over the name of its output. The earlier one's output then has no
+   * partner by name, but the other side's tensor is still from that operation, and the two can be compared.
+   */
+  #compareRenamed(
+    { between, position }: Link,
+    { a, b, lead }: ComparedPair,
+    compare: CompareAgain,
+  ): ComparedPair | undefined {
+    const { task, dtype } = lead === a ? b : a;
+    const [tensor, ...rivals] = between.filter((hidden) => hidden.task === task && hidden.dtype === dtype);
+    const at = task !== lead.task && tensor && rivals.length === 0 ? this.leader.positionOf(tensor) : undefined;
+    if (at === undefined) return undefined;
+    const pair = compare({ tensor, position: at }, position);
+    if (pair) this.#errors.set(at, pair);
+    return pair;
+  }
+
+  #trailTo(tensor: DumpTensor): Link[] {
+    this.#trails ??= new (require('./trail.js') as typeof import('./trail.js')).Trails(this.leader, this.#errors);
+    return this.#trails.to(tensor);
   }
 }

@@ -20,7 +20,7 @@ export interface DiffFacts {
   readonly pairing: Pairing;
   readonly names: Names;
   readonly suspicion: Suspicion | null;
-  readonly replaysAgree: boolean;
+  readonly isBesideReplay: boolean;
   readonly firstAllNaN: PairReport | null;
   /** The side that is a file, if the other is a run and the two need not hold the same tensors. */
   readonly reference: Side | null;
@@ -149,7 +149,8 @@ function verdictOf(facts: DiffFacts, others: readonly DiffFinding[]): DiffFindin
   });
 }
 
-function jumpFinding({ report, suspicion }: DiffFacts): Maybe<DiffFinding> {
+function jumpFinding(facts: DiffFacts): Maybe<DiffFinding> {
+  const { report, suspicion } = facts;
   if (!suspicion || !report.firstDivergence) return null;
   const { task, op, output, between, byStatistics } = suspicion;
   const operation = taskLabel({ name: task, op }) + placeOf(output, report);
@@ -164,6 +165,10 @@ function jumpFinding({ report, suspicion }: DiffFacts): Maybe<DiffFinding> {
   return finding('jump', 'warning', text, {
     process: processOfPair(output),
     caveats: [
+      output.b.task &&
+        output.a.task === task &&
+        output.b.task !== task &&
+        `In ${labelOf(facts, 'b')} that output is from ${output.b.task}.`,
       output.equal && 'It is within the tolerance there, and passes it later.',
       byStatistics && 'Its inputs were compared by statistics only, which can miss an earlier fault.',
     ],
@@ -171,7 +176,7 @@ function jumpFinding({ report, suspicion }: DiffFacts): Maybe<DiffFinding> {
 }
 
 function disagreementFindings(facts: DiffFacts): Maybe<DiffFinding>[] {
-  const { report, catalogs, pairing, replaysAgree } = facts;
+  const { report, catalogs, pairing, isBesideReplay } = facts;
   const found = SIDES.flatMap((side) => {
     const { disagreements, replays, vocabulary } = catalogs[side];
     const outputs = [...replays.keys()].filter((at) => catalogs[side].isSelected(at));
@@ -192,8 +197,8 @@ function disagreementFindings(facts: DiffFacts): Maybe<DiffFinding>[] {
     });
   });
   const first = report.firstDivergence;
-  const text = `The replays agree on ${first?.name}, so no node is to blame: the runs part by optimization or rounding`;
-  const isUnexplained = first && replaysAgree && found.length === 0;
+  const text = `No node is blamed for ${first?.name}: the programs' own runs may differ this much by optimization or rounding`;
+  const isUnexplained = first && isBesideReplay && found.length === 0 && !facts.suspicion;
   return [...found, isUnexplained && finding('disagreement', 'warning', text, { process: processOfPair(first) })];
 }
 

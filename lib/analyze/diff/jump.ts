@@ -41,16 +41,18 @@ interface Candidate {
 
 const coarsenessAt = ({ error }: Pick<Link, 'error'>): number => PRECISIONS.indexOf(error.precision as Precision);
 
+const crosses = ({ error, inputs }: Link): boolean =>
+  inputs.some((input) => (input.error.replayed & ~error.replayed) !== 0);
+
 /**
  * The program's value of an output stands for the replay's if the two agree within the default tolerance. So where an
  * operation's inputs are replayed and its output is not, that much of its error may be the difference between the runs.
  */
-function mayBeTheReplays({ tensor, error, inputs, operation }: Link, precision: Dtype): boolean {
-  const crosses =
-    tensor.stream?.format === 1
-      ? tensor.model !== null && operation?.begin.details.reads !== undefined
-      : inputs.some((input) => (input.error.replayed & ~error.replayed) !== 0);
-  if (!crosses || error.precision === null) return false;
+function mayBeTheReplays(link: Link, precision: Dtype): boolean {
+  const { tensor, error, operation } = link;
+  // Format 1 does not say which of an ONNX node's outputs are the program's.
+  const mayCross = tensor.stream?.format === 1 && tensor.model !== null && operation?.begin.details.reads !== undefined;
+  if (!(mayCross || crosses(link)) || error.precision === null) return false;
   const { rtol } = ruleFor(precision, precision, {});
   return error.rms <= rtol && error.peak <= 4 * rtol;
 }
@@ -62,13 +64,22 @@ function growthIn(link: Link, before: Level, coarseness: number): number {
   const op = operation.begin.details.op ?? '';
   const given = inputs.reduce((sum, input) => sum + input.error.maxAbs, 0);
   if (given > 0 && error.maxAbs < Infinity) {
-    if (link.between === 0 && NOT_EXPANDING.test(op) && error.maxAbs <= 2 * given) return 0;
+    if (link.between.length === 0 && NOT_EXPANDING.test(op) && error.maxAbs <= 2 * given) return 0;
     if ((error.precision === null || STEPWISE.test(op)) && (error.rms < STEP_NOISE || link.tensor.size < 16)) return 0;
   }
   const rounding = error.agrees && coarseness >= 0 ? ROUNDING[PRECISIONS[coarseness]] : 0;
   const growthOf = (key: keyof Level, least: number) =>
     error[key] > Math.max(LEAST_GROWTH * before[key], least) ? error[key] / Math.max(before[key], LEAST_ERROR) : 0;
   return Math.max(growthOf('rms', rounding), growthOf('peak', PEAK * rounding));
+}
+
+const coarsestIn = (link: Link): number => Math.max(link.coarseness, ...[link, ...link.inputs].map(coarsenessAt));
+
+/** Whether the trail ends in an output of the program whose error may all be between the program and its replay. */
+export function endsBesideReplay(trail: readonly Link[]): boolean {
+  const last = trail.at(-1);
+  const coarsest = trail.reduce((most, link) => Math.max(most, coarsestIn(link)), 0);
+  return last !== undefined && crosses(last) && mayBeTheReplays(last, PRECISIONS[coarsest]);
 }
 
 /** The link in which the error of the trail's last tensor began. Null if there is none, or the trail cannot tell. */
@@ -81,7 +92,7 @@ export function jumpOn(trail: readonly Link[], { precision }: Tolerance): Link |
       before.peak = Math.max(before.peak, error.peak);
       before.rms = Math.max(before.rms, error.rms);
     }
-    coarsest = Math.max(coarsest, link.coarseness, ...[link, ...link.inputs].map(coarsenessAt));
+    coarsest = Math.max(coarsest, coarsestIn(link));
     const growth = growthIn(link, before, coarsest);
     if (growth > 0 && !mayBeTheReplays(link, PRECISIONS[Math.max(0, coarsest)])) candidates.push({ link, growth });
   }

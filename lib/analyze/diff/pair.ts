@@ -58,8 +58,8 @@ export function describePair(pair: ComparedPair): PairReport {
 }
 
 function describeSide(tensor: DumpTensor, position: number): PairedTensor {
-  const { name, step, model, rank, dtype, shape, replayed, stream } = tensor;
-  return { name, step, model, rank, dtype, shape: shape.slice(), replayed, process: processOf(stream), position };
+  const { name, step, task, model, rank, dtype, shape, replayed, stream } = tensor;
+  return { name, step, task, model, rank, dtype, shape: shape.slice(), replayed, process: processOf(stream), position };
 }
 
 const figure = (value: number | null) => (value === null ? null : jsonNumber(value));

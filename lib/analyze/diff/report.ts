@@ -9,7 +9,10 @@ import type { JsonElement } from '../values.js';
 export type Side = 'a' | 'b';
 
 /** One tensor of a pair. `position` is its place among all tensors of its dump, from 0. */
-export type PairedTensor = Pick<DumpTensor, 'name' | 'step' | 'model' | 'rank' | 'dtype' | 'shape' | 'replayed'> & {
+export type PairedTensor = Pick<
+  DumpTensor,
+  'name' | 'step' | 'task' | 'model' | 'rank' | 'dtype' | 'shape' | 'replayed'
+> & {
   process: Process | null;
   position: number;
 };

@@ -1,6 +1,6 @@
 // The way that an error came by: from a tensor back through the dataflow graph, always to the input with most error.
 import type { DumpTensor } from '../../read/dump.js';
-import type { Dataflow, Operation } from '../dataflow.js';
+import { Dataflow, type Operation } from '../dataflow.js';
 import type { Catalog } from './catalog.js';
 import { coarsenessOf, type PairError, type PairErrors } from './errors.js';
 
@@ -16,8 +16,8 @@ export interface Link extends Compared {
   readonly operation: Operation | null;
   /** The nearest compared tensors that its values come from. */
   readonly inputs: readonly Compared[];
-  /** How many other operations lie between those and it. Their outputs were not compared. */
-  readonly between: number;
+  /** The outputs of other operations that lie between those and it, and were not compared. */
+  readonly between: readonly DumpTensor[];
   /** Whether it depends on anything else, but for weights. */
   readonly isOpen: boolean;
   /** That of the coarsest cast between its inputs and it. */
@@ -32,14 +32,15 @@ const LONGEST = 20_000;
 const sizeOf = ({ error }: Compared): number => Math.max(error.peak, error.rms);
 
 export class Trails {
+  readonly #graph: Dataflow;
   /** Format 1 does not tell an operand that a filter left out from a weight. */
   readonly #isFiltered: boolean;
 
   constructor(
-    private readonly graph: Dataflow,
     private readonly catalog: Catalog,
     private readonly errors: PairErrors,
   ) {
+    this.#graph = new Dataflow(catalog.dump);
     this.#isFiltered = catalog.gaps.some(({ cause, reason }) => cause === 'filtered' && reason.startsWith('names'));
   }
 
@@ -63,23 +64,24 @@ export class Trails {
 
   /** The task that computed a tensor, or else the tensor that it is a copy of. */
   #originOf(tensor: DumpTensor): { operation: Operation | null; source?: DumpTensor } {
-    const source = this.graph.sourceOf(tensor)?.tensor;
+    const source = this.#graph.sourceOf(tensor)?.tensor;
     const isComputed = !source && tensor.role === 'output' && !tensor.partial;
-    return { operation: isComputed ? this.graph.operationOf(tensor) : null, source };
+    return { operation: isComputed ? this.#graph.operationOf(tensor) : null, source };
   }
 
   #linkOf(own: Compared): Link {
     const inputs: Compared[] = [];
     const hidden = [own.tensor];
     const seen = new Set<number>();
-    let [operation, between, isOpen, coarseness] = [null as Operation | null, 0, false, -1];
+    const between: DumpTensor[] = [];
+    let [operation, isOpen, coarseness] = [null as Operation | null, false, -1];
     for (const tensor of hidden) {
       const origin = this.#originOf(tensor);
       const operands = origin.operation?.operands.filter(({ name }) => name !== '') ?? [];
       const op = origin.operation?.begin.details.op ?? '';
       if (tensor === own.tensor) operation = origin.operation;
       else if (CASTS.has(op) && tensor.finite) coarseness = Math.max(coarseness, coarsenessOf(tensor.dtype));
-      else if (origin.operation && op !== 'Constant') between++;
+      else if (origin.operation && op !== 'Constant') between.push(tensor);
       isOpen ||= !origin.source && operands.length === 0 && op !== 'Constant';
 
       const parents = origin.source ? [origin.source] : [];

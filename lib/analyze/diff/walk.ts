@@ -20,8 +20,8 @@ export interface Walked {
   readonly tally: Tally;
   readonly damaged: Sides<number>;
   readonly suspicion: Suspicion | null;
-  /** Whether the first divergence is of an output whose replays agree. */
-  readonly replaysAgree: boolean;
+  /** Whether the first divergence is of an output of the programs that their replays do not account for. */
+  readonly isBesideReplay: boolean;
 }
 
 /** The pairs in which a replay's value of an output takes the place of the program's, by the leader's positions. */
@@ -63,7 +63,7 @@ export function walk(catalogs: Sides<Catalog>, partners: Partners, options: Diff
       b: aLeads ? other : lead,
       positionA: aLeads ? at : partner,
       positionB: aLeads ? partner : at,
-      lead: leader.confirm(at, lead),
+      lead,
       result: undefined,
     };
   };
@@ -100,7 +100,7 @@ export function walk(catalogs: Sides<Catalog>, partners: Partners, options: Diff
     if (replay !== undefined) add(pairOf(event, at, replay, order, replayFollower));
     if (partner >= 0) {
       bytes += storedBytes(event);
-      add(pairOf(event, at, partner, order++, follower));
+      add(pairOf(leader.confirm(at, event), at, partner, order++, follower));
     }
     if (position % BATCH_RECORDS === 0 || bytes - bytesDone >= BATCH_BYTES) drain();
   }
@@ -108,12 +108,16 @@ export function walk(catalogs: Sides<Catalog>, partners: Partners, options: Diff
   const missed = partners[leading].findIndex((partner, at) => at >= position && partner >= 0);
   if (missed >= 0) leader.confirm(missed, undefined);
 
-  const suspicion = blame?.find(tally.first, options, ({ tensor, position: at }) => {
+  const suspicion = blame?.find(tally.first, options, (own, at) => {
     const before = partners[leading].subarray(0, at).reduce((count, partner) => count + Number(partner >= 0), 0);
-    const pair = pairOf(tensor, at, replays.get(at) ?? partners[leading][at], before, followerOf(other, []));
+    const partner = replays.get(at) ?? partners[leading][at];
+    if (partner < 0) return undefined;
+    const pair = pairOf(own.tensor, own.position, partner, before, followerOf(other, []));
     compareBatch([pair], options);
     return pair.result && (pair as ComparedPair);
   });
-  const replaysAgree = tally.first !== null && (blame?.agreesAt(leadPosition(tally.first)) ?? false);
-  return { tally, damaged, suspicion: suspicion ?? null, replaysAgree };
+  const { first } = tally;
+  const at = first ? leadPosition(first) : -1;
+  const isBesideReplay = !!first && !!blame?.isBesideReplay(at, first, replays.has(at) || leader.replays.has(at));
+  return { tally, damaged, suspicion: suspicion ?? null, isBesideReplay };
 }
