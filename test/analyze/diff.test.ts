@@ -3,39 +3,10 @@ import { join } from 'node:path';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { diffDumps, openDump, TensorDumpCollector } from '../../dist/index.js';
-import { npy, safetensors, saved } from '../support/files.js';
+import { npy, saved } from '../support/files.js';
 import { f32, recordRun } from '../support/record.js';
 import { scratch } from '../support/scratch.js';
-
-/** A run of one-value tensors. A null starts the next step. */
-const runOf = (records, options?) =>
-  recordRun((dump) => {
-    for (const record of records) record ? dump.record(record[0], f32(record[1])) : dump.nextStep();
-  }, options);
-
-const named = (values, options?) => runOf(Object.entries(values), options);
-
-function fileOf(values) {
-  const entries = Object.keys(values).map((name, i) => [
-    name,
-    { dtype: 'F32', shape: [1], data_offsets: [4 * i, 4 * i + 4] },
-  ]);
-  return saved(
-    'reference.safetensors',
-    safetensors(Object.fromEntries(entries), Float32Array.from(Object.values(values))),
-  );
-}
-
-/** One run, of a collector for each program. */
-function job(programs, rankOf = (i) => i) {
-  const dir = scratch();
-  const paths = programs.map((program, i) => {
-    const dump = new TensorDumpCollector({ dir, runId: 'job', rank: rankOf(i), bufferBytes: 2 ** 20 });
-    program(dump);
-    return dump.finalizeSync().path;
-  });
-  return paths[0];
-}
+import { fileOf, job, named, runOf } from './runs.js';
 
 describe('pairing', () => {
   test('goes by name, step and occurrence, whatever the order', () => {
@@ -180,46 +151,6 @@ describe('ranks and steps', () => {
     expect(diffDumps(dump, dump, { stepA: 0, stepB: 1 })).toMatchObject({ equal: true, compared: 2 });
     expect(diffDumps(dump, dump, { rankA: 0, rankB: 7 }).notes).toEqual(['B has no rank 7, only 0, 1.']);
     dump.close();
-  });
-});
-
-describe('pairs of names', () => {
-  const runs = () => [named({ 'fc/out': 1, x: 2, same: 3 }), named({ 'fc.层': 1, y: 2, same: 3 })];
-
-  test.each([
-    ['names.json', '{"fc/out": "fc.层", "x": "y"}'],
-    ['names.json', '\ufeff[["fc/out", "fc.层"], ["x", "y"]]'],
-    ['names.csv', '\ufeffnode,torch\r\n"fc/out", fc.层\r\n,\r\nx,y,\r\n'],
-    ['names.csv', 'fc/out;fc.层\nx;y'],
-    ['names.txt', '# layers\nfc/out\tfc.层\n\nx   y\n'],
-  ])('are read from %s: %j', (file, text) => {
-    expect(diffDumps(...runs(), { names: saved(file, text) })).toMatchObject({ equal: true, compared: 3, notes: [] });
-  });
-
-  test('may swap two names, or take one away from its namesake', () => {
-    expect(diffDumps(named({ x: 1, y: 2 }), named({ x: 2, y: 1 }), { names: { x: 'y', y: 'x' } }).equal).toBe(true);
-    expect(diffDumps(named({ x: 1 }), named({ x: 2, y: 1 }), { names: { x: 'y' } })).toMatchObject({
-      different: 0,
-      onlyInB: ['x'],
-    });
-  });
-
-  test.each([
-    [{ x: 'why' }, '1 pair of names matched nothing: B has no "why".'],
-    [{ y: 'x' }, 'wrong way round'],
-  ])('that match nothing are pointed out: %j', (names, note) => {
-    expect(diffDumps(...runs(), { names }).notes[0]).toContain(note);
-  });
-
-  test.each([
-    ['x,y\nx,z\n', 'line 2: "x" is paired with both "y" and "z"'],
-    ['x,z\ny,z\n', 'line 2: "z" is paired with both "x" and "y"'],
-    ['{"x": 1}', 'entry 1: expected two names'],
-    ['{"x": ', 'is not valid JSON'],
-    ['\n', 'it has no pair of names'],
-    [Buffer.from('\ufeffx,y', 'utf16le'), 'Save it as UTF-8'],
-  ])('are refused with the cause: %j', (text, message) => {
-    expect(() => diffDumps('a', 'b', { names: saved('names.txt', text) })).toThrow(message);
   });
 });
 

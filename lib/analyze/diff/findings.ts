@@ -169,6 +169,7 @@ function jumpFinding(facts: DiffFacts): Maybe<DiffFinding> {
         output.a.task === task &&
         output.b.task !== task &&
         `In ${labelOf(facts, 'b')} that output is from ${output.b.task}.`,
+      output.order > report.firstDivergence.order && 'It does not explain the first divergence, which is earlier.',
       output.equal && 'It is within the tolerance there, and passes it later.',
       byStatistics && 'Its inputs were compared by statistics only, which can miss an earlier fault.',
     ],
@@ -253,7 +254,8 @@ function sideFindings(side: Side, facts: DiffFacts): Maybe<DiffFinding>[] {
     uncertain > 0 &&
       about(
         'uncertain',
-        'warning',
+        // An eviction was asked for, and what it cuts through is lost with it.
+        report.a.overwritten + report.b.overwritten > 0 ? 'warning' : 'error',
         `${plural(uncertain, 'tensor')} of ${label} could not be paired, as a missing one may have had the same name`,
         reference === side && !catalogs[side].hasSteps && 'Choose a step that the run has in full with --step.',
       ),

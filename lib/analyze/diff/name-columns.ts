@@ -55,8 +55,8 @@ function pairsInText(given: readonly Row[], present: Present): Row[] {
   const isName = (cell: string) => present.a.has(cell) || present.b.has(cell);
   const isSpaced = given.every(({ cells }) => cells.length === 1);
   let rows = given.map(({ where, cells }) => {
-    const isWords = cells.length === 1 && !isName(cells[0]) && (isSpaced || wordsOf(cells[0]).some(isName));
-    return { where, cells: isWords ? wordsOf(cells[0]) : cells };
+    const words = cells.length === 1 && !isName(cells[0]) ? wordsOf(cells[0]) : [];
+    return { where, cells: words.some(isName) || (isSpaced && words.length === 2) ? words : cells };
   });
   // Tabs that line the columns up leave another number of empty cells in each row.
   const filled = rows.map(({ where, cells }) => ({ where, cells: cells.filter(Boolean) }));

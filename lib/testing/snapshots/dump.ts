@@ -48,7 +48,7 @@ function tensorAt(dump: Dump, position: number): DumpTensor {
 }
 
 function changeAt(pair: PairReport, report: DiffReport): string {
-  const { name, task, role } = pair;
+  const { name, task, role } = report.firstDivergence?.order === pair.order ? report.firstDivergence : pair;
   const place = placeOf(pair, report);
   const owner = task === null ? '' : `, ${role === 'input' ? 'an input' : 'an output'} of ${task}`;
   return printable(`${name}${owner}${place && `,${place}`}`);

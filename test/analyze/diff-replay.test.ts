@@ -1,0 +1,198 @@
+import { join } from 'node:path';
+import { describe, expect, test } from 'vitest';
+import { diffDumps, exportDump, openDump } from '../../dist/index.js';
+import { dumpSubject } from '../../dist/testing/snapshots/dump.js';
+import { halfTransformer, noise, padPool } from '../runtimes/onnx/faults.js';
+import { float, graph, model, op, T, value, weight } from '../runtimes/onnx/models.js';
+import { recordRun, tensor } from '../runtimes/onnx/recording.js';
+import { cli, ROOT } from '../support/process.js';
+import { scratch } from '../support/scratch.js';
+import { fileOf } from './runs.js';
+
+const IMAGE = {
+  x: tensor(
+    Array.from({ length: 300 }, (_, i) => Math.sin(i)),
+    [1, 3, 10, 10],
+  ),
+};
+const TOKENS = { x: tensor(noise(8 * 32, 1), [8, 32]) };
+
+const at = (graphOptimizationLevel, source, feeds) => recordRun(source, feeds, { session: { graphOptimizationLevel } });
+const bothLevels = async (source, feeds) => [await at('all', source, feeds), await at('disabled', source, feeds)];
+const referenceOf = ({ result: { y } }) => fileOf({ y: { data: y.data, shape: y.dims } });
+const valuesIn = (path, name) => {
+  using dump = openDump(path);
+  return [...dump.tensors({ name })].map((found) => [...found.read()]);
+};
+
+describe('a Pad that the optimizer wrongly folds into a MaxPool', () => {
+  test('differs from the reference and from the unoptimized run, and the fusion is named', async () => {
+    const [optimized, written] = await bothLevels(padPool(), IMAGE);
+    const sides = [
+      [optimized.path, referenceOf(written)],
+      [optimized.path, written.path],
+      [written.path, optimized.path],
+    ];
+    for (const [a, b] of sides) {
+      for (const options of [{}, { atol: 0 }, ...(b.endsWith('.safetensors') ? [] : [{ match: 'order' }])]) {
+        const report = diffDumps(a, b, options);
+        expect(report).toMatchObject({ equal: false, different: 1, errorJump: null, onlyInB: [] });
+        expect(report.firstDivergence).toMatchObject({ name: 'y', task: expect.not.stringMatching(/^Y$/) });
+        expect(report.onlyInA.join()).not.toContain('(');
+        expect([...report.a.disagreements, ...report.b.disagreements]).toMatchObject([
+          { fusion: { name: '/pool/MaxPool' } },
+        ]);
+      }
+    }
+    expect((await cli(['diff', ...sides[0]])).stdout).toContain("The optimizer's change to /pool/MaxPool");
+    expect(diffDumps(written.path, referenceOf(written)).ok).toBe(true);
+  });
+
+  test("does not pass because the inner values, which are the replay's, agree", async () => {
+    const [optimized, written] = await bothLevels(padPool(), IMAGE);
+    expect(diffDumps(optimized.path, written.path, { name: 'pooled' })).toMatchObject({
+      compared: 1,
+      different: 0,
+      ok: false,
+    });
+  });
+
+  test("leaves the program's output in exports and snapshots, and no evidence in a snapshot", async () => {
+    const [optimized, written] = await bothLevels(padPool(), IMAGE);
+    const [out, snapshot] = ['run.npz', 'snapshot.safetensors'].map((name) => join(scratch(), name));
+    await exportDump(optimized.path, { out });
+    const subjects = [optimized, written].map(({ path }) => dumpSubject(path, {}));
+    subjects[0].write(snapshot);
+    for (const path of [out, snapshot]) expect(valuesIn(path, 'y')).toEqual([[...optimized.result.y.data]]);
+    expect(valuesIn(snapshot, '*(*')).toEqual([]);
+    expect(diffDumps(optimized.path, out)).toMatchObject({ ok: true, onlyInB: [] });
+    using stored = openDump(snapshot);
+    expect(subjects[0].differences(stored)).toEqual([]);
+    expect(subjects[1].differences(stored)[0]).toMatch(/^1 of 8 tensors changed, first y, an output of (?!Y,)/);
+    for (const subject of subjects) subject.close();
+  });
+
+  test('is found in a dump of format 1, which holds the output twice', async () => {
+    const old = join(ROOT, 'test', 'golden', 'v1', 'disagreement');
+    const [optimized, written] = await bothLevels(padPool(), IMAGE);
+    expect(diffDumps(old, referenceOf(written))).toMatchObject({ equal: false, firstDivergence: { name: 'y' } });
+    expect(diffDumps(old, referenceOf(optimized))).toMatchObject({ ok: true });
+    expect(diffDumps(old, written.path, { step: 0 })).toMatchObject({ different: 1, errorJump: null, onlyInA: [] });
+
+    const got = [...optimized.result.y.data].map((number) => expect.closeTo(number, 4));
+    const shown = JSON.parse((await cli(['show', old, 'y', '--step', '1', '--json'])).stdout);
+    expect(shown).toMatchObject({ head: got, occurrences: 1 });
+    const out = join(scratch(), 'old.npz');
+    await exportDump(old, { out });
+    expect(valuesIn(out, 'y')).toEqual([got, got]);
+  });
+});
+
+describe('the error jump', () => {
+  const square = weight('w', noise(32 * 32, 2, 0.3), [32, 32]);
+  const half = (factor) =>
+    model(
+      graph(
+        'x',
+        [
+          ...[
+            ['x', 'x16'],
+            ['w', 'w16'],
+          ].map(([from, to]) => op('Cast', from, to, { to: T.float16 })),
+          op('MatMul', 'x16 w16', 'h'),
+          op('Tanh', 'h', 't'),
+          op('LeakyRelu', 't', 'y', { alpha: float(factor) }),
+        ],
+        [value('y', 'float16')],
+        [square],
+      ),
+    );
+
+  test('names the last node of a float16 model', async () => {
+    const [a, b] = [await at('all', half(0.7), TOKENS), await at('all', half(0.5), TOKENS)];
+    expect(diffDumps(a.path, b.path).errorJump).toMatchObject({ task: 'Y', op: 'LeakyRelu' });
+  });
+
+  const normalized = model(
+    graph(
+      'x',
+      [
+        op('MatMul', 'x w', 'h'),
+        op('Div', 'h three', 'd'),
+        op('MatMul', 'd w', 'e'),
+        op('Sigmoid', 'e', 's'),
+        op('Mul', 'e s', 'g'),
+        op('Div', 'g three', 'y'),
+      ],
+      'y',
+      [square, weight('three', [3], [])],
+    ),
+  );
+
+  test('names no node for the rounding between a program and its replay, at any tolerance', async () => {
+    const [optimized, written] = await bothLevels(normalized, TOKENS);
+    expect(diffDumps(optimized.path, written.path).ok).toBe(true);
+    const report = diffDumps(optimized.path, written.path, { atol: 0 });
+    expect(report).toMatchObject({ different: 1, errorJump: null, firstDivergence: { name: 'y' } });
+    expect(report.findings[1].text).toContain('No node is blamed for y');
+
+    const [a, b] = await bothLevels(halfTransformer(), TOKENS);
+    expect(diffDumps(a.path, b.path, { atol: 0 }).errorJump).toBeNull();
+  });
+
+  /** The error of `factor` is far within the tolerance until the Sub takes away most of the value. */
+  const cancelling = (factor, inserted = false) =>
+    model(
+      graph(
+        'x',
+        [
+          op('Add', 'x hundred', 'a'),
+          ...(inserted
+            ? [
+                { ...op('Mul', 'a one', 'before'), name: 'B' },
+                { ...op('Mul', 'before factor', 'b'), name: 'inserted' },
+              ]
+            : [op('Mul', 'a factor', 'b')]),
+          op('Sub', 'b hundred', 'c'),
+          op('MatMul', 'c w', 'd'),
+          op('Neg', 'd', 'y'),
+        ],
+        'y',
+        [square, weight('hundred', [100], []), weight('one', [1], []), weight('factor', [factor], [])],
+      ),
+    );
+
+  test('names the node where a fault begins within the tolerance, not the one that magnifies it', async () => {
+    const [a, b] = [await at('disabled', cancelling(1.00002), TOKENS), await at('disabled', cancelling(1), TOKENS)];
+    const report = diffDumps(a.path, b.path);
+    expect(report).toMatchObject({
+      firstDivergence: { task: 'C' },
+      errorJump: { task: 'B', output: { name: 'b', equal: true } },
+    });
+    expect(report.findings[1].caveats).toEqual(['It is within the tolerance there, and passes it later.']);
+  });
+
+  test('names a node that was put in, although its input has no partner by name', async () => {
+    const [a, b] = [await at('disabled', cancelling(1.5, true), TOKENS), await at('disabled', cancelling(1), TOKENS)];
+    expect(diffDumps(a.path, b.path).errorJump).toMatchObject({
+      task: 'inserted',
+      inputs: [{ name: 'before', error: 0 }],
+    });
+  });
+
+  test('names no single node if the reference lacks the values before it', async () => {
+    const [a, b] = [await at('disabled', cancelling(1.5), TOKENS), await at('disabled', cancelling(1), TOKENS)];
+    const kept = b.tensors.filter(({ name }) => ['a', 'd'].includes(name));
+    const report = diffDumps(a.path, fileOf(Object.fromEntries(kept.map((found) => [found.name, found]))));
+    expect(report).toMatchObject({ firstDivergence: { name: 'd' }, errorJump: null });
+    expect(report.findings[1].text).toContain('begins in D (MatMul) at step 0 or in one of the 2 operations before it');
+  });
+
+  test("blames the right node through a replay that is not the program's", async () => {
+    const [a, b] = [await at('all', padPool({ bias: -4 }), IMAGE), await at('disabled', padPool(), IMAGE)];
+    expect(diffDumps(a.path, b.path)).toMatchObject({
+      errorJump: { task: 'STEM' },
+      a: { disagreements: [{ cause: 'optimizer' }] },
+    });
+  });
+});
