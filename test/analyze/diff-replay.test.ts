@@ -69,6 +69,7 @@ describe('a Pad that the optimizer wrongly folds into a MaxPool', () => {
     using stored = openDump(snapshot);
     expect(subjects[0].differences(stored)).toEqual([]);
     expect(subjects[1].differences(stored)[0]).toMatch(/^1 of 8 tensors changed, first y, an output of (?!Y,)/);
+    expect(diffDumps(written.path, snapshot).errorJump).toBeNull();
     for (const subject of subjects) subject.close();
   });
 

@@ -42,7 +42,7 @@ export class Blame {
 
   /** Whether this pair differs in what the programs got, with no sign that their replays do. */
   isBesideReplay(position: number, { lead }: ComparedPair, hasReplay: boolean): boolean {
-    if (hasReplay) return this.#errors.at(this.leader.replays.get(position) ?? position)?.agrees ?? false;
+    if (hasReplay) return this.#errors.at(this.leader.replays.get(position) ?? position)?.agrees ?? true;
     return lead.role === 'output' && !lead.replayed && jumps().endsBesideReplay(this.#trailTo(lead));
   }
 

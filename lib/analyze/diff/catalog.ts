@@ -50,6 +50,7 @@ export class Catalog {
   selected = 0;
   hasSteps = true;
   hasTasks = false;
+  hasReplayed = false;
   damaged = 0;
   /** The bytes of the selected tensors' values. */
   bytes = 0;
@@ -154,6 +155,7 @@ export class Catalog {
     const at = position * FIELDS;
     const { track, scopeIds } = this.#trackOf(tensor.stream, tensor.rank, tensor.origin);
     const shifts = track.add(position, tensor) | (track.shifts << SHIFT_BITS);
+    this.hasReplayed ||= tensor.replayed;
     const isAside = isEvidence(tensor);
     if (isAside || this.#awaited.size > 0) this.#linkReplay(tensor, position, track, isAside);
     const selected = isWanted && !isAside;

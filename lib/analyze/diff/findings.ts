@@ -198,7 +198,7 @@ function disagreementFindings(facts: DiffFacts): Maybe<DiffFinding>[] {
     });
   });
   const first = report.firstDivergence;
-  const text = `No node is blamed for ${first?.name}: the programs' own runs may differ this much by optimization or rounding`;
+  const text = `No node is blamed for ${first?.name}: the difference may lie between a program and its replay, by optimization or rounding`;
   const isUnexplained = first && isBesideReplay && found.length === 0 && !facts.suspicion;
   return [...found, isUnexplained && finding('disagreement', 'warning', text, { process: processOfPair(first) })];
 }

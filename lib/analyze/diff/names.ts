@@ -1,6 +1,6 @@
 // The `names` option as rows of cells. Which of them hold the names is settled once the dumps are open.
 import { readFileSync, statSync } from 'node:fs';
-import { messageOf, TensorDumpError, unexpected } from '../../errors.js';
+import { hasKind, messageOf, TensorDumpError, unexpected } from '../../errors.js';
 
 /** A name in A, and B's name for it. */
 export type NamePair = readonly [a: string, b: string];
@@ -71,6 +71,7 @@ function tableInFile(path: string): NameTable {
   try {
     rows = isJson ? rowsOf(JSON.parse(text), path) : rowsOfText(text, path);
   } catch (cause) {
+    if (hasKind(cause, 'OPTION')) throw cause;
     throw new TensorDumpError('FORMAT', `${path} is not valid ${isJson ? 'JSON' : 'CSV'}: ${messageOf(cause)}`, {
       cause,
     });

@@ -71,6 +71,14 @@ export function walk(catalogs: Sides<Catalog>, partners: Partners, options: Diff
   const isEvidence = (pair: Pair): boolean =>
     replays.size > 0 && replays.get(leadPosition(pair)) === (aLeads ? pair.positionB : pair.positionA);
 
+  /** Whether a side has the output from the model's whole run, as its replay gave another. A snapshot lacks that other. */
+  const hasReplay = (pair: Pair): boolean => {
+    const { task, model } = pair[following];
+    const isOfRun =
+      other.hasReplayed && task !== null && task === model && pair.lead.role === 'output' && task !== pair.lead.task;
+    return isOfRun || replays.has(leadPosition(pair)) || leader.replays.has(leadPosition(pair));
+  };
+
   let batch: Pair[] = [];
   let [position, order, bytes, bytesDone] = [0, 0, 0, 0];
   const drain = () => {
@@ -83,7 +91,7 @@ export function walk(catalogs: Sides<Catalog>, partners: Partners, options: Diff
         blame?.add(at, pair as ComparedPair);
       } else {
         tally.add(pair as ComparedPair);
-        if (!replays.has(at) && !leader.replays.has(at)) blame?.add(at, pair as ComparedPair);
+        if (blame && !hasReplay(pair)) blame.add(at, pair as ComparedPair);
         options.onPair?.(describePair(pair as ComparedPair));
       }
     }
@@ -118,6 +126,6 @@ export function walk(catalogs: Sides<Catalog>, partners: Partners, options: Diff
   });
   const { first } = tally;
   const at = first ? leadPosition(first) : -1;
-  const isBesideReplay = !!first && !!blame?.isBesideReplay(at, first, replays.has(at) || leader.replays.has(at));
+  const isBesideReplay = !!first && !!blame?.isBesideReplay(at, first, hasReplay(first));
   return { tally, damaged, suspicion: suspicion ?? null, isBesideReplay };
 }
