@@ -12,7 +12,29 @@ export type Intercept = <Self, Args extends unknown[] = unknown[]>(
   before: Before<Self, Args>,
 ) => void;
 
-const watchers = new WeakSet<object>();
+type Method = (...args: unknown[]) => unknown;
+
+const wrappers = new WeakSet<object>();
+
+/**
+ * Sends a method's calls through `apply`, unless they already are. False if there is no such method. It is replaced
+ * where it is defined, and by a proxy, so no object gains a property, and the function keeps its name and its length.
+ */
+export function wrapMethod<Self>(
+  target: object | undefined,
+  method: string,
+  apply: (original: Method, self: Self, args: unknown[]) => unknown,
+): boolean {
+  let owner = target;
+  while (owner && !Object.hasOwn(owner, method)) owner = Object.getPrototypeOf(owner);
+  const original: unknown = owner && Object.getOwnPropertyDescriptor(owner, method)?.value;
+  if (typeof original !== 'function') return false;
+  if (wrappers.has(original)) return true;
+  const wrapper = new Proxy(original as Method, { apply });
+  wrappers.add(wrapper);
+  Object.defineProperty(owner, method, { value: wrapper });
+  return true;
+}
 
 /**
  * Makes the function with which an adapter watches a runtime's methods, each at most once. The method itself always
@@ -20,13 +42,6 @@ const watchers = new WeakSet<object>();
  */
 export function interceptor(runtime: string, context: AdapterContext): Intercept {
   return (target, method, before) => {
-    const original: unknown = target && Reflect.get(target, method);
-    if (!target || typeof original !== 'function') {
-      context.warn(`this version of ${runtime} has no \`${method}\` to watch, so tensors or their names are missing`);
-      return;
-    }
-    if (watchers.has(original)) return;
-
     const report = (fault: unknown) =>
       context.warn(`some ${runtime} tensors were not captured, at \`${method}\``, fault);
     const finish = (after: After, outcome: unknown, threw: boolean) => {
@@ -36,17 +51,17 @@ export function interceptor(runtime: string, context: AdapterContext): Intercept
         report(fault);
       }
     };
-    function watched(this: never, ...args: never[]): unknown {
+    function watched(original: Method, self: never, args: unknown[]): unknown {
       let after: After | undefined;
       try {
-        after = before(this, args as never);
+        after = before(self, args as never);
       } catch (fault) {
         report(fault);
       }
-      if (!after) return Reflect.apply(original as () => unknown, this, args);
+      if (!after) return Reflect.apply(original, self, args);
       let result: unknown;
       try {
-        result = Reflect.apply(original as () => unknown, this, args);
+        result = Reflect.apply(original, self, args);
       } catch (error) {
         finish(after, error, true);
         throw error;
@@ -54,23 +69,27 @@ export function interceptor(runtime: string, context: AdapterContext): Intercept
       finish(after, result, false);
       return result;
     }
-    watchers.add(watched);
-    Object.defineProperty(target, method, { value: watched, writable: true, configurable: true });
+    if (!wrapMethod(target, method, watched)) {
+      context.warn(`this version of ${runtime} has no \`${method}\` to watch, so tensors or their names are missing`);
+    }
   };
 }
 
-/** Calls `onRead` whenever a field is read, for the places where a runtime calls no method that could be watched. */
-export function watchField(target: object, field: string, onRead: () => void): void {
-  let value: unknown = Reflect.get(target, field);
+/**
+ * Calls `onRead` whenever a field is read, for the places where a runtime calls no method that could be watched. The
+ * returned function makes it a plain field again.
+ */
+export function watchField(target: object, field: string, onRead: () => void): () => void {
+  const plain = Object.getOwnPropertyDescriptor(target, field);
+  if (!plain?.configurable || !plain.writable) return () => {};
   Object.defineProperty(target, field, {
-    configurable: true,
-    enumerable: true,
     get() {
       onRead();
-      return value;
+      return plain.value;
     },
     set(next) {
-      value = next;
+      plain.value = next;
     },
   });
+  return () => void Reflect.defineProperty(target, field, plain);
 }

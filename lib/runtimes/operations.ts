@@ -32,10 +32,11 @@ export interface Operation<Tensor> {
 /** Gives a tensor's values, or the reason why it is skipped. */
 export type Reader<Tensor> = (tensor: Tensor) => TensorData | string;
 
-export function endRun(run: Run): void {
-  const { step } = run;
-  run.step = undefined;
-  step?.end();
+/** The runs that go on across awaits, in one collector. */
+interface AsyncRuns {
+  underWay: number;
+  /** The steps that ended meanwhile, while a NaN was waiting for its guard. */
+  readonly ended: Step[];
 }
 
 /** Attributes too long to store, such as the sizes of a split into thousands, must not cost the tensors. */
@@ -53,6 +54,7 @@ export class OperationLog<Tensor extends TensorLike> {
   #muted = false;
   /** These steps are left, never ended: `exitAfterStep` must wait for the model's step that follows. */
   readonly #eager = new WeakMap<StepSource, { step: Step; programStep: number }>();
+  readonly #asyncRuns = new WeakMap<StepSource, AsyncRuns>();
 
   constructor(
     private readonly runtime: string,
@@ -96,8 +98,37 @@ export class OperationLog<Tensor extends TensorLike> {
     const leave = this.within({ run, phase: 'forward' });
     return () => {
       leave();
-      endRun(run);
+      this.endRun(run);
     };
+  }
+
+  /** Announces a run that goes on across awaits. The returned function ends it. */
+  beginAsyncRun(run: Run): () => void {
+    const collector = this.context.collector();
+    const runs = this.#asyncRuns.get(collector) ?? { underWay: 0, ended: [] };
+    this.#asyncRuns.set(collector, runs);
+    runs.underWay++;
+    return () => {
+      runs.underWay--;
+      this.endRun(run);
+      if (this.#mayYetBeGuarded()) return;
+      for (const step of runs.ended.splice(0)) step.end();
+      this.beforeRead();
+    };
+  }
+
+  endRun(run: Run): void {
+    const { step } = run;
+    run.step = undefined;
+    if (!step) return;
+    if (this.#mayYetBeGuarded()) this.#asyncRuns.get(this.context.collector())?.ended.push(step);
+    else step.end();
+  }
+
+  /** A read, or the end of a step, would end the program for a NaN that a suspended run is about to discard. */
+  #mayYetBeGuarded(): boolean {
+    const collector = this.context.collector();
+    return collector.awaitsGuard && Boolean(this.#asyncRuns.get(collector)?.underWay);
   }
 
   /** Records nothing until the returned function is called. */
@@ -129,9 +160,16 @@ export class OperationLog<Tensor extends TensorLike> {
       if (threw) return task.fail(outcome);
       const outputs = (Array.isArray(outcome) ? outcome : [outcome]) as Tensor[];
       const made: NamedTensor[] = [];
-      if (outputs.length === 1) this.#add(made, name, outputs[0], step);
-      else for (const [i, tensor] of outputs.entries()) this.#add(made, `${name}.${i}`, tensor, step);
-      task.end(made);
+      try {
+        if (outputs.length === 1) this.#add(made, name, outputs[0], step);
+        else for (const [i, tensor] of outputs.entries()) this.#add(made, `${name}.${i}`, tensor, step);
+        task.end(made);
+      } catch (fault) {
+        // A task that was left open would be taken for a hang.
+        task.end();
+        this.context.collector().skip(`they could not be recorded: ${messageOf(fault)}`, outputs.length);
+        throw fault;
+      }
       // The step of an eager operation has no end, so a guard has until the program next waits.
       if (!this.scope.run && this.context.collector().awaitsGuard) void Promise.resolve().then(this.beforeRead);
     };
@@ -139,7 +177,7 @@ export class OperationLog<Tensor extends TensorLike> {
 
   /** To be called when the program asks for a tensor's values. */
   readonly beforeRead = (): undefined => {
-    if (!this.#muted && !this.scope.run) this.context.collector().stopAtLiveNaN();
+    if (!this.#muted && !this.scope.run && !this.#mayYetBeGuarded()) this.context.collector().stopAtLiveNaN();
   };
 
   #add(tensors: NamedTensor[], name: string, handle: Tensor, step: Step): void {

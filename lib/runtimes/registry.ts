@@ -71,11 +71,16 @@ export class Registry {
     if (this.#warned.has(message)) return;
     this.#warned.add(message);
     const text = cause === undefined ? message : `${message}: ${messageOf(cause)}`;
-    console.error(`tensordump: ${printable(text)}`);
-    try {
-      this.settings.collector().note(text);
-    } catch {
-      // The collector may be the very thing that failed, and the warning has been printed.
+    // The collector may be the very thing that failed, and a test's set-up may have made the console throw.
+    for (const say of [
+      () => console.error(`tensordump: ${printable(text)}`),
+      () => this.settings.collector().note(text),
+    ]) {
+      try {
+        say();
+      } catch {
+        // A warning must not become the program's error.
+      }
     }
   }
 }

@@ -1,5 +1,6 @@
+import { readdirSync } from 'node:fs';
 import { createRequire } from 'node:module';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { onTestFinished } from 'vitest';
 import { openDump, withTensorDump } from '../../dist/index.js';
 import { ROOT } from '../support/process.js';
@@ -8,6 +9,13 @@ import { scratch } from '../support/scratch.js';
 export const REGISTER = join(ROOT, 'dist', 'runtimes', 'register.js');
 export const fixture = (name: string) => join(import.meta.dirname, 'fixtures', name);
 export const load = createRequire(import.meta.url);
+
+/** jax-js's current back end, which it does not export. */
+export function jaxBackend() {
+  const folder = dirname(load.resolve('@jax-js/jax'));
+  const file = readdirSync(folder).find((name) => /^backend-.*\.cjs$/.test(name));
+  return load(join(folder, file)).getBackend();
+}
 
 /** All that a dump holds. It stays readable until the test ends. */
 export function contents(path: string) {
@@ -22,6 +30,7 @@ export function contents(path: string) {
     tensors,
     outputs,
     tasks: ofKind('begin'),
+    ends: ofKind('end'),
     errors: ofKind('end').flatMap((end) => end.error ?? []),
     notes: ofKind('note').map((note) => note.message),
     skipped: ofKind('hole').filter((hole) => hole.cause === 'skipped'),

@@ -1,5 +1,3 @@
-import { readdirSync } from 'node:fs';
-import { dirname, join } from 'node:path';
 import fc from 'fast-check';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { attach, checkDump } from '../../dist/index.js';
@@ -7,14 +5,11 @@ import { coded } from '../support/errors.js';
 import { node } from '../support/process.js';
 import { readBack } from '../support/record.js';
 import { scratch } from '../support/scratch.js';
-import { captured, contents, fixture, load, REGISTER } from './captured.js';
+import { captured, contents, fixture, jaxBackend, load, REGISTER } from './captured.js';
 
 const jax = load('@jax-js/jax');
 const { numpy: np, grad, jit, vjp, vmap } = jax;
-// As on a host where jax-js has a pool of workers.
-vi.stubGlobal('Worker', class {});
 attach('jax', jax);
-vi.unstubAllGlobals();
 
 const outline = ({ tasks }) => tasks.map((t) => `${t.model} ${t.step} ${t.name} ${t.details.phase ?? '-'}`);
 
@@ -62,17 +57,8 @@ test('any chain of operations keeps its bits and leaves every reference as it wa
 });
 
 test("recording leaves none of the runtime's buffers allocated", async () => {
-  // The back ends are not exported, and count their buffers by reference.
-  const folder = dirname(load.resolve('@jax-js/jax'));
-  const internals = load(
-    join(
-      folder,
-      readdirSync(folder).find((name) => /^backend-.*\.cjs$/.test(name)),
-    ),
-  );
-  const [taken, shared, released] = ['malloc', 'incRef', 'decRef'].map((name) =>
-    vi.spyOn(internals.getBackend(), name),
-  );
+  // The back ends count their buffers by reference.
+  const [taken, shared, released] = ['malloc', 'incRef', 'decRef'].map((name) => vi.spyOn(jaxBackend(), name));
   onTestFinished(() => void vi.restoreAllMocks());
   const { tensors } = await captured(() => {
     const x = np.array([1, 2, 3, 4]).reshape([2, 2]);
@@ -162,17 +148,6 @@ describe('tasks', () => {
     });
     expect(dump.errors).toEqual([expect.stringMatching(/broadcast/i)]);
     expect(outline(dump).at(-1)).toBe('eager 0 neg -');
-  });
-
-  test("nothing is read while one of the program's own reads may be under way on workers", async () => {
-    const { skipped, values } = await captured(async () => {
-      const reading = np.array([1, 2]).data();
-      np.array([3, 4]).neg().dispose();
-      await reading;
-      np.array([5, 6]).neg().dispose();
-    });
-    expect(values('neg')).toEqual([[-5, -6]]);
-    expect(skipped[0].reason).toMatch(/computing on its workers/);
   });
 
   test('a lazy array too large to read is counted', async () => {

@@ -4,31 +4,8 @@ import { coded } from '../support/errors.js';
 import { readBack } from '../support/record.js';
 import { captured, fixture, load } from './captured.js';
 
-const { tf, random, perceptron } = load(fixture('tfjs-models.cjs'));
+const { tf, random, perceptron, branchingGraph } = load(fixture('tfjs-models.cjs'));
 attach('tfjs', tf);
-
-/** A graph of `y = -x` while `x` is positive, through an `If` whose branches are functions. */
-function branchingGraph(path: string) {
-  const float = { type: 'DT_FLOAT' };
-  const named = (name) => ({ func: { name } });
-  const branch = (name, op) => ({
-    signature: { name, inputArg: [{ name: 'v', ...float }], outputArg: [{ name: 'w', ...float }] },
-    nodeDef: [{ name: `${name}/op`, op, input: ['v'] }],
-    ret: { w: `${name}/op:y:0` },
-  });
-  const node = [
-    { name: 'x', op: 'Placeholder', attr: { dtype: float } },
-    { name: 'sign', op: 'Relu', input: ['x'] },
-    { name: 'if', op: 'If', input: ['sign', 'x'], attr: { then_branch: named('yes'), else_branch: named('no') } },
-    { name: 'y', op: 'Square', input: ['if'] },
-  ];
-  const library = { function: [branch('yes', 'Neg'), branch('no', 'Abs')] };
-  const modelTopology = { node, library, versions: {} };
-  return tf.loadGraphModel({
-    path,
-    load: async () => ({ modelTopology, weightSpecs: [], weightData: new ArrayBuffer(0) }),
-  });
-}
 
 describe.each(['cpu', 'wasm'])('on %s', (backend) => {
   beforeEach(() => tf.setBackend(backend));

@@ -1,9 +1,10 @@
 import { sizeOf } from '../../tensor/dtypes.js';
-import { type JaxArray, jaxTensors } from '../../tensor/jax.js';
+import { jaxTensors } from '../../tensor/jax.js';
+import type { JaxArray } from '../../tensor/jax-values.js';
 import type { TensorData } from '../../tensor/tensor.js';
 import type { AdapterContext } from '../adapter.js';
 import { type After, type Intercept, interceptor } from '../intercept.js';
-import { endRun, OperationLog, type Reader } from '../operations.js';
+import { OperationLog, type Reader } from '../operations.js';
 import { type GradPackage, watchGradients } from './gradients.js';
 
 const RUNTIME = 'jax-js';
@@ -23,20 +24,7 @@ type Jax = GradPackage &
 type Params = { readonly name?: string; readonly numConsts?: number };
 type PrimitiveCall = [op: string, inputs: JaxArray[], params: Params];
 
-/** Counts the program's reads that are under way on a pool of workers, which a synchronous read would spoil. */
-function watchAsyncReads(jax: Jax, intercept: Intercept): () => boolean {
-  let reads = 0;
-  const done = () => reads--;
-  for (const method of 'Worker' in globalThis ? ['data', 'blockUntilReady'] : []) {
-    intercept(jax.Array.prototype, method, () => (promise) => {
-      reads++;
-      Promise.resolve(promise).then(done, done);
-    });
-  }
-  return () => reads > 0;
-}
-
-function arrayReader(context: AdapterContext, busy: () => boolean): Reader<JaxArray> {
+function arrayReader(context: AdapterContext): Reader<JaxArray> {
   return (array) => {
     const { device } = array;
     if (device !== 'cpu' && device !== 'wasm') {
@@ -44,7 +32,6 @@ function arrayReader(context: AdapterContext, busy: () => boolean): Reader<JaxAr
       return `they are on the ${RUNTIME} device "${device}"`;
     }
     if (sizeOf(array.shape) > MAX_ELEMENTS) return `they are ${RUNTIME} arrays of more than 2^28 elements`;
-    if (busy()) return `they were made while ${RUNTIME} was computing on its workers`;
     return jaxTensors.read(array);
   };
 }
@@ -79,7 +66,7 @@ function watchPrimitives(jax: Jax, evaluator: object, log: OperationLog<JaxArray
       const after = log.begin(() => ({ op: 'jit', inputs: inputs.map((input, i) => [keyOf(i), input]) }));
       return (outcome, threw) => {
         after?.(outcome, threw);
-        if (run) endRun(run);
+        if (run) log.endRun(run);
       };
     } finally {
       leave();
@@ -102,7 +89,7 @@ export function attach(runtime: unknown, context: AdapterContext): void {
   if (attached.has(jax.Array)) return;
   attached.add(jax.Array);
   const intercept = interceptor(RUNTIME, context);
-  const read = remembering(arrayReader(context, watchAsyncReads(jax, intercept)));
+  const read = remembering(arrayReader(context));
   const log = new OperationLog(RUNTIME, context, read);
   const probe = jax.numpy.zeros([]);
   probe.dispose();

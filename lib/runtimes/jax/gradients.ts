@@ -1,11 +1,16 @@
 // Finds the two passes of `grad` and `vjp`. An ES module's exports cannot be wrapped, so they are seen from inside:
 // the forward pass builds a linear program, and the backward pass walks it in reverse.
-import type { JaxArray } from '../../tensor/jax.js';
+import type { JaxArray } from '../../tensor/jax-values.js';
 import { type Intercept, watchField } from '../intercept.js';
-import { endRun, type OperationLog, type Run } from '../operations.js';
+import type { OperationLog, Run } from '../operations.js';
+
+interface Trace {
+  /** Its place on the stack of traces. Disposing pops that stack. */
+  readonly main: Disposable & { readonly level: number };
+}
 
 interface Traced {
-  readonly _trace: object;
+  readonly _trace: Trace;
   readonly tangent: Traced;
   dispose(): void;
 }
@@ -24,15 +29,26 @@ interface ForwardPass {
   leave(): void;
 }
 
-/** The prototype of the trace that builds the linear program, which only a differentiated function gets to see. */
+/** The trace that builds the linear program, which only a differentiated function gets to see. */
+function linearizer(jax: GradPackage): Trace {
+  const zero = jax.numpy.zeros([]);
+  let trace: Trace | undefined;
+  try {
+    jax.grad((x) => {
+      trace = x.tangent._trace;
+      throw new Error('stopped before the program is built, whose variables would take numbers from a shared count');
+    })(zero);
+  } catch (error) {
+    if (!trace) throw error;
+  }
+  return trace as Trace;
+}
+
 function linearizers(jax: GradPackage): object {
-  let trace: object | undefined;
-  const identity = (x: Traced) => {
-    trace = x.tangent._trace;
-    return x;
-  };
-  jax.grad(identity)(jax.numpy.zeros([])).dispose();
-  return Object.getPrototypeOf(trace);
+  const [first, second] = [linearizer(jax), linearizer(jax)];
+  // jax-js leaves each of these traces on its stack, and its errors tell how deep that is.
+  if (second.main.level > first.main.level) for (const { main } of [second, first]) main[Symbol.dispose]();
+  return Object.getPrototypeOf(first);
 }
 
 export function watchGradients(jax: GradPackage, log: OperationLog<JaxArray>, intercept: Intercept): void {
@@ -43,7 +59,8 @@ export function watchGradients(jax: GradPackage, log: OperationLog<JaxArray>, in
   function recoverLater(): void {
     if (recoveryDue) return;
     recoveryDue = true;
-    queueMicrotask(() => {
+    // Not queueMicrotask, which a test's fake timers would count.
+    void Promise.resolve().then(() => {
       recoveryDue = false;
       passes.length = 0;
       log.scope = { prefix: '' };
@@ -63,7 +80,7 @@ export function watchGradients(jax: GradPackage, log: OperationLog<JaxArray>, in
         } else if (field !== 'eqns' && leave) {
           leave();
           leave = undefined;
-          if (run) endRun(run);
+          if (run) log.endRun(run);
         }
         previous = field;
       });

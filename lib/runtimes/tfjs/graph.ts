@@ -1,6 +1,6 @@
 // The steps and names of tfjs-converter.
 import { watchField } from '../intercept.js';
-import { endRun, type Run } from '../operations.js';
+import type { Run } from '../operations.js';
 import type { Capture, Exported } from './capture.js';
 
 interface Graph {
@@ -28,6 +28,7 @@ type Resumption = [inputs: unknown, stack: unknown, context: { readonly tensorAr
 const GENERIC_SEGMENT = /^(model|default|tfjs|\d*)$/;
 
 const modelOf = new WeakMap<Executor, GraphModel>();
+const watches = new WeakMap<Executor, { executions: number; readonly undo: (() => void)[] }>();
 /** Keyed by the table of tensor arrays, the one thing that an execution shares with its loops and branches alone. */
 const asyncRuns = new WeakMap<object, Run>();
 
@@ -42,12 +43,25 @@ export function watchGraphModels(tf: ConverterPackage, { log, intercept, nameOf 
   const nameOfModel = (model: GraphModel) => nameOf(model, sourceName(model));
 
   // The executor reads a node's category to choose how to run it, and at no other time.
-  function watchNodes({ nodes, functions = {} }: Graph): void {
-    for (const node of Object.values(nodes)) {
-      const part = { task: node.name, prefix: `${node.name}/` };
-      watchField(node, 'category', () => log.scope.run && !log.idle && log.within(part));
-    }
-    Object.values(functions).forEach(watchNodes);
+  function watchNodes({ nodes, functions = {} }: Graph): (() => void)[] {
+    const own = Object.values(nodes).map((node) =>
+      watchField(node, 'category', () => {
+        if (log.scope.run && !log.idle) log.within({ task: node.name, prefix: `${node.name}/` });
+      }),
+    );
+    return own.concat(...Object.values(functions).map(watchNodes));
+  }
+
+  /** The program can look at the nodes, so they are watched only until the last execution calls the returned function. */
+  function whileExecuting(executor: Executor): () => void {
+    const watch = watches.get(executor) ?? { executions: 0, undo: watchNodes(executor.graph) };
+    watches.set(executor, watch);
+    watch.executions++;
+    return () => {
+      if (--watch.executions > 0) return;
+      watches.delete(executor);
+      for (const undo of watch.undo) undo();
+    };
   }
 
   function watchExecutors(executors: object): void {
@@ -57,7 +71,11 @@ export function watchGraphModels(tf: ConverterPackage, { log, intercept, nameOf 
       const run: Run = { model: nameOfModel(model) };
       args[3] ??= {};
       asyncRuns.set(args[3], run);
-      const end = () => endRun(run);
+      const [unwatch, endRun] = [whileExecuting(executor), log.beginAsyncRun(run)];
+      const end = () => {
+        unwatch();
+        endRun();
+      };
       return (promise) => void Promise.resolve(promise).then(end, end);
     });
     // Several executions may be under way, and each does its work in stretches between two awaits.
@@ -71,13 +89,17 @@ export function watchGraphModels(tf: ConverterPackage, { log, intercept, nameOf 
     const { executor } = model;
     if (!executor || modelOf.has(executor)) return;
     modelOf.set(executor, model);
-    watchNodes(executor.graph);
     watchExecutors(Object.getPrototypeOf(executor));
   }
 
   intercept<GraphModel>(tf.GraphModel.prototype, 'executeAsync', prepare);
   intercept<GraphModel>(tf.GraphModel.prototype, 'execute', (model) => {
     prepare(model);
-    return log.withinModel(() => nameOfModel(model));
+    const leave = log.withinModel(() => nameOfModel(model));
+    const unwatch = model.executor && whileExecuting(model.executor);
+    return () => {
+      unwatch?.();
+      leave();
+    };
   });
 }

@@ -1,6 +1,5 @@
 // What tfjs-core does: kernels, gradients and the updates of variables.
 import type { TfjsTensor } from '../../tensor/tfjs.js';
-import { watchField } from '../intercept.js';
 import type { Capture, Exported } from './capture.js';
 
 interface TapeNode {
@@ -46,6 +45,17 @@ export function watchEngine(engine: Engine, { log, intercept }: Capture): void {
   });
 }
 
+/** Stands in for the program's own object. What is none is handed on as it is, for the runtime to refuse. */
+function observed<Value>(value: Value, onRead: (key: string) => void): Value {
+  if (typeof value !== 'object' || value === null) return value;
+  return new Proxy(value, {
+    get(target, key) {
+      if (typeof key === 'string') onRead(key);
+      return Reflect.get(target, key);
+    },
+  });
+}
+
 export function watchOptimizers(tf: CorePackage, { log, intercept }: Capture): void {
   intercept(tf.Optimizer?.prototype, 'minimize', () => log.withinModel(() => 'minimize'));
   for (const [name, exported] of Object.entries(tf)) {
@@ -53,13 +63,13 @@ export function watchOptimizers(tf: CorePackage, { log, intercept }: Capture): v
     intercept<unknown, [Gradients]>(exported.prototype, 'applyGradients', (_, args) => {
       const leave = log.within({ task: 'optimizer', prefix: 'optimizer/', phase: undefined });
       if (log.idle) return leave;
-      // Every optimizer takes up a variable by reading its gradient. It gets a copy of the list, which says when.
-      const announce = (variable: string) => () =>
+      // Every optimizer takes up a variable by reading its gradient.
+      const announce = (variable: string) =>
         log.within({ task: `optimizer/${variable}`, prefix: `optimizer/${variable}/` });
-      const gradients = Array.isArray(args[0]) ? args[0].map((entry) => ({ ...entry })) : { ...args[0] };
-      if (Array.isArray(gradients)) for (const entry of gradients) watchField(entry, 'tensor', announce(entry.name));
-      else for (const variable of Object.keys(gradients)) watchField(gradients, variable, announce(variable));
-      args[0] = gradients;
+      const [gradients] = args;
+      args[0] = Array.isArray(gradients)
+        ? gradients.map((entry) => observed(entry, (key) => key === 'tensor' && announce(entry.name)))
+        : observed(gradients, announce);
       return leave;
     });
   }

@@ -1,4 +1,5 @@
 // The steps and names of tfjs-layers.
+import { wrapMethod } from '../intercept.js';
 import type { Capture, Exported } from './capture.js';
 
 interface Layer {
@@ -16,7 +17,6 @@ export interface LayersPackage {
   readonly layers: { readonly Layer: Exported };
 }
 
-const watched = new WeakSet<object>();
 const sequentialOf = new WeakMap<Model, Model>();
 
 /** How many models and layers are being applied. The outermost model is left out of its layers' names. */
@@ -24,8 +24,6 @@ let depth = 0;
 
 export function watchLayers(tf: LayersPackage, { log, intercept, nameOf }: Capture): void {
   const models = tf.LayersModel.prototype;
-  if (watched.has(models)) return;
-  watched.add(models);
   const enter = (inner: Model, activity = '') => {
     const model = sequentialOf.get(inner) ?? inner;
     return deeper(log.withinModel(() => nameOf(model, model.name) + activity));
@@ -44,13 +42,11 @@ export function watchLayers(tf: LayersPackage, { log, intercept, nameOf }: Captu
   intercept<Model>(models, 'makeTestFunction', (model) => () => {
     intercept(model, 'testFunction', () => enter(model, '/evaluate'));
   });
-  const { makeTrainFunction } = models;
-  if (typeof makeTrainFunction !== 'function') return;
-  models.makeTrainFunction = function (this: Model, ...args: unknown[]) {
-    const made = { trainFunction: makeTrainFunction.apply(this, args) };
-    intercept(made, 'trainFunction', () => enter(this, '/train'));
+  wrapMethod<Model>(models, 'makeTrainFunction', (make, model, args) => {
+    const made = { trainFunction: Reflect.apply(make, model, args) };
+    intercept(made, 'trainFunction', () => enter(model, '/train'));
     return made.trainFunction;
-  };
+  });
 }
 
 function deeper(leave: () => void): () => void {
