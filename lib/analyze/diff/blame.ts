@@ -1,6 +1,7 @@
 // Looks for the operation that parted two runs, once all pairs are compared.
 import type { Tolerance } from '../../native/tolerance.js';
 import type { DumpTensor } from '../../read/dump.js';
+import { DTYPES } from '../../tensor/dtypes.js';
 import type { Catalog } from './catalog.js';
 import { PairErrors } from './errors.js';
 import { type ComparedPair, describePair, errorOf } from './pair.js';
@@ -84,7 +85,9 @@ export class Blame {
     compare: CompareAgain,
   ): ComparedPair | undefined {
     const { task, dtype } = lead === a ? b : a;
-    const [tensor, ...rivals] = between.filter((hidden) => hidden.task === task && hidden.dtype === dtype);
+    const [tensor, ...rivals] = between.filter(
+      (hidden) => hidden.task === task && DTYPES[hidden.dtype].kind === DTYPES[dtype].kind,
+    );
     const at = task !== lead.task && tensor && rivals.length === 0 ? this.leader.positionOf(tensor) : undefined;
     if (at === undefined) return undefined;
     const pair = compare({ tensor, position: at }, position);

@@ -6,6 +6,8 @@ import type { Link } from './trail.js';
 
 /** Less growth than this is error that creeps up, and no one operation's doing. */
 const LEAST_GROWTH = 10;
+/** Error may shrink and come back, so it must also pass all that was before. For a tensor that differs, by this much. */
+const LEAST_GROWTH_OVER_TRAIL = 3;
 /** Of two jumps on one trail, the one that is this many times as steep is the cause. */
 const LEAST_LEAD = 3;
 /** Growth from no error at all is measured from this, a rounding of float32. */
@@ -69,8 +71,13 @@ function growthIn(link: Link, before: Level, coarseness: number): number {
   }
   const rounding = error.agrees && coarseness >= 0 ? ROUNDING[PRECISIONS[coarseness]] : 0;
   const growthOf = (key: keyof Level, least: number) =>
-    error[key] > Math.max(LEAST_GROWTH * before[key], least) ? error[key] / Math.max(before[key], LEAST_ERROR) : 0;
-  return Math.max(growthOf('rms', rounding), growthOf('peak', PEAK * rounding));
+    error[key] > least ? error[key] / Math.max(before[key], LEAST_ERROR) : 0;
+  const ofInputs = inputs.reduce((most, input) => Math.max(most, input.error.rms), 0);
+  const overAll = error.agrees ? LEAST_GROWTH : LEAST_GROWTH_OVER_TRAIL;
+  return Math.max(
+    growthOf('rms', Math.max(rounding, LEAST_GROWTH * ofInputs, overAll * before.rms)),
+    growthOf('peak', Math.max(PEAK * rounding, LEAST_GROWTH * before.peak)),
+  );
 }
 
 const coarsestIn = (link: Link): number => Math.max(link.coarseness, ...[link, ...link.inputs].map(coarsenessAt));

@@ -1,4 +1,5 @@
 import type { DumpTensor, Hole, StreamInfo } from '../../read/dump.js';
+import { lastAtMost } from '../dataflow/blocks.js';
 import { withRoom } from './vocabulary.js';
 
 /** Why an earlier tensor may be missing, so that counting occurrences goes wrong. These are bits. */
@@ -18,17 +19,6 @@ interface Reach {
   step: number;
 }
 
-/** The last of the items, which are in order, for which `isPast` is false; or -1. */
-function lastBefore(count: number, isPast: (index: number) => boolean): number {
-  let [low, high] = [0, count];
-  while (low < high) {
-    const middle = (low + high) >>> 1;
-    if (isPast(middle)) high = middle;
-    else low = middle + 1;
-  }
-  return low - 1;
-}
-
 /** The tensors of one stream in order, and where some are missing. A file has one for each process that it came from. */
 export class Track {
   count = 0;
@@ -37,7 +27,9 @@ export class Track {
   resumesAt = 0;
   /** The `SHIFT` bits of all holes so far. */
   shifts = 0;
+  /** Those after the first `#leading` tensors, which are the dump's first too. In most dumps that is all of them. */
   #positions = new Int32Array(16);
+  #leading = 0;
   readonly #stretches: Stretch[] = [];
   #dropped = 0;
   #nextSequence = -1;
@@ -83,8 +75,11 @@ export class Track {
   /** Returns the `SHIFT` bits of the holes that may lie in the tensor's own step. */
   add(position: number, tensor: DumpTensor): number {
     const index = this.count++;
-    this.#positions = withRoom(this.#positions, this.count);
-    this.#positions[index] = position;
+    if (position === index) this.#leading++;
+    else {
+      this.#positions = withRoom(this.#positions, this.count - this.#leading);
+      this.#positions[index - this.#leading] = position;
+    }
     if (!this.stream) return 0;
     const { sequence } = tensor;
     const last = this.#stretches.at(-1);
@@ -100,22 +95,22 @@ export class Track {
   }
 
   positionAt(index: number): number {
-    return this.#positions[index];
+    return index < this.#leading ? index : this.#positions[index - this.#leading];
   }
 
   ordinalOf(position: number): number {
-    const index = lastBefore(this.count, (i) => this.#positions[i] > position);
-    const stretch = this.#stretches[lastBefore(this.#stretches.length, (i) => this.#stretches[i].index > index)];
+    const index = lastAtMost(this.count, (i) => this.positionAt(i), position);
+    const stretch = this.#stretches[lastAtMost(this.#stretches.length, (i) => this.#stretches[i].index, index)];
     return stretch.ordinal + index - stretch.index;
   }
 
   /** The position of the tensor with this number, if it is there. */
   find(key: 'sequence' | 'ordinal', number: number): number | undefined {
     const stretches = this.#stretches;
-    const at = lastBefore(stretches.length, (i) => stretches[i][key] > number);
+    const at = lastAtMost(stretches.length, (i) => stretches[i][key], number);
     if (at < 0) return undefined;
     const index = stretches[at].index + number - stretches[at][key];
-    return index < (stretches[at + 1]?.index ?? this.count) ? this.#positions[index] : undefined;
+    return index < (stretches[at + 1]?.index ?? this.count) ? this.positionAt(index) : undefined;
   }
 
   /** A hole may lie in the first step of each model that is seen after it, and in earlier steps that are still open. */
