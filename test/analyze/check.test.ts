@@ -266,6 +266,14 @@ describe('an Inf', () => {
     );
   });
 
+  test.each([
+    [-3.4028234663852886e38, true, 'a mask that is too low for float32'],
+    [-3e38, false, 'overflow'],
+  ])('in the sum of %d and itself is a mask: %s', (low, mask, cause) => {
+    const { infs } = check((dump) => task(dump, 'add', { a: f32(1, low), b: f32(0, low) }, f32(1, -INF)));
+    expect(infs.first).toMatchObject([{ mask, cause }]);
+  });
+
   test('elsewhere in the input is not blamed for a NaN', () => {
     const report = check((dump) => task(dump, 'log', { x: f32(INF, -1) }, f32(INF, NAN)));
     expect(report).toMatchObject({ infLedToNaN: false, nanOrigin: { fromInf: null } });

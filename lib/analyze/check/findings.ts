@@ -153,8 +153,10 @@ function infFindings(facts: CheckFacts): CheckFinding[] {
   });
 }
 
-function disagreementFindings({ disagreements, processes }: CheckFacts): CheckFinding[] {
-  return disagreements.slice(0, LISTED).map((found, item) => {
+function disagreementFindings({ disagreements, processes, nanOrigin }: CheckFacts): CheckFinding[] {
+  return disagreements.slice(0, LISTED).flatMap((found, item) => {
+    // The NaN's finding has said as much.
+    if (found.cause === nanOrigin?.onlyIn && found.model === nanOrigin.tensor.model) return [];
     const text = disagreementSentence(found, whereabouts(found, processes));
     const caveats = [found.steps > 1 && `So it is in ${plural(found.steps - 1, 'more step')}.`];
     return finding('disagreement', 'warning', text, { process: found.process, caveats, item });

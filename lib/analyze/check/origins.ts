@@ -57,7 +57,10 @@ function fatesOf({ stream, first }: StreamScan, graph: Dataflow): Fates[] {
 }
 
 function infOriginOf(tensor: DumpTensor, evidence: Evidence): Origin {
-  return explain('Inf', tensor, evidence, indexPastMask(tensor, evidence.graph)).origin;
+  const { graph } = evidence;
+  const { origin } = explain('Inf', tensor, evidence, indexPastMask(tensor, graph));
+  const isMaskBeyondRange = origin.cause === 'overflow' && isMask(tensor, graph);
+  return isMaskBeyondRange ? { ...origin, cause: `a mask that is too low for ${tensor.dtype}` } : origin;
 }
 
 /** The NaN that matters, with the Infs that lie behind it. */
@@ -185,7 +188,7 @@ export function findOrigins(evidence: Evidence): Origins {
         .slice(0, LISTED)
         .map(describeDiscard),
     },
-    infOrigin: inf ? explain('Inf', inf, evidence).origin : null,
+    infOrigin: inf ? infOriginOf(inf, evidence) : null,
     infLedToNaN: inf ? ledToNaN(inf) : null,
     infs: { count: starts.length, first: infs },
     firstNaNOfRank: new Map(
