@@ -89,6 +89,37 @@ describe('a Pad that the optimizer wrongly folds into a MaxPool', () => {
   });
 });
 
+describe('a float32 value of a float16 model', () => {
+  const gain = (name, factor) => weight(name, [factor], []);
+  const mixed = (inHalf, inSingle) =>
+    model(
+      graph(
+        'x',
+        [
+          op('Mul', 'x early', 'single'),
+          op('Cast', 'x', 'h', { to: T.float16 }),
+          op('Cast', 'h', 'wide', { to: T.float32 }),
+          op('Mul', 'wide late', 'y'),
+        ],
+        'y single',
+        [gain('late', inHalf), gain('early', inSingle)],
+      ),
+    );
+
+  test('is judged as float16 if it is computed from one, and only then', async () => {
+    const { path } = await at('all', mixed(1, 1), TOKENS);
+    const against = async (...factors) => diffDumps((await at('all', mixed(...factors), TOKENS)).path, path);
+    expect(await against(1.001, 1)).toMatchObject({ ok: true, largestError: { name: 'y' } });
+    expect(await against(1.1, 1)).toMatchObject({ different: 1, errorJump: { task: 'Y' } });
+    expect(await against(1, 1.001)).toMatchObject({ different: 1, errorJump: { task: 'SINGLE' } });
+  });
+
+  test('agrees with the unoptimized run', async () => {
+    const [a, b] = await bothLevels(halfTransformer(), TOKENS);
+    expect(diffDumps(a.path, b.path).ok).toBe(true);
+  });
+});
+
 describe('the error jump', () => {
   const square = weight('w', noise(32 * 32, 2, 0.3), [32, 32]);
   const half = (factor) =>

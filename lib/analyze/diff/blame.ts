@@ -1,12 +1,12 @@
 // Looks for the operation that parted two runs, once all pairs are compared.
 import type { Tolerance } from '../../native/tolerance.js';
-import type { DumpTensor } from '../../read/dump.js';
 import { DTYPES } from '../../tensor/dtypes.js';
 import type { Catalog } from './catalog.js';
-import { PairErrors } from './errors.js';
+import type { PairErrors } from './errors.js';
+import { endsBesideReplay, jumpOn } from './jump.js';
 import { type ComparedPair, describePair, errorOf } from './pair.js';
 import type { ErrorJump } from './report.js';
-import type { Link, Trails } from './trail.js';
+import { type Link, Trails } from './trail.js';
 
 /** So many of the pairs that differ are traced back, and later ones only if they are far worse than all before. */
 const MOST_TRACED = 64;
@@ -18,23 +18,22 @@ export type Suspicion = ErrorJump & { readonly between: number; readonly byStati
 /** Compares one of the leader's tensors with the partner of the one at `paired`. */
 type CompareAgain = (own: Pick<Link, 'tensor' | 'position'>, paired: number) => ComparedPair | undefined;
 
-// Two runs that agree never load the graph.
-const jumps = (): typeof import('./jump.js') => require('./jump.js');
-
 export class Blame {
-  readonly #errors: PairErrors;
   readonly #ends = new Map<number, ComparedPair>();
   #worst = 0;
-  #trails: Trails | undefined;
+  readonly #trails: Trails;
 
   /** `leader` is the side whose graph is followed. */
-  constructor(private readonly leader: Catalog) {
-    this.#errors = new PairErrors(leader.count);
+  constructor(
+    private readonly leader: Catalog,
+    private readonly errors: PairErrors,
+  ) {
+    this.#trails = new Trails(leader, errors);
   }
 
   /** Takes what each side's operation computed. For an output that a replay did not reproduce, that is the replay's. */
   add(position: number, pair: ComparedPair): void {
-    this.#errors.set(position, pair);
+    this.errors.set(position, pair);
     if (pair.result.equal || pair.lead.role !== 'output') return;
     const error = errorOf(pair.result);
     if (this.#ends.size < MOST_TRACED || error > FAR_WORSE * this.#worst) this.#ends.set(position, pair);
@@ -43,15 +42,15 @@ export class Blame {
 
   /** Whether this pair differs in what the programs got, with no sign that their replays do. */
   isBesideReplay(position: number, { lead }: ComparedPair, hasReplay: boolean): boolean {
-    if (hasReplay) return this.#errors.at(this.leader.replays.get(position) ?? position)?.agrees ?? true;
-    return lead.role === 'output' && !lead.replayed && jumps().endsBesideReplay(this.#trailTo(lead));
+    if (hasReplay) return this.errors.at(this.leader.replays.get(position) ?? position)?.agrees ?? true;
+    return lead.role === 'output' && !lead.replayed && endsBesideReplay(this.#trails.to(lead));
   }
 
   /** `first` is tried first. */
   find(first: ComparedPair | null, tolerance: Tolerance, compare: CompareAgain): Suspicion | null {
     if (this.#ends.size === 0) return null;
     for (const { lead } of new Set([...(first ? [first] : []), ...this.#ends.values()])) {
-      const jumpTo = () => jumps().jumpOn(this.#trailTo(lead), tolerance);
+      const jumpTo = () => jumpOn(this.#trails.to(lead), tolerance);
       let link = jumpTo();
       let output = link && (this.#ends.get(link.position) ?? compare(link, link.position));
       const renamed = link && output && this.#compareRenamed(link, output, compare);
@@ -91,12 +90,7 @@ export class Blame {
     const at = task !== lead.task && tensor && rivals.length === 0 ? this.leader.positionOf(tensor) : undefined;
     if (at === undefined) return undefined;
     const pair = compare({ tensor, position: at }, position);
-    if (pair) this.#errors.set(at, pair);
+    if (pair) this.errors.set(at, pair);
     return pair;
-  }
-
-  #trailTo(tensor: DumpTensor): Link[] {
-    this.#trails ??= new (require('./trail.js') as typeof import('./trail.js')).Trails(this.leader, this.#errors);
-    return this.#trails.to(tensor);
   }
 }

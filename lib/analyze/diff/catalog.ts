@@ -13,6 +13,8 @@ import type {
 import { isEvidence } from '../../read/evidence.js';
 import { streamPasses, tensorTest } from '../../read/filter.js';
 import { programName, replayedName } from '../../replayed.js';
+import type { Dtype } from '../../tensor/dtypes.js';
+import { Dataflow } from '../dataflow.js';
 import { storedBytes } from '../describe.js';
 import { Track } from './track.js';
 import { type Vocabulary, withRoom } from './vocabulary.js';
@@ -50,7 +52,8 @@ export class Catalog {
   selected = 0;
   hasSteps = true;
   hasTasks = false;
-  hasReplayed = false;
+  /** The dtypes of the tensors that a replay computed. */
+  readonly replayedDtypes = new Set<Dtype>();
   damaged = 0;
   /** The bytes of the selected tensors' values. */
   bytes = 0;
@@ -59,6 +62,7 @@ export class Catalog {
   #kept: DumpEvent[] | undefined = [];
   readonly #tracks = new Map<StreamInfo | number, { track: Track; scopeIds: Map<string | null, number> }>();
   readonly #awaited = new Map<string, number>();
+  #graph: Dataflow | undefined;
   readonly #streams: readonly StreamInfo[];
 
   /**
@@ -89,6 +93,19 @@ export class Catalog {
 
   get tracks(): Track[] {
     return Array.from(this.#tracks.values(), ({ track }) => track).sort((x, y) => x.order - y.order);
+  }
+
+  get graph(): Dataflow {
+    this.#graph ??= new Dataflow(this.dump);
+    return this.#graph;
+  }
+
+  /** The replay's value of an output that it did not reproduce. */
+  replayOf(position: number, { stream }: DumpTensor): DumpTensor | undefined {
+    const at = this.replays.get(position);
+    return stream && at !== undefined
+      ? this.graph.tensorAt(stream, this.trackAt(at).numberOf('sequence', at))
+      : undefined;
   }
 
   /** Another pass over the dump. */
@@ -155,7 +172,7 @@ export class Catalog {
     const at = position * FIELDS;
     const { track, scopeIds } = this.#trackOf(tensor.stream, tensor.rank, tensor.origin);
     const shifts = track.add(position, tensor) | (track.shifts << SHIFT_BITS);
-    this.hasReplayed ||= tensor.replayed;
+    if (tensor.replayed) this.replayedDtypes.add(tensor.dtype);
     const isAside = isEvidence(tensor);
     if (isAside || this.#awaited.size > 0) this.#linkReplay(tensor, position, track, isAside);
     const selected = isWanted && !isAside;

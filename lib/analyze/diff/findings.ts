@@ -33,6 +33,7 @@ type Maybe<Value> = Value | false | null | undefined;
 type Details = Partial<Pick<DiffFinding, 'process' | 'side' | 'brief'>> & { caveats?: Maybe<string>[] };
 
 const SHOWN_NAMES = 5;
+const QUANTIZED = ['int8', 'uint8', 'int4', 'uint4'] as const;
 
 function finding(
   topic: DiffTopic,
@@ -200,7 +201,12 @@ function disagreementFindings(facts: DiffFacts): Maybe<DiffFinding>[] {
   const first = report.firstDivergence;
   const text = `No node is blamed for ${first?.name}: the difference may lie between a program and its replay, by optimization or rounding`;
   const isUnexplained = first && isBesideReplay && found.length === 0 && !facts.suspicion;
-  return [...found, isUnexplained && finding('disagreement', 'warning', text, { process: processOfPair(first) })];
+  const isQuantized = SIDES.some((side) => QUANTIZED.some((dtype) => catalogs[side].replayedDtypes.has(dtype)));
+  const caveats = [isQuantized && 'The model is quantized, so one rounding can become a whole step of quantization.'];
+  return [
+    ...found,
+    isUnexplained && finding('disagreement', 'warning', text, { process: processOfPair(first), caveats }),
+  ];
 }
 
 function nanFinding({ report, firstAllNaN: first }: DiffFacts): Maybe<DiffFinding> {

@@ -74,7 +74,7 @@ export class Occurrences {
     if ((isCutA || isCutB) && alike && this.#areInLockstep(trackA, trackB)) {
       const present = new Set(inB);
       for (const position of inA) {
-        const twin = trackB.find('ordinal', trackA.ordinalOf(position));
+        const twin = trackB.find('ordinal', trackA.numberOf('ordinal', position));
         if (twin !== undefined && present.has(twin)) link(position, twin);
       }
       return;
@@ -117,7 +117,7 @@ export class Occurrences {
     let spansSteps = false;
     for (let index = 0; index < trackA.count; index++) {
       const inA = trackA.positionAt(index);
-      const inB = trackB.find('ordinal', trackA.ordinalOf(inA));
+      const inB = trackB.find('ordinal', trackA.numberOf('ordinal', inA));
       if (inB === undefined || !(a.isSelected(inA) || b.isSelected(inB))) continue;
       if (!a.isSelected(inA) || !b.isSelected(inB)) return false;
       const step = a.stepAt(inA);

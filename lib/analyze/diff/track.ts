@@ -98,10 +98,10 @@ export class Track {
     return index < this.#leading ? index : this.#positions[index - this.#leading];
   }
 
-  ordinalOf(position: number): number {
+  numberOf(key: 'sequence' | 'ordinal', position: number): number {
     const index = lastAtMost(this.count, (i) => this.positionAt(i), position);
     const stretch = this.#stretches[lastAtMost(this.#stretches.length, (i) => this.#stretches[i].index, index)];
-    return stretch.ordinal + index - stretch.index;
+    return stretch[key] + index - stretch.index;
   }
 
   /** The position of the tensor with this number, if it is there. */

@@ -1,6 +1,6 @@
 // The way that an error came by: from a tensor back through the dataflow graph, always to the input with most error.
 import type { DumpTensor } from '../../read/dump.js';
-import { Dataflow, type Operation } from '../dataflow.js';
+import type { Operation } from '../dataflow.js';
 import type { Catalog } from './catalog.js';
 import { coarsenessOf, type PairError, type PairErrors } from './errors.js';
 
@@ -32,7 +32,6 @@ const LONGEST = 20_000;
 const sizeOf = ({ error }: Compared): number => Math.max(error.peak, error.rms);
 
 export class Trails {
-  readonly #graph: Dataflow;
   /** Format 1 does not tell an operand that a filter left out from a weight. */
   readonly #isFiltered: boolean;
 
@@ -40,7 +39,6 @@ export class Trails {
     private readonly catalog: Catalog,
     private readonly errors: PairErrors,
   ) {
-    this.#graph = new Dataflow(catalog.dump);
     this.#isFiltered = catalog.gaps.some(({ cause, reason }) => cause === 'filtered' && reason.startsWith('names'));
   }
 
@@ -64,9 +62,9 @@ export class Trails {
 
   /** The task that computed a tensor, or else the tensor that it is a copy of. */
   #originOf(tensor: DumpTensor): { operation: Operation | null; source?: DumpTensor } {
-    const source = this.#graph.sourceOf(tensor)?.tensor;
+    const source = this.catalog.graph.sourceOf(tensor)?.tensor;
     const isComputed = !source && tensor.role === 'output' && !tensor.partial;
-    return { operation: isComputed ? this.#graph.operationOf(tensor) : null, source };
+    return { operation: isComputed ? this.catalog.graph.operationOf(tensor) : null, source };
   }
 
   #linkOf(own: Compared): Link {

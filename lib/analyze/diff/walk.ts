@@ -3,7 +3,9 @@ import { storedBytes } from '../describe.js';
 import { compareBatch, MOST_PAIRS } from './batch.js';
 import { Blame, type Suspicion } from './blame.js';
 import type { Catalog } from './catalog.js';
+import { PairErrors } from './errors.js';
 import { Follower } from './follower.js';
+import { InheritedPrecision } from './inherited.js';
 import { DEFAULT_MAX_PAIRS, type DiffOptions } from './options.js';
 import { type ComparedPair, describePair, type Pair } from './pair.js';
 import { NO_PARTNER, otherSide, type Partners, type Sides } from './partners.js';
@@ -49,7 +51,11 @@ export function walk(catalogs: Sides<Catalog>, partners: Partners, options: Diff
   const [leading, following] = aLeads ? (['a', 'b'] as const) : (['b', 'a'] as const);
   const [leader, other] = [catalogs[leading], catalogs[following]];
   const follower = new Follower(other, partners[following]);
-  const blame = leader.hasTasks ? new Blame(leader) : undefined;
+  const errors = leader.hasTasks ? new PairErrors(leader.count) : undefined;
+  const blame = errors && new Blame(leader, errors);
+  const hasHalves = [...leader.replayedDtypes, ...other.replayedDtypes].some((dtype) => /^b?float16$/.test(dtype));
+  const isDefault = (options.atol ?? options.rtol ?? options.precision) === undefined;
+  const inherited = errors && hasHalves && isDefault ? new InheritedPrecision(leader, errors) : undefined;
   const replays = blame ? replayPairs(leader, other, partners, leading) : new Map<number, number>();
   const replayFollower = replays.size > 0 ? followerOf(other, replays) : follower;
   const tally = new Tally(options.maxPairs ?? DEFAULT_MAX_PAIRS, options.onlyDifferent ?? false);
@@ -75,8 +81,17 @@ export function walk(catalogs: Sides<Catalog>, partners: Partners, options: Diff
   const hasReplay = (pair: Pair): boolean => {
     const { task, model } = pair[following];
     const isOfRun =
-      other.hasReplayed && task !== null && task === model && pair.lead.role === 'output' && task !== pair.lead.task;
+      other.replayedDtypes.size > 0 &&
+      task !== null &&
+      task === model &&
+      pair.lead.role === 'output' &&
+      task !== pair.lead.task;
     return isOfRun || replays.has(leadPosition(pair)) || leader.replays.has(leadPosition(pair));
+  };
+
+  const reconsider = (pair: Pair): void => {
+    const precision = pair.result && inherited?.of(leadPosition(pair), pair as ComparedPair);
+    if (precision) compareBatch([pair], { precision });
   };
 
   let batch: Pair[] = [];
@@ -85,6 +100,7 @@ export function walk(catalogs: Sides<Catalog>, partners: Partners, options: Diff
     compareBatch(batch, options);
     for (const pair of batch) {
       const at = leadPosition(pair);
+      reconsider(pair);
       if (!pair.result) {
         for (const side of isEvidence(pair) ? [] : (pair.damaged ?? [])) damaged[side]++;
       } else if (isEvidence(pair)) {
@@ -122,6 +138,7 @@ export function walk(catalogs: Sides<Catalog>, partners: Partners, options: Diff
     if (partner < 0) return undefined;
     const pair = pairOf(own.tensor, own.position, partner, before, followerOf(other, []));
     compareBatch([pair], options);
+    reconsider(pair);
     return pair.result && (pair as ComparedPair);
   });
   const { first } = tally;
