@@ -58,9 +58,10 @@ double Bounds::greaterError(double known, uint64_t index, double size, double er
 }
 
 Excesses Bounds::excessesIn(const Stretch& stretch, Masks masks) const {
-  if (const double atol = leastAtol(); atol == atolFor(most_)) {
-    Comparison same = compare(stretch.a, stretch.b, stretch.count, {atol, rule_.rtol, masks});
-    same.maxExcess.amount -= atol;
+  const double least = leastAtol();
+  if (least == atolFor(most_)) {
+    Comparison same = compare(stretch.a, stretch.b, stretch.count, {least, rule_.rtol, masks});
+    same.maxExcess.amount -= least;
     return {same.differing, same.maxExcess};
   }
   const auto columns = profile_.columns();
@@ -75,8 +76,9 @@ Excesses Bounds::excessesIn(const Stretch& stretch, Masks masks) const {
       const Slice ofRow = profile_.row(row);
       for (const size_t end = i + std::min<uint64_t>(length - i, rowLength - column); i < end; i++, column++) {
         const double size = std::abs(block.b[i]);
-        const double atol = atolFor(scaleOf(size, ofRow, columns.empty() ? Slice() : columns[column]));
-        const double excess = block.error[i] - rule_.rtol * size - atol;
+        double excess = block.error[i] - rule_.rtol * size;
+        if (excess <= least) continue;
+        excess -= atolFor(scaleOf(size, ofRow, columns.empty() ? Slice() : columns[column]));
         count += excess > 0;
         if (excess > worstExcess) worstExcess = excess, worstIndex = at + i;
       }

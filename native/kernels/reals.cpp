@@ -1,5 +1,7 @@
 #include "kernels/reals.h"
 
+#include <bit>
+
 #include "kernels/complex.h"
 #include "kernels/kernels.h"
 
@@ -30,6 +32,13 @@ RealPairs::RealPairs(Operand first, Operand second, size_t count, Masks masks) {
       if (std::isinf(a[i]) && !same && !std::isnan(b[i])) error[i] = kUnbounded, a[i] = b[i] = 0;
     }
   } else {
+    // Most blocks have nothing but small errors, which rules out masks that differ and values that are not finite.
+    uint64_t large = 0;
+    for (size_t i = 0; i < count; i++) {
+      error[i] = std::abs(a[i] - b[i]);
+      large |= std::bit_cast<uint64_t>(kSentinel) - std::bit_cast<uint64_t>(error[i]);
+    }
+    if (large >> 63 == 0) return;
     masks.unify(a, b, count);
     for (size_t i = 0; i < count; i++) error[i] = std::abs(a[i] - b[i]);
   }

@@ -101,12 +101,12 @@ Outcome outcomeOf(const Pair& pair, std::span<Piece> pieces, const kernels::Even
   Comparison total;
   for (const Piece& piece : pieces) kernels::merge(total, piece.result);
 
-  std::vector<Point> sample;
-  if (total.maxError.amount > 0) {
-    sample = even.points(masks);
-    if (sample.size() < kFewestPoints && pair.count > kernels::kSampleSize) sample = sparsePoints(pieces, masks);
-  }
+  std::vector<Point> sample = total.maxError.amount > 0 ? even.points(masks) : std::vector<Point>();
   Bounds bounds(pair.rule, total, sample);
+  if (sample.size() < kFewestPoints && pair.count > kernels::kSampleSize && total.maxError.amount > bounds.floor()) {
+    sample = sparsePoints(pieces, masks);
+    bounds = Bounds(pair.rule, total, sample);
+  }
   Excesses excesses{total.differing, total.maxExcess};
   kernels::Drift drift;
   if (pair.rule.adapts()) {
