@@ -34,6 +34,9 @@ export interface Rule {
   readonly grain: number;
   /** The share by which most of a large tensor's values may be off in one direction. */
   readonly steady: number;
+  /** The share by which half of them may be off in any direction, and that by which a tenth may be. */
+  readonly noise: number;
+  readonly scatter: number;
   /** How many small values it takes to show that they are not small by chance. */
   readonly fewest: number;
 }
@@ -103,16 +106,8 @@ export function comparePairs(pairs: readonly Operands[]): Float64Array {
   };
   for (const { count, shape, rule, a, b } of pairs) {
     numbers.push(count, shape.length, ...shape);
-    numbers.push(
-      rule.atol,
-      rule.rtol,
-      rule.atolPerScale,
-      rule.reach,
-      rule.leastScale,
-      rule.grain,
-      rule.steady,
-      rule.fewest,
-    );
+    numbers.push(rule.atol, rule.rtol, rule.atolPerScale, rule.reach, rule.leastScale, rule.grain);
+    numbers.push(rule.steady, rule.noise, rule.scatter, rule.fewest);
     describe(a);
     describe(b);
   }

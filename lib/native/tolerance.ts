@@ -26,15 +26,20 @@ const EXACT: Rule = {
   leastScale: CANCELLATION,
   grain: 0,
   steady: 0,
+  noise: 0,
+  scatter: 0,
   fewest: 1,
 };
 
+/** For floats of 32 bits or more. In float64, what cancellation leaves is as much less as `rtol` is. */
 function wide(rtol: number): Rule {
-  return { ...EXACT, rtol, atolPerScale: rtol, leastScale: CANCELLATION / 1e-4, steady: rtol / 2 };
+  const drift = { steady: rtol / 2, noise: 2.5 * rtol, scatter: 0.1 };
+  return { ...EXACT, ...drift, rtol, atolPerScale: rtol, leastScale: CANCELLATION / 1e-4 };
 }
 
 function narrow(rtol: number, atolPerScale: number, grain: number): Rule {
-  return { ...wide(rtol), atolPerScale, leastScale: CANCELLATION / atolPerScale, grain, fewest: 8 };
+  const drift = { steady: rtol / 2, noise: Math.max(0.05, 1.25 * rtol), scatter: Math.max(0.25, 10 * rtol) };
+  return { ...EXACT, ...drift, rtol, atolPerScale, leastScale: CANCELLATION / atolPerScale, grain, fewest: 8 };
 }
 
 /** A dtype without a row is compared exactly. */

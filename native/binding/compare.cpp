@@ -45,7 +45,7 @@ class Plan {
     return extents;
   }
 
-  kernels::Rule rule() { return {take(), take(), take(), take(), take(), take(), take(), take()}; }
+  kernels::Rule rule() { return {take(), take(), take(), take(), take(), take(), take(), take(), take(), take()}; }
 
   parallel::Side side() { return {static_cast<Dtype>(take<int>()), values()}; }
 

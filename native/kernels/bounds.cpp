@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numbers>
+#include <utility>
 
 #include "kernels/reals.h"
 
@@ -11,6 +12,8 @@ namespace {
 
 // With fewer points, the largest one says too little of the largest value.
 constexpr size_t kPointsForPeak = 64;
+// A hundredth of normal values lie this far under their median, and a fifteenth of their squares.
+constexpr double kSqueeze = 64;
 
 double nearestPowerOfTwo(double value) {
   constexpr int kHighest = std::numeric_limits<double>::max_exponent - 1;
@@ -20,7 +23,7 @@ double nearestPowerOfTwo(double value) {
 }  // namespace
 
 Bounds::Bounds(const Rule& rule, const Comparison& total, std::span<const Point> sample)
-    : rule_(rule), whole_(total.scale(rule.reach)) {
+    : rule_(rule), whole_(total.scale(2 * rule.reach)) {
   usual_ = most_ = rule.adapts() ? nearestPowerOfTwo(whole_) : whole_;
   least_ = std::min(most_, std::max(rule.leastScale * whole_, rule.adapts() ? rule.grain / rule.atolPerScale : 0));
   if (sample.empty()) return;
@@ -29,6 +32,9 @@ Bounds::Bounds(const Rule& rule, const Comparison& total, std::span<const Point>
   typical_ = greatest(sizes, sizes.size() / 2 + 1);
   usual_ = rule.reach * typical_;
   if (sizes.size() < kPointsForPeak) return;
+  // A Gelu squeezes most of its values towards 0, and leaves the errors of the others as they were.
+  const auto squeezed = std::ranges::count_if(sizes, [&](double size) { return size * kSqueeze < typical_; });
+  if (std::cmp_greater(squeezed, sizes.size() / 10)) usual_ = rule.reach * greatest(sizes, sizes.size() / 50 + 1);
   double peak = 0;
   for (const double size : sizes) peak = std::max(peak, size <= usual_ ? size : 0);
   usual_ = std::min(usual_, 2 * peak);

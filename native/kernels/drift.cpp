@@ -6,22 +6,31 @@
 namespace tensordump::kernels {
 namespace {
 
-// The `rank`th greatest of an amount of the points, if that is over `limit`, and otherwise 0.
 template <class Amount>
-double rankedOver(std::span<const Point> points, size_t rank, double limit, const Amount& amount) {
-  size_t over = 0;
-  for (const Point& point : points) over += amount(point) > limit;
-  if (over < rank) return 0;
+size_t countOver(std::span<const Point> points, double limit, const Amount& amount) {
+  return std::ranges::count_if(points, [&](const Point& point) { return amount(point) > limit; });
+}
+
+template <class Amount>
+double ranked(std::span<const Point> points, size_t rank, const Amount& amount) {
   std::vector<double> amounts(points.size());
   std::ranges::transform(points, amounts.begin(), amount);
   return greatest(amounts, rank);
 }
 
-// The same for an amount with a sign, in whichever direction it is over the limit.
+// The `rank`th greatest of an amount of the points, if that is over `limit`, and otherwise 0.
 template <class Amount>
-double signedOver(std::span<const Point> points, size_t rank, double limit, const Amount& amount) {
-  return rankedOver(points, rank, limit, amount) -
-         rankedOver(points, rank, limit, [&](const Point& point) { return -amount(point); });
+double rankedOver(std::span<const Point> points, size_t rank, double limit, const Amount& amount) {
+  return countOver(points, limit, amount) < rank ? 0 : ranked(points, rank, amount);
+}
+
+// The same for an amount with a sign, in either direction, unless many points are as far off in the other.
+template <class Amount>
+double steadyOver(std::span<const Point> points, size_t rank, double limit, const Amount& amount) {
+  const auto opposite = [&](const Point& point) { return -amount(point); };
+  const size_t above = countOver(points, limit, amount), below = countOver(points, limit, opposite);
+  if (std::max(above, below) < std::max(rank, 5 * std::min(above, below))) return 0;
+  return above > below ? ranked(points, rank, amount) : -ranked(points, rank, opposite);
 }
 
 }  // namespace
@@ -45,17 +54,18 @@ Drift driftOf(std::span<const Point> sample, const Rule& rule, const Bounds& bou
   };
   const auto relative = [](const Point& point) { return point.error / point.size(); };
 
-  const double scale = signedOver(points, half, rule.steady + chance, gain);
-  const double offset = signedOver(points, half, rule.steady + chance, shift);
+  const double scale = steadyOver(points, half, rule.steady + chance, gain);
+  const double offset = steadyOver(points, half, rule.steady + chance, shift);
   if (offset != 0 && std::abs(offset) > std::abs(scale)) {
-    const auto difference = [](const Point& point) { return point.a - point.b; };
-    return {Offset, signedOver(points, half, 0, difference), std::abs(offset)};
+    const double sign = std::copysign(1, offset);
+    const auto difference = [&](const Point& point) { return sign * (point.a - point.b); };
+    return {Offset, sign * ranked(points, half, difference), std::abs(offset)};
   }
   if (scale != 0) return {Scale, scale, std::abs(scale)};
-  if (const double noise = rankedOver(points, half, 1.25 * rule.rtol + 2 * chance, relative); noise > 0) {
+  if (const double noise = rankedOver(points, half, rule.noise + 2 * chance, relative); noise > 0) {
     return {Noise, noise, noise};
   }
-  const double scatter = rankedOver(points, tenth, std::max(0.1, 10 * rule.rtol), relative);
+  const double scatter = rankedOver(points, tenth, rule.scatter, relative);
   return {scatter > 0 ? Scatter : None, scatter, scatter};
 }
 

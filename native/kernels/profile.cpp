@@ -18,8 +18,8 @@ constexpr int32_t kLowestLevel = -4 * 256;
 // An error of 0 counts as this far below its value.
 constexpr int32_t kLowestErrorLevel = -16 * 256;
 constexpr int32_t kInfinityWord = 0x7ff00000;
-// Rounding leaves no error at over this many times the typical one of its slice.
-constexpr double kErrorSpread = 256;
+// Rounding leaves no error at over this many times the typical one of its slice's largest value.
+constexpr double kErrorSpread = 64;
 
 constexpr int32_t upperWord(double value) { return static_cast<int32_t>(std::bit_cast<uint64_t>(value) >> 32); }
 
@@ -75,10 +75,11 @@ void Profile::add(const Stretch& stretch, Masks masks) {
 
 void Profile::addRun(const Logarithms& block, size_t start, uint64_t row, uint64_t column, size_t count) {
   const int32_t *words = block.words + start, *levels = block.levels + start, *errors = block.errors + start;
-  int32_t level = 0, error = 0, peak = 0;
+  int32_t level = 0, size = 0, error = 0, peak = 0;
   uint32_t filled = 0;
   for (size_t i = 0; i < count; i++) {
     level += levels[i];
+    size += words[i] >> kLevelShift;
     error += errors[i];
     peak = std::max(peak, words[i]);
     filled += words[i] != 0;
@@ -86,6 +87,7 @@ void Profile::addRun(const Logarithms& block, size_t start, uint64_t row, uint64
   rowLevels_[row >> rowShift_] += level;
   for (Axis& axis : axes_) {
     const size_t slice = axis.sliceOf(row);
+    axis.totals.sizes[slice] += size;
     axis.totals.errors[slice] += error;
     axis.totals.peaks[slice] = std::max(axis.totals.peaks[slice], peak);
     axis.totals.filled[slice] += filled;
@@ -96,6 +98,9 @@ void Profile::addRun(const Logarithms& block, size_t start, uint64_t row, uint64
     columnTotals_.errors[column + i] += errors[i];
   }
   for (size_t i = 0; i < count; i++) {
+    columnTotals_.sizes[column + i] += words[i] >> kLevelShift;
+  }
+  for (size_t i = 0; i < count; i++) {
     columnTotals_.peaks[column + i] = std::max(columnTotals_.peaks[column + i], words[i]);
     columnTotals_.filled[column + i] += words[i] != 0;
   }
@@ -103,19 +108,22 @@ void Profile::addRun(const Logarithms& block, size_t start, uint64_t row, uint64
 
 void Profile::Totals::merge(const Totals& other) {
   for (size_t i = 0; i < peaks.size(); i++) {
+    sizes[i] += other.sizes[i];
     errors[i] += other.errors[i];
     peaks[i] = std::max(peaks[i], other.peaks[i]);
     filled[i] += other.filled[i];
   }
 }
 
-// A slice may be small because it is what cancellation left, and then its errors are large throughout. So it is held to
-// its own peak only as far as most of its errors are.
+// A slice may be small because cancellation or an activation left little of it, and then its relative errors are large
+// throughout. So it is held to its own peak only as far as most of its errors are, unless its values are of one size.
 double Profile::Totals::limitOf(size_t slice, const Rule& rule) const {
   if (filled[slice] < std::max(2.0, rule.fewest)) return Slice().limit;
-  const double peak = fromWord(peaks[slice]);
-  const double error = fromWord(static_cast<int32_t>(errors[slice] / filled[slice]) << kLevelShift);
-  return std::clamp(kErrorSpread * error / rule.atolPerScale, rule.reach / 2 * peak, 2 * rule.reach * peak);
+  const double peak = fromWord(peaks[slice]), count = filled[slice];
+  const double relativeError = gainOf((errors[slice] - sizes[slice]) / count);
+  const double times = std::max(kErrorSpread * relativeError / rule.atolPerScale, rule.reach / 2);
+  const bool even = gainOf((peaks[slice] >> kLevelShift) - sizes[slice] / count) <= rule.reach;
+  return peak * (even ? std::min(times, 2 * rule.reach) : times);
 }
 
 void Profile::merge(const Profile& other) {

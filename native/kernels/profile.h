@@ -47,13 +47,13 @@ class Profile {
  private:
   // For each slice.
   struct Totals {
-    explicit Totals(size_t slices = 0) : errors(slices), peaks(slices), filled(slices) {}
+    explicit Totals(size_t slices = 0) : sizes(slices), errors(slices), peaks(slices), filled(slices) {}
     void merge(const Totals& other);
     double limitOf(size_t slice, const Rule& rule) const;
 
-    std::vector<int64_t> errors;   // the sum of their logarithms, where b is not 0
-    std::vector<int32_t> peaks;    // the upper half of the bits of its largest magnitude
-    std::vector<uint32_t> filled;  // how many of its values are not 0
+    std::vector<int64_t> sizes, errors;  // sums of the logarithms, where b is not 0
+    std::vector<int32_t> peaks;          // the upper half of the bits of its largest magnitude
+    std::vector<uint32_t> filled;        // how many of its values are not 0
   };
 
   struct Axis {

@@ -11,6 +11,8 @@ struct Rule {
   double leastScale;
   double grain;
   double steady;
+  double noise;
+  double scatter;
   double fewest;
 
   // Whether bounds follow the values, as they do by default for floats.

@@ -1,6 +1,8 @@
 // The default tolerance through diff: over stored values, in the command's words, and by statistics alone.
 import { describe, expect, test } from 'vitest';
 import { diffDumps } from '../../dist/index.js';
+import { graph, model, op, T, weight } from '../runtimes/onnx/models.js';
+import { recordRun as recordModel, tensor } from '../runtimes/onnx/recording.js';
 import { normals, stored } from '../support/floats.js';
 import { cli } from '../support/process.js';
 import { recordRun } from '../support/record.js';
@@ -35,6 +37,25 @@ test('an outlier does not hide the operation in which the error jumps', () => {
     }),
   );
   expect(diffDumps(a, b)).toMatchObject({ errorJump: { task: 'layer' }, largestError: { name: 'y' } });
+});
+
+test("a model with float16's mask equals the same with float32's", async () => {
+  const runs = [];
+  for (const [dtype, fill] of [
+    ['float16', -65504],
+    ['float32', LOWEST],
+  ] as const) {
+    const nodes = [
+      op('Cast', 'x', 'h', { to: T[dtype] }),
+      op('Add', 'h mask', 'masked'),
+      op('Softmax', 'masked', 'p'),
+      op('Cast', 'p', 'y', { to: T.float32 }),
+    ];
+    const mask = weight('mask', stored(dtype, [0, fill]).data, [2], dtype);
+    runs.push((await recordModel(model(graph('x', nodes, 'y', [mask])), { x: tensor([1, 2], [1, 2]) })).path);
+  }
+  expect(diffDumps(runs[0], runs[1])).toMatchObject({ ok: true, compared: 5, largestError: null, errorJump: null });
+  expect(diffDumps(runs[0], runs[1], { atol: 1 }).firstDivergence.name).toBe('masked');
 });
 
 describe.each(['full', 'stats'])('at level %s', (level) => {

@@ -144,6 +144,16 @@ describe('boxes in pixels beside a score', () => {
     expect(compare('float32', a, b, shape).equal).toBe(false);
   });
 
+  test('a wrong score differs among scores of every size', () => {
+    const [a, b] = [0.41, 0.59].map((wrong) => boxes(100, (row) => (row === 31 ? wrong : Math.exp(-row / 7))));
+    expect(compare('float32', a, b, [100, 5]).differing).toBe(1);
+  });
+
+  test('one wrong column differs among many large ones', () => {
+    const [a, b] = [1, 2].map((seed) => normal(4000, seed).map((value, i) => (i % 40 ? 1000 + i : value / 20)));
+    expect(compare('float32', a, b, [100, 40]).differing).toBeGreaterThan(50);
+  });
+
   test('rows of zeros that pad the list change nothing', () => {
     const [a, b] = [0.41, 0.59].map((wrong) => boxes(100, (row) => (row === 3 ? wrong : 0.5)).fill(0, 100));
     expect(compare('float32', a, b, [100, 5]).differing).toBe(1);
@@ -170,6 +180,12 @@ describe('what cancellation leaves beside large values passes', () => {
     const before = normal(64 * 400, 8).map((value, i) => value - Math.floor(i / 400) / 16);
     const [a, b] = [rounded(dtype, before), before].map((values) => values.map((value) => Math.max(value, 0)));
     expect(compare(dtype, a, b, [1, 64, 20, 20]).equal).toBe(true);
+  });
+
+  test.each(FLOATS)('an activation that squeezes most of its input towards 0, in %s', (dtype) => {
+    const before = normal(150 * 400, 8).map((value, i) => 4 * value - 6 - (i % 400) / 40);
+    const swish = (values) => values.map((value) => value / (1 + Math.exp(-1.7 * value)));
+    expect(compare(dtype, swish(rounded(dtype, before, () => 4)), swish(before), [150, 400]).equal).toBe(true);
   });
 
   test('probabilities that underflow in float16', () => {

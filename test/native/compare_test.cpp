@@ -182,6 +182,8 @@ TEST_CASE("pairs in files are counted by the scale of the whole, and their check
                                .leastScale = 0,
                                .grain = 0,
                                .steady = 1,
+                               .noise = 1,
+                               .scatter = 1,
                                .fewest = 1},
                               {Dtype::Float32, std::make_unique<parallel::FileValues>(extentsA)},
                               {Dtype::Float64, std::make_unique<parallel::FileValues>(extentsB)}};
@@ -257,7 +259,7 @@ TEST_CASE("a sample does not depend on how the pair is cut") {
 }
 
 TEST_CASE("a small slice is held to its own size on any axis, however many pieces and threads read it") {
-  constexpr kernels::Rule kRule{0, 1e-4, 1e-4, 16, 1e-3, 0, 5e-5, 1};
+  constexpr kernels::Rule kRule{0, 1e-4, 1e-4, 16, 1e-3, 0, 5e-5, 2.5e-4, 0.1, 1};
   // Also more rows than have a slice each, and rows too long to have columns.
   const std::vector<uint64_t> shapes[] = {{7, 301, 1, 143}, {70'001, 5, 1}, {3, 70'001}};
   for (const auto& shape : shapes) {

@@ -78,7 +78,7 @@ function plainGaps(a: Measured, b: Measured, rule: Rule): Gap[] {
   const [min, max] = [b.stats.min ?? 0, b.stats.max ?? 0];
   const rms = rootMeanSquare(b.stats);
   const peak = Math.max(-min, max);
-  const most = Math.min(reach * rms, isMaskValue(min) ? Math.abs(max) : peak);
+  const most = Math.min(2 * reach * rms, isMaskValue(min) ? Math.abs(max) : peak);
   const least = Math.min(most, Math.max(rule.leastScale * most, atolPerScale && rule.grain / atolPerScale));
 
   // One outlier can be taken out of the mean and the spread. What several hide stays hidden.
@@ -98,20 +98,14 @@ function plainGaps(a: Measured, b: Measured, rule: Rule): Gap[] {
   // The errors of many values average out, unless a few large ones make up the sum.
   const largestShare = rms && peak / rms / Math.sqrt(count);
   const drift = atolPerScale > 0 ? rule.steady + (rtol + atolPerScale) * largestShare : rtol;
+  // The rest may hold further large values, whose errors do not average out.
+  const restAllowed = (atolPerScale * scaleOf(0)) / 4 + rtol * rest + restNoise;
   const sums = (['mean', 'std'] as const).flatMap((name) => {
     const allowed = atol + atolPerScale * least + (drift + SUMMING_NOISE) * rms;
     const whole = { name, gap: distance(a.stats[name], b.stats[name]), allowed, scale: Math.max(most, rms) };
     if (!hasOutlier || atolPerScale === 0) return [whole];
     const gap = distance(restA[name], restB[name]);
-    return [
-      whole,
-      {
-        name,
-        gap,
-        allowed: (atolPerScale * scaleOf(0)) / 4 + rtol * rest + restNoise,
-        scale: Math.max(scaleOf(0), rest),
-      },
-    ];
+    return [whole, { name, gap, allowed: restAllowed, scale: Math.max(scaleOf(0), rest) }];
   });
   return [...extremes, ...sums];
 }
