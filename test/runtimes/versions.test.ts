@@ -34,12 +34,12 @@ test.each([
   ['1.14.0', 0],
   ['1.21.0-dev.20250206', 0],
   ['1.30.7', 0],
-  ['1.31.0', 1],
+  ['1.32.0', 1],
   ['1.140.0', 1],
   ['2.20.0', 1],
 ])('onnxruntime-node %s gets %i warnings', (version, count) => {
   expect(warnings('onnx', [{}, entryOf('onnxruntime-node', version)])).toEqual(
-    Array(count).fill(expect.stringContaining(`onnxruntime-node ${version} is not a tested version (1.14 to 1.30)`)),
+    Array(count).fill(expect.stringContaining(`onnxruntime-node ${version} is not a tested version (1.14 to 1.31)`)),
   );
 });
 

@@ -18,7 +18,11 @@ export interface Handler {
 
 export const isWasm = (handler: Handler | undefined): boolean => handler?.loadModel !== undefined;
 
-type HandlerClass = new (model?: Uint8Array, options?: SessionOptions) => Handler;
+interface HandlerClass {
+  new (model?: Uint8Array, options?: SessionOptions): Handler;
+  /** Takes the constructor's place from onnxruntime-node 1.31 on. */
+  create?(model: Uint8Array, options: SessionOptions): Promise<Handler>;
+}
 
 const FATAL_ONLY = 4;
 /** Each session has its own threads, and a replay has several sessions. It is bound by memory before it is by these. */
@@ -106,7 +110,7 @@ export class Engine {
         : providers.filter((p) => nativeProviders.has(typeof p === 'string' ? p : p.name)),
       ...(externalFiles.length > 0 && { externalData: externalFiles }),
     };
-    if (!this.#isWasm) return new this.#Handler(model, options);
+    if (!this.#isWasm) return atOnce(() => this.#Handler.create?.(model, options) ?? new this.#Handler(model, options));
     const handler = new this.#Handler();
     await handler.loadModel?.(model, options);
     return handler;
@@ -114,15 +118,22 @@ export class Engine {
 }
 
 /**
- * onnxruntime-node defers a run with `setImmediate` and then blocks. Ours go in a microtask instead, so that none of
- * the program's timers, callbacks or other runs gets in between a run and the settling of its promise.
+ * onnxruntime-node defers its work with `setImmediate`, or `process.nextTick` in 1.14, and then blocks. Ours goes in a
+ * microtask instead, so that none of the program's timers, callbacks or other runs gets in between a run and the
+ * settling of its promise.
  */
-export function runAtOnce(handler: Handler, feeds: Values, fetches: Record<string, null>): Promise<Values> {
-  const { setImmediate } = globalThis;
-  Reflect.set(globalThis, 'setImmediate', (run: () => void) => void Promise.resolve().then(run));
+function atOnce<Result>(begin: () => Result): Result {
+  const [{ setImmediate }, { nextTick }] = [globalThis, process];
+  const soon = (work: () => void) => void Promise.resolve().then(work);
+  Reflect.set(globalThis, 'setImmediate', soon);
+  Reflect.set(process, 'nextTick', soon);
   try {
-    return handler.run(feeds, fetches, { logSeverityLevel: FATAL_ONLY });
+    return begin();
   } finally {
     Reflect.set(globalThis, 'setImmediate', setImmediate);
+    Reflect.set(process, 'nextTick', nextTick);
   }
 }
+
+export const runAtOnce = (handler: Handler, feeds: Values, fetches: Record<string, null>): Promise<Values> =>
+  atOnce(() => handler.run(feeds, fetches, { logSeverityLevel: FATAL_ONLY }));
