@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { evaluate } from './onnx/evaluate.js';
 import { readModel } from './onnx/graph.js';
 import { summarize } from './onnx/numbers.js';
-import { record } from './tensordump.js';
+import { record, recordWhole } from './tensordump.js';
 import type { Workspace } from './workspace.js';
 
 export function once<Result>(make: () => Result): () => Result {
@@ -34,7 +34,7 @@ export class Baseline {
     const { dump, status } = await this.recorded();
     if (status === 0) return dump;
     const whole = workspace.newPath('healthy');
-    await record(whole, workspace.program(workspace.healthy, { padded }));
+    await recordWhole(whole, workspace.program(workspace.healthy, { padded }));
     return whole;
   });
 

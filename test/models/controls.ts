@@ -1,10 +1,12 @@
 // The healthy model: it runs as it does unrecorded, `check` passes it, and `diff` passes its correct twins.
 import type { Baseline } from './baseline.js';
+import { relativeError } from './onnx/numbers.js';
 import type { Context, Mistake, Outcome } from './outcome.js';
 import * as peer from './peer.js';
-import { check, diff, findingsOf, record } from './tensordump.js';
-import { runsUnoptimized, variantName } from './variants.js';
-import { fixture, type Settings } from './workspace.js';
+import { leastError } from './symptoms.js';
+import { check, diff, findingsOf, recordWhole } from './tensordump.js';
+import { quantizesActivations, runsUnoptimized, variantName } from './variants.js';
+import { fixture, readResults, type Settings } from './workspace.js';
 
 type Case = Pick<Outcome, 'id' | 'kind' | 'group' | 'subject'>;
 
@@ -37,7 +39,9 @@ async function healthyRun(baseline: Baseline, context: Context): Promise<void> {
     context.report({ ...control, group: 'float16 NaN', tool: 'tensordump', mistakes, detail });
     return;
   }
-  context.report({ ...control, tool: 'tensordump', mistakes: [...mistakes, ...alarmIf(failed)], detail });
+  // A disagreement leaves the exit status at 0, but sends the reader after a fault that is not there.
+  mistakes.push(...alarmIf(failed || report.disagreements.length > 0));
+  context.report({ ...control, tool: 'tensordump', mistakes, detail });
   if (!context.peer) return;
   const answer = await peer.validate(baseline.workspace, baseline.workspace.healthy, calls);
   context.report({ ...control, tool: 'Polygraphy', mistakes: alarmIf(answer.alarm), detail: answer.detail });
@@ -45,18 +49,30 @@ async function healthyRun(baseline: Baseline, context: Context): Promise<void> {
 
 async function reportTwins(control: Case, a: string, b: string, context: Context): Promise<void> {
   const { equal, blamed, detail } = await diff(a, b);
-  context.report({ ...control, tool: 'tensordump', mistakes: alarmIf(!equal), detail: `${detail} ${blamed}` });
+  const alarm = control.group === 'twins apart' ? blamed.length > 0 : !equal;
+  context.report({ ...control, tool: 'tensordump', mistakes: alarmIf(alarm), detail });
+}
+
+/**
+ * Where activations are quantized, one rounding can flip a step of the quantization, and two correct runs then give
+ * results that are as far apart as a fault's. "They differ" is true of those, but no node is at fault.
+ */
+async function areApart(baseline: Baseline, resultsFile: string): Promise<boolean> {
+  if (!quantizesActivations(baseline.workspace.variant)) return false;
+  const { results } = await baseline.plain();
+  return readResults(resultsFile).some((values, i) => relativeError(values, results[i]) >= leastError(false));
 }
 
 async function twin(baseline: Baseline, kind: Control, session: Settings['session'], context: Context): Promise<void> {
   const control = caseOf(baseline, kind, 'twins');
   if (!context.wanted(control.id)) return;
   const { workspace, padded } = baseline;
-  const dump = workspace.newPath(kind);
-  await record(dump, workspace.program(workspace.healthy, { padded, session }));
+  const [dump, resultsFile] = [workspace.newPath(kind), workspace.newPath('results')];
+  await recordWhole(dump, workspace.program(workspace.healthy, { padded, session, resultsFile }));
+  if (await areApart(baseline, resultsFile)) control.group = 'twins apart';
   await reportTwins(control, await baseline.reference(), dump, context);
   if (!context.keep) workspace.remove(dump);
-  if (!context.peer) return;
+  if (!context.peer || control.group !== 'twins') return;
   const folder = workspace.healthy;
   const answer = await peer.compare(workspace, { folder }, { folder, session }, (await baseline.plain()).calls);
   context.report({ ...control, tool: 'Polygraphy', mistakes: alarmIf(answer.alarm), detail: answer.detail });
@@ -70,7 +86,7 @@ async function wasmTwin(baseline: Baseline, context: Context): Promise<void> {
   const dumps: string[] = [];
   for (const runtime of ['onnxruntime-web', 'onnxruntime-node']) {
     dumps.push(workspace.newPath(runtime));
-    await record(dumps[dumps.length - 1], [fixture('direct.cjs'), runtime, workspace.healthy, callsFile]);
+    await recordWhole(dumps[dumps.length - 1], [fixture('direct.cjs'), runtime, workspace.healthy, callsFile]);
   }
   await reportTwins(control, dumps[0], dumps[1], context);
   if (!context.keep) for (const dump of dumps) workspace.remove(dump);

@@ -11,7 +11,7 @@ import * as peer from './peer.js';
 import { type Culprit, Planter } from './planter.js';
 import { NoSite, Random } from './random.js';
 import { changesOutputs, SYMPTOMS, type Symptom } from './symptoms.js';
-import { type Answer, askCheck, diff, record } from './tensordump.js';
+import { type Answer, askCheck, diff, recordWhole } from './tensordump.js';
 import { variantName } from './variants.js';
 
 /** A draw may miss: a shifted bias of the keys, say, changes no softmax. */
@@ -80,9 +80,7 @@ async function askTensordump(baseline: Baseline, fault: Fault, symptom: Symptom,
   const recordCopy = async (name: string, session = {}) => {
     const dump = workspace.newPath(name);
     dumps.push(dump);
-    const { status, stderr } = await record(dump, workspace.program(workspace.copy, { padded, session }));
-    if (status !== 0)
-      throw new Error(`The program with a fault in ${fault.node.name} ended with ${status}:\n${stderr}`);
+    await recordWhole(dump, workspace.program(workspace.copy, { padded, session }));
     return dump;
   };
   const faulty = await recordCopy('faulty');

@@ -103,10 +103,13 @@ export const KINDS: Kind[] = [
     },
   },
   {
-    name: 'negative-epsilon',
+    name: 'invalid-activation',
     symptom: 'nan',
-    fits: hasLayerNorm,
-    plant: (p) => setAttribute(p, 'LayerNormalization', 'epsilon', { f: -10 }),
+    fits: hasFloatWeights,
+    plant(p) {
+      const { node } = p.activation((site) => isOp(site, 'Erf', 'Gelu', 'Relu', 'Sigmoid', 'Tanh'));
+      return { node: Object.assign(node, { opType: 'Sqrt', attribute: [] }) };
+    },
   },
   { name: 'nan-weight', symptom: 'nan', plant: (p) => spoilWeight(p, NaN) },
   {

@@ -10,17 +10,18 @@ const rightNodes = (faults: Outcome[]) => faults.length - having(faults, 'wrong 
 
 /** Each measure, from the outcomes of one tool. */
 function measures(outcomes: Outcome[]): Record<string, string> {
-  const [faults, healthy, twins, half] = (['fault', 'healthy run', 'twins', 'float16 NaN'] as const).map((group) =>
-    inGroup(outcomes, group),
-  );
+  const [faults, half] = [inGroup(outcomes, 'fault'), inGroup(outcomes, 'float16 NaN')];
+  const alarms = (group: Outcome['group']) =>
+    `${having(inGroup(outcomes, group), 'false alarm')} of ${inGroup(outcomes, group).length}`;
   const kinds = [...new Set(faults.map(({ kind }) => kind))].sort().map((kind) => {
     const some = faults.filter((fault) => fault.kind === kind);
     return [`  ${kind}`, `${rightNodes(some)} of ${some.length}`];
   });
   return {
     'false "Equal"': `${having(faults, 'false "Equal"')} of ${faults.length}`,
-    'false alarms on healthy runs': `${having(healthy, 'false alarm')} of ${healthy.length}`,
-    'false alarms on correct twins': `${having(twins, 'false alarm')} of ${twins.length}`,
+    'false alarms on healthy runs': alarms('healthy run'),
+    'false alarms on correct twins': alarms('twins'),
+    'a node blamed for quantization noise': alarms('twins apart'),
     'NaN that only float16 gives, found': `${half.length - having(half, 'not noticed')} of ${half.length}`,
     'right node': `${rightNodes(faults)} of ${faults.length}`,
     ...Object.fromEntries(kinds),

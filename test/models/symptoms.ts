@@ -34,10 +34,12 @@ export const changesOutputs = (effect: Effect): boolean =>
 const bearsNaN = (effect: Effect) => planted(effect).nan && escapesGuards(effect.graph, effect.value);
 const bearsInf = (effect: Effect) => planted(effect).inf && !planted(effect).nan;
 
-/** Far beyond rounding: 40 times that of float16, and thousands of times that of float32. */
+/** A relative error that is far beyond rounding: 40 times that of float16, and thousands of times that of float32. */
+export const leastError = (half: boolean): number => (half ? 0.02 : 0.001);
+
 function isWrong({ faulty, healthy, value }: Effect): boolean {
   const [a, b] = [faulty.get(value), healthy.get(value)] as Values[];
-  const least = b.type === 'float16' ? 0.02 : 0.001;
+  const least = leastError(b.type === 'float16');
   return relativeError(a, b) >= least || shareOff(a, b, least) >= 0.5;
 }
 

@@ -10,6 +10,12 @@ const tensordump = (...args: string[]) => execute(process.execPath, [CLI, ...arg
 export const record = (dump: string, program: string[], ...options: string[]): Promise<Ending> =>
   tensordump('run', '--dump-tensor', '--dir', dump, ...options, '--', process.execPath, ...program);
 
+/** For a program that has no reason to fail. */
+export async function recordWhole(dump: string, program: string[]): Promise<void> {
+  const { status, stderr } = await record(dump, program);
+  if (status !== 0) throw new Error(`node ${program.join(' ')} ended with ${status}:\n${stderr}`);
+}
+
 async function ask<Report>(...args: string[]): Promise<{ failed: boolean; report: Report }> {
   const { status, stdout, stderr } = await tensordump(...args, '--json');
   if (status !== 0 && status !== 1) throw new Error(`tensordump ${args.join(' ')} ended with ${status}:\n${stderr}`);
@@ -33,7 +39,8 @@ const nameOf = ({ kind, task, tensor }: Origin): string => (kind === 'born' && t
 
 export const check = (dump: string) => ask<CheckReport>('check', dump);
 
-export const findingsOf = ({ findings }: CheckReport): string => findings.map(({ text }) => text).join('; ');
+export const findingsOf = ({ findings }: CheckReport | DiffReport): string =>
+  findings.map(({ text }) => text).join('; ');
 
 /** `culprit` tells the planted overflow from those that a float16 model has anyway. */
 export async function askCheck(dump: string, question: Question, culprit: string): Promise<Answer> {
@@ -50,14 +57,17 @@ export async function askCheck(dump: string, question: Question, culprit: string
 
 export async function diff(a: string, b: string): Promise<Answer & { equal: boolean }> {
   const { failed, report } = await ask<DiffReport>('diff', a, b);
-  const { compared, different, firstDivergence, errorJump, onlyInA, onlyInB } = report;
-  const blamed = [firstDivergence?.task, errorJump?.task].filter((task) => typeof task === 'string');
-  const first = firstDivergence ? `, first ${firstDivergence.name} with error ${firstDivergence.error}` : '';
+  const { different, firstDivergence, errorJump } = report;
+  const fusions = [...report.a.disagreements, ...report.b.disagreements].map(({ fusion }) => fusion?.name);
+  // An output as the program got it belongs to the task of the whole run, which is named after the model.
+  const blamed = [firstDivergence?.task, errorJump?.task, ...fusions].filter(
+    (task): task is string => typeof task === 'string' && task !== firstDivergence?.a.model,
+  );
   return {
     equal: !failed,
     // The nodes that a fault adds have no partner, and that alone must not count as finding it.
     alarm: failed && different > 0,
     blamed: [...new Set(blamed)],
-    detail: `${different} of ${compared} pairs differ${first}; ${onlyInA.length + onlyInB.length} names unpaired`,
+    detail: findingsOf(report),
   };
 }

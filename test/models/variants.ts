@@ -26,7 +26,11 @@ export interface Variant {
   dtype: (typeof DTYPES)[number];
 }
 
-/** With optimization disabled, ONNX Runtime refuses this model's casts from float16 to float16. */
-export const runsUnoptimized = (variant: Variant): boolean => variantName(variant) !== 'distilgpt2/fp16';
+/** With optimization disabled, ONNX Runtime refuses these models' casts from float16 to float16. */
+export const runsUnoptimized = (variant: Variant): boolean =>
+  !['distilgpt2/fp16', 'minilm-sdpa/fp16'].includes(variantName(variant));
+
+export const quantizesActivations = ({ model, dtype }: Variant): boolean =>
+  dtype === 'q8' || (dtype === 'q4' && model.task === 'classify');
 
 export const variantName = ({ model, dtype }: Variant): string => `${model.name}/${dtype}`;

@@ -2,7 +2,9 @@
 import { execFile } from 'node:child_process';
 import { constants, cpSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
+import { deserialize } from 'node:v8';
 import type { Call } from './onnx/graph.js';
+import type { Values } from './onnx/numbers.js';
 import type { Variant } from './variants.js';
 
 export const fixture = (name: string): string => join(__dirname, 'fixtures', name);
@@ -26,14 +28,19 @@ export function execute(command: string, args: string[], env = process.env): Pro
 export interface Settings {
   padded: boolean;
   session?: { intraOpNumThreads?: number; graphOptimizationLevel?: 'disabled' | 'basic' };
+  /** Where it saves its results, for `readResults`. */
+  resultsFile?: string;
 }
 
 /** A run of the program with no recorder. */
 export interface PlainRun {
   hash: string;
+  results: Values[];
   calls: Call[];
   callsFile: string;
 }
+
+export const readResults = (file: string): Values[] => deserialize(readFileSync(file));
 
 const SUFFIXES = { fp32: '', fp16: '_fp16', q8: '_quantized', q4: '_q4' };
 
@@ -60,17 +67,18 @@ export class Workspace {
   }
 
   /** Node's arguments for the program. Two workspaces run at once, so each takes one thread unless told otherwise. */
-  program(folder: string, { padded, session }: Settings): string[] {
-    const settings = { seed: this.seed, padded, session: { intraOpNumThreads: 1, ...session } };
+  program(folder: string, { session, ...rest }: Settings): string[] {
+    const settings = { seed: this.seed, ...rest, session: { intraOpNumThreads: 1, ...session } };
     return [fixture('program.mjs'), this.variant.model.task, folder, this.variant.dtype, JSON.stringify(settings)];
   }
 
   async runPlain(settings: Settings): Promise<PlainRun> {
-    const callsFile = this.newPath('calls.json');
-    const args = ['--import', fixture('spy.mjs'), ...this.program(this.healthy, settings)];
+    const [callsFile, resultsFile] = [this.newPath('calls.json'), this.newPath('results')];
+    const args = ['--import', fixture('spy.mjs'), ...this.program(this.healthy, { ...settings, resultsFile })];
     const { status, stdout, stderr } = await execute(process.execPath, args, { ...process.env, CALLS_FILE: callsFile });
     if (status !== 0) throw new Error(`The unrecorded program ended with ${status}:\n${stderr}`);
-    return { hash: stdout, calls: JSON.parse(readFileSync(callsFile, 'utf8')), callsFile };
+    const calls = JSON.parse(readFileSync(callsFile, 'utf8'));
+    return { hash: stdout, results: readResults(resultsFile), calls, callsFile };
   }
 
   remove(path = this.root): void {
