@@ -4,7 +4,8 @@ import { streamPasses } from '../read/filter.js';
 import type { DumpSource } from '../read/open.js';
 import { processOf } from './describe.js';
 import { Catalog } from './diff/catalog.js';
-import { findingsOf, isDifference } from './diff/findings.js';
+import { isDifference } from './diff/findings/verdict.js';
+import { findingsOf } from './diff/findings.js';
 import { NO_NAMES, resolveNames } from './diff/name-columns.js';
 import { type NameTable, readNames } from './diff/names.js';
 import { emptyNotes } from './diff/notes.js';
@@ -94,6 +95,7 @@ function report(dumps: Sides<Dump>, table: NameTable | undefined, options: DiffO
     names,
     suspicion,
     isBesideReplay,
+    ownOutputs: tally.ownOutputs,
     firstAllNaN: tally.firstAllNaN && describePair(tally.firstAllNaN),
     reference,
     uncompared: run ? uncomparedOutputs(catalogs[run], pairing.partners[run]) : [],

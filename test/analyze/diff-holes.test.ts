@@ -4,6 +4,7 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { diffDumps, exportDump } from '../../dist/index.js';
 import { filesBelow } from '../support/dump.js';
+import { cli, ROOT } from '../support/process.js';
 import { f32, recordRun } from '../support/record.js';
 import { scratch } from '../support/scratch.js';
 import { fileOf } from './runs.js';
@@ -85,6 +86,19 @@ test.each(['dropped', 'damaged'])('the tensors after one that is %s are compared
   const report = diffDumps(holed(kind, training(), 22), recordRun(training({ wrongAt: 32 })));
   expect(report).toMatchObject({ different: 1, firstDivergence: { b: { position: 32 } } });
   expect(report.compared).toBeGreaterThan(247);
+});
+
+test('a seeded training run under --keep-last agrees with the same run whole', async () => {
+  const program = [process.execPath, join(ROOT, 'test', 'runtimes', 'fixtures', 'tfjs-train.cjs'), 'cpu', '0.01'];
+  const [kept, whole] = [scratch(), scratch()];
+  await Promise.all([
+    cli(['run', '--dir', kept, '--keep-last', '300kB', '--', ...program]),
+    cli(['run', '--dir', whole, '--', ...program]),
+  ]);
+  expect(await cli(['diff', kept, whole])).toMatchObject({
+    code: 0,
+    stdout: expect.stringMatching(/^Equal: [\d,]+ pairs agree exactly\. .*in A, [\d,]+ tensors were evicted\.\n/),
+  });
 });
 
 test('where the runs do not record alike, a step that was cut is left out', () => {

@@ -209,6 +209,37 @@ describe('the error jump', () => {
   });
 });
 
+describe('no operation is blamed', () => {
+  const ramp = (factor) => Float32Array.from({ length: 64 }, (_, i) => factor * (i + 0.5));
+  const step = (op, x, y, options?) =>
+    recordRun((dump) => dump.beginTask('step', { op, inputs: { x, w: f32(1) } }).end({ y }), options);
+  const jumpOf = (op, y, options?) =>
+    diffDumps(step(op, ramp(1 + 1e-6), y, options), step(op, ramp(1), ramp(1), options)).errorJump;
+
+  test('for a few steps of a quantizer, but for many', () => {
+    const flipped = ramp(1).fill(7, 6, 7);
+    expect(jumpOf('Round', flipped)).toBeNull();
+    expect(jumpOf('MatMul', flipped)).toMatchObject({ task: 'step' });
+    expect(jumpOf('Round', ramp(2))).toMatchObject({ task: 'step' });
+  });
+
+  test('if a filter left out one of its inputs', () => {
+    expect(jumpOf('MatMul', ramp(2), { exclude: 'x' })).toBeNull();
+  });
+
+  test('for bringing back an error that had shrunk', () => {
+    const run = (errors) =>
+      recordRun((dump) => {
+        dump.record('t0', ramp(1 + errors[0]));
+        for (const i of [1, 2])
+          dump.beginTask(`op${i}`, { reads: [`t${i - 1}`] }).end({ [`t${i}`]: ramp(1 + errors[i]) });
+      });
+    const jump = (errors) => diffDumps(run(errors), run([0, 0, 0]), { rtol: 0.01 }).errorJump;
+    expect(jump([0.009, 1e-6, 0.015])).toBeNull();
+    expect(jump([1e-6, 1e-6, 0.015])).toMatchObject({ task: 'op2' });
+  });
+});
+
 describe('a run that is not whole', () => {
   const numbered = (options?) =>
     recordRun((dump) => {

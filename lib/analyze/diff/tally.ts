@@ -25,6 +25,7 @@ export class Tally {
   different = 0;
   byStatistics = 0;
   replayed = 0;
+  ownOutputs = 0;
   nanPairs = 0;
   firstAllNaN: ComparedPair | null = null;
   first: ComparedPair | null = null;
@@ -44,6 +45,7 @@ export class Tally {
     if (!hasValues(pair)) this.byStatistics++;
     if (errorOf(pair.result) > (this.largest ? errorOf(this.largest.result) : 0)) this.largest = pair;
     if (pair.a.replayed || pair.b.replayed) this.replayed++;
+    else if (pair.lead.role === 'output') this.ownOutputs++;
     if (pair.result.equal && pair.result.maxAbs === 0 && isAllNaN(pair.lead) && this.nanPairs++ === 0)
       this.firstAllNaN = pair;
     if (pair.result.equal) return;

@@ -1,0 +1,78 @@
+// The answer in one line, with what was not looked at.
+import { formatCount, plural } from '../../../format.js';
+import { notLookedAt } from '../../finding.js';
+import { SIDES } from '../partners.js';
+import type { DiffFinding } from '../report.js';
+import { divergenceSentence, pairLabel } from '../wording.js';
+import { type DiffFacts, finding, labelOf, processOfPair } from './facts.js';
+
+/** Whether it keeps two sides from being equal. A run that did not complete may be equal as far as it came. */
+export const isDifference = ({ severity, topic }: DiffFinding): boolean => severity === 'error' && topic !== 'ending';
+
+function limitsOf(facts: DiffFacts): string[] {
+  const { report, catalogs, names } = facts;
+  const limits = SIDES.flatMap((side) => {
+    const { gaps, selected, count, evidence, summary } = catalogs[side];
+    const { unpaired, uncertain, status, damaged } = report[side];
+    const holes = [
+      ...gaps.filter(({ cause }) => cause !== 'overwritten' && cause !== 'damaged'),
+      ...(gaps.some(({ cause }) => cause === 'overwritten') && summary.overwritten > 0
+        ? [{ cause: 'overwritten' as const, reason: '', count: summary.overwritten }]
+        : []),
+      ...(damaged > 0 ? [{ cause: 'damaged' as const, reason: '', count: null }] : []),
+    ];
+    const phrases = [
+      count === 0 && 'nothing was recorded',
+      ...notLookedAt(holes),
+      status !== 'complete' && `the run ${status === 'running' ? 'is still going' : 'did not complete'}`,
+      selected < count - evidence &&
+        `${formatCount(selected)} of ${plural(count - evidence, 'tensor was', 'tensors were')} selected`,
+      report[side].notChosen > 0 && `${plural(report[side].notChosen, 'tensor is', 'tensors are')} of other processes`,
+      unpaired > 0 && `${plural(unpaired, 'tensor has', 'tensors have')} no partner`,
+      uncertain > 0 && `${plural(uncertain, 'tensor')} could not be paired`,
+    ].filter(Boolean);
+    return phrases.join(', ');
+  });
+  const [inA, inB] = limits;
+  return [
+    ...(inA === inB
+      ? [inA && `in both, ${inA}`]
+      : SIDES.map((side, i) => limits[i] && `in ${labelOf(facts, side)}, ${limits[i]}`)),
+    names.unmatched.length > 0 && `${plural(names.unmatched.length, 'pair')} of names matched nothing`,
+    report.byStatistics > 0 && `${plural(report.byStatistics, 'pair has', 'pairs have')} only statistics`,
+  ].flatMap((limit) => limit || []);
+}
+
+export function verdictOf(facts: DiffFacts, others: readonly DiffFinding[]): DiffFinding {
+  const { report, pairing } = facts;
+  const { firstDivergence: first, largestError: largest, compared, byStatistics, nanPairs } = report;
+  const limits = limitsOf(facts);
+  const limit = limits.length > 0 ? `. Not all was looked at: ${limits.join('; ')}` : '';
+  if (first) {
+    const lacksEarlier = SIDES.some((side) => report[side].overwritten + report[side].damaged > 0);
+    return finding('divergence', 'error', `First divergence: ${pairLabel(first, report)}${limit}`, {
+      brief: divergenceSentence(first, report) + limit,
+      process: processOfPair(first),
+      caveats: [
+        lacksEarlier && 'The runs may have parted earlier, in what was evicted or damaged.',
+        pairing.matched.length > 1 &&
+          first.role !== 'output' &&
+          'If the runs shared out their work differently, no process has a true partner.',
+      ],
+    });
+  }
+  if (compared === 0) return finding('verdict', 'error', `Nothing was compared${limit}`);
+
+  const errorless = byStatistics > 0 ? ' by their values or statistics' : ' exactly';
+  const how = byStatistics === compared ? ' by their statistics' : largest ? ' within the tolerance' : errorless;
+  const [all, verb] = nanPairs === 1 ? ['it', 'is'] : ['they', 'are'];
+  const which = nanPairs === compared ? all : `${formatCount(nanPairs)} of them`;
+  const nan = nanPairs > 0 ? `, but ${which} ${verb} all NaN on both sides` : '';
+  const isEqual = !others.some(isDifference);
+  const sentence = (manner: string) =>
+    `${isEqual ? 'Equal' : 'Not equal'}: ${plural(compared, 'pair agrees', 'pairs agree')}${manner}${nan}` +
+    `${isEqual ? '' : `, ${nan ? 'and' : 'but'} some tensors could not be compared`}${limit}`;
+  return finding('verdict', !isEqual ? 'error' : limit || nan ? 'warning' : 'fine', sentence(how), {
+    brief: how === ' exactly' ? sentence('') : undefined,
+  });
+}
