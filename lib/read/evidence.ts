@@ -12,8 +12,8 @@ const DISAGREEMENT_NOTE = /: the program's output .* disagrees with the one reco
 const RUN_OP = 'InferenceSession.run';
 
 function hasNote(dump: Dump): boolean {
-  if (dump.streams.every(({ format }) => format > 1)) return false;
-  for (const event of dump.skim?.().events ?? [])
+  if (!dump.skim || dump.streams.every(({ format }) => format > 1)) return false;
+  for (const event of dump.skim().events)
     if (event.kind === 'note' && DISAGREEMENT_NOTE.test(event.message)) return true;
   return false;
 }

@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { diffDumps, exportDump, openDump } from '../../dist/index.js';
 import { dumpSubject } from '../../dist/testing/snapshots/dump.js';
-import { halfTransformer, noise, padPool } from '../runtimes/onnx/faults.js';
+import { halfTransformer, noise, padPool, padPoolGraph } from '../runtimes/onnx/faults.js';
 import { float, graph, model, op, T, value, weight } from '../runtimes/onnx/models.js';
 import { recordRun, tensor } from '../runtimes/onnx/recording.js';
 import { cli, ROOT } from '../support/process.js';
@@ -71,6 +71,24 @@ describe('a Pad that the optimizer wrongly folds into a MaxPool', () => {
     expect(subjects[1].differences(stored)[0]).toMatch(/^1 of 8 tensors changed, first y, an output of (?!Y,)/);
     expect(diffDumps(written.path, snapshot).errorJump).toBeNull();
     for (const subject of subjects) subject.close();
+  });
+
+  test('keeps its turn among other outputs when tensors are paired by order', async () => {
+    const main = padPoolGraph();
+    const [optimized, written] = await bothLevels(
+      model({ ...main, node: [...main.node, op('Neg', 'a0', 'z')], output: [value('y'), value('z')] }),
+      IMAGE,
+    );
+    expect(diffDumps(optimized.path, written.path, { match: 'order' })).toMatchObject({
+      different: 1,
+      errorJump: null,
+    });
+    const snapshot = join(scratch(), 'snapshot.safetensors');
+    const subject = dumpSubject(optimized.path, { match: 'order' });
+    subject.write(snapshot);
+    using stored = openDump(snapshot);
+    expect(subject.differences(stored)).toEqual([]);
+    subject.close();
   });
 
   test('is found in a dump of format 1, which holds the output twice', async () => {

@@ -9,6 +9,7 @@ import type { Dump, DumpTensor, TensorFilter } from '../../read/dump.js';
 import { isEvidence, withEvidenceApart } from '../../read/evidence.js';
 import { FILTER_KEYS } from '../../read/filter.js';
 import { openDump } from '../../read/open.js';
+import { replayedName } from '../../replayed.js';
 import { printable } from '../../text.js';
 import type { SnapshotOptions } from '../matchers.js';
 import type { Subject } from './match.js';
@@ -20,6 +21,19 @@ const SAID_OTHERWISE: readonly DiffTopic[] = ['verdict', 'divergence', 'unpaired
 /** What a snapshot holds. Whether a replay reproduces an output depends on the machine, so its evidence is left out. */
 function* heldOf(dump: Dump, only: TensorFilter): Generator<DumpTensor> {
   for (const tensor of dump.tensors(only)) if (!isEvidence(tensor)) yield tensor;
+}
+
+/** The same, with an output that was recorded late in the place of the replay's value, as `diff` orders them. */
+function inTurnOf(dump: Dump, only: TensorFilter): DumpTensor[] {
+  const turns = new Map<string, DumpTensor | undefined>();
+  for (const tensor of dump.tensors(only)) {
+    const { stream, model, step, name } = tensor;
+    const key = JSON.stringify([stream?.id, model, step, isEvidence(tensor) ? name : replayedName(name)]);
+    const isLate = tensor.role === 'output' && turns.has(key) && !turns.get(key);
+    if (isEvidence(tensor)) turns.set(key, turns.get(key));
+    else turns.set(isLate ? key : `${turns.size}`, tensor);
+  }
+  return [...turns.values()].filter((tensor) => tensor !== undefined);
 }
 
 /** A snapshot with holes, or of nothing, would let a regression pass. */
@@ -100,7 +114,7 @@ export function dumpSubject(source: string | Dump | { path: string }, options: S
   return {
     write(path) {
       checkWhole(dump, only);
-      writeSafetensors(path, heldOf(dump, only));
+      writeSafetensors(path, inTurnOf(dump, only));
     },
     differences(snapshot) {
       checkWhole(dump, only);
