@@ -90,7 +90,7 @@ double sizeInB(const Pair& pair, const Place& place) {
 double errorOf(const Pair& pair, const Comparison& total, const Place& worst, std::span<const Point> sample,
                const Bounds& bounds) {
   const Place& largest = total.maxError;
-  double error = bounds.greaterError(0, largest.index, sizeInB(pair, largest), largest.amount);
+  double error = bounds.greaterError(0.0, largest.index, sizeInB(pair, largest), largest.amount);
   const double atWorst = kernels::modulus(worst.a.first - worst.b.first, worst.a.second - worst.b.second);
   error = bounds.greaterError(error, worst.index, sizeInB(pair, worst), atWorst);
   for (const Point& point : sample) error = bounds.greaterError(error, point.index, std::abs(point.b), point.error);

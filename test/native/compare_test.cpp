@@ -74,6 +74,8 @@ Operand operand(Dtype dtype, const std::vector<T>& values) {
   return {dtype, bytesOf(values).data()};
 }
 
+constexpr kernels::Rule kRule{0, 1e-4, 1e-4, 16, 1e-3, 0, 5e-5, 2.5e-4, 0.1, 1};
+
 struct TemporaryFile {
   std::FILE* file = std::tmpfile();
   ~TemporaryFile() { std::fclose(file); }
@@ -259,7 +261,6 @@ TEST_CASE("a sample does not depend on how the pair is cut") {
 }
 
 TEST_CASE("a small slice is held to its own size on any axis, however many pieces and threads read it") {
-  constexpr kernels::Rule kRule{0, 1e-4, 1e-4, 16, 1e-3, 0, 5e-5, 2.5e-4, 0.1, 1};
   // Also more rows than have a slice each, and rows too long to have columns.
   const std::vector<uint64_t> shapes[] = {{7, 301, 1, 143}, {70'001, 5, 1}, {3, 70'001}};
   for (const auto& shape : shapes) {
@@ -288,4 +289,32 @@ TEST_CASE("a small slice is held to its own size on any axis, however many piece
       CHECK(outcome.worstA.first == a.back());
     }
   }
+}
+
+TEST_CASE("a default bound passes random bits against themselves, and gives figures for any others") {
+  constexpr size_t kCount = size_t{9} * 131;
+  const Bytes first = randomBytes(16 * kCount, 4), second = randomBytes(16 * kCount, 5);
+  const kernels::MaskRange ranges[] = {{-INFINITY, -3e38, 1}, {-10128, -9872, 0}};
+  const auto against = [&](Dtype x, Dtype y, const Bytes& b) {
+    const parallel::Pair pair{kCount,
+                              {9, 131},
+                              kRule,
+                              {x, std::make_unique<parallel::MemoryValues>(first.data())},
+                              {y, std::make_unique<parallel::MemoryValues>(b.data())}};
+    parallel::Outcome outcome;
+    parallel::comparePairs({&pair, 1}, kernels::Masks(ranges), {&outcome, 1});
+    return outcome;
+  };
+  forEachDtype([&](Dtype x) {
+    const parallel::Outcome same = against(x, x, first);
+    CHECK(same.differing + same.driftKind + same.error == 0);
+    forEachDtype([&](Dtype y) {
+      if (x == Dtype::Bool && y == Dtype::Bool) return;
+      const parallel::Outcome other = against(x, y, second);
+      CHECK(other.differing > 0);
+      CHECK(other.worstIndex < kCount);
+      CHECK(other.error > 0);
+      CHECK(std::isfinite(other.atol));
+    });
+  });
 }
