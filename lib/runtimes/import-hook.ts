@@ -3,6 +3,7 @@
 import Module from 'node:module';
 import { pathToFileURL } from 'node:url';
 import type { LoaderData } from './loader.js';
+import { joinOwnLoadHooks } from './own-load-hooks.js';
 import { REGISTRY_KEY, type Registry } from './registry.js';
 
 const FIRST_WITH_SAFE_HOOKS = 26;
@@ -61,4 +62,5 @@ export function hookImports(registry: Registry): void {
     registry.warn('a runtime that is an ES module may not be captured without attach()', error);
   (require('./read-hook.js') as typeof import('./read-hook.js')).hookReads(data, onError);
   joinHooksThread(data, onError);
+  joinOwnLoadHooks(registry);
 }

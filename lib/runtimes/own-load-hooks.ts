@@ -1,0 +1,44 @@
+// Once a program has a `load` hook of its own, early releases of Node 22 and 24 evaluate an imported CommonJS module, and
+// all that it requires, without `Module._load`. There a runtime's main file has to report itself.
+import Module from 'node:module';
+import { fileURLToPath } from 'node:url';
+import { REGISTRY_KEY, type Registry } from './registry.js';
+import { isMainFile } from './require-hook.js';
+
+interface Loaded {
+  format?: string | null;
+  source?: string | NodeJS.TypedArray | ArrayBuffer | null;
+}
+
+interface Hooks {
+  resolve?: unknown;
+  load?: (url: string, ...rest: unknown[]) => Loaded;
+}
+
+function reporting(url: string, loaded: Loaded, { entries }: Registry): Loaded {
+  if (loaded?.format !== 'commonjs' || !loaded.source || !url.startsWith('file:///')) return loaded;
+  const path = fileURLToPath(url);
+  const name = [...entries.values()].flatMap(({ packages }) => packages).find((name) => isMainFile(path, name));
+  if (name === undefined) return loaded;
+  const text = typeof loaded.source === 'string' ? loaded.source : new TextDecoder().decode(loaded.source);
+  const [key, packageName] = [REGISTRY_KEY, name].map((value) => JSON.stringify(value));
+  return {
+    ...loaded,
+    source: `${text}\n;globalThis[Symbol.for(${key})]?.loaded(${packageName}, module.exports, __filename);`,
+  };
+}
+
+/** Adds the report to what the program's own hooks give. So it adds no hook, and goes when they are deregistered. */
+export function joinOwnLoadHooks(registry: Registry): void {
+  const owner = Module as unknown as { registerHooks?: (hooks: Hooks) => unknown };
+  if (!owner.registerHooks) return;
+  owner.registerHooks = new Proxy(owner.registerHooks, {
+    apply(register, self, [hooks]: [Hooks?]) {
+      const load = hooks?.load;
+      if (typeof load !== 'function') return Reflect.apply(register, self, [hooks]);
+      const joined: Hooks['load'] = (url, ...rest) => reporting(url, load(url, ...rest), registry);
+      return Reflect.apply(register, self, [{ resolve: hooks?.resolve, load: joined }]);
+    },
+  });
+  Module.syncBuiltinESMExports();
+}
