@@ -48,9 +48,13 @@ function onExit(code: number): void {
   if (process.listeners('exit').at(-1) === onExit) nativeCollector().finalizeAll();
 }
 
+// Two copies of this package would otherwise move behind each other for ever.
+const IS_OURS = Symbol.for('tensordump.exit');
+Object.defineProperty(onExit, IS_OURS, { value: true });
+
 /** The program's own listeners may record or set the exit code, so this one moves behind them. */
-function onNewListener(event: string, listener: unknown): void {
-  if (event !== 'exit' || listener === onExit) return;
+function onNewListener(event: string, listener: object): void {
+  if (event !== 'exit' || IS_OURS in listener) return;
   void Promise.resolve().then(() => process.off('exit', onExit).on('exit', onExit));
 }
 
