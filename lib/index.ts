@@ -1,4 +1,4 @@
-import { loadBeforeConcurrentTests } from './testing/load-early.js';
+import { loadBeforeConcurrentTests } from './testing/jest/load-early.js';
 
 export type { CheckReport } from './analyze/check/report.js';
 export type { CheckOptions } from './analyze/check.js';

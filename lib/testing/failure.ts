@@ -1,14 +1,8 @@
 // What a test's failure says of its dump.
-import { stripVTControlCharacters } from 'node:util';
 import { checkDump } from '../analyze/check.js';
 import { messageOf } from '../errors.js';
 import type { Summary } from '../record/stream.js';
 import { printable } from '../text.js';
-
-/** The reason that the dump stores. */
-export function reasonFor(failure: string): string {
-  return `the test failed: ${stripVTControlCharacters(failure).trim().split('\n')[0]}`;
-}
 
 function findingsOf({ path }: Summary): string[] {
   try {

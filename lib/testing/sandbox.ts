@@ -5,6 +5,7 @@ import vm from 'node:vm';
 import type { AdapterEntry } from '../runtimes/adapters.js';
 import type { Registry } from '../runtimes/registry.js';
 import { isMainFile } from '../runtimes/require-hook.js';
+import { wrapped } from './wrapped.js';
 
 const TYPED_ARRAY = /^(Float|(Big)?(Int|Uint))\d+(Clamped)?Array$/;
 
@@ -54,28 +55,58 @@ export function hookExtensions(registry: Registry): void {
   };
 }
 
-const UNHOOKED = Symbol.for('tensordump.compileFunction');
+const UNHOOKED = Symbol.for('tensordump.unhooked');
+
+/** Replaces a function of Node's, and returns the way back. A file that fails to load never takes it, so the next does. */
+function replace<Owner, Key extends keyof Owner>(
+  owner: Owner,
+  key: Key,
+  hook: (own: Owner[Key]) => Owner[Key] & object,
+) {
+  const own: Owner[Key] = Reflect.get(Object(owner[key]), UNHOOKED) ?? owner[key];
+  owner[key] = Object.assign(hook(own), { [UNHOOKED]: own });
+  return (): void => {
+    owner[key] = own;
+  };
+}
+
+type Evaluate = (module: Loaded) => unknown;
+
+/** A module's compiled function, which attaches to its exports if it is the main file of a runtime. */
+function attaching(evaluate: Evaluate, path: string | undefined, registry: Registry): Evaluate {
+  const entries = entriesAt(path ?? '', registry);
+  if (entries.length === 0) return evaluate;
+  return wrapped(evaluate, (call, [module]) => {
+    call();
+    for (const entry of entries) registry.attach(entry, module.exports, path);
+  });
+}
 
 /**
  * jest's loader has no hook but mocks, and a mock would displace the user's own. So this watches the call of Node's
- * that jest compiles each module with. Returns the way to stop, which a file that fails to load never takes.
+ * that jest 30 compiles each module with. Returns the way to stop.
  */
 export function hookCompiler(registry: Registry): () => void {
-  const compile: typeof vm.compileFunction = Reflect.get(vm.compileFunction, UNHOOKED) ?? vm.compileFunction;
-  const hooked: typeof compile = (code, parameters, options) => {
+  return replace(vm, 'compileFunction', (compile) => (code, parameters, options) => {
     const evaluate = compile(code, parameters, options);
-    const entries =
-      options?.parsingContext && parameters?.[0] === 'module' ? entriesAt(options.filename ?? '', registry) : [];
-    if (entries.length === 0) return evaluate;
-    return new Proxy(evaluate, {
-      apply(target, self, args: [Loaded]) {
-        Reflect.apply(target, self, args);
-        for (const entry of entries) registry.attach(entry, args[0].exports, options?.filename);
+    if (!options?.parsingContext || parameters?.[0] !== 'module') return evaluate;
+    return attaching(evaluate as unknown as Evaluate, options.filename, registry) as unknown as typeof evaluate;
+  });
+}
+
+/** jest 29 runs a script that gives an object, with the module's function under this key. */
+const MODULE_KEY = 'Object.<anonymous>';
+
+/** The same for jest 29. */
+export function hookScripts(registry: Registry): () => void {
+  return replace(
+    vm.Script.prototype,
+    'runInContext',
+    (run) =>
+      function (this: vm.Script, context: vm.Context, options?: vm.RunningScriptOptions & { filename?: string }) {
+        const result = run.call(this, context, options);
+        if (!options?.filename || !Object.hasOwn(Object(result), MODULE_KEY)) return result;
+        return { [MODULE_KEY]: attaching(result[MODULE_KEY], options.filename, registry) };
       },
-    });
-  };
-  vm.compileFunction = Object.assign(hooked, { [UNHOOKED]: compile });
-  return () => {
-    vm.compileFunction = compile;
-  };
+  );
 }

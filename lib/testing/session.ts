@@ -1,7 +1,9 @@
 // What jest and vitest share: which test is running, its collector, and what becomes of its dump.
 import { AsyncLocalStorage } from 'node:async_hooks';
+import { stripVTControlCharacters } from 'node:util';
 import type { TensorDumpCollector } from '../record/collector.js';
 import { type CollectorSource, inertCollector, setFallbackSource } from '../record/current.js';
+import type { Ending } from '../record/stream.js';
 import { TestDumps } from './dumps.js';
 import { type RunnerSnapshots, SnapshotFolder, type TestSnapshots } from './snapshots/folder.js';
 
@@ -27,6 +29,11 @@ export interface Attempt {
 
 const titleOf = ({ names }: Test): string => names.join(' > ');
 
+function endingOf(failure: string | undefined): Ending {
+  if (failure === undefined) return { status: 'complete', unsynced: true };
+  return { status: 'aborted', reason: `the test failed: ${stripVTControlCharacters(failure).trim().split('\n')[0]}` };
+}
+
 /** The tests of one file. A runner knows each by an object of its own, the key. */
 export class Session {
   readonly dumps = new TestDumps();
@@ -34,6 +41,8 @@ export class Session {
   readonly #tests = new Map<object, Test>();
   readonly #namesakes = new Map<string, number>();
   readonly #running = new Map<object, Attempt>();
+  /** The tries that are over, and whose verdict is still to come. */
+  readonly #stopped = new Map<object, Attempt>();
   readonly #passed = new Set<Test>();
   readonly #scope = new AsyncLocalStorage<Attempt>();
   readonly #outside: CollectorSource | undefined;
@@ -66,13 +75,20 @@ export class Session {
     return attempt ? this.#scope.run(attempt, body) : body();
   }
 
+  /** Finalizes the dump of a try ahead of its verdict, with the failure that it ended in, if any. */
+  stop(key: object, failure: string | undefined): void {
+    const attempt = this.#end(key);
+    if (!attempt) return;
+    this.#stopped.set(key, attempt);
+    attempt.collector?.finalizeSync(endingOf(failure));
+  }
+
   /** Ends a try that did not fail. It takes the dumps of earlier tries with it if the test as a whole has passed. */
   discard(key: object, hasPassed: boolean): void {
     const attempt = this.#end(key);
     if (!attempt) return;
     const { test, collector } = attempt;
-    if (collector && !this.dumps.isOff)
-      this.dumps.remove(collector.finalizeSync({ status: 'complete', unsynced: true }).path);
+    if (collector && !this.dumps.isOff) this.dumps.remove(collector.finalizeSync(endingOf(undefined)).path);
     if (!hasPassed) return;
     for (const path of test.kept.splice(0)) this.dumps.remove(path);
     if (!test.expectsFailure) this.#passed.add(test);
@@ -82,8 +98,8 @@ export class Session {
   keep(key: object, failure: string): string | undefined {
     const attempt = this.#end(key);
     if (!attempt?.collector || this.dumps.isOff) return undefined;
-    const { describeDump, reasonFor }: typeof import('./failure.js') = require('./failure.js');
-    const summary = attempt.collector.finalizeSync({ status: 'aborted', reason: reasonFor(failure) });
+    const { describeDump }: typeof import('./failure.js') = require('./failure.js');
+    const summary = attempt.collector.finalizeSync(endingOf(failure));
     attempt.test.kept.push(summary.path);
     return describeDump(summary);
   }
@@ -107,9 +123,10 @@ export class Session {
   }
 
   #end(key: object): Attempt | undefined {
-    const attempt = this.#running.get(key);
+    const attempt = this.#running.get(key) ?? this.#stopped.get(key);
     if (!attempt) return undefined;
     this.#running.delete(key);
+    this.#stopped.delete(key);
     this.#passed.delete(attempt.test);
     attempt.isOver = true;
     return attempt;

@@ -2,7 +2,7 @@ import { cpSync, existsSync, mkdirSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { expect, test } from 'vitest';
 import { checkDump, openDump } from '../../dist/index.js';
-import { dumpIn, listed, project, RUNNERS, type Runner } from './project.js';
+import { atHand, dumpIn, hasJest, listed, project, RUNNERS, type Runner } from './project.js';
 
 function namesIn(path: string) {
   const dump = openDump(path);
@@ -35,7 +35,7 @@ const MODES: [Runner, string][] = [
   ['jest', '--runInBand --forceExit'],
 ];
 
-test.each(MODES)('%s %s keeps the dumps of failed tests, and no others', async (runner, flags) => {
+test.each(atHand(MODES))('%s %s keeps the dumps of failed tests, and no others', async (runner, flags) => {
   const kept = keptUnder(runner);
   const { run, dumps } = project('api.js', 'dumps.test.js', 'retries.test.js');
   const { code, failures, output, passed } = await run(runner, flags.split(' '));
@@ -83,11 +83,11 @@ test.each(RUNNERS)('a passing run of %s leaves nothing, though its workers share
 test('a folder named by TENSORDUMP_DIR is removed only as far as it was made', async () => {
   const { run, folder } = project('passing.test.js');
   mkdirSync(join(folder, 'mine'));
-  expect((await run('jest', [], { TENSORDUMP_DIR: 'mine/a/b' })).passed).toBe(8);
+  expect((await run(RUNNERS.at(-1), [], { TENSORDUMP_DIR: 'mine/a/b' })).passed).toBe(8);
   expect([existsSync(join(folder, 'mine')), listed(join(folder, 'mine'))]).toEqual([true, []]);
 });
 
-test('at level off a failure has no dump', async () => {
+test.runIf(hasJest)('at level off a failure has no dump', async () => {
   const { run, dumps } = project('api.js', 'passing.test.js', 'retries.test.js');
   const { failures, passed } = await run('jest', ['-i'], { TENSORDUMP_LEVEL: 'off' });
   expect(failures['fails every time']).toMatch(/^Error: again\n +at/);
@@ -116,7 +116,12 @@ test.each(RUNNERS)('under tensordump run, the flags set the collectors of the te
   expect(checkDump(join(dumps, 'whole')).notes).toEqual([expect.stringContaining('a dump of its own')]);
 });
 
-test("the library works in jest's concurrent tests without the set-up file, and leaves jest as it is", async () => {
-  const { code, failures, passed } = await project('api.js', 'bare.test.js').run('jest', ['--config={"transform":{}}']);
-  expect({ code, failures, passed }).toEqual({ code: 0, failures: {}, passed: 2 });
-});
+test.runIf(hasJest)(
+  "the library works in jest's concurrent tests without the set-up file, and leaves jest as it is",
+  async () => {
+    const { code, failures, passed } = await project('api.js', 'bare.test.js').run('jest', [
+      '--config={"transform":{}}',
+    ]);
+    expect({ code, failures, passed }).toEqual({ code: 0, failures: {}, passed: 2 });
+  },
+);

@@ -2,7 +2,7 @@ import { readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { openDump } from '../../dist/index.js';
-import { listed, project, RUNNERS } from './project.js';
+import { hasJest, listed, project, RUNNERS } from './project.js';
 
 test.each(RUNNERS)('the matchers give the right verdicts and words under %s', async (runner) => {
   const { run, folder } = project('matchers.test.js');
@@ -73,7 +73,7 @@ test.each(RUNNERS)("snapshots follow %s's update flag and CI mode", async (runne
   expect(Object.keys(now).filter((name) => now[name] !== written[name])).toHaveLength(5 + 1);
 });
 
-test('a snapshot that is all NaN is written only under the update flag', async () => {
+test.runIf(hasJest)('a snapshot that is all NaN is written only under the update flag', async () => {
   const { run } = project('nan-snapshots.test.js');
   const unasked = await run('jest');
   expect(unasked.failures).toEqual({
@@ -83,4 +83,10 @@ test('a snapshot that is all NaN is written only under the update flag', async (
   });
   expect(unasked.snapshot).toMatchObject({ added: 1 });
   expect(await run('jest', ['-u'])).toMatchObject({ code: 0, snapshot: { added: 3, matched: 1 } });
+});
+
+test.runIf(RUNNERS.includes('vitest'))("a second set-up does not take a file's snapshots for obsolete", async () => {
+  const { run, folder } = project('twice.test.mjs');
+  expect(await run('vitest', ['-u'])).toMatchObject({ code: 0, snapshot: { added: 1, unchecked: 0 } });
+  expect(listed(join(folder, '__snapshots__', 'twice.test.mjs.tensors'))).toHaveLength(1);
 });

@@ -12,22 +12,15 @@ import {
 } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
-import { afterAll } from 'vitest';
-import { CLI, ROOT, start } from '../support/process.js';
+import { afterAll, inject } from 'vitest';
+import { ROOT, start } from '../support/process.js';
 
 export type Runner = 'vitest' | 'jest';
-export const RUNNERS: Runner[] = ['vitest', 'jest'];
 
 const FIXTURES = join(import.meta.dirname, 'fixtures');
-const PROGRAMS = {
-  vitest: [
-    join(ROOT, 'node_modules/vitest/vitest.mjs'),
-    'run',
-    '--reporter=default',
-    '--reporter=json',
-    '--outputFile=report.json',
-  ],
-  jest: [join(ROOT, 'test/node_modules/jest/bin/jest.js'), '--json', '--outputFile=report.json', '--no-watchman'],
+const ARGUMENTS = {
+  vitest: ['run', '--reporter=default', '--reporter=json', '--outputFile=report.json'],
+  jest: ['--json', '--outputFile=report.json', '--no-watchman'],
 };
 const CONFIGS = {
   'package.json': JSON.stringify({
@@ -41,19 +34,46 @@ const CONFIGS = {
   'vitest.config.mjs': "export default { test: { setupFiles: ['tensordump/vitest'], globals: true } };",
 };
 
-// A copy and not a link, because both runners treat what is really in node_modules differently.
-const home = realpathSync(mkdtempSync(join(tmpdir(), 'tensordump-test-')));
-const installed = join(home, 'node_modules', 'tensordump');
-for (const part of ['dist', 'package.json']) cpSync(join(ROOT, part), join(installed, part), { recursive: true });
-for (const part of ['build', 'prebuilds', 'node_modules']) symlinkSync(join(ROOT, part), join(installed, part));
-symlinkSync(join(ROOT, 'node_modules', 'vitest'), join(home, 'node_modules', 'vitest'));
-afterAll(() => rmSync(home, { recursive: true, force: true }));
+/** Where tensordump is installed, and the programs to use with it. */
+export interface Installation {
+  home: string;
+  node: string;
+  tsc: string;
+  runners: Partial<Record<Runner, string>>;
+}
 
-/** Makes packages of test/node_modules visible to this file's projects. */
+// A copy and not a link, because both runners treat what is really in node_modules differently.
+function copyOfCheckout(): Installation {
+  const home = realpathSync(mkdtempSync(join(tmpdir(), 'tensordump-test-')));
+  const installed = join(home, 'node_modules', 'tensordump');
+  for (const part of ['dist', 'package.json']) cpSync(join(ROOT, part), join(installed, part), { recursive: true });
+  for (const part of ['build', 'prebuilds', 'node_modules']) symlinkSync(join(ROOT, part), join(installed, part));
+  symlinkSync(join(ROOT, 'node_modules', 'vitest'), join(home, 'node_modules', 'vitest'));
+  afterAll(() => rmSync(home, { recursive: true, force: true }));
+  const runners = {
+    vitest: join(ROOT, 'node_modules/vitest/vitest.mjs'),
+    jest: join(ROOT, 'test/node_modules/jest/bin/jest.js'),
+  };
+  return { home, node: process.execPath, tsc: join(ROOT, 'node_modules/typescript/bin/tsc'), runners };
+}
+
+/** `npm run test:versions` runs these tests again for each version of a runner, with the tarball. */
+export const VERSION: string | undefined = inject('runner');
+export const { home, node, tsc, runners } = VERSION
+  ? await (await import('../versions/project.js')).installRunner(VERSION)
+  : copyOfCheckout();
+export const RUNNERS = Object.keys(runners) as Runner[];
+export const hasJest = RUNNERS.includes('jest');
+
+/** The rows of a table that are for a runner at hand. */
+export const atHand = <Row extends [Runner, ...unknown[]]>(rows: Row[]) => rows.filter(([runner]) => runner in runners);
+
+/** Makes packages of test/node_modules visible to this file's projects, unless they have their own. */
 export function install(...packages: string[]): void {
   for (const name of packages) {
-    mkdirSync(dirname(join(home, 'node_modules', name)), { recursive: true });
-    symlinkSync(join(ROOT, 'test', 'node_modules', name), join(home, 'node_modules', name));
+    const path = join(home, 'node_modules', name);
+    mkdirSync(dirname(path), { recursive: true });
+    if (!existsSync(path)) symlinkSync(join(ROOT, 'test', 'node_modules', name), path);
   }
 }
 
@@ -68,12 +88,20 @@ export function project(...fixtures: string[]) {
   const launch = (runner: Runner, args: string[] = [], env = {}, wrapper?: string[]) => {
     const inherited = Object.keys(process.env).filter((name) => /^(VITEST|TENSORDUMP_|GITHUB_ACTIONS)/.test(name));
     const cleared = Object.fromEntries(inherited.map((name) => [name, undefined]));
-    const program = [...PROGRAMS[runner], ...args];
-    const argv = wrapper ? [CLI, 'run', ...wrapper, '--', process.execPath, ...program] : program;
-    return start(process.execPath, argv, {
+    const program = [runners[runner] as string, ...ARGUMENTS[runner], ...args];
+    const cli = join(home, 'node_modules/tensordump/dist/cli/main.js');
+    const argv = wrapper ? [cli, 'run', ...wrapper, '--', node, ...program] : program;
+    return start(node, argv, {
       cwd: folder,
       detached: true,
-      env: { ...cleared, CI: 'false', RUNNER: runner, ...(runner === 'vitest' && { CI: undefined }), ...env },
+      env: {
+        ...cleared,
+        CI: 'false',
+        RUNNER: runner,
+        RUNNER_VERSION: VERSION,
+        ...(runner === 'vitest' && { CI: undefined }),
+        ...env,
+      },
     });
   };
 

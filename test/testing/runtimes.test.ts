@@ -2,7 +2,7 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { graph, model, op } from '../runtimes/onnx/models.js';
-import { install, listed, project, type Runner } from './project.js';
+import { atHand, hasJest, install, listed, project, type Runner } from './project.js';
 
 install('onnxruntime-node', '@tensorflow/tfjs-core', '@tensorflow/tfjs-backend-cpu', '@jax-js/jax');
 
@@ -12,7 +12,7 @@ const MODES: [Runner, string][] = [
   ['jest', '--detectOpenHandles'],
 ];
 
-test.each(MODES)('%s %s captures the runtimes into the dump of each test', async (runner, flag) => {
+test.each(atHand(MODES))('%s %s captures the runtimes into the dump of each test', async (runner, flag) => {
   const { run, folder, dumps } = project('runtimes.test.js');
   writeFileSync(join(folder, 'model.onnx'), model(graph('x', [op('Log', 'x', 'l'), op('Neg', 'l', 'y')], 'y')));
   const { failures, passed, output } = await run(runner, [flag]);
@@ -24,7 +24,7 @@ test.each(MODES)('%s %s captures the runtimes into the dump of each test', async
   expect(output).not.toContain('open handle');
 });
 
-test("jest's mocks are left as the user made them", async () => {
+test.runIf(hasJest)("jest's mocks are left as the user made them", async () => {
   const { failures, passed, output } = await project('mocks.test.js').run('jest');
   expect({ failures, passed }, output).toEqual({ failures: {}, passed: 2 });
 });

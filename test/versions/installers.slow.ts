@@ -8,6 +8,8 @@ import { expectCaptured, expectLibraryWorks, expectNaNFound } from './jobs.js';
 import { type Project, projectAt, scratch } from './project.js';
 import { INSTALLERS, PROJECTS } from './versions.js';
 
+const RUNNERS = { jest: PROJECTS['jest-29'].dependencies.jest, vitest: PROJECTS['vitest-3.2'].dependencies.vitest };
+
 /** Neither runs a dependency's install script, so the prebuild has to load as it is. */
 const WAYS = {
   pnpm: {
@@ -35,15 +37,17 @@ describe.each([
   ['yarn', '26'],
 ] as const)('%s on node-%s', (name, release) => {
   let project: Project;
+  let exec: string[];
 
   beforeAll(async () => {
     const [home, node] = await Promise.all([cached(name, { dependencies: INSTALLERS[name] }), nodeProgram(release)]);
     const installer = join(home, 'node_modules', '.bin', name);
     const folder = scratch(name);
-    project = projectAt(folder, node, [installer, ...WAYS[name].exec]);
+    exec = [installer, ...WAYS[name].exec];
+    project = projectAt(folder, node, exec);
 
     const registry = (await succeed(folder, ['npm', 'config', 'get', 'registry'])).trim();
-    const dependencies = { ...PROJECTS.runtimes.dependencies, tensordump: `file:${inject('tarball')}` };
+    const dependencies = { ...PROJECTS.runtimes.dependencies, ...RUNNERS, tensordump: `file:${inject('tarball')}` };
     const files = { 'package.json': { private: true, dependencies }, ...WAYS[name].settings(registry) };
     // JSON is YAML too.
     for (const [file, content] of Object.entries(files)) writeFileSync(join(folder, file), JSON.stringify(content));
@@ -59,4 +63,15 @@ describe.each([
     ['TensorFlow.js', 'tfjs.cjs'],
     ['an ES module runtime', 'jax.mjs'],
   ])('%s is captured', (_, program) => expectCaptured(project, [program]));
+
+  test.each([
+    ['jest', ['--config={"setupFilesAfterEnv":["tensordump/jest"],"transform":{}}', '--no-watchman', '--no-cache']],
+    ['vitest', ['run']],
+  ])('a failed test of %s says where its NaN was born', async (runner, args) => {
+    const config = { test: { setupFiles: ['tensordump/vitest'], globals: true } };
+    writeFileSync(join(project.folder, 'vitest.config.mjs'), `export default ${JSON.stringify(config)};`);
+    const { stdout, stderr } = await project.run([...exec, runner, ...args, 'sqrt.test.js']);
+    expect(stdout + stderr).toMatch(/NaN born in \S*Sqrt/);
+    expect(stdout + stderr).toMatch(/1 failed\W+1 passed/);
+  });
 });

@@ -1,10 +1,22 @@
 // A user's project, outside the checkout, with the tarball installed in it.
-import { constants, copyFileSync, cpSync, linkSync, mkdirSync, readdirSync, readlinkSync, symlinkSync } from 'node:fs';
+import {
+  constants,
+  copyFileSync,
+  cpSync,
+  linkSync,
+  mkdirSync,
+  readdirSync,
+  readlinkSync,
+  realpathSync,
+  symlinkSync,
+  writeFileSync,
+} from 'node:fs';
 import { delimiter, dirname, join } from 'node:path';
 import { inject } from 'vitest';
 import { commandOf, shell, succeed, workspace } from '../package/consumer.js';
+import type { Installation } from '../testing/project.js';
 import { cached, NPM_INSTALL, nodeProgram, ONLINE } from './cache.js';
-import { type NodeName, PROJECTS, type ProjectName } from './versions.js';
+import { type NodeName, PROJECTS, type ProjectName, RUNNERS } from './versions.js';
 
 const FIXTURES = join(import.meta.dirname, 'fixtures');
 const newFolder = workspace();
@@ -62,4 +74,15 @@ export async function install(name: ProjectName, node?: NodeName): Promise<Proje
   linkTree(base, folder);
   await succeed(folder, [...NPM_INSTALL, '--ignore-scripts', '--strict-peer-deps', inject('tarball')], ONLINE);
   return projectAt(folder, program);
+}
+
+/** A version of a test runner, as the tests of test/testing take it. */
+export async function installRunner(name: keyof typeof RUNNERS): Promise<Installation> {
+  const { folder, program } = await install(name, RUNNERS[name]);
+  const home = realpathSync(folder);
+  // The tests' projects lie below it, and Vite 6 reads a file above its root only in a workspace.
+  writeFileSync(join(home, 'package.json'), JSON.stringify({ private: true, workspaces: ['project-*'] }));
+  const [runner] = name.split('-');
+  const bin = (command: string) => join(home, 'node_modules', '.bin', command);
+  return { home, node: program, tsc: bin('tsc'), runners: { [runner]: bin(runner) } };
 }

@@ -45,10 +45,23 @@ export const PROJECTS = {
   'onnx-1.31': onnx('1.31.1', { '@huggingface/transformers': '4.3.2' }),
   'jest-29': { dependencies: { jest: '29.7.0', '@types/jest': '29.5.14', ...TYPES } },
   'jest-30': { dependencies: { jest: '30.5.2', '@types/jest': '30.0.0', ...TYPES } },
-  'vitest-3': { dependencies: { vitest: '3.2.7', ...TYPES } },
-  'vitest-4': { dependencies: { vitest: '4.1.12', ...TYPES } },
+  'vitest-3.0': { dependencies: { vitest: '3.0.9', ...TYPES } },
+  'vitest-3.2': { dependencies: { vitest: '3.2.7', ...TYPES } },
+  'vitest-4.0': { dependencies: { vitest: '4.0.18', ...TYPES } },
+  'vitest-4.1': { dependencies: { vitest: '4.1.12', ...TYPES } },
   'vitest-5': { dependencies: { vitest: '5.1.2', ...TYPES } },
 } satisfies Record<string, Manifest>;
+
+/** The Node.js that each version of a test runner is run on. */
+export const RUNNERS = {
+  'jest-29': '20.19',
+  'jest-30': '26',
+  'vitest-3.0': '20.19',
+  'vitest-3.2': '22',
+  'vitest-4.0': '24',
+  'vitest-4.1': '24',
+  'vitest-5': '26',
+} satisfies Partial<Record<ProjectName, NodeName>>;
 
 export type NodeName = keyof typeof NODES;
 export type ProjectName = keyof typeof PROJECTS;

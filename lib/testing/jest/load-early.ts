@@ -1,8 +1,8 @@
-// jest refuses to load a module from the end of any one test's body, though concurrent tests may still be running. This
+// jest 30 refuses to load a module from the end of any one test's body, though concurrent tests may still be running. This
 // package loads its parts when they are needed, which in such a test would be too late.
 import { readFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
-import { circusHandlers, isBanInForce } from './circus.js';
+import { circusHandlers, SET_UP } from './circus.js';
 
 function ifPossible(load: () => void): void {
   try {
@@ -25,11 +25,11 @@ function loadPartsOf(file: string, seen: Set<string>): void {
   }
 }
 
-/** Under jest, loads the package's parts as the first concurrent test starts. It only listens to jest. */
+/** Under jest without the set-up file, loads the package's parts as the first concurrent test starts. It only listens to jest. */
 export function loadBeforeConcurrentTests(entry: string): void {
   const seen = new Set<string>();
-  circusHandlers()?.push((event) => {
-    if (event.name === 'test_fn_start' && event.test.concurrent && isBanInForce())
+  circusHandlers()?.push((event, state) => {
+    if (event.name === 'test_fn_start' && event.test.concurrent && !(SET_UP in state))
       ifPossible(() => loadPartsOf(entry, seen));
   });
 }
