@@ -78,7 +78,7 @@ function verifyAll(dump: Dump, scan: Scan, options: CheckOptions): void {
 }
 
 function describeOpenTask({ begin, near, partial }: OpenTask, { graph }: Evidence): TaskReport {
-  const unread = { begin, beginsAt: near, end: null, operands: [], outputs: [], encloses: false };
+  const unread = { begin, beginsAt: near, end: null, operands: [], outputs: [] };
   return describeOperation({ ...(graph.operation(begin.stream, begin.id, near) ?? unread), outputs: partial }, graph);
 }
 
@@ -121,8 +121,8 @@ function gatherFacts(dump: Dump, evidence: Evidence, options: CheckOptions): Che
     notes: [...scan.notes],
     ranks: ranksOf(dump, scan, firstNaNOfRank),
     processes: dump.streams.map((stream) => {
-      const { rank, host, pid, thread } = stream;
-      return { rank, host, pid, thread, status: stream.status, lastStep: scan.of(stream).step };
+      const { rank, host, pid, thread, format } = stream;
+      return { rank, host, pid, thread, format, status: stream.status, lastStep: scan.of(stream).step };
     }),
     ...scan.magnitudes.result(),
   };

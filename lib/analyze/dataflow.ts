@@ -25,8 +25,6 @@ export interface Operation {
   /** In the order of its arguments. */
   readonly operands: readonly Operand[];
   readonly outputs: readonly DumpTensor[];
-  /** Whether other tasks began while it was open. */
-  readonly encloses: boolean;
 }
 
 /** The earlier tensor that another is a copy of. */
@@ -69,8 +67,8 @@ export class Dataflow {
   operation(stream: StreamInfo, id: number, near: number): Operation | null {
     const task = this.#task(stream, id, near);
     if (!task) return null;
-    const { begin, beginsAt, end = null, outputs, encloses = false } = task;
-    return { begin, beginsAt, end, operands: this.#operands(task), outputs, encloses };
+    const { begin, beginsAt, end = null, outputs } = task;
+    return { begin, beginsAt, end, operands: this.#operands(task), outputs };
   }
 
   /**
@@ -83,19 +81,25 @@ export class Dataflow {
     if (!stream || !task) return null;
     if (role === 'output') {
       const isInner = (it: DumpTensor) => it.role === 'output' && it.taskId > tensor.taskId;
-      return task.encloses ? this.#alike(tensor, reach, 'made', isInner) : null;
+      // A task with an op computes its outputs, and any that began meanwhile are its neighbours.
+      return task.encloses && !task.begin.details.op ? this.#alike(tensor, reach, 'made', isInner) : null;
     }
     const edge = edgeOf(tensor, task);
-    if (edge && edge.source !== null) {
-      // The program may have changed the array in between.
-      const recorded = this.tensorAt(stream, edge.source);
-      if (!recorded || looksAlike(recorded, tensor)) return recorded ? { tensor: recorded, inferred: false } : null;
+    const recorded = edge && edge.source !== null ? this.tensorAt(stream, edge.source) : null;
+    // The program may have changed the array in between.
+    const isSame = recorded && looksAlike(recorded, tensor);
+    if (edge?.kind === 'outside') {
+      // Its edge leads to an earlier copy, which is news only to whoever follows a fault.
+      const twin = task.inputs.find((it) => it.sequence < tensor.sequence && looksAlike(it, tensor));
+      const earlier = isSame ? recorded : twin;
+      return earlier && !tensor.finite ? { tensor: earlier, inferred: !isSame } : null;
     }
-    const made = edge?.kind === 'outside' ? null : this.#alike(tensor, reach, 'made');
-    return made ?? (tensor.finite ? null : this.#alike(tensor, reach, 'copies'));
+    if (isSame) return { tensor: recorded, inferred: false };
+    if (recorded === undefined) return null;
+    return this.#alike(tensor, reach, 'made') ?? (tensor.finite ? null : this.#alike(tensor, reach, 'copies'));
   }
 
-  /** Whether a task put out this input, in a part of the dump that is gone. */
+  /** Whether this input is a copy of a tensor in a part of the dump that is gone. */
   hasLostSource(input: DumpTensor): boolean {
     const { stream, taskId, sequence } = input;
     const task = stream && this.#task(stream, taskId, sequence);
@@ -221,7 +225,7 @@ export class Dataflow {
     const stream = tensor.stream as StreamInfo;
     for (const block of this.#blocks.from(stream, this.#blocks.placeOf(stream, tensor.sequence), -1, reach)) {
       const found = block
-        .withMagnitude(tensor.maxAbs, among === 'copies')
+        .like(tensor, among === 'copies')
         .findLast((it) => it.sequence < tensor.sequence && isFit(it) && looksAlike(it, tensor));
       if (found) return { tensor: found, inferred: true };
     }

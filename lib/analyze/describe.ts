@@ -21,7 +21,7 @@ export type TensorRow = Pick<
 /** The process or worker thread that recorded something. A file of tensors has none. */
 export type Process = Pick<StreamInfo, 'host' | 'pid' | 'thread'>;
 
-export const processOf = (stream: StreamInfo | null): Process | null =>
+export const processOf = (stream: Process | null): Process | null =>
   stream && { host: stream.host, pid: stream.pid, thread: stream.thread };
 
 export function describeTensor(tensor: DumpTensor): TensorRow {

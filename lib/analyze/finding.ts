@@ -2,6 +2,7 @@
 // these, so they cannot differ.
 import { plural } from '../format.js';
 import type { Hole } from '../read/dump.js';
+import type { Operation } from './dataflow.js';
 import type { Process } from './describe.js';
 
 /** Its texts are safe to print on a terminal. */
@@ -86,3 +87,5 @@ export function taskLabel({ name, op, phase }: { name: string; op?: string | nul
   const remarks = [op !== name && op, phase === 'backward' && phase].filter(Boolean);
   return remarks.length > 0 ? `${name} (${remarks.join(', ')})` : name;
 }
+
+export const operationLabel = ({ begin }: Operation): string => taskLabel({ ...begin.details, name: begin.name });

@@ -61,7 +61,8 @@ export interface NativeCollector {
   beginTask(handle: Handle, name: string, model?: string, details?: string): number;
   endTask(handle: Handle, id: number, token: number, error?: string): void;
   remark(handle: Handle, kind: number, count: number, text: string): void;
-  hasLiveNaN(handle: Handle): boolean;
+  nanMatters(handle: Handle): boolean;
+  isNaNUnread(handle: Handle, sequence: number): boolean;
   holdWeakly(handle: Handle, target: object): number;
   takeBack(handle: Handle, key: number): object | undefined;
 

@@ -24,6 +24,7 @@ export const TASK_TRAIT = { nanUse: 3, replayed: 4, ownCount: 8 } as const;
  */
 export const EDGE_KINDS = ['named', 'copied', 'omitted', 'outside'] as const;
 export type EdgeKind = (typeof EDGE_KINDS)[number];
+export const END_FLAG = { failed: 1, lacksOutputs: 2 } as const;
 export const MOST_EDGES = 512;
 
 export const ROLES = ['value', 'input', 'output'] as const;

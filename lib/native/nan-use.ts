@@ -3,20 +3,35 @@ import type { NaNUse } from './format.js';
 
 const ops = (names: string): ReadonlySet<string> => new Set(names.split(' '));
 
-/** They are there to replace values. */
-const GUARDS = ops('Where where Select SelectV2 select Imputer nan_to_num nanToNum');
+/** They are there to replace values, or take a NaN for a missing one. */
+const GUARDS = ops(
+  'Where where Select SelectV2 Imputer nan_to_num nanToNum TreeEnsemble TreeEnsembleClassifier TreeEnsembleRegressor',
+);
 /** They look at a tensor's shape, or for its NaNs, and compute nothing from its values. */
 const TESTS = ops(
-  'IsNaN IsNan isNaN isnan IsInf isinf IsFinite isfinite Shape Size ZerosLike OnesLike EyeLike RandomNormalLike RandomUniformLike',
+  'IsNaN IsNan isNaN isnan IsInf isinf isposinf isneginf IsFinite isfinite Shape Size ZerosLike OnesLike EyeLike RandomNormalLike RandomUniformLike',
 );
 /** Of a tensor with itself, they are a test for NaN. */
 const COMPARISONS = ops('Equal NotEqual equal not_equal compare');
 /** They copy some elements and leave the others. */
 const SELECTIONS = ops(
-  'Slice StridedSlice Split SplitV Gather GatherV2 GatherElements GatherND GatherNd Compress Trilu If Loop shrink gather',
+  'Slice StridedSlice Split SplitV Gather GatherV2 GatherElements GatherND GatherNd Compress Trilu If Loop Scan shrink gather',
 );
 
+/** The op of the task in which the program reads a runtime's tensor. It is recorded only if the tensor holds a NaN. */
+export const PROGRAM_READ = 'ProgramRead';
+
 export const isGuard = (op: string): boolean => GUARDS.has(op);
+export const isSplit = (op: string): boolean => op === 'Split';
+/** Whether there may be a guard inside it that the dump does not show. */
+export const isOpaque = (op: string): boolean => op === 'jit' || op === 'InferenceSession.run';
+
+/** A task with no op goes by its name. So does a compiled function of jax-js that is a guard or a test. */
+export function opName(op: string | undefined, name: string): string {
+  if (op !== 'jit') return op ?? name;
+  const compiled = name.slice(name.lastIndexOf('/') + 1);
+  return GUARDS.has(compiled) || TESTS.has(compiled) ? compiled : op;
+}
 
 /**
  * What a selection leaves behind is gone for good only in a replayed graph, all of whose readers are known. Anywhere

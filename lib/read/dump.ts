@@ -131,6 +131,8 @@ export interface TaskEnd {
   readonly stream: StreamInfo;
   /** Null unless the task failed. */
   readonly error: string | null;
+  /** Some of its outputs were filtered out, skipped or dropped. */
+  readonly lacksOutputs: boolean;
 }
 
 /** A place where tensors are missing. */

@@ -62,9 +62,12 @@ export class TensorDumpCollector implements Recorder, StepSource, Disposable, As
 
   /** Ends a step and returns the number of the next. From the first call on, models take this count for their own. */
   nextStep(): number {
-    this.stopAtLiveNaN();
+    this.#recording?.nanWatch.afterEagerStep();
     this.#afterStep(this.step);
+    const { names } = this.#scope;
     this.#scope = this.#scopeOf(this.step + 1, '');
+    // A task may read what an earlier step recorded, unless a step that was not sampled may have replaced it.
+    if (this.#scope.sampled) this.#scope.names = names;
     return this.step;
   }
 
@@ -86,13 +89,8 @@ export class TensorDumpCollector implements Recorder, StepSource, Disposable, As
   }
 
   /** @internal */
-  get awaitsGuard(): boolean {
-    return this.#recording?.stream.firstNaN !== undefined;
-  }
-
-  /** @internal */
-  stopAtLiveNaN(): void {
-    this.#recording?.stopAtLiveNaN();
+  hasPutOut(handle: object, storage: object | undefined): boolean {
+    return this.#recording?.producers.hasPutOut(handle, storage) ?? false;
   }
 
   /** Syncs all that was recorded to the device, so that it survives a loss of power too. */
@@ -125,7 +123,7 @@ export class TensorDumpCollector implements Recorder, StepSource, Disposable, As
       throw unexpected('ARGUMENT', 'ending', "{ status: 'complete' or 'aborted', reason?: string }", ending);
     }
     this.#options.signal?.removeEventListener('abort', this.#onAbort);
-    if (ending.status === 'complete') this.stopAtLiveNaN();
+    if (ending.status === 'complete') this.#recording?.nanWatch.atEnd();
     this.#recording?.close(ending);
     this.#unrecorded ??= { path: this.path, status: ending.status, recorded: 0, dropped: 0, overwritten: 0 };
   }

@@ -52,8 +52,9 @@ function keyOf(tensor: TensorLike): object {
   return (tensor as TensorData).handle ?? (Object.hasOwn(tensor, 'data') ? (tensor as TensorData).data : tensor);
 }
 
-/** The task outputs that the program still holds. */
+/** Where the tensors that the program still holds were last recorded. */
 export class Producers {
+  /** An output's sequence number. For a runtime's tensor that no task made, -2 minus that of its latest copy, or -1. */
   readonly #sequences = new WeakMap<object, number>();
 
   set(tensor: TensorLike, sequence: number | undefined): void {
@@ -64,14 +65,26 @@ export class Producers {
     if (storage && !this.#sequences.has(storage)) this.#sequences.set(storage, sequence);
   }
 
+  /** The copies of a runtime's tensor that no task made are linked to one another. */
+  setCopy(tensor: TensorLike, sequence = -1): void {
+    const { handle, storage } = tensor as TensorData;
+    if (handle && !this.hasPutOut(handle, storage)) this.#sequences.set(storage ?? handle, -2 - sequence);
+  }
+
+  hasPutOut(handle: object, storage: object | undefined): boolean {
+    return this.#find(handle, storage) >= 0;
+  }
+
   /** A tensor that is filtered out is not checked, so it may be anything. */
   edgeFor(tensor: TensorLike, isRecorded: boolean): number {
     if (typeof tensor !== 'object' || tensor === null) return edgeTo('omitted');
     const { handle, storage } = tensor as TensorData;
-    const source = this.#sequences.get(keyOf(tensor)) ?? (storage && this.#sequences.get(storage));
-    // Storage that was given to a task before any put it out was made elsewhere.
-    if (storage && source === undefined) this.#sequences.set(storage, -1);
-    if (!isRecorded) return edgeTo('omitted', source);
-    return edgeTo(handle && (source ?? -1) < 0 ? 'outside' : 'copied', source);
+    const found = this.#find(keyOf(tensor), storage);
+    const source = found >= -1 ? found : -2 - found;
+    return edgeTo(!isRecorded ? 'omitted' : handle && found < 0 ? 'outside' : 'copied', source);
+  }
+
+  #find(key: object, storage: object | undefined): number {
+    return this.#sequences.get(key) ?? (storage && this.#sequences.get(storage)) ?? -1;
   }
 }

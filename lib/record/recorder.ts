@@ -65,8 +65,6 @@ export interface StepSource {
   skip(reason: string, count?: number): void;
   /** Stores a remark that `check` and `run` repeat. One that was already made is ignored. */
   note(message: string): void;
-  /** @internal Under `exitOnNan`: whether an adapter's NaN waits for a guard. */
-  readonly awaitsGuard: boolean;
-  /** @internal The program is about to get values, so it is too late for that guard. */
-  stopAtLiveNaN(): void;
+  /** @internal Whether a recorded task put out this tensor of a runtime's. */
+  hasPutOut(handle: object, storage: object | undefined): boolean;
 }

@@ -1,6 +1,7 @@
 import { Producers } from './edges.js';
 import { type Listing, listForExit, unlist } from './exit.js';
 import { checkName, FILTERED, NameFilter } from './names.js';
+import { NaNWatch } from './nan-watch.js';
 import { type CollectorOptions, DEFAULTS } from './options.js';
 import type { Placement } from './placement.js';
 import { STOPS, type Stop, stopProgram } from './stop.js';
@@ -10,13 +11,12 @@ import type { OpenTask } from './task.js';
 /** Tasks that never end must not pile up. Past this many with output buffers, the oldest lets go of its own. */
 const MOST_AWAITED_TASKS = 1024;
 const MOST_REMARKS = 1024;
-/** Under `exitOnNan`, a guard has to come within this many tensors. */
-const LONGEST_WAIT_FOR_GUARD = 2 ** 14;
 
 /** What the steps and tasks of one collector share. */
 export class Recording {
   isOpen = true;
   readonly stream: Stream;
+  readonly nanWatch: NaNWatch;
   readonly producers = new Producers();
   readonly #placement: Placement;
   readonly #names: NameFilter;
@@ -26,7 +26,6 @@ export class Recording {
   #openTasks = 0;
   #lastTaskId = 0;
   #hasFiltered = false;
-  #lastChanceForGuard = Infinity;
 
   constructor(options: CollectorOptions, placement: Placement) {
     const { level, maxBytes = 0, keepLastBytes = 0, exitOnNan = false, ...rest } = { ...DEFAULTS, ...options };
@@ -43,6 +42,7 @@ export class Recording {
       keepLastBytes,
       watchForNaN: exitOnNan,
     });
+    this.nanWatch = new NaNWatch(this.stream, (where) => this.stop(STOPS.nan, `${STOPS.nan.reason}, in ${where}`));
     this.#listing = listForExit(this);
   }
 
@@ -86,22 +86,6 @@ export class Recording {
 
   recordPartialOutputs(): void {
     for (const task of this.#awaited) task.recordPartialOutputs();
-  }
-
-  /** Called when a call has recorded all that it was given. In a model's step, a guard may yet discard a NaN. */
-  afterRecording(mayBeGuarded: boolean): void {
-    const { stream } = this;
-    if (stream.firstNaN === undefined) return;
-    this.#lastChanceForGuard = Math.min(this.#lastChanceForGuard, stream.recorded + LONGEST_WAIT_FOR_GUARD);
-    if (!mayBeGuarded || stream.recorded > this.#lastChanceForGuard || !stream.hasLiveNaN()) this.stopAtLiveNaN();
-  }
-
-  stopAtLiveNaN(): void {
-    const { stream } = this;
-    if (stream.firstNaN === undefined) return;
-    if (stream.hasLiveNaN()) this.stop(STOPS.nan, `${STOPS.nan.reason}, in ${stream.firstNaN}`);
-    stream.firstNaN = undefined;
-    this.#lastChanceForGuard = Infinity;
   }
 
   /** Finalizes, and ends the program. */

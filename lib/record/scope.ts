@@ -20,7 +20,7 @@ export class Scope implements Step, Site {
   readonly taskId = 0;
   readonly task = '';
   /** What `reads` refers to. Each run of a model has its own, whatever other runs record meanwhile. */
-  readonly names = new Names();
+  names = new Names();
   /** Undefined if nothing is recorded here. */
   readonly #recording: Recording | undefined;
   readonly #onEnd: (() => void) | undefined;
@@ -56,8 +56,11 @@ export class Scope implements Step, Site {
     if (flags === FILTERED) return false;
     const { stream } = recording;
     const taken = stream.record(name, viewOf(tensor, name), this, VALUE, flags);
-    this.names.set(name, taken ? stream.recorded - 1 : undefined);
-    recording.afterRecording(this.model !== '');
+    const sequence = taken ? stream.recorded - 1 : undefined;
+    this.names.set(name, sequence);
+    if (stream.sawNaN) recording.nanWatch.add(name, sequence, this);
+    // A weight is recorded in the middle of a replay.
+    recording.nanWatch.afterCall(this.model !== '');
     return taken;
   }
 
@@ -77,7 +80,7 @@ export class Scope implements Step, Site {
   }
 
   end(): void {
-    this.#recording?.stopAtLiveNaN();
+    this.#recording?.nanWatch.afterStep(this);
     this.#onEnd?.();
   }
 }

@@ -9,7 +9,7 @@ import {
   RESULT,
   SLOT,
 } from '../native/collector.js';
-import { KIND, MOST_EDGES, STATUSES, type Status } from '../native/format.js';
+import { END_FLAG, KIND, MOST_EDGES, STATUSES, type Status } from '../native/format.js';
 import { MAX_RANK } from '../tensor/dtypes.js';
 import { donated, type View } from '../tensor/view.js';
 
@@ -57,8 +57,8 @@ async function until(isDone: () => boolean): Promise<void> {
 
 /** One native collector. It trusts its arguments, and ignores every call that comes after finalize has begun. */
 export class Stream {
-  /** Where it was. Only with `watchForNaN`. */
-  firstNaN: string | undefined;
+  /** Whether the last tensor was the program's and held a NaN. Only with `watchForNaN`, as are the two calls on NaNs. */
+  sawNaN = false;
   /** How many tensors were taken, which is the sequence number of the next. */
   recorded = 0;
   readonly #native = nativeCollector();
@@ -68,7 +68,7 @@ export class Stream {
   readonly #path: string;
   readonly #identities = new WeakMap<object, number>();
   #lastIdentity = 0;
-  #isOpen = true;
+  isOpen = true;
   #summary: Summary | undefined;
 
   constructor(config: NativeConfig) {
@@ -78,7 +78,7 @@ export class Stream {
   }
 
   record(name: string, view: View, site: Site, role: number, flags: number): boolean {
-    if (!this.#isOpen) return false;
+    if (!this.isOpen) return false;
     const { shape, strides } = view;
     const numbers = this.#numbers;
     numbers[SLOT.dtype] = view.dtype.code;
@@ -97,14 +97,18 @@ export class Stream {
     else this.#record(view.data, name);
     const result = numbers[SLOT.result];
     if (result === BUFFER_GONE) throw donated(name);
-    if (result & RESULT.sawNaN) this.firstNaN ??= `${name} at step ${site.step}`;
+    this.sawNaN = (result & RESULT.sawNaN) !== 0;
     this.recorded += result & RESULT.taken;
     return (result & RESULT.taken) !== 0;
   }
 
-  /** Whether a NaN of the program's is still at large. Only with `watchForNaN`. */
-  hasLiveNaN(): boolean {
-    return this.#isOpen && this.#native.hasLiveNaN(this.#handle);
+  /** Whether a NaN has reached a result, or has been swallowed. */
+  nanMatters(): boolean {
+    return this.isOpen && this.#native.nanMatters(this.#handle);
+  }
+
+  isNaNUnread(sequence: number): boolean {
+    return this.isOpen && this.#native.isNaNUnread(this.#handle, sequence);
   }
 
   #numberOf(identity: object): number {
@@ -116,7 +120,7 @@ export class Stream {
 
   /** Returns the token for `endTask`. */
   beginTask(site: Site, details: string, traits: number, edges: readonly number[]): number {
-    if (!this.#isOpen) return 0;
+    if (!this.isOpen) return 0;
     const numbers = this.#numbers;
     numbers[SLOT.step] = site.step;
     numbers[SLOT.task] = site.taskId;
@@ -126,28 +130,30 @@ export class Stream {
     return this.#native.beginTask(this.#handle, site.task, site.model, details);
   }
 
-  endTask(id: number, token: number, error: string | undefined): void {
-    if (!this.#isOpen) return;
+  endTask(id: number, token: number, error: string | undefined, lacksOutputs: boolean): void {
+    if (!this.isOpen) return;
+    this.#numbers[SLOT.flags] =
+      (error === undefined ? 0 : END_FLAG.failed) | (lacksOutputs ? END_FLAG.lacksOutputs : 0);
     if (error === undefined) this.#native.endTask(this.#handle, id, token);
     else this.#native.endTask(this.#handle, id, token, error.slice(0, 1000));
   }
 
   remark(kind: 'skip' | 'filter' | 'note', text: string, count = 0): void {
-    if (this.#isOpen) this.#native.remark(this.#handle, KIND[kind], count, text.slice(0, 1000));
+    if (this.isOpen) this.#native.remark(this.#handle, KIND[kind], count, text.slice(0, 1000));
   }
 
   /** The JSON must fit in a task's details. */
   disagree(json: string): void {
-    if (this.#isOpen) this.#native.remark(this.#handle, KIND.disagreement, 0, json);
+    if (this.isOpen) this.#native.remark(this.#handle, KIND.disagreement, 0, json);
   }
 
   holdWeakly(target: object): number {
-    return this.#isOpen ? this.#native.holdWeakly(this.#handle, target) : 0;
+    return this.isOpen ? this.#native.holdWeakly(this.#handle, target) : 0;
   }
 
   /** Ends the hold. Undefined if the target has been collected. */
   takeBack(key: number): object | undefined {
-    return this.#isOpen ? this.#native.takeBack(this.#handle, key) : undefined;
+    return this.isOpen ? this.#native.takeBack(this.#handle, key) : undefined;
   }
 
   async flush(): Promise<void> {
@@ -159,9 +165,9 @@ export class Stream {
   /** Only the first ending counts. */
   requestFinalize(ending: Ending): void {
     const { status, reason = '', unsynced = false } = ending;
-    if (this.#isOpen)
+    if (this.isOpen)
       this.#native.requestFinalize(this.#handle, STATUSES.indexOf(status), reason.slice(0, 250), unsynced);
-    this.#isOpen = false;
+    this.isOpen = false;
   }
 
   /** After `requestFinalize`: resolves when `join` will not block. */

@@ -1,10 +1,10 @@
 import { checkKeys, messageOf, unexpected } from '../errors.js';
 import { FLAG } from '../native/collector.js';
 import { NAN_USES, ROLES, TASK_TRAIT } from '../native/format.js';
-import { nanUseOf } from '../native/nan-use.js';
+import { nanUseOf, opName } from '../native/nan-use.js';
 import type { TensorLike } from '../tensor/tensor.js';
 import { viewOf } from '../tensor/view.js';
-import { edgeTo, isOneTensor, type Names, Unread } from './edges.js';
+import { edgeTo, isOneTensor, Unread } from './edges.js';
 import { type Argument, HeldOutput } from './held-outputs.js';
 import { checkName, FILTERED } from './names.js';
 import type { NamedTensor, Task, TaskOptions, Tensors } from './recorder.js';
@@ -39,13 +39,14 @@ const isPairs = (tensors: Tensors): tensors is readonly NamedTensor[] =>
 export class OpenTask implements Task {
   readonly #recording: Recording;
   readonly #site: Site;
-  readonly #names: Names;
+  readonly #scope: Scope;
   readonly #marked: boolean | undefined;
   /** Undefined unless the task is replayed. */
   readonly #results: readonly string[] | undefined;
   readonly #token: number;
   #held: readonly HeldOutput[] = NONE;
   #isOver = false;
+  #lacksOutputs = false;
 
   /** Checks every argument before it records any. */
   constructor(recording: Recording, within: Scope, name: string, options: TaskOptions) {
@@ -59,12 +60,12 @@ export class OpenTask implements Task {
     this.#marked = options.mark;
     const details = detailsOf(name, options);
     const { reads = NONE, replayed = false } = options;
-    this.#names = within.names;
+    this.#scope = within;
     this.#results = replayed ? (options.results ?? NONE) : undefined;
     const edges = reads.map((read) => edgeTo('named', within.names.get(read)));
     const inputs = this.#arguments(options.inputs, 'inputs', edges);
     const outputs = this.#arguments(options.outputs, 'outputs');
-    const use = nanUseOf(options.op ?? name, replayed, () => isOneTensor(reads, inputs, edges));
+    const use = nanUseOf(opName(options.op, name), replayed, () => isOneTensor(reads, inputs, edges));
 
     const { stream } = recording;
     const traits =
@@ -76,7 +77,7 @@ export class OpenTask implements Task {
       this.#held = outputs.map((output) => new HeldOutput(stream, output));
       recording.awaitOutputs(this);
     }
-    recording.afterRecording(within.model !== '');
+    recording.nanWatch.afterCall(replayed);
   }
 
   end(outputs?: Tensors): void {
@@ -101,13 +102,16 @@ export class OpenTask implements Task {
   }
 
   #record({ name, tensor, view }: Omit<Argument, 'flags'>, role: number, flags: number): void {
-    const { stream, producers } = this.#recording;
+    const { stream, producers, nanWatch } = this.#recording;
     const isReplayed = this.#results !== undefined && !this.#results.includes(name);
     const taken = stream.record(name, view, this.#site, role, isReplayed ? flags | FLAG.replayed : flags);
     const sequence = taken ? stream.recorded - 1 : undefined;
     // A runtime's operations are linked by their tensors, and a graph's nodes by names.
-    if (!('handle' in tensor)) this.#names.set(name, sequence);
-    if (role === OUTPUT && this.#results === undefined) producers.set(tensor, sequence);
+    if (!('handle' in tensor)) this.#scope.names.set(name, sequence);
+    if (role === INPUT) producers.setCopy(tensor, sequence);
+    else if (this.#results === undefined) producers.set(tensor, sequence);
+    if (role === OUTPUT && !taken) this.#lacksOutputs = true;
+    if (stream.sawNaN) nanWatch.add(name, sequence, this.#scope);
   }
 
   #takeHeld(): readonly HeldOutput[] {
@@ -124,6 +128,7 @@ export class OpenTask implements Task {
       if (view) this.#record({ name: output.name, tensor: view.data, view }, OUTPUT, output.flags | moreFlags);
       else gone++;
     }
+    this.#lacksOutputs ||= gone > 0;
     if (gone > 0) this.#recording.stream.remark('skip', "a task's output buffer had been collected or donated", gone);
   }
 
@@ -131,11 +136,11 @@ export class OpenTask implements Task {
     this.#isOver = true;
     this.#recording.countOpenTasks(-1);
     this.releaseOutputs();
-    this.#recording.stream.endTask(this.#site.taskId, this.#token, error);
-    this.#recording.afterRecording(this.#site.model !== '');
+    this.#recording.stream.endTask(this.#site.taskId, this.#token, error, this.#lacksOutputs);
+    this.#recording.nanWatch.afterCall(this.#results !== undefined);
   }
 
-  /** Those that pass the filters, checked. `edges` gets one for each that was given. */
+  /** Those that pass the filters, checked. `edges` gets one for each input that was given, and is absent for outputs. */
   #arguments(tensors: Tensors | undefined, what: string, edges?: number[]): readonly Argument[] {
     if (tensors === undefined) return NONE;
     if (typeof tensors !== 'object' || tensors === null || ArrayBuffer.isView(tensors) || tensors instanceof Map) {
@@ -156,6 +161,7 @@ export class OpenTask implements Task {
     const flags = this.#recording.flagsOf(name, this.#marked);
     const isWanted = flags !== FILTERED && !(tensor instanceof Unread);
     if (isWanted) wanted.push({ name, tensor, view: viewOf(tensor, name), flags });
-    edges?.push(this.#recording.producers.edgeFor(tensor, isWanted));
+    if (edges) edges.push(this.#recording.producers.edgeFor(tensor, isWanted));
+    else if (!isWanted) this.#lacksOutputs = true;
   }
 }

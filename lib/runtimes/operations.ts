@@ -1,9 +1,13 @@
 // Turns the operations of a runtime that executes them one at a time into steps and tasks.
 import { hasKind, messageOf } from '../errors.js';
 import { EAGER_MODEL } from '../native/format.js';
+import { statistics } from '../native/kernels.js';
+import { PROGRAM_READ } from '../native/nan-use.js';
 import { Unread } from '../record/edges.js';
 import type { NamedTensor, Step, StepSource, Task, TaskOptions } from '../record/recorder.js';
+import { STAT } from '../tensor/stats.js';
 import type { TensorData, TensorLike } from '../tensor/tensor.js';
+import { viewOf } from '../tensor/view.js';
 import type { AdapterContext } from './adapter.js';
 import type { After } from './intercept.js';
 
@@ -32,12 +36,16 @@ export interface Operation<Tensor> {
 /** Gives a tensor's values, or the reason why it is skipped. */
 export type Reader<Tensor> = (tensor: Tensor) => TensorData | string;
 
-/** The runs that go on across awaits, in one collector. */
-interface AsyncRuns {
-  underWay: number;
-  /** The steps that ended meanwhile, while a NaN was waiting for its guard. */
-  readonly ended: Step[];
+export function endRun(run: Run): void {
+  const { step } = run;
+  run.step = undefined;
+  step?.end();
 }
+
+const holdsNaN = (values: TensorData): boolean => {
+  const { dtype, data } = viewOf(values, 'read');
+  return statistics(dtype, data)[STAT.nan] > 0;
+};
 
 /** Attributes too long to store, such as the sizes of a split into thousands, must not cost the tensors. */
 function beginTask(step: Step, name: string, options: TaskOptions): Task {
@@ -54,7 +62,6 @@ export class OperationLog<Tensor extends TensorLike> {
   #muted = false;
   /** These steps are left, never ended: `exitAfterStep` must wait for the model's step that follows. */
   readonly #eager = new WeakMap<StepSource, { step: Step; programStep: number }>();
-  readonly #asyncRuns = new WeakMap<StepSource, AsyncRuns>();
 
   constructor(
     private readonly runtime: string,
@@ -98,37 +105,8 @@ export class OperationLog<Tensor extends TensorLike> {
     const leave = this.within({ run, phase: 'forward' });
     return () => {
       leave();
-      this.endRun(run);
+      endRun(run);
     };
-  }
-
-  /** Announces a run that goes on across awaits. The returned function ends it. */
-  beginAsyncRun(run: Run): () => void {
-    const collector = this.context.collector();
-    const runs = this.#asyncRuns.get(collector) ?? { underWay: 0, ended: [] };
-    this.#asyncRuns.set(collector, runs);
-    runs.underWay++;
-    return () => {
-      runs.underWay--;
-      this.endRun(run);
-      if (this.#mayYetBeGuarded()) return;
-      for (const step of runs.ended.splice(0)) step.end();
-      this.beforeRead();
-    };
-  }
-
-  endRun(run: Run): void {
-    const { step } = run;
-    run.step = undefined;
-    if (!step) return;
-    if (this.#mayYetBeGuarded()) this.#asyncRuns.get(this.context.collector())?.ended.push(step);
-    else step.end();
-  }
-
-  /** A read, or the end of a step, would end the program for a NaN that a suspended run is about to discard. */
-  #mayYetBeGuarded(): boolean {
-    const collector = this.context.collector();
-    return collector.awaitsGuard && Boolean(this.#asyncRuns.get(collector)?.underWay);
   }
 
   /** Records nothing until the returned function is called. */
@@ -170,14 +148,17 @@ export class OperationLog<Tensor extends TensorLike> {
         this.context.collector().skip(`they could not be recorded: ${messageOf(fault)}`, outputs.length);
         throw fault;
       }
-      // The step of an eager operation has no end, so a guard has until the program next waits.
-      if (!this.scope.run && this.context.collector().awaitsGuard) void Promise.resolve().then(this.beforeRead);
     };
   }
 
-  /** To be called when the program asks for a tensor's values. */
-  readonly beforeRead = (): undefined => {
-    if (!this.#muted && !this.scope.run && !this.#mayYetBeGuarded()) this.context.collector().stopAtLiveNaN();
+  /** To be called when the program asks for a tensor's values. A NaN among them is past the help of any guard. */
+  readonly beforeRead = (handle: Tensor): undefined => {
+    const storage = this.storageOf?.(handle);
+    if (this.#muted || this.scope.run || !this.context.collector().hasPutOut(handle, storage)) return;
+    const values = this.#valuesOf(handle);
+    if (!values || !holdsNaN(values)) return;
+    const inputs = { values: new Unread(handle, storage) };
+    this.#step().beginTask('read', { op: PROGRAM_READ, inputs }).end();
   };
 
   #add(tensors: NamedTensor[], name: string, handle: Tensor, step: Step): void {

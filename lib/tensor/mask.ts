@@ -33,3 +33,10 @@ export const MASK_RANGES = [...new Set([...LOWEST, ...POWERS_OF_TEN, ...POWERS_O
 export function isMaskValue(value: number): boolean {
   return MASK_RANGES.some(([low, high]) => value >= low && value <= high);
 }
+
+/** The range around a number that is a fill itself, with no score added. From 2^30 on the two cannot be told apart. */
+export function fillRangeOf(value: number): (typeof MASK_RANGES)[number] | undefined {
+  return MASK_RANGES.find(([low, high]) =>
+    value < -(2 ** 30) ? value >= low && value <= high : value === (low + high) / 2,
+  );
+}

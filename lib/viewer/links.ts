@@ -1,5 +1,5 @@
-import type { Dataflow, Operand, Operation } from '../analyze/dataflow.js';
-import { taskLabel } from '../analyze/finding.js';
+import type { Dataflow, Operand } from '../analyze/dataflow.js';
+import { operationLabel } from '../analyze/finding.js';
 import { toJson } from '../json.js';
 import type { DumpTensor } from '../read/dump.js';
 import type { Detail, Link, Row } from './protocol.js';
@@ -9,15 +9,13 @@ const SCALAR_CHARACTERS = 2000;
 
 type Links = Pick<Detail, 'task' | 'inputs' | 'outputs' | 'consumers'>;
 
-const labelOf = ({ begin }: Operation): string => taskLabel({ ...begin.details, name: begin.name });
-
 /** The task of a tensor, that task's tensors, and the tasks that read the tensor. */
 export function linksOf(tensor: DumpTensor, graph: Dataflow, rowOf: (tensor: DumpTensor) => Row | null): Links {
   const link = (label: string, found?: DumpTensor | null): Link => ({ label, row: found ? rowOf(found) : null });
   const consumers: Link[] = [];
   for (const reader of graph.readersOf(tensor)) {
     const input = reader.operands.find((operand) => operand.tensor?.taskId === reader.begin.id);
-    if (consumers.push(link(labelOf(reader), reader.outputs[0] ?? input?.tensor)) === MOST_LINKS) break;
+    if (consumers.push(link(operationLabel(reader), reader.outputs[0] ?? input?.tensor)) === MOST_LINKS) break;
   }
   const operation = graph.operationOf(tensor);
   if (!operation) return { task: null, inputs: [], outputs: [], consumers };
@@ -38,7 +36,7 @@ export function linksOf(tensor: DumpTensor, graph: Dataflow, rowOf: (tensor: Dum
   const settings = Object.entries(scalars).map(([key, value]) => `${key}=${toJson(value)}`);
   return {
     task: {
-      label: labelOf(operation),
+      label: operationLabel(operation),
       scalars: settings.join('  ').slice(0, SCALAR_CHARACTERS),
       ending: end && end.error !== null ? `failed: ${end.error}` : null,
     },

@@ -141,8 +141,8 @@ Napi::Value beginTask(Call call) {
 void endTask(Call call) {
   Handle& handle = handleOf(call);
   const auto token = static_cast<uint32_t>(integer(call[2]));
-  handle.collector->endTask(static_cast<uint64_t>(integer(call[1])), {token / 2, token % 2 == 1}, call.Length() > 3,
-                            text(call, 3, handle.name));
+  handle.collector->endTask(static_cast<uint64_t>(integer(call[1])), {token / 2, token % 2 == 1},
+                            static_cast<uint8_t>(handle.numbers[Handle::kFlags]), text(call, 3, handle.name));
 }
 
 void remark(Call call) {
@@ -150,7 +150,11 @@ void remark(Call call) {
                            text(call, 3, handleOf(call).text));
 }
 
-Napi::Value hasLiveNaN(Call call) { return Napi::Boolean::New(call.Env(), collectorOf(call).hasLiveNaN()); }
+Napi::Value nanMatters(Call call) { return Napi::Boolean::New(call.Env(), collectorOf(call).nanMatters()); }
+
+Napi::Value isNaNUnread(Call call) {
+  return Napi::Boolean::New(call.Env(), collectorOf(call).isNaNUnread(static_cast<uint64_t>(integer(call[1]))));
+}
 
 Napi::Value holdWeakly(Call call) {
   Handle& handle = handleOf(call);
@@ -215,7 +219,8 @@ void exportCollector(Napi::Env env, Napi::Object exports) {
   exports["beginTask"] = Napi::Function::New<beginTask>(env);
   exports["endTask"] = Napi::Function::New<endTask>(env);
   exports["remark"] = Napi::Function::New<remark>(env);
-  exports["hasLiveNaN"] = Napi::Function::New<hasLiveNaN>(env);
+  exports["nanMatters"] = Napi::Function::New<nanMatters>(env);
+  exports["isNaNUnread"] = Napi::Function::New<isNaNUnread>(env);
   exports["holdWeakly"] = Napi::Function::New<holdWeakly>(env);
   exports["takeBack"] = Napi::Function::New<takeBack>(env);
   exports["requestFlush"] = Napi::Function::New<requestFlush>(env);

@@ -76,8 +76,8 @@ TaskToken TensorDumpCollector::beginTask(uint64_t id, uint32_t step, const Label
   return token;
 }
 
-void TensorDumpCollector::endTask(uint64_t id, TaskToken token, bool failed, std::string_view error) {
-  if (producer_) produce(*shared_, [&] { producer_->endTask(id, token, failed, error); });
+void TensorDumpCollector::endTask(uint64_t id, TaskToken token, uint8_t endFlags, std::string_view error) {
+  if (producer_) produce(*shared_, [&] { producer_->endTask(id, token, endFlags, error); });
 }
 
 void TensorDumpCollector::remark(format::Kind kind, uint64_t count, std::string_view text) {

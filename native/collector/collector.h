@@ -30,9 +30,10 @@ class TensorDumpCollector {
   Recorded record(const Tensor& tensor);
   // Ids are the caller's: above 0, and rising.
   TaskToken beginTask(uint64_t id, uint32_t step, const Label& label, const format::Links& links = {});
-  void endTask(uint64_t id, TaskToken token, bool failed, std::string_view error);
+  void endTask(uint64_t id, TaskToken token, uint8_t endFlags, std::string_view error);
   void remark(format::Kind kind, uint64_t count, std::string_view text);
-  bool hasLiveNaN() const { return producer_ && producer_->hasLiveNaN(); }
+  bool nanMatters() const { return producer_ && producer_->trail().matters(); }
+  bool isNaNUnread(uint64_t sequence) const { return producer_ && producer_->trail().isUnread(sequence); }
 
   // Syncs all that was recorded to the device.
   void flush();

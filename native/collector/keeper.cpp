@@ -88,7 +88,7 @@ void Keeper::seeTaskEnd(const EventHead& end) {
   changed_ = true;
   const bool isOnTrail = trail_.isOnTrail(end.value);
   if (isOnTrail && task && makeRoomForNaN()) keepIn(nans_);
-  trail_.endTask(end.value);
+  trail_.endTask(end.value, (end.detail & format::kLacksOutputs) != 0);
   if (isOnTrail) {
     if (!trail_.isLive()) setAsideNaNs();
   } else if (task && task.mapped().madeNewInf) {
@@ -106,6 +106,8 @@ void Keeper::seeWholeTensor(const TensorHead& tensor, bool isInArena) {
 
   if (tensor.piece.stats.nan > 0) {
     seeNaN(tensor, isInArena);
+  } else if (tensor.piece.role == format::Role::Output && trail_.isOnTrail(tensor.task)) {
+    if (makeRoomForNaN()) nans_.add(withoutValues(tensor));
   } else if (infSigns(tensor) != 0) {
     seeInf(tensor, task);
   }

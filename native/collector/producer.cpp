@@ -52,8 +52,8 @@ Recorded Producer::record(const Tensor& tensor) {
     noteDrop(reason);
   }
   // A replay only shows what becomes of the program's NaNs. No edge can lead to a dropped tensor.
-  if (holdsNaN && (!tensor.replayed || trail_.isOnTrail(tensor.task))) {
-    trail_.addTensor(reason == DropReason::None ? sequence : UINT64_MAX, tensor.task, tensor.role, tensor.replayed);
+  if (holdsNaN && reason == DropReason::None && (!tensor.replayed || trail_.isOnTrail(tensor.task))) {
+    trail_.addTensor(sequence, tensor.task, tensor.role, tensor.replayed);
   }
   return {reason == DropReason::None, holdsNaN && !tensor.replayed};
 }
@@ -190,13 +190,13 @@ TaskToken Producer::beginTask(uint64_t id, uint32_t step, const Label& label, co
   return {static_cast<uint32_t>(tasks_.add(id, step, label.name)), hasFrame};
 }
 
-void Producer::endTask(uint64_t id, TaskToken token, bool failed, std::string_view error) {
-  if (token.hasFrame && (shared_.failed.load(std::memory_order_relaxed) ||
-                         !writeEvent(Kind::TaskEnd, id, failed ? 1 : 0, {.text = error}))) {
+void Producer::endTask(uint64_t id, TaskToken token, uint8_t endFlags, std::string_view error) {
+  if (token.hasFrame &&
+      (shared_.failed.load(std::memory_order_relaxed) || !writeEvent(Kind::TaskEnd, id, endFlags, {.text = error}))) {
     increment(state_.lostTaskEnds);
   }
   tasks_.remove(id, token.slot);
-  trail_.endTask(id);
+  trail_.endTask(id, (endFlags & format::kLacksOutputs) != 0);
 }
 
 bool Producer::remark(Kind kind, uint64_t count, std::string_view text) {

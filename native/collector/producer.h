@@ -25,11 +25,11 @@ class Producer {
 
   Recorded record(const Tensor& tensor);
   TaskToken beginTask(uint64_t id, uint32_t step, const Label& label, const format::Links& links);
-  void endTask(uint64_t id, TaskToken token, bool failed, std::string_view error);
+  void endTask(uint64_t id, TaskToken token, uint8_t endFlags, std::string_view error);
   // A Skip, Filter, Note or Disagreement. False if it was refused, and the tensors of a Skip then count as dropped.
   bool remark(format::Kind kind, uint64_t count, std::string_view text);
-  // With Config::watchForNaN: whether the program has had a NaN that no guard has discarded.
-  bool hasLiveNaN() const { return trail_.isLive(); }
+  // Of the program's own NaNs, and only with Config::watchForNaN.
+  const NaNTrail& trail() const { return trail_; }
 
  private:
   // Under `drop`, the arena's last stretch is kept for the small frames that explain the rest.

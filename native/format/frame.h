@@ -80,6 +80,9 @@ struct TensorHead {
   uint64_t elements() const;
 };
 
+// The bits of a TaskEnd's `detail`.
+enum EndFlag : uint8_t { kFailed = 1, kLacksOutputs = 2 };
+
 // What a task does with a NaN that it is given and does not put out.
 enum class NaNUse : uint8_t { Computes, Ignores, Discards };
 
@@ -113,7 +116,7 @@ struct Links {
 struct EventHead {
   Header header;
   uint64_t value;   // a task's id; the tensors dropped so far; the tensors skipped here
-  uint64_t detail;  // 1 for a task that failed; a DropReason; TaskTraits
+  uint64_t detail;  // EndFlags; a DropReason; TaskTraits
   LabelLengths label;
 
   Links links() const;

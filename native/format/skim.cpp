@@ -50,7 +50,9 @@ void skim(std::span<const std::byte> heads, SkimCursor& cursor, const Columns& c
       columns.begun[cursor.begun++] = cursor.at;
     } else if (frame.kind == Kind::TaskEnd) {
       const EventHead& end = *eventAt(cursor.at);
-      if (cursor.begun == 0 || eventAt(columns.begun[cursor.begun - 1])->value != end.value || end.detail != 0) return;
+      if (cursor.begun == 0 || eventAt(columns.begun[cursor.begun - 1])->value != end.value ||
+          (end.detail & kFailed) != 0)
+        return;
       cursor.begun--;
     } else if (frame.kind != Kind::Pad) {
       return;

@@ -204,6 +204,30 @@ describe('the origin of a NaN', () => {
     expect(report.ok).toBe(ok);
   });
 
+  test('is not hidden by a neighbour that is under way, nor swallowed by an outer task whose guard discards it', () => {
+    const program = (neighbour: boolean) => (dump) => {
+      const logs = f32(0, NAN);
+      task(dump, 'log', { x: f32(1, -1) }, logs);
+      const outer = dump.beginTask('mend', { inputs: { logs } });
+      task(dump, 'where', { logs }, f32(0, 0));
+      outer.end({ y: f32(0, 0) });
+      const pick = neighbour && dump.beginTask('select', { inputs: { logs } });
+      task(dump, 'other', { x: f32(1) }, f32(2));
+      if (pick) pick.end({ token: Int32Array.of(0) });
+    };
+    expect(check(program(false)).ok).toBe(true);
+    expect(check(program(true)).nanOrigin).toMatchObject({ task: { name: 'log' }, swallowedBy: 'select' });
+  });
+
+  test('is in an earlier step, if a task reads a name from there', () => {
+    const report = check((dump) => {
+      node(dump, 'Exp_0', 'Exp', [], { state: f32(INF) });
+      dump.nextStep();
+      node(dump, 'Sub_1', 'Sub', ['state', 'state'], { y: f32(NAN) });
+    });
+    expect(report).toMatchObject({ infLedToNaN: true, nanOrigin: { cause: 'Inf minus Inf' } });
+  });
+
   test('may be earlier if tensors were filtered out before it, but not if after', () => {
     const program = (order: string[]) => (dump) => {
       for (const name of order) dump.record(name, f32(NAN));
@@ -272,6 +296,11 @@ describe('an Inf', () => {
   ])('in the sum of %d and itself is a mask: %s', (low, mask, cause) => {
     const { infs } = check((dump) => task(dump, 'add', { a: f32(1, low), b: f32(0, low) }, f32(1, -INF)));
     expect(infs.first).toMatchObject([{ mask, cause }]);
+  });
+
+  test('that an operation adds to those of a mask is an overflow', () => {
+    const { infs } = check((dump) => task(dump, 'mul', { x: f32(-3e38, -INF), k: f32(10) }, f32(-INF, -INF)));
+    expect(infs.first).toContainEqual(expect.objectContaining({ kind: 'born', cause: 'overflow', mask: false }));
   });
 
   test('elsewhere in the input is not blamed for a NaN', () => {

@@ -159,7 +159,7 @@ TEST_CASE_FIXTURE(Rig, "a task's tensor is stored once while its bytes repeat, a
 TEST_CASE_FIXTURE(Rig, "mgmt names a task that stays open, once, and not one that has ended") {
   config.hangWarning = Milliseconds(200);
   TensorDumpCollector collector(os, config);
-  collector.endTask(1, collector.beginTask(1, 0, {.name = "quick"}), false, {});
+  collector.endTask(1, collector.beginTask(1, 0, {.name = "quick"}), 0, {});
   collector.beginTask(2, 7, {.name = "slow\x1b[2J"});
   os->awaitPrinted(1);
   collector.finalize(Status::Complete);

@@ -20,7 +20,7 @@ Summary runJob(Rig& rig, bool evicts) {
     rig.record(collector, i, i == 5 ? 150'000 : 3'000);
     if (i == 12) collector.flush();
   }
-  collector.endTask(1, token, false, {});
+  collector.endTask(1, token, 0, {});
   return collector.finalize(Status::Complete);
 }
 

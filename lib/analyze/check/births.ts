@@ -1,6 +1,7 @@
 // Traces a NaN back along the graph, to the tensor in which it first shows.
-import { isGuard } from '../../native/nan-use.js';
+import { isGuard, opName } from '../../native/nan-use.js';
 import type { DumpTensor } from '../../read/dump.js';
+import type { Stats } from '../../tensor/stats.js';
 import type { Dataflow, Operation } from '../dataflow.js';
 import { kindOf } from './causes.js';
 import { elementBehind } from './origin.js';
@@ -17,12 +18,26 @@ export interface Birth {
 export interface Descent {
   /** The earliest that reaches the tensor. */
   readonly birth: Birth;
-  /** A guard on the way removed some NaNs, and the dump does not show that those which are left are of this birth. */
+  /** A later one that reaches it too. */
+  readonly rival?: Birth;
+  /** A task on the way removed some NaNs, and the dump does not show whose are left. */
   readonly thinnedBy?: Operation;
+  /** The way rests on a link by statistics, of a tensor that has nothing but NaNs to be told by. */
+  readonly isGuessed?: boolean;
 }
 
 export const holdsNaN = (tensor: DumpTensor): boolean => !tensor.finite && tensor.stats.nan > 0;
-export const opOf = ({ begin }: Operation): string => begin.details.op ?? begin.name;
+export const opOf = ({ begin }: Operation): string => opName(begin.details.op, begin.name);
+
+/** Whether an output has more bad elements than broadcasting those of its operands would give it. */
+export function hasMore(
+  output: DumpTensor,
+  operands: readonly DumpTensor[],
+  countOf: (stats: Stats) => number,
+): boolean {
+  const brought = operands.reduce((sum, { stats, size }) => sum + (countOf(stats) * output.size) / size, 0);
+  return countOf(output.stats) > brought;
+}
 
 /** For one stream. */
 export class Births {
@@ -55,16 +70,26 @@ export class Births {
   #descend(tensor: DumpTensor, parents: readonly DumpTensor[]): Descent {
     if (parents.length === 0) return { birth: { tensor } };
     const earliest = this.#earliest(parents);
-    const guard = tensor.role === 'output' ? this.graph.operationOf(tensor) : null;
-    if (guard?.begin.nanUse !== 'discards' || !isGuard(opOf(guard))) return earliest;
+    const source = this.graph.sourceOf(tensor);
+    if (source) return source.inferred && tensor.stats.min === null ? { ...earliest, isGuessed: true } : earliest;
+    const operation = this.graph.operationOf(tensor) as Operation;
+    const op = opOf(operation);
+    if (operation.begin.nanUse !== 'discards') {
+      const addsMore = !earliest.rival && kindOf(op)?.elementwise && hasMore(tensor, parents, ({ nan }) => nan);
+      return addsMore ? { ...earliest, rival: { tensor } } : earliest;
+    }
+    const thinned = earliest.rival ? { ...earliest, thinnedBy: operation } : earliest;
+    if (!isGuard(op)) return parents.length > 1 || tensor.stats.nan < parents[0].stats.nan ? thinned : earliest;
     const share = ({ stats, size }: DumpTensor) => stats.nan / size;
-    if (parents.length === 1 && share(parents[0]) === share(tensor)) return earliest;
-    return this.#byElement(tensor, guard);
+    return parents.length === 1 && share(parents[0]) === share(tensor) ? earliest : this.#byElement(tensor, operation);
   }
 
   #earliest(tensors: readonly DumpTensor[]): Descent {
-    const descents = tensors.map((tensor) => this.of(tensor));
-    return descents.reduce((a, b) => (b.birth.tensor.sequence < a.birth.tensor.sequence ? b : a));
+    const [first, ...others] = tensors
+      .map((tensor) => this.of(tensor))
+      .sort((a, b) => a.birth.tensor.sequence - b.birth.tensor.sequence);
+    const rival = others.find(({ birth }) => birth.tensor.sequence !== first.birth.tensor.sequence)?.birth;
+    return rival && !first.rival ? { ...first, rival } : first;
   }
 
   /** The NaN that a guard lets through may be another than the one that it is there for. */
@@ -79,7 +104,9 @@ export class Births {
       const at = elements.findIndex((element) => Number.isNaN(element?.value));
       if (at >= 0) [tensor, index] = [parents[at], elements[at]?.index as number];
       else if (elements.every(Boolean)) return { birth: { tensor, index } };
-      else return { ...this.#earliest(parents), thinnedBy: guard };
+      else break;
     }
+    const descent = tensor === output ? this.#earliest(this.graph.parentsOf(output).filter(holdsNaN)) : this.of(tensor);
+    return descent.rival ? { ...descent, thinnedBy: guard } : descent;
   }
 }

@@ -1,89 +1,64 @@
 // Follows the NaNs of one stream forward, to tell those that matter from those that a guard discards.
 import { MOST_EDGES } from '../../native/format.js';
-import { isGuard } from '../../native/nan-use.js';
+import { isGuard, isOpaque, isSplit, PROGRAM_READ } from '../../native/nan-use.js';
 import type { DumpTensor, StreamInfo, TaskBegin, TaskEnd } from '../../read/dump.js';
 import { programName } from '../../replayed.js';
 import type { Dataflow, Operation } from '../dataflow.js';
-import { type Birth, Births, type Descent, holdsNaN, opOf } from './births.js';
+import { Births, type Descent, holdsNaN, opOf } from './births.js';
+import { kindOf } from './causes.js';
+import { type Discarded, Discards } from './discards.js';
 
-/** A NaN that nothing has read after this many tensors is taken to have gone to the program. */
+/** A NaN that no guard has met after this many tensors is taken to have gone to the program. */
 const HORIZON = 2 ** 14;
-/** Births that are kept, each of another tensor name. The others are only counted. */
-const MOST_LISTED = 20;
 
 /** What became of a NaN that matters. */
 export interface Fate extends Descent {
-  /** The first task that read it and put out none. */
+  /** The first task that computed with it and put out none. */
   swallowedBy?: Operation;
+  /** The dump does not show what a task did with it. */
+  isLost?: boolean;
   /** It is in a tensor that no task read. */
   isUnread?: boolean;
-  /** It is in an output that the program got. */
+  /** It is in values that the program got. */
   isResult?: boolean;
   /** It is in the replay's value of an output, and not in the program's. */
   isOnlyReplayed?: boolean;
 }
 
-export interface Discard {
-  readonly birth: Birth;
-  guard?: Operation;
-}
-
 export interface Fates {
   /** The first that matters. One that only a replay has gives way to any of the program's. */
   readonly main: Fate | null;
-  /** Those that were born before it. */
-  readonly discarded: { readonly count: number; readonly first: readonly Discard[] };
+  readonly discarded: Discarded;
+}
+
+/** A tensor with a NaN. Its copies share this with it. */
+interface Holder {
+  readonly tensor: DumpTensor;
+  /** The id of the newest task that has used it. */
+  reader: number;
 }
 
 const sequenceOf = ({ birth }: Descent): number => birth.tensor.sequence;
 
+export const isEvidenceOnly = ({ isOnlyReplayed, isResult }: Fate): boolean => isOnlyReplayed === true && !isResult;
+
 class Follower {
   readonly #births: Births;
-  /** In the order recorded, and by their sequence numbers. */
-  readonly #unread = new Map<number, DumpTensor>();
-  readonly #fates = new Map<number, Fate>();
-  readonly #born: number[] = [];
-  readonly #listed = new Map<number, Discard>();
-  readonly #listedSeries = new Set<number>();
-  /** Births that a guard let through, perhaps along with a later one. */
-  readonly #passed = new Set<number>();
-  /** Births that a guard has discarded at least once. */
-  readonly #guarded = new Set<number>();
-  readonly #holders = new Set<number>();
+  readonly #discards = new Discards();
+  /** By sequence number. */
+  readonly #holders = new Map<number, Holder>();
+  readonly #unread = new Set<Holder>();
   /** The open tasks that may have been given a NaN. The others need not be looked at. */
   readonly #given = new Set<number>();
+  /** By the sequence number of the birth. */
+  readonly #fates = new Map<number, Fate>();
   /** The replay's values of outputs, until the program's own come. */
   readonly #replayedOutputs = new Map<string, Fate>();
-  /** No later NaN can come before this one. */
+  /** No later NaN can come before the one that was found. */
   isSettled = false;
 
   constructor(private readonly graph: Dataflow) {
     this.#births = new Births(graph);
-  }
-
-  addTensor(tensor: DumpTensor): void {
-    const replayed =
-      tensor.replayed || this.#replayedOutputs.size === 0 ? undefined : this.#replayedOutputs.get(tensor.name);
-    if (replayed && tensor.role === 'output') {
-      this.#replayedOutputs.delete(tensor.name);
-      replayed[holdsNaN(tensor) ? 'isResult' : 'isOnlyReplayed'] = true;
-    }
-    if (!holdsNaN(tensor)) return;
-    this.#holders.add(tensor.sequence);
-    if (tensor.role === 'input') this.#given.add(tensor.taskId);
-    const { birth } = this.#births.of(tensor);
-    if (birth.tensor.sequence === tensor.sequence) this.#addBirth(birth);
-    const { begin } = this.graph.operationOf(tensor) ?? {};
-    const source = this.graph.sourceOf(tensor)?.tensor;
-    // A copy stands for its source from here on, unless its task only looks at it.
-    if (source && tensor.role === 'input' && begin?.nanUse === 'ignores') return;
-    if (source) this.#unread.delete(source.sequence);
-    this.#unread.set(tensor.sequence, tensor);
-    if (tensor.role !== 'output' || !begin?.replayed) return;
-    if (!tensor.replayed) this.#matters(tensor).isResult = true;
-    else if (programName(tensor.name) !== tensor.name)
-      this.#replayedOutputs.set(programName(tensor.name), this.#matters(tensor));
-    this.isSettled = this.#fates.get(this.#born[0])?.isResult === true;
   }
 
   addBegin({ id, edges, stream }: TaskBegin): void {
@@ -91,61 +66,103 @@ class Follower {
     if (lacksEdges || edges.some(({ source }) => source !== null && this.#holders.has(source))) this.#given.add(id);
   }
 
+  addTensor(tensor: DumpTensor): void {
+    if (this.#replayedOutputs.size > 0 && tensor.role === 'output' && !tensor.replayed) this.#addProgramOutput(tensor);
+    if (!holdsNaN(tensor)) return;
+    const { graph } = this;
+    const { birth } = this.#births.of(tensor);
+    if (tensor.role === 'input') this.#given.add(tensor.taskId);
+    const shared = this.#holders.get(graph.sourceOf(tensor)?.tensor.sequence ?? -1);
+    const isCopy = shared !== undefined && tensor.role === 'input';
+    const holder = isCopy ? shared : { tensor, reader: 0 };
+    this.#holders.set(tensor.sequence, holder);
+    if (isCopy) return;
+    // An outer task has handed it on.
+    if (shared) this.#unread.delete(shared);
+
+    const operation = graph.operationOf(tensor);
+    // Eviction has cut this copy off from its task or its source, and has kept the NaNs that no guard discarded.
+    if (tensor.role === 'input' && (!operation || graph.hasLostSource(tensor))) return;
+    if (birth.tensor.sequence === tensor.sequence) this.#discards.addBirth(birth);
+    if (tensor.role === 'output' && operation?.begin.replayed) this.#addReplayedOutput(holder, operation);
+    else this.#unread.add(holder);
+  }
+
   /** `next` is the sequence number of the tensor that follows. */
   addEnd({ stream, id }: TaskEnd, next: number): void {
     const operation = this.#given.delete(id) && this.graph.operation(stream, id, next);
     if (!operation) return;
-    const { begin, operands, outputs, encloses } = operation;
-    const given = operands.flatMap(({ tensor }) => (tensor && holdsNaN(tensor) ? tensor : []));
-    const passesOn = given.length > 0 && outputs.some(holdsNaN);
-    for (const tensor of given) {
-      // A table with a NaN is at fault, whichever rows were looked up this time.
-      const isLookup = begin.nanUse === 'discards' && tensor.role === 'value' && !isGuard(opOf(operation));
-      if (!passesOn && (begin.nanUse === 'ignores' || isLookup)) continue;
-      const wasUnread = this.#unread.delete(tensor.sequence);
-      const source = begin.nanUse === 'ignores' && this.graph.sourceOf(tensor);
-      if (source) this.#unread.delete(source.tensor.sequence);
-      const birth = sequenceOf(this.#births.of(tensor));
-      const discard = this.#listed.get(birth);
-      if (begin.nanUse === 'discards') (passesOn ? this.#passed : this.#guarded).add(birth);
-      // The tasks inside another one answer for the inputs that they have read.
-      if (passesOn || (encloses && !wasUnread)) continue;
-      if (begin.nanUse !== 'discards') this.#matters(tensor).swallowedBy ??= outputs.length > 0 ? operation : undefined;
-      else if (discard) discard.guard ??= operation;
+    for (const { tensor } of operation.operands) {
+      const holder = tensor && this.#holders.get(tensor.sequence);
+      if (holder) this.#addUse(holder, operation);
     }
   }
 
   /** Takes the NaNs from before a sequence number that are still unread, or still unguarded, to matter. */
   settle(before: number): void {
-    for (const [sequence, tensor] of this.#unread) {
-      const birth = sequenceOf(this.#births.of(tensor));
-      if (sequence >= before && (birth >= before || this.#guarded.has(birth))) continue;
-      this.#matters(tensor).isUnread = true;
-      this.#unread.delete(sequence);
+    for (const holder of this.#unread) {
+      const birth = sequenceOf(this.#births.of(holder.tensor));
+      if (holder.tensor.sequence >= before && (birth >= before || this.#discards.isGuarded(birth))) continue;
+      this.#fateOf(holder).isUnread = true;
+      this.#unread.delete(holder);
     }
-    const { main } = this.result();
-    this.isSettled = main !== null && !isEvidenceOnly(main) && sequenceOf(main) < before;
+    this.isSettled = [...this.#fates].some(([birth, fate]) => birth < before && !isEvidenceOnly(fate));
   }
 
   result(): Fates {
     const fates = [...this.#fates.values()].sort((a, b) => sequenceOf(a) - sequenceOf(b));
     const main = fates.find((fate) => !isEvidenceOnly(fate)) ?? fates[0] ?? null;
-    const end = fates.length > 0 ? sequenceOf(fates[0]) : Infinity;
-    // What passed a guard beside the main NaN may have gone on with it.
-    const isDiscarded = (sequence: number) => sequence < end && !(main && this.#passed.has(sequence));
-    const first = [...this.#listed].flatMap(([sequence, discard]) => (isDiscarded(sequence) ? discard : []));
-    return { main, discarded: { count: this.#born.filter(isDiscarded).length, first } };
+    return { main, discarded: this.#discards.before(main ? sequenceOf(fates[0]) : Infinity) };
   }
 
-  #addBirth(birth: Birth): void {
-    const { sequence, series } = birth.tensor;
-    this.#born.push(sequence);
-    if (this.#listed.size === MOST_LISTED || this.#listedSeries.has(series)) return;
-    this.#listedSeries.add(series);
-    this.#listed.set(sequence, { birth });
+  #addReplayedOutput(holder: Holder, operation: Operation): void {
+    const { name, replayed } = holder.tensor;
+    if (!replayed) this.#fateOf(holder).isResult = true;
+    else if (programName(name) !== name) this.#replayedOutputs.set(programName(name), this.#fateOf(holder));
+    // A part that no node goes on to read has been left behind.
+    else if (!isSplit(opOf(operation))) this.#unread.add(holder);
+    this.isSettled = this.#fates.get(this.#discards.born[0])?.isResult === true;
   }
 
-  #matters(tensor: DumpTensor): Fate {
+  #addProgramOutput(tensor: DumpTensor): void {
+    const fate = this.#replayedOutputs.get(tensor.name);
+    if (fate) fate[holdsNaN(tensor) ? 'isResult' : 'isOnlyReplayed'] = true;
+    this.#replayedOutputs.delete(tensor.name);
+  }
+
+  #addUse(holder: Holder, operation: Operation): void {
+    const { begin, end, outputs } = operation;
+    const op = opOf(operation);
+    const passesOn = outputs.some(holdsNaN);
+    // A table with a NaN is at fault, whichever rows were looked up this time.
+    const isLookup = begin.nanUse === 'discards' && holder.tensor.role === 'value' && !isGuard(op);
+    if (!passesOn && (begin.nanUse === 'ignores' || isLookup)) return;
+
+    // A task inside this one answers for what it has used.
+    const isHandedOver = holder.reader > begin.id;
+    holder.reader = Math.max(holder.reader, begin.id);
+    this.#unread.delete(holder);
+    const isShown = outputs.length > 0 && !end?.lacksOutputs;
+    const isGone = isShown && !(isGuard(op) && this.#isFaultyAttention(holder.tensor));
+    if (begin.nanUse === 'discards' && (passesOn || isGone)) {
+      this.#discards.addGuard(sequenceOf(this.#births.of(holder.tensor)), operation, passesOn);
+    } else if (!passesOn && !isHandedOver) {
+      const fate = this.#fateOf(holder);
+      if (op === PROGRAM_READ) fate.isResult = true;
+      else if (isShown && !isOpaque(op)) fate.swallowedBy ??= operation;
+      else if (end?.error === null) fate.isLost = true;
+    }
+  }
+
+  /** The guard after a softmax is there for rows that are wholly masked. Any other NaN it turns into wrong zeros. */
+  #isFaultyAttention(tensor: DumpTensor): boolean {
+    const operation = tensor.role === 'output' ? this.graph.operationOf(tensor) : null;
+    if (!operation || kindOf(opOf(operation)) !== kindOf('softmax')) return false;
+    return this.graph.parentsOf(tensor).some(({ stats }) => stats.nan + stats.posInf > 0);
+  }
+
+  /** Takes its birth to matter. */
+  #fateOf({ tensor }: Holder): Fate {
     const descent = this.#births.of(tensor);
     const fate = this.#fates.get(sequenceOf(descent)) ?? { ...descent };
     // One way round every guard is enough to show that this birth matters.
@@ -153,8 +170,6 @@ class Follower {
     return fate;
   }
 }
-
-export const isEvidenceOnly = ({ isOnlyReplayed, isResult }: Fate): boolean => isOnlyReplayed === true && !isResult;
 
 /** `first` is the sequence number of the stream's first tensor with a NaN. */
 export function followNaNs(graph: Dataflow, stream: StreamInfo, first: number): Fates {

@@ -2,7 +2,7 @@
 import { formatCount, formatShape, plural, positionOf } from '../../format.js';
 import type { Hole, Status } from '../../read/dump.js';
 import { printable } from '../../text.js';
-import type { Process } from '../describe.js';
+import { type Process, processOf } from '../describe.js';
 import { disagreementSentence } from '../disagreement.js';
 import { byWhom, type Finding, notLookedAt, taskLabel, whereabouts } from '../finding.js';
 import type { CheckFacts, CheckFinding, CheckReport, InfOrigin, NaNOrigin, Origin, TaskReport } from './report.js';
@@ -54,13 +54,18 @@ export function findingsOf(facts: CheckFacts): CheckFinding[] {
     dropped > 0 &&
       finding('dropped', 'error', `${plural(dropped, 'tensor was', 'tensors were')} dropped, and not checked`),
   ];
+  const killed = status === 'complete' && unfinished.length === 0 && killedFinding(facts);
+  // A pool kills its workers as a matter of course, and a job does not.
+  const isJob = facts.ranks.length > 1;
   const [first, ...rest] = [
     nanOrigin && nanFinding(nanOrigin, facts),
     // The task that failed says more than the exit code that followed from it.
     ...(status === 'aborted' ? [...failures, ...errors] : [...errors, ...failures]),
     status === 'complete' && unfinished.length > 0 && endingFinding(facts),
+    isJob && killed,
     !nanOrigin &&
       finding('verdict', checked === 0 ? 'error' : facts.holes.length > 0 ? 'warning' : 'fine', verdictSentence(facts)),
+    !isJob && killed,
     ...disagreementFindings(facts),
     ...infFindings(facts),
     discardFinding(facts),
@@ -96,6 +101,7 @@ const ONLY_IN = {
 function nanFinding(origin: NaNOrigin, facts: CheckFacts): CheckFinding {
   const { kind, task, tensor, missingBefore, swallowedBy, thinnedBy, onlyIn } = origin;
   const missing = missingBefore.map((cause) => HOLE_VERBS[cause]).join(' or ');
+  const later = facts.bornLater?.task ? taskLabel(facts.bornLater.task) : facts.bornLater?.tensor.name;
   const lacksInputs = kind === 'seen' && tensor.role === 'output' && !tensor.partial;
   return finding('nan', 'error', (onlyIn ? ONLY_IN[onlyIn].lead : '') + originSentence('NaN', origin, facts), {
     process: tensor.process,
@@ -106,7 +112,8 @@ function nanFinding(origin: NaNOrigin, facts: CheckFacts): CheckFinding {
         `${task?.inputs.length ? 'Not all' : 'None'} of the task's inputs were recorded, so it may only have passed the NaN on.`,
       !missing && kind === 'fed' && 'No recorded operation made it: look at the code that prepares this input.',
       thinnedBy &&
-        `${thinnedBy} discards part of it. The dump cannot tell whether the rest was born here or on the way.`,
+        `${thinnedBy} discards some NaNs. The dump cannot tell whether those that are left were born here or in ${later}.`,
+      origin.guessed && 'The tasks after it were given copies, which the dump cannot tell from any other NaN.',
       origin.mayBeDiscarded && 'The dump cannot tell whether a guard that was not recorded discards it.',
       swallowedBy && `${swallowedBy} swallows it: the result holds no NaN, but was computed from one.`,
     ],
@@ -118,7 +125,9 @@ function discardFinding(facts: CheckFacts): CheckFinding | null {
   if (first.length === 0) return null;
   const others = count > 1 ? `, and ${formatCount(count - 1)} more` : '';
   const text = `${first[0].guard ?? 'A guard'} discards a ${originSentence('NaN', first[0], facts)}${others}`;
-  return finding('discarded', 'fine', text, first[0].tensor);
+  const hasNoEdges = facts.processes.some(({ format }) => format === 1);
+  const caveats = [hasNoEdges && 'A dump of format 1 does not show whether the program got that value too.'];
+  return finding('discarded', 'fine', text, { process: first[0].tensor.process, caveats });
 }
 
 function infCaveats(
@@ -144,7 +153,8 @@ function infFindings(facts: CheckFacts): CheckFinding[] {
   const shown = [nanOrigin, nanOrigin?.fromInf].map((origin) => origin && JSON.stringify(origin.tensor));
   const listed = infs.first.map((origin, item) => ({ origin, item }));
   const isNews = ({ tensor, ledToNaN, kind, mask }: InfOrigin) =>
-    !shown.includes(JSON.stringify(tensor)) && (!ledToNaN || (kind === 'born' && !mask));
+    !shown.includes(JSON.stringify(tensor)) &&
+    (!ledToNaN || (kind === 'born' && !mask && tensor.name !== nanOrigin?.fromInf?.tensor.name));
   const news = listed.filter(({ origin }) => isNews(origin));
   const [overflows, masks] = [false, true].map((mask) => news.filter(({ origin }) => origin.mask === mask));
   return [...overflows.slice(0, LISTED), ...masks.slice(0, 1)].map(({ origin, item }) => {
@@ -167,26 +177,37 @@ export function failureSentence(task: TaskReport & { error: string }, { processe
   return `${taskLabel(task)} failed${whereabouts(task, processes)}: ${task.error.trim().split('\n')[0]}`;
 }
 
-function endingFinding({ status, reason, unfinished, processes }: CheckFacts): CheckFinding {
+/** `rank 1 was killed at step 3` */
+function membersSentence(named: CheckFacts['processes'], { processes }: CheckFacts): string {
+  const who = named.slice(0, LISTED).map((member) => {
+    const name = byWhom({ ...member, process: member }, processes).replace(/^ (on|in) /, '') || `process ${member.pid}`;
+    const last = member.lastStep === null ? '' : ` at step ${member.lastStep}`;
+    return `${name} ${member.status === 'failed' ? '' : 'was '}${member.status}${last}`;
+  });
+  return who.join(', ') + (named.length > LISTED ? `, and ${formatCount(named.length - LISTED)} more` : '');
+}
+
+function killedFinding(facts: CheckFacts): CheckFinding | null {
+  const killed = facts.processes.filter(({ status }) => status === 'killed');
+  if (killed.length === 0) return null;
+  return finding('ending', 'warning', `${ENDINGS.complete}, but ${membersSentence(killed, facts)}`, {
+    process: processOf(killed[0]),
+  });
+}
+
+function endingFinding(facts: CheckFacts): CheckFinding {
+  const { status, reason, unfinished, processes } = facts;
   const ending = ENDINGS[status] + (reason ? ` (${reason})` : '');
   // The one that was killed says more than those that its launcher then took down.
   const struck = (['failed', 'killed', 'aborted'] as const)
     .map((end) => processes.filter((member) => member.status === end))
     .find((members) => members.length > 0);
   const named = status === 'complete' || struck?.length === processes.length ? [] : (struck ?? []);
-  const who = named.slice(0, LISTED).map((member) => {
-    const last = member.lastStep === null ? '' : ` at step ${member.lastStep}`;
-    return `${byWhom({ ...member, process: member }, processes).replace(/^ (on|in) /, '')} ${member.status === 'failed' ? '' : 'was '}${member.status}${last}`;
-  });
-  const members =
-    who.length > 0
-      ? `: ${who.join(', ')}${named.length > LISTED ? `, and ${formatCount(named.length - LISTED)} more` : ''}`
-      : '';
+  const members = named.length > 0 ? `: ${membersSentence(named, facts)}` : '';
   const severity = status === 'complete' ? 'warning' : 'error';
   // The newest is the innermost, which is the one that hangs.
   const task = unfinished.at(-1);
-  const [{ host, pid, thread } = { host: '', pid: 0, thread: 0 }] = named;
-  const process = task?.process ?? (named.length > 0 ? { host, pid, thread } : null);
+  const process = task?.process ?? processOf(named[0] ?? null);
   if (!task) return finding('ending', severity, ending + members, { process });
   const others = unfinished.length > 1 ? `, with ${plural(unfinished.length - 1, 'other task')} open` : '';
   const open = `${taskLabel(task)}${whereabouts(task, processes)}`;

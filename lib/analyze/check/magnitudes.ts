@@ -1,7 +1,7 @@
 import type { DumpTensor } from '../../read/dump.js';
 import { type Stretch, TRAIT } from '../../read/skim.js';
 import { DTYPES } from '../../tensor/dtypes.js';
-import { MASK_RANGES } from '../../tensor/mask.js';
+import { fillRangeOf, type MASK_RANGES } from '../../tensor/mask.js';
 import { processOf } from '../describe.js';
 import type { CheckReport, Explosion, Magnitude, Sample } from './report.js';
 
@@ -46,12 +46,10 @@ class Masks {
 
   #isMask(value: number): boolean {
     const signed = value >= HIGHEST ? -value : value;
-    const ranges = signed <= -LEAST_MASK ? MASK_RANGES.filter(([low, high]) => signed >= low && signed <= high) : [];
-    for (const range of ranges) {
-      // So far down, a score is lost in the fill's own rounding.
-      if (signed < -(2 ** 30) || signed === (range[0] + range[1]) / 2) this.#seen.add(range);
-    }
-    return ranges.some((range) => this.#seen.has(range));
+    if (signed > -LEAST_MASK) return false;
+    const fill = fillRangeOf(signed);
+    if (fill) this.#seen.add(fill);
+    return [...this.#seen].some(([low, high]) => signed >= low && signed <= high);
   }
 }
 

@@ -15,6 +15,7 @@ const LARGEST: Partial<Record<Dtype, number>> = {
   float64: Number.MAX_VALUE,
   complex128: Number.MAX_VALUE,
 };
+const MOST_SEARCHED = 2 ** 12;
 const LARGEST_FLOAT32 = 3.4028234663852886e38;
 
 /** What the findings are drawn from. */
@@ -73,6 +74,15 @@ export function explain(
     origin,
     infOperands: cause?.needsInf ? inputs.flatMap((input, i) => (input && hasInf(ranges[i]) ? input : [])) : [],
   };
+}
+
+/** The first NaN of an elementwise operation's output that no operand has brought, as far as the values tell. */
+export function indexOfOwnNaN(tensor: DumpTensor, { graph }: Evidence): number | undefined {
+  const parents = graph.parentsOf(tensor).filter(({ stats }) => stats.nan > 0);
+  const isOwn = (index: number) => parents.every((it) => !Number.isNaN(elementBehind(it, tensor, index)?.value ?? 0));
+  const elements = parents.length > 0 ? elementsIfKept(tensor, 0, MOST_SEARCHED) : null;
+  const index = elements?.findIndex((element, at) => Number.isNaN(element) && isOwn(at)) ?? -1;
+  return index < 0 ? undefined : index;
 }
 
 function isFault(fault: Fault, scalar: unknown): boolean {

@@ -1,12 +1,14 @@
 // The part of a report that tells where NaNs and Infs come from.
 import type { DumpTensor } from '../../read/dump.js';
-import type { Dataflow, Operation } from '../dataflow.js';
-import { taskLabel, tensorLabel } from '../finding.js';
+import type { Dataflow } from '../dataflow.js';
+import { operationLabel } from '../finding.js';
 import { holdsNaN } from './births.js';
-import { type Discard, type Fate, type Fates, followNaNs, isEvidenceOnly } from './fates.js';
-import { Ancestry, holdsInf, indexPastMask, infParents, infStarts, isMask } from './infs.js';
-import { type Evidence, explain, indexOf } from './origin.js';
-import type { CheckReport, InfOrigin, NaNOrigin, Origin, Sighting } from './report.js';
+import type { Discard } from './discards.js';
+import { type Fate, type Fates, followNaNs, isEvidenceOnly } from './fates.js';
+import { holdsInf, infOriginOf, infStarts } from './infs.js';
+import { MainNaN } from './main-nan.js';
+import { type Evidence, explain, indexOf, indexOfOwnNaN } from './origin.js';
+import type { CheckReport, InfOrigin, Origin, Sighting } from './report.js';
 import type { Fault, StreamScan } from './scan.js';
 
 const LISTED = 20;
@@ -17,8 +19,6 @@ export type Origins = Pick<
   CheckReport,
   'firstNaN' | 'firstInf' | 'nanOrigin' | 'bornLater' | 'discarded' | 'infOrigin' | 'infLedToNaN' | 'infs'
 > & { firstNaNOfRank: ReadonlyMap<number, Sighting> };
-
-const labelOf = ({ begin }: Operation): string => taskLabel({ ...begin.details, name: begin.name });
 
 function sighting(fault: Fault, tensor: DumpTensor, index = indexOf(fault, tensor)): Sighting {
   const { name, step, task, rank } = tensor;
@@ -56,77 +56,6 @@ function fatesOf({ stream, first }: StreamScan, graph: Dataflow): Fates[] {
   return [{ main: { birth: { tensor: first.NaN } }, discarded: { count: 0, first: [] } }];
 }
 
-function infOriginOf(tensor: DumpTensor, evidence: Evidence): Origin {
-  const { graph } = evidence;
-  const { origin } = explain('Inf', tensor, evidence, indexPastMask(tensor, graph));
-  const isMaskBeyondRange = origin.cause === 'overflow' && isMask(tensor, graph);
-  return isMaskBeyondRange ? { ...origin, cause: `a mask that is too low for ${tensor.dtype}` } : origin;
-}
-
-/** The NaN that matters, with the Infs that lie behind it. */
-class MainNaN {
-  readonly origin: NaNOrigin;
-  readonly #tensor: DumpTensor;
-  readonly #evidence: Evidence;
-  readonly #infs: Ancestry;
-  #all: Ancestry | undefined;
-
-  constructor(fate: Fate, evidence: Evidence) {
-    const { scan, graph } = evidence;
-    const { tensor, index } = fate.birth;
-    const { origin, infOperands } = explain('NaN', tensor, evidence, index);
-    this.#tensor = tensor;
-    this.#evidence = evidence;
-    this.#infs = new Ancestry(infOperands, (it) => infParents(it, graph, Infinity));
-    // Where a mask meets an overflow, the overflow is the one to follow.
-    const root = this.#infs.roots.find((it) => !isMask(it, graph)) ?? this.#infs.roots.at(0);
-    const via = root ? this.#infs.pathFrom(root).filter(({ role }) => role === 'output') : [];
-    const isHalf = [tensor, root].some((it) => it?.replayed && it.dtype === 'float16');
-    // The CPU computes a chain of float16 nodes in float32, so the real run does not overflow there.
-    const isHalfOverflow = root?.replayed && root.dtype === 'float16' && root.role === 'output' && !fate.isResult;
-    this.origin = {
-      ...origin,
-      fromInf: root ? { ...infOriginOf(root, evidence), mask: isMask(root, graph), via: via.map(tensorLabel) } : null,
-      missingBefore: scan.missingBefore(tensor),
-      swallowedBy:
-        fate.swallowedBy && !fate.isResult && !fate.isOnlyReplayed && !fate.isUnread ? labelOf(fate.swallowedBy) : null,
-      mayBeDiscarded: !fate.isResult && !fate.isOnlyReplayed && !fate.swallowedBy && scan.mayHideGuard(tensor),
-      thinnedBy: fate.thinnedBy ? labelOf(fate.thinnedBy) : null,
-      onlyIn: isEvidenceOnly(fate)
-        ? isHalf
-          ? 'float16'
-          : 'replay'
-        : isHalfOverflow && fate.swallowedBy
-          ? 'float16'
-          : null,
-    };
-  }
-
-  /** False only if the dump shows all that went into the NaN, and the Inf is not among it. */
-  comesFrom(inf: DumpTensor, repeats = false): boolean | null {
-    const nan = this.#tensor;
-    const { scan, graph } = this.#evidence;
-    const isOfKind = (it: DumpTensor) => (repeats ? it.series === inf.series : it.sequence === inf.sequence);
-    // Processes send each other values in ways that no dump shows.
-    if (inf.stream !== nan.stream || !nan.stream) return null;
-    if ([...this.#infs.reached.values()].some(({ tensor }) => isOfKind(tensor))) return true;
-    if (inf.sequence >= nan.sequence)
-      return inf.sequence === nan.sequence && this.origin.kind !== 'born' ? null : false;
-    if (this.origin.kind !== 'born' || scan.missingBefore(nan).length > 0) return null;
-
-    // An Inf can also lead to a NaN through finite values: 1/Inf is 0, and so is exp(-Inf).
-    const operands = graph.parentsOf(nan);
-    this.#all ??= new Ancestry(operands, (it) => graph.parentsOf(it, it.finite ? undefined : Infinity));
-    const isOperand = operands.some((it) => it.sequence === inf.sequence) && this.origin.cause !== null;
-    const isBehind = !isOperand && [...this.#all.reached.values()].some(({ tensor }) => isOfKind(tensor));
-    // The program may have carried it to an input whose source is not known.
-    const hasLooseEnd = this.#infs.roots.some(
-      (root) => root.role === 'input' || !graph.operationOf(root)?.operands.length,
-    );
-    return isBehind || hasLooseEnd || !this.#all.isWhole ? null : false;
-  }
-}
-
 /** The first output with a NaN whose task has inputs, none of them with a NaN. */
 function bornAfter({ stream, sequence }: DumpTensor, evidence: Evidence): Origin | null {
   const { graph } = evidence;
@@ -136,6 +65,13 @@ function bornAfter({ stream, sequence }: DumpTensor, evidence: Evidence): Origin
     if (later?.kind === 'born') return later;
   }
   return null;
+}
+
+/** Another NaN that may be the one to look at. */
+function laterOrigin({ birth, rival, thinnedBy }: Fate, { kind }: Origin, evidence: Evidence): Origin | null {
+  if (thinnedBy && rival)
+    return explain('NaN', rival.tensor, evidence, rival.index ?? indexOfOwnNaN(rival.tensor, evidence)).origin;
+  return kind === 'born' ? null : bornAfter(birth.tensor, evidence);
 }
 
 /** Those after a stream's NaN that matters say nothing more. */
@@ -174,13 +110,13 @@ export function findOrigins(evidence: Evidence): Origins {
 
   const describeDiscard = ({ birth: { tensor, index }, guard }: Discard) => ({
     ...explain('NaN', tensor, evidence, index).origin,
-    guard: guard ? labelOf(guard) : null,
+    guard: guard ? operationLabel(guard) : null,
   });
   return {
     firstNaN: birth ? sighting('NaN', birth.tensor, birth.index) : null,
     firstInf: inf ? sighting('Inf', inf) : null,
     nanOrigin: nan?.origin ?? null,
-    bornLater: birth && nan?.origin.kind !== 'born' ? bornAfter(birth.tensor, evidence) : null,
+    bornLater: nan ? laterOrigin(firsts[0], nan.origin, evidence) : null,
     discarded: {
       count: fates.reduce((total, { discarded }) => total + discarded.count, 0),
       first: fates

@@ -68,8 +68,10 @@ export interface NaNOrigin extends Origin {
   missingBefore: Hole['cause'][];
   /** The task that read it and put out finite values, if it reached no result as a NaN. */
   swallowedBy: string | null;
-  /** A guard that removed part of it, after which the dump cannot tell whether the rest was born here. */
+  /** A task that removed part of it, after which the dump cannot tell whether the rest is of `bornLater`. */
   thinnedBy: string | null;
+  /** It was followed through a tensor that only its statistics link to an earlier one, and those are all NaN. */
+  guessed: boolean;
   /** Nothing that was recorded uses it, and a guard may be among what is missing. */
   mayBeDiscarded: boolean;
   /** Set if the program's own run did not meet it: only a device that computes in float16 would, or only the replay did. */
@@ -152,7 +154,7 @@ export interface CheckFacts {
   tensorsWithNaN: number;
   tensorsWithInf: number;
   nanOrigin: NaNOrigin | null;
-  /** If the first NaN was not born in a task: the first one after it that was. */
+  /** If the first NaN was not born in a task, the first one after it that was. If it was thinned, the other that may be left. */
   bornLater: Origin | null;
   /** The NaNs before it that a guard discards, each name once. */
   discarded: Sample<Origin & { guard: string | null }>;
@@ -172,7 +174,7 @@ export interface CheckFacts {
   notes: string[];
   ranks: RankReport[];
   /** Each process and worker thread, with how its own recording ended. */
-  processes: (Member & { status: Status; lastStep: number | null })[];
+  processes: (Member & { format: number; status: Status; lastStep: number | null })[];
 
   /** Tensors that float16 could not hold: a value would become Inf, or all would become 0. Each name is listed once. */
   float16: { overflow: Sample<Magnitude>; vanish: Sample<Magnitude> };

@@ -39,6 +39,14 @@ function groupBy<Key>(tensors: readonly DumpTensor[], keyOf: (tensor: DumpTensor
   return groups;
 }
 
+/** A cheap hash, which tells most tensors apart. */
+function looksOf(tensor: DumpTensor, isCopy: boolean): number {
+  const { nan = 0, negInf = 0, firstInf = 0 } = tensor.finite ? {} : tensor.stats;
+  const hash =
+    Math.log1p(tensor.maxAbs) + tensor.size * Math.PI + nan * Math.E + negInf * Math.SQRT2 + (firstInf ?? 0) * Math.LN2;
+  return isCopy ? -1 - hash : hash;
+}
+
 export class Block {
   readonly events: (DumpTensor | TaskBegin | TaskEnd)[] = [];
   readonly tensors: DumpTensor[] = [];
@@ -47,7 +55,7 @@ export class Block {
   readonly firstId: number = Infinity;
   readonly lastId: number = 0;
   #byName: Map<string, DumpTensor[]> | undefined;
-  #byMagnitude: Map<number, DumpTensor[]> | undefined;
+  #byLooks: Map<number, DumpTensor[]> | undefined;
 
   constructor(events: Iterable<DumpEvent>, tensorsBefore: number) {
     let next = tensorsBefore;
@@ -78,11 +86,10 @@ export class Block {
     return this.#byName.get(name) ?? [];
   }
 
-  /** Those with this largest magnitude: the tasks' copies of their inputs, or else all others. */
-  withMagnitude(maxAbs: number, copies: boolean): readonly DumpTensor[] {
-    const keyOf = (magnitude: number, isCopy: boolean) => (isCopy ? -1 - magnitude : magnitude);
-    this.#byMagnitude ??= groupBy(this.tensors, (tensor) => keyOf(tensor.maxAbs, tensor.role === 'input'));
-    return this.#byMagnitude.get(keyOf(maxAbs, copies)) ?? [];
+  /** Those that may have the same values as a tensor: among the tasks' copies of their inputs, or among all others. */
+  like(tensor: DumpTensor, copies: boolean): readonly DumpTensor[] {
+    this.#byLooks ??= groupBy(this.tensors, (it) => looksOf(it, it.role === 'input'));
+    return this.#byLooks.get(looksOf(tensor, copies)) ?? [];
   }
 
   #partOf(id: number): TaskPart {

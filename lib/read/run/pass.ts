@@ -1,6 +1,6 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
-import { KIND } from '../../native/format.js';
+import { END_FLAG, KIND } from '../../native/format.js';
 import type { DumpEvent, Hole, StreamInfo } from '../dump.js';
 import type { Stretch } from '../skim.js';
 import { AT, Heads, LABEL } from './frames.js';
@@ -150,11 +150,18 @@ export class StreamPass {
       tally.begun.set(value, task);
       return task;
     }
-    const text = kind === KIND.end && detail === 0 ? '' : heads.string(at + AT.eventLabel, LABEL.text);
+    const endedWell = kind === KIND.end && (detail & END_FLAG.failed) === 0;
+    const text = endedWell ? '' : heads.string(at + AT.eventLabel, LABEL.text);
     switch (kind) {
       case KIND.end:
         tally.begun.delete(value);
-        return { kind: 'end', id: value, stream, error: detail === 0 ? null : text };
+        return {
+          kind: 'end',
+          id: value,
+          stream,
+          error: endedWell ? null : text,
+          lacksOutputs: (detail & END_FLAG.lacksOutputs) !== 0,
+        };
       case KIND.drop:
         return tally.drops(value, detail);
       case KIND.skip:

@@ -1,5 +1,5 @@
 import { EDGE_KINDS, NAN_USES, type NaNUse, TASK_TRAIT } from '../../native/format.js';
-import { nanUseOf } from '../../native/nan-use.js';
+import { nanUseOf, opName } from '../../native/nan-use.js';
 import type { Edge, StreamInfo, TaskBegin, TaskDetails } from '../dump.js';
 import { AT, type Heads, LABEL } from './frames.js';
 
@@ -56,7 +56,7 @@ export class StoredTask implements TaskBegin {
   }
 
   get nanUse(): NaNUse {
-    if (this.#heads.bytes[this.#at + AT.version] === 1) return nanUseOf(this.details.op ?? this.name, false);
+    if (this.#heads.bytes[this.#at + AT.version] === 1) return nanUseOf(opName(this.details.op, this.name), false);
     return NAN_USES[this.#heads.u32(this.#at + AT.detail) & TASK_TRAIT.nanUse];
   }
 }

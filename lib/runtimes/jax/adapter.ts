@@ -4,7 +4,7 @@ import type { JaxArray } from '../../tensor/jax-values.js';
 import type { TensorData } from '../../tensor/tensor.js';
 import type { AdapterContext } from '../adapter.js';
 import { type After, type Intercept, interceptor } from '../intercept.js';
-import { OperationLog, type Reader } from '../operations.js';
+import { endRun, OperationLog, type Reader } from '../operations.js';
 import { type GradPackage, watchGradients } from './gradients.js';
 
 const RUNTIME = 'jax-js';
@@ -66,7 +66,7 @@ function watchPrimitives(jax: Jax, evaluator: object, log: OperationLog<JaxArray
       const after = log.begin(() => ({ op: 'jit', inputs: inputs.map((input, i) => [keyOf(i), input]) }));
       return (outcome, threw) => {
         after?.(outcome, threw);
-        if (run) log.endRun(run);
+        if (run) endRun(run);
       };
     } finally {
       leave();
@@ -94,7 +94,7 @@ export function attach(runtime: unknown, context: AdapterContext): void {
   const probe = jax.numpy.zeros([]);
   probe.dispose();
   watchPrimitives(jax, Object.getPrototypeOf(probe._trace), log, intercept);
-  intercept(jax.Array.prototype, 'dataSync', log.beforeRead);
+  for (const method of ['data', 'dataSync']) intercept(jax.Array.prototype, method, log.beforeRead);
   const unmute = log.mute();
   try {
     watchGradients(jax, log, intercept);

@@ -2,7 +2,7 @@
 // the forward pass builds a linear program, and the backward pass walks it in reverse.
 import type { JaxArray } from '../../tensor/jax-values.js';
 import { type Intercept, watchField } from '../intercept.js';
-import type { OperationLog, Run } from '../operations.js';
+import { endRun, type OperationLog, type Run } from '../operations.js';
 
 interface Trace {
   /** Its place on the stack of traces. Disposing pops that stack. */
@@ -80,7 +80,7 @@ export function watchGradients(jax: GradPackage, log: OperationLog<JaxArray>, in
         } else if (field !== 'eqns' && leave) {
           leave();
           leave = undefined;
-          if (run) log.endRun(run);
+          if (run) endRun(run);
         }
         previous = field;
       });

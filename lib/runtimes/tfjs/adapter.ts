@@ -5,7 +5,7 @@ import { modelName } from '../model-names.js';
 import { OperationLog } from '../operations.js';
 import type { Capture } from './capture.js';
 import { type ConverterPackage, watchGraphModels } from './graph.js';
-import { type CorePackage, watchEngine, watchOptimizers } from './kernels.js';
+import { type CorePackage, watchEngine, watchOptimizers, watchReads } from './kernels.js';
 import { type LayersPackage, watchLayers } from './layers.js';
 
 const RUNTIME = 'TensorFlow.js';
@@ -41,6 +41,7 @@ export function attach(runtime: unknown, context: AdapterContext): void {
   capture ??= startCapture(context);
   if (tf.engine) {
     watchEngine(tf.engine(), capture);
+    watchReads(tf as CorePackage, capture);
     watchOptimizers(tf as CorePackage, capture);
   }
   if (tf.LayersModel) watchLayers(tf as LayersPackage, capture);

@@ -1,6 +1,6 @@
 // The steps and names of tfjs-converter.
 import { watchField } from '../intercept.js';
-import type { Run } from '../operations.js';
+import { endRun, type Run } from '../operations.js';
 import type { Capture, Exported } from './capture.js';
 
 interface Graph {
@@ -71,10 +71,10 @@ export function watchGraphModels(tf: ConverterPackage, { log, intercept, nameOf 
       const run: Run = { model: nameOfModel(model) };
       args[3] ??= {};
       asyncRuns.set(args[3], run);
-      const [unwatch, endRun] = [whileExecuting(executor), log.beginAsyncRun(run)];
+      const unwatch = whileExecuting(executor);
       const end = () => {
         unwatch();
-        endRun();
+        endRun(run);
       };
       return (promise) => void Promise.resolve(promise).then(end, end);
     });

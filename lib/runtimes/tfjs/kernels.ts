@@ -14,6 +14,7 @@ interface Engine {
 export interface CorePackage {
   engine(): Engine;
   readonly Optimizer: Exported;
+  readonly Tensor: Exported;
 }
 
 type KernelCall = [op: string, inputs: Record<string, TfjsTensor | undefined>, attributes?: Record<string, unknown>];
@@ -25,7 +26,6 @@ export function watchEngine(engine: Engine, { log, intercept }: Capture): void {
   );
   // The engine clones only to keep a tensor for the backward pass, which is no operation of the program's.
   intercept(engine, 'clone', () => (log.idle ? undefined : log.mute()));
-  for (const method of ['read', 'readSync']) intercept(engine, method, log.beforeRead);
   intercept(engine, 'gradients', () => log.withinModel(() => 'gradients'));
   intercept<Engine>(engine, 'addTapeNode', ({ state }) => {
     if (log.idle) return undefined;
@@ -54,6 +54,10 @@ function observed<Value>(value: Value, onRead: (key: string) => void): Value {
       return Reflect.get(target, key);
     },
   });
+}
+
+export function watchReads(tf: CorePackage, { log, intercept }: Capture): void {
+  for (const method of ['data', 'dataSync']) intercept(tf.Tensor?.prototype, method, log.beforeRead);
 }
 
 export function watchOptimizers(tf: CorePackage, { log, intercept }: Capture): void {

@@ -50,10 +50,15 @@ describe('TensorFlow.js', () => {
 
   test.each([
     ['through a finite value', null, (e) => tf.zeros([1]).div(tf.reciprocal(e))],
+    ["through a finite value of the program's own", null, (e) => tf.zeros([1]).div(1 / e.dataSync()[0])],
     ["through the program's own code", null, (e) => tf.tensor([e.dataSync()[0], 1]).mul(0)],
-    ['nowhere', false, () => tf.log([-1])],
+    ['nowhere', false, (_, earlier) => tf.log(earlier)],
   ])('an Inf that reaches the NaN %s has infLedToNaN %s', async (_, infLedToNaN, then) => {
-    expect(await check(() => then(tf.exp([100])))).toMatchObject({ ok: false, infLedToNaN });
+    const program = () => {
+      const earlier = tf.neg([1]);
+      then(tf.exp([100]), earlier);
+    };
+    expect(await check(program)).toMatchObject({ ok: false, infLedToNaN });
   });
 
   test('a NaN in a weight that is filtered out is not born in the kernel that reads it', async () => {
@@ -91,11 +96,40 @@ describe('TensorFlow.js', () => {
   test.each([
     ['where and isNaN', true, (y) => tf.where(tf.isNaN(y), tf.zerosLike(y), y)],
     ['where, after arithmetic and a reshape', true, (y) => tf.where([[true, false]], y.mul(2).reshape([1, 2]), 0)],
+    ['the program, and then by where', false, (y) => [y.dataSync(), tf.where([true, false], y, 0)]],
     ['a test alone', false, (y) => tf.isNaN(y)],
     ['a slice, as the program may read the rest', false, (y) => y.slice(0, 1)],
     ['where, and by argMax too', false, (y) => [tf.where([true, false], y, 0), y.argMax()]],
   ])('a NaN that is read by %s is discarded: %s', async (_, ok, read) => {
     expect((await check(() => read(tf.log([1, -1])))).ok).toBe(ok);
+  });
+
+  const mend = (x) => tf.where(tf.isNaN(x), tf.zerosLike(x), x);
+
+  test('missing values that are fed and mended are healthy, and are not taken for another NaN', async () => {
+    expect((await check(() => mend(tf.tensor([1, Number.NaN])))).ok).toBe(true);
+    const { nanOrigin } = await check(() => [mend(tf.scalar(Number.NaN)), tf.scalar(Number.NaN).square()]);
+    expect(nanOrigin).toMatchObject({ kind: 'fed', task: { op: 'Square' } });
+  });
+
+  test.each([60, 61, 62, 63, 64, 65])('wherever eviction cuts %i guarded steps, they stay healthy', async (steps) => {
+    const program = (dump) => {
+      for (let step = 0; step < steps; step++, dump.nextStep()) mend(tf.log(tf.range(-1, 3 * steps)));
+    };
+    const report = await check(program, { keepLastBytes: 150_000 });
+    expect(report).toMatchObject({ ok: true, holes: [{ cause: 'overwritten' }] });
+  });
+
+  test('a guard whose output is filtered out is not said to discard', async () => {
+    const report = await check(() => tf.where([true, true], tf.log([1, -1]), 0), { exclude: 'Select' });
+    expect(report.nanOrigin).toMatchObject({ task: { op: 'Log' }, mayBeDiscarded: true });
+  });
+
+  test.each([
+    ['added to scores', true, (log) => log.add([1, 2]).softmax()],
+    ['summed into a loss', false, (log) => log.mul([1, 1]).sum()],
+  ])('the log of ones and zeros that is %s is a mask: %s', async (_, mask, use) => {
+    expect((await check(() => use(tf.log([1, 0])))).infs.first).toMatchObject([{ task: { op: 'Log' }, mask }]);
   });
 
   test.each([
@@ -120,6 +154,13 @@ describe('jax-js', () => {
       kind: 'born',
       task: { op: 'log' },
     });
+  });
+
+  test('a compiled test is known by its name, and of any other compiled function the dump cannot tell', async () => {
+    const mend = (x) => np.where(np.isfinite(x.ref), x, 0);
+    expect((await check(() => mend(log()).dispose())).ok).toBe(true);
+    const { nanOrigin } = await check(() => jax.jit(mend)(log()).dispose());
+    expect(nanOrigin).toMatchObject({ swallowedBy: null, mayBeDiscarded: true });
   });
 
   test('a NaN that where hides from the result but not from the gradient matters', async () => {

@@ -4,7 +4,7 @@ import { describe, expect, test } from 'vitest';
 import { checkDump, headline } from '../../../dist/index.js';
 import { graph, int64s, model, op, T, value, weight } from '../../runtimes/onnx/models.js';
 import { ort, record, recordRun, tensor } from '../../runtimes/onnx/recording.js';
-import { cli } from '../../support/process.js';
+import { cli, ROOT } from '../../support/process.js';
 import { scratch } from '../../support/scratch.js';
 import { at, guarded, maskedLayers, withLog } from './attention.js';
 
@@ -221,4 +221,60 @@ test('where the guard is filtered out, the dump says that it cannot tell', async
   const { nanOrigin, findings } = await check(guarded(), batch(), { include: '*Softmax*' });
   expect(nanOrigin).toMatchObject({ kind: 'seen', mayBeDiscarded: true });
   expect(findings[0].caveats).toContain('The dump cannot tell whether a guard that was not recorded discards it.');
+});
+
+test('a NaN that comes into a softmax is not what the guard after it is for', async () => {
+  const scores = [at('/Log', 'Log', 'x'), at('/Softmax', 'Softmax', '/Log_0'), at('/IsNaN', 'IsNaN', '/Softmax_0')];
+  const bytes = model(
+    graph('x', [...scores, at('/Where', 'Where', '/IsNaN_0 zero /Softmax_0', {}, 'y')], 'y', [weight('zero', [0], [])]),
+  );
+  expect((await check(bytes, { x: tensor([1, -1]) })).nanOrigin).toMatchObject({
+    task: { name: '/Log' },
+    swallowedBy: '/Where (Where)',
+  });
+  expect(await check(bytes, { x: tensor([0, 0]) })).toMatchObject({ ok: true, discarded: { count: 1 } });
+});
+
+test('where two NaNs mix and a selection keeps some, both are named', async () => {
+  const nodes = [
+    op('Softmax', 'x', 'attention'),
+    op('Sub', 'attention half', 'centred'),
+    op('Log', 'centred', 'bug'),
+    op('Gather', 'bug last', 'y'),
+  ];
+  const bytes = model(graph('x', nodes, 'y', [weight('half', [0.5], []), int64s('last', [1], [])]));
+  const report = await check(bytes, { x: tensor([-Infinity, -Infinity, 1, 2], [2, 2]) });
+  expect(report).toMatchObject({
+    nanOrigin: { thinnedBy: 'Y (Gather)' },
+    bornLater: { task: { name: 'BUG' }, index: 2 },
+  });
+  expect(report.findings[0].caveats.join()).toMatch(/cannot tell .* here or in BUG/);
+});
+
+test('the part of a Split that no node reads is left behind', async () => {
+  const bytes = model(graph('x', [op('Log', 'x', 'log'), op('Split', 'log', 'y rest', { num_outputs: 2 })], 'y'));
+  expect((await check(bytes, { x: tensor([1, -1]) })).ok).toBe(true);
+  expect((await check(bytes, { x: tensor([-1, 1]) })).ok).toBe(false);
+});
+
+test.each([
+  ['a guard mends', 0, [op('IsNaN', 'x', 'missing'), op('Where', 'missing zero x', 'y')]],
+  ['a comparison swallows', 1, [op('Greater', 'x zero', 'positive'), op('Cast', 'positive', 'y', { to: T.float32 })]],
+])('under --exit-on-nan, runs at once whose feeds have a NaN that %s end with %i', async (_, code, nodes) => {
+  const [dir, path] = [scratch(), join(scratch(), 'model.onnx')];
+  writeFileSync(path, model(graph('x', nodes, 'y', [weight('zero', [0], [])])));
+  const program = [join(ROOT, 'test/runtimes/onnx/fixtures/program.mjs'), 'require:onnxruntime-node', path];
+  const ended = await cli([
+    'run',
+    '--dir',
+    dir,
+    '--exit-on-nan',
+    '--',
+    process.execPath,
+    ...program,
+    '1,NaN',
+    'NaN,NaN',
+    'NaN',
+  ]);
+  expect([ended.code, checkDump(dir).nanOrigin?.kind]).toEqual([code, code ? 'fed' : undefined]);
 });

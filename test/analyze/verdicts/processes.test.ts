@@ -4,7 +4,7 @@ import { checkDump, headline } from '../../../dist/index.js';
 import { cli } from '../../support/process.js';
 import { scratch } from '../../support/scratch.js';
 
-async function workers(fault) {
+async function workers(...how) {
   const dir = scratch();
   const program = join(import.meta.dirname, 'fixtures', 'workers.cjs');
   const { stdout, stderr } = await cli([
@@ -16,7 +16,7 @@ async function workers(fault) {
     '--',
     process.execPath,
     program,
-    fault,
+    ...how,
   ]);
   return { dir, pid: Number(stdout), stderr, report: checkDump(dir) };
 }
@@ -34,4 +34,9 @@ test('a rank that was killed is named', async () => {
   const { pid, report } = await workers('killed');
   expect(headline(report)).toBe('The run was aborted (exit code 1): rank 1 was killed at step 3');
   expect(report.findings[0].process).toMatchObject({ pid });
+});
+
+test('so it is if its launcher exits with 0', async () => {
+  const { report } = await workers('killed', 'ignored');
+  expect(headline(report)).toBe('The run completed, but rank 1 was killed at step 3');
 });
