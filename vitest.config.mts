@@ -1,5 +1,5 @@
 import { defineConfig } from 'vitest/config';
-import { RUNNERS } from './test/versions/versions.js';
+import { RUNNERS } from './test/versions/versions.mts';
 
 // Tests run the built package, as its users do, so Node loads it and Vite leaves it alone.
 const USUAL = {

@@ -4,7 +4,7 @@ import { existsSync, mkdirSync, mkdtempSync, realpathSync, renameSync, rmSync, w
 import { join } from 'node:path';
 import { succeed } from '../package/consumer.js';
 import { ROOT } from '../support/process.js';
-import { type Manifest, NODES, type NodeName } from './versions.js';
+import { type Manifest, NODES, type NodeName } from './versions.mjs';
 
 const GIVEN = join(ROOT, '.tools', 'versions');
 mkdirSync(GIVEN, { recursive: true });

@@ -6,7 +6,7 @@ import { succeed } from '../package/consumer.js';
 import { CACHE, cached, nodeProgram, ONLINE } from './cache.js';
 import { expectCaptured, expectLibraryWorks, expectNaNFound } from './jobs.js';
 import { type Project, projectAt, scratch } from './project.js';
-import { INSTALLERS, PROJECTS } from './versions.js';
+import { INSTALLERS, PROJECTS } from './versions.mjs';
 
 const RUNNERS = { jest: PROJECTS['jest-29'].dependencies.jest, vitest: PROJECTS['vitest-3.2'].dependencies.vitest };
 

@@ -5,7 +5,7 @@ import { beforeAll, describe, expect, test } from 'vitest';
 import { FIXTURES } from '../package/consumer.js';
 import { expectCaptured, expectLibraryWorks, expectNaNFound } from './jobs.js';
 import { install, type Project } from './project.js';
-import { NODES, type NodeName } from './versions.js';
+import { NODES, type NodeName } from './versions.mjs';
 
 describe.each(Object.keys(NODES) as NodeName[])('node-%s', (name) => {
   const hasOwnHooks = name !== '20.19';

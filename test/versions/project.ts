@@ -16,7 +16,7 @@ import { inject } from 'vitest';
 import { commandOf, shell, succeed, workspace } from '../package/consumer.js';
 import type { Installation } from '../testing/project.js';
 import { cached, NPM_INSTALL, nodeProgram, ONLINE } from './cache.js';
-import { type NodeName, PROJECTS, type ProjectName, RUNNERS } from './versions.js';
+import { type NodeName, PROJECTS, type ProjectName, RUNNERS } from './versions.mjs';
 
 const FIXTURES = join(import.meta.dirname, 'fixtures');
 const newFolder = workspace();
