@@ -102,3 +102,13 @@ test('a finalize right after a tensor as large as the arena keeps it', async () 
   expect((await node(['-e', script, fixture('../../..'), dir])).code).toBe(1);
   expect(contents(dir, { verify: true }).tensors).toMatchObject([{ size: 2 ** 26, stats: { min: 3 } }]);
 });
+
+test('a program that records through two copies of the package ends', async () => {
+  const dir = scratch();
+  const script = `for (const runId of ['a', 'b']) {
+    for (const path in require.cache) if (path.endsWith('.js')) delete require.cache[path];
+    new (require(process.argv[1]).TensorDumpCollector)({ dir: process.argv[2], runId });
+  }`;
+  expect(await node(['-e', script, fixture('../../..'), dir])).toMatchObject({ code: 0, stderr: '' });
+  expect(['a', 'b'].map((run) => contents(join(dir, run)).status)).toEqual(['complete', 'complete']);
+});
