@@ -17,6 +17,8 @@ export interface NativeConfig {
   hangWarningMs: number;
   quiet: boolean;
   watchForNaN: boolean;
+  foldsOwnRun: boolean;
+  foldsEarlierRuns: boolean;
 }
 
 /** The array of numbers that `record` and `beginTask` read, as in native/binding/handle.h. */
@@ -75,6 +77,8 @@ export interface NativeCollector {
   /** What this thread's collectors will be finalized as, when the thread ends or by `finalizeAll`. */
   expectEnding(status: number, reason: string, ofAllThreads: boolean): void;
   finalizeAll(): void;
+  /** Folds the arenas of a run's dead streams on another thread, which the process waits for when it exits. */
+  beginFold(runFolder: string, stallTimeoutMs: number): void;
   exitProcess(status: number, reason: string, code: number): never;
 }
 

@@ -18,7 +18,7 @@ export interface CollectorOptions {
   steps?: is.Steps;
   /** Record only steps 0, N, 2N and so on. */
   every?: number;
-  /** The arena between the program and the disk. Default: 64 MiB. */
+  /** The most that the arena between the program and the disk grows to. Default: 64 MiB. */
   bufferBytes?: number;
   /** `block`, the default, waits while the writer makes progress. `drop` never waits. */
   onFull?: 'block' | 'drop';
@@ -92,7 +92,7 @@ export const OPTIONS: { readonly [Name in OptionName]-?: OptionRow<NonNullable<R
   bufferBytes: {
     type: is.size(1),
     flag: '--buffer <size>',
-    help: 'the arena between the program and the disk (default: 64MiB)',
+    help: 'the most that the arena between the program and the disk grows to (default: 64MiB)',
   },
   onFull: {
     type: is.choice('block', 'drop'),

@@ -63,16 +63,27 @@ export interface Placement {
   readonly budgetName: string;
   /** The wrapper's collector prints nothing: its command's collectors meet the same faults, and say so. */
   readonly quiet: boolean;
+  /** Under a wrapper, its collector folds the arenas of the dead. Without one, every collector does. */
+  readonly foldsOwnRun: boolean;
+  /** A program that was killed and started again is another run. Only the first of a series of collectors looks. */
+  readonly foldsEarlierRuns: boolean;
   readonly identity: Omit<Identity, 'level'>;
 }
 
+let lastDir: string | undefined;
+
 export function place(options: CollectorOptions, { supervisor, isSupervisor }: Supervision): Placement {
   const { dir = DEFAULTS.dir, runId = newRunId(), rank = launcherRank() } = options;
+  const foldsOwnRun = !supervisor || isSupervisor === true;
+  const foldsEarlierRuns = foldsOwnRun && dir !== lastDir;
+  if (options.level !== 'off') lastDir = dir;
   return {
     runFolder: runFolderOf(dir, runId),
     streamName: isSupervisor && supervisor ? supervisor : newStreamName(),
     budgetName: fileName(`${host()}.budget`),
     quiet: isSupervisor ?? false,
+    foldsOwnRun,
+    foldsEarlierRuns,
     identity: { runId, host: host(), pid: process.pid, thread: threadId, rank, startedAt: trueTime(), supervisor },
   };
 }

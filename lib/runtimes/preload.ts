@@ -17,6 +17,7 @@ function standInForWrapper(attached: () => string[]): void {
   env[REPORTER_VARIABLE] = String(process.pid);
   env.NODE_OPTIONS = nodeOptionsWithPreload();
   const runFolder = runFolderOf(env[variableOf('dir')] as string, env[variableOf('runId')] as string);
+  (require('../record/fold.js') as typeof import('../record/fold.js')).foldAfterChildren(runFolder);
   process.on('exit', (code) => {
     // The main thread may have no collector of its own to do this for the workers.
     if (existsSync(runFolder)) (require('../record/exit.js') as typeof import('../record/exit.js')).announceExit(code);

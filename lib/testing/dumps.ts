@@ -7,7 +7,7 @@ import { type CollectorOptions, DEFAULTS } from '../record/options.js';
 import { newRunId } from '../record/placement.js';
 import { slug } from './slug.js';
 
-/** Starting a collector touches every page of its arena, and a suite starts many. This is one huge page. */
+/** A suite runs many collectors at once, and each page of an arena costs time to make and to free. */
 const BUFFER_BYTES = 2 * 2 ** 20;
 const FOLDER_TRIES = 100;
 

@@ -48,6 +48,8 @@ Config configOf(const Napi::Object& from) {
       .hangWarning = Milliseconds(integer(from["hangWarningMs"])),
       .quiet = from.Get("quiet").ToBoolean(),
       .watchForNaN = from.Get("watchForNaN").ToBoolean(),
+      .foldsOwnRun = from.Get("foldsOwnRun").ToBoolean(),
+      .foldsEarlierRuns = from.Get("foldsEarlierRuns").ToBoolean(),
   };
 }
 
@@ -203,6 +205,10 @@ void expectEnding(Call call) {
 
 void finalizeAll(Call call) { registry::finalize(ownerOf(call)); }
 
+void beginFold(Call call) {
+  registry::beginFold(std::make_shared<Os>(), string(call[0]), Milliseconds(integer(call[1])));
+}
+
 // For a worker, where process.exit ends only the thread.
 void exitProcess(Call call) {
   registry::expect(nullptr, statusOf(call[0]), string(call[1]));
@@ -230,6 +236,7 @@ void exportCollector(Napi::Env env, Napi::Object exports) {
   exports["finalize"] = Napi::Function::New<finalize>(env);
   exports["expectEnding"] = Napi::Function::New<expectEnding>(env);
   exports["finalizeAll"] = Napi::Function::New<finalizeAll>(env);
+  exports["beginFold"] = Napi::Function::New<beginFold>(env);
   exports["exitProcess"] = Napi::Function::New<exitProcess>(env);
 }
 

@@ -6,70 +6,65 @@
 #include "os/pulse.h"
 
 namespace tensordump {
-namespace {
 
-uint64_t granules(uint64_t bytes) { return std::max(format::roundDown(bytes, Arena::kGranule), Arena::kGranule); }
+void Arena::open(Os& os, const Config& config, const Volume& volume) {
+  os_ = &os;
+  uint64_t capacity = format::roundUp(config.bufferBytes, kGranule);
+  if (volume.mappable) {
+    file_ = File(os, config.arenaPath(), OpenMode::CreateNew);
+    capacity = std::min({capacity, config.arenaShare() / 2, volume.totalBytes > 0 ? volume.freeBytes / 4 : capacity});
+  }
+  capacity = std::max(format::roundDown(capacity, kGranule), kGranule);
+  mapping_ = volume.mappable ? file_.map(capacity) : Mapping(os, -1, capacity, "memory for the buffer");
+  capacity_.store(capacity);
+  // Under a size limit it starts well within the part that is not counted.
+  addPages(std::min(capacity, config.limitBytes() > 0 ? kGranule : 4 * kGranule));
+}
 
-// Real blocks are reserved for every page, as a store to a page that has none raises SIGBUS on a full disk.
-uint64_t reserve(File& file, uint64_t bytes) {
-  for (;; bytes = granules(bytes / 4)) {
-    try {
-      file.allocate(bytes);
-      return bytes;
-    } catch (const std::system_error& error) {
-      const int code = error.code().value();
-      if (bytes == Arena::kGranule || (code != ENOSPC && code != EDQUOT && code != EFBIG)) throw;
-      file.truncate(0);
-    }
+void Arena::close() {
+  mapping_ = {};
+  file_ = {};
+}
+
+void Arena::removeFile() const {
+  if (isFile()) checked(os_->remove(file_.path()), "remove", file_.path());
+}
+
+uint64_t Arena::nextSize() const { return std::min({capacity(), 2 * size(), size() + kHugePageBytes}); }
+
+void Arena::growTo(uint64_t bytes) {
+  try {
+    addPages(bytes);
+  } catch (const std::system_error& error) {
+    const int code = error.code().value();
+    if (!isFile() || (code != ENOSPC && code != EDQUOT && code != EFBIG)) throw;
+    // A reader takes the file's size for the capacity.
+    file_.truncate(size());
+    stopGrowing();
   }
 }
 
-}  // namespace
-
-Arena::Arena(Os& os, const Config& config, const Volume& volume) : os_(&os) {
-  uint64_t bytes = format::roundUp(config.bufferBytes, kGranule);
-  // What a killed process leaves here joins its segments later, and must not evict all that they hold.
-  if (config.keepLastBytes > 0) bytes = std::min(bytes, config.keepLastBytes / 2);
-  if (volume.mappable) {
-    path_ = config.streamFolder() + "/arena";
-    File file(os, path_, OpenMode::CreateNew);
-    if (volume.totalBytes > 0) bytes = std::min(bytes, volume.freeBytes / 4);
-    mapping_ = file.map(reserve(file, granules(bytes)));
-  } else {
-    mapping_ = Mapping(os, -1, granules(bytes), "memory for the buffer");
-  }
-
-  // A producer that may not wait needs every page at once.
-  warmBytes_ = config.onFull == OnFull::Drop ? capacity() : std::min(capacity(), kFaultStepBytes);
-  if (prefault(0, warmBytes_)) return;
-  warmBytes_ = capacity();
-  for (uint64_t at = 0; at < capacity(); at += kGranule) {
-    std::memset(data() + at, 0, kGranule);
+void Arena::addPages(uint64_t end) {
+  // Real blocks stand behind every page, as a store to a page that has none raises SIGBUS on a full disk.
+  if (isFile()) file_.extend(size(), end);
+  if (!prefault(size(), end)) {
+    std::memset(data() + size(), 0, end - size());
     Pulse::beat();
   }
-}
-
-void Arena::warmUp() {
-  const uint64_t end = std::min(capacity(), warmBytes_ + kFaultStepBytes);
-  prefault(warmBytes_, end);
-  warmBytes_ = end;
+  size_.store(end);
 }
 
 bool Arena::prefault(uint64_t from, uint64_t to) const {
   to = format::roundUp(to, kGranule);
   for (from = format::roundDown(from, kGranule); from < to;) {
-    const uint64_t end = std::min({to, lapEnd(from), from + kFaultStepBytes});
+    const uint64_t end = std::min({to, lapEnd(from), from + 2 * kHugePageBytes});
     const int result = os_->prefault({at(from), end - from});
     if (result == -EINVAL) return false;
     // An error here is the SIGBUS that the program would have got.
-    checked(result, "page in", path_);
+    checked(result, "page in", file_.path());
     from = end;
   }
   return true;
-}
-
-void Arena::removeFile() const {
-  if (isFile()) checked(os_->remove(path_), "remove", path_);
 }
 
 }  // namespace tensordump

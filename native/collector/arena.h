@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+
 #include "collector/config.h"
 #include "os/file.h"
 
@@ -7,37 +9,48 @@ namespace tensordump {
 
 // The ring between the program and the disk. The stream's byte at `position` lies at position % capacity.
 // It is a mapped file, which the kernel keeps when the process dies, except where mapping is unsafe.
+//
+// It starts small, and grows ahead of the producer during the first lap. In that lap a position is an offset whatever
+// the capacity, so an arena that may not grow further can take its size for its capacity, and wrap there.
+// Only mgmt calls the methods that change it.
 class Arena {
  public:
-  static constexpr uint64_t kGranule = 64 * KiB;  // a whole number of pages on every platform
+  // What an arena counts for against a size limit. Its start is free, or a small limit would be all arena.
+  static uint64_t countedBytes(uint64_t size) { return size - std::min(size, 2 * kGranule); }
 
-  Arena() = default;
-  // Smaller than asked for if the disk or a file size limit has no room for it.
-  Arena(Os& os, const Config& config, const Volume& volume);
+  void open(Os& os, const Config& config, const Volume& volume);
+  void close();
+  void removeFile() const;
 
-  bool isFile() const { return !path_.empty(); }
-  uint64_t capacity() const { return mapping_.bytes().size(); }
+  bool isFile() const { return !file_.path().empty(); }
+  uint64_t capacity() const { return capacity_.load(); }
+  // No byte past this may be touched, as it has no page yet and might raise SIGBUS.
+  uint64_t size() const { return size_.load(); }
+  bool isGrowing() const { return size() < capacity(); }
+
   std::byte* data() const { return mapping_.bytes().data(); }
   std::byte* at(uint64_t position) const { return data() + position % capacity(); }
   format::Header& frameAt(uint64_t position) const { return *reinterpret_cast<format::Header*>(at(position)); }
   // Where the ring next wraps.
   uint64_t lapEnd(uint64_t position) const { return format::roundUp(position + 1, capacity()); }
 
-  // No byte past this position may be written, as its page has never been faulted in and might raise SIGBUS.
-  uint64_t warmEnd() const { return warmBytes_ < capacity() ? warmBytes_ : UINT64_MAX; }
-  // Moves that position on. All of a large arena at once would hold up the start of the program.
-  void warmUp();
-  // Takes the page faults of a stretch now. False if the system has no way to.
+  // The size after one more step, which is short enough that a producer that waits for it hardly notices.
+  uint64_t nextSize() const;
+  // Stops growing instead if the disk or a file size limit has no room.
+  void growTo(uint64_t bytes);
+  void stopGrowing() { capacity_.store(size()); }
+
+  // Takes the page faults between two positions now. False if the system has no way to.
   bool prefault(uint64_t from, uint64_t to) const;
-  void removeFile() const;
 
  private:
-  static constexpr uint64_t kFaultStepBytes = 4 * MiB;
+  void addPages(uint64_t end);
 
   Os* os_ = nullptr;
-  std::string path_;
+  File file_;
   Mapping mapping_;
-  uint64_t warmBytes_ = 0;  // mgmt's alone
+  std::atomic<uint64_t> capacity_{0};  // from mgmt to all: where the ring wraps. It falls at most once, to `size_`
+  std::atomic<uint64_t> size_{0};      // from mgmt to the producer: the bytes before it have their pages
 };
 
 }  // namespace tensordump

@@ -14,6 +14,11 @@ inline constexpr uint64_t MiB = 1024 * KiB;
 
 // What direct I/O aligns to.
 inline constexpr uint64_t kBlockBytes = 4 * KiB;
+// An arena's size is a multiple of this, which is a whole number of pages on every platform.
+inline constexpr uint64_t kGranule = 64 * KiB;
+
+// The `.gitignore` of a run's folder.
+inline constexpr std::string_view kIgnoreEverything = "*\n";
 
 using Clock = std::chrono::steady_clock;
 using Milliseconds = std::chrono::milliseconds;
@@ -33,9 +38,21 @@ struct Config {
   Milliseconds hangWarning{60'000};  // 0 is never
   bool quiet = false;                // print nothing
   bool watchForNaN = false;          // scan every tensor on the calling thread
+  bool foldsOwnRun = true;           // fold the arenas of the run's streams that die, unless a wrapper does
+  bool foldsEarlierRuns = false;     // and at the start those of the runs beside it
 
   std::string streamFolder() const { return runFolder + "/" + streamName; }
   std::string statePath() const { return streamFolder() + "/state"; }
+  std::string arenaPath() const { return streamFolder() + "/arena"; }
+
+  // The size limit of either kind, or 0.
+  uint64_t limitBytes() const { return std::max(maxBytes, keepLastBytes); }
+
+  // The part of that limit which the run's arenas may take together. One alone takes half of it. It is larger under
+  // `drop`, which loses every tensor that is larger than the arena.
+  uint64_t arenaShare() const {
+    return limitBytes() == 0 ? UINT64_MAX : limitBytes() / (onFull == OnFull::Drop ? 2 : 8);
+  }
 
   // Eviction removes whole segments, so they are small beside `keepLastBytes`.
   uint64_t segmentBytes() const {
@@ -49,7 +66,8 @@ struct Config {
   // The end of a larger tensor could evict its own start.
   uint64_t largestTensorKept() const {
     if (keepLastBytes == 0) return UINT64_MAX;
-    const uint64_t usable = keepLastBytes - std::min(keepLastBytes, evictionRoom() + 2 * segmentBytes());
+    const uint64_t arena = format::roundDown(std::min(bufferBytes, arenaShare() / 2), kGranule);
+    const uint64_t usable = keepLastBytes - std::min(keepLastBytes, evictionRoom() + 2 * segmentBytes() + arena);
     return std::max(usable / 10 * 9, 4 * KiB);
   }
 };

@@ -4,6 +4,7 @@
 #include <map>
 #include <tuple>
 
+#include "collector/arena.h"
 #include "collector/segment.h"
 
 namespace tensordump {
@@ -31,7 +32,7 @@ uint64_t survey(Os& os, const std::string& folder, std::vector<Candidate>& candi
   uint64_t total = 0;
   std::map<std::string, Candidate> segments;
   for (const FolderEntry& file : list(os, folder)) {
-    if (file.name != "arena") total += file.bytes;
+    total += file.name == "arena" ? Arena::countedBytes(file.bytes) : file.bytes;
     const bool isData = file.name.ends_with(kSegmentSuffix);
     if (!isData && !file.name.ends_with(kIndexSuffix)) continue;
     Candidate& segment = segments[file.name.substr(0, file.name.rfind('.'))];
@@ -62,7 +63,7 @@ void evict(Os& os, const Config& config, uint64_t limit, uint64_t spareFrom) {
   total = removable + std::min(total - removable, limit / 2);
 
   const std::string ownFolder = config.streamFolder() + "/";
-  const std::string firstSpared = segmentStem(config, spareFrom);
+  const std::string firstSpared = segmentStem(config.streamFolder(), spareFrom);
   for (const Candidate& segment : candidates) {
     if (total <= limit) return;
     if (segment.stem.starts_with(ownFolder) && segment.stem >= firstSpared) continue;

@@ -222,7 +222,7 @@ void Keeper::save() {
 }
 
 void Keeper::forgetEvictedSegments() {
-  while (!segments_.empty() && !File::find(os_, segmentPath(config_, segments_.front().position))) {
+  while (!segments_.empty() && !File::find(os_, segmentPath(config_.streamFolder(), segments_.front().position))) {
     segments_.pop_front();
   }
 }

@@ -1,5 +1,9 @@
+#include <cerrno>
+
 #include "collector/eviction.h"
+#include "collector/growth_watch.h"
 #include "collector/hang_watch.h"
+#include "collector/room.h"
 #include "collector/threads.h"
 
 namespace tensordump {
@@ -10,18 +14,25 @@ constexpr Milliseconds kBusyTick{20};
 class Mgmt {
  public:
   explicit Mgmt(Shared& shared)
-      : shared_(shared), os_(*shared.os), config_(shared.config), hangs_(config_.hangWarning) {}
+      : shared_(shared),
+        os_(*shared.os),
+        config_(shared.config),
+        hangs_(config_.hangWarning),
+        neighbours_(shared.os, config_),
+        room_(shared, neighbours_) {}
 
   void run() {
     guarded([&] { setUp(); });
     shared_.ready.store(true);
     shared_.wakeCallers();
+    if (config_.foldsEarlierRuns && shared_.arena.isFile()) neighbours_.foldEarlierRuns();
     while (!shared_.started.load() || !shared_.isQuiet() || !shared_.watchdog.isOver(ThreadId::Poll) ||
            !shared_.watchdog.isOver(ThreadId::Writer)) {
       const bool isBusy = tick();
-      if (warmUp()) continue;
+      if (growArena()) continue;
       shared_.mgmtBell.wait(isBusy ? std::min<Clock::duration>(kBusyTick, idleTick()) : idleTick());
     }
+    if (!shared_.syncsAtEnd.load() && config_.limitBytes() == 0) GrowthWatch::ofProcess().forget(lastHead_);
     if (shared_.state) tearDown();
   }
 
@@ -44,7 +55,8 @@ class Mgmt {
 
   void setUp() {
     makePrivateFolder(os_, config_.runFolder);
-    File(os_, config_.runFolder + "/.gitignore", OpenMode::Create).write(std::as_bytes(std::span("*\n", 2)), 0);
+    File(os_, config_.runFolder + "/.gitignore", OpenMode::Create)
+        .write(std::as_bytes(std::span(kIgnoreEverything)), 0);
     makePrivateFolder(os_, config_.streamFolder());
     shared_.state = StateFile(os_, config_);
     {
@@ -53,7 +65,7 @@ class Mgmt {
     }
     guarded([&] { makeArena(); });
     shared_.state.publish(config_, shared_.arena.isFile() ? shared_.arena.capacity() : 0);
-    if (!shared_.failed.load()) watchSpace();
+    if (!shared_.failed.load()) room_.watch();
   }
 
   void makeArena() {
@@ -64,15 +76,17 @@ class Mgmt {
                   " loses its last moments, and maxBytes holds for each process. A local dir has neither limit.");
     }
     shared_.budget = Budget(os_, config_, volume);
-    shared_.arena = Arena(os_, config_, volume);
-    shared_.warmEnd.store(shared_.arena.warmEnd());
+    shared_.arena.open(os_, config_, volume);
+    // A producer that may not wait needs every page at once.
+    while (config_.onFull == OnFull::Drop && shared_.arena.isGrowing()) room_.growArena();
   }
 
   // False if there was nothing to do.
-  bool warmUp() {
-    if (shared_.warmEnd.load() == UINT64_MAX || shared_.failed.load() || shared_.isQuiet()) return false;
-    guarded([&] { shared_.arena.warmUp(); });
-    shared_.warmEnd.store(shared_.arena.warmEnd());
+  bool growArena() {
+    if (!shared_.isArenaWanted() || shared_.isQuiet()) return false;
+    guarded([&] { room_.growArena(); });
+    // Poll may have held back. And an arena that has stopped short is written out in smaller batches.
+    if (!shared_.arena.isGrowing()) shared_.wakeThreads();
     shared_.wakeCallers();
     return true;
   }
@@ -86,29 +100,33 @@ class Mgmt {
     const uint64_t head = shared_.state->head.load(std::memory_order_relaxed);
     const uint64_t advance = head - std::exchange(lastHead_, head);
     guarded([&] {
+      if (config_.foldsOwnRun && shared_.arena.isFile() && neighbours_.isTimeToLook()) neighbours_.look();
       if (!shared_.failed.load()) {
-        watchSpace();
+        room_.watch();
         prepareSegment(head);
-        // The kernel write-protects the pages that it has written back. Their faults are taken here, not in `record`.
-        const uint64_t ahead = std::min(4 * advance + 2 * MiB, shared_.arena.capacity());
-        if (advance > 0 && !shared_.closing.load()) shared_.arena.prefault(head, head + ahead);
+        if (advance > 0 && !shared_.closing.load()) prefaultAhead(head, advance);
+        watchGrowth(advance);
       }
       shared_.state.save();
     });
     return advance > 0 || shared_.closing.load();
   }
 
-  void watchSpace() {
-    constexpr uint64_t kMostReserve = 4'000'000'000;
-    const uint64_t stored = shared_.state->stored.load(std::memory_order_relaxed);
-    const Volume volume = shared_.state.volume();
-    if (volume.totalBytes == 0) return;
-    const uint64_t reserve = std::min(volume.totalBytes / 20, kMostReserve);
-    const auto above = [&](uint64_t floor) { return volume.freeBytes - std::min(volume.freeBytes, floor); };
-    shared_.valuesEnd.store(stored + above(reserve), std::memory_order_relaxed);
-    // Frames without values take their size a second time in the index.
-    shared_.recordingEnd.store(stored + above(reserve) + (above(reserve / 2) - above(reserve)) / 2,
-                               std::memory_order_relaxed);
+  // The kernel write-protects the pages that it has written back. Their faults are taken here, not in `record`.
+  void prefaultAhead(uint64_t head, uint64_t advance) const {
+    const Arena& arena = shared_.arena;
+    const uint64_t end = head + std::min(4 * advance + 2 * MiB, arena.capacity());
+    if (!shared_.isArenaWanted()) arena.prefault(head, arena.isGrowing() ? std::min(end, arena.size()) : end);
+  }
+
+  void watchGrowth(uint64_t advance) const {
+    if (config_.limitBytes() > 0 || config_.quiet) return;
+    const std::string advice = GrowthWatch::ofProcess().add(advance, Clock::now());
+    if (advice.empty()) return;
+    // Of the processes of a run, the one that makes this file speaks.
+    const int result = os_.open(config_.runFolder + "/.advised", OpenMode::CreateNew);
+    if (result >= 0) os_.close(result);
+    if (result != -EEXIST) shared_.say(advice);
   }
 
   void prepareSegment(uint64_t head) {
@@ -119,10 +137,7 @@ class Mgmt {
       const std::lock_guard lock(shared_.mutex);
       if (shared_.nextSegment) return;
     }
-    if (config_.keepLastBytes > 0) {
-      const uint64_t spareFrom = nextStart_ - std::min(nextStart_, 2 * segmentBytes);
-      evict(os_, config_, config_.keepLastBytes - config_.evictionRoom(), spareFrom);
-    }
+    room_.makeRoom(0, nextStart_ - std::min(nextStart_, 2 * segmentBytes));
     Segment segment(os_, config_, nextStart_);
     nextStart_ += segmentBytes;
     {
@@ -136,6 +151,8 @@ class Mgmt {
     // A thread that is stuck may wake up, so what it uses is left for the last owner to release.
     const bool isAlone =
         shared_.watchdog.pulse(ThreadId::Poll).exited && shared_.watchdog.pulse(ThreadId::Writer).exited;
+    const bool hasArenaFile = shared_.arena.isFile();
+    if (hasArenaFile && isAlone) finishFolding();
     guarded([&] { tidyUp(isAlone); });
     guarded([&] { storeOutcome(); });
     {
@@ -143,9 +160,17 @@ class Mgmt {
       shared_.stateIsOpen = false;
     }
     if (!isAlone) return;
-    shared_.arena = {};
+    shared_.arena.close();
     shared_.budget = {};
     shared_.state = {};
+    // A stream that failed has kept its arena, and is now as dead as any other.
+    if (hasArenaFile && shared_.failed.load()) finishFolding();
+  }
+
+  void finishFolding() {
+    // Nobody waits long for a disk that has failed once, or for the sake of a dump that is not to last.
+    const bool isHurried = shared_.failed.load() || !shared_.syncsAtEnd.load();
+    guarded([&] { neighbours_.finish(config_.stallTimeout / (isHurried ? 8 : 1)); });
   }
 
   void tidyUp(bool isAlone) {
@@ -180,6 +205,8 @@ class Mgmt {
   Os& os_;
   const Config& config_;
   HangWatch hangs_;
+  Neighbours neighbours_;
+  Room room_;
   uint64_t lastHead_ = 0;
   uint64_t nextStart_ = 0;
 };

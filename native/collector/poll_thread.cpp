@@ -25,6 +25,11 @@ uint64_t sealUpTo(Shared& shared, uint64_t position, uint64_t head) {
   return position;
 }
 
+// A burst into a new arena waits for mgmt, not for the disk. Sealing and writing would take the processor from both.
+bool isProducerShortOfPages(const Shared& shared, uint64_t head) {
+  return shared.isArenaWanted() && head + 4 * kHugePageBytes > shared.arena.size() && !shared.isUrgent();
+}
+
 }  // namespace
 
 void runPoll(Shared& shared) {
@@ -33,6 +38,10 @@ void runPoll(Shared& shared) {
   for (;;) {
     const bool isLast = shared.isQuiet();
     const uint64_t head = shared.state->head.load(std::memory_order_acquire);
+    if (!isLast && isProducerShortOfPages(shared, head)) {
+      shared.pollBell.wait(kShortestSleep);
+      continue;
+    }
     const uint64_t found = head - sealed;
     sealed = sealUpTo(shared, sealed, head);
     if (isLast) return;

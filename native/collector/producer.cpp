@@ -115,7 +115,7 @@ DropReason Producer::admit(uint32_t headBytes, Ring::Payload payload, Priority p
   if (shared_.failed.load(std::memory_order_relaxed)) return DropReason::Failure;
   const Ring::Plan plan = ring_.plan(headBytes, payload);
   if (plan.end > shared_.recordingEnd.load(std::memory_order_relaxed)) {
-    shared_.fail("the disk under " + shared_.config.runFolder + " is almost full");
+    shared_.failForFullDisk();
     return DropReason::FreeSpace;
   }
   const uint64_t spare = priority == Priority::Normal ? kReservedBytes : 0;

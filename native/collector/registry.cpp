@@ -3,9 +3,10 @@
 #include <unistd.h>
 
 #include <cstdlib>
-#include <future>
+#include <list>
 
-#include "os/thread.h"
+#include "collector/fold.h"
+#include "os/job.h"
 
 namespace tensordump::registry {
 namespace {
@@ -18,12 +19,20 @@ struct Member {
   std::optional<FinalState> abandoned{};
 };
 
+struct Fold {
+  std::unique_ptr<Job> job;
+  Milliseconds patience;
+};
+
 constexpr size_t kMostAbandoned = 1024;
+constexpr size_t kMostFolds = 16;
 
 struct Registry {
   const pid_t pid = getpid();
   std::mutex mutex;
-  std::vector<Member> members;  // guarded by mutex
+  // Guarded by mutex.
+  std::vector<Member> members;
+  std::list<Fold> folds;
 };
 
 // Never destroyed, as workers may still be running while the process exits.
@@ -36,19 +45,23 @@ Registry& instance() {
   return *registry;
 }
 
-// On a thread of its own, like every other system call, so that a disk that hangs cannot hold the exit.
 void amend(std::vector<Member> members) {
   if (members.empty()) return;
   const Milliseconds patience = members.front().abandoned->stallTimeout;
-  const auto work = std::make_shared<std::packaged_task<void()>>([members = std::move(members)] {
+  Job("tensordump-exit", [members = std::move(members)] {
     for (const Member& member : members) member.abandoned->amend(member.status, member.reason);
-  });
-  const std::future<void> done = work->get_future();
-  try {
-    std::thread thread = startBackgroundThread("tensordump-exit", [work] { (*work)(); });
-    done.wait_for(patience) == std::future_status::ready ? thread.join() : thread.detach();
-  } catch (const std::system_error&) {
-    return;  // no thread was to be had, and they stay aborted
+  }).finish(patience);
+}
+
+void finishFolds() {
+  std::list<Fold> folds;
+  {
+    const std::lock_guard lock(instance().mutex);
+    folds.swap(instance().folds);
+  }
+  // The disk that holds one holds the rest.
+  for (Fold& fold : folds) {
+    if (!fold.job->finish(fold.patience)) return;
   }
 }
 
@@ -103,6 +116,17 @@ void finalize(const void* owner) {
   }
   for (const auto& collector : open) collector->finalize(format::Status::Aborted);
   amend(std::move(abandoned));
+  if (owner == nullptr) finishFolds();
+}
+
+void beginFold(const std::shared_ptr<Os>& os, const std::string& runFolder, Milliseconds stallTimeout) {
+  const std::lock_guard lock(instance().mutex);
+  auto& folds = instance().folds;
+  folds.remove_if([](const Fold& fold) { return fold.job->isOver(); });
+  // Threads must not pile up on a disk that hangs.
+  if (folds.size() >= kMostFolds) return;
+  folds.push_back(
+      {std::make_unique<Job>("tensordump-fold", [os, runFolder] { foldRun(*os, runFolder); }), stallTimeout});
 }
 
 }  // namespace tensordump::registry

@@ -20,4 +20,7 @@ void expect(const void* owner, format::Status status, std::string_view reason);
 
 void finalize(const void* owner);
 
+// Folds the dead arenas of a run in the background, for a process that may have no collector. `exit` waits for it.
+void beginFold(const std::shared_ptr<Os>& os, const std::string& runFolder, Milliseconds stallTimeout);
+
 }  // namespace tensordump::registry

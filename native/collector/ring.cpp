@@ -7,11 +7,17 @@ using format::Kind;
 
 Ring::Ring(Shared& shared)
     : shared_(shared),
-      // If the arena could not be made, the dump has failed and no frame is ever begun.
-      capacity_(std::max(shared.arena.capacity(), Arena::kGranule)),
       segmentBytes_(shared.config.segmentBytes()),
-      pieceBytes_(std::min({capacity_ / 8, segmentBytes_ / 4, 1 * MiB})),
-      gatheredPieceBytes_(std::min({capacity_ / 2, segmentBytes_ / 4, 32 * MiB})) {
+      nextAsk_(shared.arena.isGrowing() ? shared.arena.size() / 2 : UINT64_MAX) {
+  // If the arena could not be made, the dump has failed and no frame is ever begun.
+  setCapacity(std::max(shared.arena.capacity(), kGranule));
+}
+
+void Ring::setCapacity(uint64_t capacity) {
+  capacity_ = capacity;
+  pieceBytes_ = std::min({capacity / 8, segmentBytes_ / 4, 1 * MiB});
+  gatheredPieceBytes_ = std::min({capacity / 2, segmentBytes_ / 4, 32 * MiB});
+  at_.boundary = 0;
   advance(at_, 0);
 }
 
@@ -51,24 +57,47 @@ Ring::Plan Ring::plan(uint32_t headBytes, Payload payload) const {
   }
 }
 
+uint64_t Ring::findRoomEnd() const {
+  // The ring may yet end where its pages do, and a Pad frame must then fit.
+  if (const uint64_t size = shared_.arena.size(); size < capacity_)
+    return std::max<uint64_t>(size, sizeof(Header)) - sizeof(Header);
+  return format::roundDown(shared_.state->stored.load(std::memory_order_acquire), kBlockBytes) + capacity_;
+}
+
+// The arena stays two or three times as large as the stream, so mgmt is woken only a few times in all.
+void Ring::askForPages(uint64_t end) {
+  nextAsk_ = 3 * end < capacity_ ? end + end / 2 : UINT64_MAX;
+  shared_.arenaWanted.store(3 * end);
+  shared_.mgmtBell.ring();
+}
+
+// False if there is no use in trying again.
+bool Ring::awaitRoom(uint64_t end) {
+  const auto hasStoppedGrowing = [&] { return shared_.arena.capacity() != capacity_; };
+  if (!shared_.arena.isGrowing()) shared_.pollBell.ring();
+  shared_.await([&] { return hasRoom(end) || hasStoppedGrowing() || shared_.failed.load(); });
+  if (hasRoom(end)) return true;
+  if (shared_.failed.load()) return false;
+  setCapacity(shared_.arena.capacity());
+  return true;
+}
+
 Header* Ring::begin(Kind kind, uint32_t headBytes, Payload payload, Patience patience) {
   for (;;) {
     const uint64_t piece = payloadThatFits(at_, headBytes, payload);
-    if (piece != kNoFit) return claim(kind, headBytes, piece, patience);
-    const Header* pad = claim(Kind::Pad, sizeof(Header), at_.boundary - at_.position - sizeof(Header), patience);
-    if (pad == nullptr) return nullptr;
-    commit(*pad);
+    const uint64_t end = piece == kNoFit ? at_.boundary : at_.position + headBytes + format::roundUp(piece, 8);
+    if (end > nextAsk_) askForPages(end);
+    if (!hasRoom(end)) {
+      if (patience == Patience::Never || !awaitRoom(end)) return nullptr;
+    } else if (piece == kNoFit) {
+      commit(*claim(Kind::Pad, sizeof(Header), end - at_.position - sizeof(Header)));
+    } else {
+      return claim(kind, headBytes, piece);
+    }
   }
 }
 
-Header* Ring::claim(Kind kind, uint32_t headBytes, uint64_t payloadBytes, Patience patience) {
-  const uint64_t end = at_.position + headBytes + format::roundUp(payloadBytes, 8);
-  if (!hasRoom(end)) {
-    if (patience == Patience::Never) return nullptr;
-    shared_.pollBell.ring();
-    shared_.await([&] { return hasRoom(end) || shared_.failed.load(); });
-    if (!hasRoom(end)) return nullptr;
-  }
+Header* Ring::claim(Kind kind, uint32_t headBytes, uint64_t payloadBytes) const {
   auto* frame = reinterpret_cast<Header*>(shared_.arena.data() + (at_.position - at_.lapStart));
   *frame = {0,
             format::kFrameMagic,

@@ -30,9 +30,7 @@ class Ring {
 
   // Whether the arena can hold the stream up to `end` now.
   bool hasRoom(uint64_t end) {
-    if (end <= roomEnd_) return true;
-    roomEnd_ = format::roundDown(shared_.state->stored.load(std::memory_order_acquire), kBlockBytes) + capacity_;
-    roomEnd_ = std::min(roomEnd_, shared_.warmEnd.load());
+    if (end > roomEnd_) roomEnd_ = findRoomEnd();
     return end <= roomEnd_;
   }
 
@@ -43,6 +41,8 @@ class Ring {
 
   // Whether the frame at `position` is still in the ring, and in the segment of any frame that starts before `end`.
   bool isNear(uint64_t position, uint64_t end) const {
+    // Where a frame lies that the arena has yet to grow for is not settled.
+    if (shared_.arena.size() < std::min(capacity_, end + sizeof(format::Header))) return false;
     return end - position <= capacity_ && position / segmentBytes_ == end / segmentBytes_;
   }
 
@@ -56,16 +56,21 @@ class Ring {
 
   void advance(Cursor& cursor, uint64_t bytes) const;
   uint64_t payloadThatFits(const Cursor& cursor, uint32_t headBytes, Payload payload) const;
-  format::Header* claim(format::Kind kind, uint32_t headBytes, uint64_t payloadBytes, Patience patience);
+  uint64_t findRoomEnd() const;
+  void askForPages(uint64_t end);
+  bool awaitRoom(uint64_t end);
+  void setCapacity(uint64_t capacity);
+  format::Header* claim(format::Kind kind, uint32_t headBytes, uint64_t payloadBytes) const;
 
   Shared& shared_;
-  const uint64_t capacity_;
   const uint64_t segmentBytes_;
-  const uint64_t pieceBytes_;
-  const uint64_t gatheredPieceBytes_;
+  uint64_t capacity_ = 0;  // the arena's, as last seen
+  uint64_t pieceBytes_ = 0;
+  uint64_t gatheredPieceBytes_ = 0;
   Cursor at_;
   uint64_t roomEnd_ = 0;
   uint64_t nextNudge_ = 0;
+  uint64_t nextAsk_ = 0;  // a frame that ends past here has the arena grow
 };
 
 }  // namespace tensordump

@@ -45,15 +45,20 @@ struct Shared {
   std::atomic<bool> closing{false};                // from finalize to all: no new call gets in
 
   alignas(64) std::atomic<bool> pollDozes{false};  // from poll to the producer: its next look is far off
-  std::atomic<uint64_t> warmEnd{UINT64_MAX};       // from mgmt to the producer: the arena's
-  // From mgmt to the producer: the positions at which the disk is down to its reserve, and to half of it.
+  std::atomic<uint64_t> arenaWanted{0};            // from the producer to mgmt: the size that it is to grow to
+  // From mgmt and the writer to the producer: the positions at which the disk is down to its reserve, and to half of
+  // it.
   std::atomic<uint64_t> valuesEnd{UINT64_MAX};
   std::atomic<uint64_t> recordingEnd{UINT64_MAX};
+  std::atomic<uint64_t> otherArenaBytes{0};  // from mgmt to the writer: those of the run's other streams
 
   std::atomic<bool> syncsAtEnd{true};     // from the caller to the writer and mgmt
   std::atomic<uint64_t> flushesAsked{0};  // from callers to the writer
   std::atomic<uint64_t> flushesDone{0};   // from the writer to callers
   std::atomic<uint64_t> overwritten{0};   // from mgmt to finalize
+
+  // Held from a write to a segment until `stored` has moved, so that nobody counts its bytes as used and as to come.
+  std::mutex writeMutex;
 
   std::mutex mutex;
   // Guarded by mutex.
@@ -68,11 +73,14 @@ struct Shared {
   bool isQuiet() const { return closing.load() && !producing.load(); }
   // True while somebody waits for everything to be written, however little.
   bool isUrgent() const { return closing.load() || flushesAsked.load() > flushesDone.load(); }
+  // True while mgmt has the arena to grow.
+  bool isArenaWanted() const { return arena.isGrowing() && arena.size() < arenaWanted.load() && !failed.load(); }
   // How much the writer waits for, when nothing is urgent.
   uint64_t batchBytes() const { return std::min(arena.capacity() / 8, 2 * MiB); }
 
   // Keeps the first failure, says it once, and wakes everyone.
   void fail(const std::string& what);
+  void failForFullDisk() { fail("the disk under " + config.runFolder + " is almost full"); }
   // Prints a line on standard error, with any control characters in it made harmless.
   void say(std::string_view message) const;
   // Fails the dump if a thread is stuck, and then returns true.

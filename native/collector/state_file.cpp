@@ -23,13 +23,25 @@ void storeStatus(State& state, format::Status status, std::string_view reason) {
   state.status = static_cast<uint64_t>(status);
 }
 
-// Returns the bytes up to the last task slot that was ever used.
-std::string addFinalChecksum(State& state) {
-  state.finalChecksum =
-      (uint64_t{1} << 32) | kernels::checksum(bytesOf(snapshot(state)).subspan(offsetof(State, head)));
+uint32_t fixedChecksumOf(const State& state) {
+  const std::string bytes = snapshot(state);
+  const auto fixed = bytesOf(bytes).first(offsetof(State, fixedChecksum)).subspan(offsetof(State, version));
+  const auto identity = bytesOf(bytes).subspan(offsetof(State, identity), sizeof state.identity);
+  return kernels::checksum(identity, kernels::checksum(fixed));
+}
+
+// The bytes up to the last task slot that was ever used.
+std::string usedBytes(const State& state) {
   std::string bytes = snapshot(state);
   bytes.resize(std::max(bytes.find_last_not_of('\0') + 1, offsetof(State, tasks)));
   return bytes;
+}
+
+// Returns the bytes that are in use.
+std::string addFinalChecksum(State& state) {
+  state.finalChecksum =
+      (uint64_t{1} << 32) | kernels::checksum(bytesOf(snapshot(state)).subspan(offsetof(State, head)));
+  return usedBytes(state);
 }
 
 }  // namespace
@@ -66,11 +78,7 @@ void StateFile::publish(const Config& config, uint64_t arenaFileBytes) {
   state.arenaBytes = arenaFileBytes;
   state.evicts = config.keepLastBytes > 0 ? 1 : 0;
   format::storeText(state.identity, config.identity);
-
-  const std::string bytes = snapshot(state);
-  const auto fixed = bytesOf(bytes).first(offsetof(State, fixedChecksum)).subspan(offsetof(State, version));
-  const auto identity = bytesOf(bytes).subspan(offsetof(State, identity), sizeof state.identity);
-  state.fixedChecksum = kernels::checksum(identity, kernels::checksum(fixed));
+  state.fixedChecksum = fixedChecksumOf(state);
   state.magic = format::kStateMagic;
   save();
 }
@@ -88,6 +96,25 @@ std::string StateFile::finish() {
   save();
   file_.truncate(bytes.size());
   return bytes;
+}
+
+DeadState::DeadState(Os& os, const std::string& path)
+    : file_(os, path, OpenMode::Update), fileBytes_(file_.volume().fileBytes) {
+  file_.read({reinterpret_cast<std::byte*>(state_.get()), std::min<size_t>(fileBytes_, sizeof(State))}, 0);
+}
+
+bool DeadState::isSound() const {
+  const State& state = *state_;
+  if (state.magic == 0) return fileBytes_ == sizeof(State) && state.head == 0;
+  return state.magic == format::kStateMagic && state.version == format::kVersion &&
+         state.fixedChecksum == fixedChecksumOf(state) && fileBytes_ >= offsetof(State, tasks);
+}
+
+void DeadState::markAllStored() {
+  if (state_->magic == 0) return;
+  const uint64_t head = state_->head;
+  file_.write(std::as_bytes(std::span(&head, 1)), offsetof(State, stored));
+  file_.truncate(usedBytes(*state_).size());
 }
 
 }  // namespace tensordump

@@ -48,4 +48,23 @@ class StateFile {
   bool mapped_ = false;
 };
 
+// The state file of a stream whose collector has gone.
+class DeadState {
+ public:
+  DeadState(Os& os, const std::string& path);
+
+  const format::State& operator*() const { return *state_; }
+  const format::State* operator->() const { return state_.get(); }
+
+  // Whether it is undamaged and of this format, or its collector never got as far as to fill it in.
+  bool isSound() const;
+  // Says that the segments hold everything, and cuts off the task slots that were never used.
+  void markAllStored();
+
+ private:
+  File file_;
+  const std::unique_ptr<format::State> state_ = std::make_unique<format::State>();
+  uint64_t fileBytes_;
+};
+
 }  // namespace tensordump

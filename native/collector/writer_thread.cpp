@@ -1,5 +1,6 @@
 #include <cstring>
 
+#include "collector/room.h"
 #include "collector/threads.h"
 
 namespace tensordump {
@@ -70,14 +71,21 @@ class Writer {
       uint64_t to =
           std::min({end, from + writes_.bytes(), shared_.arena.lapEnd(from), segment_->start + config_.segmentBytes()});
       if (to - from >= kBlockBytes) to = format::roundDown(to, kBlockBytes);
+      if (to > shared_.recordingEnd.load(std::memory_order_relaxed)) return shared_.failForFullDisk();
 
-      writes_.time(format::roundUp(to - from, kBlockBytes), [&] { writeData(from, to); });
-      indexFramesBefore(to);
-      stored_ = to;
-      shared_.state->stored.store(to, std::memory_order_release);
+      store(from, to);
       shared_.wakeCallers();
       if (stored_ - synced_ >= syncs_.bytes()) syncSegments();
     }
+  }
+
+  void store(uint64_t from, uint64_t to) {
+    const std::lock_guard lock(shared_.writeMutex);
+    writes_.time(format::roundUp(to - from, kBlockBytes), [&] { writeData(from, to); });
+    indexFramesBefore(to);
+    markDiskEnds(shared_, shared_.state.volume(), to);
+    stored_ = to;
+    shared_.state->stored.store(to, std::memory_order_release);
   }
 
   // The last block, while it is not full, is written with zeros after it and again later. So the arena keeps it.
@@ -135,7 +143,7 @@ class Writer {
     syncs_.time(stored_ - synced_, [&] {
       // Newest first, as the older ones may have been evicted.
       for (uint64_t start = format::roundDown(stored_ - 1, config_.segmentBytes());; start -= config_.segmentBytes()) {
-        auto file = File::find(*shared_.os, segmentPath(config_, start));
+        auto file = File::find(*shared_.os, segmentPath(config_.streamFolder(), start));
         if (file) file->sync();
         if (!file || start <= synced_) return;
       }

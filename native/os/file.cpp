@@ -1,5 +1,7 @@
 #include "os/file.h"
 
+#include <algorithm>
+#include <array>
 #include <cerrno>
 
 #include "os/pulse.h"
@@ -8,7 +10,8 @@ namespace tensordump {
 namespace {
 
 bool isUnsupported(int result) {
-  return result == -EINVAL || result == -ENOSYS || result == -EOPNOTSUPP || result == -ENOLCK;
+  return result == -EINVAL || result == -ENOSYS || result == -EOPNOTSUPP ||
+         (ENOTSUP != EOPNOTSUPP && result == -ENOTSUP) || result == -ENOLCK;
 }
 
 void makeFolders(Os& os, const std::string& path, bool ownerOnly) {
@@ -59,18 +62,29 @@ File::~File() {
   Pulse::beat();
 }
 
-std::optional<File> File::find(Os& os, const std::string& path) {
-  try {
-    return File(os, path, OpenMode::Existing);
-  } catch (const std::system_error& error) {
-    if (error.code().value() != ENOENT) throw;
-    return std::nullopt;
-  }
+std::optional<File> File::find(Os& os, const std::string& path, OpenMode mode) {
+  const int result = os.open(path, mode);
+  checked(result == -ENOENT ? 0 : result, "open", path);
+  if (result < 0) return std::nullopt;
+  File file;
+  file.os_ = &os;
+  file.fd_ = result;
+  file.path_ = path;
+  return file;
 }
 
 void File::preferDirect() {
   direct_ = os_->setDirect(fd_, true) == 0;
   Pulse::beat();
+}
+
+void File::read(std::span<std::byte> bytes, uint64_t offset) {
+  while (!bytes.empty()) {
+    const int64_t result = os_->read(fd_, bytes.first(std::min(bytes.size(), kHugePageBytes)), offset);
+    const auto done = static_cast<size_t>(checked(result == 0 ? -EIO : result, "read", path_));
+    bytes = bytes.subspan(done);
+    offset += done;
+  }
 }
 
 void File::write(std::span<const std::byte> bytes, uint64_t offset) {
@@ -87,7 +101,18 @@ void File::write(std::span<const std::byte> bytes, uint64_t offset) {
   }
 }
 
-void File::allocate(uint64_t bytes) { checked(os_->allocate(fd_, bytes), "reserve space for", path_); }
+void File::extend(uint64_t from, uint64_t to) {
+  const int result = os_->allocate(fd_, from, to - from);
+  checked(isUnsupported(result) ? 0 : result, "reserve space for", path_);
+  // Writing zeros gets the blocks where nothing can reserve them. Short of a huge page, it also makes the pages of a
+  // mapping several times faster than their faults would.
+  if (result == 0 && to - from >= kHugePageBytes) return;
+  // Never written to, so it takes no memory. A constant would take room in the binary.
+  static std::array<std::byte, size_t{256} << 10> zeros;
+  for (; from < to; from += zeros.size()) {
+    write(std::span(zeros).first(std::min<uint64_t>(zeros.size(), to - from)), from);
+  }
+}
 
 void File::truncate(uint64_t bytes) { checked(os_->truncate(fd_, bytes), "truncate", path_); }
 
@@ -102,6 +127,8 @@ void File::lock() {
 }
 
 bool File::lockedByAnother() { return os_->lock(fd_, LockMode::Probe) == -EWOULDBLOCK; }
+
+bool File::tryLock(LockMode mode) { return os_->lock(fd_, mode) == 0; }
 
 Volume File::volume() {
   Volume volume;

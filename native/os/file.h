@@ -47,20 +47,25 @@ class File {
   ~File();
 
   // Nothing if there is no such file.
-  static std::optional<File> find(Os& os, const std::string& path);
+  static std::optional<File> find(Os& os, const std::string& path, OpenMode mode = OpenMode::Existing);
 
   explicit operator bool() const { return fd_ >= 0; }
   const std::string& path() const { return path_; }
 
   // Asks for writes that bypass the page cache. They fall back to plain ones if the file system refuses.
   void preferDirect();
+  // Throws if the file ends first.
+  void read(std::span<std::byte> bytes, uint64_t offset);
   void write(std::span<const std::byte> bytes, uint64_t offset);
-  void allocate(uint64_t bytes);
+  // Gives the file zeros between two offsets, with real blocks behind them.
+  void extend(uint64_t from, uint64_t to);
   void truncate(uint64_t bytes);
   void sync();
   // Holds the file's lock until it is closed. Does nothing on a file system without locks.
   void lock();
   bool lockedByAnother();
+  // False if another holds the lock, and also if there is no telling.
+  bool tryLock(LockMode mode);
   Volume volume();
   Mapping map(size_t bytes) { return {*os_, fd_, bytes, path_}; }
   // Unlike the destructor, reports the error that a network file system may keep until now.

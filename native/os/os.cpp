@@ -31,6 +31,8 @@ auto attempt(Call call) {
 
 int openFlags(OpenMode mode) {
   switch (mode) {
+    case OpenMode::Update:
+      return O_RDWR | O_NOFOLLOW;
     case OpenMode::Create:
       return O_RDWR | O_CREAT;
     case OpenMode::CreateNew:
@@ -48,16 +50,18 @@ int openFlags(OpenMode mode) {
 
 static bool isMappable(const struct statfs& volume) { return (volume.f_flags & MNT_LOCAL) != 0; }
 
+static uint64_t blockBytes(const struct statfs& volume) { return volume.f_bsize; }
+
 static timespec modified(const struct stat& status) { return status.st_mtimespec; }
 
 int Os::setDirect(int fd, bool direct) {
   return attempt([&] { return fcntl(fd, F_NOCACHE, direct ? 1 : 0); });
 }
 
-int Os::allocate(int fd, uint64_t bytes) {
+int Os::allocate(int fd, uint64_t offset, uint64_t bytes) {
   fstore_t store{F_ALLOCATEALL, F_PEOFPOSMODE, 0, static_cast<off_t>(bytes), 0};
   const int result = attempt([&] { return fcntl(fd, F_PREALLOCATE, &store); });
-  return result < 0 ? result : truncate(fd, bytes);
+  return result < 0 ? result : truncate(fd, offset + bytes);
 }
 
 int Os::sync(int fd) {
@@ -85,16 +89,19 @@ static bool isMappable(const struct statfs& volume) {
   return std::ranges::find(kRemote, static_cast<uint32_t>(volume.f_type)) == kRemote.end();
 }
 
+// The unit of the counts of blocks. `f_bsize` is only the best size for a transfer, and may be far larger.
+static uint64_t blockBytes(const struct statfs& volume) {
+  return static_cast<uint64_t>(volume.f_frsize > 0 ? volume.f_frsize : volume.f_bsize);
+}
+
 static timespec modified(const struct stat& status) { return status.st_mtim; }
 
 int Os::setDirect(int fd, bool direct) {
   return attempt([&] { return fcntl(fd, F_SETFL, direct ? O_DIRECT : 0); });
 }
 
-int Os::allocate(int fd, uint64_t bytes) {
-  int error = EINTR;
-  while (error == EINTR) error = posix_fallocate(fd, 0, static_cast<off_t>(bytes));
-  return -error;
+int Os::allocate(int fd, uint64_t offset, uint64_t bytes) {
+  return attempt([&] { return fallocate(fd, 0, static_cast<off_t>(offset), static_cast<off_t>(bytes)); });
 }
 
 int Os::sync(int fd) {
@@ -114,6 +121,10 @@ int Os::open(const std::string& path, OpenMode mode) {
 
 int Os::close(int fd) { return ::close(fd) == 0 || errno == EINTR ? 0 : -errno; }
 
+int64_t Os::read(int fd, std::span<std::byte> bytes, uint64_t offset) {
+  return attempt([&] { return pread(fd, bytes.data(), bytes.size(), static_cast<off_t>(offset)); });
+}
+
 int64_t Os::write(int fd, std::span<const std::byte> bytes, uint64_t offset) {
   return attempt([&] { return pwrite(fd, bytes.data(), bytes.size(), static_cast<off_t>(offset)); });
 }
@@ -123,15 +134,17 @@ int Os::truncate(int fd, uint64_t bytes) {
 }
 
 int Os::lock(int fd, LockMode mode) {
-  return attempt([&] { return flock(fd, mode == LockMode::Wait ? LOCK_EX : LOCK_SH | LOCK_NB); });
+  const int operation = (mode == LockMode::Probe ? LOCK_SH : LOCK_EX) | (mode == LockMode::Wait ? 0 : LOCK_NB);
+  return attempt([&] { return flock(fd, operation); });
 }
 
 int Os::inspect(int fd, Volume& volume) {
   struct statfs system{};
   struct stat file{};
   if (fstat(fd, &file) < 0 || fstatfs(fd, &system) < 0) return -errno;
-  const auto block = static_cast<uint64_t>(system.f_bsize);
-  volume = {system.f_blocks * block, system.f_bavail * block, isMappable(system), file.st_nlink > 0};
+  const auto block = blockBytes(system);
+  volume = {system.f_blocks * block, system.f_bavail * block, isMappable(system), file.st_nlink > 0,
+            static_cast<uint64_t>(file.st_size)};
   return 0;
 }
 
@@ -167,8 +180,10 @@ int Os::map(int fd, size_t bytes, std::byte*& address) {
   void* mapped = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, fd < 0 ? MAP_PRIVATE | MAP_ANON : MAP_SHARED, fd, 0);
   if (mapped == MAP_FAILED) return -errno;
 #ifdef __linux__
-  // Huge pages, where the file system has them, are faulted in seven times faster.
+  // Huge pages, where the file system has them, are faulted in seven times faster. A file's size bounds them.
+  // Nothing bounds those of plain memory, so its start has none: most collectors never get further.
   madvise(mapped, bytes, MADV_HUGEPAGE);
+  if (fd < 0) madvise(mapped, std::min(bytes, kHugePageBytes), MADV_NOHUGEPAGE);
   madvise(mapped, bytes, MADV_DONTFORK);
 #endif
   address = static_cast<std::byte*>(mapped);

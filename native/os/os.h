@@ -10,14 +10,18 @@
 
 namespace tensordump {
 
-enum class OpenMode { Existing, Create, CreateNew, Folder };
-enum class LockMode { Wait, Probe };
+inline constexpr size_t kHugePageBytes = size_t{2} << 20;
+
+// Existing is for reading. Update is for writing too, and never follows a link.
+enum class OpenMode { Existing, Update, Create, CreateNew, Folder };
+enum class LockMode { Wait, Try, Probe };
 
 struct Volume {
   uint64_t totalBytes = 0;
   uint64_t freeBytes = 0;
-  bool mappable = true;  // false where touching a mapped file may raise SIGBUS or wait on a network
-  bool linked = true;    // false once the file that was asked about has been deleted
+  bool mappable = true;    // false where touching a mapped file may raise SIGBUS or wait on a network
+  bool linked = true;      // false once the file that was asked about has been deleted
+  uint64_t fileBytes = 0;  // the size of that file
 };
 
 struct FolderEntry {
@@ -36,12 +40,13 @@ class Os {
   // Descriptors are close-on-exec, and new files are their owner's alone.
   virtual int open(const std::string& path, OpenMode mode);
   virtual int close(int fd);
+  virtual int64_t read(int fd, std::span<std::byte> bytes, uint64_t offset);
   virtual int64_t write(int fd, std::span<const std::byte> bytes, uint64_t offset);
   virtual int setDirect(int fd, bool direct);
-  virtual int allocate(int fd, uint64_t bytes);
+  virtual int allocate(int fd, uint64_t offset, uint64_t bytes);
   virtual int truncate(int fd, uint64_t bytes);
   virtual int sync(int fd);
-  // Wait takes the file's lock until it is closed. Probe gives -EWOULDBLOCK if another holds it.
+  // Wait and Try take the file's lock until it is closed. Try and Probe give -EWOULDBLOCK if another holds it.
   virtual int lock(int fd, LockMode mode);
   virtual int inspect(int fd, Volume& volume);
 

@@ -1,9 +1,10 @@
-import { execFileSync, spawnSync } from 'node:child_process';
-import { mkdirSync, writeFileSync } from 'node:fs';
+import { spawnSync } from 'node:child_process';
+import { mkdirSync, statfsSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { checkDump } from '../../dist/index.js';
 import { contents } from '../support/dump.js';
+import { preloaded } from '../support/preloaded.js';
 import { cli, node, ROOT, start } from '../support/process.js';
 import { scratch } from '../support/scratch.js';
 import { expectNumbered, fixture } from './expect-numbered.js';
@@ -46,10 +47,8 @@ describe.runIf(process.platform === 'linux').each([
   ['full', /No space left/],
 ])('on a disk whose writes %s', (fault, cause) => {
   function onBadDisk(flags: string[], ...command: string[]) {
-    const folder = scratch();
-    const [library, dir] = [join(folder, 'bad-disk.so'), join(folder, 'dumps')];
-    execFileSync('cc', ['-shared', '-fPIC', '-o', library, fixture('bad-disk.c')]);
-    const env = { LD_PRELOAD: library, BAD_DISK: fault };
+    const dir = scratch();
+    const env = { LD_PRELOAD: preloaded(fixture('bad-disk.c')), BAD_DISK: fault };
     return { dir, ended: cli(['run', '--dir', dir, '--stall-timeout', '1', ...flags, '--', ...command], { env }) };
   }
   const WRAPPED = join(ROOT, 'test', 'cli', 'fixtures', 'wrapped.cjs');
@@ -91,6 +90,17 @@ test('on a disk that is filling, statistics take over from values, and check say
     notes: [expect.stringContaining('nearly full')],
   });
   expectNumbered(contents(dir).tensors.filter(({ stored }) => stored));
+});
+
+test('the reserve holds when several processes, each with an arena, fill a disk together', async ({ skip }) => {
+  const dir = mounted(skip, 'size=200m');
+  const script = 'for i in 1 2 3 4; do "$0" "$1" record 600 100000 & done; wait';
+  const command = ['sh', '-c', script, process.execPath, fixture('room.cjs')];
+  const { stderr } = await cli(['run', '--dir', dir, '--buffer', '2MiB', '--', ...command]);
+  expect([stderr.includes('nearly full'), stderr.includes('No space left')]).toEqual([true, false]);
+  const { bavail, blocks } = statfsSync(dir);
+  expect(bavail / blocks).toBeGreaterThan(0.025);
+  expect(bavail / blocks).toBeLessThan(0.2);
 });
 
 test.for([

@@ -64,14 +64,17 @@ class FaultyOs : public Os {
     mappings--;
     return std::min(fault, Os::unmap(mapping));
   }
+  int64_t read(int fd, std::span<std::byte> bytes, uint64_t offset) override {
+    return unless("read", [&] { return Os::read(fd, bytes, offset); });
+  }
   int64_t write(int fd, std::span<const std::byte> bytes, uint64_t offset) override {
     return unless("write", [&] { return Os::write(fd, bytes.first(beforeWriting(bytes.size())), offset); });
   }
   int setDirect(int fd, bool direct) override {
     return unless("setDirect", [&] { return Os::setDirect(fd, direct); });
   }
-  int allocate(int fd, uint64_t bytes) override {
-    return unless("allocate", [&] { return Os::allocate(fd, bytes); });
+  int allocate(int fd, uint64_t offset, uint64_t bytes) override {
+    return unless("allocate", [&] { return Os::allocate(fd, offset, bytes); });
   }
   int truncate(int fd, uint64_t bytes) override {
     return unless("truncate", [&] { return Os::truncate(fd, bytes); });

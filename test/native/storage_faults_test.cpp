@@ -127,7 +127,6 @@ TEST_CASE_FIXTURE(Rig, "a system without direct I/O, locks or prefaulting loses 
 }
 
 TEST_CASE_FIXTURE(Rig, "as the disk fills, values give way to statistics, and then recording stops short of the end") {
-  // A write under way counts twice, as used and as still to come. The reserve, 3.2 MiB, is far larger than one.
   constexpr uint64_t kTotal = 64 * MiB;
   const auto used = [&] {
     uint64_t bytes = 59 * MiB;

@@ -5,8 +5,7 @@ import { checkDump } from '../../analyze/check.js';
 import { whereabouts } from '../../analyze/finding.js';
 import { messageOf } from '../../errors.js';
 import { formatBytes, plural } from '../../format.js';
-import { foldArena, supervisedStreams } from '../../read/run/repair.js';
-import { readState } from '../../read/run/state.js';
+import { supervisedStreams } from '../../read/run/discover.js';
 import type { TensorDumpCollector } from '../../record/collector.js';
 import type { Ending } from '../../record/stream.js';
 import { nothingCaptured } from '../../runtimes/nothing-captured.js';
@@ -16,20 +15,12 @@ import { tell } from '../output.js';
 
 const LISTED = 5;
 
-/** Folds in the arenas that killed processes left, stores how the command ended, and reports. Never throws. */
+/** Stores how the command ended, and reports. Never throws. */
 export async function closeRun(own: TensorDumpCollector, supervisor: string, ending: Ending): Promise<void> {
   let unsynced = false;
   try {
-    const streams = supervisedStreams(own.path, supervisor);
     // The command has already waited for a disk that failed, and the wrapper does not wait for it again.
-    unsynced = streams.some(({ status }) => status === 'failed');
-    const killed = unsynced ? [] : streams.filter(({ status }) => status === 'killed');
-    if (killed.length > 0) {
-      // Folding has no deadline, so it is done only on a disk that has just met one.
-      await own.flush();
-      if (readState(join(own.path, supervisor)).status === 'running')
-        for (const { folder } of killed) foldArena(folder);
-    }
+    unsynced = supervisedStreams(own.path, supervisor).some(({ status }) => status === 'failed');
   } catch {
     // The run's folder is out of reach. Finalize finds that too, and gives the cause.
   }

@@ -1,5 +1,6 @@
 import { type Dirent, readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
+import type { Status } from '../dump.js';
 import { readState } from './state.js';
 import { SEGMENT_NAME } from './stream-bytes.js';
 
@@ -7,7 +8,7 @@ import { SEGMENT_NAME } from './stream-bytes.js';
 const DEEPEST = 3;
 
 /** host-pid-thread-suffix */
-const STREAM_NAME = /-\d+-\d+-[0-9a-z]{6}$/;
+export const STREAM_NAME = /-\d+-\d+-[0-9a-z]{6}$/;
 
 export interface FoundRun {
   readonly runId: string;
@@ -16,7 +17,7 @@ export interface FoundRun {
   startedAt: number;
 }
 
-function entriesOf(folder: string): Dirent[] {
+export function entriesOf(folder: string): Dirent[] {
   try {
     return readdirSync(folder, { withFileTypes: true });
   } catch (error) {
@@ -36,6 +37,14 @@ export const streamsOf = (runFolder: string): string[] =>
   subfolders(runFolder).filter((folder) =>
     entriesOf(folder).some(({ name }) => SEGMENT_NAME.test(name) || (name === 'state' && STREAM_NAME.test(folder))),
   );
+
+/** The streams that ran under a wrapper, its own included. */
+export function supervisedStreams(runFolder: string, supervisor: string): { folder: string; status: Status }[] {
+  return streamsOf(runFolder).flatMap((folder) => {
+    const { status, identity } = readState(folder);
+    return identity.supervisor === supervisor ? { folder, status } : [];
+  });
+}
 
 function describe(folder: string, streams: readonly string[]): FoundRun {
   for (const stream of streams) {
