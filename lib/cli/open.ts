@@ -9,9 +9,11 @@ import { tell } from './output.js';
 export const PATH_HELP = 'a run, a folder of runs, or a file or folder of tensors';
 export const OPTIONAL_PATH_HELP = `${PATH_HELP} (default: tensor-dumps, or $TENSORDUMP_DIR)`;
 
+export const defaultDir = (): string => process.env.TENSORDUMP_DIR || 'tensor-dumps';
+
 /** Opens a command's PATH. If that is a folder of runs, says which one was taken. */
 export function openPath(path: string | undefined, { dtype, verify }: OpenOptions = {}): Dump {
-  const given = path ?? (process.env.TENSORDUMP_DIR || 'tensor-dumps');
+  const given = path ?? defaultDir();
   if (path === undefined && !existsSync(given)) {
     const advice = 'Give the path of one, or record one with "tensordump run -- COMMAND".';
     throw new TensorDumpError('NOT_FOUND', `there is no dump at ${given}. ${advice}`);

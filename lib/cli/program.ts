@@ -16,6 +16,7 @@ const COMMANDS: readonly (readonly [name: string, summary: string, load: () => C
   ['show', "print a tensor's values and their histogram", () => require('./show.js')],
   ['view', 'look at a dump, or at two, in the browser', () => require('./view.js')],
   ['export', 'write tensors as npy, npz or safetensors, or statistics as csv or parquet', () => require('./export.js')],
+  ['clean', 'remove old runs', () => require('./clean.js')],
 ];
 
 const EPILOGUE = `
