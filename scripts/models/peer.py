@@ -15,7 +15,7 @@ import onnxruntime
 from polygraphy import constants
 from polygraphy.backend.onnx import modify_outputs, onnx_from_path
 from polygraphy.backend.onnxrt import OnnxrtRunner
-from polygraphy.comparator import Comparator, IterationResult, RunResults
+from polygraphy.comparator import Comparator, IterationResult, RunResults, SimpleCompareFunc
 from polygraphy.logger import G_LOGGER
 
 Json = dict[str, Any]
@@ -44,26 +44,25 @@ def run(side: Json, call: Json) -> tuple[IterationResult, dict[str, str]]:
     return values, {output: node.name for node in model.graph.node for output in node.output}
 
 
-def invalid(values: IterationResult) -> list[str]:
-    def valid(name: str) -> bool:
+def first_invalid(values: IterationResult) -> str | None:
+    def is_valid(name: str) -> bool:
         alone = RunResults([("run", [IterationResult({name: values[name]})])])
         return bool(Comparator.validate(alone, check_inf=True, check_nan=True))
 
-    return [name for name in values.keys() if not valid(name)]
+    return next((name for name in values.keys() if not is_valid(name)), None)
 
 
-def different(a: IterationResult, b: IterationResult) -> list[str]:
-    (accuracy,) = Comparator.compare_accuracy(RunResults([("a", [a]), ("b", [b])]))
-    return [name for name, result in accuracy[("a", "b")][0].items() if not result]
+def first_different(a: IterationResult, b: IterationResult) -> str | None:
+    return next((name for name, result in SimpleCompareFunc(fail_fast=True)(a, b).items() if not result), None)
 
 
 def answer(job: Json) -> Json:
     for call in job["calls"]:
         runs = [run(side, call) for side in job["sides"]]
         values, producers = runs[0]
-        failed = invalid(values) if len(runs) == 1 else different(values, runs[1][0])
+        failed = first_invalid(values) if len(runs) == 1 else first_different(values, runs[1][0])
         if failed:
-            return {"alarm": True, "blamed": [producers[failed[0]]], "detail": f"{len(failed)} fail, first {failed[0]}"}
+            return {"alarm": True, "blamed": [producers[failed]], "detail": f"{failed} fails"}
     return {"alarm": False, "blamed": [], "detail": "passed"}
 
 

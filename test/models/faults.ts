@@ -10,8 +10,8 @@ import { type Context, faultMistakes, type Tool } from './outcome.js';
 import * as peer from './peer.js';
 import { type Culprit, Planter } from './planter.js';
 import { NoSite, Random } from './random.js';
-import { changesOutputs, SYMPTOMS, type Symptom } from './symptoms.js';
-import { type Answer, askCheck, diff, recordWhole } from './tensordump.js';
+import { leastError, outputError, SYMPTOMS, type Symptom } from './symptoms.js';
+import { type Answer, askCheck, type Comparison, diff, recordWhole } from './tensordump.js';
 import { variantName } from './variants.js';
 
 /** A draw may miss: a shifted bias of the keys, say, changes no softmax. */
@@ -28,6 +28,8 @@ interface Target {
 interface Fault extends Culprit {
   call: Call;
   model: ModelProto;
+  /** Whether a value that both models have is wrong beyond rounding. A swallowed NaN may change very little. */
+  differs: boolean;
 }
 
 async function targetsOf({ workspace, plain }: Baseline): Promise<Target[]> {
@@ -51,12 +53,15 @@ async function draw({ workspace }: Baseline, target: Target, kind: Kind, random:
   const planter = new Planter(model, folder, call, await target.healthy(), random);
   const culprit = kind.plant(planter);
   const value = culprit.node.output[0];
+  const half = workspace.variant.dtype === 'fp16';
   // With its output exposed, a node still takes in the one before it.
-  const options = { expose: [value], roundEach: workspace.variant.dtype === 'fp16' && !symptom.optimizer };
+  const options = { expose: [value], roundEach: half && !symptom.optimizer };
   const faulty = await evaluate(model, folder, call, { ...options, optimize: symptom.optimizer });
   const healthy = await (symptom.optimizer ? evaluate(model, folder, call, options) : target.healthy());
   const effect = { graph: planter.graph, value, faulty, healthy };
-  return changesOutputs(effect) && symptom.shows(effect) ? { ...culprit, call, model } : undefined;
+  const error = outputError(effect);
+  if (error === 0 || !symptom.shows(effect)) return undefined;
+  return { ...culprit, call, model, differs: symptom.question === 'difference' || error >= leastError(half) };
 }
 
 async function plant(baseline: Baseline, targets: Target[], kind: Kind, random: Random): Promise<Fault | undefined> {
@@ -72,7 +77,7 @@ async function plant(baseline: Baseline, targets: Target[], kind: Kind, random: 
 }
 
 /** The answer to the symptom's question, and the comparison with the reference. */
-type Answers = [Answer, Answer];
+type Answers = [Answer, Comparison];
 
 async function askTensordump(baseline: Baseline, fault: Fault, symptom: Symptom, keep: boolean): Promise<Answers> {
   const { workspace, padded } = baseline;
@@ -119,7 +124,9 @@ export async function runFaults(baseline: Baseline, kinds: Kind[], context: Cont
     const names = weight ? [node.name, weight] : [node.name];
     const subject = `${node.name}, which reads ${weight ?? node.input[0]}, in ${call.file}`;
     const report = (tool: Tool, [answer, comparison]: Answers) => {
-      const mistakes = faultMistakes(answer, comparison, names);
+      // The nodes that a fault adds have no partner, which alone makes `diff` fail. That must not hide a miss.
+      const equal = fault.differs ? !comparison.alarm : comparison.equal;
+      const mistakes = faultMistakes(answer, equal, names);
       const detail = `blamed ${answer.blamed.join(' and ') || 'nothing'}: ${answer.detail}`;
       context.report({ id, tool, kind: kind.name, group: 'fault', subject, mistakes, detail });
     };

@@ -22,7 +22,7 @@ const { values: options } = parseArgs({
   options: {
     seed: { type: 'string', default: '1' },
     filter: { type: 'string', default: '' },
-    faults: { type: 'string', default: '5' },
+    faults: { type: 'string', default: '7' },
     large: { type: 'boolean', default: false },
     peer: { type: 'boolean', default: false },
     keep: { type: 'boolean', default: false },

@@ -30,8 +30,8 @@ export interface Context {
 }
 
 /** `names` are those of the planted node and weight. */
-export function faultMistakes(answer: Answer, comparison: Answer, names: string[]): Mistake[] {
-  const mistakes: Mistake[] = comparison.alarm ? [] : ['false "Equal"'];
+export function faultMistakes(answer: Answer, equal: boolean, names: string[]): Mistake[] {
+  const mistakes: Mistake[] = equal ? ['false "Equal"'] : [];
   if (!answer.alarm) return [...mistakes, 'not noticed'];
   const right = answer.blamed.length > 0 && answer.blamed.every((name) => names.includes(name));
   return right ? mistakes : [...mistakes, 'wrong node'];

@@ -3,7 +3,7 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { PYTHON, PYTHON_ENV } from '../../scripts/models/build.js';
 import type { Call } from './onnx/graph.js';
-import type { Answer } from './tensordump.js';
+import type { Answer, Comparison } from './tensordump.js';
 import { execute, type Settings, type Workspace } from './workspace.js';
 
 const SCRIPT = join(__dirname, '..', '..', 'scripts', 'models', 'peer.py');
@@ -21,4 +21,8 @@ async function ask(workspace: Workspace, sides: Side[], calls: Call[]): Promise<
 }
 
 export const validate = (workspace: Workspace, folder: string, calls: Call[]) => ask(workspace, [{ folder }], calls);
-export const compare = (workspace: Workspace, a: Side, b: Side, calls: Call[]) => ask(workspace, [a, b], calls);
+
+export async function compare(workspace: Workspace, a: Side, b: Side, calls: Call[]): Promise<Comparison> {
+  const answer = await ask(workspace, [a, b], calls);
+  return { ...answer, equal: !answer.alarm };
+}

@@ -27,8 +27,9 @@ const planted = ({ faulty, value }: Effect) => summarize(faulty.get(value) as Va
 const outputs = ({ graph, faulty }: Effect) => graph.output.map(({ name }) => faulty.get(name) as Values);
 const endsInNaN = (effect: Effect) => outputs(effect).some((output) => summarize(output).nan);
 
-export const changesOutputs = (effect: Effect): boolean =>
-  effect.graph.output.some(({ name }, i) => relativeError(outputs(effect)[i], effect.healthy.get(name) as Values) > 0);
+/** The largest relative error among the model's outputs. */
+export const outputError = ({ graph, faulty, healthy }: Effect): number =>
+  Math.max(...graph.output.map(({ name }) => relativeError(faulty.get(name) as Values, healthy.get(name) as Values)));
 
 /** A NaN that a guard discards on every way is harmless by definition. */
 const bearsNaN = (effect: Effect) => planted(effect).nan && escapesGuards(effect.graph, effect.value);

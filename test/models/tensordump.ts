@@ -32,6 +32,11 @@ export interface Answer {
   detail: string;
 }
 
+/** Its `alarm` is for a pair that differs. Two runs can be unequal without one. */
+export interface Comparison extends Answer {
+  equal: boolean;
+}
+
 type Origin = NonNullable<CheckReport['infOrigin']>;
 
 /** A weight has no task of its own. */
@@ -55,7 +60,7 @@ export async function askCheck(dump: string, question: Question, culprit: string
   return { alarm: failed && report.nanOrigin !== null, blamed: origin ? [nameOf(origin)] : [], detail };
 }
 
-export async function diff(a: string, b: string): Promise<Answer & { equal: boolean }> {
+export async function diff(a: string, b: string): Promise<Comparison> {
   const { failed, report } = await ask<DiffReport>('diff', a, b);
   const { different, firstDivergence, errorJump } = report;
   const fusions = [...report.a.disagreements, ...report.b.disagreements].map(({ fusion }) => fusion?.name);
@@ -65,7 +70,6 @@ export async function diff(a: string, b: string): Promise<Answer & { equal: bool
   );
   return {
     equal: !failed,
-    // The nodes that a fault adds have no partner, and that alone must not count as finding it.
     alarm: failed && different > 0,
     blamed: [...new Set(blamed)],
     detail: findingsOf(report),

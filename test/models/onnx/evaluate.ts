@@ -19,7 +19,7 @@ export interface EvaluationOptions {
   roundEach?: boolean;
 }
 
-/** Identity has a float16 kernel, so the runtime must cast its input down. */
+/** The runtime casts an Identity's input down to float16, provided that its output is one of the graph's. */
 function withRounding(node: NodeProto): NodeProto[] {
   if (node.opType === 'Constant') return [node];
   const unrounded = node.output.map((name) => `${name} unrounded`);
@@ -34,8 +34,9 @@ export async function evaluate(
   { expose, optimize = false, roundEach = false }: EvaluationOptions = {},
 ): Promise<Evaluation> {
   const executed = executedGraph(model, call);
-  const inner = expose ?? executed.node.flatMap((node) => (node.opType === 'Constant' ? [] : node.output));
-  const names = new Set([...executed.output.map(({ name }) => name), ...inner]);
+  const all = executed.node.flatMap((node) => (node.opType === 'Constant' ? [] : node.output));
+  const fetched = [...new Set([...executed.output.map(({ name }) => name), ...(expose ?? all)])];
+  const names = new Set(roundEach ? [...fetched, ...all] : fetched);
   const nodes = roundEach ? executed.node.flatMap(withRounding) : executed.node;
   const graph = {
     ...mainGraph(model),
@@ -53,7 +54,7 @@ export async function evaluate(
     extra: { session: { disable_prepacking: '1' } },
   });
   try {
-    const outputs = Object.entries(await session.run(feedsOf(call, Tensor)));
+    const outputs = Object.entries(await session.run(feedsOf(call, Tensor), fetched));
     return new Map(outputs.flatMap(([name, tensor]) => (tensor.type in TYPES ? [[name, valuesOf(tensor)]] : [])));
   } finally {
     await session.release();
