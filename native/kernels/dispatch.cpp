@@ -27,6 +27,22 @@ Comparison compare(Operand a, Operand b, size_t count, Tolerance tolerance) {
   return compareWith(widest, a, b, count, tolerance);
 }
 
+bool decodeReals(Operand a, Operand b, size_t count, RealPairs& block) {
+  return widest.decodeReals(a, b, count, block);
+}
+
+void takeLogarithms(const RealPairs& values, size_t count, int32_t typicalLevel, Logarithms& block) {
+  widest.takeLogarithms(values, count, typicalLevel, block);
+}
+
+RowTotals totalOfRow(const Logarithms& block, size_t start, size_t count) {
+  return widest.totalOfRow(block, start, count);
+}
+
+void addToColumns(const Logarithms& block, size_t start, size_t count, const ColumnTotals& columns) {
+  widest.addToColumns(block, start, count, columns);
+}
+
 void countInBins(std::span<const float> values, Bins bins) { countInBinsWith(widest, values, bins); }
 
 void countInBins(std::span<const double> values, Bins bins) { countInBinsWith(widest, values, bins); }

@@ -5,23 +5,11 @@
 #include <cmath>
 #include <numeric>
 
-#include "kernels/reals.h"
-
 namespace tensordump::kernels {
 namespace {
 
-// The upper bits of a double are nearly its logarithm. A level is such a logarithm, in 256ths of a doubling.
-constexpr int kLevelShift = 12;
-constexpr double kLevelsPerDoubling = 256;
-// Values near 0 say little of a slice's size, and must not outweigh its large ones.
-constexpr int32_t kLowestLevel = -4 * 256;
-// An error of 0 counts as this far below its value.
-constexpr int32_t kLowestErrorLevel = -16 * 256;
-constexpr int32_t kInfinityWord = 0x7ff00000;
 // Rounding leaves no error at over this many times the typical one of its slice's largest value.
 constexpr double kErrorSpread = 64;
-
-constexpr int32_t upperWord(double value) { return static_cast<int32_t>(std::bit_cast<uint64_t>(value) >> 32); }
 
 double fromWord(int32_t word) { return std::bit_cast<double>(static_cast<uint64_t>(word) << 32); }
 
@@ -45,25 +33,12 @@ Profile::Profile(std::span<const uint64_t> shape, double typical) : typicalLevel
   rowLevels_.resize(((rowCount_ - 1) >> rowShift_) + 1);
 }
 
-struct Profile::Logarithms {
-  int32_t words[kCompareBlock], levels[kCompareBlock], errors[kCompareBlock];
-};
-
 void Profile::add(const Stretch& stretch, Masks masks) {
-  const int32_t typical = typicalLevel_;
   for (size_t at = 0; at < stretch.count; at += kCompareBlock) {
     const size_t length = std::min(kCompareBlock, stretch.count - at);
     const RealPairs values(stretch.a.from(at), stretch.b.from(at), length, masks);
     Logarithms block;
-    for (size_t i = 0; i < length; i++) {
-      const int32_t bits = upperWord(values.b[i]), word = bits & INT32_MAX, level = word >> kLevelShift;
-      const int32_t error = std::max(upperWord(values.error[i]) >> kLevelShift, level + kLowestErrorLevel);
-      // Zeros, and what may be a mask, count as typical.
-      const int32_t limit = bits < 0 ? upperWord(kSentinel) : kInfinityWord;
-      block.levels[i] = std::max(level - typical, kLowestLevel) & -((word != 0) & (word < limit));
-      block.errors[i] = error & -(word != 0);
-      block.words[i] = word;
-    }
+    takeLogarithms(values, length, typicalLevel_, block);
     uint64_t row = (stretch.first + at) / rowLength_, column = (stretch.first + at) % rowLength_;
     for (size_t i = 0; i < length; row++, column = 0) {
       const size_t run = std::min<uint64_t>(length - i, rowLength_ - column);
@@ -74,16 +49,7 @@ void Profile::add(const Stretch& stretch, Masks masks) {
 }
 
 void Profile::addRun(const Logarithms& block, size_t start, uint64_t row, uint64_t column, size_t count) {
-  const int32_t *words = block.words + start, *levels = block.levels + start, *errors = block.errors + start;
-  int32_t level = 0, size = 0, error = 0, peak = 0;
-  uint32_t filled = 0;
-  for (size_t i = 0; i < count; i++) {
-    level += levels[i];
-    size += words[i] >> kLevelShift;
-    error += errors[i];
-    peak = std::max(peak, words[i]);
-    filled += words[i] != 0;
-  }
+  const auto [level, size, error, peak, filled] = totalOfRow(block, start, count);
   rowLevels_[row >> rowShift_] += level;
   for (Axis& axis : axes_) {
     const size_t slice = axis.sliceOf(row);
@@ -93,17 +59,9 @@ void Profile::addRun(const Logarithms& block, size_t start, uint64_t row, uint64
     axis.totals.filled[slice] += filled;
   }
   if (columnLevels_.empty()) return;
-  for (size_t i = 0; i < count; i++) {
-    columnLevels_[column + i] += levels[i];
-    columnTotals_.errors[column + i] += errors[i];
-  }
-  for (size_t i = 0; i < count; i++) {
-    columnTotals_.sizes[column + i] += words[i] >> kLevelShift;
-  }
-  for (size_t i = 0; i < count; i++) {
-    columnTotals_.peaks[column + i] = std::max(columnTotals_.peaks[column + i], words[i]);
-    columnTotals_.filled[column + i] += words[i] != 0;
-  }
+  auto& [sizes, errors, peaks, counts] = columnTotals_;
+  addToColumns(block, start, count,
+               {&columnLevels_[column], &sizes[column], &errors[column], &peaks[column], &counts[column]});
 }
 
 void Profile::Totals::merge(const Totals& other) {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "kernels/compare.h"
+#include "kernels/logarithms.h"
 #include "kernels/rule.h"
 
 // How large b's values and the errors are in each slice: in each row, which runs along the last axis, and at each index
@@ -64,7 +65,6 @@ class Profile {
     size_t sliceOf(uint64_t row) const { return row / rowsPerIndex % totals.peaks.size(); }
   };
 
-  struct Logarithms;
   void addRun(const Logarithms& block, size_t start, uint64_t row, uint64_t column, size_t count);
 
   int32_t typicalLevel_ = 0;

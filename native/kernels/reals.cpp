@@ -1,7 +1,5 @@
 #include "kernels/reals.h"
 
-#include <bit>
-
 #include "kernels/complex.h"
 #include "kernels/kernels.h"
 
@@ -20,9 +18,9 @@ Element elementAt(Operand operand, const double* parts, size_t i) {
 
 RealPairs::RealPairs(Operand first, Operand second, size_t count, Masks masks) {
   constexpr double kUnbounded = std::numeric_limits<double>::infinity();
-  decodeParts(first, count, a);
-  decodeParts(second, count, b);
   if (isComplex(first.dtype) || isComplex(second.dtype)) {
+    decodeParts(first, count, a);
+    decodeParts(second, count, b);
     for (size_t i = 0; i < count; i++) {
       const Element x = elementAt(first, a, i), y = elementAt(second, b, i);
       const bool same = x.first == y.first && x.second == y.second;
@@ -33,12 +31,7 @@ RealPairs::RealPairs(Operand first, Operand second, size_t count, Masks masks) {
     }
   } else {
     // Most blocks have nothing but small errors, which rules out masks that differ and values that are not finite.
-    uint64_t large = 0;
-    for (size_t i = 0; i < count; i++) {
-      error[i] = std::abs(a[i] - b[i]);
-      large |= std::bit_cast<uint64_t>(kSentinel) - std::bit_cast<uint64_t>(error[i]);
-    }
-    if (large >> 63 == 0) return;
+    if (decodeReals(first, second, count, *this)) return;
     masks.unify(a, b, count);
     for (size_t i = 0; i < count; i++) error[i] = std::abs(a[i] - b[i]);
   }

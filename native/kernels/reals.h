@@ -16,4 +16,8 @@ struct RealPairs {
   double error[kCompareBlock];
 };
 
+// Fills the block for real dtypes, with no regard to masks or values that are not finite. Returns whether every error
+// is at most `kSentinel`.
+bool decodeReals(Operand a, Operand b, size_t count, RealPairs& block);
+
 }  // namespace tensordump::kernels

@@ -3,6 +3,7 @@
 #include "kernels/compare.h"
 #include "kernels/histogram.h"
 #include "kernels/kernels.h"
+#include "kernels/logarithms.h"
 #include "kernels/reals.h"
 
 // The builds of each kernel. kernels.h calls the best one that the processor runs, and the tests call them all.
@@ -28,6 +29,10 @@ struct Width {
   // For real dtypes, in floats where they serve and otherwise in doubles. It leaves the sums unscaled, and gives the
   // worst places their amounts alone. It starts with `care`, and sets that to what the block needed.
   Comparison (*compareBlock)(Operand a, Operand b, size_t count, Tolerance tolerance, Care& care);
+  decltype(kernels::decodeReals)* decodeReals;
+  decltype(kernels::takeLogarithms)* takeLogarithms;
+  decltype(kernels::totalOfRow)* totalOfRow;
+  decltype(kernels::addToColumns)* addToColumns;
   CountReaching<float>* countFloatsReaching;
   CountReaching<double>* countDoublesReaching;
 };

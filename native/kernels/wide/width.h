@@ -4,6 +4,7 @@
 
 #include "kernels/wide/compare.h"
 #include "kernels/wide/decode.h"
+#include "kernels/wide/profile.h"
 #include "kernels/wide/reach.h"
 #include "kernels/wide/statistics.h"
 #include "kernels/wide/swap.h"
@@ -18,6 +19,10 @@ constinit const Width kWidth{TENSORDUMP_NAME(TENSORDUMP_WIDTH),
                              decode,
                              swapBytes,
                              compareBlock,
+                             decodeReals,
+                             takeLogarithms,
+                             totalOfRow,
+                             addToColumns,
                              countReaching<float>,
                              countReaching<double>};
 
