@@ -1,6 +1,5 @@
-import type { Dump, TensorFilter } from '../read/dump.js';
+import type { Dump } from '../read/dump.js';
 import { withEvidenceApart } from '../read/evidence.js';
-import { streamPasses } from '../read/filter.js';
 import type { DumpSource } from '../read/open.js';
 import { processOf } from './describe.js';
 import { Catalog } from './diff/catalog.js';
@@ -36,25 +35,15 @@ export function diffDumps(a: DumpSource, b: DumpSource, options: DiffOptions = {
   }
 }
 
-/** Whether processes have to be told apart by their tensors. */
-function needsDigests(dumps: Sides<Dump>, filters: Sides<TensorFilter>): boolean {
-  const ranks = SIDES.map((side) =>
-    dumps[side].streams.filter((stream) => streamPasses(stream, filters[side])).map(({ rank }) => rank),
-  );
-  const sharesRanks = ranks[0].some((rank) => ranks[1].includes(rank)) || ranks.some((list) => list.length === 0);
-  return ranks.some((list) => list.length > (sharesRanks ? new Set(list).size : 1));
-}
-
 function report(dumps: Sides<Dump>, table: NameTable | undefined, options: DiffOptions): DiffReport {
   const { snapshot = false } = options;
   const names = table ? resolveNames(table, dumps) : NO_NAMES;
   const filters = filtersOf(options, dumps);
   const vocabulary = new Vocabulary();
   const aliases = new Map(names.pairs.map(([inA, inB]) => [inB, inA]));
-  const digests = needsDigests(dumps, filters);
   const catalogs = {
-    a: new Catalog(dumps.a, filters.a, vocabulary, { digests }),
-    b: new Catalog(dumps.b, filters.b, vocabulary, { digests, aliases }),
+    a: new Catalog(dumps.a, filters.a, vocabulary),
+    b: new Catalog(dumps.b, filters.b, vocabulary, aliases),
   };
   const notes = [...emptyNotes(catalogs.a, 'A'), ...emptyNotes(catalogs.b, 'B'), ...(names.note ? [names.note] : [])];
   const pairing =
@@ -132,7 +121,7 @@ function describeSide(catalog: Catalog, partners: Int32Array, unreadable: number
     dropped,
     overwritten,
     damaged: catalog.damaged + unreadable,
-    disagreements: catalog.disagreements.map(({ kind: _, stream, ...rest }) => ({
+    disagreements: catalog.disagreements.map(({ stream, rank: _, ...rest }) => ({
       ...rest,
       process: processOf(stream),
     })),

@@ -1,6 +1,6 @@
 // An output's name means what the program got. What a replay made of it is evidence, and has a name of its own.
 import { programName, replayedName } from '../replayed.js';
-import type { Dump, DumpEvent, DumpTensor, StreamInfo, TensorFilter } from './dump.js';
+import type { Dump, DumpEvent, DumpTensor, TensorFilter } from './dump.js';
 import { filterTensors } from './filter.js';
 
 /** Whether it is a replay's second value of a name. Such a tensor explains a result, and is never part of one. */
@@ -10,35 +10,41 @@ export const isEvidence = (tensor: DumpTensor): boolean => tensor.replayed && pr
 const DISAGREEMENT_NOTE = /: the program's output .* disagrees with the one recorded node by node/s;
 
 const RUN_OP = 'InferenceSession.run';
+/** How the name of an ONNX model ends. */
+const SIGNATURE = /@[0-9a-f]{4}/;
 
-function hasNote(dump: Dump): boolean {
+function mayHoldOutputsTwice(dump: Dump): boolean {
+  if (dump.kind === 'file') return true;
   if (!dump.skim || dump.streams.every(({ format }) => format > 1)) return false;
   for (const event of dump.skim().events)
     if (event.kind === 'note' && DISAGREEMENT_NOTE.test(event.message)) return true;
   return false;
 }
 
-/** By stream, the sequence numbers of the nodes' outputs that the whole run's task gave again. */
-function supersededIn(dump: Dump): Map<StreamInfo, Set<number>> {
-  const superseded = new Map(dump.streams.map((stream) => [stream, new Set<number>()]));
+/** The positions of the nodes' outputs that the whole run's task gave again. */
+function supersededIn(dump: Dump): Set<number> {
+  const superseded = new Set<number>();
   /** The nodes' outputs in each step that is open, and the steps by the id of their task. */
   const outputs = new Map<string, Map<string, number>>();
   const steps = new Map<string, string>();
+  let position = -1;
   for (const event of dump.events()) {
-    if (event.kind === 'end') {
+    if (event.kind === 'begin' && event.name === event.model && event.details.op === RUN_OP) {
+      steps.set(`${event.stream.id} ${event.id}`, `${event.stream.id} ${event.step} ${event.model}`);
+    } else if (event.kind === 'end') {
       const task = `${event.stream.id} ${event.id}`;
-      if (outputs.delete(steps.get(task) ?? '')) steps.delete(task);
-    }
-    if ((event.kind !== 'tensor' && event.kind !== 'begin') || !event.stream || event.stream.format > 1) continue;
-    const step = `${event.stream.id} ${event.step} ${event.model}`;
-    if (event.kind === 'begin') {
-      if (event.name === event.model && event.details.op === RUN_OP) steps.set(`${event.stream.id} ${event.id}`, step);
-    } else if (event.role === 'output') {
+      outputs.delete(steps.get(task) ?? '');
+      steps.delete(task);
+    } else if (event.kind === 'tensor') {
+      position++;
+      const { stream, rank, origin, step, model, task, name, role, replayed } = event;
+      // A file has no format number. One without steps is no export, and one that marks what is replayed is a new one.
+      if (!stream && (step === null || replayed)) break;
+      if (role !== 'output' || !SIGNATURE.test(model ?? '') || (stream && stream.format > 1)) continue;
+      const key = `${stream?.id ?? [rank, origin]} ${step} ${model}`;
       // By its name, as the start of the run's task may have been evicted.
-      const earlier = event.task === event.model ? outputs.get(step)?.get(event.name) : undefined;
-      if (earlier !== undefined) superseded.get(event.stream)?.add(earlier);
-      else if (event.model !== null)
-        outputs.set(step, (outputs.get(step) ?? new Map()).set(event.name, event.sequence));
+      if (task !== model) outputs.set(key, (outputs.get(key) ?? new Map()).set(name, position));
+      else if (outputs.get(key)?.has(name)) superseded.add(outputs.get(key)?.get(name) as number);
     }
   }
   return superseded;
@@ -55,20 +61,23 @@ function overriding<Target extends object>(target: Target, changes: Partial<Targ
 }
 
 /**
- * Format 1 holds an output that the replay did not reproduce twice under one name, the program's last. This gives such
- * a dump the names and events of today's format, and returns any other as it is.
+ * Format 1 holds an output that the replay did not reproduce twice under one name, the program's last, and so do the
+ * exports and snapshots of its time. This gives such a dump the names and events of today's format, and returns any
+ * other as it is.
  */
 export function withEvidenceApart(dump: Dump): Dump {
-  if (!hasNote(dump)) return dump;
-  const superseded = supersededIn(dump);
+  const superseded = mayHoldOutputsTwice(dump) ? supersededIn(dump) : undefined;
+  if (!superseded?.size) return dump;
   function* events(): Generator<DumpEvent> {
+    let position = 0;
     for (const event of dump.events()) {
-      if (event.kind !== 'tensor' || !event.stream || !superseded.get(event.stream)?.has(event.sequence)) {
+      if (event.kind !== 'tensor' || !superseded?.has(position++)) {
         yield event;
         continue;
       }
       const { name, step, model, stream } = event;
-      yield { kind: 'disagreement', outputs: [name], count: 1, cause: 'unknown', step: step ?? 0, model, stream };
+      if (stream)
+        yield { kind: 'disagreement', outputs: [name], count: 1, cause: 'unknown', step: step ?? 0, model, stream };
       yield overriding(event, { name: replayedName(name), replayed: true });
     }
   }

@@ -97,6 +97,14 @@ test('an export keeps its processes apart', async () => {
   expect(diffDumps(pool([1, 2, 3], 2), out).different).toBe(1);
 });
 
+test('two exports are paired by their tensors, as their runs are', async () => {
+  const [a, b] = ['a.npz', 'b.npz'].map((name) => join(scratch(), name));
+  await exportDump(pool([3, 1, 2]), { out: a });
+  await exportDump(pool([1, 2, 3]), { out: b });
+  expect(diffDumps(a, b)).toMatchObject({ ok: true, compared: 12 });
+  expect(diffDumps(pool([2]), a)).toMatchObject({ compared: 4, different: 0 });
+});
+
 test('two steps of one run are compared within each process', () => {
   const swapping = job(
     [

@@ -1,5 +1,6 @@
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
+import { writeSafetensors } from '../../dist/export/safetensors.js';
 import { diffDumps, exportDump, openDump } from '../../dist/index.js';
 import { dumpSubject } from '../../dist/testing/snapshots/dump.js';
 import { halfTransformer, noise, padPool, padPoolGraph } from '../runtimes/onnx/faults.js';
@@ -20,6 +21,11 @@ const TOKENS = { x: tensor(noise(8 * 32, 1), [8, 32]) };
 const at = (graphOptimizationLevel, source, feeds) => recordRun(source, feeds, { session: { graphOptimizationLevel } });
 const bothLevels = async (source, feeds) => [await at('all', source, feeds), await at('disabled', source, feeds)];
 const referenceOf = ({ result: { y } }) => fileOf({ y: { data: y.data, shape: y.dims } });
+async function exportOf({ path }) {
+  const out = join(scratch(), 'run.npz');
+  await exportDump(path, { out });
+  return out;
+}
 const valuesIn = (path, name) => {
   using dump = openDump(path);
   return [...dump.tensors({ name })].map((found) => [...found.read()]);
@@ -105,6 +111,32 @@ describe('a Pad that the optimizer wrongly folds into a MaxPool', () => {
     await exportDump(old, { out });
     expect(valuesIn(out, 'y')).toEqual([got, got]);
   });
+
+  test('is found in an export or a snapshot that holds the output twice', async () => {
+    using old = openDump(join(ROOT, 'test', 'golden', 'v1', 'disagreement'));
+    const file = join(scratch(), 'old.safetensors');
+    writeSafetensors(file, old.tensors({ step: 0 }));
+    expect(valuesIn(file, 'y')).toHaveLength(2);
+
+    const [optimized, written] = await bothLevels(padPool(), IMAGE);
+    expect(diffDumps(file, referenceOf(written), { name: 'y' })).toMatchObject({ compared: 1, different: 1 });
+    expect(diffDumps(file, referenceOf(optimized), { name: 'y' })).toMatchObject({ compared: 1, ok: true });
+    using stored = openDump(file);
+    const subjects = [optimized, written].map(({ path }) => dumpSubject(path, {}));
+    expect(subjects[0].differences(stored)).toEqual([]);
+    expect(subjects[1].differences(stored)[0]).toMatch(/^1 of 8 tensors changed, first y, an output of (?!Y,)/);
+    for (const subject of subjects) subject.close();
+  });
+
+  test('blames no node between two exports, whose inner values alone do not pass either', async () => {
+    const runs = await bothLevels(padPool(), IMAGE);
+    const [optimized, written] = await Promise.all(runs.map(exportOf));
+    const { firstDivergence, pairs } = diffDumps(written, optimized);
+    const ofRun = { name: 'y', task: firstDivergence.a.model };
+    expect([firstDivergence, pairs.at(-1)]).toMatchObject([ofRun, ofRun]);
+    expect(diffDumps(written, optimized, { name: 'pooled' })).toMatchObject({ different: 0, ok: false });
+    expect(diffDumps(written, runs[1].path, { name: 'pooled' }).ok).toBe(true);
+  });
 });
 
 describe('a float32 value of a float16 model', () => {
@@ -135,6 +167,13 @@ describe('a float32 value of a float16 model', () => {
   test('agrees with the unoptimized run', async () => {
     const [a, b] = await bothLevels(halfTransformer(), TOKENS);
     expect(diffDumps(a.path, b.path).ok).toBe(true);
+  });
+
+  test('is judged as float16 between exports too, where a fault still shows in its node', async () => {
+    const exported = async (...factors) => exportOf(await at('all', mixed(...factors), TOKENS));
+    const reference = await exported(1, 1);
+    expect(diffDumps(await exported(1.001, 1), reference).ok).toBe(true);
+    expect(diffDumps(await exported(1.2, 1), reference).firstDivergence).toMatchObject({ task: 'Y' });
   });
 });
 
@@ -185,6 +224,8 @@ describe('the error jump', () => {
     const report = diffDumps(optimized.path, written.path, { atol: 0 });
     expect(report).toMatchObject({ different: 1, errorJump: null, firstDivergence: { name: 'y' } });
     expect(report.findings[1].text).toContain('No node is blamed for y');
+    const exported = diffDumps(await exportOf(optimized), await exportOf(written), { atol: 0 });
+    expect(exported.firstDivergence.task).toBe(report.firstDivergence.a.model);
 
     const [a, b] = await bothLevels(halfTransformer(), TOKENS);
     expect(diffDumps(a.path, b.path, { atol: 0 }).errorJump).toBeNull();

@@ -1,4 +1,4 @@
-import { hasKind, TensorDumpError } from '../../errors.js';
+import { TensorDumpError } from '../../errors.js';
 import { globMatcher } from '../../glob.js';
 import type {
   DisagreementEvent,
@@ -29,6 +29,9 @@ export interface Scope {
 /** All holes with one cause and reason. */
 export type Gap = Pick<Hole, 'cause' | 'reason' | 'stream'> & { count: number };
 
+/** Where a replay did not give what the program got. */
+export type Disagreed = Omit<DisagreementEvent, 'kind' | 'stream'> & Pick<DumpTensor, 'rank' | 'stream'>;
+
 const FIELDS = 3;
 const UNSELECTED = -1;
 /** The low bits of a scope's field hold the `SHIFT` bits of the tensor's step, and then those of its whole stream. */
@@ -43,7 +46,7 @@ export class Catalog {
   readonly summary: DumpSummary;
   readonly gaps: Gap[] = [];
   /** The first for each model and cause. */
-  readonly disagreements: DisagreementEvent[] = [];
+  readonly disagreements: Disagreed[] = [];
   /** For an output that the replay did not reproduce, the position of the replay's value. */
   readonly replays = new Map<number, number>();
   /** How many tensors the dump has, how many of them are only evidence, and how many others pass the filter. */
@@ -58,22 +61,18 @@ export class Catalog {
   /** The bytes of the selected tensors' values. */
   bytes = 0;
   #rows = new Int32Array(1024 * FIELDS);
-  #digests = new Float32Array(0);
   #kept: DumpEvent[] | undefined = [];
   readonly #tracks = new Map<StreamInfo | number, { track: Track; scopeIds: Map<string | null, number> }>();
   readonly #awaited = new Map<string, number>();
   #graph: Dataflow | undefined;
   readonly #streams: readonly StreamInfo[];
 
-  /**
-   * `aliases` gives the names that the filter is to see instead of the dump's own. With `digests`, it can tell which
-   * tensors are alike.
-   */
+  /** `aliases` gives the names that the filter is to see instead of the dump's own. */
   constructor(
     readonly dump: Dump,
     readonly filter: TensorFilter,
     readonly vocabulary: Vocabulary,
-    { aliases, digests }: { aliases?: ReadonlyMap<string, string>; digests: boolean },
+    aliases?: ReadonlyMap<string, string>,
   ) {
     const passes = tensorTest({ ...filter, name: undefined });
     const named = filter.name === undefined ? undefined : globMatcher(filter.name);
@@ -83,10 +82,13 @@ export class Catalog {
       if (event.kind === 'tensor') {
         const isWanted =
           (event.step === null || passes(event)) && (named?.(aliases?.get(event.name) ?? event.name) ?? true);
-        this.#add(event, isWanted, digests);
+        this.#add(event, isWanted);
       } else if (event.kind === 'begin') this.hasTasks = true;
       else if (event.kind === 'hole') this.#addHole(event);
-      else if (event.kind === 'disagreement') this.#addDisagreement(event);
+      else if (event.kind === 'disagreement') {
+        const { kind: _, ...found } = event;
+        if (streamPasses(event.stream, filter)) this.#addDisagreement({ ...found, rank: event.stream.rank });
+      }
     }
     this.summary = dump.summary();
   }
@@ -138,11 +140,6 @@ export class Catalog {
     return (this.#rows[position * FIELDS + 1] >> (inStep ? 0 : SHIFT_BITS)) & (2 ** SHIFT_BITS - 1);
   }
 
-  /** One number that is close for tensors whose statistics are, and NaN for one that holds a NaN. */
-  digestAt(position: number): number {
-    return this.#digests[position];
-  }
-
   positionOf({ stream, sequence }: DumpTensor): number | undefined {
     return this.#tracks.get(stream ?? -1)?.track.find('sequence', sequence);
   }
@@ -167,7 +164,7 @@ export class Catalog {
     throw new TensorDumpError('DAMAGED', `${this.dump.path}: ${problem}`);
   }
 
-  #add(tensor: DumpTensor, isWanted: boolean, digests: boolean): void {
+  #add(tensor: DumpTensor, isWanted: boolean): void {
     const position = this.count++;
     const at = position * FIELDS;
     const { track, scopeIds } = this.#trackOf(tensor.stream, tensor.rank, tensor.origin);
@@ -191,17 +188,31 @@ export class Catalog {
     this.selected++;
     this.bytes += storedBytes(tensor);
     if (tensor.step === null) this.hasSteps = false;
-    if (!digests) return;
-    this.#digests = withRoom(this.#digests, this.count);
-    this.#digests[position] = digestOf(tensor);
   }
 
   /** The replay's value of an output comes before the program's, in the same step. */
-  #linkReplay({ name, step, model, role }: DumpTensor, position: number, track: Track, isAside: boolean): void {
+  #linkReplay(
+    { name, step, model, role, rank, stream }: DumpTensor,
+    position: number,
+    track: Track,
+    isAside: boolean,
+  ): void {
     const key = JSON.stringify([track.order, model, step, programName(name)]);
     if (isAside) {
       this.evidence++;
-      if (name === replayedName(programName(name))) this.#awaited.set(key, position);
+      if (name !== replayedName(programName(name))) return;
+      this.#awaited.set(key, position);
+      // A file has no events, so the value is its only sign of the disagreement.
+      if (!stream)
+        this.#addDisagreement({
+          outputs: [programName(name)],
+          count: 1,
+          cause: 'unknown',
+          step: step ?? 0,
+          model,
+          rank,
+          stream,
+        });
       return;
     }
     const replay = role === 'output' ? this.#awaited.get(key) : undefined;
@@ -221,9 +232,9 @@ export class Catalog {
     else this.gaps.push({ cause, reason, stream, count: count ?? 0 });
   }
 
-  #addDisagreement(event: DisagreementEvent): void {
-    const { step = event.step, model = event.model } = this.filter;
-    if (step !== event.step || model !== event.model || !streamPasses(event.stream, this.filter)) return;
+  #addDisagreement(event: Disagreed): void {
+    const { step = event.step, model = event.model, rank = event.rank } = this.filter;
+    if (step !== event.step || model !== event.model || rank !== event.rank) return;
     const isKnown = this.disagreements.some(
       ({ model, cause, fusion }) =>
         model === event.model && cause === event.cause && fusion?.name === event.fusion?.name,
@@ -246,16 +257,3 @@ export class Catalog {
 }
 
 const stepOf = ({ step }: DumpTensor): number => (step ?? -1) | 0;
-
-/** The weights are arbitrary. They keep a change of one statistic from cancelling that of another. */
-function digestOf(tensor: DumpTensor): number {
-  try {
-    const { nan, mean, std, min, max } = tensor.stats;
-    const sum = Math.hypot(mean ?? 0, std ?? 0) + 0.37 * (mean ?? 0) + 0.19 * (max ?? 0) - 0.11 * (min ?? 0);
-    return nan > 0 ? Number.NaN : Math.min(sum, 3e38);
-  } catch (error) {
-    // A file's statistics come from its values. The comparison reports the damage.
-    if (hasKind(error, 'DAMAGED')) return Number.NaN;
-    throw error;
-  }
-}

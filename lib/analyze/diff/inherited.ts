@@ -9,6 +9,25 @@ const MOST_SEARCHED = 4096;
 /** Stands for a tensor that is known to come from no narrower float. */
 const NONE = -1;
 
+/** Whether the pair is of wide floats, and differs by an amount that a coarser precision could explain. */
+function mayInherit({ a, b, result }: ComparedPair): boolean {
+  const isWide = [a, b].every(({ dtype }) => coarsenessOf(dtype) >= 0 && coarsenessOf(dtype) <= SINGLE);
+  return !result.equal && isWide && errorOf(result) < Infinity;
+}
+
+/** For exports, which have no graph: a value may come from any earlier one of its model. It must see every pair, in order. */
+export class ModelPrecision {
+  readonly #coarsest = new Map<string | null, number>();
+
+  of(_position: number, pair: ComparedPair): Precision | undefined {
+    const { a, b, lead } = pair;
+    const ofReplays = [a, b].map(({ dtype, replayed }) => (replayed ? coarsenessOf(dtype) : NONE));
+    const coarsest = Math.max(this.#coarsest.get(lead.model) ?? NONE, ...ofReplays);
+    this.#coarsest.set(lead.model, coarsest);
+    return coarsest >= HALF && mayInherit(pair) ? PRECISIONS[coarsest] : undefined;
+  }
+}
+
 /** Finds the narrower float that a replayed model computed a wide one from, on either side. */
 export class InheritedPrecision {
   /** A place in `PRECISIONS` or `NONE` by position, and 0 where it is not known. */
@@ -22,10 +41,9 @@ export class InheritedPrecision {
   }
 
   /** For a pair that differs at the precision of its own dtypes, a coarser one to judge it by. */
-  of(position: number, { a, b, lead, result }: ComparedPair): Precision | undefined {
-    const isWide = [a, b].every(({ dtype }) => coarsenessOf(dtype) >= 0 && coarsenessOf(dtype) <= SINGLE);
-    if (result.equal || !isWide || errorOf(result) === Infinity) return undefined;
-    const coarseness = this.#search(this.leader.replayOf(position, lead) ?? lead);
+  of(position: number, pair: ComparedPair): Precision | undefined {
+    if (!mayInherit(pair)) return undefined;
+    const coarseness = this.#search(this.leader.replayOf(position, pair.lead) ?? pair.lead);
     if (coarseness !== NONE) this.#known[position] = coarseness;
     return PRECISIONS[coarseness];
   }

@@ -1,7 +1,9 @@
 // Which operation on an error's trail made the error, and did not merely pass it on or magnify it.
 import { ruleFor, type Tolerance } from '../../native/tolerance.js';
 import type { Dtype } from '../../tensor/dtypes.js';
+import type { Catalog } from './catalog.js';
 import { coarsenessOf, PRECISIONS, type Precision } from './errors.js';
+import { type ComparedPair, errorOf } from './pair.js';
 import type { Link } from './trail.js';
 
 /** Less growth than this is error that creeps up, and no one operation's doing. */
@@ -22,6 +24,8 @@ const ROUNDING: Record<Precision, number> = {
   float8_e5m2: 2 ** -2,
 };
 const PEAK = 8;
+/** The largest error between a program and a replay that agrees with it, in units of `rtol`. */
+const REPLAY_PEAK = 4;
 
 /** These add no absolute error to that of their inputs. Their relative error grows by itself if their values are small. */
 const NOT_EXPANDING =
@@ -56,7 +60,7 @@ function mayBeTheReplays(link: Link, precision: Dtype): boolean {
   const mayCross = tensor.stream?.format === 1 && tensor.model !== null && operation?.begin.details.reads !== undefined;
   if (!(mayCross || crosses(link)) || error.precision === null) return false;
   const { rtol } = ruleFor(precision, precision, {});
-  return error.rms <= rtol && error.peak <= 4 * rtol;
+  return error.rms <= rtol && error.peak <= REPLAY_PEAK * rtol;
 }
 
 /** How many times the operation multiplies the error before it, or 0 if that is no sign of a fault. */
@@ -87,6 +91,12 @@ export function endsBesideReplay(trail: readonly Link[]): boolean {
   const last = trail.at(-1);
   const coarsest = trail.reduce((most, link) => Math.max(most, coarsestIn(link)), 0);
   return last !== undefined && crosses(last) && mayBeTheReplays(last, PRECISIONS[coarsest]);
+}
+
+/** The same for an export, which has no graph to follow. Any dtype of its replay may have gone into the output. */
+export function mayBeRounding({ replayedDtypes }: Catalog, { lead, result }: ComparedPair): boolean {
+  if (lead.role !== 'output' || lead.replayed) return false;
+  return [...replayedDtypes].some((dtype) => errorOf(result) <= REPLAY_PEAK * ruleFor(dtype, lead.dtype, {}).rtol);
 }
 
 /** The link in which the error of the trail's last tensor began. Null if there is none, or the trail cannot tell. */

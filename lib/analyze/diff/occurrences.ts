@@ -57,6 +57,13 @@ export class Occurrences {
     }
   }
 
+  /** Two spans with the same layout pair from first to last. A stream that lost tensors has none. */
+  layoutOf(side: Side, { from, to }: Span): string | undefined {
+    const [catalog, positions] = [this.catalogs[side], this.lists[side].subarray(from, to)];
+    if (catalog.trackAt(positions[0]).shifts & SHIFT.lost) return undefined;
+    return this.counting.byStep ? positions.map((position) => catalog.stepAt(position)).join() : `${to - from}`;
+  }
+
   #pairLevel(fromA: number, toA: number, fromB: number, toB: number, link: Link): void {
     const { a, b } = this.lists;
     if (this.#isPlain) for (let i = fromA, j = fromB; i < toA && j < toB; ) link(a[i++], b[j++]);

@@ -28,15 +28,26 @@ export function errorOf({ sameShape, error }: Pick<PairReport, 'sameShape' | 'er
   return sameShape && error !== null ? Number(error) : Infinity;
 }
 
+/**
+ * Where one side has an output from its model's whole run, the node that gives it on the other side is not what the two
+ * differ in.
+ */
+function taskOf({ a, b, lead }: Pair): string | null {
+  const { task, model, role } = lead === a ? b : a;
+  return role === 'output' && task !== null && task === model && lead.model !== null && !lead.replayed
+    ? lead.model
+    : lead.task;
+}
+
 /** It shares no object with the pair: V8 would see those of the first pairs last, and put all later ones in its old space. */
 export function describePair(pair: ComparedPair): PairReport {
-  const { name, step, task, role } = pair.lead;
+  const { name, step, role } = pair.lead;
   const { equal, sameShape, differing, drift, maxAbs, maxRel, cosine, snr, error, worst, tolerance, statistic } =
     pair.result;
   return {
     name,
     step,
-    task,
+    task: taskOf(pair),
     role,
     order: pair.order,
     a: describeSide(pair.a, pair.positionA),

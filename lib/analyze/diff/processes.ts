@@ -1,8 +1,9 @@
 // Which process of one run is which of the other. Nothing but its tensors tells: ids change, and so does who starts first.
-import { TensorDumpError } from '../../errors.js';
+import { hasKind, TensorDumpError } from '../../errors.js';
+import type { DumpTensor } from '../../read/dump.js';
 import type { Catalog } from './catalog.js';
 import type { Occurrences, Span } from './occurrences.js';
-import type { Sides } from './partners.js';
+import { SIDES, type Sides } from './partners.js';
 import { SHIFT, type Track } from './track.js';
 
 /** The tensors that may pair with each other, as those of one name do, in a span for each stream. */
@@ -13,10 +14,44 @@ export interface Block extends Sides<ReadonlyMap<Track, Span>> {
 
 const MOST_CANDIDATES = 2 ** 22;
 
+/**
+ * One number that is close for tensors whose statistics are, and NaN for one that holds a NaN. The weights are arbitrary.
+ * They keep a change of one statistic from cancelling that of another.
+ */
+function digestOf(tensor: DumpTensor): number {
+  try {
+    const { nan, mean, std, min, max } = tensor.stats;
+    const sum = Math.hypot(mean ?? 0, std ?? 0) + 0.37 * (mean ?? 0) + 0.19 * (max ?? 0) - 0.11 * (min ?? 0);
+    return nan > 0 ? Number.NaN : Math.min(sum, 3e38);
+  } catch (error) {
+    // A file's statistics come from its values. The comparison reports the damage.
+    if (hasKind(error, 'DAMAGED')) return Number.NaN;
+    throw error;
+  }
+}
+
+/** By position. */
+function digestsOf(catalog: Catalog): Float32Array {
+  const digests = new Float32Array(catalog.count);
+  let position = -1;
+  for (const event of catalog.events()) {
+    if (event.kind === 'tensor' && ++position < catalog.count && catalog.isSelected(position))
+      digests[position] = digestOf(event);
+  }
+  return digests;
+}
+
 /** From 0 for equal digests to 1. The root keeps many small differences from weighing less than one large one. */
 function distance(x: number, y: number): number {
-  if (Number.isNaN(x) || Number.isNaN(y)) return Number.isNaN(x) && Number.isNaN(y) ? 0 : 1;
-  return x === y ? 0 : Math.sqrt(Math.abs(x - y) / (Math.abs(x) + Math.abs(y)));
+  if (x === y) return 0;
+  const share = Math.abs(x - y) / (Math.abs(x) + Math.abs(y));
+  return share >= 0 ? Math.sqrt(share) : Number(!Object.is(x, y));
+}
+
+function sumOfDistances(xs: Float32Array, ys: Float32Array): number {
+  let sum = 0;
+  for (let i = 0; i < xs.length; i++) sum += distance(xs[i], ys[i]);
+  return sum;
 }
 
 /** How unlike each stream of A is to each of B, within one group. */
@@ -38,22 +73,36 @@ class Distances {
     this.#shared = new Float64Array(count);
   }
 
-  add(block: Block, occurrences: Occurrences, { a, b }: Sides<Catalog>): void {
+  add(block: Block, occurrences: Occurrences, digests: Sides<Float32Array>): void {
+    const layouts = new Map<string, number>();
+    const [rows, columns] = SIDES.map((side) =>
+      this.#tracks[side].flatMap((track, index) => {
+        const span = block[side].get(track);
+        if (!span) return [];
+        const layout = occurrences.layoutOf(side, span);
+        if (layout !== undefined && !layouts.has(layout)) layouts.set(layout, layouts.size);
+        const positions = occurrences.lists[side].subarray(span.from, span.to);
+        const values = Float32Array.from(positions, (position) => digests[side][position]);
+        return { index, span, values, layout: layout === undefined ? -1 : layouts.get(layout) };
+      }),
+    );
     let at = 0;
     const measure = (inA: number, inB: number): void => {
       if (inA < 0 || inB < 0) return;
-      this.#sums[at] += distance(a.digestAt(inA), b.digestAt(inB));
+      this.#sums[at] += distance(digests.a[inA], digests.b[inB]);
       this.#shared[at]++;
     };
-    const spansOfB = this.#tracks.b.map((track) => block.b.get(track));
-    this.#tracks.a.forEach((track, i) => {
-      const inA = block.a.get(track);
-      for (let j = 0; inA && j < spansOfB.length; j++) {
-        const inB = spansOfB[j];
-        at = i * spansOfB.length + j;
-        if (inB) occurrences.pair(inA, inB, measure);
+    for (const row of rows) {
+      for (const column of columns) {
+        at = row.index * this.#tracks.b.length + column.index;
+        if (row.layout === -1 || row.layout !== column.layout) {
+          occurrences.pair(row.span, column.span, measure);
+        } else {
+          this.#sums[at] += sumOfDistances(row.values, column.values);
+          this.#shared[at] += row.values.length;
+        }
       }
-    });
+    }
   }
 
   /** The nearest two first. Those that are equally near go by their order. */
@@ -93,11 +142,12 @@ export function matchProcesses(
   for (const block of blocks()) {
     const ofGroup = sizes.get(block.group) ?? { a: new Map(), b: new Map() };
     sizes.set(block.group, ofGroup);
-    for (const side of ['a', 'b'] as const)
+    for (const side of SIDES)
       for (const [track, { from, to }] of block[side])
         ofGroup[side].set(track, (ofGroup[side].get(track) ?? 0) + to - from);
   }
   const groups = new Map(Array.from(sizes, ([group, ofGroup]) => [group, new Distances(ofGroup)]));
-  for (const block of blocks()) groups.get(block.group)?.add(block, occurrences, catalogs);
+  const digests = { a: digestsOf(catalogs.a), b: digestsOf(catalogs.b) };
+  for (const block of blocks()) groups.get(block.group)?.add(block, occurrences, digests);
   return new Map(Array.from(groups, ([group, distances]) => [group, distances.matches()]));
 }

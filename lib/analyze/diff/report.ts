@@ -19,6 +19,7 @@ export type PairedTensor = Pick<
 
 /**
  * How two tensors differ, as JSON can hold it. The name, step, task and role are a's, or b's if only b is a run.
+ * The task is the model's whole run if either side has the tensor from that.
  */
 export interface PairReport
   extends Pick<DumpTensor, 'name' | 'step' | 'task' | 'role'>,

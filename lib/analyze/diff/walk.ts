@@ -5,7 +5,8 @@ import { Blame, type Suspicion } from './blame.js';
 import type { Catalog } from './catalog.js';
 import { PairErrors } from './errors.js';
 import { Follower } from './follower.js';
-import { InheritedPrecision } from './inherited.js';
+import { InheritedPrecision, ModelPrecision } from './inherited.js';
+import { mayBeRounding } from './jump.js';
 import { DEFAULT_MAX_PAIRS, type DiffOptions } from './options.js';
 import { type ComparedPair, describePair, type Pair } from './pair.js';
 import { NO_PARTNER, otherSide, type Partners, type Sides } from './partners.js';
@@ -55,7 +56,8 @@ export function walk(catalogs: Sides<Catalog>, partners: Partners, options: Diff
   const blame = errors && new Blame(leader, errors);
   const hasHalves = [...leader.replayedDtypes, ...other.replayedDtypes].some((dtype) => /^b?float16$/.test(dtype));
   const isDefault = (options.atol ?? options.rtol ?? options.precision) === undefined;
-  const inherited = errors && hasHalves && isDefault ? new InheritedPrecision(leader, errors) : undefined;
+  const inheritance = () => (errors ? new InheritedPrecision(leader, errors) : new ModelPrecision());
+  const inherited = hasHalves && isDefault ? inheritance() : undefined;
   const replays = blame ? replayPairs(leader, other, partners, leading) : new Map<number, number>();
   const replayFollower = replays.size > 0 ? followerOf(other, replays) : follower;
   const tally = new Tally(options.maxPairs ?? DEFAULT_MAX_PAIRS, options.onlyDifferent ?? false);
@@ -143,6 +145,7 @@ export function walk(catalogs: Sides<Catalog>, partners: Partners, options: Diff
   });
   const { first } = tally;
   const at = first ? leadPosition(first) : -1;
-  const isBesideReplay = !!first && !!blame?.isBesideReplay(at, first, hasReplay(first));
+  const isBesideReplay =
+    !!first && (blame?.isBesideReplay(at, first, hasReplay(first)) ?? mayBeRounding(leader, first));
   return { tally, damaged, suspicion: suspicion ?? null, isBesideReplay };
 }

@@ -43,8 +43,8 @@ export function disagreementFindings(facts: DiffFacts): Maybe<DiffFinding>[] {
   const isUnchecked = !facts.isSnapshot && report.replayed > 0 && facts.ownOutputs === 0;
   const found = SIDES.flatMap((side) => {
     return catalogs[side].disagreements.map((event) => {
-      const { stream, step } = event;
-      const where = `${whereabouts({ step, rank: stream.rank, process: stream }, report[side].processes)}, in ${labelOf(facts, side)}`;
+      const { stream, step, rank } = event;
+      const where = `${whereabouts({ step, rank, process: stream }, report[side].processes)}, in ${labelOf(facts, side)}`;
       return finding('disagreement', isUnchecked ? 'error' : 'warning', disagreementSentence(event, where), {
         process: processOf(stream),
         side,

@@ -64,7 +64,8 @@ export function verdictOf(facts: DiffFacts, others: readonly DiffFinding[]): Dif
   if (compared === 0) return finding('verdict', 'error', `Nothing was compared${limit}`);
 
   const errorless = byStatistics > 0 ? ' by their values or statistics' : ' exactly';
-  const how = byStatistics === compared ? ' by their statistics' : largest ? ' within the tolerance' : errorless;
+  const whose = compared === 1 ? 'its' : 'their';
+  const how = byStatistics === compared ? ` by ${whose} statistics` : largest ? ' within the tolerance' : errorless;
   const [all, verb] = nanPairs === 1 ? ['it', 'is'] : ['they', 'are'];
   const which = nanPairs === compared ? all : `${formatCount(nanPairs)} of them`;
   const nan = nanPairs > 0 ? `, but ${which} ${verb} all NaN on both sides` : '';
