@@ -71,6 +71,7 @@ export interface NativeCollector {
   requestFlush(handle: Handle): number;
   isFlushed(handle: Handle, request: number): boolean;
   requestFinalize(handle: Handle, status: number, reason: string, unsynced: boolean): void;
+  requestDiscard(handle: Handle): void;
   canFinalizeAtOnce(handle: Handle): boolean;
   finalize(handle: Handle): NativeSummary;
 

@@ -110,6 +110,11 @@ export class TensorDumpCollector implements Recorder, StepSource, Disposable, As
     return this.#recording ? this.#recording.stream.join() : (this.#unrecorded as Summary);
   }
 
+  /** @internal Has the run removed, without waiting for it. The threads are still to be joined by `finalizeSync`. */
+  discard(): void {
+    this.#close({ status: 'complete', discarded: true });
+  }
+
   [Symbol.dispose](): void {
     this.finalizeSync();
   }

@@ -33,6 +33,8 @@ export interface Ending {
   readonly reason?: string;
   /** @internal The dump is about to be removed, so it need not reach the device. */
   readonly unsynced?: boolean;
+  /** @internal The collector's threads remove the run, which must be its alone, in place of writing it out. */
+  readonly discarded?: boolean;
 }
 
 /** The step, and the task if any, that a tensor is recorded in. */
@@ -165,7 +167,8 @@ export class Stream {
   /** Only the first ending counts. */
   requestFinalize(ending: Ending): void {
     const { status, reason = '', unsynced = false } = ending;
-    if (this.isOpen)
+    if (this.isOpen && ending.discarded) this.#native.requestDiscard(this.#handle);
+    else if (this.isOpen)
       this.#native.requestFinalize(this.#handle, STATUSES.indexOf(status), reason.slice(0, 250), unsynced);
     this.isOpen = false;
   }

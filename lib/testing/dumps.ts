@@ -1,4 +1,4 @@
-import { mkdirSync, mkdtempSync, rmdirSync, rmSync } from 'node:fs';
+import { existsSync, mkdirSync, mkdtempSync, rmdirSync, rmSync } from 'node:fs';
 import { basename, dirname, join, resolve } from 'node:path';
 import type { TensorDumpCollector } from '../record/collector.js';
 import { collectorClass } from '../record/current.js';
@@ -10,6 +10,7 @@ import { slug } from './slug.js';
 /** A suite runs many collectors at once, and each page of an arena costs time to make and to free. */
 const BUFFER_BYTES = 2 * 2 ** 20;
 const FOLDER_TRIES = 100;
+const MOST_UNJOINED = 8;
 
 /** The runs of the tests of one file, set by the TENSORDUMP_* variables as they are when it is loaded. */
 export class TestDumps {
@@ -20,6 +21,9 @@ export class TestDumps {
   readonly #wrapper: { runId?: string; supervisor: string } | undefined;
   /** The outermost folder that goes when it is empty. Another worker may be the one that made the default. */
   #removable: string | undefined;
+  #hasStarted = false;
+  /** Oldest first. */
+  readonly #discarded: TensorDumpCollector[] = [];
 
   constructor() {
     const { asOptimized = false, timeoutMs: _wrappers, dir, runId, ...options } = optionsFromEnvironment();
@@ -38,31 +42,61 @@ export class TestDumps {
   /** Starts a run that is named after a test. */
   start(title: string, file: string): TensorDumpCollector {
     const runId = this.isOff ? undefined : this.#reserve(title, newRunId());
+    this.#hasStarted = !this.isOff;
     const collector = new (collectorClass())({ ...this.#options, dir: this.#dir, runId });
     collector.note(`the test "${title}" in ${basename(file)}`);
     return collector;
+  }
+
+  /**
+   * Has the collector's own threads remove its run. Waiting for them would cost a test more than all else, most of all
+   * on a busy machine, and they finish even if the next test never yields.
+   */
+  discard(collector: TensorDumpCollector): void {
+    if (this.isOff) return;
+    collector.discard();
+    this.#discarded.push(collector);
+    this.#join(MOST_UNJOINED);
   }
 
   /** Removes a run that has been finalized. */
   remove(path: string): void {
     try {
       rmSync(path, { recursive: true, force: true });
-      const outermost = this.#removable;
-      for (let folder = this.#dir; outermost && folder.length >= outermost.length; folder = dirname(folder)) {
-        rmdirSync(folder);
-      }
     } catch {
-      // The folder holds other runs. Nor is a fault of the disk a reason for a test to fail.
+      // A fault of the disk is no reason for a test to fail.
+    }
+  }
+
+  /** Waits until the discarded runs have gone, and removes their folder if it has no others. */
+  close(): void {
+    if (!this.#hasStarted) return;
+    this.#join(0);
+    this.#tellWrapper();
+    const outermost = this.#removable;
+    if (!outermost) return;
+    try {
+      for (let folder = this.#dir; folder.length >= outermost.length; folder = dirname(folder)) rmdirSync(folder);
+    } catch {
+      // It holds other runs.
     }
   }
 
   /** Leaves a remark in the run of `tensordump run`, which would otherwise not know where the tensors went. */
-  tellWrapper(message: string): void {
-    if (!this.#wrapper || this.isOff) return;
+  #tellWrapper(): void {
+    if (!this.#wrapper) return;
     const { runId, supervisor } = this.#wrapper;
     const collector = new (collectorClass())({ dir: this.#dir, runId, bufferBytes: 1 }, { supervisor });
-    collector.note(message);
+    collector.note('each test had a dump of its own, which was kept only if it failed');
     collector.finalizeSync();
+  }
+
+  #join(spared: number): void {
+    for (const collector of this.#discarded.splice(0, this.#discarded.length - spared)) {
+      const { path } = collector.finalizeSync();
+      // It is still there if the test finalized it, or put files of its own in it.
+      if (existsSync(path)) this.remove(path);
+    }
   }
 
   /** Makes the run's folder before its collector does, since another worker may at any moment remove an empty `dir`. */

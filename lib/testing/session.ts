@@ -47,7 +47,6 @@ export class Session {
   readonly #scope = new AsyncLocalStorage<Attempt>();
   readonly #outside: CollectorSource | undefined;
   readonly #snapshots: SnapshotFolder;
-  #hasRecorded = false;
 
   constructor(file: string, snapshots: RunnerSnapshots) {
     this.#file = file;
@@ -88,7 +87,7 @@ export class Session {
     const attempt = this.#end(key);
     if (!attempt) return;
     const { test, collector } = attempt;
-    if (collector && !this.dumps.isOff) this.dumps.remove(collector.finalizeSync(endingOf(undefined)).path);
+    if (collector) this.dumps.discard(collector);
     if (!hasPassed) return;
     for (const path of test.kept.splice(0)) this.dumps.remove(path);
     if (!test.expectsFailure) this.#passed.add(test);
@@ -119,7 +118,7 @@ export class Session {
     setFallbackSource(this.#outside);
     const tests = [...this.#tests.values()];
     this.#snapshots.close(tests.filter((test) => !this.#passed.has(test)));
-    if (this.#hasRecorded) this.dumps.tellWrapper('each test had a dump of its own, which was kept only if it failed');
+    this.dumps.close();
   }
 
   #end(key: object): Attempt | undefined {
@@ -143,7 +142,6 @@ export class Session {
     // The body of a test that timed out may go on, and must neither start a dump nor write into the next test's.
     if (attempt.isOver) return attempt.collector ?? inertCollector();
     attempt.collector ??= this.dumps.start(titleOf(attempt.test), this.#file);
-    this.#hasRecorded = true;
     return attempt.collector;
   }
 }

@@ -181,6 +181,8 @@ void requestFinalize(Call call) {
   collectorOf(call).requestFinalize(statusOf(call[1]), string(call[2]));
 }
 
+void requestDiscard(Call call) { collectorOf(call).requestDiscard(); }
+
 Napi::Value canFinalizeAtOnce(Call call) {
   return Napi::Boolean::New(call.Env(), collectorOf(call).canFinalizeAtOnce());
 }
@@ -232,6 +234,7 @@ void exportCollector(Napi::Env env, Napi::Object exports) {
   exports["requestFlush"] = Napi::Function::New<requestFlush>(env);
   exports["isFlushed"] = Napi::Function::New<isFlushed>(env);
   exports["requestFinalize"] = Napi::Function::New<requestFinalize>(env);
+  exports["requestDiscard"] = Napi::Function::New<requestDiscard>(env);
   exports["canFinalizeAtOnce"] = Napi::Function::New<canFinalizeAtOnce>(env);
   exports["finalize"] = Napi::Function::New<finalize>(env);
   exports["expectEnding"] = Napi::Function::New<expectEnding>(env);

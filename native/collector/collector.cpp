@@ -119,6 +119,18 @@ bool TensorDumpCollector::requestFinalize(format::Status status, std::string_vie
   return true;
 }
 
+void TensorDumpCollector::requestDiscard() {
+  {
+    const std::lock_guard lock(shared_->mutex);
+    if (shared_->closing.load()) return;
+    shared_->syncsAtEnd.store(false);
+    shared_->discarded.store(true);
+    // If the process dies before the files have gone, they must not say that it died in this run.
+    if (shared_->stateIsOpen && !shared_->failed.load()) shared_->state.setStatus(format::Status::Complete, {});
+  }
+  requestFinalize(format::Status::Complete, {});
+}
+
 FinalState TensorDumpCollector::finalState() const {
   const std::lock_guard lock(shared_->mutex);
   return {shared_->os, shared_->config.statePath(), shared_->finalState, shared_->config.stallTimeout};

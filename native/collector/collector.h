@@ -52,6 +52,8 @@ class TensorDumpCollector {
   bool isFlushed(uint64_t request);
   bool requestFinalize(format::Status status, std::string_view reason);  // false if another call came first
   bool canFinalizeAtOnce();
+  // Asks to finalize a run that is this collector's alone, and to remove it. Does nothing if finalize has begun.
+  void requestDiscard();
 
  private:
   void start(ThreadId id, const char* name, void (*body)(Shared&));

@@ -152,9 +152,12 @@ class Mgmt {
     const bool isAlone =
         shared_.watchdog.pulse(ThreadId::Poll).exited && shared_.watchdog.pulse(ThreadId::Writer).exited;
     const bool hasArenaFile = shared_.arena.isFile();
-    if (hasArenaFile && isAlone) finishFolding();
-    guarded([&] { tidyUp(isAlone); });
-    guarded([&] { storeOutcome(); });
+    const bool isKept = !shared_.discarded.load();
+    if (isKept) {
+      if (hasArenaFile && isAlone) finishFolding();
+      guarded([&] { tidyUp(isAlone); });
+      guarded([&] { storeOutcome(); });
+    }
     {
       const std::lock_guard lock(shared_.mutex);
       shared_.stateIsOpen = false;
@@ -163,8 +166,30 @@ class Mgmt {
     shared_.arena.close();
     shared_.budget = {};
     shared_.state = {};
+    if (!isKept) return removeRun();
     // A stream that failed has kept its arena, and is now as dead as any other.
     if (hasArenaFile && shared_.failed.load()) finishFolding();
+  }
+
+  // As far as it can: the caller removes what is left. The state goes last, as it says that the run was complete.
+  void removeRun() {
+    {
+      const std::lock_guard lock(shared_.mutex);
+      shared_.nextSegment.reset();
+    }
+    const std::string folder = config_.streamFolder();
+    std::vector<FolderEntry> files;
+    os_.list(folder, files);
+    for (const FolderEntry& file : files) {
+      if (const std::string path = folder + "/" + file.name; path != config_.statePath()) os_.remove(path);
+      Pulse::beat();
+    }
+    os_.remove(config_.statePath());
+    os_.removeFolder(folder);
+    for (const std::string& name : {config_.budgetName, std::string(".gitignore")}) {
+      os_.remove(config_.runFolder + "/" + name);
+    }
+    os_.removeFolder(config_.runFolder);
   }
 
   void finishFolding() {

@@ -53,6 +53,7 @@ struct Shared {
   std::atomic<uint64_t> otherArenaBytes{0};  // from mgmt to the writer: those of the run's other streams
 
   std::atomic<bool> syncsAtEnd{true};     // from the caller to the writer and mgmt
+  std::atomic<bool> discarded{false};     // from the caller to the writer and mgmt: the run is to be removed
   std::atomic<uint64_t> flushesAsked{0};  // from callers to the writer
   std::atomic<uint64_t> flushesDone{0};   // from the writer to callers
   std::atomic<uint64_t> overwritten{0};   // from mgmt to finalize

@@ -40,6 +40,7 @@ class Writer {
 
   void run() {
     for (bool isIdle = false; !shared_.failed.load(); isIdle = !shared_.writerBell.wait(kIdleSleep)) {
+      if (shared_.discarded.load()) return;
       const bool isLast = shared_.watchdog.isOver(ThreadId::Poll);
       if (flush_ == 0 && shared_.flushesAsked.load() > shared_.flushesDone.load()) {
         flush_ = shared_.flushesAsked.load();

@@ -176,6 +176,10 @@ int Os::remove(const std::string& path) {
   return attempt([&] { return unlink(path.c_str()); });
 }
 
+int Os::removeFolder(const std::string& path) {
+  return attempt([&] { return rmdir(path.c_str()); });
+}
+
 int Os::map(int fd, size_t bytes, std::byte*& address) {
   void* mapped = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, fd < 0 ? MAP_PRIVATE | MAP_ANON : MAP_SHARED, fd, 0);
   if (mapped == MAP_FAILED) return -errno;

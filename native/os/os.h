@@ -54,6 +54,7 @@ class Os {
   virtual int list(const std::string& path, std::vector<FolderEntry>& entries);
   virtual int rename(const std::string& from, const std::string& to);
   virtual int remove(const std::string& path);
+  virtual int removeFolder(const std::string& path);
 
   // Maps a file for sharing or, with fd -1, plain memory.
   virtual int map(int fd, size_t bytes, std::byte*& address);

@@ -101,6 +101,9 @@ class FaultyOs : public Os {
   int remove(const std::string& path) override {
     return unless("remove", [&] { return Os::remove(path); });
   }
+  int removeFolder(const std::string& path) override {
+    return unless("removeFolder", [&] { return Os::removeFolder(path); });
+  }
   int map(int fd, size_t bytes, std::byte*& address) override {
     return unless("map", [&] { return counted(mappings, Os::map(fd, bytes, address)); });
   }

@@ -97,7 +97,10 @@ test.runIf(hasJest)('at level off a failure has no dump', async () => {
 test.each(RUNNERS)('the dump of a test that hangs survives a kill of %s', async (runner) => {
   const { launch, dumps } = project('hang.test.js');
   const { child, printed, ended } = launch(runner, runner === 'vitest' ? ['--pool=threads'] : []);
-  await printed('spinning').finally(() => child.kill('SIGKILL'));
+  // The dump of the test before it goes, though the runner never has another turn.
+  await printed('spinning')
+    .then(() => expect.poll(() => listed(dumps), { timeout: 60_000 }).toEqual([expect.stringContaining('spins')]))
+    .finally(() => child.kill('SIGKILL'));
   await ended;
   expect(checkDump(dumps)).toMatchObject({
     status: 'killed',

@@ -39,6 +39,11 @@ const MATCHER_ROWS: Record<string, Labels> = {
   'finite 1e6': { work: 'toBeFiniteTensor, a million float32', peer: 'a JS loop' },
 };
 
+const SET_UP_ROWS = {
+  idle: { work: 'a test that records nothing', under: 1 },
+  recording: { work: 'each of 800 tests that record 4 KiB and pass', under: 3 },
+};
+
 function install(folder: string): void {
   const installed = join(folder, 'node_modules', 'tensordump');
   mkdirSync(installed, { recursive: true });
@@ -70,19 +75,16 @@ function* rowsOf(runner: keyof typeof RUNNERS, folder: string): Generator<Row> {
   yield row(run<Race>('snapshots')['snapshot 1e5'], snapshot);
   rmSync(join(folder, '__snapshots__'), { recursive: true });
 
-  const pairs = [0, 1, 2].map(() => [run<number>('idle').idle, run<number>('idle', false).idle]);
-  yield {
-    work: `${runner}: what the set-up file adds to a test that records nothing`,
-    unit: 'ms',
-    ours: Math.max(0, median(pairs.map(([withSetUp, without]) => withSetUp - without))),
-    limit: { name: 'an empty test without it', cost: median(pairs.map(([, without]) => without)) },
-    target: { under: 1 },
-  };
-  yield {
-    work: `${runner}: a test that records 4 KiB and passes`,
-    unit: 'ms',
-    ours: run<number>('recording').recording,
-  };
+  for (const [job, { work, under }] of Object.entries(SET_UP_ROWS)) {
+    const pairs = [0, 1, 2].map(() => [run<number>(job)[job], run<number>(job, false)[job]]);
+    yield {
+      work: `${runner}: what the set-up file adds to ${work}`,
+      unit: 'ms',
+      ours: Math.max(0, median(pairs.map(([withSetUp, without]) => withSetUp - without))),
+      limit: { name: 'the test without it', cost: median(pairs.map(([, without]) => without)) },
+      target: { under },
+    };
+  }
 }
 
 export const suite: Suite = function* (folder) {
