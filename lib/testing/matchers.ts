@@ -14,6 +14,9 @@ export interface SnapshotOptions extends Tolerance {
   match?: 'name' | 'order';
 }
 
+/** Not overloads, of which vitest's `resolves` would keep only the last. */
+type SnapshotArguments = [options?: SnapshotOptions] | [hint: string, options?: SnapshotOptions];
+
 export interface TensorMatchers<Result> {
   /** The tensor holds no NaN and no infinity. */
   toBeFiniteTensor(): Result;
@@ -23,8 +26,7 @@ export interface TensorMatchers<Result> {
    */
   toBeCloseToTensor(expected: TensorLike | Literal, tolerance?: Tolerance | number): Result;
   /** A tensor, an object of tensors, or a whole dump is close to what a safetensors file beside the test holds. */
-  toMatchTensorSnapshot(options?: SnapshotOptions): Result;
-  toMatchTensorSnapshot(hint: string, options?: SnapshotOptions): Result;
+  toMatchTensorSnapshot(...args: SnapshotArguments): Result;
 }
 
 /** The message is for the one of `expect` and `expect.not` that fails. */

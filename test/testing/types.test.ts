@@ -13,6 +13,7 @@ expect(data).not.toBeCloseToTensor({ data, shape: [1, 2] }, { atol: 1 });
 expect(data).toBeCloseToTensor([[1, 2]], 1e-3);
 expect(data).toMatchTensorSnapshot('hint', { only: { role: 'output' } });
 expect(data).toMatchTensorSnapshot({ atol: 1 });
+await expect(Promise.resolve(data)).resolves.toMatchTensorSnapshot();
 // @ts-expect-error: no such option
 expect(data).toBeCloseToTensor(data, { tolerance: 1 });
 export const settled: Promise<void> = expect(Promise.resolve(data)).resolves.not.toBeFiniteTensor();
