@@ -9,6 +9,10 @@ export const drawsRandomly: Trait = ({ op, inputs }) =>
 
 export const quantizes: Trait = ({ op }) => /[Qq]uantiz|Integer|NBits|Bnb4|^Q[A-Z]/.test(op);
 
+/** Unlike a bare quantizer, such a kernel rounds its sums otherwise than the float nodes that it replaces. */
+export const computesQuantized: Trait = (node, graph) =>
+  quantizes(node, graph) && !/^(Deq|Q)uantizeLinear$/.test(node.op);
+
 export const givesFloat16: Trait = ({ outputs }, graph) => outputs.some((name) => isFloat16(graph, name));
 
 /** Exporters give a `while` loop the largest trip count that there is. */

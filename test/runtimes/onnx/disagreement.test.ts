@@ -203,6 +203,24 @@ describe("the optimizer's change is named", () => {
     expect(disagreements).toMatchObject([{ fusion: PAD_POOL }]);
   });
 
+  test.each([
+    ['changes a few values', -0.3, [{ fusion: { name: '/pool/MaxPool' } }]],
+    ['changes none', 0.3, []],
+  ])('between a Conv and its quantizer, where the fusion %s', async (_, corner, expected) => {
+    const nodes = [
+      op('Conv', 'x w', 'features'),
+      ...padAndPool('features', 'pooled'),
+      op('QuantizeLinear', 'pooled step zero', 'q'),
+      op('DequantizeLinear', 'q step zero', 'y'),
+    ];
+    const zero = weight('zero', Uint8Array.of(128), [], 'uint8');
+    const weights = [weight('w', [1], [1, 1, 1, 1]), PADS, weight('step', [0.02], []), zero];
+    const pixels = noise(100, 3).map((number, i) => (i % 10 < 2 && i < 20 ? corner : 1.5 + number));
+    const source = model(graph([value('x', 'float32', [1, 1, 10, 10])], nodes, 'y', weights));
+    const { disagreements } = await recordRun(source, { x: tensor(pixels, [1, 1, 10, 10]) });
+    expect(disagreements).toMatchObject(expected);
+  });
+
   test('in every run of a loop, which pays for one search', async () => {
     const sessions = countSessions();
     const { result, disagreements } = await record(async () => {

@@ -3,7 +3,7 @@ import type { DenseTensor } from '../../../native/comparison.js';
 import { GROSS_SNR, HOPELESS_SNR, UNLIKE } from '../agreement.js';
 import { type Arguments, CONTROL_FLOW } from '../control.js';
 import type { Graph, Node } from '../graph.js';
-import { downstreamOf, producersIn, quantizes, upstreamOf } from '../lineage.js';
+import { computesQuantized, downstreamOf, producersIn, quantizes, upstreamOf } from '../lineage.js';
 import type { Side } from '../side.js';
 import { type Comparisons, compareInLockstep, type Match } from './lockstep.js';
 import { type Pairing, pairValues } from './pairing.js';
@@ -38,7 +38,10 @@ const MOST_ITERATIONS = 4;
 export class Search {
   readonly #pairing: Pairing;
   readonly #producers: ReadonlyMap<string, Node>;
+  readonly #writtenProducers: ReadonlyMap<string, Node>;
   readonly #quantized: ReadonlySet<string>;
+  /** In the optimized graph. */
+  readonly #afterIntegerKernel: ReadonlySet<string>;
   #isolated!: Comparisons;
 
   private constructor(
@@ -48,7 +51,9 @@ export class Search {
   ) {
     this.#pairing = pairValues(written.graph, optimized.graph, options.isOwn);
     this.#producers = producersIn(optimized.graph);
+    this.#writtenProducers = producersIn(written.graph);
     this.#quantized = downstreamOf(quantizes, written.graph, this.#pairing.shared);
+    this.#afterIntegerKernel = downstreamOf(computesQuantized, optimized.graph, this.#pairing.shared);
   }
 
   /** Runs both graphs once, each written node on the optimized graph's values. */
@@ -65,11 +70,9 @@ export class Search {
 
   /** The first difference that reaches one of these outputs. */
   async find(outputs: readonly string[]): Promise<Finding> {
-    const { graph } = this.written;
     const suspects = [...this.#pairing.shared].filter((name) => this.#differs(name));
     // The optimizer may have made a constant of an output.
-    const computed = producersIn(graph);
-    const isSeen = (name: string) => this.#isolated.matches.has(name) || !computed.has(name);
+    const isSeen = (name: string) => this.#isolated.matches.has(name) || !this.#writtenProducers.has(name);
     const finding = outputs.every(isSeen) ? 'rounding' : 'unclear';
     if (suspects.length === 0) return finding;
     for (const node of await this.#onTheWay(outputs, suspects)) {
@@ -103,7 +106,13 @@ export class Search {
     const match = this.#isolated.matches.get(name);
     if (!match || match.agrees) return false;
     if (!this.#quantized.has(name) || this.#producers.get(name)?.subgraphs.size) return true;
-    return match.snr < GROSS_SNR && !match.withinOneStep;
+    return !match.withinOneStep && (match.snr < GROSS_SNR || this.#onlyMovesAQuantizer(name, match));
+  }
+
+  /** A quantizer that goes before a MaxPool or a Reshape, and not after it, gives the same integers. */
+  #onlyMovesAQuantizer(name: string, { partner }: Match): boolean {
+    const [ours, theirs] = [this.#writtenProducers.get(name), this.#producers.get(partner)];
+    return ours?.op === 'QuantizeLinear' && theirs?.op !== ours.op && !this.#afterIntegerKernel.has(partner);
   }
 
   /** Looks among the renamed values before one that differs. */
