@@ -14,6 +14,6 @@ export interface RuntimeAdapter {
   readonly name: string;
   /** The packages whose loading attaches the adapter. */
   readonly packages: readonly string[];
-  /** Patches a loaded package, given its exports. It may be called again for the same runtime. */
-  attach(runtime: unknown, context: AdapterContext): void;
+  /** Patches a loaded package, given its exports and, if known, its file. It may be called again for the same runtime. */
+  attach(runtime: unknown, context: AdapterContext, file?: string): void;
 }

@@ -37,7 +37,7 @@ export const ADAPTERS: readonly AdapterEntry[] = [
     name: 'onnx',
     packages: ['onnxruntime-node', ...ONNX_WEB],
     esModules: ONNX_WEB,
-    tested: { 'onnxruntime-node': ['1.14', '1.31'], 'onnxruntime-web': ['1.30', '1.30'] },
+    tested: { 'onnxruntime-node': ['1.14', '1.31'], 'onnxruntime-web': ['1.14', '1.31'] },
     exportedVersions: ({ env }) => ({ 'onnxruntime-node': env?.versions?.node, 'onnxruntime-web': env?.versions?.web }),
     load: () => require('./onnx/adapter.js'),
   },

@@ -51,8 +51,9 @@ export class Registry {
       const seen = this.#attached.get(entry.name) ?? new WeakSet();
       if (seen.has(runtime as object)) return;
       this.#attached.set(entry.name, seen.add(runtime as object));
-      this.#checkVersion(entry, runtime, file);
-      entry.load().attach(runtime, this.#context);
+      const path = file?.startsWith('file:') ? fileURLToPath(file) : file;
+      this.#checkVersion(entry, runtime, path);
+      entry.load().attach(runtime, this.#context, path);
     } catch (error) {
       this.warn(`the ${entry.name} adapter could not be attached, so that runtime is not captured`, error);
     }
@@ -61,7 +62,7 @@ export class Registry {
   #checkVersion(entry: AdapterEntry, runtime: unknown, file: string | undefined): void {
     if (this.#untested.has(entry.name)) return;
     const { untestedVersion }: typeof import('./versions.js') = require('./versions.js');
-    const warning = untestedVersion(entry, runtime, file?.startsWith('file:') ? fileURLToPath(file) : file);
+    const warning = untestedVersion(entry, runtime, file);
     if (warning === undefined) return;
     this.#untested.add(entry.name);
     this.warn(warning);

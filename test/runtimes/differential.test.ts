@@ -4,6 +4,7 @@ import { rounds } from '../faults/expect-numbered.js';
 import { node } from '../support/process.js';
 import { scratch } from '../support/scratch.js';
 import { contents, fixture, REGISTER } from './captured.js';
+import { writeRandomProgramModels } from './onnx/hazards.js';
 
 /** Each runs on cpu and on wasm. */
 const PROGRAMS_PER_PROCESS = 12;
@@ -16,13 +17,16 @@ const SETTINGS = [
 ];
 
 async function run(args: string[], env = {}) {
-  const { code, signal, stdout, stderr } = await node(args, { env });
+  const cwd = scratch();
+  writeRandomProgramModels(cwd);
+  const { code, signal, stdout, stderr } = await node(args, { env, cwd });
   return { code, signal, lines: stdout.split('\n'), uncaught: /^\w*Error: .*/m.exec(stderr)?.[0] };
 }
 
 describe.each([
   ['jax-js', 'jax-random.mjs', /remainder by zero/, 1],
   ['TensorFlow.js', 'tfjs-random.cjs', /not part of graph/, 7],
+  ['ONNX Runtime', 'onnx-random.cjs', /out of data bounds/, 1],
 ])('%s', (_, program, lastError, code) => {
   describe.each(FIRST_SEEDS)('from seed %i', (seed) => {
     const args = [fixture(program), String(seed), String(PROGRAMS_PER_PROCESS)];

@@ -1,74 +1,164 @@
 // The program's sessions are left as they are and give it its results. Each sampled run is then replayed beside them.
 import type { AdapterContext } from '../adapter.js';
+import { wrapMethod } from '../intercept.js';
+import { manifestAbove } from '../package-entry.js';
+import {
+  type Backend,
+  type Handler,
+  isEarly,
+  isWasm,
+  type NativeRuntime,
+  nativeBackend,
+  type Values,
+} from './backend.js';
 import { Capture, type Session } from './capture.js';
-import { isWasm, nativeProviders, type Values } from './engine.js';
 import { ModelSource } from './source.js';
-import { type Finish, inTurn, isRecording, runAndFinish } from './turns.js';
+import { type Finish, inTurn, isRecording, isTurnWaiting, settleInTurn } from './turns.js';
+import type { WebRuntime } from './wasm.js';
 
-interface SessionClass {
-  create(...args: unknown[]): Promise<Session>;
-  prototype: {
-    run(this: Session, ...args: unknown[]): Promise<Values>;
-    release(this: Session): Promise<void>;
-  };
-}
+type Runtime = NativeRuntime & WebRuntime & { readonly InferenceSession: { readonly prototype: object } };
+type Method = (...args: unknown[]) => unknown;
 
-interface Runtime {
-  readonly InferenceSession: SessionClass;
-  listSupportedBackends?(): readonly { readonly name: string }[];
-}
+const NATIVE = 'onnxruntime-node';
 
-const PATCHED = Symbol.for('tensordump.onnx');
+/** The sessions of one `InferenceSession` class, which onnxruntime-node and onnxruntime-web may share. */
+class Sessions {
+  readonly #captures = new WeakMap<Handler, Capture>();
+  #native?: NativeRuntime;
+  #web?: { runtime: WebRuntime; file?: string };
+  #wasm?: Promise<Backend>;
 
-function patch(sessionClass: SessionClass, context: AdapterContext): void {
-  const { create, prototype } = sessionClass;
-  const { run, release } = prototype;
-  if (typeof create !== 'function' || typeof run !== 'function') throw new Error('InferenceSession has changed');
-  const captures = new WeakMap<Session, Capture>();
-  const failed = (fault: unknown) => context.warn('an ONNX run could not be recorded', fault);
+  constructor(private readonly context: AdapterContext) {}
 
-  sessionClass.create = async function (...args) {
-    let source: ModelSource | undefined;
-    let fault: unknown;
+  add(runtime: Runtime, file: string | undefined): void {
+    const isNative = runtime.listSupportedBackends !== undefined || (file && manifestAbove(file)?.name === NATIVE);
+    if (isNative) this.#native = runtime;
+    else if (!this.#web?.file) this.#web = { runtime, file };
+  }
+
+  create(create: Method, self: unknown, args: unknown[]): unknown {
+    let source: ModelSource | Error;
     try {
       source = new ModelSource(args);
     } catch (error) {
-      fault = error;
+      // Most likely the runtime is about to refuse the same arguments, in its own words.
+      source = new Error(`its model could not be read: ${(error as Error).message}`);
     }
-    const session = await create.apply(this, args);
-    // Only now, because the runtime has its own words for a model that is missing.
-    if (!source) context.warn('an ONNX model could not be read, so only its inputs and outputs are recorded', fault);
-    captures.set(session, new Capture(session, context, source));
-    return session;
-  };
+    const real = Reflect.apply(create, self, args) as Promise<Session>;
+    const adopt = (session: Session) => this.#guarded(() => this.#captureOf(session, source));
+    const wantsWasm = source instanceof ModelSource && source.options.executionProviders?.[0] === 'wasm';
+    // There a load can end in the same tick as a run, and has to wait with it.
+    if (this.#native && isEarly(this.#native) && !wantsWasm) {
+      return settleInTurn(real, false, (outcome) => 'outputs' in outcome && adopt(outcome.outputs));
+    }
+    return real.then(
+      (session) => {
+        adopt(session);
+        if (!isWasm(session?.handler)) return session;
+        // Starting an instance takes turns of the event loop, as the program's own has just done. A replay must not.
+        return settleInTurn(Promise.resolve(session), true, () => this.#backendOf(session.handler));
+      },
+      (error) => {
+        if (this.#wasm && isTurnWaiting()) return settleInTurn(Promise.reject(error), true);
+        throw error;
+      },
+    );
+  }
 
-  prototype.run = function (...args) {
-    let finish: Finish | undefined;
+  run(run: Method, session: Session, args: unknown[]): unknown {
+    const finish = this.#guarded(() => this.#begin(session, args[0]));
+    const before = handlerRuns;
+    const real = Reflect.apply(run, session, args) as Promise<Values>;
+    if (!finish) return real;
+    // A call that is refused keeps its own promise, and so its place among the program's others.
+    const refusal = handlerRuns > before ? undefined : this.#guarded(() => refusalOf(run, session, args));
+    if (!refusal) return settleInTurn(real, isWasm(session.handler), finish, this.#failed);
+    refusal.catch((error) => finish({ error })).catch(this.#failed);
+    return real;
+  }
+
+  #begin(session: Session, feeds: unknown): Finish | undefined {
+    if (!session?.handler) return undefined;
+    const capture = this.#captureOf(session);
+    const { collector, step } = capture.beginStep();
+    const finish = step.sampled ? this.#guarded(() => capture.begin(collector, step, Object(feeds))) : undefined;
+    if (finish || isRecording()) return finish ?? (() => step.end());
+    step.end();
+    return undefined;
+  }
+
+  #captureOf(session: Session, source?: ModelSource | Error): Capture {
+    const { handler } = session;
+    let capture = this.#captures.get(handler);
+    if (capture) return capture;
+    capture = new Capture(session, this.context, () => this.#backendOf(handler), source);
+    this.#captures.set(handler, capture);
+    releases.set(handler, () => capture.release().catch((error) => this.context.warn('a replay was not freed', error)));
+    watchHandler(handler);
+    return capture;
+  }
+
+  async #backendOf(handler: Handler): Promise<Backend> {
+    if (!isWasm(handler)) return nativeBackend(handler, this.#native ?? {});
+    if (!this.#web) throw new Error('the onnxruntime-web that runs it was not seen');
+    this.#wasm ??= (require('./wasm.js') as typeof import('./wasm.js')).wasmBackend(this.#web.runtime, this.#web.file);
+    return this.#wasm;
+  }
+
+  readonly #failed = (fault: unknown): void => this.context.warn('an ONNX run could not be recorded', fault);
+
+  #guarded<Result>(work: () => Result): Result | undefined {
     try {
-      if (!captures.has(this)) captures.set(this, new Capture(this, context));
-      const capture = captures.get(this) as Capture;
-      const { collector, step } = capture.beginStep();
-      if (step.sampled) finish = capture.begin(collector, step, Object(args[0]));
-      else if (isRecording()) finish = () => step.end();
-      else step.end();
-    } catch (error) {
-      failed(error);
+      return work();
+    } catch (fault) {
+      this.#failed(fault);
+      return undefined;
     }
-    if (!finish) return run.apply(this, args);
-    return runAndFinish(() => run.apply(this, args), isWasm(this.handler), finish, failed);
-  };
-
-  prototype.release = function () {
-    inTurn(() => captures.get(this)?.release()).catch((error) => context.warn('a replay was not released', error));
-    return release.call(this);
-  };
+  }
 }
 
-export function attach(exports: unknown, context: AdapterContext): void {
+/** Makes the call again, of a session that computes nothing. Undefined if it gets as far as the handler. */
+function refusalOf(run: Method, session: Session, args: unknown[]): Promise<unknown> | undefined {
+  let isAccepted = false;
+  const accept = async () => {
+    isAccepted = true;
+    return {};
+  };
+  const handler = Object.create(session.handler, { run: { value: accept } });
+  const again = Reflect.apply(run, Object.create(session, { handler: { value: handler } }), args);
+  return isAccepted ? undefined : (again as Promise<unknown>);
+}
+
+/** How many runs have reached a handler. */
+let handlerRuns = 0;
+const releases = new WeakMap<Handler, () => Promise<void>>();
+
+/** `session.release` ends in the handler's `dispose`, which transformers.js 2 and 3 call themselves. */
+function watchHandler(handler: Handler): void {
+  wrapMethod(handler, 'run', (run, self, args) => {
+    handlerRuns++;
+    return Reflect.apply(run, self, args);
+  });
+  wrapMethod<Handler>(handler, 'dispose', (dispose, self, args) => {
+    const real = Reflect.apply(dispose, self, args) as Promise<void>;
+    const release = releases.get(self);
+    if (!release) return real;
+    if (isWasm(self) && isRecording()) return settleInTurn(real, true, release);
+    void inTurn(release);
+    return real;
+  });
+}
+
+const attached = new WeakMap<object, Sessions>();
+
+export function attach(exports: unknown, context: AdapterContext, file?: string): void {
   const runtime = exports as Runtime;
-  for (const { name } of runtime.listSupportedBackends?.() ?? []) nativeProviders.add(name);
-  // onnxruntime-node and onnxruntime-web may share the class, and so may two copies of this package.
-  if (Object.hasOwn(runtime.InferenceSession, PATCHED)) return;
-  Object.defineProperty(runtime.InferenceSession, PATCHED, { value: true });
-  patch(runtime.InferenceSession, context);
+  const { InferenceSession } = runtime;
+  const sessions = attached.get(InferenceSession) ?? new Sessions(context);
+  attached.set(InferenceSession, sessions);
+  sessions.add(runtime, file);
+  const isWatched =
+    wrapMethod(InferenceSession, 'create', (...call) => sessions.create(...call)) &&
+    wrapMethod<Session>(InferenceSession.prototype, 'run', (...call) => sessions.run(...call));
+  if (!isWatched) throw new Error('InferenceSession has changed');
 }

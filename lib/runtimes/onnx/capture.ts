@@ -3,14 +3,16 @@ import type { Step, StepSource } from '../../record/recorder.js';
 import { bytesOf } from '../../tensor/dtypes.js';
 import { isInMemory } from '../../tensor/onnx.js';
 import type { AdapterContext } from '../adapter.js';
+import type { Backend, Handler, Values } from './backend.js';
 import type { Diagnosis } from './diagnosis.js';
+import type { Downloader } from './download.js';
 import { isNumeric, type Value } from './elements.js';
-import { Engine, type Handler, type Values } from './engine.js';
+import { Engine } from './engine.js';
 import { type Signature, sessionName } from './names.js';
 import type { Replayer } from './replay.js';
-import type { ModelSource } from './source.js';
+import { ModelSource } from './source.js';
 import { SKIPPED, Transcript } from './transcript.js';
-import type { Finish, Outcome } from './turns.js';
+import { type Finish, inTurn, type Outcome } from './turns.js';
 
 export interface Session extends Signature {
   readonly handler: Handler;
@@ -37,10 +39,13 @@ function changedAFeed(given: ReadonlyMap<Value, Value>, outputs: Values): boolea
   });
 }
 
+const isOnGpu = (tensor: Value): boolean => tensor.location === 'gpu-buffer';
+
 export class Capture {
   #collector?: StepSource;
   #model = '';
   #engine?: Engine;
+  #downloader?: Downloader;
   /** Or the reason why there can be none. */
   #replayer?: Replayer | string;
   /** Made at the first disagreement. */
@@ -49,13 +54,17 @@ export class Capture {
   constructor(
     private readonly session: Session,
     private readonly context: AdapterContext,
-    private source?: ModelSource,
+    private readonly backend: () => Promise<Backend>,
+    /** Or the reason why it is not to be had. */
+    private source: ModelSource | Error = new Error(
+      'its model is unknown, as when a session is made before the adapter is attached',
+    ),
   ) {}
 
   beginStep(): { collector: StepSource; step: Step } {
     const collector = this.context.collector();
     if (collector !== this.#collector) {
-      this.#model = sessionName(collector, this.session, this.source);
+      this.#model = sessionName(collector, this.session, this.source instanceof ModelSource ? this.source : undefined);
       this.#collector = collector;
     }
     return { collector, step: collector.beginStep(this.#model) };
@@ -63,10 +72,12 @@ export class Capture {
 
   async release(): Promise<void> {
     this.#replayer = SKIPPED.unreplayed;
-    this.source = undefined;
+    this.source = new Error('its session was released');
     this.#diagnosis = undefined;
     await this.#engine?.close();
+    await this.#downloader?.close();
     this.#engine = undefined;
+    this.#downloader = undefined;
   }
 
   /** Records the inputs of a sampled step. */
@@ -78,16 +89,23 @@ export class Capture {
       if (Array.isArray(tensor?.dims) && tensor.location !== 'none') feeds.set(name, snapshot(tensor));
     }
     const originals = new Map([...feeds].map(([name, copy]) => [copy, given[name] as Value]));
-    const transcript = new Transcript(collector, step, this.#model, feeds);
+    const open = () => new Transcript(collector, step, this.#model, feeds);
+    // The real run waits for a turn of the event loop, so the copies are made before it.
+    const opening = [...feeds.values()].some(isOnGpu) ? inTurn(() => this.#download(feeds).then(open)) : open();
+    // Its failure is reported when the run is over.
+    if (opening instanceof Promise) opening.catch(() => {});
     return async (outcome) => {
       try {
-        if ('outputs' in outcome) transcript.expect(outcome.outputs);
-        await this.#replay(transcript, feeds, outcome);
+        const transcript = opening instanceof Transcript ? opening : await opening;
+        const outputs = 'outputs' in outcome ? outcome.outputs : {};
+        const sameFeeds = () => !changedAFeed(originals, outputs);
+        if ('outputs' in outcome) transcript.expect(await this.#download(new Map(Object.entries(outputs))));
+        await this.#replay(transcript, feeds, outcome, sameFeeds);
         if ('error' in outcome) return transcript.fail(outcome.error);
         try {
           if (transcript.differences.length === 0) return;
-          if (changedAFeed(originals, outcome.outputs)) transcript.disagree(transcript.differences, { cause: 'feed' });
-          else await this.#diagnosis?.().explain(transcript, feeds);
+          if (sameFeeds()) await this.#diagnosis?.().explain(transcript, feeds);
+          else transcript.disagree(transcript.differences, { cause: 'feed' });
         } finally {
           transcript.end();
         }
@@ -97,7 +115,30 @@ export class Capture {
     };
   }
 
-  async #replay(transcript: Transcript, feeds: ReadonlyMap<string, Value>, outcome: Outcome): Promise<void> {
+  /** Replaces the values that are in GPU memory with copies. One that stays there is counted as skipped. */
+  async #download(values: Map<string, Value>): Promise<Map<string, Value>> {
+    try {
+      for (const [name, value] of values) {
+        if (!isOnGpu(value) || !(this.source instanceof ModelSource)) continue;
+        const backend = await this.backend();
+        // The replay's wasm instance does not know the program's buffers.
+        if (backend.kind === 'wasm') break;
+        const { Downloader } = require('./download.js') as typeof import('./download.js');
+        this.#downloader ??= new Downloader(new Engine(backend, this.source));
+        values.set(name, await this.#downloader.copyOf(value));
+      }
+    } catch (error) {
+      this.context.warn(`${this.#model}: a tensor could not be copied from GPU memory`, error);
+    }
+    return values;
+  }
+
+  async #replay(
+    transcript: Transcript,
+    feeds: ReadonlyMap<string, Value>,
+    outcome: Outcome,
+    sameFeeds: () => boolean,
+  ): Promise<void> {
     const { blamedNode, NodeFailure } = require('./replay.js') as typeof import('./replay.js');
     // An error that blames no node is about the call, and a replay would take feeds that the model refuses.
     if ('error' in outcome && blamedNode(outcome.error) === undefined) return;
@@ -107,7 +148,7 @@ export class Capture {
         this.#replayer = await this.#prepare();
       }
       if (typeof this.#replayer === 'string') transcript.collector.skip(this.#replayer);
-      else await this.#replayer.replay(transcript, feeds);
+      else await this.#replayer.replay(transcript, feeds, sameFeeds);
     } catch (error) {
       if (error instanceof NodeFailure) return;
       transcript.collector.skip(SKIPPED.unreplayed);
@@ -117,25 +158,28 @@ export class Capture {
 
   async #prepare(): Promise<Replayer | string> {
     const { source, context } = this;
-    if (!source) throw new Error('its model is unknown, as when a session is made before the adapter is attached');
-    let bytes = source.bytes();
-    if (isOrtFormat(bytes)) return SKIPPED.ortFormat;
+    if (!(source instanceof ModelSource)) throw source;
+    const given = source.bytes();
+    if (isOrtFormat(given)) return SKIPPED.ortFormat;
+    const { locate } = require('./external.js') as typeof import('./external.js');
     const { parseModel } = require('./graph.js') as typeof import('./graph.js');
     const { Replayer } = require('./replay.js') as typeof import('./replay.js');
-    const engine = new Engine(this.session.handler, source);
+    const backend = await this.backend();
+    const { bytes: written, folder, external } = locate(given, source, backend);
+    const engine = new Engine(backend, source, folder);
     this.#engine = engine;
-    const written = bytes;
+    let bytes = written;
     try {
       if (context.asOptimized) bytes = await engine.optimized(bytes);
     } catch (error) {
       context.warn(`${this.#model}: its optimized graph is not to be had, so it is recorded as it is written`, error);
     }
-    const model = parseModel(bytes, source.external);
+    const model = parseModel(bytes, external);
     const asWritten = bytes === written;
     let diagnosis: Diagnosis | undefined;
     this.#diagnosis = () => {
       const { Diagnosis } = require('./diagnosis.js') as typeof import('./diagnosis.js');
-      diagnosis ??= new Diagnosis(model, source.external, asWritten ? engine.another() : undefined);
+      diagnosis ??= new Diagnosis(model, external, asWritten ? engine.another() : undefined);
       return diagnosis;
     };
     return new Replayer(model, engine, asWritten);

@@ -3,6 +3,7 @@ import type { Disagreement, Fusion } from '../../replayed.js';
 import { GROSS_SNR, gapBetween, HOPELESS_SNR, UNLIKE } from './agreement.js';
 import { isNumeric, toTensor, type Value } from './elements.js';
 import { type Engine, runAtOnce } from './engine.js';
+import type { ExternalData } from './external.js';
 import { named } from './frame.js';
 import { type Graph, type Model, type Node, parseModel } from './graph.js';
 import { downstreamOf, drawsRandomly, givesFloat16, mayBeRounded, producersIn, quantizes } from './lineage.js';
@@ -10,7 +11,6 @@ import { masksAWholeRow } from './masked-rows.js';
 import { type Finding, type Parting, Search } from './optimizer/search.js';
 import { loadableAsWritten } from './rewrite.js';
 import type { Side } from './side.js';
-import type { ExternalData } from './source.js';
 import type { Difference, Transcript } from './transcript.js';
 
 /** Undefined for a healthy model that magnifies rounding. */

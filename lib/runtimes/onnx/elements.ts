@@ -7,7 +7,7 @@ import { ELEMENTS } from '../../tensor/onnx-proto.js';
 
 export const elementNumber = (type: string): number => ELEMENTS.indexOf(type as Dtype);
 
-/** Fetching any other type throws, or aborts the process. */
+/** Fetching any other type fails. */
 export function isFetchable(type: string): boolean {
   const number = elementNumber(type);
   return number > 0 && number < elementNumber('complex64');
@@ -26,21 +26,23 @@ export interface Value extends OnnxTensor {
 
 export const isNumeric = (value: Value | undefined): value is Value => isDtype(value?.type);
 
+/** As float32 that carries its type. */
+export function carried(dtype: Dtype, dims: readonly number[], data: ArrayBufferView): Value {
+  const floats = new Float32Array(decode(DTYPES[dtype], data));
+  return { type: 'float32', dims, data: floats, location: 'cpu', carries: dtype };
+}
+
 export function toValue(dtype: Dtype, dims: readonly number[], data: ArrayBufferView): Value {
-  if (!isCarried(dtype)) return { type: dtype, dims, data, location: 'cpu' };
-  return {
-    type: 'float32',
-    dims,
-    data: new Float32Array(decode(DTYPES[dtype], data)),
-    location: 'cpu',
-    carries: dtype,
-  };
+  return isCarried(dtype) ? carried(dtype, dims, data) : { type: dtype, dims, data, location: 'cpu' };
 }
 
 const codeTables = new Map<Dtype, Int32Array>();
 const NO_CODE = 2 ** 16;
+/** The low bits of a float32 that no carried type uses. */
+const UNUSED = 13;
+const [INFINITY, SIGN] = [0x7f800000 >>> UNUSED, 2 ** (31 - UNUSED)];
 
-/** A carried type's codes by the upper half of their float32, which is all of it that such a type uses. */
+/** A carried type's codes by the other bits of their float32. */
 function codeTable(dtype: Dtype): Int32Array {
   let table = codeTables.get(dtype);
   if (table) return table;
@@ -50,10 +52,10 @@ function codeTable(dtype: Dtype): Int32Array {
   for (let i = 0; i < count; i++) codes[i] = info.kind === 'int' ? i - count / 2 : i;
   const values = new Float32Array(decode(info, codes));
   const bits = new Uint32Array(values.buffer);
-  table = new Int32Array(2 ** 16).fill(NO_CODE);
+  table = new Int32Array(2 * SIGN).fill(NO_CODE);
   const nan = values.findIndex(Number.isNaN);
-  if (nan >= 0) table.fill(codes[nan], 0x7f81, 0x8000).fill(codes[nan], 0xff81);
-  for (let i = 0; i < count; i++) table[bits[i] >>> 16] = codes[i];
+  if (nan >= 0) table.fill(codes[nan], INFINITY + 1, SIGN).fill(codes[nan], SIGN + INFINITY + 1);
+  for (let i = 0; i < count; i++) table[bits[i] >>> UNUSED] = codes[i];
   codeTables.set(dtype, table);
   return table;
 }
@@ -64,8 +66,8 @@ function narrow(floats: Float32Array, dtype: Dtype): TypedArray | undefined {
   const bits = new Uint32Array(floats.buffer, floats.byteOffset, floats.length);
   const codes = new DTYPES[dtype].array(new ArrayBuffer(bits.length * DTYPES[dtype].bytes));
   for (let i = 0; i < bits.length; i++) {
-    const code = table[bits[i] >>> 16];
-    if (code === NO_CODE || ((bits[i] & 0xffff) !== 0 && !Number.isNaN(floats[i]))) return undefined;
+    const code = table[bits[i] >>> UNUSED];
+    if (code === NO_CODE || (bits[i] % 2 ** UNUSED !== 0 && !Number.isNaN(floats[i]))) return undefined;
     codes[i] = code;
   }
   return codes;

@@ -1,9 +1,9 @@
 // One run of one graph: its values, each for as long as a later stage needs it.
 import type { Arguments } from './control.js';
-import { toValue, type Value } from './elements.js';
+import type { Value } from './elements.js';
 import type { Graph } from './graph.js';
 import type { Plan } from './plan.js';
-import type { Lookup } from './stage.js';
+import { type Lookup, valueOrWeight } from './stage.js';
 
 export const bytesIn = ({ data }: Value): number => (ArrayBuffer.isView(data) ? data.byteLength : 0);
 
@@ -29,9 +29,7 @@ export class Frame {
   }
 
   valueOrWeight(name: string): Value | undefined {
-    const value = this.lookup(name);
-    const weight = value ? undefined : this.graph.weight(name)?.read();
-    return weight ? toValue(weight.dtype, weight.shape, weight.data) : value;
+    return valueOrWeight(this.graph, this.lookup, name);
   }
 
   /** The bounds of each stage, which the caller runs. Then the values that it was the last to need go to `spend`. */

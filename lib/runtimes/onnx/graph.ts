@@ -1,6 +1,6 @@
 // An ONNX model as far as a replay needs to know it. Nodes and weights keep their own bytes.
 import { TENSOR } from '../../tensor/onnx-proto.js';
-import type { ExternalData } from './source.js';
+import type { ExternalData } from './external.js';
 import { declaredRank, declaredType, outputType, type ValueType } from './types.js';
 import { constantContents, sparseContents, tensorContents, Weight } from './weight.js';
 import {
@@ -30,6 +30,7 @@ export interface Node {
   readonly needs: readonly string[];
   readonly attributes: ReadonlyMap<string, Message>;
   readonly subgraphs: ReadonlyMap<string, Graph>;
+  readonly callsFunction: boolean;
   /** How many values the model-local function that it calls keeps to itself. */
   readonly hidden: number;
   /** The field of a graph that defines it, under `name`. */
@@ -165,8 +166,9 @@ export class Graph {
     // An error names its node, so each needs a name. Outputs are unique, and outlast edits elsewhere in the graph.
     const name = givenName || `${op}:${outputs.find(Boolean)}`;
     const definition = message.asField(givenName ? undefined : stringField(NODE.name, name));
-    const hidden = surroundings.hiddenByFunction.get(`${domain} ${op}`) ?? 0;
-    return [{ name, op, standard, inputs, outputs, needs, attributes, subgraphs, hidden, definition, message }];
+    const hidden = surroundings.hiddenByFunction.get(`${domain} ${op}`);
+    const call = { callsFunction: hidden !== undefined, hidden: hidden ?? 0 };
+    return [{ name, op, standard, inputs, outputs, needs, attributes, subgraphs, ...call, definition, message }];
   }
 }
 

@@ -1,6 +1,7 @@
 // Which nodes of a graph a replay runs, and in what stages. Stages keep the values in memory to a few tens of MB,
 // which the allocator and the caches can reuse, and let the writer work on one while the next is computed.
 import type { Node, Nodes } from './graph.js';
+import { mayDivideIntegers } from './hazards.js';
 import { type Lookup, Stage, type Workshop } from './stage.js';
 
 const STAGE_BYTES = 8 * 2 ** 20;
@@ -77,6 +78,8 @@ export class Plan {
     const { length } = this.nodes;
     const fitting = Math.min(STAGE_BYTES / (bytesPerNode + 1), start === 0 ? FIRST_STAGE_NODES : length);
     end = Math.min(length, start + Math.ceil(Math.max(fitting, length / MAX_STAGES)));
+    const division = this.nodes.slice(start + 1, end).findIndex((node) => mayDivideIntegers(this.graph, node));
+    if (division >= 0) end = start + 1 + division;
     // A sequence cannot be handed from one stage to the next.
     for (let index = start; index < end; index++) {
       for (const name of this.nodes[index].outputs) {

@@ -44,6 +44,7 @@ function free(values: readonly Value[]): void {
 export class Replayer {
   readonly #graph: Graph;
   readonly #workshop: Workshop;
+  readonly #loopsFreely: boolean;
   readonly #inFloat16: ReadonlySet<string>;
   readonly #details = new Map<Node, Details>();
   /** By the inputs that are missing. */
@@ -52,12 +53,15 @@ export class Replayer {
 
   constructor({ graph, header }: Model, engine: Engine, rounds: boolean) {
     this.#graph = graph;
-    this.#workshop = { engine, header, rounds: rounds && mayBeRounded(graph) };
+    this.#loopsFreely = !mayBeRounded(graph);
+    this.#workshop = { engine, header, rounds: rounds && !this.#loopsFreely };
     this.#inFloat16 = downstreamOf(givesFloat16, graph);
   }
 
-  async replay(transcript: Transcript, feeds: ReadonlyMap<string, Value>): Promise<void> {
+  /** `sameFeeds` says that the real run had these very values. */
+  async replay(transcript: Transcript, feeds: ReadonlyMap<string, Value>, sameFeeds: () => boolean): Promise<void> {
     const graph = this.#graph;
+    if (this.#loopsFreely && !sameFeeds()) throw new Error('a feed changed, and a Loop might never end on the old one');
     if (graph.names.some((name) => transcript.wants(name) !== this.#wanted.has(name))) {
       this.#wanted = new Set(graph.names.filter((name) => transcript.wants(name)));
       this.#plans.clear();
@@ -112,7 +116,8 @@ export class Replayer {
     }
     for (const node of nodes) {
       this.#recordWeights(run, node);
-      this.#recordNode(run, node, plan.entered.has(node) ? await this.#enter(run, node) : undefined);
+      const shown = node.outputs.filter((name) => this.#wanted.has(name) && !stage?.empty.has(name));
+      this.#recordNode(run, node, shown, plan.entered.has(node) ? await this.#enter(run, node) : undefined);
     }
   }
 
@@ -160,9 +165,8 @@ export class Replayer {
     }
   }
 
-  #recordNode(run: Run, node: Node, subgraph: Graph | undefined): void {
+  #recordNode(run: Run, node: Node, shown: readonly string[], subgraph: Graph | undefined): void {
     const { frame, transcript } = run;
-    const shown = node.outputs.filter((name) => this.#wanted.has(name));
     if (shown.length === 0) return;
     if (node.hidden > 0) transcript.collector.skip(SKIPPED.inFunction, node.hidden);
     const own = this.#detailsOf(run, node);

@@ -44,6 +44,23 @@ export function isFloat16(graph: Nodes, name: string): boolean {
   return name !== '' && tensor && element === 'float16';
 }
 
+const namesRead = new WeakMap<Nodes, ReadonlySet<string>>();
+
+function isRead(graph: Nodes, name: string): boolean {
+  const names = namesRead.get(graph) ?? new Set(graph.nodes.flatMap((node) => node.needs));
+  namesRead.set(graph, names);
+  return names.has(name);
+}
+
+/** Its float16 outputs, but for optional ones that nothing reads, which may be left empty. */
+const halvesOf = (graph: Nodes, { outputs }: Node): string[] =>
+  outputs.filter((name, index) => isFloat16(graph, name) && (index === 0 || isRead(graph, name)));
+
+const rounded = (name: string): string => `tensordump.rounded.${name}`;
+
+/** Version 1.14 computes even two nodes in a row in float32, unless these values are among the graph's outputs. */
+export const roundedIn = (graph: Nodes, node: Node): string[] => halvesOf(graph, node).map(rounded);
+
 /**
  * The node's definition, such that whatever reads a float16 output of it gets the rounded value.
  *
@@ -51,15 +68,15 @@ export function isFloat16(graph: Nodes, name: string): boolean {
  * chain is computed in float32. It treats a lone node that has a kernel in the same way, but not two in a row.
  */
 export function rounding(graph: Nodes, node: Node): Chunks {
-  const halves = node.outputs.filter((name) => isFloat16(graph, name));
+  const halves = halvesOf(graph, node);
   if (halves.length === 0 && node.subgraphs.size === 0) return node.definition;
   const computed = (name: string) => (halves.includes(name) ? `tensordump.computed.${name}` : name);
   const attributes = attributesWith(rounding, node);
   return [
     ...redefined(node, node.outputs.map(computed), attributes),
     ...halves.flatMap((name) => [
-      ...unaryNode('Identity', computed(name), `tensordump.rounded.${name}`),
-      ...unaryNode('Identity', `tensordump.rounded.${name}`, name),
+      ...unaryNode('Identity', computed(name), rounded(name)),
+      ...unaryNode('Identity', rounded(name), name),
     ]),
   ];
 }

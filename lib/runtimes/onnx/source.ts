@@ -1,12 +1,8 @@
 // What a session was made from, kept until a sampled step needs it. By then the program may have reused its buffers.
 import { createHash } from 'node:crypto';
-import { closeSync, openSync, readFileSync, statSync } from 'node:fs';
-import { dirname, normalize, parse, resolve } from 'node:path';
+import { readFileSync, statSync } from 'node:fs';
+import { dirname, parse, resolve } from 'node:path';
 import { types } from 'node:util';
-import { readFully } from '../../read/descriptors.js';
-
-/** Reads part of a file of weights that a model refers to. */
-export type ExternalData = (location: string, offset: number, length: number) => Uint8Array;
 
 export interface ExternalFile {
   readonly path: string;
@@ -41,17 +37,6 @@ function fileState(path: string): { size: number; version: string } {
   return { size, version: [dev, ino, size, mtimeMs].join() };
 }
 
-function readRange(path: string, offset: number, length: number): Uint8Array {
-  const bytes = Buffer.allocUnsafe(length);
-  const fd = openSync(path, 'r');
-  try {
-    if (readFully(fd, bytes, offset) < length) throw new Error(`${path} ends before the weights that it should hold`);
-    return bytes;
-  } finally {
-    closeSync(fd);
-  }
-}
-
 export class ModelSource {
   /** The file's name less its extension. */
   readonly label: string = 'model';
@@ -66,7 +51,11 @@ export class ModelSource {
   /** Takes the arguments of `InferenceSession.create`. */
   constructor([model, ...rest]: readonly unknown[]) {
     const options = (rest.find((argument) => typeof argument === 'object') ?? {}) as SessionOptions;
-    this.options = { ...options, extra: JSON.parse(JSON.stringify(options.extra ?? {})) };
+    this.options = {
+      ...options,
+      executionProviders: options.executionProviders?.slice(),
+      extra: JSON.parse(JSON.stringify(options.extra ?? {})),
+    };
     this.externalFiles = (options.externalData ?? [])
       .map((file) => (typeof file === 'string' ? { path: file, data: file } : file))
       .map(({ path, data }) => ({ path, data: copyOf(data) }));
@@ -96,10 +85,4 @@ export class ModelSource {
     if (fileState(this.#path).version !== this.#identity) throw new Error(`${this.#path} changed after it was loaded`);
     return readFileSync(this.#path);
   }
-
-  readonly external: ExternalData = (location, offset, length) => {
-    const given = this.externalFiles.find(({ path }) => normalize(path) === normalize(location))?.data;
-    if (given instanceof Uint8Array) return given.subarray(offset, offset + length);
-    return readRange(typeof given === 'string' ? given : resolve(this.folder, location), offset, length);
-  };
 }

@@ -13,7 +13,7 @@ import type { Weight } from './weight.js';
 
 export const SKIPPED = {
   notNumeric: 'ONNX strings, sequences, maps and optionals are not numeric tensors',
-  onDevice: 'an ONNX input or output was in GPU memory',
+  onDevice: 'an ONNX input or output could not be copied from GPU memory',
   longName: `the name of an ONNX value was over ${MAX_NAME_BYTES} bytes`,
   afterSequence: 'a value in an ONNX subgraph depends on a sequence from outside it',
   closedNode: 'only the subgraphs of If, Loop and Scan can be followed, and only while tensors decide their course',
@@ -69,9 +69,9 @@ export class Transcript {
   }
 
   /** What the program got. An output that is also an input is recorded already. */
-  expect(outputs: Readonly<Record<string, Value>>): void {
+  expect(outputs: ReadonlyMap<string, Value>): void {
     this.succeeded = true;
-    for (const [name, value] of Object.entries(outputs)) if (!this.feeds.has(name)) this.#pending.set(name, value);
+    for (const [name, value] of outputs) if (!this.feeds.has(name)) this.#pending.set(name, value);
   }
 
   /** All of the graph's, fetched or not, and the values that are computed from float16 ones. */

@@ -1,55 +1,73 @@
-// One replay at a time, so that the program's runs settle in the order in which the real ones did.
-import type { Values } from './engine.js';
+// One replay at a time, so that the program's calls settle in the order in which the runtime's did.
+import type { Values } from './backend.js';
 
-export type Outcome = { readonly outputs: Values } | { readonly error: unknown };
+export type Outcome<Result = Values> = { readonly outputs: Result } | { readonly error: unknown };
 
 /** Records the rest of a run, and ends its step. */
-export type Finish = (outcome: Outcome) => unknown;
+export type Finish<Result = Values> = (outcome: Outcome<Result>) => unknown;
+
+/** Longer than a run of the wasm back end takes, in microtasks. */
+const WASM_GAP = 1000;
 
 let unsettled = 0;
 let waitingTurns = 0;
 let lastTurn: Promise<unknown> = Promise.resolve();
-/** Resolves when the program's wasm runs that began out of turn are over. */
+/** Resolves when the calls that the program has made of the wasm back end are over. */
 let wasmIdle: Promise<unknown> = Promise.resolve();
+
+/** What waits for the last turn to end. */
+const held: (() => void)[] = [];
 
 const ignore = (): void => {};
 
-/** Whether a run that went straight through could overtake one that is being recorded. */
+/** Whether a call that went straight through could overtake one that is being recorded. */
 export const isRecording = (): boolean => unsettled > 0;
+
+export const isTurnWaiting = (): boolean => waitingTurns > 0;
 
 export function inTurn<Result>(work: () => Result | Promise<Result>): Promise<Result> {
   waitingTurns++;
-  const turn = lastTurn
-    .then(() => wasmIdle)
-    .then(work)
-    .finally(() => waitingTurns--);
+  const turn = lastTurn.then(work).finally(() => {
+    if (--waitingTurns === 0) for (const release of held.splice(0)) release();
+  });
   lastTurn = turn.then(ignore, ignore);
   return turn;
 }
 
-/** Runs of the wasm back end corrupt each other's stack if they overlap, so a replay must not overlap the program's. */
-function startOnWasm(start: () => Promise<Values>): Promise<Values> {
-  if (waitingTurns > 0) return inTurn(start);
-  const real = start();
-  wasmIdle = Promise.allSettled([wasmIdle, real]).then(ignore);
-  return real;
+/**
+ * Two runs of the wasm back end corrupt each other's stack if one begins while the other is half done. So what the
+ * program begins when one promise settles must be over before the next one does.
+ */
+async function letWasmFinish(): Promise<void> {
+  for (let tick = 0; tick < WASM_GAP; tick++) await undefined;
+  await wasmIdle;
 }
 
-/** Settles as the program's run does, once `finish` has had its turn. */
-export async function runAndFinish(
-  start: () => Promise<Values>,
+/** Settles as the runtime's promise does, once `finish` has had its turn. */
+export async function settleInTurn<Result>(
+  real: Promise<Result>,
   wasm: boolean,
-  finish: Finish,
-  onFault: (fault: unknown) => void,
-): Promise<Values> {
+  finish: Finish<Result> = ignore,
+  onFault: (fault: unknown) => void = ignore,
+): Promise<Result> {
   unsettled++;
-  let outcome: Outcome;
+  if (wasm) wasmIdle = Promise.allSettled([wasmIdle, real]).then(ignore);
+  let outcome: Outcome<Result>;
   try {
-    outcome = { outputs: await (wasm ? startOnWasm(start) : start()) };
+    outcome = { outputs: await real };
   } catch (error) {
     outcome = { error };
   }
-  await inTurn(() => finish(outcome)).catch(onFault);
+  const turn = inTurn(async () => {
+    try {
+      await finish(outcome);
+    } catch (fault) {
+      onFault(fault);
+    }
+    if (wasm) await letWasmFinish();
+  });
+  // onnxruntime-node 1.14 ends several calls in one tick, and the program must go on from all of them in one too.
+  await (wasm ? turn : new Promise<void>((release) => held.push(release)));
   unsettled--;
   if ('error' in outcome) throw outcome.error;
   return outcome.outputs;

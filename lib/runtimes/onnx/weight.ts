@@ -12,7 +12,7 @@ import {
 } from '../../tensor/dtypes.js';
 import { ELEMENTS, TENSOR } from '../../tensor/onnx-proto.js';
 import { STAT } from '../../tensor/stats.js';
-import type { ExternalData } from './source.js';
+import type { ExternalData } from './external.js';
 import { ATTRIBUTE, type Chunks, ENTRY, type Message, SPARSE } from './wire.js';
 
 export interface Contents {

@@ -3,6 +3,7 @@ import { BinaryReader, BinaryWriter, WireType } from '@bufbuild/protobuf/wire';
 
 /** Field numbers, from onnx.proto. */
 export const MODEL = { irVersion: 1, graph: 7, opsets: 8, functions: 25 } as const;
+export const OPSET = { version: 2 } as const;
 export const FUNCTION = { name: 1, outputs: 5, nodes: 7, domain: 10 } as const;
 export const GRAPH = { nodes: 1, name: 2, weights: 5, inputs: 11, outputs: 12, values: 13, sparseWeights: 15 } as const;
 export const NODE = { inputs: 1, outputs: 2, name: 3, op: 4, attributes: 5, domain: 7 } as const;
