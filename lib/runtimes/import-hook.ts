@@ -56,11 +56,11 @@ export function hookImports(registry: Registry): void {
   if (Number.parseInt(process.versions.node, 10) >= FIRST_WITH_SAFE_HOOKS) {
     const { inThreadHooks }: typeof import('./loader.js') = require('./loader.js');
     (Module as unknown as { registerHooks(hooks: object): void }).registerHooks(inThreadHooks(data));
-    return;
+  } else {
+    const onError = (error: unknown): void =>
+      registry.warn('a runtime that is an ES module may not be captured without attach()', error);
+    (require('./read-hook.js') as typeof import('./read-hook.js')).hookReads(data, onError);
+    joinHooksThread(data, onError);
   }
-  const onError = (error: unknown): void =>
-    registry.warn('a runtime that is an ES module may not be captured without attach()', error);
-  (require('./read-hook.js') as typeof import('./read-hook.js')).hookReads(data, onError);
-  joinHooksThread(data, onError);
   joinOwnLoadHooks(registry);
 }

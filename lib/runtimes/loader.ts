@@ -32,6 +32,8 @@ function noted(specifier: string, { parentURL = '' }: Importer, resolved: Resolv
 
 /** The report is appended, so the module keeps its URL, its exports and its line numbers. */
 export function withReport(source: string, url: string, name: string, registryKey: string): string {
+  // It has passed another of the hooks, and a name cannot be imported twice.
+  if (source.includes('__tensordump')) return source;
   const [self, key, packageName] = [url, registryKey, name].map((value) => JSON.stringify(value));
   return `${source}\n;import * as __tensordump from ${self};globalThis[Symbol.for(${key})]?.loaded(${packageName}, __tensordump, ${self});`;
 }

@@ -1,7 +1,10 @@
 // Tells from a file's path which package it is the entry of, wherever that is installed or linked.
-import { existsSync, readFileSync } from 'node:fs';
+import fs from 'node:fs';
 import { dirname, join } from 'node:path';
 import { packageOf } from './adapters.js';
+
+// Taken before the program starts, so that its spies and stubs get none of these calls.
+const { existsSync, readFileSync } = fs;
 
 interface Manifest {
   readonly folder: string;
@@ -60,6 +63,6 @@ export function specifierOfEntry(path: string, specifiers: readonly string[]): s
 function isEsModule(path: string): boolean {
   if (path.endsWith('.mjs')) return true;
   let folder = dirname(path);
-  while (!existsSync(join(folder, 'package.json'))) folder = dirname(folder);
+  while (folder !== dirname(folder) && !existsSync(join(folder, 'package.json'))) folder = dirname(folder);
   return JSON.parse(readFileSync(join(folder, 'package.json'), 'utf8')).type === 'module';
 }

@@ -3,6 +3,10 @@
 import fs from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import type { LoaderData } from './loader.js';
+import { specifierOfEntry } from './package-entry.js';
+
+// Taken before the program starts, so that its spies and stubs get none of these calls.
+const { closeSync, mkdtempSync, openSync, readFileSync, rmdirSync, unlinkSync, writeFileSync } = fs;
 
 /** The program may read the same file itself, to serve it to a browser. */
 function isLoaderCalling(): boolean {
@@ -19,14 +23,33 @@ function isLoaderCalling(): boolean {
 }
 
 /** A descriptor from which the text can be read. Its file has no name by the time this returns. */
-function descriptorWith(text: string): number {
-  const { tmpdir }: typeof import('node:os') = require('node:os');
-  const folder = fs.mkdtempSync(`${tmpdir()}/tensordump-`);
+function descriptorIn(parent: string, text: string): number {
+  const folder = mkdtempSync(`${parent}/tensordump-`);
+  const path = `${folder}/module`;
   try {
-    fs.writeFileSync(`${folder}/module`, text);
-    return fs.openSync(`${folder}/module`, 'r');
+    const fd = openSync(path, 'w+');
+    try {
+      // By its name, which leaves the descriptor at the start.
+      writeFileSync(path, text);
+      return fd;
+    } catch (error) {
+      closeSync(fd);
+      throw error;
+    } finally {
+      unlinkSync(path);
+    }
   } finally {
-    fs.rmSync(folder, { recursive: true, force: true });
+    rmdirSync(folder);
+  }
+}
+
+function descriptorWith(text: string): number {
+  try {
+    return descriptorIn((require('node:os') as typeof import('node:os')).tmpdir(), text);
+  } catch (error) {
+    // A container whose file system is read-only still has this one.
+    if (process.platform !== 'linux') throw error;
+    return descriptorIn('/dev/shm', text);
   }
 }
 
@@ -39,11 +62,10 @@ export function hookReads({ packages, registryKey }: LoaderData, onError: (error
         try {
           if (url instanceof URL && url.protocol === 'file:' && /\.m?js$/.test(url.pathname)) {
             const path = fileURLToPath(url);
-            const { specifierOfEntry }: typeof import('./package-entry.js') = require('./package-entry.js');
             const name = specifierOfEntry(path, packages);
             if (name !== undefined && isLoaderCalling()) {
               const { withReport }: typeof import('./loader.js') = require('./loader.js');
-              return deliver(withReport(fs.readFileSync(path, 'utf8'), url.href, name, registryKey));
+              return deliver(withReport(readFileSync(path, 'utf8'), url.href, name, registryKey));
             }
           }
         } catch (error) {

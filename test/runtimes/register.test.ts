@@ -154,6 +154,40 @@ describe('watching its imports leaves a program as it is', () => {
     expect(contents(dumps).values('mul')).toEqual([[2, 4]]);
   });
 
+  test.runIf('registerHooks' in Module)('whose load hook reads the files itself', async () => {
+    const program = `require('node:module').registerHooks({ load: (url, context, next) => context.format === 'module'
+      ? { format: 'module', shortCircuit: true, source: require('node:fs').readFileSync(new URL(url)) }
+      : next(url, context) });
+      import('./app.mjs');`;
+    const { dumps } = await expectAsUnrecorded({ 'p.cjs': program }, (recorder) => [...recorder, NODE, 'p.cjs']);
+    expect(contents(dumps).values('mul')).toEqual([[2, 4]]);
+  });
+
+  test('that counts its calls of node:fs', async () => {
+    const program = `const fs = require('node:fs'), calls = [];
+      for (const [name, real] of Object.entries(fs))
+        if (/^(exists|readFile)Sync/.test(name)) fs[name] = (...args) => (calls.push(name), real(...args));
+      fs.readFileSync(require('node:url').pathToFileURL('hooks.mjs'));
+      import('./hooks.mjs').then(() => console.log(calls));`;
+    await expectAsUnrecorded({ 'p.cjs': program }, (recorder) => [...recorder, NODE, 'p.cjs']);
+  });
+
+  test('that has stubbed node:fs when it loads the runtime', async () => {
+    const program = `const fs = require('node:fs'), real = { existsSync: fs.existsSync, writeFileSync: fs.writeFileSync };
+      Object.assign(fs, { existsSync: () => false, writeFileSync() {} });
+      const { numpy: np } = require('./exports.mjs');
+      Object.assign(fs, real); ${DOUBLE}`;
+    const files = { 'p.cjs': program, 'exports.mjs': "export * from '@jax-js/jax';" };
+    const { dumps } = await expectAsUnrecorded(files, (recorder) => [...recorder, NODE, 'p.cjs']);
+    expect(contents(dumps).values('mul')).toEqual([[2, 4]]);
+  });
+
+  test.runIf(Number.parseInt(process.versions.node, 10) >= 22)('that may read only its own file', async () => {
+    const command = (recorder) => [...recorder, NODE, '--permission', 'p.cjs'];
+    const { stderr } = await expectAsUnrecorded({ 'p.cjs': 'console.log(1)' }, command);
+    expect(stderr).toContain('--allow-fs-read leaves tensordump out');
+  });
+
   test("that reads the runtime's file itself", async () => {
     const program = `import fs from 'node:fs'; const url = new URL(import.meta.resolve('@jax-js/jax'));
       console.log(fs.readFileSync(url).length, (await fs.promises.readFile(url)).length, fs.openSync.name);`;
@@ -172,7 +206,7 @@ describe('watching its imports leaves a program as it is', () => {
   test('that has no temporary folder: it is captured, or told why not', async () => {
     const command = (recorder) => [...recorder, NODE, 'requires-esm.cjs'];
     const { stderr } = await expectAsUnrecorded({}, command, { TMPDIR: '/no/such/folder' });
-    expect(stderr).toMatch(/recorded 3 tensors|nothing was captured: .*attach\(\).*no\/such\/folder/);
+    expect(stderr).toMatch(process.platform === 'linux' ? 'recorded 3 tensors' : /recorded 3|attach\(\).*no\/such/);
   });
 });
 
