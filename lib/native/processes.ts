@@ -10,8 +10,10 @@ interface Processes {
   processTree(root: number, marker: string): number[];
   descriptorLimit(): number;
   requestStop(address: string, request: string): void;
+  watchChildren(): void;
+  fatalRealTimeSignal(): number;
   dieOf(signal: number): void;
-  startSentinel(title: string, ...cleanup: string[]): Sentinel | undefined;
+  startSentinel(...cleanup: string[]): Sentinel | undefined;
   dismissSentinel(pid: number, socket: number): void;
 }
 

@@ -21,12 +21,16 @@ Napi::Value mostDescriptors(const Napi::CallbackInfo& call) {
 
 void askForStop(const Napi::CallbackInfo& call) { requestStop(utf8Of(call[0]), utf8Of(call[1])); }
 
+void watch(const Napi::CallbackInfo& /*call*/) { watchChildren(); }
+
+Napi::Value fatalSignal(const Napi::CallbackInfo& call) { return Napi::Number::New(call.Env(), fatalRealTimeSignal()); }
+
 void die(const Napi::CallbackInfo& call) { dieOf(intOf(call[0])); }
 
 Napi::Value newSentinel(const Napi::CallbackInfo& call) {
   std::vector<std::string> cleanup;
-  for (size_t i = 1; i < call.Length(); i++) cleanup.push_back(utf8Of(call[i]));
-  const Sentinel sentinel = startSentinel(utf8Of(call[0]), std::move(cleanup));
+  for (size_t i = 0; i < call.Length(); i++) cleanup.push_back(utf8Of(call[i]));
+  const Sentinel sentinel = startSentinel(std::move(cleanup));
   if (sentinel.pid < 0) return call.Env().Undefined();
   auto started = Napi::Object::New(call.Env());
   started["pid"] = sentinel.pid;
@@ -42,6 +46,8 @@ void exportProcesses(Napi::Env env, Napi::Object exports) {
   exports["processTree"] = Napi::Function::New<tree>(env);
   exports["descriptorLimit"] = Napi::Function::New<mostDescriptors>(env);
   exports["requestStop"] = Napi::Function::New<askForStop>(env);
+  exports["watchChildren"] = Napi::Function::New<watch>(env);
+  exports["fatalRealTimeSignal"] = Napi::Function::New<fatalSignal>(env);
   exports["dieOf"] = Napi::Function::New<die>(env);
   exports["startSentinel"] = Napi::Function::New<newSentinel>(env);
   exports["dismissSentinel"] = Napi::Function::New<endSentinel>(env);

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cerrno>
 #include <csignal>
 #include <cstdlib>
@@ -15,7 +16,6 @@
 #include <string>
 
 #ifdef __APPLE__
-#include <crt_externs.h>
 #include <sys/sysctl.h>
 #else
 #include <fcntl.h>
@@ -86,6 +86,16 @@ std::vector<Process> liveProcesses() {
 
 #endif
 
+// Publishes a signal's number from the handler, on any thread, to the main one.
+std::atomic<int> lastFatalSignal = 0;
+void (*nodesChildHandler)(int) = nullptr;
+
+void onChildEnded(int signal, siginfo_t* child, void* /*context*/) {
+  constexpr int kFirstRealTime = 32;
+  if (child->si_code == CLD_KILLED && child->si_status >= kFirstRealTime) lastFatalSignal = child->si_status;
+  nodesChildHandler(signal);
+}
+
 }  // namespace
 
 std::vector<int> processTree(int root, std::string_view marker) {
@@ -105,15 +115,17 @@ std::vector<int> processTree(int root, std::string_view marker) {
   return tree;
 }
 
-std::span<char> commandLine() {
-#ifdef __APPLE__
-  char** arguments = *_NSGetArgv();
-  char* last = arguments[*_NSGetArgc() - 1];
-  return {arguments[0], last + std::strlen(last)};
-#else
-  return {program_invocation_name, std::max<size_t>(contents("/proc/self/cmdline").size(), 1) - 1};
-#endif
+void watchChildren() {
+  struct sigaction action = {};
+  sigaction(SIGCHLD, nullptr, &action);
+  nodesChildHandler = action.sa_handler;
+  action.sa_sigaction = onChildEnded;
+  // A pending notice of a stop would hide that of the death.
+  action.sa_flags |= SA_SIGINFO | SA_NOCLDSTOP;
+  sigaction(SIGCHLD, &action, nullptr);
 }
+
+int fatalRealTimeSignal() { return lastFatalSignal; }
 
 uint64_t descriptorLimit() {
   rlimit limit{};

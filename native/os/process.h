@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
 #include <string_view>
 #include <vector>
 
@@ -12,8 +11,10 @@ namespace tensordump {
 // environment, which finds the ones whose parent has gone. A root of 0, or an empty marker, is none.
 std::vector<int> processTree(int root, std::string_view marker);
 
-// The memory that `ps` shows as this process's arguments, without their last zero.
-std::span<char> commandLine();
+// Node takes a child's death by a real-time signal for exit code 0. Call this once, when Node is listening for SIGCHLD,
+// and `fatalRealTimeSignal` is from then on the last such signal that a child died of, or 0.
+void watchChildren();
+int fatalRealTimeSignal();
 
 // How many descriptors this process may have open.
 uint64_t descriptorLimit();

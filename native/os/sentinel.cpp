@@ -10,9 +10,6 @@
 #include <array>
 #include <cerrno>
 #include <csignal>
-#include <span>
-
-#include "os/process.h"
 
 namespace tensordump {
 namespace {
@@ -46,10 +43,9 @@ bool takePending(int signal) {
 
 }  // namespace
 
-Sentinel startSentinel(std::string_view title, std::vector<std::string> cleanup) {
+Sentinel startSentinel(std::vector<std::string> cleanup) {
   std::vector<char*> arguments(cleanup.size() + 1);
   std::ranges::transform(cleanup, arguments.begin(), [](std::string& argument) { return argument.data(); });
-  const std::span<char> shown = commandLine();
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()) < 0) return {};
   for (const int end : ends) fcntl(end, F_SETFD, FD_CLOEXEC);
@@ -60,11 +56,7 @@ Sentinel startSentinel(std::string_view title, std::vector<std::string> cleanup)
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &before);
   const int pid = fork();
-  if (pid == 0) {
-    std::ranges::fill(shown, '\0');
-    title.copy(shown.data(), shown.size());
-    standWatch(ends[1], arguments.data());
-  }
+  if (pid == 0) standWatch(ends[1], arguments.data());
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
   close(ends[1]);
   if (pid > 0) return {pid, ends[0]};

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <string>
-#include <string_view>
 #include <vector>
 
 namespace tensordump {
@@ -18,8 +17,7 @@ struct Sentinel {
   int socket = -1;
 };
 
-// `title` replaces the parent's command line, so that `pkill -f` does not take the two for one.
-Sentinel startSentinel(std::string_view title, std::vector<std::string> cleanup);
+Sentinel startSentinel(std::vector<std::string> cleanup);
 
 // Ends it, with no cleanup.
 void dismiss(Sentinel sentinel);

@@ -61,6 +61,32 @@ describe('a signal', () => {
     expect((await job([...RUN, '--', 'sh', '-c', `kill -${name} $$`]).ended).signal).toBe(`SIG${name}`);
   });
 
+  test.runIf(isLinux)('that has only a number, and that the command dies of, ends the wrapper too', async () => {
+    const { ended, dumps } = job(inShell('"$@"; echo $?', ...RUN, '--', 'sh', '-c', 'kill -40 $$'));
+    expect((await ended).stdout).toBe('168\n');
+    expect(contents(dumps)).toMatchObject({ status: 'killed', reason: 'SIG40' });
+  });
+
+  test.runIf(isLinux)('for the group reaches a command that has made a group of its own', async () => {
+    const { printed, ended, signalGroup } = job([...RUN, '--', 'timeout', '90', NODE, WRAPPED, 'idle']);
+    await printed('pid');
+    signalGroup('SIGTERM');
+    expect((await ended).signal).toBe('SIGTERM');
+  });
+
+  test.runIf(isLinux).each([
+    ['under nohup', 'nohup "$@"', true],
+    ['below a script that ignores it', 'trap "" HUP; "$@"; exit', true],
+    ['otherwise', 'exec "$@"', false],
+  ])('of hangup is ignored as with no wrapper: %s', async (_, script, survives) => {
+    const command = [...RUN, '--', 'sh', '-c', 'echo ready; read line; echo survived'];
+    const { child, printed, ended, signalGroup } = job(['bash', '-c', script, 'bash', ...command]);
+    await printed('ready');
+    signalGroup('SIGHUP');
+    child.stdin.on('error', () => {}).end();
+    expect(await ended).toMatchObject(survives ? { code: 0, stdout: 'ready\nsurvived\n' } : { signal: 'SIGHUP' });
+  });
+
   test.runIf(isLinux)('still reaches the command when the sentinel, named after it, has been killed', async () => {
     const { child, printed, ended } = job([...RUN, '--', NODE, WRAPPED, 'signalled'], { env: { SIGNALS } });
     await printed('pid');
@@ -122,6 +148,13 @@ test.each([23, 24, 26, 40])('under ulimit -n %i the command runs, or the cause i
   if (code !== 7) expect(stderr).toMatch(/too many open files/i);
   if (limit === 40) expect(code).toBe(7);
   expect(stderr).not.toMatch(/^ +at /m);
+});
+
+test('with no addon, the command runs at level off, and otherwise the reason is given', async () => {
+  const run = (...flags) => job([NODE, '--no-addons', CLI, 'run', ...flags, '--', 'sh', '-c', 'exit 7']).ended;
+  expect(await run('--dump-tensor=off')).toMatchObject({ code: 7, stderr: '' });
+  for (const flags of [[], ['--dump-tensor=off', '--timeout', '90']])
+    expect(await run(...flags)).toMatchObject({ code: 2, stderr: expect.stringContaining('addons are turned off') });
 });
 
 describe('the control channel', () => {

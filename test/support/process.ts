@@ -20,7 +20,8 @@ export interface Started {
 
 /** Starts a program. One that hangs is killed, so that the test fails on its signal. */
 export function start(command: string, args: string[], options: SpawnOptions = {}): Started {
-  const env = { ...process.env, NO_COLOR: '1', NODE_EXTRA_CA_CERTS: undefined, ...options.env };
+  // `_` would tell `run` that it is under nohup, when the tests are.
+  const env = { ...process.env, NO_COLOR: '1', NODE_EXTRA_CA_CERTS: undefined, _: undefined, ...options.env };
   const child = spawn(command, args, { timeout: 100_000, killSignal: 'SIGKILL', ...options, env });
   const output = { stdout: '', stderr: '' };
   for (const stream of ['stdout', 'stderr'] as const) {

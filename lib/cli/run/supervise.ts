@@ -9,7 +9,7 @@ import { printable } from '../../text.js';
 import { tell } from '../output.js';
 import { listen, newChannel, randomHex } from './channel.js';
 import type { Descriptors } from './descriptors.js';
-import { relaySignals, wentToGroup } from './signals.js';
+import { inheritedNohup, passToOwnGroup, relaySignals, wentToGroup } from './signals.js';
 import { endTree } from './tree.js';
 
 const TIMED_OUT = 124;
@@ -21,8 +21,8 @@ export interface Launch {
   readonly timeoutMs: number | undefined;
 }
 
-/** An exit code, or the signal that a process died of. */
-export type Exit = number | NodeJS.Signals;
+/** An exit code, or the signal that a process died of. A real-time one has only a number, as in SIG40. */
+export type Exit = number | NodeJS.Signals | `SIG${number}`;
 
 export interface Outcome {
   /** For the dump. */
@@ -30,6 +30,15 @@ export interface Outcome {
   /** For the wrapper. */
   readonly exit: Exit;
   readonly neverStarted?: true;
+}
+
+/** Only a run at level off gets this far with no addon, and its command should still run. */
+function optionalAddon(): ReturnType<typeof processes> | undefined {
+  try {
+    return processes();
+  } catch {
+    return undefined;
+  }
 }
 
 function ownOutcome(exit: Exit): Outcome {
@@ -49,7 +58,7 @@ function notStarted(file: string, { code }: NodeJS.ErrnoException): Outcome {
  * a stop that it asks for, and the wrapper's death end it, and those end all that it started.
  */
 export async function supervise({ argv, env, stdio, timeoutMs }: Launch): Promise<Outcome> {
-  const { startSentinel, dismissSentinel } = processes();
+  const addon = timeoutMs || process.platform === 'win32' ? processes() : optionalAddon();
   const channel = newChannel();
   // A variable of its own for each run, so that a run inside this one does not replace it.
   const markerName = `TENSORDUMP_WITHIN_${randomHex(8)}`;
@@ -70,8 +79,11 @@ export async function supervise({ argv, env, stdio, timeoutMs }: Launch): Promis
   );
   const stopRelaying = relaySignals(
     (signal) => sentinel !== undefined && wentToGroup(sentinel, signal),
-    (signal) => child?.kill(signal),
+    (signal, wasShared) => child?.pid && (wasShared ? passToOwnGroup(child.pid, signal) : child.kill(signal)),
   );
+  // Has Node install the handler that the addon joins.
+  process.on('SIGCHLD', () => {});
+  addon?.watchChildren();
   const timedOut = (exit: Exit): Outcome => ({
     ending: {
       status: typeof exit === 'string' ? 'killed' : 'aborted',
@@ -83,15 +95,19 @@ export async function supervise({ argv, env, stdio, timeoutMs }: Launch): Promis
 
   let outcome: Outcome;
   try {
-    child = spawn(argv[0], argv.slice(1), {
+    const [file, ...args] = [...inheritedNohup(), ...argv];
+    child = spawn(file, args, {
       stdio,
       env: { ...env, [markerName]: '1', [CHANNEL_VARIABLE]: JSON.stringify(channel) },
     });
-    // Named after the command, so that a `pkill -f` which reaches the command reaches the sentinel too.
     const guard = [process.execPath, distPath('cli/run/guard.js'), `${child.pid}`, marker];
-    if (child.pid) sentinel = startSentinel(`sentinel of ${argv.join(' ')}`, ...guard);
+    // If `pkill -f` took the sentinel for the wrapper, its signal would seem to be the group's, and go no further.
+    process.title = `sentinel of ${argv.join(' ')}`;
+    if (child.pid) sentinel = addon?.startSentinel(...guard);
+    process.title = `tensordump ${process.argv.slice(2).join(' ')}`;
     const [code, signal] = await once(child, 'exit');
-    outcome = ownOutcome(signal ?? code);
+    const realTime = addon?.fatalRealTimeSignal();
+    outcome = ownOutcome(realTime ? `SIG${realTime}` : (signal ?? code));
   } catch (error) {
     outcome = notStarted(argv[0], error as NodeJS.ErrnoException);
   }
@@ -99,14 +115,15 @@ export async function supervise({ argv, env, stdio, timeoutMs }: Launch): Promis
   closeChannel();
   await forced?.ended;
   stopRelaying();
-  if (sentinel) dismissSentinel(sentinel.pid, sentinel.socket);
+  if (sentinel) addon?.dismissSentinel(sentinel.pid, sentinel.socket);
   sentinel = undefined;
   return forced?.outcome(outcome.exit) ?? outcome;
 }
 
 /** Ends the wrapper as the command ended. */
 export function exitLike(exit: Exit): void {
+  const signal = typeof exit === 'string' && (constants.signals[exit as NodeJS.Signals] ?? Number(exit.slice(3)));
   // The shell's spelling of a signal, for a wrapper that cannot die of one.
-  process.exitCode = typeof exit === 'number' ? exit : 128 + constants.signals[exit];
-  if (typeof exit === 'string') processes().dieOf(constants.signals[exit]);
+  process.exitCode = signal ? 128 + signal : exit;
+  if (signal) optionalAddon()?.dieOf(signal);
 }
