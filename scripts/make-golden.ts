@@ -4,7 +4,7 @@ import { existsSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { mock } from 'node:test';
 
-const VERSION = 1;
+const VERSION = 2;
 const golden = join(__dirname, '..', 'test', 'golden', `v${VERSION}`);
 if (existsSync(golden))
   throw new Error(`${golden} exists. What a release wrote must keep opening, so it is never rewritten.`);
@@ -37,6 +37,10 @@ function everyKindOfFrame(): void {
     .beginTask('layer', { op: 'Div', scalars: { by: 0 }, inputs: { w: weights, again: weights } })
     .end({ y: Float32Array.of(1, Number.NaN) });
   step.beginTask('broken', { outputs: { z: weights.subarray(0, 2) } }).fail(new Error('boom'));
+  const constants = { k: { dtype: 'float32', shape: [4] } };
+  step.beginTask('guard', { op: 'Where', reads: ['y', 'k'], constants, replayed: true }).end({ mended: ramp(2) });
+  // The declarations leave out what only the adapters call.
+  Reflect.get(step, 'disagree').call(step, { outputs: ['mended'], count: 1, cause: 'random' });
   dump.skip('a sequence', 2);
   dump.note('a note');
   dump.beginTask('open');

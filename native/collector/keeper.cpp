@@ -44,7 +44,9 @@ uint64_t infSigns(const TensorHead& tensor) {
 
 void Keeper::Frames::add(Frame frame) {
   const Header header = headOf(frame);
-  if (byPosition.try_emplace(header.position, std::move(frame)).second) headBytes += header.headBytes;
+  if (byPosition.contains(header.position)) return;
+  byPosition[header.position] = std::move(frame);
+  headBytes += header.headBytes;
 }
 
 void Keeper::see(const Header& frame) {

@@ -8,10 +8,17 @@ import { scratch } from '../support/scratch.js';
 
 const ramp = (length: number) => Float32Array.from({ length }, (_, i) => i);
 
-describe.each([false, true])('format version 1, with verify %s', (verify) => {
+describe.each([
+  [1, false],
+  [1, true],
+  [2, false],
+  [2, true],
+])('format version %i, with verify %s', (version, verify) => {
+  const sinceVersion2 = (...items) => (version >= 2 ? items : []);
+
   function open(name: string) {
     const copy = scratch();
-    cpSync(join(import.meta.dirname, '..', 'golden', 'v1', name), copy, { recursive: true });
+    cpSync(join(import.meta.dirname, '..', 'golden', `v${version}`, name), copy, { recursive: true });
     return contents(copy, { verify });
   }
 
@@ -27,11 +34,11 @@ describe.each([false, true])('format version 1, with verify %s', (verify) => {
     const dump = open('complete');
     expect(dump).toMatchObject({
       status: 'complete',
-      recorded: 31,
+      recorded: version >= 2 ? 32 : 31,
       dropped: 1,
       unfinished: [{ name: 'open', step: 1 }],
     });
-    expect(dump.streams).toMatchObject([{ host: 'golden', rank: 3, level: 'full' }]);
+    expect(dump.streams).toMatchObject([{ host: 'golden', rank: 3, level: 'full', format: version }]);
     for (const tensor of dump.tensors.slice(0, 25)) {
       const width = tensor.byteLength / 2;
       expect([tensor.dtype, bytesOf(tensor.read())]).toEqual([tensor.name, Buffer.alloc(2 * width).fill(1, width)]);
@@ -50,6 +57,20 @@ describe.each([false, true])('format version 1, with verify %s', (verify) => {
       { kind: 'begin', name: 'broken' },
       { name: 'z', partial: true },
       { kind: 'end', error: 'boom' },
+      ...sinceVersion2(
+        {
+          kind: 'begin',
+          replayed: true,
+          nanUse: 'discards',
+          edges: [
+            { kind: 'named', source: 29 },
+            { kind: 'named', source: null },
+          ],
+        },
+        { name: 'mended', replayed: true },
+        { kind: 'end' },
+        { kind: 'disagreement', outputs: ['mended'], cause: 'random', step: 1, model: 'model' },
+      ),
       { cause: 'skipped', count: 2, reason: 'a sequence' },
       { kind: 'note', message: 'a note' },
       { kind: 'begin', name: 'open' },
@@ -61,6 +82,7 @@ describe.each([false, true])('format version 1, with verify %s', (verify) => {
       ramp(300),
       Float32Array.of(1, Number.NaN),
       ramp(2),
+      ...sinceVersion2(ramp(2)),
     ]);
   });
 
