@@ -23,6 +23,10 @@ export type ComparedPair = Pair & Required<Pick<Pair, 'result'>>;
 
 export const hasValues = ({ a, b }: Pair): boolean => a.stored && b.stored;
 
+/** Whether it is an output of its model's whole run, and of no node in it. */
+export const isOfWholeRun = ({ role, task, model }: DumpTensor): boolean =>
+  role === 'output' && task !== null && task === model;
+
 /** What ranks pairs by how far apart they are. Those that could not be laid side by side come first. */
 export function errorOf({ sameShape, error }: Pick<PairReport, 'sameShape' | 'error'>): number {
   return sameShape && error !== null ? Number(error) : Infinity;
@@ -33,10 +37,7 @@ export function errorOf({ sameShape, error }: Pick<PairReport, 'sameShape' | 'er
  * differ in.
  */
 function taskOf({ a, b, lead }: Pair): string | null {
-  const { task, model, role } = lead === a ? b : a;
-  return role === 'output' && task !== null && task === model && lead.model !== null && !lead.replayed
-    ? lead.model
-    : lead.task;
+  return isOfWholeRun(lead === a ? b : a) && !lead.replayed ? (lead.model ?? lead.task) : lead.task;
 }
 
 /** It shares no object with the pair: V8 would see those of the first pairs last, and put all later ones in its old space. */

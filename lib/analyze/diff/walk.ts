@@ -8,7 +8,7 @@ import { Follower } from './follower.js';
 import { InheritedPrecision, ModelPrecision } from './inherited.js';
 import { mayBeRounding } from './jump.js';
 import { DEFAULT_MAX_PAIRS, type DiffOptions } from './options.js';
-import { type ComparedPair, describePair, type Pair } from './pair.js';
+import { type ComparedPair, describePair, isOfWholeRun, type Pair } from './pair.js';
 import { NO_PARTNER, otherSide, type Partners, type Sides } from './partners.js';
 import type { Side } from './report.js';
 import { Tally } from './tally.js';
@@ -81,13 +81,7 @@ export function walk(catalogs: Sides<Catalog>, partners: Partners, options: Diff
 
   /** Whether a side has the output from the model's whole run, as its replay gave another. A snapshot lacks that other. */
   const hasReplay = (pair: Pair): boolean => {
-    const { task, model } = pair[following];
-    const isOfRun =
-      other.replayedDtypes.size > 0 &&
-      task !== null &&
-      task === model &&
-      pair.lead.role === 'output' &&
-      task !== pair.lead.task;
+    const isOfRun = other.replayedDtypes.size > 0 && isOfWholeRun(pair[following]) && !isOfWholeRun(pair.lead);
     return isOfRun || replays.has(leadPosition(pair)) || leader.replays.has(leadPosition(pair));
   };
 
