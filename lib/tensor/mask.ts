@@ -4,8 +4,11 @@
 /** The largest attention score that is taken to have been added to a mask. */
 const SCORE = 128;
 
+/** The lowest value of float32 as it is typed by hand, or copied from a printout. */
+const SHORTENED = [-3.4e38, -3.4028e38, -3.40282e38];
+
 /** The lowest finite values of float16, float32, bfloat16 and float64. */
-const LOWEST = [-65504, -(2 - 2 ** -23) * 2 ** 127, -(2 - 2 ** -7) * 2 ** 127, -Number.MAX_VALUE];
+const LOWEST = [-65504, -(2 - 2 ** -23) * 2 ** 127, -(2 - 2 ** -7) * 2 ** 127, -Number.MAX_VALUE, ...SHORTENED];
 
 /** From -1e4 to -1e38. */
 const POWERS_OF_TEN = Array.from({ length: 35 }, (_, i) => Number(`-1e${i + 4}`));

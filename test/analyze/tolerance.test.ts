@@ -236,6 +236,8 @@ describe('masks', () => {
   test.each([
     [-65504, LOWEST],
     [-65472, LOWEST],
+    [-65504, -3.4e38],
+    [-Infinity, -3.4028e38],
     [-Infinity, -1e9],
     [-Infinity, LOWEST],
     [-10008, LOWEST],
