@@ -57,6 +57,11 @@ export const whereabouts = (place: Place, members: readonly Member[]): string =>
 
 export type Gap = Pick<Hole, 'cause' | 'reason' | 'count'>;
 
+/** Sampling leaves out whole steps. Any other hole may be in the middle of a task. */
+export const isSampling = ({ cause, reason }: Gap): boolean => cause === 'filtered' && reason.startsWith('steps');
+
+export const isNameFilter = (gap: Gap): boolean => gap.cause === 'filtered' && !isSampling(gap);
+
 const LOSSES: Record<Exclude<Hole['cause'], 'filtered'>, string> = {
   overwritten: 'evicted',
   dropped: 'dropped',

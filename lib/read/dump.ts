@@ -57,7 +57,7 @@ export interface DumpTensor {
   readonly partial: boolean;
   /** Computed by a replay of the model. The program never saw it, and its own run may have had other values. */
   readonly replayed: boolean;
-  /** @internal How many tensors its stream recorded before it. */
+  /** How many tensors its stream recorded before it. 0 in a file of tensors. */
   readonly sequence: number;
   /** @internal When it was recorded, in microseconds. */
   readonly time: number;

@@ -10,6 +10,8 @@ namespace {
 
 // Rounding leaves no error at over this many times the typical one of its slice's largest value.
 constexpr double kErrorSpread = 64;
+// The tolerance of a 16-bit float is at least this many of its rounding steps.
+constexpr double kStepsPerTolerance = 8;
 
 double fromWord(int32_t word) { return std::bit_cast<double>(static_cast<uint64_t>(word) << 32); }
 
@@ -75,12 +77,16 @@ void Profile::Totals::merge(const Totals& other) {
 
 // A slice may be small because cancellation or an activation left little of it, and then its relative errors are large
 // throughout. So it is held to its own peak only as far as most of its errors are, unless its values are of one size.
-double Profile::Totals::limitOf(size_t slice, const Rule& rule) const {
+double Profile::Totals::limitOf(size_t slice, const Rule& rule, int32_t typicalLevel) const {
   if (filled[slice] < std::max(2.0, rule.fewest)) return Slice().limit;
   const double peak = fromWord(peaks[slice]), count = filled[slice];
   const double relativeError = gainOf((errors[slice] - sizes[slice]) / count);
   const double times = std::max(kErrorSpread * relativeError / rule.atolPerScale, rule.reach / 2);
-  const bool even = gainOf((peaks[slice] >> kLevelShift) - sizes[slice] / count) <= rule.reach;
+  const int32_t peakLevel = peaks[slice] >> kLevelShift;
+  const bool even = gainOf(peakLevel - sizes[slice] / count) <= rule.reach;
+  // Under one rounding step of the other values, cancellation leaves no values of one size. They are another quantity,
+  // as scores beside pixels are.
+  if (even && gainOf(peakLevel - typicalLevel) < rule.atolPerScale / kStepsPerTolerance) return 2 * peak;
   return peak * (even ? std::min(times, 2 * rule.reach) : times);
 }
 
@@ -93,7 +99,7 @@ void Profile::merge(const Profile& other) {
 
 void Profile::finish(const Rule& rule) {
   const auto limitOf = [&](const Totals& totals, size_t slice) {
-    const double limit = totals.limitOf(slice, rule);
+    const double limit = totals.limitOf(slice, rule, typicalLevel_);
     leastLimit_ = std::min(leastLimit_, limit);
     return limit;
   };

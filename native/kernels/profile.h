@@ -50,7 +50,7 @@ class Profile {
   struct Totals {
     explicit Totals(size_t slices = 0) : sizes(slices), errors(slices), peaks(slices), filled(slices) {}
     void merge(const Totals& other);
-    double limitOf(size_t slice, const Rule& rule) const;
+    double limitOf(size_t slice, const Rule& rule, int32_t typicalLevel) const;
 
     std::vector<int64_t> sizes, errors;  // sums of the logarithms, where b is not 0
     std::vector<int32_t> peaks;          // the upper half of the bits of its largest magnitude

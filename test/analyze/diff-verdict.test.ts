@@ -34,6 +34,13 @@ describe("a reference's tensor with no partner", () => {
     expect(diffDumps(run, fileOf({ boxes: 3, scores: 9, hidden: 2 })).ok).toBe(true);
   });
 
+  test('is a finding if a filter may have left the output out', () => {
+    const program = (dump) => ['hidden', 'logits'].map((name) => dump.record(name, f32(1)));
+    const run = recordRun(program, { exclude: 'logits' });
+    expect(diffDumps(run, fileOf({ hidden: 1, logits: 2 })).ok).toBe(false);
+    expect(diffDumps(run, fileOf({ hidden: 1 })).ok).toBe(true);
+  });
+
   test('is otherwise only told of', () => {
     const report = diffDumps(named({ input: 1, output: 9 }), fileOf({ output: 9, hidden: 2 }));
     expect(report.ok).toBe(true);

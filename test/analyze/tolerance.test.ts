@@ -144,6 +144,17 @@ describe('boxes in pixels beside a score', () => {
     expect(compare('float32', a, b, shape).equal).toBe(false);
   });
 
+  test.each([
+    ['float16', 5],
+    ['float16', 40],
+    ['bfloat16', 5],
+    ['bfloat16', 40],
+  ])('a whole column of wrong scores differs in %s, among %i columns', (dtype, columns) => {
+    const table = (score) => fill(100 * columns, (i) => (i % columns === 4 ? score : 100 + ((i * 389) % 1801)));
+    expect(compare(dtype, table(0.41), table(0.59), [100, columns]).differing).toBe(100);
+    expect(compare(dtype, table(0.587), table(0.59), [100, columns]).equal).toBe(true);
+  });
+
   test('a wrong score differs among scores of every size', () => {
     const [a, b] = [0.41, 0.59].map((wrong) => boxes(100, (row) => (row === 31 ? wrong : Math.exp(-row / 7))));
     expect(compare('float32', a, b, [100, 5]).differing).toBe(1);

@@ -8,7 +8,7 @@ import type {
   TaskEnd,
 } from '../../read/dump.js';
 import { type Stretch, TRAIT } from '../../read/skim.js';
-import type { Gap } from '../finding.js';
+import { type Gap, isSampling } from '../finding.js';
 import { MagnitudeWatch } from './magnitudes.js';
 import type { CheckReport, Sample } from './report.js';
 
@@ -42,9 +42,6 @@ export class StreamScan {
     readonly rank: number,
   ) {}
 }
-
-/** Sampling leaves out whole steps. Any other hole may be in the middle of a task. */
-const isSampling = ({ cause, reason }: Gap): boolean => cause === 'filtered' && reason.startsWith('steps');
 
 /** The pass over the whole dump. Of a run, it reads only the index. */
 export class Scan {

@@ -1,9 +1,11 @@
 // A reference may hold more than a run does. That is harmless only if what the model put out was compared.
+import { EAGER_MODEL } from '../../native/format.js';
 import type { DumpTensor } from '../../read/dump.js';
+import { isNameFilter } from '../finding.js';
 import type { Catalog } from './catalog.js';
 
-/** The model of the operations that run between one model's step and the next. */
-const EAGER = 'eager';
+/** Stands for outputs whose names the run does not have. */
+const FILTERED_OUT = '(what the filters left out)';
 
 /** The last tensor with a new name, and the other outputs of its task. Later steps repeat the names of the first. */
 class LastResults {
@@ -19,7 +21,7 @@ class LastResults {
     const [last] = this.tensors;
     const isNew = this.#seen[name] === 0;
     this.#seen[name] = 1;
-    if (!isNew || (tensor.model === EAGER && last && last.model !== EAGER)) return;
+    if (!isNew || (tensor.model === EAGER_MODEL && last && last.model !== EAGER_MODEL)) return;
     const isSibling = last?.role === 'output' && tensor.taskId === last.taskId && tensor.stream === last.stream;
     if (isSibling) this.tensors.push(tensor);
     else this.tensors = [tensor];
@@ -42,7 +44,7 @@ export function uncomparedOutputs(run: Catalog, partners: Int32Array): string[] 
   const last = new LastResults(run.vocabulary.size);
   const replayedModels = new Set<string | null>();
   const unread = new Set<string>();
-  let position = 0;
+  let [position, hasComparedOutput] = [0, false];
   for (const event of run.events()) {
     if (event.kind === 'begin' && event.replayed) {
       replayedModels.add(event.model);
@@ -54,7 +56,16 @@ export function uncomparedOutputs(run: Catalog, partners: Int32Array): string[] 
     last.add(event, run.nameAt(at));
     const isOutput = event.role === 'output' && replayedModels.has(event.model) && comparedScopes.has(run.scopeAt(at));
     if (isOutput && !isCompared[run.nameAt(at)]) unread.add(event.name);
+    else hasComparedOutput ||= isOutput;
   }
   const ends = last.tensors.filter(({ name, role }) => role === 'input' || !isCompared[run.vocabulary.idOf(name)]);
-  return [...new Set([...ends.map(({ name }) => name), ...unread])];
+  // Under a filter, the last results that were recorded need not be the model's.
+  const isFiltered = run.gaps.some(isNameFilter);
+  return [
+    ...new Set([
+      ...ends.map(({ name }) => name),
+      ...unread,
+      ...(isFiltered && !hasComparedOutput ? [FILTERED_OUT] : []),
+    ]),
+  ];
 }

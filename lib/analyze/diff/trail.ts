@@ -1,6 +1,8 @@
 // The way that an error came by: from a tensor back through the dataflow graph, always to the input with most error.
+
 import type { DumpTensor } from '../../read/dump.js';
 import type { Operation } from '../dataflow.js';
+import { isNameFilter } from '../finding.js';
 import type { Catalog } from './catalog.js';
 import { coarsenessOf, type PairError, type PairErrors } from './errors.js';
 
@@ -39,7 +41,7 @@ export class Trails {
     private readonly catalog: Catalog,
     private readonly errors: PairErrors,
   ) {
-    this.#isFiltered = catalog.gaps.some(({ cause, reason }) => cause === 'filtered' && reason.startsWith('names'));
+    this.#isFiltered = catalog.gaps.some(isNameFilter);
   }
 
   /** Earliest first. It is empty if an input of the tensor differs too: then the error is older than this tensor. */
