@@ -17,6 +17,8 @@ interface Storage {
   statisticsOfFile(dtype: number, fd: number, offset: number, bytes: number, out: Float64Array): boolean;
   /** Whether a collector holds this file's lock. */
   isLocked(fd: number): boolean;
+  /** False where this file may be shared with a machine whose locks do not show here. */
+  showsLocks(fd: number): boolean;
 }
 
 export const storage = (): Storage => addon<Storage>();

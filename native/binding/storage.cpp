@@ -61,6 +61,11 @@ Napi::Value isLocked(const Napi::CallbackInfo& call) {
   return Napi::Boolean::New(call.Env(), Os().lock(descriptorOf(call[0]), LockMode::Probe) == -EWOULDBLOCK);
 }
 
+Napi::Value showsLocks(const Napi::CallbackInfo& call) {
+  Volume volume;
+  return Napi::Boolean::New(call.Env(), Os().inspect(descriptorOf(call[0]), volume) == 0 && volume.showsLocks);
+}
+
 }  // namespace
 
 void exportStorage(Napi::Env env, Napi::Object exports) {
@@ -72,6 +77,7 @@ void exportStorage(Napi::Env env, Napi::Object exports) {
   exports["framesAreIntact"] = Napi::Function::New<framesAreIntact>(env);
   exports["statisticsOfFile"] = Napi::Function::New<statisticsOfFile>(env);
   exports["isLocked"] = Napi::Function::New<isLocked>(env);
+  exports["showsLocks"] = Napi::Function::New<showsLocks>(env);
 }
 
 }  // namespace tensordump::binding

@@ -20,6 +20,9 @@ inline constexpr uint64_t kGranule = 64 * KiB;
 // The `.gitignore` of a run's folder.
 inline constexpr std::string_view kIgnoreEverything = "*\n";
 
+// The file in a stream's folder that stands in for a lock that others may not see.
+inline constexpr const char* kHeartbeatFile = "/heartbeat";
+
 using Clock = std::chrono::steady_clock;
 using Milliseconds = std::chrono::milliseconds;
 

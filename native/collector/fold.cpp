@@ -71,11 +71,17 @@ bool appendToSegments(Os& os, const std::string& folder, const format::State& st
       segment = File::find(os, segmentPath(folder, start), OpenMode::Update);
       if (!segment) segment.emplace(os, segmentPath(folder, start), OpenMode::CreateNew);
     }
-    for (uint64_t at = from; at < to; at += MiB)
-      segment->write(backlog.between(at, std::min(at + MiB, to)), at - start);
+    // The arena may have been safe from a loss of power for days, so its copy must be before it goes.
+    // In steps, each of which counts as progress on a slow disk.
+    constexpr uint64_t kStepBytes = 4 * MiB;
+    for (uint64_t at = from; at < to; at += kStepBytes) {
+      segment->write(backlog.between(at, std::min(at + kStepBytes, to)), at - start);
+      segment->sync();
+    }
     segment->truncate(to - start);
     segment->close();
   }
+  File(os, folder, OpenMode::Folder).sync();
   return true;
 }
 
@@ -91,16 +97,21 @@ void foldArena(Os& os, const std::string& folder) {
   // The lock of `state` would make the stream look alive. This one only keeps out others who fold.
   if (!arena.tryLock(LockMode::Try)) return;
   const Volume volume = arena.volume();
-  // From across a network, the lock of a collector that is alive may not show.
-  if (!volume.linked || !volume.mappable) return;
+  // The owner of a dump could not read the segments that another user made in it.
+  if (!volume.linked || !volume.isOwn) return;
+  // A collector may be alive, if this side or its own is on a mount that hides locks.
+  if (!volume.showsLocks || File::find(os, folder + kHeartbeatFile)) return;
   DeadState state(os, folder + "/state");
   if (!state.isSound()) return;
 
   if (state->stored != state->head) {
-    if (!fitsArena(*state, volume.fileBytes)) return;
+    // A kill can cut short the zeros that an arena grows by, but only in the first lap, and beyond the head.
+    const uint64_t grown = format::roundDown(volume.fileBytes, kGranule);
+    const uint64_t capacity = state->head <= grown ? grown : volume.fileBytes;
+    if (!fitsArena(*state, capacity)) return;
     // For a moment the disk holds the bytes twice.
     if (volume.totalBytes > 0 && state->head - state->stored > volume.freeBytes / 2) return;
-    if (!appendToSegments(os, folder, *state, Backlog(os, arena, volume.fileBytes, *state))) return;
+    if (!appendToSegments(os, folder, *state, Backlog(os, arena, capacity, *state))) return;
   }
   state.markAllStored();
   checked(os.remove(arena.path()), "remove", arena.path());

@@ -28,8 +28,9 @@ class Mgmt {
     if (config_.foldsEarlierRuns && shared_.arena.isFile()) neighbours_.foldEarlierRuns();
     while (!shared_.started.load() || !shared_.isQuiet() || !shared_.watchdog.isOver(ThreadId::Poll) ||
            !shared_.watchdog.isOver(ThreadId::Writer)) {
+      growArena();
       const bool isBusy = tick();
-      if (growArena()) continue;
+      if (hasArenaToGrow()) continue;
       shared_.mgmtBell.wait(isBusy ? std::min<Clock::duration>(kBusyTick, idleTick()) : idleTick());
     }
     if (!shared_.syncsAtEnd.load() && config_.limitBytes() == 0) GrowthWatch::ofProcess().forget(lastHead_);
@@ -81,14 +82,16 @@ class Mgmt {
     while (config_.onFull == OnFull::Drop && shared_.arena.isGrowing()) room_.growArena();
   }
 
-  // False if there was nothing to do.
-  bool growArena() {
-    if (!shared_.isArenaWanted() || shared_.isQuiet()) return false;
-    guarded([&] { room_.growArena(); });
-    // Poll may have held back. And an arena that has stopped short is written out in smaller batches.
-    if (!shared_.arena.isGrowing()) shared_.wakeThreads();
-    shared_.wakeCallers();
-    return true;
+  bool hasArenaToGrow() const { return shared_.isArenaWanted() && !shared_.isQuiet(); }
+
+  // The producer may be waiting for this, so it comes before all other work, for as long as a tick.
+  void growArena() {
+    for (const auto end = Clock::now() + kBusyTick; hasArenaToGrow() && Clock::now() < end;) {
+      guarded([&] { room_.growArena(); });
+      // Poll may have held back. And an arena that has stopped short is written out in smaller batches.
+      if (!shared_.arena.isGrowing()) shared_.wakeThreads();
+      shared_.wakeCallers();
+    }
   }
 
   // True if the producer is at work.
@@ -195,7 +198,7 @@ class Mgmt {
   void finishFolding() {
     // Nobody waits long for a disk that has failed once, or for the sake of a dump that is not to last.
     const bool isHurried = shared_.failed.load() || !shared_.syncsAtEnd.load();
-    guarded([&] { neighbours_.finish(config_.stallTimeout / (isHurried ? 8 : 1)); });
+    guarded([&] { neighbours_.finish(config_.stallTimeout / (isHurried ? 8 : 1), shared_.failed.load()); });
   }
 
   void tidyUp(bool isAlone) {

@@ -11,7 +11,7 @@ namespace tensordump {
 // Mgmt's view of the other streams of its run: what their arenas take, and which have died and are to be folded.
 class Neighbours {
  public:
-  Neighbours(std::shared_ptr<Os> os, const Config& config) : os_(std::move(os)), config_(config) {}
+  Neighbours(std::shared_ptr<Os> os, const Config& config);
 
   // What they counted for at the last look.
   uint64_t arenaBytes() const { return arenaBytes_; }
@@ -22,7 +22,8 @@ class Neighbours {
   void look();
   void foldEarlierRuns();
   // Folds all that are dead now, and waits for that as long as it makes progress.
-  void finish(Milliseconds patience);
+  // A collector that came and went between two of its process's looks leaves that to the next, unless it has failed.
+  void finish(Milliseconds patience, bool hasFailed);
 
  private:
   void look(std::string_view except);
@@ -33,6 +34,7 @@ class Neighbours {
   Clock::time_point nextLook_;
   std::set<std::string> tried_;  // the dead streams of the last fold, lest one that fails be tried at every look
   std::optional<Job> fold_;
+  bool hasLooked_ = false;
   bool foldIsStuck_ = false;
 };
 

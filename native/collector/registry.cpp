@@ -20,12 +20,14 @@ struct Member {
 };
 
 struct Fold {
+  std::string runFolder;
+  // From callers to the job, which goes round until it can set this back to 0.
+  std::shared_ptr<std::atomic<uint64_t>> requests;
   std::unique_ptr<Job> job;
   Milliseconds patience;
 };
 
 constexpr size_t kMostAbandoned = 1024;
-constexpr size_t kMostFolds = 16;
 
 struct Registry {
   const pid_t pid = getpid();
@@ -123,10 +125,17 @@ void beginFold(const std::shared_ptr<Os>& os, const std::string& runFolder, Mill
   const std::lock_guard lock(instance().mutex);
   auto& folds = instance().folds;
   folds.remove_if([](const Fold& fold) { return fold.job->isOver(); });
-  // Threads must not pile up on a disk that hangs.
-  if (folds.size() >= kMostFolds) return;
-  folds.push_back(
-      {std::make_unique<Job>("tensordump-fold", [os, runFolder] { foldRun(*os, runFolder); }), stallTimeout});
+  // One thread for a run, so that neither threads nor copies of arenas pile up when many children die at once.
+  const auto earlier = std::ranges::find(folds, runFolder, &Fold::runFolder);
+  const auto requests = earlier == folds.end() ? std::make_shared<std::atomic<uint64_t>>(0) : earlier->requests;
+  if (requests->fetch_add(1) > 0) return;
+  const auto work = [os, runFolder, requests] {
+    for (uint64_t seen = requests->load();;) {
+      foldRun(*os, runFolder);
+      if (requests->compare_exchange_strong(seen, 0)) return;
+    }
+  };
+  folds.push_back({runFolder, requests, std::make_unique<Job>("tensordump-fold", work), stallTimeout});
 }
 
 }  // namespace tensordump::registry

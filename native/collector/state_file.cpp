@@ -57,11 +57,13 @@ void FinalState::amend(format::Status status, std::string_view reason) const {
   }
 }
 
-StateFile::StateFile(Os& os, const Config& config) : file_(os, config.statePath(), OpenMode::CreateNew) {
+StateFile::StateFile(Os& os, const Config& config) : os_(&os), file_(os, config.statePath(), OpenMode::CreateNew) {
   file_.lock();
   // Written in full now, so that there is room to say later that the disk is full.
   file_.write(bytesOf(std::string(sizeof(State), '\0')), 0);
-  mapped_ = volume().mappable;
+  const Volume disk = volume();
+  mapped_ = disk.mappable;
+  if (mapped_ && !disk.showsLocks) heartbeat_.emplace(os, config.streamFolder() + kHeartbeatFile, OpenMode::CreateNew);
   mapping_ = mapped_ ? file_.map(sizeof(State)) : Mapping(os, -1, sizeof(State), "memory for the state");
 }
 
@@ -87,6 +89,7 @@ void StateFile::setStatus(format::Status status, std::string_view reason) const 
 
 void StateFile::save() {
   if (!mapped_) file_.write(bytesOf(snapshot(**this)), 0);
+  if (heartbeat_) heartbeat_->write(bytesOf("\n"), 0);
 }
 
 void StateFile::sync() { file_.sync(); }
@@ -95,6 +98,7 @@ std::string StateFile::finish() {
   std::string bytes = addFinalChecksum(**this);
   save();
   file_.truncate(bytes.size());
+  if (heartbeat_) checked(os_->remove(heartbeat_->path()), "remove", heartbeat_->path());
   return bytes;
 }
 

@@ -36,14 +36,16 @@ class StateFile {
   void publish(const Config& config, uint64_t arenaFileBytes);
   // Only stores to memory, so any thread may call it.
   void setStatus(format::Status status, std::string_view reason) const;
-  // Writes the state out, if the file is not mapped.
+  // Writes the state out, if the file is not mapped, or else the heartbeat, if there is one.
   void save();
   void sync();
   // Adds the final checksum, saves, and cuts off the task slots that were never used. Returns the file's bytes.
   std::string finish();
 
  private:
+  Os* os_ = nullptr;
   File file_;
+  std::optional<File> heartbeat_;
   Mapping mapping_;
   bool mapped_ = false;
 };

@@ -50,6 +50,8 @@ int openFlags(OpenMode mode) {
 
 static bool isMappable(const struct statfs& volume) { return (volume.f_flags & MNT_LOCAL) != 0; }
 
+static bool showsLocks(const struct statfs& volume) { return isMappable(volume); }
+
 static uint64_t blockBytes(const struct statfs& volume) { return volume.f_bsize; }
 
 static timespec modified(const struct stat& status) { return status.st_mtimespec; }
@@ -87,6 +89,22 @@ static bool isMappable(const struct statfs& volume) {
       0x5346414f,  // AFS
   };
   return std::ranges::find(kRemote, static_cast<uint32_t>(volume.f_type)) == kRemote.end();
+}
+
+// Only those that are known to. A folder that a virtual machine shares with its host can be mapped, but may hide a
+// lock.
+static bool showsLocks(const struct statfs& volume) {
+  constexpr std::array<uint32_t, 8> kLocal = {
+      0xef53,      // ext2, ext3 and ext4
+      0x58465342,  // XFS
+      0x9123683e,  // Btrfs
+      0x2fc12fc1,  // ZFS
+      0xf2f52010,  // F2FS
+      0xca451a4e,  // bcachefs
+      0x01021994,  // tmpfs
+      0x794c7630,  // overlayfs
+  };
+  return std::ranges::find(kLocal, static_cast<uint32_t>(volume.f_type)) != kLocal.end();
 }
 
 // The unit of the counts of blocks. `f_bsize` is only the best size for a transfer, and may be far larger.
@@ -143,8 +161,13 @@ int Os::inspect(int fd, Volume& volume) {
   struct stat file{};
   if (fstat(fd, &file) < 0 || fstatfs(fd, &system) < 0) return -errno;
   const auto block = blockBytes(system);
-  volume = {system.f_blocks * block, system.f_bavail * block, isMappable(system), file.st_nlink > 0,
-            static_cast<uint64_t>(file.st_size)};
+  volume = {.totalBytes = system.f_blocks * block,
+            .freeBytes = system.f_bavail * block,
+            .mappable = isMappable(system),
+            .linked = file.st_nlink > 0,
+            .fileBytes = static_cast<uint64_t>(file.st_size),
+            .isOwn = file.st_uid == geteuid() && (file.st_mode & S_IWUSR) != 0,
+            .showsLocks = showsLocks(system)};
   return 0;
 }
 

@@ -22,6 +22,8 @@ struct Volume {
   bool mappable = true;    // false where touching a mapped file may raise SIGBUS or wait on a network
   bool linked = true;      // false once the file that was asked about has been deleted
   uint64_t fileBytes = 0;  // the size of that file
+  bool isOwn = true;       // that file is this user's, and not marked read-only
+  bool showsLocks = true;  // false where the file system may be shared with a machine that has its own locks
 };
 
 struct FolderEntry {

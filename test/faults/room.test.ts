@@ -1,6 +1,6 @@
-import { readdirSync, statSync } from 'node:fs';
+import { cpSync, readdirSync, readFileSync, statSync, utimesSync } from 'node:fs';
 import { join } from 'node:path';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { checkDump, TensorDumpCollector } from '../../dist/index.js';
 import { bytesBelow, contents, filesBelow } from '../support/dump.js';
 import { preloaded } from '../support/preloaded.js';
@@ -69,6 +69,14 @@ test('a program that is started again folds the arena of the run before it', asy
   expect([contents(join(dir, killed)).status, valuesIn(join(dir, killed))]).toEqual(['killed', range(50)]);
 });
 
+test('a killed dump of the first format is left as it is', () => {
+  const [dir, golden] = [scratch(), join(ROOT, 'test', 'golden', 'v1', 'killed')];
+  cpSync(golden, join(dir, 'old'), { recursive: true });
+  recordRun(() => {}, { dir, runId: 'old' });
+  const copyOf = (path: string) => readFileSync(path.replace(golden, join(dir, 'old')));
+  expect(filesBelow(golden).filter((path) => !copyOf(path).equals(readFileSync(path)))).toEqual([]);
+});
+
 test('a collector folds the arena of another process of its run, with no wrapper or parent to do so', async () => {
   const dir = scratch();
   const dump = new TensorDumpCollector({ dir, runId: 'job' });
@@ -83,7 +91,8 @@ test('the arenas of a run that has failed are folded too', async () => {
   const dir = scratch();
   // The limit on a file's size fails the first process.
   const script = '(ulimit -f 4001; "$0" "$1" record 100 100000); "$0" "$1" die 1 1024';
-  await cli(['run', '--dir', dir, '--', 'sh', '-c', script, process.execPath, ROOM]);
+  // After a failure a fold gets only a part of the stall timeout, which a sync on a busy disk could outlast.
+  await cli(['run', '--dir', dir, '--stall-timeout', '400', '--', 'sh', '-c', script, process.execPath, ROOM]);
   expect([contents(dir).status, arenasBelow(dir)]).toEqual(['failed', []]);
 });
 
@@ -112,6 +121,34 @@ describe.runIf(process.platform === 'linux')('on a file system', () => {
     const { stdout, stderr } = await node([REQUESTS, scratch()], { env: odd('network') });
     expect(stderr).toContain('plain memory');
     expect(JSON.parse(stdout).memory).toBeLessThan(2 * MiB);
+  });
+
+  test.each(['the program', 'the others'])(
+    'that hides the locks of %s, a running dump is neither folded nor cleaned',
+    async (side) => {
+      const hidden = odd('hidden-locks');
+      const [own, others] = side === 'the program' ? [hidden, {}] : [{}, hidden];
+      const dir = scratch();
+      const { child, printed, ended } = startRegistered(dir, ['wait', 3, KiB], { ...own, TENSORDUMP_RUN_ID: 'job' });
+      onTestFinished(() => void child.kill('SIGKILL'));
+      await printed('recorded');
+      await registered(dir, ['record', 1, KiB], others);
+      expect((await cli(['clean', dir], { env: others })).stdout).toMatch(/^running .*job$/m);
+      expect(arenasBelow(dir)).toHaveLength(1);
+      child.stdin?.end();
+      await ended;
+      expect([contents(dir).status, valuesIn(dir)]).toEqual(['complete', range(3)]);
+      expect(filesBelow(dir).join()).not.toMatch(/arena|heartbeat/);
+    },
+  );
+
+  test('that hides locks, all survives a kill, and is cleaned once it has long been silent', async () => {
+    const [dir, env] = [scratch(), odd('hidden-locks')];
+    await recordAndDie(dir, 50, 100_000, env);
+    expect(valuesIn(dir)).toEqual(range(50));
+    for (const path of filesBelow(dir)) utimesSync(path, 0, 0);
+    await cli(['clean', dir], { env });
+    expect(readdirSync(dir)).toEqual([]);
   });
 
   test('whose best transfer is larger than its blocks, the reserve holds', async () => {

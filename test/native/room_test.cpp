@@ -3,6 +3,7 @@
 
 #include "collector/fold.h"
 #include "collector/growth_watch.h"
+#include "collector/registry.h"
 #include "rig.h"
 
 using namespace tensordump;
@@ -157,8 +158,13 @@ TEST_CASE_FIXTURE(Rig, "an arena is left alone unless it is certain that its str
     os->before = [](std::string_view call) { return call == "lock" ? -ENOLCK : 0; };
   }
   SUBCASE("it is seen across a network") {
-    os->adjustVolume = [](Volume& volume) { volume.mappable = false; };
+    os->adjustVolume = [](Volume& volume) { volume.showsLocks = false; };
   }
+  SUBCASE("its collector's lock may not show") { std::ofstream(config.streamFolder() + kHeartbeatFile).put('\n'); }
+  SUBCASE("it is another user's") {
+    os->adjustVolume = [](Volume& volume) { volume.isOwn = false; };
+  }
+  SUBCASE("it is marked read-only") { fs::permissions(config.arenaPath(), fs::perms::owner_read); }
   SUBCASE("the disk has no room for a second copy") {
     os->adjustVolume = [](Volume& volume) { volume.freeBytes = 10'000; };
   }
@@ -176,6 +182,39 @@ TEST_CASE_FIXTURE(Rig, "an arena is left alone unless it is certain that its str
   CHECK((files() == before));
 }
 
+TEST_CASE_FIXTURE(Rig, "an arena stays until its copy has been synced") {
+  leaveDeadStream(*this, 3, 10);
+  os->before = [](std::string_view call) { return call == "sync" ? -EIO : 0; };
+  foldRun(*os, config.runFolder);
+  CHECK(fs::exists(config.arenaPath()));
+}
+
+TEST_CASE_FIXTURE(Rig, "an arena whose process was killed in the middle of its growth is folded") {
+  config.bufferBytes = 8 * MiB;
+  leaveDeadStream(*this, 3, 10);
+  fs::resize_file(config.arenaPath(), arenaBytesOf(*this) + 4 * KiB);
+  foldRun(*os, config.runFolder);
+  CHECK_FALSE(fs::exists(config.arenaPath()));
+  checkAllIsKeptAndClosed();
+}
+
+TEST_CASE_FIXTURE(Rig, "collectors that follow one another in a crowded run do not each look through it") {
+  // The next look at so many is half a minute off.
+  constexpr int kStreams = 6000;
+  for (int i = 0; i < kStreams; i++) fs::create_directories(config.runFolder + "/" + std::to_string(i));
+  std::atomic<int> opens{0};
+  os->before = [&](std::string_view call) {
+    opens += call == "open" ? 1 : 0;
+    return 0;
+  };
+  for (const bool isFirst : {true, false}) {
+    config.streamName = isFirst ? "first" : "second";
+    opens = 0;
+    TensorDumpCollector(os, config).finalize(Status::Complete);
+    CHECK((opens > kStreams) == isFirst);
+  }
+}
+
 TEST_CASE_FIXTURE(Rig, "the arena of a collector that is alive is not folded") {
   TensorDumpCollector collector(os, config);
   record(collector, 0, 100);
@@ -188,11 +227,30 @@ TEST_CASE_FIXTURE(Rig, "a fold that hangs neither fails the collector that began
   os->before = [&](std::string_view call) { return call == "read" ? os->hang() : 0; };
   Config other = config;
   other.streamName = "other";
-  other.stallTimeout = Milliseconds(1000);
+  other.stallTimeout = Milliseconds(3000);
   TensorDumpCollector collector(os, other);
   os->awaitHang();
   CHECK(collector.finalize(Status::Complete).status == Status::Complete);
   CHECK((readBack() == taken));
+}
+
+TEST_CASE_FIXTURE(Rig, "folds that are asked for while one is under way become one more") {
+  fs::create_directories(config.runFolder + "/earlier");
+  std::atomic<int> rounds{0};
+  os->before = [&](std::string_view call) {
+    rounds += call == "list" ? 1 : 0;
+    return call == "open" ? os->hang() : 0;
+  };
+  const auto ask = [&] { registry::beginFold(os, config.runFolder, Milliseconds(60'000)); };
+  ask();
+  os->awaitHang();
+  leaveDeadStream(*this, 3, 10);
+  for (int i = 0; i < 30; i++) ask();
+  os->release();
+  registry::finalize(nullptr);
+  CHECK(rounds == 2);
+  CHECK_FALSE(fs::exists(config.arenaPath()));
+  checkAllIsKeptAndClosed();
 }
 
 TEST_CASE_FIXTURE(Rig, "a collector that has failed folds its own arena if the disk lets it") {

@@ -1,18 +1,20 @@
 // Tells the runs in a folder, and their own files, from all else. It follows no link below the folder.
-import { lstatSync, readFileSync, rmdirSync, rmSync } from 'node:fs';
+import { closeSync, lstatSync, readFileSync, rmdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { messageOf } from '../../errors.js';
+import { storage } from '../../native/storage.js';
+import { openIfThere } from '../../read/descriptors.js';
 import { entriesOf, STREAM_NAME } from '../../read/run/discover.js';
 import { readState, type StreamState } from '../../read/run/state.js';
 
-const STREAM_FILE = /^(state|arena|kept(\.new)?|[0-9a-f]{16}\.(segment|index(\.\d+)?))$/;
+const STREAM_FILE = /^(state|arena|heartbeat|kept(\.new)?|[0-9a-f]{16}\.(segment|index(\.\d+)?))$/;
 const IGNORE_FILE = '.gitignore';
 /** The other files of a run's folder. Their names are common, so their sizes must be right too. */
 const RUN_FILES: readonly (readonly [name: RegExp, sizes: readonly number[]])[] = [
   [/\.budget$/, [8, 17]],
   [/^\.advised$/, [0]],
 ];
-/** A collector on a network mount writes its state several times a second. This allows for caches and clocks. */
+/** A collector whose lock may not show writes its state or heartbeat several times a second. This allows for caches and clocks. */
 const LONGEST_SILENCE_MS = 5 * 60_000;
 
 export interface RunFiles {
@@ -32,9 +34,17 @@ const filesIn = (folder: string, isWanted: (name: string) => boolean): string[] 
 
 function isRunning(stream: string, { isLocked, status, arenaBytes, condition }: StreamState): boolean {
   if (isLocked) return true;
-  // On a network mount the lock of another machine may not show. Such a stream has no arena file.
-  const mayBeRemote = condition === 'intact' && status === 'killed' && arenaBytes === 0;
-  return mayBeRemote && Date.now() - (statusOf(join(stream, 'state'))?.mtimeMs ?? 0) < LONGEST_SILENCE_MS;
+  if (condition !== 'intact' || status !== 'killed') return false;
+  const signOfLife = statusOf(join(stream, arenaBytes === 0 ? 'state' : 'heartbeat'));
+  if (signOfLife) return Date.now() - signOfLife.mtimeMs < LONGEST_SILENCE_MS;
+  // Its collector has only its lock to show, which may not reach this side of a shared mount.
+  const arena = openIfThere(join(stream, 'arena'));
+  if (arena === undefined) return false;
+  try {
+    return !storage().showsLocks(arena);
+  } finally {
+    closeSync(arena);
+  }
 }
 
 /** Undefined unless the folder has a stream whose state is sound. */
