@@ -119,6 +119,11 @@ describe('one run on both sides', () => {
     expect((await cli(['view', dir, dir, '--html', report])).stderr).toContain(`the run before it, ${earlier}`);
   });
 
+  test('a folder of one run given twice is compared with itself, and the command says so', async () => {
+    const dir = dirname(named({ x: 1 }));
+    expect(await cli(['diff', dir, dir])).toMatchObject({ code: 0, stderr: expect.stringContaining('the same run') });
+  });
+
   test('is refused under two spellings', async () => {
     const run = named({ x: 1 });
     const link = join(scratch(), 'latest');
@@ -127,7 +132,7 @@ describe('one run on both sides', () => {
     using other = openDump(run);
     const dir = dirname(run);
     for (const sides of [
-      [dir, dir],
+      [dir, `${dir}/`],
       [dir, run],
       [run, dir],
       [run, link],

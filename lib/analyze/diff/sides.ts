@@ -23,8 +23,8 @@ const isAbove = (source: DumpSource, dump: Dump): source is string | URL =>
   isPath(source) && realpathSync(source) !== realpathSync(dump.path);
 
 /**
- * A folder of runs on both sides stands for its newest run and the one before. Both sides are one object if a dump
- * itself was given twice in the same way. `close` closes what was opened here.
+ * A folder of runs on both sides stands for its newest run and the one before. Both sides are one object if the only
+ * dump there is was given twice in the same way. `close` closes what was opened here.
  */
 export function openSides(
   sourceA: DumpSource,
@@ -46,6 +46,7 @@ export function openSides(
     const b = isRepeated ? a : open(sourceB);
     if (selectsTwo(options) || (a === b ? !isAbove(sourceA, a) : !isSame(a, b))) return { a, b, close };
     const earlier = isAbove(sourceA, a) && isAbove(sourceB, b) ? openRunBefore(sourceB, b) : undefined;
+    if (!earlier && a === b) return { a, b, close };
     if (!earlier) {
       const advice = 'Give another for B, or pick two parts of it, as with --step-a and --step-b.';
       throw new TensorDumpError('ARGUMENT', `A and B are the same ${a.kind}, ${a.path}. ${advice}`);
