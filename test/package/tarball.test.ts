@@ -92,6 +92,8 @@ describe('only the dependencies in use are loaded', () => {
   test.each([
     ['--help', []],
     ['run -- node record.cjs', []],
+    // A second run, which diff compares with the first.
+    ['run --dump-tensor -- node record.cjs', []],
     ['check', []],
     ['ls', []],
     ['show tensor-dumps x --json', []],
