@@ -12,6 +12,7 @@ import {
   type Values,
 } from './backend.js';
 import { Capture, type Session } from './capture.js';
+import { keepLoopTurning } from './event-loop.js';
 import { ModelSource } from './source.js';
 import { type Finish, inTurn, isRecording, isTurnWaiting, settleInTurn } from './turns.js';
 import type { WebRuntime } from './wasm.js';
@@ -45,6 +46,7 @@ class Sessions {
       source = new Error(`its model could not be read: ${(error as Error).message}`);
     }
     const real = Reflect.apply(create, self, args) as Promise<Session>;
+    if (this.#web && !this.#wasm) keepLoopTurning(real);
     const adopt = (session: Session) => this.#guarded(() => this.#captureOf(session, source));
     const wantsWasm = source instanceof ModelSource && source.options.executionProviders?.[0] === 'wasm';
     // There a load can end in the same tick as a run, and has to wait with it.

@@ -4,6 +4,7 @@ import { readFileSync } from 'node:fs';
 import Module, { createRequire, isBuiltin } from 'node:module';
 import { resolve } from 'node:path';
 import type { Backend, Handler } from './backend.js';
+import { keepLoopTurning } from './event-loop.js';
 import { identityModel } from './identity.js';
 import type { SessionOptions } from './source.js';
 
@@ -66,7 +67,9 @@ export async function wasmBackend({ env }: WebRuntime, file: string | undefined)
     return session.handler;
   };
   // The first session starts the instance.
-  await (await withoutNewListeners(() => load(identityModel('float32'), {}))).dispose();
+  const first = withoutNewListeners(() => load(identityModel('float32'), {}));
+  keepLoopTurning(first);
+  await (await first).dispose();
   // 1.14 has neither float16 tensors nor a version to state.
   return { kind: 'wasm', hasFloat16: ours !== undefined, hidesTypes: false, load };
 }
