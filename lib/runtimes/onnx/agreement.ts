@@ -1,6 +1,8 @@
 // How far apart two computations of one value are.
 import { compareTensors, type DenseTensor } from '../../native/comparison.js';
+import { statistics } from '../../native/kernels.js';
 import { DTYPES } from '../../tensor/dtypes.js';
+import { decodeStats } from '../../tensor/stats.js';
 
 export interface Gap {
   /** Within the default tolerance, with NaNs and infinities in the same places. */
@@ -31,5 +33,13 @@ export function gapBetween(value: DenseTensor, expected: DenseTensor, inFloat16:
     return { agrees: false, snr: UNLIKE, withinOneStep: false };
   }
   const withinOneStep = DTYPES[value.dtype].kind.endsWith('int') && Number(maxAbs) <= 1;
-  return { agrees: equal, snr: maxAbs === 0 ? Infinity : Math.max(LOWEST_SNR, Number(snr) || 0), withinOneStep };
+  if (maxAbs === 0) return { agrees: equal, snr: Infinity, withinOneStep };
+  return { agrees: equal, snr: Math.max(LOWEST_SNR, (Number(snr) || 0) - offsetOf(expected)), withinOneStep };
+}
+
+/** The decibels that the mean adds to the power of 8-bit integers. It is mostly their zero point, which is no signal. */
+function offsetOf({ dtype, data }: DenseTensor): number {
+  if (dtype !== 'uint8' && dtype !== 'int8') return 0;
+  const { mean, std } = decodeStats(statistics(DTYPES[dtype], data));
+  return mean && std ? 10 * Math.log10(1 + (mean / std) ** 2) : 0;
 }

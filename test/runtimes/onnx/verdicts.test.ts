@@ -76,6 +76,29 @@ describe('a Pad that the optimizer wrongly folds into a MaxPool', () => {
   });
 });
 
+test('a wrong fusion after an integer kernel is named, however large the zero point', async () => {
+  const nodes = [
+    op('QuantizeLinear', 'x scale zero', 'x8'),
+    op('DequantizeLinear', 'x8 scale zero', 'rounded'),
+    op('DequantizeLinear', 'filter8 scale zero', 'filter'),
+    op('Conv', 'rounded filter', 'negated'),
+    op('Pad', 'negated pads', 'padded'),
+    op('MaxPool', 'padded', 'pooled', { kernel_shape: [3, 3] }),
+    op('QuantizeLinear', 'pooled scale zero', 'y8'),
+    op('DequantizeLinear', 'y8 scale zero', 'y'),
+  ];
+  const weights = [
+    int64s('pads', [0, 0, 1, 1, 0, 0, 1, 1]),
+    weight('scale', [0.1], []),
+    weight('zero', Uint8Array.of(200), [], 'uint8'),
+    weight('filter8', Uint8Array.of(190), [1, 1, 1, 1], 'uint8'),
+  ];
+  const shape = [1, 1, 6, 6];
+  const source = model(graph([value('x', 'float32', shape)], nodes, 'y', weights));
+  const run = await recorded(source, { x: ['float32', noise(36, 1).map((x) => 1 + x / 4), shape] });
+  expect(await checked(run)).toMatch(/The optimizer's change to .*(POOLED|PADDED)/);
+});
+
 test('a healthy quantized model gets no note on the wasm back end either, where the optimizer cannot be cleared', async () => {
   // The optimizer makes one pair of the two, which rounds once.
   const pair = (from, to, scale) => [
