@@ -29,7 +29,10 @@ LEVELS = {
 
 def run(side: Json, call: Json) -> tuple[IterationResult, dict[str, str]]:
     """Every value of a call in the order of execution, and the name of the node that made each."""
-    model = modify_outputs(onnx_from_path(str(Path(side["folder"], "onnx", call["file"]))), outputs=constants.MARK_ALL)
+    model = onnx_from_path(str(Path(side["folder"], "onnx", call["file"])))
+    # The optimizer can remove a Range although it is an output, and the model then does not load.
+    ranges = [node.output[0] for node in model.graph.node if node.op_type == "Range"]
+    model = modify_outputs(model, outputs=constants.MARK_ALL, exclude_outputs=ranges)
     session = side.get("session", {})
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4

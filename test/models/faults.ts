@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import type { ModelProto } from 'onnx-buf';
 import { type Baseline, once } from './baseline.js';
 import type { Kind } from './kinds.js';
-import { type Evaluation, evaluate } from './onnx/evaluate.js';
+import { type Evaluation, type EvaluationOptions, evaluate } from './onnx/evaluate.js';
 import { type Call, executedGraph, readModel, writeModel } from './onnx/graph.js';
 import { type Context, faultMistakes, type Tool } from './outcome.js';
 import * as peer from './peer.js';
@@ -51,14 +51,23 @@ async function draw({ workspace }: Baseline, target: Target, kind: Kind, random:
   const symptom: Symptom = SYMPTOMS[kind.symptom];
   const model = target.read();
   const planter = new Planter(model, folder, call, await target.healthy(), random);
-  const culprit = kind.plant(planter);
-  const value = culprit.node.output[0];
+  const { writeOut, ...culprit } = kind.plant(planter);
+  const [{ graph }, value] = [planter, culprit.node.output[0]];
   const half = workspace.variant.dtype === 'fp16';
-  // With its output exposed, a node still takes in the one before it.
-  const options = { expose: [value], roundEach: half && !symptom.optimizer };
-  const faulty = await evaluate(model, folder, call, { ...options, optimize: symptom.optimizer });
-  const healthy = await (symptom.optimizer ? evaluate(model, folder, call, options) : target.healthy());
-  const effect = { graph: planter.graph, value, faulty, healthy };
+  const run = (options: EvaluationOptions) => evaluate(model, folder, call, { expose: [value], ...options });
+
+  if (writeOut) {
+    // With its output exposed, a node still takes in the one before it.
+    const healthy = await run({});
+    if (!symptom.shows({ graph, value, healthy, faulty: await run({ optimize: true }) })) return undefined;
+    // A Relu may undo the change. The optimized outputs cannot tell, as they also round differently.
+    const written = structuredClone(model);
+    writeOut();
+    const error = outputError({ graph, value, healthy, faulty: await run({}) });
+    return error > 0 ? { ...culprit, call, model: written, differs: true } : undefined;
+  }
+
+  const effect = { graph, value, healthy: await target.healthy(), faulty: await run({ roundEach: half }) };
   const error = outputError(effect);
   if (error === 0 || !symptom.shows(effect)) return undefined;
   return { ...culprit, call, model, differs: symptom.question === 'difference' || error >= leastError(half) };

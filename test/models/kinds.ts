@@ -293,7 +293,11 @@ export const KINDS: Kind[] = [
       const edge = [...site.dims.keys()].map((axis) => Number(axis >= 2));
       const pads = p.constant({ type: 'int64', dims: [2 * edge.length], data: Float32Array.of(...edge, ...edge) });
       const kernel_shape = site.dims.slice(2).fill(3);
-      return p.after(site, (x) => ({ node: p.op('MaxPool', [p.op('Pad', [x, pads])], { kernel_shape }) }));
+      return p.after(site, (x) => {
+        const pad = p.op('Pad', [x, pads]);
+        const writeOut = () => pad.input.push(p.scalar(site, -2 * site.maxAbs));
+        return { node: p.op('MaxPool', [pad], { kernel_shape }), writeOut };
+      });
     },
   },
 ];

@@ -18,6 +18,8 @@ import type { Random } from './random.js';
 export interface Culprit {
   node: NodeProto;
   weight?: string;
+  /** For a fault of the optimizer: changes the model into one that computes, as it is written, what the optimizer makes. */
+  writeOut?(): void;
 }
 
 /** A node, with its first output in the healthy model. */
