@@ -40,7 +40,10 @@ async function healthyRun(baseline: Baseline, context: Context): Promise<void> {
     return;
   }
   // A disagreement leaves the exit status at 0, but sends the reader after a fault that is not there.
-  mistakes.push(...alarmIf(failed || report.disagreements.length > 0));
+  const causes = report.disagreements.map(({ cause }) => cause);
+  const isTrue =
+    causes.length === 0 || (causes.every((cause) => cause === 'float16') && (await baseline.changesInFloat16()));
+  mistakes.push(...alarmIf(failed || !isTrue));
   context.report({ ...control, tool: 'tensordump', mistakes, detail });
   if (!context.peer) return;
   const answer = await peer.validate(baseline.workspace, baseline.workspace.healthy, calls);

@@ -6,12 +6,16 @@ import torch
 from exporters import TOKEN_AXES, Exporter, Flat, Inputs
 from layout import TOKENIZER, copy_files
 from precisions import save_all
-from transformers import AutoModelForCausalLM
+from transformers import AutoModelForCausalLM, DynamicCache
 
 
 def decode(model: torch.nn.Module, inputs: dict[str, torch.Tensor]) -> list[torch.Tensor]:
     cache = [inputs.pop(name) for name in list(inputs) if name.startswith("past")]
-    output = model(**inputs, past_key_values=tuple(zip(cache[::2], cache[1::2])), use_cache=True)
+    past = tuple(zip(cache[::2], cache[1::2]))
+    # GPT-2 takes its cache as tuples, and Llama as an object.
+    if model._supports_cache_class:
+        past = DynamicCache.from_legacy_cache(past)
+    output = model(**inputs, past_key_values=past, use_cache=True)
     return [output.logits, *(tensor for layer in output.past_key_values for tensor in layer)]
 
 
