@@ -1,6 +1,7 @@
 import type { Dump } from '../read/dump.js';
 import { withEvidenceApart } from '../read/evidence.js';
 import type { DumpSource } from '../read/open.js';
+import { replayedName } from '../replayed.js';
 import { processOf } from './describe.js';
 import { Catalog } from './diff/catalog.js';
 import { isDifference } from './diff/findings/verdict.js';
@@ -57,6 +58,8 @@ function report(dumps: Sides<Dump>, table: NameTable | undefined, options: DiffO
   let first = tally.first && describePair(tally.first);
   // Then it is an output of the model's whole run, and the node that also gives it is innocent.
   if (first && isBesideReplay) first = { ...first, task: first.a.model ?? first.b.model };
+  // An If only hands on what the last node of its branch made.
+  else if (first && jump?.output.name === replayedName(first.name)) first = { ...first, task: jump.task };
   const facts = {
     compared: tally.compared,
     different: tally.different,

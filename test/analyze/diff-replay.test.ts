@@ -287,3 +287,17 @@ describe('the error jump', () => {
     });
   });
 });
+
+test('a wrong last node of a branch is named, and not the If that hands its output on', async () => {
+  const scaled = (factor) => {
+    const branch = (name) => graph('', [{ ...op('Mul', 'x k', 'y'), name }], 'y');
+    const choose = {
+      ...op('If', 'yes', 'y', { then_branch: branch('scale'), else_branch: branch('other') }),
+      name: 'choose',
+    };
+    const weights = [weight('k', [factor], []), weight('yes', Uint8Array.of(1), [], 'bool')];
+    return at('disabled', model(graph('x', [choose], 'y', weights)), TOKENS);
+  };
+  const report = diffDumps((await scaled(3)).path, (await scaled(2)).path);
+  expect(report).toMatchObject({ firstDivergence: { name: 'y', task: 'scale' }, errorJump: { task: 'scale' } });
+});
