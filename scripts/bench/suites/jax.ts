@@ -25,7 +25,7 @@ function workload(name: string, rounds: number, step: () => { dataSync(): unknow
 }
 
 export const suite: Suite = async function* (folder) {
-  const patched = [evaluator, jax.Jaxpr.prototype, jax.ClosedJaxpr.prototype];
+  const patched = [evaluator, jax.Array.prototype, jax.Jaxpr.prototype, jax.ClosedJaxpr.prototype];
   const plainly = attachRemovably(patched, () => attach('jax', jax));
   const [x, w, v] = [
     [64, 256],

@@ -17,7 +17,7 @@ function workload(name: string, rounds: number, step: () => unknown): Workload {
       return result;
     };
     run();
-    engine.runKernel = runKernel;
+    delete engine.runKernel;
   };
   return { name, rounds, run, runSaving, statsUnder: 15 };
 }
@@ -33,8 +33,19 @@ async function preloadRow(folder: string): Promise<Row> {
 
 export const suite: Suite = async function* (folder) {
   yield await preloadRow(folder);
-  const classes = [tf.layers.Layer, tf.LayersModel, tf.GraphModel, tf.Optimizer, tf.AdamOptimizer];
-  const plainly = attachRemovably([tf.engine(), ...classes.map((type) => type.prototype)], () => attach('tfjs', tf));
+  const classes = [
+    tf.engine().constructor,
+    tf.Tensor,
+    tf.layers.Layer,
+    tf.LayersModel,
+    tf.GraphModel,
+    tf.Optimizer,
+    tf.AdamOptimizer,
+  ];
+  const plainly = attachRemovably(
+    classes.map((type) => type.prototype),
+    () => attach('tfjs', tf),
+  );
 
   for (const [backend, side] of [
     ['wasm', 64],
