@@ -11,6 +11,7 @@ const LAYERS = [
   ['top'],
   ['tensor'],
   ['native'],
+  ['onnx'],
   ['read', 'record'],
   ['analyze', 'export', 'runtimes'],
   ['viewer', 'testing'],

@@ -2,8 +2,8 @@ import { existsSync, realpathSync } from 'node:fs';
 import { dirname, join, resolve, sep } from 'node:path';
 import { BinaryReader, WireType } from '@bufbuild/protobuf/wire';
 import { messageOf, TensorDumpError } from '../../errors.js';
+import { ELEMENTS, TENSOR } from '../../onnx/onnx-proto.js';
 import { DTYPES, type Dtype, type DtypeInfo, MAX_RANK, packedBytes, sizeOf } from '../../tensor/dtypes.js';
-import { ELEMENTS, TENSOR } from '../../tensor/onnx-proto.js';
 import { type Field, MessageFile } from './protobuf.js';
 import { isCount } from './provenance.js';
 import {

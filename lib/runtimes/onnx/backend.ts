@@ -1,7 +1,7 @@
 // What opens the replay's sessions. They are bare handlers, which spares the program a second round of the runtime's
 // warnings and trace events.
 import { writeFileSync } from 'node:fs';
-import type { Value } from './elements.js';
+import type { Value } from '../../onnx/elements.js';
 import type { SessionOptions } from './source.js';
 import { withTemporaryModel } from './temporary.js';
 

@@ -1,4 +1,6 @@
 // The recording of one of the program's sessions.
+
+import { isNumeric, type Value } from '../../onnx/elements.js';
 import type { Step, StepSource } from '../../record/recorder.js';
 import { bytesOf } from '../../tensor/dtypes.js';
 import { isInMemory } from '../../tensor/onnx.js';
@@ -6,7 +8,6 @@ import type { AdapterContext } from '../adapter.js';
 import type { Backend, Handler, Values } from './backend.js';
 import type { Diagnosis } from './diagnosis.js';
 import type { Downloader } from './download.js';
-import { isNumeric, type Value } from './elements.js';
 import { Engine } from './engine.js';
 import { type Signature, sessionName } from './names.js';
 import type { Replayer } from './replay.js';
@@ -162,7 +163,7 @@ export class Capture {
     const given = source.bytes();
     if (isOrtFormat(given)) return SKIPPED.ortFormat;
     const { locate } = require('./external.js') as typeof import('./external.js');
-    const { parseModel } = require('./graph.js') as typeof import('./graph.js');
+    const { parseModel } = require('../../onnx/graph.js') as typeof import('../../onnx/graph.js');
     const { Replayer } = require('./replay.js') as typeof import('./replay.js');
     const backend = await this.backend();
     const { bytes: written, folder, external } = locate(given, source, backend);

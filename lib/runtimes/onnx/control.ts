@@ -1,10 +1,10 @@
 // Control flow. No value inside a subgraph can be fetched, so the subgraph is run again as a graph of its own, on what
 // its node was given. Nothing that is computed here goes back into the graph around it.
 import { gather } from '../../native/kernels.js';
+import { isFetchable, toValue, type Value } from '../../onnx/elements.js';
+import type { Graph, Node } from '../../onnx/graph.js';
+import { ATTRIBUTE } from '../../onnx/wire.js';
 import { DTYPES, isDtype, sizeOf } from '../../tensor/dtypes.js';
-import { isFetchable, toValue, type Value } from './elements.js';
-import type { Graph, Node } from './graph.js';
-import { ATTRIBUTE } from './wire.js';
 
 /** Undefined stands for a value that is left out, or not to be had. */
 export type Arguments = readonly (Value | undefined)[];

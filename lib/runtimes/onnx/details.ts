@@ -1,11 +1,11 @@
 // What a node's task says of it.
 import { decode } from '../../native/kernels.js';
+import type { Graph, Node } from '../../onnx/graph.js';
+import type { Weight } from '../../onnx/weight.js';
+import { ATTRIBUTE, type Message } from '../../onnx/wire.js';
 import { fitsIn } from '../../record/names.js';
 import type { Constant } from '../../replayed.js';
 import { DTYPES, sizeOf } from '../../tensor/dtypes.js';
-import type { Graph, Node } from './graph.js';
-import type { Weight } from './weight.js';
-import { ATTRIBUTE, type Message } from './wire.js';
 
 export interface Details {
   readonly op: string;

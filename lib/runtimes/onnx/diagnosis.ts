@@ -1,15 +1,16 @@
 // Why the outputs of a replay are not the program's.
+
+import { isNumeric, toTensor, type Value } from '../../onnx/elements.js';
+import { type Graph, type Model, type Node, parseModel } from '../../onnx/graph.js';
+import { downstreamOf, drawsRandomly, givesFloat16, mayBeRounded, producersIn, quantizes } from '../../onnx/lineage.js';
+import { loadableAsWritten } from '../../onnx/rewrite.js';
+import type { ExternalData } from '../../onnx/weight.js';
 import type { Disagreement, Fusion } from '../../replayed.js';
 import { GROSS_SNR, gapBetween, HOPELESS_SNR, UNLIKE } from './agreement.js';
-import { isNumeric, toTensor, type Value } from './elements.js';
 import { type Engine, runAtOnce } from './engine.js';
-import type { ExternalData } from './external.js';
 import { named } from './frame.js';
-import { type Graph, type Model, type Node, parseModel } from './graph.js';
-import { downstreamOf, drawsRandomly, givesFloat16, mayBeRounded, producersIn, quantizes } from './lineage.js';
 import { masksAWholeRow } from './masked-rows.js';
 import { type Finding, type Parting, Search } from './optimizer/search.js';
-import { loadableAsWritten } from './rewrite.js';
 import type { Side } from './side.js';
 import type { Difference, Transcript } from './transcript.js';
 

@@ -2,10 +2,8 @@
 // help: it follows no link out of the folder that it is told, and early versions cannot be told one.
 import { closeSync, existsSync, openSync, realpathSync } from 'node:fs';
 import { dirname, normalize, relative, resolve, sep } from 'node:path';
-import { readFully } from '../../read/descriptors.js';
-import { TENSOR } from '../../tensor/onnx-proto.js';
-import type { Backend } from './backend.js';
-import type { ModelSource } from './source.js';
+import { TENSOR } from '../../onnx/onnx-proto.js';
+import type { ExternalData } from '../../onnx/weight.js';
 import {
   ATTRIBUTE,
   type Chunks,
@@ -19,10 +17,10 @@ import {
   parseMessage,
   SPARSE,
   stringField,
-} from './wire.js';
-
-/** Reads part of a file of weights. */
-export type ExternalData = (location: string, offset: number, length: number) => Uint8Array;
+} from '../../onnx/wire.js';
+import { readFully } from '../../read/descriptors.js';
+import type { Backend } from './backend.js';
+import type { ModelSource } from './source.js';
 
 /** A model whose locations are those of real files, from `folder`. */
 export interface Located {

@@ -1,7 +1,8 @@
 // One run of one graph: its values, each for as long as a later stage needs it.
+
+import type { Value } from '../../onnx/elements.js';
+import type { Graph } from '../../onnx/graph.js';
 import type { Arguments } from './control.js';
-import type { Value } from './elements.js';
-import type { Graph } from './graph.js';
 import type { Plan } from './plan.js';
 import { type Lookup, valueOrWeight } from './stage.js';
 

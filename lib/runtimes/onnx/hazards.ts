@@ -1,9 +1,10 @@
 // What could end the process if a replay did it, although the program's own run did not.
+
+import type { Value } from '../../onnx/elements.js';
+import type { Node, Nodes } from '../../onnx/graph.js';
+import { unaryNode } from '../../onnx/rewrite.js';
+import type { Chunks } from '../../onnx/wire.js';
 import { DTYPES, isDtype } from '../../tensor/dtypes.js';
-import type { Value } from './elements.js';
-import type { Node, Nodes } from './graph.js';
-import { unaryNode } from './rewrite.js';
-import type { Chunks } from './wire.js';
 
 /**
  * Some kernels leave an optional output empty, and fetching it is a segmentation fault. Reading it is only an error,

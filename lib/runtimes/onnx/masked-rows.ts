@@ -1,13 +1,13 @@
 // In a padded batch, a row of attention scores can be masked throughout. Float16 keeps nothing of a score that is added
 // to a mask, so such a row differs wholly from one computed in float32. It is padding, and no program uses it.
 import { decode } from '../../native/kernels.js';
+import { isNumeric, toTensor, type Value } from '../../onnx/elements.js';
+import type { Node } from '../../onnx/graph.js';
+import { has } from '../../onnx/lineage.js';
 import { DTYPES } from '../../tensor/dtypes.js';
 import { isMaskValue } from '../../tensor/mask.js';
 import { CONTROL_FLOW } from './control.js';
-import { isNumeric, toTensor, type Value } from './elements.js';
 import { Frame } from './frame.js';
-import type { Node } from './graph.js';
-import { has } from './lineage.js';
 import { Plan } from './plan.js';
 import { runStage, type Side } from './side.js';
 

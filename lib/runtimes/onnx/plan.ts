@@ -1,6 +1,6 @@
 // Which nodes of a graph a replay runs, and in what stages. Stages keep the values in memory to a few tens of MB,
 // which the allocator and the caches can reuse, and let the writer work on one while the next is computed.
-import type { Node, Nodes } from './graph.js';
+import type { Node, Nodes } from '../../onnx/graph.js';
 import { mayDivideIntegers } from './hazards.js';
 import { type Lookup, Stage, type Workshop } from './stage.js';
 

@@ -1,13 +1,13 @@
 // Runs a model a second time, beside the program's own session, and hands every wanted value to a transcript.
 import { MessageChannel, type MessagePort } from 'node:worker_threads';
 import { messageOf } from '../../errors.js';
+import type { Value } from '../../onnx/elements.js';
+import type { Graph, Model, Node } from '../../onnx/graph.js';
+import { downstreamOf, givesFloat16, mayBeRounded } from '../../onnx/lineage.js';
 import { type Arguments, CONTROL_FLOW, type Pass } from './control.js';
 import { type Details, detailsOf, withOutputsOf } from './details.js';
-import type { Value } from './elements.js';
 import type { Engine } from './engine.js';
 import { bytesIn, Frame, named } from './frame.js';
-import type { Graph, Model, Node } from './graph.js';
-import { downstreamOf, givesFloat16, mayBeRounded } from './lineage.js';
 import { Plan, wantedInside } from './plan.js';
 import type { Lookup, Workshop } from './stage.js';
 import { SKIPPED, type Transcript } from './transcript.js';

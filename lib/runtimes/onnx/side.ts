@@ -1,7 +1,8 @@
 // A run of a graph on the side of the replay, which only a disagreement calls for.
+
+import type { Graph } from '../../onnx/graph.js';
 import type { Arguments } from './control.js';
 import type { Frame } from './frame.js';
-import type { Graph } from './graph.js';
 import type { Plan } from './plan.js';
 import type { Lookup, Workshop } from './stage.js';
 

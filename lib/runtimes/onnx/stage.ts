@@ -1,20 +1,8 @@
 // A stretch of a graph's nodes as a model of its own, whose outputs are the values to be seen.
 import { messageOf } from '../../errors.js';
-import type { Dtype } from '../../tensor/dtypes.js';
-import type { Handler, Values } from './backend.js';
-import { carried, elementNumber, isCarried, isFetchable, toValue, type Value } from './elements.js';
-import { type Engine, runAtOnce } from './engine.js';
-import type { Node, Nodes } from './graph.js';
-import {
-  demandingPlainType,
-  mayBeOfAnyType,
-  mayDivideIntegers,
-  mayStayEmpty,
-  reading,
-  saysEmpty,
-  traps,
-} from './hazards.js';
-import { roundedIn, rounding, unaryNode } from './rewrite.js';
+import { carried, elementNumber, isCarried, isFetchable, toValue, type Value } from '../../onnx/elements.js';
+import type { Node, Nodes } from '../../onnx/graph.js';
+import { roundedIn, rounding, unaryNode } from '../../onnx/rewrite.js';
 import {
   ATTRIBUTE,
   type Chunks,
@@ -26,7 +14,19 @@ import {
   stringField,
   TYPE,
   VALUE,
-} from './wire.js';
+} from '../../onnx/wire.js';
+import type { Dtype } from '../../tensor/dtypes.js';
+import type { Handler, Values } from './backend.js';
+import { type Engine, runAtOnce } from './engine.js';
+import {
+  demandingPlainType,
+  mayBeOfAnyType,
+  mayDivideIntegers,
+  mayStayEmpty,
+  reading,
+  saysEmpty,
+  traps,
+} from './hazards.js';
 
 /** What the stages of one model share. */
 export interface Workshop {

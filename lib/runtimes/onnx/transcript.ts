@@ -1,15 +1,15 @@
 // Writes one `session.run` into its step. The name of a graph's output is given only to what the program got.
 import { MAX_NAME_BYTES } from '../../native/collector.js';
 import type { DenseTensor } from '../../native/comparison.js';
+import { isNumeric, toTensor, type Value } from '../../onnx/elements.js';
+import type { Node } from '../../onnx/graph.js';
+import type { Weight } from '../../onnx/weight.js';
 import { fitsIn } from '../../record/names.js';
 import type { NamedTensor, Step, StepSource, Task } from '../../record/recorder.js';
 import { type Disagreement, type Fusion, optimizedName, replayedName } from '../../replayed.js';
 import { isInMemory } from '../../tensor/onnx.js';
 import { gapBetween } from './agreement.js';
 import { boundedReads, type Details } from './details.js';
-import { isNumeric, toTensor, type Value } from './elements.js';
-import type { Node } from './graph.js';
-import type { Weight } from './weight.js';
 
 export const SKIPPED = {
   notNumeric: 'ONNX strings, sequences, maps and optionals are not numeric tensors',

@@ -3,9 +3,9 @@
 import { readFileSync } from 'node:fs';
 import Module, { createRequire, isBuiltin } from 'node:module';
 import { resolve } from 'node:path';
+import { identityModel } from '../../onnx/identity.js';
 import type { Backend, Handler } from './backend.js';
 import { keepLoopTurning } from './event-loop.js';
-import { identityModel } from './identity.js';
 import type { SessionOptions } from './source.js';
 
 /** The exports of onnxruntime-web. */

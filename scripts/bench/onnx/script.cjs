@@ -2,8 +2,8 @@
 const { execFileSync } = require('node:child_process');
 const { mkdirSync, readFileSync, writeFileSync } = require('node:fs');
 const { join } = require('node:path');
-const { parseModel } = require('../../../dist/runtimes/onnx/graph.js');
-const { GRAPH, MODEL, messageField, stringField, VALUE } = require('../../../dist/runtimes/onnx/wire.js');
+const { parseModel } = require('../../../dist/onnx/graph.js');
+const { GRAPH, MODEL, messageField, stringField, VALUE } = require('../../../dist/onnx/wire.js');
 
 function withValuesExposed(path) {
   const bytes = readFileSync(path);

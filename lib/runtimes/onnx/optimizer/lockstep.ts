@@ -1,11 +1,11 @@
 // Runs a graph as it is written beside its optimized form, and compares each pair of values as soon as it has both.
 import type { DenseTensor } from '../../../native/comparison.js';
+import { isNumeric, toTensor, type Value } from '../../../onnx/elements.js';
+import type { Graph, Node, Nodes } from '../../../onnx/graph.js';
+import { redefined } from '../../../onnx/rewrite.js';
 import { type Gap, gapBetween } from '../agreement.js';
-import { isNumeric, toTensor, type Value } from '../elements.js';
 import { Frame } from '../frame.js';
-import type { Graph, Node, Nodes } from '../graph.js';
 import { Plan } from '../plan.js';
-import { redefined } from '../rewrite.js';
 import { runStage, type Side } from '../side.js';
 import { type Reading, readingsOf } from './layouts.js';
 import type { Pairing } from './pairing.js';

@@ -1,6 +1,6 @@
 // Which values of an optimized graph stand for which of the written one.
-import type { Graph, Node } from '../graph.js';
-import { producersIn } from '../lineage.js';
+import type { Graph, Node } from '../../../onnx/graph.js';
+import { producersIn } from '../../../onnx/lineage.js';
 
 export interface Pairing {
   /** The values that have kept their names. */

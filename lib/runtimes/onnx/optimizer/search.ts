@@ -1,9 +1,9 @@
 // Finds the first node at which an optimized graph parts from the written one.
 import type { DenseTensor } from '../../../native/comparison.js';
+import type { Graph, Node } from '../../../onnx/graph.js';
+import { computesQuantized, downstreamOf, producersIn, quantizes, upstreamOf } from '../../../onnx/lineage.js';
 import { GROSS_SNR, HOPELESS_SNR, UNLIKE } from '../agreement.js';
 import { type Arguments, CONTROL_FLOW } from '../control.js';
-import type { Graph, Node } from '../graph.js';
-import { computesQuantized, downstreamOf, producersIn, quantizes, upstreamOf } from '../lineage.js';
 import type { Side } from '../side.js';
 import { type Comparisons, compareInLockstep, type Match } from './lockstep.js';
 import { type Pairing, pairValues } from './pairing.js';

@@ -1,4 +1,4 @@
-import type { Dtype } from './dtypes.js';
+import type { Dtype } from '../tensor/dtypes.js';
 
 /** The element types, by their numbers in onnx.proto. */
 // biome-ignore format: a row for each would hide the numbering

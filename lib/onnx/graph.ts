@@ -1,8 +1,7 @@
 // An ONNX model as far as a replay needs to know it. Nodes and weights keep their own bytes.
-import { TENSOR } from '../../tensor/onnx-proto.js';
-import type { ExternalData } from './external.js';
+import { TENSOR } from './onnx-proto.js';
 import { declaredRank, declaredType, outputType, type ValueType } from './types.js';
-import { constantContents, sparseContents, tensorContents, Weight } from './weight.js';
+import { constantContents, type ExternalData, sparseContents, tensorContents, Weight } from './weight.js';
 import {
   ATTRIBUTE,
   type Chunks,

@@ -1,4 +1,4 @@
-import { decode, statistics } from '../../native/kernels.js';
+import { decode, statistics } from '../native/kernels.js';
 import {
   bytesOf,
   DTYPES,
@@ -9,11 +9,13 @@ import {
   sizeOf,
   type TypedArray,
   unpack,
-} from '../../tensor/dtypes.js';
-import { ELEMENTS, TENSOR } from '../../tensor/onnx-proto.js';
-import { STAT } from '../../tensor/stats.js';
-import type { ExternalData } from './external.js';
+} from '../tensor/dtypes.js';
+import { STAT } from '../tensor/stats.js';
+import { ELEMENTS, TENSOR } from './onnx-proto.js';
 import { ATTRIBUTE, type Chunks, ENTRY, type Message, SPARSE } from './wire.js';
+
+/** Reads part of a file of weights. */
+export type ExternalData = (location: string, offset: number, length: number) => Uint8Array;
 
 export interface Contents {
   readonly type: string | undefined;

@@ -1,7 +1,8 @@
 // Finds the values that cannot be fetched as they are. ONNX Runtime refuses a whole session for one such output, and
 // does not say which, so they have to be known beforehand. Other element types may be left unknown.
-import { ELEMENTS, TENSOR } from '../../tensor/onnx-proto.js';
+
 import type { Graph, Node } from './graph.js';
+import { ELEMENTS, TENSOR } from './onnx-proto.js';
 import { ATTRIBUTE, type Message, TYPE } from './wire.js';
 
 export interface ValueType {

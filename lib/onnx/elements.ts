@@ -1,9 +1,9 @@
 // The element types of ONNX, and the way round those that ONNX Runtime cannot hand to JavaScript.
-import type { DenseTensor } from '../../native/comparison.js';
-import { decode } from '../../native/kernels.js';
-import { DTYPES, type Dtype, isDtype, type TypedArray } from '../../tensor/dtypes.js';
-import { type OnnxTensor, readOnnxTensor } from '../../tensor/onnx.js';
-import { ELEMENTS } from '../../tensor/onnx-proto.js';
+import type { DenseTensor } from '../native/comparison.js';
+import { decode } from '../native/kernels.js';
+import { DTYPES, type Dtype, isDtype, type TypedArray } from '../tensor/dtypes.js';
+import { type OnnxTensor, readOnnxTensor } from '../tensor/onnx.js';
+import { ELEMENTS } from './onnx-proto.js';
 
 export const elementNumber = (type: string): number => ELEMENTS.indexOf(type as Dtype);
 
