@@ -4,14 +4,7 @@ import { join } from 'node:path';
 import { refresh } from './stamps.mjs';
 import { root, run } from './steps.mjs';
 
-const INPUTS = [
-  'lib',
-  'tsconfig.json',
-  'package-lock.json',
-  'scripts/dist.mjs',
-  'scripts/bundle-cli.mjs',
-  'scripts/bundle-page.mjs',
-];
+const INPUTS = ['lib', 'tsconfig.json', 'package-lock.json', 'scripts/dist.mjs', 'scripts/bundle-page.mjs'];
 
 /** @returns {void} */
 export function buildDist() {
@@ -19,7 +12,6 @@ export function buildDist() {
     rmSync(join(root, 'dist'), { recursive: true, force: true });
     // Through Node, as Windows starts the scripts of node_modules/.bin only from a shell.
     run(process.execPath, ['node_modules/typescript/bin/tsc']);
-    run(process.execPath, ['scripts/bundle-cli.mjs']);
     run(process.execPath, ['scripts/bundle-page.mjs']);
     chmodSync(join(root, 'dist/cli/main.js'), 0o755);
   });

@@ -11,9 +11,7 @@ function digest(path) {
   const full = join(root, path);
   if (!existsSync(full)) return 'missing';
   if (!statSync(full).isDirectory()) return createHash('sha256').update(readFileSync(full)).digest('hex');
-  // The command saves its bytecode in dist when it is first run.
-  const names = readdirSync(full).filter((name) => !name.endsWith('.bytecode'));
-  const entries = names.map((name) => `${name} ${digest(join(path, name))}`);
+  const entries = readdirSync(full).map((name) => `${name} ${digest(join(path, name))}`);
   return createHash('sha256').update(entries.sort().join('\n')).digest('hex');
 }
 

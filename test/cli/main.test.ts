@@ -1,4 +1,4 @@
-import { cpSync, readdirSync, readFileSync, statSync, symlinkSync, truncateSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { CLI, cli, node, ROOT, start } from '../support/process.js';
@@ -65,29 +65,5 @@ test('what other commands need is not loaded', async () => {
   const script = `process.on('exit', () => console.error(Object.keys(require.cache).join('\\n'))); require(process.argv[1])`;
   const { stderr } = await node(['-e', script, CLI, 'ls', recordRun((dump) => dump.record('x', f32(1)))]);
   expect(stderr).toMatch(/tensordump(\.\w+)?\.node/);
-  expect(stderr).not.toMatch(/dist\/(?!cli\/main)|string-width|parquet|csv/);
-});
-
-test('a command saves its bytecode once, and gives the same answer with it, without it and with a damaged one', async () => {
-  const copy = scratch();
-  cpSync(join(ROOT, 'dist'), join(copy, 'dist'), { recursive: true, filter: (path) => !path.endsWith('.bytecode') });
-  for (const name of ['package.json', 'node_modules', 'build', 'prebuilds'])
-    symlinkSync(join(ROOT, name), join(copy, name));
-  const bundles = join(copy, 'dist', 'cli', 'bundles');
-  const saved = () => readdirSync(bundles).filter((name) => name.endsWith('.bytecode'));
-  const path = recordRun((dump) => dump.record('x', f32(1)));
-  const ls = () => node([join(copy, 'dist', 'cli', 'main.js'), 'ls', path]);
-
-  const first = await ls();
-  expect(first).toMatchObject({ code: 0, stderr: '', stdout: expect.stringContaining('float32') });
-  expect(saved()).toEqual([expect.stringMatching(/^ls\./)]);
-  const file = join(bundles, saved()[0]);
-  const { ino, size } = statSync(file);
-  expect(await ls()).toEqual(first);
-  expect(statSync(file).ino).toBe(ino);
-  for (const bytes of [size >> 1, 0]) {
-    truncateSync(file, bytes);
-    expect([await ls(), await ls()]).toEqual([first, first]);
-    expect(statSync(file).size).toBeGreaterThan(bytes);
-  }
+  expect(stderr).not.toMatch(/dist\/(viewer|export|runtimes|testing)\/|parquet/);
 });
