@@ -1,12 +1,21 @@
-import { defineConfig } from 'vitest/config';
+import { join } from 'node:path';
+import { configDefaults, defineConfig } from 'vitest/config';
 import { RUNNERS } from './test/versions/versions.mts';
 
-// Tests run the built package, as its users do, so Node loads it and Vite leaves it alone.
+// tsc compiles lib for the tests, into dist, and Node loads the result. A test, its workers and the programs that it
+// starts then all run the same code, with Node's own module loader, which the adapters hook.
 const USUAL = {
+  alias: [{ find: /^(\.\.\/)+lib\//, replacement: join(import.meta.dirname, 'dist/') }],
   exclude: ['**/node_modules/**', '**/fixtures/**'],
   testTimeout: 120_000,
   hookTimeout: 600_000,
   server: { deps: { external: [/\/dist\//] } },
+};
+
+const QUICK_LOOP = {
+  globalSetup: 'test/support/compile.ts',
+  // No graph of imports shows what a child process uses, so any change to lib reruns the chosen tests.
+  forceRerunTriggers: [...configDefaults.forceRerunTriggers, join(import.meta.dirname, 'lib/**')],
 };
 
 const VERSIONS = {
@@ -23,6 +32,6 @@ const VERSIONS = {
 // `--mode versions` runs test/versions, and any other `--mode NAME` test/package/NAME.slow.ts, instead of the usual tests.
 export default defineConfig(({ mode }) => {
   if (mode === 'versions') return { test: VERSIONS };
-  if (mode === 'test') return { test: { ...USUAL, include: ['test/**/*.test.ts'] } };
+  if (mode === 'test') return { test: { ...USUAL, ...QUICK_LOOP, include: ['test/**/*.test.ts'] } };
   return { test: { ...USUAL, include: [`test/package/${mode}.slow.ts`], testTimeout: 1_800_000 } };
 });
