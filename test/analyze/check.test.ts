@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
-import { headline } from '../../dist/analyze/check/findings.js';
-import { checkDump, openDump } from '../../dist/index.js';
+import { headline } from '../../lib/analyze/check/findings.js';
+import { checkDump, openDump } from '../../lib/index.js';
 import { f32, recordRun } from '../support/record.js';
 import { scratch } from '../support/scratch.js';
 

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { compareTensors } from '../../dist/native/comparison.js';
+import { compareTensors } from '../../lib/native/comparison.js';
 
 const tensor = (dtype, data, shape = [data.length]) => ({ dtype, data, shape });
 const f32 = (values, shape?) => tensor('float32', Float32Array.from(values), shape);

@@ -1,7 +1,7 @@
 // The default tolerance, on real models that are run in two correct ways.
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { diffDumps } from '../../dist/index.js';
+import { diffDumps } from '../../lib/index.js';
 import { cli } from '../support/process.js';
 import { scratch } from '../support/scratch.js';
 

@@ -2,7 +2,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { diffDumps, exportDump } from '../../dist/index.js';
+import { diffDumps, exportDump } from '../../lib/index.js';
 import { filesBelow } from '../support/dump.js';
 import { cli, ROOT } from '../support/process.js';
 import { f32, recordRun } from '../support/record.js';

@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { diffDumps } from '../../dist/index.js';
+import { diffDumps } from '../../lib/index.js';
 import { saved } from '../support/files.js';
 import { fileOf, named } from './runs.js';
 

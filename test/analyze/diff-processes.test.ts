@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { diffDumps, exportDump, openDump } from '../../dist/index.js';
+import { diffDumps, exportDump, openDump } from '../../lib/index.js';
 import { cli, node } from '../support/process.js';
 import { f32 } from '../support/record.js';
 import { scratch } from '../support/scratch.js';

@@ -1,8 +1,8 @@
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { writeSafetensors } from '../../dist/export/safetensors.js';
-import { diffDumps, exportDump, openDump } from '../../dist/index.js';
-import { dumpSubject } from '../../dist/testing/snapshots/dump.js';
+import { writeSafetensors } from '../../lib/export/safetensors.js';
+import { diffDumps, exportDump, openDump } from '../../lib/index.js';
+import { dumpSubject } from '../../lib/testing/snapshots/dump.js';
 import { halfTransformer, noise, padPool, padPoolGraph } from '../runtimes/onnx/faults.js';
 import { float, graph, model, op, T, value, weight } from '../runtimes/onnx/models.js';
 import { recordRun, tensor } from '../runtimes/onnx/recording.js';

@@ -1,6 +1,6 @@
 // The default tolerance through diff: over stored values, in the command's words, and by statistics alone.
 import { describe, expect, test } from 'vitest';
-import { diffDumps } from '../../dist/index.js';
+import { diffDumps } from '../../lib/index.js';
 import { graph, model, op, T, weight } from '../runtimes/onnx/models.js';
 import { recordRun as recordModel, tensor } from '../runtimes/onnx/recording.js';
 import { normals, stored } from '../support/floats.js';

@@ -1,8 +1,8 @@
 import { symlinkSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { diffDumps, openDump } from '../../dist/index.js';
-import { Snapshot } from '../../dist/viewer/snapshot.js';
+import { diffDumps, openDump } from '../../lib/index.js';
+import { Snapshot } from '../../lib/viewer/snapshot.js';
 import { saved } from '../support/files.js';
 import { cli } from '../support/process.js';
 import { f32, recordRun } from '../support/record.js';

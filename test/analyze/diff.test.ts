@@ -2,7 +2,7 @@ import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { diffDumps, openDump, TensorDumpCollector } from '../../dist/index.js';
+import { diffDumps, openDump, TensorDumpCollector } from '../../lib/index.js';
 import { npy, saved } from '../support/files.js';
 import { f32, recordRun } from '../support/record.js';
 import { scratch } from '../support/scratch.js';

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { histogram } from '../../dist/analyze/histogram.js';
+import { histogram } from '../../lib/analyze/histogram.js';
 import { f32, readBack } from '../support/record.js';
 
 test('finite values are counted, and the largest falls in the last bin', () => {

@@ -1,5 +1,5 @@
-import { writeSafetensors } from '../../dist/export/safetensors.js';
-import { TensorDumpCollector } from '../../dist/index.js';
+import { writeSafetensors } from '../../lib/export/safetensors.js';
+import { TensorDumpCollector } from '../../lib/index.js';
 import { saved } from '../support/files.js';
 import { f32, recordRun } from '../support/record.js';
 import { scratch } from '../support/scratch.js';

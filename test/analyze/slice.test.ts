@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { parseSlice, readSlice, shapeOfSlice } from '../../dist/analyze/slice.js';
+import { parseSlice, readSlice, shapeOfSlice } from '../../lib/analyze/slice.js';
 import { readBack } from '../support/record.js';
 
 const counting = (...shape: number[]) => {

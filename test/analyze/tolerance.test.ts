@@ -1,7 +1,7 @@
 // The default tolerance: each kind of wrong tensor, beside the rounding that must pass in a tensor of the same kind.
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { compareTensors } from '../../dist/native/comparison.js';
+import { compareTensors } from '../../lib/native/comparison.js';
 import { normals, stored } from '../support/floats.js';
 
 const FLOATS = ['float32', 'float16', 'bfloat16'] as const;

@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { checkDump } from '../../dist/index.js';
+import { checkDump } from '../../lib/index.js';
 import { cli, start } from '../support/process.js';
 import { f32, recordRun } from '../support/record.js';
 import { scratch } from '../support/scratch.js';

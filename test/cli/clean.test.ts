@@ -2,7 +2,7 @@ import { spawnSync } from 'node:child_process';
 import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { basename, dirname, join, relative } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { TensorDumpCollector } from '../../dist/index.js';
+import { TensorDumpCollector } from '../../lib/index.js';
 import { contents, filesBelow } from '../support/dump.js';
 import { CLI, cli, ROOT, start } from '../support/process.js';
 import { f32, recordRun } from '../support/record.js';

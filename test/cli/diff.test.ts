@@ -1,6 +1,6 @@
 import { zipSync } from 'fflate';
 import { expect, test } from 'vitest';
-import { diffDumps } from '../../dist/index.js';
+import { diffDumps } from '../../lib/index.js';
 import { npy, saved } from '../support/files.js';
 import { cli } from '../support/process.js';
 import { f32, recordRun } from '../support/record.js';

@@ -1,7 +1,7 @@
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { checkDump } from '../../dist/index.js';
+import { checkDump } from '../../lib/index.js';
 import { bytesBelow, contents, filesBelow } from '../support/dump.js';
 import { CLI, cli, node, ROOT, type Started, start } from '../support/process.js';
 import { scratch } from '../support/scratch.js';

@@ -2,7 +2,7 @@ import { existsSync, mkdirSync, readdirSync, readFileSync, truncateSync, watch, 
 import { join } from 'node:path';
 import { zipSync } from 'fflate';
 import { expect, onTestFinished, test } from 'vitest';
-import { exportDump, openDump } from '../../dist/index.js';
+import { exportDump, openDump } from '../../lib/index.js';
 import { npy, saved, tensorsOf } from '../support/files.js';
 import { CLI, cli, start } from '../support/process.js';
 import { recordRun } from '../support/record.js';

@@ -2,7 +2,7 @@ import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { DuckDBInstance } from '@duckdb/node-api';
 import { expect, onTestFinished, test } from 'vitest';
-import { exportDump } from '../../dist/index.js';
+import { exportDump } from '../../lib/index.js';
 import { assertAnswers, documentedSql, simulate } from '../../scripts/spark/fleet.js';
 import { npy, saved } from '../support/files.js';
 import { cli, ROOT } from '../support/process.js';

@@ -1,7 +1,7 @@
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { checkDump } from '../../dist/index.js';
+import { checkDump } from '../../lib/index.js';
 import { contents } from '../support/dump.js';
 import { node, start } from '../support/process.js';
 import { scratch } from '../support/scratch.js';

@@ -2,7 +2,7 @@ import { readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
-import { openDump } from '../../dist/index.js';
+import { openDump } from '../../lib/index.js';
 import { contents, filesBelow, seeded } from '../support/dump.js';
 import { CLI, start } from '../support/process.js';
 import { scratch } from '../support/scratch.js';

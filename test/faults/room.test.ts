@@ -1,7 +1,7 @@
 import { cpSync, readdirSync, readFileSync, statSync, utimesSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { checkDump, TensorDumpCollector } from '../../dist/index.js';
+import { checkDump, TensorDumpCollector } from '../../lib/index.js';
 import { bytesBelow, contents, filesBelow } from '../support/dump.js';
 import { preloaded } from '../support/preloaded.js';
 import { cli, node, ROOT, start } from '../support/process.js';

@@ -2,7 +2,7 @@ import { spawnSync } from 'node:child_process';
 import { mkdirSync, statfsSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { checkDump } from '../../dist/index.js';
+import { checkDump } from '../../lib/index.js';
 import { contents } from '../support/dump.js';
 import { preloaded } from '../support/preloaded.js';
 import { cli, node, ROOT, start } from '../support/process.js';

@@ -1,8 +1,8 @@
 import { runInNewContext } from 'node:vm';
 import { describe, expect, test } from 'vitest';
-import { checksum, decode, gather, mergeStatistics, statistics } from '../../dist/native/kernels.js';
-import { DTYPES } from '../../dist/tensor/dtypes.js';
-import { decodeStats } from '../../dist/tensor/stats.js';
+import { checksum, decode, gather, mergeStatistics, statistics } from '../../lib/native/kernels.js';
+import { DTYPES } from '../../lib/tensor/dtypes.js';
+import { decodeStats } from '../../lib/tensor/stats.js';
 
 const statsOf = (values, dtype = DTYPES.float32) => decodeStats(statistics(dtype, values));
 

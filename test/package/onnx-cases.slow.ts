@@ -2,7 +2,7 @@
 import { execFileSync } from 'node:child_process';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { openDump } from '../../dist/index.js';
+import { openDump } from '../../lib/index.js';
 import { REGISTER } from '../runtimes/captured.js';
 import { node, ROOT } from '../support/process.js';
 import { PYTHON } from '../support/python.js';

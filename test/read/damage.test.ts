@@ -1,6 +1,6 @@
 import { cpSync, existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
-import { checkDump, TensorDumpCollector } from '../../dist/index.js';
+import { checkDump, TensorDumpCollector } from '../../lib/index.js';
 import { rounds } from '../faults/expect-numbered.js';
 import { bytesOf, contents, filesBelow, seeded } from '../support/dump.js';
 import { cli } from '../support/process.js';

@@ -2,7 +2,7 @@
 import { cpSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { checkDump } from '../../dist/index.js';
+import { checkDump } from '../../lib/index.js';
 import { bytesOf, contents } from '../support/dump.js';
 import { scratch } from '../support/scratch.js';
 

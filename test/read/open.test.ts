@@ -1,8 +1,8 @@
 import { cpSync, mkdirSync, readdirSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { expect, test } from 'vitest';
-import { writeSafetensors } from '../../dist/export/safetensors.js';
-import { openDump, TensorDumpCollector } from '../../dist/index.js';
+import { writeSafetensors } from '../../lib/export/safetensors.js';
+import { openDump, TensorDumpCollector } from '../../lib/index.js';
 import { contents } from '../support/dump.js';
 import { CLI, start } from '../support/process.js';
 import { f32, recordRun } from '../support/record.js';

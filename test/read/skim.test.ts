@@ -2,8 +2,8 @@ import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { checkDump, openDump } from '../../dist/index.js';
-import { tensorTest } from '../../dist/read/filter.js';
+import { checkDump, openDump } from '../../lib/index.js';
+import { tensorTest } from '../../lib/read/filter.js';
 import { f32, recordRun } from '../support/record.js';
 
 const TENSORS = [

@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { checkDump, TensorDumpCollector } from '../../dist/index.js';
+import { checkDump, TensorDumpCollector } from '../../lib/index.js';
 import { bytesBelow, contents } from '../support/dump.js';
 import { f32, recordRun } from '../support/record.js';
 import { scratch } from '../support/scratch.js';

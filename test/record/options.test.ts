@@ -1,8 +1,8 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { TensorDumpCollector } from '../../dist/index.js';
-import { flagOf, parseOptions, variableOf } from '../../dist/record/options.js';
+import { TensorDumpCollector } from '../../lib/index.js';
+import { flagOf, parseOptions, variableOf } from '../../lib/record/options.js';
 import { contents } from '../support/dump.js';
 import { f32, recordRun } from '../support/record.js';
 import { scratch } from '../support/scratch.js';

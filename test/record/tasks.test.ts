@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { currentCollector, withTensorDump } from '../../dist/index.js';
+import { currentCollector, withTensorDump } from '../../lib/index.js';
 import { bytesBelow, contents, seeded } from '../support/dump.js';
 import { f32, recordRun } from '../support/record.js';
 import { scratch } from '../support/scratch.js';

@@ -1,6 +1,6 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { attach } from '../../dist/index.js';
-import { interceptor } from '../../dist/runtimes/intercept.js';
+import { attach } from '../../lib/index.js';
+import { interceptor } from '../../lib/runtimes/intercept.js';
 import { coded } from '../support/errors.js';
 import { captured } from './captured.js';
 

@@ -2,7 +2,7 @@ import { readdirSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { dirname, join } from 'node:path';
 import { onTestFinished } from 'vitest';
-import { openDump, withTensorDump } from '../../dist/index.js';
+import { openDump, withTensorDump } from '../../lib/index.js';
 import { ROOT } from '../support/process.js';
 import { scratch } from '../support/scratch.js';
 

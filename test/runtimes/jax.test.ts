@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { attach, checkDump } from '../../dist/index.js';
+import { attach, checkDump } from '../../lib/index.js';
 import { coded } from '../support/errors.js';
 import { node } from '../support/process.js';
 import { readBack } from '../support/record.js';

@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { checkDump } from '../../dist/index.js';
+import { checkDump } from '../../lib/index.js';
 import { node } from '../support/process.js';
 import { scratch } from '../support/scratch.js';
 import { contents, fixture, REGISTER } from './captured.js';

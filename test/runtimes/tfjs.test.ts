@@ -1,5 +1,5 @@
 import { beforeEach, describe, expect, onTestFinished, test, vi } from 'vitest';
-import { attach } from '../../dist/index.js';
+import { attach } from '../../lib/index.js';
 import { coded } from '../support/errors.js';
 import { readBack } from '../support/record.js';
 import { captured, fixture, load } from './captured.js';

@@ -1,6 +1,6 @@
 // Ways in which recording TensorFlow.js or jax-js could reach the program. differential.test.ts looks for others.
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { attach } from '../../dist/index.js';
+import { attach } from '../../lib/index.js';
 import { node } from '../support/process.js';
 import { scratch } from '../support/scratch.js';
 import { captured, contents, fixture, jaxBackend, load, REGISTER } from './captured.js';

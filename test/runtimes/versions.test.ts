@@ -1,8 +1,8 @@
 import { cpSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { ADAPTERS } from '../../dist/runtimes/adapters.js';
-import { Registry } from '../../dist/runtimes/registry.js';
+import { ADAPTERS } from '../../lib/runtimes/adapters.js';
+import { Registry } from '../../lib/runtimes/registry.js';
 import { node, ROOT } from '../support/process.js';
 import { scratch } from '../support/scratch.js';
 import { contents, REGISTER } from './captured.js';

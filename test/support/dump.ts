@@ -1,6 +1,6 @@
 import { readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
-import { type OpenOptions, openDump } from '../../dist/index.js';
+import { type OpenOptions, openDump } from '../../lib/index.js';
 
 /** All that a dump holds, read at once. */
 export function contents(path: string, options?: OpenOptions) {

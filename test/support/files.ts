@@ -1,7 +1,7 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { onTestFinished } from 'vitest';
-import { openFiles } from '../../dist/read/files/open.js';
+import { openFiles } from '../../lib/read/files/open.js';
 import { bytesOf } from './dump.js';
 import { scratch } from './scratch.js';
 

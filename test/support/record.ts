@@ -1,5 +1,5 @@
 import { onTestFinished } from 'vitest';
-import { openDump, TensorDumpCollector } from '../../dist/index.js';
+import { openDump, TensorDumpCollector } from '../../lib/index.js';
 import { scratch } from './scratch.js';
 
 export const f32 = (...values: number[]) => Float32Array.from(values);

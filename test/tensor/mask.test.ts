@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { isMaskValue } from '../../dist/tensor/mask.js';
+import { isMaskValue } from '../../lib/tensor/mask.js';
 
 test.each([
   ['-Inf', -Infinity],

@@ -1,6 +1,6 @@
 import { createRequire } from 'node:module';
 import { expect, test } from 'vitest';
-import { onnxTensors } from '../../dist/tensor/onnx.js';
+import { onnxTensors } from '../../lib/tensor/onnx.js';
 import { coded } from '../support/errors.js';
 
 const require = createRequire(import.meta.url);

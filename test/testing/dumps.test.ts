@@ -1,7 +1,7 @@
 import { cpSync, existsSync, mkdirSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { expect, test } from 'vitest';
-import { checkDump, openDump } from '../../dist/index.js';
+import { checkDump, openDump } from '../../lib/index.js';
 import { atHand, dumpIn, hasJest, listed, project, RUNNERS, type Runner } from './project.js';
 
 function namesIn(path: string) {

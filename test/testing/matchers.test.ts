@@ -1,7 +1,7 @@
 import { readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { openDump } from '../../dist/index.js';
+import { openDump } from '../../lib/index.js';
 import { hasJest, listed, project, RUNNERS } from './project.js';
 
 test.each(RUNNERS)('the matchers give the right verdicts and words under %s', async (runner) => {

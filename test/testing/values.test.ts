@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { isCloseToTensor, isFiniteTensor } from '../../dist/testing/matchers/values.js';
+import { isCloseToTensor, isFiniteTensor } from '../../lib/testing/matchers/values.js';
 
 const nested = (values: number[], [extent, ...rest]: number[]) => {
   if (extent === undefined) return values[0];

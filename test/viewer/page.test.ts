@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
-import { TensorDumpCollector } from '../../dist/index.js';
+import { TensorDumpCollector } from '../../lib/index.js';
 import { runDemo } from '../../scripts/demo/demo.js';
 import { CLI, cli, node, ROOT } from '../support/process.js';
 import { f32, recordRun } from '../support/record.js';

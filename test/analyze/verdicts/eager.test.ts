@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { attach, checkDump, headline } from '../../../dist/index.js';
+import { attach, checkDump, headline } from '../../../lib/index.js';
 import { captured, load } from '../../runtimes/captured.js';
 import { cli } from '../../support/process.js';
 import { scratch } from '../../support/scratch.js';

@@ -1,7 +1,7 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { checkDump, headline } from '../../../dist/index.js';
+import { checkDump, headline } from '../../../lib/index.js';
 import { graph, int64s, model, op, T, value, weight } from '../../runtimes/onnx/models.js';
 import { ort, record, recordRun, tensor } from '../../runtimes/onnx/recording.js';
 import { cli, ROOT } from '../../support/process.js';

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { checkDump, headline } from '../../../dist/index.js';
+import { checkDump, headline } from '../../../lib/index.js';
 import { cli } from '../../support/process.js';
 import { scratch } from '../../support/scratch.js';
 

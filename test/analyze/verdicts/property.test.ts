@@ -1,6 +1,6 @@
 // Random graphs, whose right verdict follows from how they were built.
 import { expect, test } from 'vitest';
-import { checkDump } from '../../../dist/index.js';
+import { checkDump } from '../../../lib/index.js';
 import { seeded } from '../../support/dump.js';
 import { f32, recordRun } from '../../support/record.js';
 

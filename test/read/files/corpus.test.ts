@@ -1,8 +1,8 @@
 import { copyFileSync, readFileSync } from 'node:fs';
 import { join, parse } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { decode } from '../../../dist/native/kernels.js';
-import { DTYPES } from '../../../dist/tensor/dtypes.js';
+import { decode } from '../../../lib/native/kernels.js';
+import { DTYPES } from '../../../lib/tensor/dtypes.js';
 import { tensorsOf } from '../../support/files.js';
 import { cli } from '../../support/process.js';
 import { scratch } from '../../support/scratch.js';

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import fc from 'fast-check';
 import { Zip, zipSync } from 'fflate';
 import { expect, test } from 'vitest';
-import { openFiles } from '../../../dist/read/files/open.js';
+import { openFiles } from '../../../lib/read/files/open.js';
 import { npy, rawNpy, safetensors, saved, tensorsOf } from '../../support/files.js';
 import { scratch } from '../../support/scratch.js';
 
