@@ -1,5 +1,5 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
-import { ROLES } from '../native/format.js';
+import { ROLES } from '../layout.js';
 import type { TensorFilter } from '../read/dump.js';
 import { FILTER_KEYS } from '../read/filter.js';
 import { DTYPES, isDtype } from '../tensor/dtypes.js';

@@ -21,28 +21,6 @@ export interface NativeConfig {
   foldsEarlierRuns: boolean;
 }
 
-/** The array of numbers that `record` and `beginTask` read, as in native/binding/handle.h. */
-export const SLOT = {
-  dtype: 0,
-  role: 1,
-  flags: 2,
-  step: 3,
-  task: 4,
-  offset: 5,
-  rank: 6,
-  identity: 7,
-  result: 8,
-  extents: 9,
-} as const;
-export const FLAG = { keepValues: 1, marked: 2, partial: 4, strided: 8, replayed: 16 } as const;
-
-/** The bits of the result slot, unless it holds `BUFFER_GONE`. */
-export const RESULT = { taken: 1, sawNaN: 2 } as const;
-export const BUFFER_GONE = -1;
-
-export const MAX_NAME_BYTES = 4096;
-export const MAX_DETAILS_BYTES = 16384;
-
 export interface NativeSummary {
   status: number;
   recorded: number;

@@ -1,8 +1,9 @@
+import { OUTCOME_FIELDS, RULE_FIELDS } from '../layout.js';
 import type { DtypeInfo } from '../tensor/dtypes.js';
 import { MASK_RANGES } from '../tensor/mask.js';
 import { addon } from './addon.js';
 
-interface FileStretch {
+interface FileRange {
   readonly fd: number;
   readonly offset: number;
   readonly bytes: number;
@@ -15,7 +16,7 @@ export type Fetch = (offset: number, bytes: number) => Uint8Array;
 /** One side's row-major values: in memory, in files, or behind a function. */
 export interface Operand {
   readonly dtype: DtypeInfo;
-  readonly values: ArrayBufferView | readonly FileStretch[] | Fetch;
+  readonly values: ArrayBufferView | readonly FileRange[] | Fetch;
 }
 
 /**
@@ -50,29 +51,6 @@ export interface Operands {
   readonly b: Operand;
 }
 
-/**
- * Where each field of `Outcome` in native/parallel/pairs.h lies. `worstA` and `worstB` take two places each. A fault is
- * an errno, or negative for values that are damaged or cut short.
- */
-export const OUTCOME = {
-  faultA: 0,
-  faultB: 1,
-  differing: 2,
-  maxAbs: 3,
-  maxRel: 4,
-  cosine: 5,
-  snr: 6,
-  error: 7,
-  atol: 8,
-  driftKind: 9,
-  driftAmount: 10,
-  worstIndex: 11,
-  worstA: 12,
-  worstB: 14,
-} as const;
-
-export const OUTCOME_FIELDS = 16;
-
 interface Comparer {
   comparePairs(
     count: number,
@@ -86,18 +64,14 @@ interface Comparer {
 /** As `MaskRange` in native/kernels/masks.h. */
 const MASKS = Float64Array.from(MASK_RANGES.flat(), Number);
 
-// Both are reused, because a new typed array costs more than comparing a small pair does.
-let plan = new Float64Array(0);
-let outcomes = new Float64Array(0);
-
-/** The outcomes of the pairs, one after another, valid until the next call. */
+/** The outcomes of the pairs, one after another. A fault is an errno, or negative for damaged or missing values. */
 export function comparePairs(pairs: readonly Operands[]): Float64Array {
   const numbers: number[] = [];
   const sources: Operand['values'][] = [];
   const describe = ({ dtype, values }: Operand) => {
     if (Array.isArray(values)) {
       numbers.push(dtype.code, values.length);
-      for (const { fd, offset, bytes, checksum } of values as FileStretch[])
+      for (const { fd, offset, bytes, checksum } of values as FileRange[])
         numbers.push(fd, offset, bytes, checksum ?? -1);
     } else {
       numbers.push(dtype.code, -1);
@@ -106,14 +80,11 @@ export function comparePairs(pairs: readonly Operands[]): Float64Array {
   };
   for (const { count, shape, rule, a, b } of pairs) {
     numbers.push(count, shape.length, ...shape);
-    numbers.push(rule.atol, rule.rtol, rule.atolPerScale, rule.reach, rule.leastScale, rule.grain);
-    numbers.push(rule.steady, rule.noise, rule.scatter, rule.fewest);
+    for (const field of RULE_FIELDS) numbers.push(rule[field]);
     describe(a);
     describe(b);
   }
-  if (plan.length < numbers.length) plan = new Float64Array(2 * numbers.length);
-  if (outcomes.length < pairs.length * OUTCOME_FIELDS) outcomes = new Float64Array(pairs.length * OUTCOME_FIELDS);
-  plan.set(numbers);
-  addon<Comparer>().comparePairs(pairs.length, plan, sources, MASKS, outcomes);
+  const outcomes = new Float64Array(pairs.length * OUTCOME_FIELDS);
+  addon<Comparer>().comparePairs(pairs.length, new Float64Array(numbers), sources, MASKS, outcomes);
   return outcomes;
 }

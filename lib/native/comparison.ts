@@ -1,7 +1,8 @@
 import { unexpected } from '../errors.js';
+import { DRIFTS, OUTCOME } from '../layout.js';
 import { byteLengthOf, DTYPES, type Dtype, type DtypeInfo, sizeOf } from '../tensor/dtypes.js';
-import { comparePairs, type Operand, type Operands, OUTCOME } from './compare.js';
-import { DRIFTS, type Drift } from './drift.js';
+import { comparePairs, type Operand, type Operands } from './compare.js';
+import type { Drift } from './drift.js';
 import { ruleFor, type Tolerance, validateTolerance } from './tolerance.js';
 
 export type { Tolerance };
@@ -85,12 +86,12 @@ export function incomparable(sameShape: boolean): Comparison {
 export function comparisonAt(raw: Float64Array, at: number, pair: Operands, sameShape: boolean): Comparison {
   const differing = raw[at + OUTCOME.differing];
   const maxAbs = raw[at + OUTCOME.maxAbs];
-  const kind = differing === 0 ? DRIFTS[raw[at + OUTCOME.driftKind]] : null;
+  const kind = differing === 0 ? DRIFTS[raw[at + OUTCOME.driftKind]] : 'none';
   return {
-    equal: sameShape && differing === 0 && !kind,
+    equal: sameShape && differing === 0 && kind === 'none',
     sameShape,
     differing,
-    drift: kind && { kind, amount: raw[at + OUTCOME.driftAmount] },
+    drift: kind === 'none' ? null : { kind, amount: raw[at + OUTCOME.driftAmount] },
     maxAbs,
     maxRel: raw[at + OUTCOME.maxRel],
     cosine: raw[at + OUTCOME.cosine],

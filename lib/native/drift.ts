@@ -1,11 +1,9 @@
 import { formatNumber } from '../format.js';
-
-/** In the order of `Drift::Kind` in native/kernels/drift.h. */
-export const DRIFTS = [null, 'scale', 'offset', 'noise', 'scatter'] as const;
+import type { DRIFTS } from '../layout.js';
 
 /** Errors that are too steady or too widespread for rounding, although each is within its value's bound. */
 export interface Drift {
-  kind: NonNullable<(typeof DRIFTS)[number]>;
+  kind: Exclude<(typeof DRIFTS)[number], 'none'>;
   /**
    * For `scale`, the median of `(a - b) / b`, and for `offset` that of `a - b`. For `noise`, the relative error that half
    * of the values reach, and for `scatter` the one that a tenth reach. All are estimated from a sample.

@@ -1,5 +1,5 @@
+import { STAT_FIELDS } from '../layout.js';
 import type { DtypeInfo } from '../tensor/dtypes.js';
-import { STAT_FIELDS } from '../tensor/stats.js';
 import { addon } from './addon.js';
 
 interface Kernels {

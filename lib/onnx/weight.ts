@@ -1,3 +1,4 @@
+import { STAT } from '../layout.js';
 import { decode, statistics } from '../native/kernels.js';
 import {
   bytesOf,
@@ -10,7 +11,6 @@ import {
   type TypedArray,
   unpack,
 } from '../tensor/dtypes.js';
-import { STAT } from '../tensor/stats.js';
 import { ELEMENTS, TENSOR } from './onnx-proto.js';
 import { ATTRIBUTE, type Chunks, ENTRY, type Message, SPARSE } from './wire.js';
 

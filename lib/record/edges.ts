@@ -1,5 +1,6 @@
 // Finds the earlier tensor that feeds each operand of a task. A tensor is known by its sequence number in the stream.
-import { EDGE_KINDS, type EdgeKind } from '../native/format.js';
+import { EDGE_KINDS } from '../layout.js';
+import type { EdgeKind } from '../native/format.js';
 import type { TensorData, TensorLike } from '../tensor/tensor.js';
 import type { Argument } from './held-outputs.js';
 

@@ -2,8 +2,8 @@
 // the exits that run none, such as worker.terminate().
 import { isMainThread } from 'node:worker_threads';
 import { messageOf } from '../errors.js';
+import { STATUSES } from '../layout.js';
 import { nativeCollector } from '../native/collector.js';
-import { STATUSES } from '../native/format.js';
 
 interface Open {
   recordPartialOutputs(): void;

@@ -1,5 +1,5 @@
 import { unexpected } from '../errors.js';
-import { FLAG, MAX_NAME_BYTES } from '../native/collector.js';
+import { FLAG, MAX_NAME_BYTES } from '../layout.js';
 import { programName } from '../replayed.js';
 import { splitGlobs } from './option-types.js';
 import type { CollectorOptions } from './options.js';

@@ -1,6 +1,5 @@
 import { checkKeys } from '../errors.js';
-import { MAX_DETAILS_BYTES } from '../native/collector.js';
-import { ROLES } from '../native/format.js';
+import { MAX_DETAILS_BYTES, ROLES } from '../layout.js';
 import type { Disagreement } from '../replayed.js';
 import type { TensorLike } from '../tensor/tensor.js';
 import { viewOf } from '../tensor/view.js';

@@ -1,6 +1,6 @@
 import { isMainThread } from 'node:worker_threads';
+import { STATUSES } from '../layout.js';
 import { nativeCollector } from '../native/collector.js';
-import { STATUSES } from '../native/format.js';
 import { processes } from '../native/processes.js';
 import type { Placement } from './placement.js';
 import { sayBeforeExit } from './say.js';

@@ -1,16 +1,7 @@
 import * as timers from 'node:timers';
-import {
-  BUFFER_GONE,
-  FLAG,
-  type Handle,
-  type NativeConfig,
-  type NativeRecorder,
-  nativeCollector,
-  RESULT,
-  SLOT,
-} from '../native/collector.js';
-import { END_FLAG, KIND, MOST_EDGES, STATUSES, type Status } from '../native/format.js';
-import { MAX_RANK } from '../tensor/dtypes.js';
+import { END_FLAG, FLAG, KIND, MAX_NDIM, MOST_EDGES, RESULT, SLOT, STATUSES } from '../layout.js';
+import { type Handle, type NativeConfig, type NativeRecorder, nativeCollector } from '../native/collector.js';
+import type { Status } from '../native/format.js';
 import { donated, type View } from '../tensor/view.js';
 
 /** How the recording went. Every tensor that passed the filters counts in `recorded` or in `dropped`. */
@@ -65,7 +56,7 @@ export class Stream {
   recorded = 0;
   readonly #native = nativeCollector();
   readonly #record: NativeRecorder;
-  readonly #numbers = new Float64Array(SLOT.extents + Math.max(2 * MAX_RANK, MOST_EDGES));
+  readonly #numbers = new Float64Array(SLOT.extents + Math.max(2 * MAX_NDIM, MOST_EDGES));
   readonly #handle: Handle;
   readonly #path: string;
   readonly #identities = new WeakMap<object, number>();
@@ -89,7 +80,7 @@ export class Stream {
     numbers[SLOT.step] = site.step;
     numbers[SLOT.task] = site.taskId;
     numbers[SLOT.offset] = view.offset;
-    numbers[SLOT.rank] = shape.length;
+    numbers[SLOT.ndim] = shape.length;
     numbers[SLOT.identity] = view.identity && view.size >= LEAST_IDENTIFIED ? this.#numberOf(view.identity) : 0;
     for (let axis = 0; axis < shape.length; axis++) numbers[SLOT.extents + axis] = shape[axis];
     if (strides) numbers.set(strides, SLOT.extents + shape.length);
@@ -98,7 +89,7 @@ export class Stream {
     else if (site.taskId !== 0) this.#record(view.data, name, site.task);
     else this.#record(view.data, name);
     const result = numbers[SLOT.result];
-    if (result === BUFFER_GONE) throw donated(name);
+    if (result === RESULT.bufferGone) throw donated(name);
     this.sawNaN = (result & RESULT.sawNaN) !== 0;
     this.recorded += result & RESULT.taken;
     return (result & RESULT.taken) !== 0;
@@ -127,8 +118,8 @@ export class Stream {
     numbers[SLOT.step] = site.step;
     numbers[SLOT.task] = site.taskId;
     numbers[SLOT.flags] = traits;
-    numbers[SLOT.rank] = Math.min(edges.length, MOST_EDGES);
-    for (let i = 0; i < numbers[SLOT.rank]; i++) numbers[SLOT.extents + i] = edges[i];
+    numbers[SLOT.ndim] = Math.min(edges.length, MOST_EDGES);
+    for (let i = 0; i < numbers[SLOT.ndim]; i++) numbers[SLOT.extents + i] = edges[i];
     return this.#native.beginTask(this.#handle, site.task, site.model, details);
   }
 

@@ -1,6 +1,6 @@
 import { messageOf, TensorDumpError, unexpected } from '../errors.js';
 import { jsonNumber } from '../json.js';
-import { MAX_DETAILS_BYTES } from '../native/collector.js';
+import { MAX_DETAILS_BYTES } from '../layout.js';
 import { fitsIn } from './names.js';
 import type { TaskOptions } from './recorder.js';
 

@@ -1,6 +1,5 @@
 import { checkKeys, messageOf, unexpected } from '../errors.js';
-import { FLAG } from '../native/collector.js';
-import { NAN_USES, ROLES, TASK_TRAIT } from '../native/format.js';
+import { FLAG, NAN_USES, ROLES, TASK_TRAIT } from '../layout.js';
 import { nanUseOf, opName } from '../native/nan-use.js';
 import type { TensorLike } from '../tensor/tensor.js';
 import { viewOf } from '../tensor/view.js';

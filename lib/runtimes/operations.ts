@@ -1,11 +1,11 @@
 // Turns the operations of a runtime that executes them one at a time into steps and tasks.
 import { hasKind, messageOf } from '../errors.js';
+import { STAT } from '../layout.js';
 import { EAGER_MODEL } from '../native/format.js';
 import { statistics } from '../native/kernels.js';
 import { PROGRAM_READ } from '../native/nan-use.js';
 import { Unread } from '../record/edges.js';
 import type { NamedTensor, Step, StepSource, Task, TaskOptions } from '../record/recorder.js';
-import { STAT } from '../tensor/stats.js';
 import type { TensorData, TensorLike } from '../tensor/tensor.js';
 import { viewOf } from '../tensor/view.js';
 import type { AdapterContext } from './adapter.js';

@@ -1,3 +1,5 @@
+import { DTYPE_NAMES } from '../layout.js';
+
 export type TypedArray =
   | Int8Array
   | Uint8Array
@@ -25,7 +27,6 @@ export interface DtypeInfo {
   readonly array: ArrayType;
 }
 
-// In the order of native/format/dtype.h.
 const ROWS = {
   bool: ['bool', 8, Uint8Array],
   int2: ['int', 2, Int8Array],
@@ -57,18 +58,12 @@ const ROWS = {
 /** A dtype, under its NumPy or ml_dtypes name. */
 export type Dtype = keyof typeof ROWS;
 
-export const DTYPES_BY_CODE: readonly DtypeInfo[] = Object.entries(ROWS).map(([name, [kind, bits, array]], code) => ({
-  name: name as Dtype,
-  code,
-  kind,
-  bits,
-  bytes: Math.ceil(bits / 8),
-  array,
-}));
+export const DTYPES_BY_CODE: readonly DtypeInfo[] = DTYPE_NAMES.map((name, code) => {
+  const [kind, bits, array] = ROWS[name];
+  return { name, code, kind, bits, bytes: Math.ceil(bits / 8), array };
+});
 
 export const DTYPES = Object.fromEntries(DTYPES_BY_CODE.map((info) => [info.name, info])) as Record<Dtype, DtypeInfo>;
-
-export const MAX_RANK = 64;
 
 export function isDtype(name: unknown): name is Dtype {
   return typeof name === 'string' && Object.hasOwn(ROWS, name);

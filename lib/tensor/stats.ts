@@ -1,3 +1,5 @@
+import { STAT } from '../layout.js';
+
 /** A tensor's statistics. A complex tensor is measured by its magnitudes. */
 export interface Stats {
   nan: number;
@@ -14,23 +16,6 @@ export interface Stats {
   /** Flat index of the first infinity of either sign. */
   firstInf: number | null;
 }
-
-/** Where each field of native/format/stats.h lies in the doubles that the kernels fill and dumps store. */
-export const STAT = {
-  count: 0,
-  nan: 1,
-  posInf: 2,
-  negInf: 3,
-  zeros: 4,
-  firstNaN: 5,
-  firstInf: 6,
-  min: 7,
-  max: 8,
-  mean: 9,
-  std: 10,
-} as const;
-
-export const STAT_FIELDS = 11;
 
 /** The statistics whose doubles start at `raw[at]`. */
 export function decodeStats(raw: Float64Array, at = 0): Stats {

@@ -1,5 +1,6 @@
 import { type ErrorKind, TensorDumpError, unexpected } from '../errors.js';
-import { bytesOf, DTYPES, type DtypeInfo, isDtype, MAX_RANK, packedBytes, sizeOf, unpack } from './dtypes.js';
+import { MAX_NDIM } from '../layout.js';
+import { bytesOf, DTYPES, type DtypeInfo, isDtype, packedBytes, sizeOf, unpack } from './dtypes.js';
 import { runtimeKindOf } from './runtime-tensors.js';
 import type { TensorData } from './tensor.js';
 
@@ -93,7 +94,7 @@ function checkedView(tensor: TensorData, name: string): View {
 }
 
 function isShapeOf(shape: unknown, length: number): boolean {
-  if (!Array.isArray(shape) || shape.length > MAX_RANK) return false;
+  if (!Array.isArray(shape) || shape.length > MAX_NDIM) return false;
   let size = 1;
   for (let axis = 0; axis < shape.length; axis++)
     size *= Number.isInteger(shape[axis]) && shape[axis] > 0 ? shape[axis] : Number.NaN;
@@ -156,7 +157,7 @@ function checkedDtype(data: ArrayBufferView, own: DtypeInfo, given: unknown, nam
 /** A copy, so that what was checked is what is used. */
 function wholeNumbers(given: unknown, least: number, kind: 'SHAPE' | 'STRIDES', name: string): number[] {
   const list = given as ArrayLike<unknown>;
-  if ((Array.isArray(list) || ArrayBuffer.isView(list)) && list.length <= MAX_RANK) {
+  if ((Array.isArray(list) || ArrayBuffer.isView(list)) && list.length <= MAX_NDIM) {
     const numbers = new Array<number>(list.length);
     let axis = 0;
     for (; axis < numbers.length; axis++) {
@@ -166,7 +167,7 @@ function wholeNumbers(given: unknown, least: number, kind: 'SHAPE' | 'STRIDES', 
     }
     if (axis === numbers.length) return numbers;
   }
-  const expected = `an array of up to ${MAX_RANK} whole numbers${least === 0 ? ', none negative' : ''}`;
+  const expected = `an array of up to ${MAX_NDIM} whole numbers${least === 0 ? ', none negative' : ''}`;
   throw wrong(kind, name, `${kind.toLowerCase()} of`, expected, given);
 }
 

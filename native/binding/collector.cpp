@@ -77,7 +77,6 @@ bool liesWithin(const Tensor& tensor, int64_t offset, size_t bufferBytes) {
   return bytes == 0 || static_cast<uint64_t>(last) * width + (tensor.strides.empty() ? bytes : width) <= bufferBytes;
 }
 
-// Its result is 1 if the tensor was taken, plus 2 if it holds a NaN; or -1 if its buffer has gone.
 // Even the result crosses in the array, and the handle is bound to the function: each N-API call is 3% of the whole.
 napi_value record(napi_env env, napi_callback_info info) {
   std::array<napi_value, 4> arguments;
@@ -89,17 +88,17 @@ napi_value record(napi_env env, napi_callback_info info) {
     return index < count ? textOf(env, arguments[index], buffer) : std::string_view();
   };
   const auto slot = [&](size_t index) { return static_cast<int64_t>(handle.numbers[index]); };
-  const auto rank = static_cast<size_t>(slot(Handle::kRank));
+  const auto ndim = static_cast<size_t>(slot(Handle::kNdim));
   const auto flags = slot(Handle::kFlags);
-  const size_t strided = (flags & Handle::kStrided) != 0 ? rank : 0;
-  std::array<int64_t, 2 * kMaxRank> extents;
-  for (size_t i = 0; i < rank + strided; i++) extents[i] = slot(Handle::kExtents + i);
+  const size_t strided = (flags & Handle::kStrided) != 0 ? ndim : 0;
+  std::array<int64_t, 2 * kMaxNdim> extents;
+  for (size_t i = 0; i < ndim + strided; i++) extents[i] = slot(Handle::kExtents + i);
 
   Tensor& tensor = handle.tensor;
   tensor.label = {text(1, handle.name), text(2, handle.task), text(3, handle.model)};
   tensor.dtype = static_cast<Dtype>(slot(Handle::kDtype));
-  tensor.shape = {extents.data(), rank};
-  tensor.strides = {extents.data() + rank, strided};
+  tensor.shape = {extents.data(), ndim};
+  tensor.strides = {extents.data() + ndim, strided};
   tensor.step = static_cast<uint32_t>(slot(Handle::kStep));
   tensor.task = static_cast<uint64_t>(slot(Handle::kTask));
   tensor.role = static_cast<format::Role>(slot(Handle::kRole));
@@ -112,12 +111,12 @@ napi_value record(napi_env env, napi_callback_info info) {
   void* data = nullptr;
   size_t bytes = 0;
   napi_get_buffer_info(env, arguments[0], &data, &bytes);
-  handle.numbers[Handle::kResult] = -1;
+  handle.numbers[Handle::kResult] = Handle::kBufferGone;
   if (!liesWithin(tensor, slot(Handle::kOffset), bytes)) return nullptr;
   tensor.origin =
       static_cast<std::byte*>(data) + static_cast<size_t>(slot(Handle::kOffset)) * elementBytes(tensor.dtype);
   const Recorded result = handle.collector->record(tensor);
-  handle.numbers[Handle::kResult] = (result.taken ? 1 : 0) | (result.sawNaN ? 2 : 0);
+  handle.numbers[Handle::kResult] = (result.taken ? Handle::kTaken : 0) | (result.sawNaN ? Handle::kSawNaN : 0);
   return nullptr;
 }
 
@@ -133,8 +132,8 @@ Napi::Value beginTask(Call call) {
   const Label label{text(call, 1, handle.name), {}, text(call, 2, handle.model), text(call, 3, handle.text)};
   const auto slot = [&](size_t index) { return static_cast<uint64_t>(handle.numbers[index]); };
   std::array<format::Edge, format::kMostEdges> edges;
-  for (size_t i = 0; i < slot(Handle::kRank); i++) edges[i] = {slot(Handle::kExtents + i)};
-  const format::Links links{{slot(Handle::kFlags)}, {edges.data(), slot(Handle::kRank)}};
+  for (size_t i = 0; i < slot(Handle::kNdim); i++) edges[i] = {slot(Handle::kExtents + i)};
+  const format::Links links{{slot(Handle::kFlags)}, {edges.data(), slot(Handle::kNdim)}};
   const TaskToken token =
       handle.collector->beginTask(slot(Handle::kTask), static_cast<uint32_t>(slot(Handle::kStep)), label, links);
   return number(call, 2 * token.slot + (token.hasFrame ? 1 : 0));

@@ -7,7 +7,7 @@
 namespace tensordump::binding {
 namespace {
 
-// Values that a JavaScript function hands over, a stretch at a time.
+// Values that a JavaScript function hands over, a chunk at a time.
 class ScriptValues final : public parallel::Values {
  public:
   explicit ScriptValues(Napi::Function fetch) : fetch_(fetch) {}

@@ -14,10 +14,12 @@ struct Handle {
   std::shared_ptr<TensorDumpCollector> collector;  // null once JavaScript has finalized it
 
   // Numbers cross in one array that JavaScript fills, which is far cheaper than an argument each.
-  // lib/native/collector.ts has the same layout. For a task, the flags are its traits, the rank counts its edges, and
-  // they lie where the extents do.
-  enum Slot : uint8_t { kDtype, kRole, kFlags, kStep, kTask, kOffset, kRank, kIdentity, kResult, kExtents };
+  // For a task, kFlags holds its traits, kNdim the number of its edges, and the edges start at kExtents.
+  enum Slot : uint8_t { kDtype, kRole, kFlags, kStep, kTask, kOffset, kNdim, kIdentity, kResult, kExtents };
   enum Flag : uint8_t { kKeepValues = 1, kMarked = 2, kPartial = 4, kStrided = 8, kReplayed = 16 };
+  enum Result : uint8_t { kTaken = 1, kSawNaN = 2, kBufferGone = 4 };
+  static constexpr size_t kMaxNameBytes = 4096;
+  static constexpr size_t kMaxTextBytes = 16384;
   double* numbers = nullptr;
   Napi::ObjectReference numbersOwner;
 
@@ -27,8 +29,8 @@ struct Handle {
 
   // For the call under way.
   Tensor tensor;
-  std::array<char, 4096 + 1> name, task, model;
-  std::array<char, 16384 + 1> text;
+  std::array<char, kMaxNameBytes + 1> name, task, model;
+  std::array<char, kMaxTextBytes + 1> text;
 };
 
 }  // namespace tensordump::binding

@@ -35,11 +35,11 @@ void swapBytes(const Napi::CallbackInfo& call) {
 void gather(const Napi::CallbackInfo& call) {
   const size_t bytes = call[1].As<Napi::Number>().Uint32Value();
   const auto layout = viewed<double>(call[2]);
-  const size_t rank = layout.size() / 2;
-  int64_t axes[2 * kMaxRank];
+  const size_t ndim = layout.size() / 2;
+  int64_t axes[2 * kMaxNdim];
   std::copy(layout.begin() + 1, layout.end(), axes);
   const std::byte* origin = viewed(call[0]).data() + static_cast<size_t>(layout[0]) * bytes;
-  kernels::gather({origin, bytes, {axes, rank}, {axes + rank, rank}}, call[3].As<Napi::Number>().Int64Value(),
+  kernels::gather({origin, bytes, {axes, ndim}, {axes + ndim, ndim}}, call[3].As<Napi::Number>().Int64Value(),
                   viewed(call[4]));
 }
 

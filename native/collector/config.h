@@ -28,21 +28,22 @@ using Milliseconds = std::chrono::milliseconds;
 
 enum class OnFull : uint8_t { Block, Drop };
 
+// The defaults that users get are in lib/record/options.ts.
 struct Config {
   std::string runFolder;
   std::string streamName;  // this collector's folder in the run's
   std::string identity;    // JSON for the reader, of 1 KiB at most
   std::string budgetName;  // the file in the run's folder through which processes share `maxBytes`
-  uint64_t bufferBytes = 64 * MiB;
+  uint64_t bufferBytes = 0;
   OnFull onFull = OnFull::Block;
   uint64_t maxBytes = 0;       // 0 is no limit
   uint64_t keepLastBytes = 0;  // 0 is no limit
-  Milliseconds stallTimeout{10'000};
-  Milliseconds hangWarning{60'000};  // 0 is never
-  bool quiet = false;                // print nothing
-  bool watchForNaN = false;          // scan every tensor on the calling thread
-  bool foldsOwnRun = true;           // fold the arenas of the run's streams that die, unless a wrapper does
-  bool foldsEarlierRuns = false;     // and at the start those of the runs beside it
+  Milliseconds stallTimeout{};
+  Milliseconds hangWarning{};     // 0 is never
+  bool quiet = false;             // print nothing
+  bool watchForNaN = false;       // scan every tensor on the calling thread
+  bool foldsOwnRun = false;       // fold the arenas of the run's streams that die, unless a wrapper does
+  bool foldsEarlierRuns = false;  // and at the start those of the runs beside it
 
   std::string streamFolder() const { return runFolder + "/" + streamName; }
   std::string statePath() const { return streamFolder() + "/state"; }

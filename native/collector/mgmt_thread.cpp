@@ -211,9 +211,9 @@ class Mgmt {
     if (!shared_.failed.load()) {
       shared_.arena.removeFile();
       if (unused) unused->discard(os_);
-      if (shared_.keeper) evict(os_, config_, config_.keepLastBytes, UINT64_MAX);
+      if (shared_.kept) evict(os_, config_, config_.keepLastBytes, UINT64_MAX);
     }
-    if (shared_.keeper && isAlone) shared_.overwritten.store(shared_.keeper->countOverwritten());
+    if (shared_.kept && isAlone) shared_.overwritten.store(shared_.kept->countOverwritten());
   }
 
   void storeOutcome() {

@@ -9,7 +9,7 @@
 #include "collector/arena.h"
 #include "collector/budget.h"
 #include "collector/doorbell.h"
-#include "collector/keeper.h"
+#include "collector/kept_frames.h"
 #include "collector/segment.h"
 #include "collector/state_file.h"
 #include "collector/watchdog.h"
@@ -21,7 +21,7 @@ namespace tensordump {
 struct Shared {
   Shared(std::shared_ptr<Os> os, Config config)
       : os(std::move(os)), config(std::move(config)), watchdog(this->config.stallTimeout) {
-    if (this->config.keepLastBytes > 0) keeper.emplace(*this->os, this->config);
+    if (this->config.keepLastBytes > 0) kept.emplace(*this->os, this->config);
   }
 
   const std::shared_ptr<Os> os;
@@ -34,7 +34,7 @@ struct Shared {
   Arena arena;
   Budget budget;
 
-  std::optional<Keeper> keeper;  // the writer's, and mgmt's once the writer has exited
+  std::optional<KeptFrames> kept;  // the writer's, and mgmt's once the writer has exited
 
   std::atomic<bool> ready{false};    // from mgmt to the constructor: the three above are there
   std::atomic<bool> started{false};  // from the constructor to mgmt: poll and the writer run, or never will

@@ -106,13 +106,13 @@ class Writer {
       while (indexed_ < end && heads_.size() < kMostBufferedBytes) {
         const format::Header& frame = shared_.arena.frameAt(indexed_);
         heads_.insert(heads_.end(), frame.head().begin(), frame.head().end());
-        if (shared_.keeper) shared_.keeper->see(frame);
+        if (shared_.kept) shared_.kept->see(frame);
         indexed_ += frame.frameBytes();
       }
       segment_->index.write(heads_, segment_->indexBytes);
       segment_->indexBytes += heads_.size();
     }
-    if (shared_.keeper) shared_.keeper->saveFaults();
+    if (shared_.kept) shared_.kept->saveFaults();
   }
 
   bool takeNextSegment() {
@@ -133,7 +133,7 @@ class Writer {
 
   void closeSegment() {
     if (!segment_) return;
-    if (shared_.keeper) shared_.keeper->save();
+    if (shared_.kept) shared_.kept->save();
     segment_->index.close();
     segment_->data.close();
     segment_.reset();
@@ -157,7 +157,7 @@ class Writer {
     syncSegments();
     shared_.state.volume();
     // Under keepLastBytes, on a file system without locks, another process may have evicted it.
-    if (segment_ && !shared_.keeper && !segment_->data.volume().linked) {
+    if (segment_ && !shared_.kept && !segment_->data.volume().linked) {
       throw std::runtime_error(segment_->data.path() + " was deleted");
     }
     if (auto kept = File::find(*shared_.os, config_.streamFolder() + "/kept")) kept->sync();

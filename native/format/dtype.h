@@ -5,7 +5,7 @@
 
 namespace tensordump {
 
-// The numbers are stored in dumps: append, never reorder. lib/tensor/dtypes.ts has the same order.
+// The numbers are stored in dumps: append, never reorder.
 // A dtype narrower than a byte takes one byte an element, with the value in its low bits.
 enum class Dtype : uint8_t {
   Bool,
@@ -36,7 +36,7 @@ enum class Dtype : uint8_t {
 };
 
 inline constexpr size_t kDtypeCount = 25;
-inline constexpr size_t kMaxRank = 64;
+inline constexpr size_t kMaxNdim = 64;
 
 constexpr size_t elementBytes(Dtype dtype) {
   using enum Dtype;

@@ -27,7 +27,7 @@ bool startsWithHead(std::span<const std::byte> bytes) {
   if (frame.headBytes < least || frame.headBytes % 8 != 0 || frame.headBytes > bytes.size()) return false;
   if (frame.kind != Kind::Tensor) return true;
   const auto& tensor = reinterpret_cast<const TensorHead&>(frame);
-  return sizeof tensor + tensor.labelBytes() + sizeof(uint64_t) * tensor.piece.rank <= frame.headBytes;
+  return sizeof tensor + tensor.labelBytes() + sizeof(uint64_t) * tensor.piece.ndim <= frame.headBytes;
 }
 
 void sealValues(PieceHead& piece) {
@@ -50,7 +50,7 @@ void sealValues(PieceHead& piece) {
 uint64_t TensorHead::elements() const {
   const auto* shape = reinterpret_cast<const uint64_t*>(piece.header.head().data() + sizeof(TensorHead) + labelBytes());
   uint64_t count = 1;
-  for (const uint64_t extent : std::span(shape, piece.rank)) count *= extent;
+  for (const uint64_t extent : std::span(shape, piece.ndim)) count *= extent;
   return count;
 }
 

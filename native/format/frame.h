@@ -63,7 +63,7 @@ struct PieceHead {
   Dtype dtype;
   uint8_t codec;  // 0: the values are stored as they are
   Role role;
-  uint8_t rank;
+  uint8_t ndim;
   uint8_t flags;
   uint8_t reserved[3];
 };
@@ -88,18 +88,21 @@ enum class NaNUse : uint8_t { Computes, Ignores, Discards };
 
 // The `detail` of a TaskBegin.
 struct TaskTraits {
+  enum Mask : uint8_t { kNaNUse = 3, kReplayed = 4, kOwnCount = 8 };
   uint64_t bits = 0;
 
-  NaNUse nanUse() const { return static_cast<NaNUse>(bits & 3); }
-  bool isReplayed() const { return (bits & 4) != 0; }
+  NaNUse nanUse() const { return static_cast<NaNUse>(bits & kNaNUse); }
+  bool isReplayed() const { return (bits & kReplayed) != 0; }
 };
 
 // One operand of a task: two bits that say how it is recorded, and above them 0, or 1 plus the `sequence` of its
 // source.
 struct Edge {
+  // By a name in `reads`; as an input; not at all; as an input whose runtime knows that no recorded task made it.
+  enum How : uint8_t { kNamed, kCopied, kOmitted, kOutside };
   uint64_t bits;
 
-  bool isCopied() const { return (bits & 1) != 0; }  // it follows the TaskBegin as an input
+  bool isCopied() const { return (bits & 3) == kCopied || (bits & 3) == kOutside; }
   bool hasSource() const { return bits >> 2 != 0; }
   uint64_t source() const { return (bits >> 2) - 1; }
 };

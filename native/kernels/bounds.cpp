@@ -63,10 +63,10 @@ double Bounds::greaterError(double known, uint64_t index, double size, double er
   return std::max(known, error / std::max(size, scale < most_ ? scale : whole_));
 }
 
-Excesses Bounds::excessesIn(const Stretch& stretch, Masks masks) const {
+Excesses Bounds::excessesIn(const Chunk& chunk, Masks masks) const {
   const double least = leastAtol();
   if (least == atolFor(most_)) {
-    Comparison same = compare(stretch.a, stretch.b, stretch.count, {least, rule_.rtol, masks});
+    Comparison same = compare(chunk.a, chunk.b, chunk.count, {least, rule_.rtol, masks});
     same.maxExcess.amount -= least;
     return {same.differing, same.maxExcess};
   }
@@ -74,10 +74,10 @@ Excesses Bounds::excessesIn(const Stretch& stretch, Masks masks) const {
   const uint64_t rowLength = profile_.rowLength();
   size_t count = 0, worstIndex = 0;
   double worstExcess = 0;
-  for (size_t at = 0; at < stretch.count; at += kCompareBlock) {
-    const size_t length = std::min(kCompareBlock, stretch.count - at);
-    const RealPairs block(stretch.a.from(at), stretch.b.from(at), length, masks);
-    uint64_t row = (stretch.first + at) / rowLength, column = (stretch.first + at) % rowLength;
+  for (size_t at = 0; at < chunk.count; at += kCompareBlock) {
+    const size_t length = std::min(kCompareBlock, chunk.count - at);
+    const RealPairs block(chunk.a.from(at), chunk.b.from(at), length, masks);
+    uint64_t row = (chunk.first + at) / rowLength, column = (chunk.first + at) % rowLength;
     for (size_t i = 0; i < length; row++, column = 0) {
       const Slice ofRow = profile_.row(row);
       for (const size_t end = i + std::min<uint64_t>(length - i, rowLength - column); i < end; i++, column++) {
@@ -91,7 +91,7 @@ Excesses Bounds::excessesIn(const Stretch& stretch, Masks masks) const {
     }
   }
   if (count == 0) return {};
-  const Place alone = compare(stretch.a.from(worstIndex), stretch.b.from(worstIndex), 1, {}).maxError;
+  const Argmax alone = compare(chunk.a.from(worstIndex), chunk.b.from(worstIndex), 1, {}).maxError;
   return {static_cast<double>(count), {worstExcess, static_cast<double>(worstIndex), alone.a, alone.b}};
 }
 

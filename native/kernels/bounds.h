@@ -10,10 +10,10 @@
 // values around it stand in: that is the element's scale. docs/tolerance.md has the reasons and the calibration.
 namespace tensordump::kernels {
 
-// The elements of a stretch that are past their bounds. The worst one's amount is by how much.
+// The elements of a chunk that are past their bounds. The worst one's amount is by how much.
 struct Excesses {
   double count = 0;
-  Place worst;
+  Argmax worst;
 };
 
 class Bounds {
@@ -36,7 +36,7 @@ class Bounds {
   // The greater of `known` and an element's error over its scale.
   double greaterError(double known, uint64_t index, double size, double error) const;
 
-  Excesses excessesIn(const Stretch& stretch, Masks masks) const;
+  Excesses excessesIn(const Chunk& chunk, Masks masks) const;
 
  private:
   // These two may be under the least scale.

@@ -115,32 +115,32 @@ uint64_t wordAt(const std::byte* from) {
   return word;
 }
 
-// The instruction takes three cycles but can start in every one, so three stretches are summed side by side.
-template <class Step, size_t Stretch>
+// The instruction takes three cycles but can start in every one, so three chunks are summed side by side.
+template <class Step, size_t Chunk>
 uint64_t interleaved(uint64_t crc, std::span<const std::byte>& rest) {
-  for (; rest.size() >= 3 * Stretch; rest = rest.subspan(3 * Stretch)) {
+  for (; rest.size() >= 3 * Chunk; rest = rest.subspan(3 * Chunk)) {
     uint64_t second = 0, third = 0;
 #pragma GCC unroll 8
-    for (size_t at = 0; at < Stretch; at += 8) {
+    for (size_t at = 0; at < Chunk; at += 8) {
       crc = Step::word(crc, wordAt(rest.data() + at));
-      second = Step::word(second, wordAt(rest.data() + Stretch + at));
-      third = Step::word(third, wordAt(rest.data() + 2 * Stretch + at));
+      second = Step::word(second, wordAt(rest.data() + Chunk + at));
+      third = Step::word(third, wordAt(rest.data() + 2 * Chunk + at));
     }
-    crc = kAdvance<Stretch>(kAdvance<Stretch>(crc) ^ second) ^ third;
+    crc = kAdvance<Chunk>(kAdvance<Chunk>(crc) ^ second) ^ third;
   }
   return crc;
 }
 
-// The same, while the carry-less multiplier, which is another unit of the core, folds a fourth stretch down to 64 bytes
+// The same, while the carry-less multiplier, which is another unit of the core, folds a fourth chunk down to 64 bytes
 // that have its CRC.
 template <class Step, size_t Rounds>
 uint64_t withFolding(uint64_t crc, std::span<const std::byte>& rest) {
-  constexpr size_t kFolded = 64 * Rounds, kStretch = 16 * Rounds;
+  constexpr size_t kFolded = 64 * Rounds, kChunk = 16 * Rounds;
   // x to the powers of 512 + 31 and 512 - 33 carry the two halves of a block 64 bytes on.
   constexpr Block kFactors{advance(1u << 24, 67), advance(1u << 24, 59)};
-  for (; rest.size() >= kFolded + 3 * kStretch; rest = rest.subspan(kFolded + 3 * kStretch)) {
+  for (; rest.size() >= kFolded + 3 * kChunk; rest = rest.subspan(kFolded + 3 * kChunk)) {
     Block blocks[4]{}, carried{crc, 0};
-    uint64_t stretches[3]{};
+    uint64_t chunks[3]{};
     for (size_t round = 0; round < Rounds; round++) {
 #pragma GCC unroll 4
       for (size_t i = 0; i < 4; i++) {
@@ -150,13 +150,13 @@ uint64_t withFolding(uint64_t crc, std::span<const std::byte>& rest) {
       }
 #pragma GCC unroll 6
       for (size_t i = 0; i < 6; i++) {
-        const std::byte* at = rest.data() + kFolded + i % 3 * kStretch + 16 * round + i / 3 * 8;
-        stretches[i % 3] = Step::word(stretches[i % 3], wordAt(at));
+        const std::byte* at = rest.data() + kFolded + i % 3 * kChunk + 16 * round + i / 3 * 8;
+        chunks[i % 3] = Step::word(chunks[i % 3], wordAt(at));
       }
     }
     crc = 0;
     for (const Block block : blocks) crc = Step::word(Step::word(crc, block[0]), block[1]);
-    for (const uint64_t stretch : stretches) crc = kAdvance<kStretch>(crc) ^ stretch;
+    for (const uint64_t chunk : chunks) crc = kAdvance<kChunk>(crc) ^ chunk;
   }
   return crc;
 }

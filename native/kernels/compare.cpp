@@ -105,7 +105,8 @@ struct Unified {
 
 // Finds the element of a block at which error - rtol * |b| is greatest, for a place that has only the block's index.
 // Returns that amount, free of float's rounding.
-double locate(Place& place, const Width& width, Operand first, Operand second, size_t total, double rtol, Masks masks) {
+double locate(Argmax& place, const Width& width, Operand first, Operand second, size_t total, double rtol,
+              Masks masks) {
   const auto start = static_cast<size_t>(place.index);
   const size_t count = std::min(kCompareBlock, total - start);
   const Unified block(width, first.from(start), second.from(start), count, masks);
@@ -152,7 +153,7 @@ Comparison compareWith(const Width& width, Operand a, Operand b, size_t count, T
     }
     merge(total, block);
   }
-  const auto unplaced = [](const Place& place) { return place.index != static_cast<size_t>(place.index); };
+  const auto unplaced = [](const Argmax& place) { return place.index != static_cast<size_t>(place.index); };
   if (total.maxError.amount > 0 && unplaced(total.maxError)) {
     total.maxError.amount = locate(total.maxError, width, a, b, count, 0, tolerance.masks);
   }

@@ -18,8 +18,8 @@ struct Operand {
   Operand from(size_t index) const { return {dtype, values + index * elementBytes(dtype)}; }
 };
 
-// A stretch of a pair, which starts at its element `first`.
-struct Stretch {
+// A chunk of a pair, which starts at its element `first`.
+struct Chunk {
   Operand a, b;
   uint64_t first;
   size_t count;
@@ -39,7 +39,7 @@ struct Element {
 };
 
 // The first element at which some amount is greatest.
-struct Place {
+struct Argmax {
   double amount = -std::numeric_limits<double>::infinity();
   double index = 0;
   Element a, b;
@@ -62,8 +62,8 @@ struct Comparison {
   double magnitude = 0;  // the largest among those that are finite on both sides
   double peak = 0;       // and among the typical ones
   double maxRel = 0;     // error / max(|a|, |b|)
-  Place maxError;        // only its amount is set if that is 0
-  Place maxExcess;       // only its amount, which is at most atol, is set if no element differs
+  Argmax maxError;       // only its amount is set if that is 0
+  Argmax maxExcess;      // only its amount, which is at most atol, is set if no element differs
   Sums sums;             // of values times safeScale(magnitude)
 
   // The most that rounding noise goes by: the peak, or `reach` times b's root mean square if that is less.
@@ -76,7 +76,7 @@ struct Comparison {
 Comparison compare(Operand a, Operand b, size_t count, Tolerance tolerance);
 
 // Takes `next` if its amount is greater. Its index counts from `offset`.
-void keepGreater(Place& place, const Place& next, double offset);
+void keepGreater(Argmax& best, const Argmax& next, double offset);
 
 // Extends `total` by the elements that follow it.
 void merge(Comparison& total, const Comparison& next);

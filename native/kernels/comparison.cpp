@@ -19,7 +19,7 @@ Sums rescaled(const Comparison& comparison, double magnitude) {
 
 }  // namespace
 
-void keepGreater(Place& place, const Place& next, double offset) {
+void keepGreater(Argmax& place, const Argmax& next, double offset) {
   if (next.amount <= place.amount) return;
   place = next;
   place.index += offset;

@@ -12,25 +12,25 @@ size_t countOver(std::span<const Point> points, double limit, const Amount& amou
 }
 
 template <class Amount>
-double ranked(std::span<const Point> points, size_t rank, const Amount& amount) {
+double kthGreatest(std::span<const Point> points, size_t k, const Amount& amount) {
   std::vector<double> amounts(points.size());
   std::ranges::transform(points, amounts.begin(), amount);
-  return greatest(amounts, rank);
+  return greatest(amounts, k);
 }
 
-// The `rank`th greatest of an amount of the points, if that is over `limit`, and otherwise 0.
+// The `k`th greatest of an amount of the points, if that is over `limit`, and otherwise 0.
 template <class Amount>
-double rankedOver(std::span<const Point> points, size_t rank, double limit, const Amount& amount) {
-  return countOver(points, limit, amount) < rank ? 0 : ranked(points, rank, amount);
+double kthGreatestOver(std::span<const Point> points, size_t k, double limit, const Amount& amount) {
+  return countOver(points, limit, amount) < k ? 0 : kthGreatest(points, k, amount);
 }
 
 // The same for an amount with a sign, in either direction, unless many points are as far off in the other.
 template <class Amount>
-double steadyOver(std::span<const Point> points, size_t rank, double limit, const Amount& amount) {
+double steadyOver(std::span<const Point> points, size_t k, double limit, const Amount& amount) {
   const auto opposite = [&](const Point& point) { return -amount(point); };
   const size_t above = countOver(points, limit, amount), below = countOver(points, limit, opposite);
-  if (std::max(above, below) < std::max(rank, 5 * std::min(above, below))) return 0;
-  return above > below ? ranked(points, rank, amount) : -ranked(points, rank, opposite);
+  if (std::max(above, below) < std::max(k, 5 * std::min(above, below))) return 0;
+  return above > below ? kthGreatest(points, k, amount) : -kthGreatest(points, k, opposite);
 }
 
 }  // namespace
@@ -59,13 +59,13 @@ Drift driftOf(std::span<const Point> sample, const Rule& rule, const Bounds& bou
   if (offset != 0 && std::abs(offset) > std::abs(scale)) {
     const double sign = std::copysign(1, offset);
     const auto difference = [&](const Point& point) { return sign * (point.a - point.b); };
-    return {Offset, sign * ranked(points, half, difference), std::abs(offset)};
+    return {Offset, sign * kthGreatest(points, half, difference), std::abs(offset)};
   }
   if (scale != 0) return {Scale, scale, std::abs(scale)};
-  if (const double noise = rankedOver(points, half, rule.noise + 2 * chance, relative); noise > 0) {
+  if (const double noise = kthGreatestOver(points, half, rule.noise + 2 * chance, relative); noise > 0) {
     return {Noise, noise, noise};
   }
-  const double scatter = rankedOver(points, tenth, rule.scatter, relative);
+  const double scatter = kthGreatestOver(points, tenth, rule.scatter, relative);
   return {scatter > 0 ? Scatter : None, scatter, scatter};
 }
 

@@ -6,7 +6,7 @@
 namespace tensordump::kernels {
 
 struct Drift {
-  // In the order of `DRIFTS` in lib/native/drift.ts, which says what each amount is.
+  // lib/native/drift.ts says what each amount is.
   enum class Kind { None, Scale, Offset, Noise, Scatter };
 
   Kind kind = Kind::None;

@@ -6,7 +6,7 @@ namespace {
 
 // A view's axes, outermost first, without those of one element and with neighbours joined where the source allows.
 struct Axes {
-  Axis axis[kMaxRank];
+  Axis axis[kMaxNdim];
   size_t count = 0;
 
   explicit Axes(const StridedView& view) {

@@ -25,7 +25,7 @@ void swapBytes(size_t wordBytes, std::span<std::byte> words);
 // CRC-32C. Pass an earlier result as `seed` to continue it.
 uint32_t checksum(std::span<const std::byte> bytes, uint32_t seed = 0);
 
-// What a stretch with this checksum adds, by exclusive or, to the checksum of a whole that goes on for `bytesAfter`.
+// What a chunk with this checksum adds, by exclusive or, to the checksum of a whole that goes on for `bytesAfter`.
 uint32_t checksumShare(uint32_t checksum, uint64_t bytesAfter);
 
 struct StridedView {

@@ -35,13 +35,13 @@ Profile::Profile(std::span<const uint64_t> shape, double typical) : typicalLevel
   rowLevels_.resize(((rowCount_ - 1) >> rowShift_) + 1);
 }
 
-void Profile::add(const Stretch& stretch, Masks masks) {
-  for (size_t at = 0; at < stretch.count; at += kCompareBlock) {
-    const size_t length = std::min(kCompareBlock, stretch.count - at);
-    const RealPairs values(stretch.a.from(at), stretch.b.from(at), length, masks);
+void Profile::add(const Chunk& chunk, Masks masks) {
+  for (size_t at = 0; at < chunk.count; at += kCompareBlock) {
+    const size_t length = std::min(kCompareBlock, chunk.count - at);
+    const RealPairs values(chunk.a.from(at), chunk.b.from(at), length, masks);
     Logarithms block;
     takeLogarithms(values, length, typicalLevel_, block);
-    uint64_t row = (stretch.first + at) / rowLength_, column = (stretch.first + at) % rowLength_;
+    uint64_t row = (chunk.first + at) / rowLength_, column = (chunk.first + at) % rowLength_;
     for (size_t i = 0; i < length; row++, column = 0) {
       const size_t run = std::min<uint64_t>(length - i, rowLength_ - column);
       addRun(block, i, row, column, run);

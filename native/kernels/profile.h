@@ -33,7 +33,7 @@ class Profile {
   // Whether the shape has slices to tell apart.
   static bool suits(std::span<const uint64_t> shape);
 
-  void add(const Stretch& stretch, Masks masks);
+  void add(const Chunk& chunk, Masks masks);
   void merge(const Profile& other);
   // Makes the slices readable.
   void finish(const Rule& rule);

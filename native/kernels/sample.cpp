@@ -57,14 +57,14 @@ uint64_t EvenSample::indexOf(size_t part) const {
   return static_cast<int64_t>((static_cast<int32_t>(part) + within) * step_);
 }
 
-void EvenSample::add(const Stretch& stretch) {
+void EvenSample::add(const Chunk& chunk) {
   std::byte* const bs = bytes_.data() + parts_ * elementBytes(dtypeA_);
-  for (auto part = static_cast<size_t>(std::max(0.0, stretch.first / step_ - 1)); part < parts_; part++) {
+  for (auto part = static_cast<size_t>(std::max(0.0, chunk.first / step_ - 1)); part < parts_; part++) {
     const uint64_t index = indexOf(part);
-    if (index < stretch.first) continue;
-    if (index - stretch.first >= stretch.count) break;
-    copyElement(bytes_.data() + part * elementBytes(dtypeA_), stretch.a.from(index - stretch.first));
-    copyElement(bs + part * elementBytes(dtypeB_), stretch.b.from(index - stretch.first));
+    if (index < chunk.first) continue;
+    if (index - chunk.first >= chunk.count) break;
+    copyElement(bytes_.data() + part * elementBytes(dtypeA_), chunk.a.from(index - chunk.first));
+    copyElement(bs + part * elementBytes(dtypeB_), chunk.b.from(index - chunk.first));
   }
 }
 
@@ -89,12 +89,12 @@ void SparseSample::keep(const Point& point) {
   }
 }
 
-void SparseSample::add(const Stretch& stretch, Masks masks) {
-  for (size_t at = 0; at < stretch.count; at += kCompareBlock) {
-    const size_t count = std::min(kCompareBlock, stretch.count - at);
-    const RealPairs block(stretch.a.from(at), stretch.b.from(at), count, {});
+void SparseSample::add(const Chunk& chunk, Masks masks) {
+  for (size_t at = 0; at < chunk.count; at += kCompareBlock) {
+    const size_t count = std::min(kCompareBlock, chunk.count - at);
+    const RealPairs block(chunk.a.from(at), chunk.b.from(at), count, {});
     for (size_t i = 0; i < count; i++) {
-      const Point point{stretch.first + at + i, block.a[i], block.b[i], block.error[i]};
+      const Point point{chunk.first + at + i, block.a[i], block.b[i], block.error[i]};
       if (point.size() > 0 && wants(point.index) && isPoint(point.a, point.b, masks)) keep(point);
     }
   }
@@ -108,8 +108,8 @@ void SparseSample::merge(const SparseSample& other) {
   }
 }
 
-double greatest(std::vector<double>& values, size_t rank) {
-  const auto place = values.begin() + static_cast<ptrdiff_t>(rank - 1);
+double greatest(std::vector<double>& values, size_t k) {
+  const auto place = values.begin() + static_cast<ptrdiff_t>(k - 1);
   std::ranges::nth_element(values, place, std::greater());
   return *place;
 }

@@ -24,8 +24,8 @@ class EvenSample {
  public:
   EvenSample(Dtype a, Dtype b, uint64_t count);
 
-  // Threads may add different stretches at once.
-  void add(const Stretch& stretch);
+  // Threads may add different chunks at once.
+  void add(const Chunk& chunk);
   std::vector<Point> points(Masks masks) const;
 
  private:
@@ -41,7 +41,7 @@ class EvenSample {
 // For a pair that is mostly zeros or masks. It looks at every element, and keeps the points with the lowest hashes.
 class SparseSample {
  public:
-  void add(const Stretch& stretch, Masks masks);
+  void add(const Chunk& chunk, Masks masks);
   void merge(const SparseSample& other);
   const std::vector<Point>& points() const { return points_; }
 
@@ -53,7 +53,7 @@ class SparseSample {
   std::vector<Point> points_;
 };
 
-// The `rank`th greatest, from 1. It reorders the values.
-double greatest(std::vector<double>& values, size_t rank);
+// The `k`th greatest, from 1. It reorders the values.
+double greatest(std::vector<double>& values, size_t k);
 
 }  // namespace tensordump::kernels

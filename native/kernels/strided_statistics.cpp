@@ -23,28 +23,28 @@ Stats scanUntil(Dtype dtype, const StridedView& view, uint64_t count, std::span<
 }  // namespace
 
 Stats statistics(Dtype dtype, const StridedView& view, std::span<std::byte> scratch) {
-  const size_t rank = view.shape.size();
+  const size_t ndim = view.shape.size();
   // The widest step comes first, and before it those of zero, which repeat all the rest.
   const auto key = [&](size_t axis) { return std::pair(view.strides[axis] != 0, -std::abs(view.strides[axis])); };
-  size_t order[kMaxRank];
-  for (size_t axis = 0; axis < rank; axis++) {
+  size_t order[kMaxNdim];
+  for (size_t axis = 0; axis < ndim; axis++) {
     size_t* place = std::ranges::upper_bound(order, order + axis, key(axis), {}, key);
     std::copy_backward(place, order + axis, order + axis + 1);
     *place = axis;
   }
 
-  int64_t shape[kMaxRank], strides[kMaxRank];
+  int64_t shape[kMaxNdim], strides[kMaxNdim];
   uint64_t count = 1;
   bool dense = true;
-  for (size_t i = rank; i-- > 0; count *= shape[i]) {
+  for (size_t i = ndim; i-- > 0; count *= shape[i]) {
     shape[i] = view.shape[order[i]];
     strides[i] = view.strides[order[i]];
     dense &= shape[i] == 1 || static_cast<uint64_t>(strides[i]) == count;
   }
-  const StridedView sorted{view.origin, view.elementBytes, {shape, rank}, {strides, rank}};
+  const StridedView sorted{view.origin, view.elementBytes, {shape, ndim}, {strides, ndim}};
   Stats stats = dense ? statistics(dtype, {view.origin, count * view.elementBytes})
                       : scanUntil(dtype, sorted, count, scratch, [](const Stats&) { return false; });
-  if (std::is_sorted(order, order + rank)) return stats;
+  if (std::is_sorted(order, order + ndim)) return stats;
 
   const Stats start = scanUntil(dtype, view, count, scratch, [&](const Stats& seen) {
     return (seen.firstNaN < 0) == (stats.firstNaN < 0) && (seen.firstInf < 0) == (stats.firstInf < 0);

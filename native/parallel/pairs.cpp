@@ -14,11 +14,11 @@
 namespace tensordump::parallel {
 namespace {
 
+using kernels::Argmax;
 using kernels::Bounds;
 using kernels::Comparison;
 using kernels::Excesses;
 using kernels::Masks;
-using kernels::Place;
 using kernels::Point;
 
 // An even sample with fewer points than this is taken again, from the elements that can be points.
@@ -81,15 +81,15 @@ Excesses excessesOf(std::span<Piece> pieces, const Bounds& bounds, Masks masks) 
   return all;
 }
 
-double sizeInB(const Pair& pair, const Place& place) {
+double sizeInB(const Pair& pair, const Argmax& place) {
   const double size = kernels::modulus(place.b.first, kernels::isComplex(pair.b.dtype) ? place.b.second : 0);
   return std::isfinite(size) ? size : 0;
 }
 
 // The greatest error over its element's scale, among the sample and the worst elements.
-double errorOf(const Pair& pair, const Comparison& total, const Place& worst, std::span<const Point> sample,
+double errorOf(const Pair& pair, const Comparison& total, const Argmax& worst, std::span<const Point> sample,
                const Bounds& bounds) {
-  const Place& largest = total.maxError;
+  const Argmax& largest = total.maxError;
   double error = bounds.greaterError(0.0, largest.index, sizeInB(pair, largest), largest.amount);
   const double atWorst = kernels::modulus(worst.a.first - worst.b.first, worst.a.second - worst.b.second);
   error = bounds.greaterError(error, worst.index, sizeInB(pair, worst), atWorst);
@@ -118,7 +118,7 @@ Outcome outcomeOf(const Pair& pair, std::span<Piece> pieces, const kernels::Even
   }
 
   const bool past = excesses.count > 0;
-  const Place& worst = past ? excesses.worst : total.maxError;
+  const Argmax& worst = past ? excesses.worst : total.maxError;
   return {.faultA = static_cast<double>(pair.a.values->fault()),
           .faultB = static_cast<double>(pair.b.values->fault()),
           .differing = excesses.count,
@@ -145,9 +145,9 @@ void comparePairs(std::span<const Pair> pairs, Masks masks, std::span<Outcome> o
 
   forEachPiece(pieces, [&](Piece& piece, PieceReader& reader) {
     const Pair& pair = *piece.pair;
-    const kernels::Stretch stretch = reader.load(piece, true);
-    piece.result = kernels::compare(stretch.a, stretch.b, piece.count, firstTolerance(pair.rule, masks));
-    if (piece.result.maxError.amount > 0 || piece.count < pair.count) samples[&pair - pairs.data()].add(stretch);
+    const kernels::Chunk chunk = reader.load(piece, true);
+    piece.result = kernels::compare(chunk.a, chunk.b, piece.count, firstTolerance(pair.rule, masks));
+    if (piece.result.maxError.amount > 0 || piece.count < pair.count) samples[&pair - pairs.data()].add(chunk);
   });
 
   auto next = pieces.begin();

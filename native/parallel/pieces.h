@@ -26,7 +26,7 @@ class PieceReader {
   // Below `kMostThreads`, and not that of another reader.
   size_t thread() const { return thread_; }
 
-  kernels::Stretch load(const Piece& piece, bool verify = false) {
+  kernels::Chunk load(const Piece& piece, bool verify = false) {
     return {read(piece, piece.pair->a, buffers_, verify, aheadA_),
             read(piece, piece.pair->b, buffers_ + kPieceBytes, verify, aheadB_), piece.first, piece.count};
   }

@@ -27,13 +27,13 @@ inline std::span<std::byte> bufferOf(size_t thread) {
   return {buffers.get() + thread * kBufferBytes, kBufferBytes};
 }
 
-// Does the jobs from 0 to `count` on this thread and others, and joins them. `hire` is given a thread's buffer and
-// returns the function that does a job on that thread. Only a lone thread may throw.
-template <class Hire>
-void share(size_t count, size_t threads, const Hire& hire) {
+// Does the jobs from 0 to `count` on this thread and others, and joins them. `makeWorker` is given a thread's buffer
+// and returns the function that does a job on that thread. Only a lone thread may throw.
+template <class MakeWorker>
+void share(size_t count, size_t threads, const MakeWorker& makeWorker) {
   std::atomic<size_t> next{0};  // hands each job to one thread; joining publishes the results
   const auto work = [&](std::span<std::byte> buffer) {
-    auto doJob = hire(buffer);
+    auto doJob = makeWorker(buffer);
     for (size_t job = next++; job < count; job = next++) doJob(job);
   };
   std::thread others[kMostThreads];

@@ -32,25 +32,25 @@ int ReadAhead::read(int fd, uint64_t offset, std::span<std::byte> into) {
   return kSound;
 }
 
-FileValues::FileValues(std::span<const Extent> extents) : stretches_(extents.size()) {
+FileValues::FileValues(std::span<const Extent> extents) : ranges_(extents.size()) {
   uint64_t end = 0;
   for (size_t i = 0; i < extents.size(); i++) {
-    stretches_[i].extent = extents[i];
-    stretches_[i].end = end += extents[i].bytes;
+    ranges_[i].extent = extents[i];
+    ranges_[i].end = end += extents[i].bytes;
   }
 }
 
 const std::byte* FileValues::read(uint64_t offset, std::span<std::byte> buffer, bool verify, ReadAhead& ahead) {
-  auto stretch = std::partition_point(stretches_.begin(), stretches_.end(),
-                                      [&](const Stretch& candidate) { return candidate.end <= offset; });
+  auto range = std::partition_point(ranges_.begin(), ranges_.end(),
+                                      [&](const Range& candidate) { return candidate.end <= offset; });
   std::span<std::byte> rest = buffer;
-  for (; !rest.empty() && stretch != stretches_.end(); ++stretch) {
-    const Extent& extent = stretch->extent;
-    const uint64_t left = stretch->end - offset;
+  for (; !rest.empty() && range != ranges_.end(); ++range) {
+    const Extent& extent = range->extent;
+    const uint64_t left = range->end - offset;
     const auto part = rest.first(std::min<uint64_t>(left, rest.size()));
     if (const int fault = ahead.read(extent.fd, extent.offset + extent.bytes - left, part)) readFault_ = fault;
     if (verify && extent.checksum)
-      stretch->found ^= kernels::checksumShare(kernels::checksum(part), left - part.size());
+      range->found ^= kernels::checksumShare(kernels::checksum(part), left - part.size());
     offset += part.size();
     rest = rest.subspan(part.size());
   }
@@ -60,8 +60,8 @@ const std::byte* FileValues::read(uint64_t offset, std::span<std::byte> buffer, 
 
 int FileValues::fault() const {
   if (readFault_ != kSound) return readFault_;
-  const bool intact = std::all_of(stretches_.begin(), stretches_.end(), [](const Stretch& stretch) {
-    return stretch.found == stretch.extent.checksum.value_or(0);
+  const bool intact = std::all_of(ranges_.begin(), ranges_.end(), [](const Range& range) {
+    return range.found == range.extent.checksum.value_or(0);
   });
   return intact ? kSound : kBadChecksum;
 }

@@ -72,14 +72,14 @@ class FileValues final : public Values {
   int fault() const override;
 
  private:
-  struct Stretch {
+  struct Range {
     Extent extent;
     uint64_t end;  // among the values
     // The shares of its checksum so far. `fault` reads it after the threads have joined.
     std::atomic<uint32_t> found{0};
   };
 
-  std::vector<Stretch> stretches_;
+  std::vector<Range> ranges_;
   std::atomic<int> readFault_{kSound};  // likewise
 };
 

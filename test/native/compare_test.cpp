@@ -138,7 +138,7 @@ TEST_CASE("no metric overflows or vanishes at the ends of the range" * doctest::
   }
 }
 
-TEST_CASE("stretches of masks, large values and tiny ones among ordinary values are measured" *
+TEST_CASE("chunks of masks, large values and tiny ones among ordinary values are measured" *
           doctest::skip(!kWideReference)) {
   for (const float odd : {-INFINITY, NAN, -1e9f, -FLT_MAX, 1e5f, 1e-30f}) {
     CAPTURE(odd);
@@ -238,9 +238,9 @@ TEST_CASE("a sample does not depend on how the pair is cut") {
     kernels::EvenSample even(Dtype::Float32, Dtype::Float32, values.size());
     kernels::SparseSample halves[2];
     for (size_t at = 0; at < values.size(); at += piece) {
-      const kernels::Stretch stretch{all.from(at), all.from(at), at, std::min(piece, values.size() - at)};
-      even.add(stretch);
-      halves[at / piece % 2].add(stretch, {});
+      const kernels::Chunk chunk{all.from(at), all.from(at), at, std::min(piece, values.size() - at)};
+      even.add(chunk);
+      halves[at / piece % 2].add(chunk, {});
     }
     halves[1].merge(halves[0]);
     std::vector<std::set<uint64_t>> indexes;

@@ -69,9 +69,9 @@ TEST_CASE("gather interleaves a few channels, takes them apart, and takes only s
   }
 }
 
-TEST_CASE("gather takes a scalar, and a view of the highest rank") {
+TEST_CASE("gather takes a scalar, and a view of the most axes") {
   checkGather(4, {}, {}, 1);
-  Sizes shape(kMaxRank, 1), strides(kMaxRank, 5);
+  Sizes shape(kMaxNdim, 1), strides(kMaxNdim, 5);
   shape[0] = shape[40] = shape[63] = 3;
   checkGather(2, shape, strides, 4);
 }
@@ -80,15 +80,15 @@ TEST_CASE("gather follows permuted, sliced, reversed and broadcast axes") {
   std::mt19937 random(3);
   for (int round = 0; round < 600; round++) {
     CAPTURE(round);
-    const size_t rank = 1 + random() % 4;
-    Sizes shape(rank), strides(rank), order(rank);
+    const size_t ndim = 1 + random() % 4;
+    Sizes shape(ndim), strides(ndim), order(ndim);
     std::iota(order.begin(), order.end(), 0);
     std::shuffle(order.begin(), order.end(), random);
     int64_t stride = 1;
     for (const int64_t axis : order) {
       constexpr int64_t kSteps[] = {1, 1, 1, 1, 1, -1, 2, 0};
       const int64_t step = kSteps[random() % 8];
-      shape[axis] = 1 + random() % (rank < 4 ? 24 : 9);
+      shape[axis] = 1 + random() % (ndim < 4 ? 24 : 9);
       strides[axis] = stride * step;
       stride *= shape[axis] * std::max<int64_t>(step, 1) + (random() % 8 == 0);
     }

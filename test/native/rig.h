@@ -27,6 +27,8 @@ struct Rig {
     folder = mkdtemp(pattern.data());
     config = {.runFolder = folder + "/dumps/run", .streamName = "stream", .identity = "{}", .budgetName = "budget"};
     config.bufferBytes = 128 * KiB;
+    config.stallTimeout = std::chrono::seconds(10);
+    config.foldsOwnRun = true;
   }
   Rig(const Rig&) = delete;
   Rig& operator=(const Rig&) = delete;

@@ -1,5 +1,5 @@
 // Follows the NaNs of one stream forward, to tell those that matter from those that a guard discards.
-import { MOST_EDGES } from '../../native/format.js';
+import { MOST_EDGES } from '../../layout.js';
 import { isGuard, isOpaque, isSplit, PROGRAM_READ } from '../../native/nan-use.js';
 import type { DumpTensor, StreamInfo, TaskBegin, TaskEnd } from '../../read/dump.js';
 import { programName } from '../../replayed.js';

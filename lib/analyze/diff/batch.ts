@@ -1,13 +1,7 @@
 import { getSystemErrorName } from 'node:util';
 import { hasKind, TensorDumpError } from '../../errors.js';
-import {
-  comparePairs,
-  type Fetch,
-  type Operand,
-  type Operands,
-  OUTCOME,
-  OUTCOME_FIELDS,
-} from '../../native/compare.js';
+import { OUTCOME, OUTCOME_FIELDS } from '../../layout.js';
+import { comparePairs, type Fetch, type Operand, type Operands } from '../../native/compare.js';
 import { comparisonAt, incomparable, sameShape } from '../../native/comparison.js';
 import { ruleFor, type Tolerance } from '../../native/tolerance.js';
 import { DTYPES } from '../../tensor/dtypes.js';

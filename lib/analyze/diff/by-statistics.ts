@@ -1,5 +1,6 @@
 // The tolerance of lib/native/tolerance.ts, as far as a tensor's statistics can show it.
-import { comparePairs, OUTCOME, type Rule } from '../../native/compare.js';
+import { OUTCOME } from '../../layout.js';
+import { comparePairs, type Rule } from '../../native/compare.js';
 import { incomparable, sameShape } from '../../native/comparison.js';
 import type { DumpTensor } from '../../read/dump.js';
 import { DTYPES } from '../../tensor/dtypes.js';

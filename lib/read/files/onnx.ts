@@ -2,8 +2,9 @@ import { existsSync, realpathSync } from 'node:fs';
 import { dirname, join, resolve, sep } from 'node:path';
 import { BinaryReader, WireType } from '@bufbuild/protobuf/wire';
 import { messageOf, TensorDumpError } from '../../errors.js';
+import { MAX_NDIM } from '../../layout.js';
 import { ELEMENTS, TENSOR } from '../../onnx/onnx-proto.js';
-import { DTYPES, type Dtype, type DtypeInfo, MAX_RANK, packedBytes, sizeOf } from '../../tensor/dtypes.js';
+import { DTYPES, type Dtype, type DtypeInfo, packedBytes, sizeOf } from '../../tensor/dtypes.js';
 import { type Field, MessageFile } from './protobuf.js';
 import { isCount } from './provenance.js';
 import {
@@ -54,7 +55,7 @@ function describe(file: Input, message: MessageFile): Description {
     const { number, wire } = field;
     if (number === TENSOR.segment || (number === TENSOR.element && wire !== WireType.Varint))
       throw new RangeError(`field ${number} is not a tensor's`);
-    if (number === TENSOR.dims && found.dims.length <= MAX_RANK) found.dims = found.dims.concat(numbers(field));
+    if (number === TENSOR.dims && found.dims.length <= MAX_NDIM) found.dims = found.dims.concat(numbers(field));
     else if (number === TENSOR.element) [found.dataType] = numbers(field);
     else if (number === TENSOR.name) found.name = text(field).toString() || undefined;
     else if (number === TENSOR.raw) found.raw = field;

@@ -1,4 +1,4 @@
-import { ROLES } from '../../native/format.js';
+import { ROLES } from '../../layout.js';
 import { type Dtype, isDtype } from '../../tensor/dtypes.js';
 import type { Role } from '../dump.js';
 import { parseInParts } from './json-parts.js';

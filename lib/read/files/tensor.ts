@@ -1,8 +1,9 @@
 import { TensorDumpError, unexpected } from '../../errors.js';
+import { MAX_NDIM, STAT_FIELDS } from '../../layout.js';
 import { mergeStatistics, statistics } from '../../native/kernels.js';
 import { storage } from '../../native/storage.js';
-import { DTYPES, type Dtype, MAX_RANK, sizeOf, type TypedArray } from '../../tensor/dtypes.js';
-import { decodeStats, STAT_FIELDS, type Stats } from '../../tensor/stats.js';
+import { DTYPES, type Dtype, sizeOf, type TypedArray } from '../../tensor/dtypes.js';
+import { decodeStats, type Stats } from '../../tensor/stats.js';
 import type { DumpTensor, Extent, Role } from '../dump.js';
 import { isCount, type Provenance } from './provenance.js';
 import { type Input, refusal, type Source } from './source.js';
@@ -20,8 +21,8 @@ export interface Found<Place = unknown> {
 
 /** The shape that a file claims, if it is one. */
 export function checkedShape(input: Pick<Input, 'label'>, shape: unknown): number[] {
-  if (Array.isArray(shape) && shape.length > MAX_RANK)
-    throw refusal(input, 'LIMIT', `its rank is over the limit of ${MAX_RANK}. Reshape it before it is saved.`);
+  if (Array.isArray(shape) && shape.length > MAX_NDIM)
+    throw refusal(input, 'LIMIT', `its rank is over the limit of ${MAX_NDIM}. Reshape it before it is saved.`);
   if (Array.isArray(shape) && shape.every(isCount) && isCount(sizeOf(shape))) return shape;
   throw unexpected('FORMAT', input.label, 'a shape of whole numbers with under 2^53 elements', shape);
 }

@@ -1,41 +1,11 @@
 // The heads of frames, as docs/format.md specifies them.
+import { AT } from '../../layout.js';
 import { storage } from '../../native/storage.js';
 import type { ByteSource } from './stream-bytes.js';
-
-/** Where each field lies in a head. */
-export const AT = {
-  version: 6,
-  kind: 7,
-  position: 8,
-  headBytes: 16,
-  payloadBytes: 20,
-  payloadChecksum: 24,
-  step: 28,
-  time: 32,
-  // Tensor and Piece
-  stats: 40,
-  dtype: 128,
-  codec: 129,
-  role: 130,
-  rank: 131,
-  flags: 132,
-  // Tensor
-  sequence: 136,
-  task: 144,
-  source: 152,
-  tensorLabel: 160,
-  // The other kinds
-  value: 40,
-  detail: 48,
-  eventLabel: 56,
-} as const;
-
-export const TENSOR_FLAG = { hasValues: 1, shared: 2, hasStrides: 4, marked: 8, partial: 16, replayed: 32 } as const;
 
 /** A label's strings, in their order. */
 export const LABEL = { name: 0, task: 1, model: 2, text: 3 } as const;
 
-export const HEADER_BYTES = 40;
 export const MAX_HEAD_BYTES = 32 * 1024;
 
 const padded = (bytes: number): number => bytes + (-bytes & 7);

@@ -1,9 +1,9 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
-import { END_FLAG, KIND } from '../../native/format.js';
+import { AT, END_FLAG, KIND } from '../../layout.js';
 import type { DumpEvent, Hole, StreamInfo } from '../dump.js';
 import type { Stretch } from '../skim.js';
-import { AT, Heads, LABEL } from './frames.js';
+import { Heads, LABEL } from './frames.js';
 import type { Sieve } from './sieve.js';
 import type { Skimmer } from './skimmer.js';
 import { heldSource, type Span, type StreamBytes } from './stream-bytes.js';

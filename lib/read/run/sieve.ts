@@ -1,6 +1,6 @@
-import { KIND } from '../../native/format.js';
+import { AT, KIND } from '../../layout.js';
 import type { TensorFilter } from '../dump.js';
-import { AT, type Heads } from './frames.js';
+import type { Heads } from './frames.js';
 
 /** Tells from a frame's bytes that it is a whole tensor which cannot pass a filter, so that it need not be decoded. */
 export type Sieve = (heads: Heads, at: number) => boolean;

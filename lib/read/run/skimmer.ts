@@ -1,8 +1,8 @@
-import { KIND } from '../../native/format.js';
+import { AT, KIND } from '../../layout.js';
 import { storage } from '../../native/storage.js';
 import type { DumpTensor, StreamInfo } from '../dump.js';
 import type { Stretch } from '../skim.js';
-import { AT, Heads } from './frames.js';
+import { Heads } from './frames.js';
 import { type Home, StoredTensor } from './tensor.js';
 import type { Batch, Resume } from './walk.js';
 

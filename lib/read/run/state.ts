@@ -2,36 +2,14 @@
 import { closeSync, readdirSync, readSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { TensorDumpError } from '../../errors.js';
-import { type Identity, STATUSES } from '../../native/format.js';
+import { FORMAT_VERSION, STATE_AT, STATE_BYTES, STATUSES, TASK_SLOT } from '../../layout.js';
+import type { Identity } from '../../native/format.js';
 import { checksum } from '../../native/kernels.js';
 import { storage } from '../../native/storage.js';
 import { openIfThere } from '../descriptors.js';
 import type { Status } from '../dump.js';
 
 const MAGIC = Buffer.from('\xffTDMPST1', 'latin1');
-const VERSION = 2;
-const STATE_BYTES = 16384;
-const SLOT_BYTES = 128;
-
-export const STATE_AT = {
-  version: 8,
-  segmentBytes: 16,
-  arenaBytes: 24,
-  evicts: 32,
-  fixedChecksum: 40,
-  finalChecksum: 48,
-  sealed: 64,
-  stored: 128,
-  head: 192,
-  offered: 200,
-  recorded: 208,
-  lastDropReason: 216,
-  lostTaskEnds: 224,
-  status: 256,
-  reason: 264,
-  identity: 1024,
-  tasks: 2048,
-} as const;
 
 type Counter =
   | 'version'
@@ -86,7 +64,7 @@ function conditionOf(bytes: Buffer, length: number, folder: string): StreamState
     return 'damaged';
   }
   const version = word(bytes, STATE_AT.version);
-  if (version > VERSION) {
+  if (version > FORMAT_VERSION) {
     throw new TensorDumpError('FORMAT', `${folder} has dump format ${version}, which needs a newer tensordump`);
   }
   const final = word(bytes, STATE_AT.finalChecksum);
@@ -96,9 +74,14 @@ function conditionOf(bytes: Buffer, length: number, folder: string): StreamState
 
 function openTasksOf(bytes: Buffer, length: number): StreamState['openTasks'] {
   const tasks = [];
-  for (let at = STATE_AT.tasks; at < length; at += SLOT_BYTES) {
+  for (let at = STATE_AT.tasks; at < length; at += TASK_SLOT.bytes) {
     const id = word(bytes, at);
-    if (id !== 0) tasks.push({ id, step: word(bytes, at + 8), name: text(bytes, at + 16, at + SLOT_BYTES) });
+    if (id !== 0)
+      tasks.push({
+        id,
+        step: word(bytes, at + TASK_SLOT.step),
+        name: text(bytes, at + TASK_SLOT.name, at + TASK_SLOT.bytes),
+      });
   }
   return tasks;
 }

@@ -1,14 +1,14 @@
+import { DROP_REASONS } from '../../layout.js';
 import type { Hole, StreamInfo, TaskBegin, UnfinishedTask } from '../dump.js';
 import type { StreamState } from './state.js';
 
-// By format::DropReason.
-const DROP_REASONS = [
-  'the process died while it recorded them',
-  'the buffer was full',
-  'the dump had reached maxBytes',
-  'the disk was almost full',
-  'the dump could not be written',
-];
+const WHY_DROPPED: Record<(typeof DROP_REASONS)[number], string> = {
+  none: 'the process died while it recorded them',
+  bufferFull: 'the buffer was full',
+  maxBytes: 'the dump had reached maxBytes',
+  freeSpace: 'the disk was almost full',
+  failure: 'the dump could not be written',
+};
 
 export interface StreamTotals {
   readonly state: StreamState;
@@ -54,7 +54,7 @@ export class Tally {
   drops(total: number, reason: number): Hole | undefined {
     const count = total - this.#dropsTold;
     this.#dropsTold = total;
-    return count > 0 ? this.hole('dropped', count, DROP_REASONS[reason] ?? 'an unknown cause') : undefined;
+    return count > 0 ? this.hole('dropped', count, WHY_DROPPED[DROP_REASONS[reason]] ?? 'an unknown cause') : undefined;
   }
 
   totals(): StreamTotals {

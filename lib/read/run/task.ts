@@ -1,7 +1,8 @@
-import { EDGE_KINDS, NAN_USES, type NaNUse, TASK_TRAIT } from '../../native/format.js';
+import { AT, EDGE_KINDS, NAN_USES, TASK_TRAIT } from '../../layout.js';
+import type { NaNUse } from '../../native/format.js';
 import { nanUseOf, opName } from '../../native/nan-use.js';
 import type { Edge, StreamInfo, TaskBegin, TaskDetails } from '../dump.js';
-import { AT, type Heads, LABEL } from './frames.js';
+import { type Heads, LABEL } from './frames.js';
 
 /** A view on a TaskBegin frame's head. */
 export class StoredTask implements TaskBegin {

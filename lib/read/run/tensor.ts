@@ -1,12 +1,12 @@
 import { TensorDumpError, unexpected } from '../../errors.js';
-import { ROLES } from '../../native/format.js';
+import { AT, ROLES, STAT, STAT_FIELDS, TENSOR_FLAG } from '../../layout.js';
 import { mergeStatistics } from '../../native/kernels.js';
 import { storage } from '../../native/storage.js';
 import { DTYPES_BY_CODE, type Dtype, type DtypeInfo, extend, type TypedArray } from '../../tensor/dtypes.js';
-import { decodeStats, STAT, STAT_FIELDS, type Stats } from '../../tensor/stats.js';
+import { decodeStats, type Stats } from '../../tensor/stats.js';
 import { descriptorShare } from '../descriptors.js';
 import type { DumpTensor, Extent, Role, StreamInfo } from '../dump.js';
-import { AT, type Heads, LABEL, TENSOR_FLAG } from './frames.js';
+import { type Heads, LABEL } from './frames.js';
 import type { ByteSource } from './stream-bytes.js';
 import { areSound, findPieces, type Piece, pieceOf, readValues } from './values.js';
 
@@ -61,7 +61,7 @@ export class StoredTensor implements DumpTensor {
     this.#statsAt = (at + AT.stats) >>> 3;
     this.#flags = heads.bytes[at + AT.flags];
     let elements = 1;
-    for (let axis = heads.bytes[at + AT.rank], from = heads.labelEnd(at + AT.tensorLabel); axis-- > 0; ) {
+    for (let axis = heads.bytes[at + AT.ndim], from = heads.labelEnd(at + AT.tensorLabel); axis-- > 0; ) {
       elements *= heads.u64(from + 8 * axis);
     }
     // An extent of 0 after a product that overflowed gives NaN.
@@ -128,7 +128,7 @@ export class StoredTensor implements DumpTensor {
   }
 
   get strides(): readonly number[] | null {
-    return (this.#flags & TENSOR_FLAG.hasStrides) !== 0 ? this.#axes(this.#heads.bytes[this.#at + AT.rank]) : null;
+    return (this.#flags & TENSOR_FLAG.hasStrides) !== 0 ? this.#axes(this.#heads.bytes[this.#at + AT.ndim]) : null;
   }
 
   get size(): number {
@@ -279,7 +279,7 @@ export class StoredTensor implements DumpTensor {
     const heads = this.#heads;
     const first = (heads.labelEnd(this.#at + AT.tensorLabel) >>> 2) + 2 * skipped;
     const axes: number[] = [];
-    for (let i = first, end = first + 2 * heads.bytes[this.#at + AT.rank]; i < end; i += 2) {
+    for (let i = first, end = first + 2 * heads.bytes[this.#at + AT.ndim]; i < end; i += 2) {
       axes.push(heads.words[i] + (heads.words[i + 1] | 0) * 2 ** 32);
     }
     return axes;

@@ -1,7 +1,7 @@
 // Reads a tensor's values from the payloads of its frames, each checked against its checksum.
-import { KIND } from '../../native/format.js';
+import { AT, KIND } from '../../layout.js';
 import { checksum } from '../../native/kernels.js';
-import { AT, type Heads, readHead } from './frames.js';
+import { type Heads, readHead } from './frames.js';
 import type { ByteSource } from './stream-bytes.js';
 
 /** The payload of one frame. */

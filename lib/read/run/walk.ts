@@ -1,6 +1,8 @@
 // Finds the sound frames of a span: from its index as far as that can be trusted, and then from the bytes themselves.
+
+import { AT, HEADER_BYTES } from '../../layout.js';
 import { storage } from '../../native/storage.js';
-import { AT, HEADER_BYTES, Heads, MAX_HEAD_BYTES } from './frames.js';
+import { Heads, MAX_HEAD_BYTES } from './frames.js';
 import { indexPath, type Span, type StreamBytes } from './stream-bytes.js';
 
 /** Small enough that a tensor which is kept does not pin much else, and that the allocator reuses the memory. */

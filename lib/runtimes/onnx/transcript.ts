@@ -1,5 +1,5 @@
 // Writes one `session.run` into its step. The name of a graph's output is given only to what the program got.
-import { MAX_NAME_BYTES } from '../../native/collector.js';
+import { MAX_NAME_BYTES } from '../../layout.js';
 import type { DenseTensor } from '../../native/comparison.js';
 import { isNumeric, toTensor, type Value } from '../../onnx/elements.js';
 import type { Node } from '../../onnx/graph.js';

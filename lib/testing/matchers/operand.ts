@@ -1,10 +1,11 @@
 // A matcher's arguments, checked.
 
 import { checkKeys, unexpected } from '../../errors.js';
+import { MAX_NDIM } from '../../layout.js';
 import type { DenseTensor, Tolerance } from '../../native/comparison.js';
 import { gather } from '../../native/kernels.js';
 import { validateTolerance } from '../../native/tolerance.js';
-import { bytesOf, DTYPES, MAX_RANK } from '../../tensor/dtypes.js';
+import { bytesOf, DTYPES } from '../../tensor/dtypes.js';
 import { type View, viewOf } from '../../tensor/view.js';
 
 const SCALARS = ['number', 'bigint', 'boolean'];
@@ -14,7 +15,7 @@ const isLiteral = (value: unknown): boolean => Array.isArray(value) || SCALARS.i
 
 function flatten(literal: unknown, name: string): { shape: number[]; values: (number | bigint)[] } {
   const shape: number[] = [];
-  for (let part = literal; Array.isArray(part) && shape.length < MAX_RANK; part = part[0]) shape.push(part.length);
+  for (let part = literal; Array.isArray(part) && shape.length < MAX_NDIM; part = part[0]) shape.push(part.length);
   const values: (number | bigint)[] = [];
   const add = (part: unknown, axis: number): void => {
     if (axis < shape.length && Array.isArray(part) && part.length === shape[axis]) {

@@ -1,4 +1,4 @@
-#include "collector/keeper.h"
+#include "collector/kept_frames.h"
 
 #include "format/skim.h"
 #include "kernels/kernels.h"
@@ -42,14 +42,14 @@ uint64_t infSigns(const TensorHead& tensor) {
 
 }  // namespace
 
-void Keeper::Frames::add(Frame frame) {
+void KeptFrames::Frames::add(Frame frame) {
   const Header header = headOf(frame);
   if (byPosition.contains(header.position)) return;
   byPosition[header.position] = std::move(frame);
   headBytes += header.headBytes;
 }
 
-void Keeper::see(const Header& frame) {
+void KeptFrames::see(const Header& frame) {
   if (frame.position % config_.segmentBytes() == 0) segments_.push_back({frame.position, tensorsBegun_});
   const bool isRemark = frame.kind == Kind::Note || frame.kind == Kind::Filter || frame.kind == Kind::Disagreement;
 
@@ -72,7 +72,7 @@ void Keeper::see(const Header& frame) {
   }
 }
 
-void Keeper::seeTaskBegin(const EventHead& begin) {
+void KeptFrames::seeTaskBegin(const EventHead& begin) {
   // The oldest tasks are the outer ones, and the newest is the one that hangs. Those between make way.
   if (tasks_.size() >= kMostTasks) tasks_.erase(std::next(tasks_.begin(), kMostTasks / 2));
   tasks_[begin.value].frames.push_back(copyOf(begin.header.head()));
@@ -81,7 +81,7 @@ void Keeper::seeTaskBegin(const EventHead& begin) {
   changed_ = true;
 }
 
-void Keeper::seeTaskEnd(const EventHead& end) {
+void KeptFrames::seeTaskEnd(const EventHead& end) {
   const auto task = tasks_.extract(end.value);
   const auto keepIn = [&](Frames& frames) {
     addTask(task.mapped(), frames);
@@ -98,7 +98,7 @@ void Keeper::seeTaskEnd(const EventHead& end) {
   }
 }
 
-void Keeper::seeWholeTensor(const TensorHead& tensor, bool isInArena) {
+void KeptFrames::seeWholeTensor(const TensorHead& tensor, bool isInArena) {
   const auto found = tasks_.find(tensor.task);
   Task* task = found == tasks_.end() ? nullptr : &found->second;
   const auto head = tensor.piece.header.head();
@@ -119,7 +119,7 @@ void Keeper::seeWholeTensor(const TensorHead& tensor, bool isInArena) {
   }
 }
 
-void Keeper::seeNaN(const TensorHead& tensor, bool isInArena) {
+void KeptFrames::seeNaN(const TensorHead& tensor, bool isInArena) {
   const Header& header = tensor.piece.header;
   if (makeRoomForNaN()) {
     const bool whole = nans_.byPosition.empty() && isInArena && (tensor.piece.flags & format::kHasValues) != 0;
@@ -129,7 +129,7 @@ void Keeper::seeNaN(const TensorHead& tensor, bool isInArena) {
 }
 
 // A NaN that a guard discarded counts again when a later task reads it.
-void Keeper::reviveSources(const format::Links& links) {
+void KeptFrames::reviveSources(const format::Links& links) {
   const auto isSource = [&](const auto& kept) {
     if (headOf(kept.second).kind != Kind::Tensor) return false;
     const auto& tensor = headOf<TensorHead>(kept.second);
@@ -144,14 +144,14 @@ void Keeper::reviveSources(const format::Links& links) {
   }
 }
 
-void Keeper::setAsideNaNs() {
+void KeptFrames::setAsideNaNs() {
   // Without all their frames, revived NaNs would look as if no guard had discarded them.
   if (nans_.isWhole) discarded_.push_back(std::move(nans_));
   if (discarded_.size() > kMostDiscarded) discarded_.pop_front();
   nans_ = {};
 }
 
-bool Keeper::makeRoomForNaN() {
+bool KeptFrames::makeRoomForNaN() {
   nans_.isWhole = nans_.isWhole && nans_.headBytes < mostFaultBytes();
   changed_ = changed_ || nans_.isWhole;
   return nans_.isWhole;
@@ -159,7 +159,7 @@ bool Keeper::makeRoomForNaN() {
 
 // A mask comes again at every step, so each series is kept once. Half of the room is for the tasks that make an
 // infinity.
-void Keeper::seeInf(const TensorHead& tensor, Task* task) {
+void KeptFrames::seeInf(const TensorHead& tensor, Task* task) {
   uint64_t givenSigns = 0;
   if (task != nullptr) {
     for (const TensorHead* operand : operandsOf(*task)) givenSigns |= infSigns(*operand);
@@ -173,9 +173,9 @@ void Keeper::seeInf(const TensorHead& tensor, Task* task) {
   changed_ = true;
 }
 
-uint64_t Keeper::mostFaultBytes() const { return std::min(config_.keepLastBytes / 32, 256 * KiB); }
+uint64_t KeptFrames::mostFaultBytes() const { return std::min(config_.keepLastBytes / 32, 256 * KiB); }
 
-std::vector<const TensorHead*> Keeper::operandsOf(const Task& task) const {
+std::vector<const TensorHead*> KeptFrames::operandsOf(const Task& task) const {
   std::vector<const TensorHead*> operands;
   for (const Frame& input : std::span(task.frames).subspan(1)) operands.push_back(&headOf<TensorHead>(input));
   for (const format::Edge edge : headOf<EventHead>(task.frames[0]).links().edges) {
@@ -187,12 +187,12 @@ std::vector<const TensorHead*> Keeper::operandsOf(const Task& task) const {
   return operands;
 }
 
-void Keeper::addTask(const Task& task, Frames& into) const {
+void KeptFrames::addTask(const Task& task, Frames& into) const {
   into.add(task.frames[0]);
   for (const TensorHead* operand : operandsOf(task)) into.add(withoutValues(*operand));
 }
 
-Keeper::Frames Keeper::keptFrames() const {
+KeptFrames::Frames KeptFrames::keptFrames() const {
   Frames kept = nans_;
   for (const Frames* frames : {&notes_, &infs_}) {
     for (const auto& [position, frame] : frames->byPosition) kept.add(frame);
@@ -204,11 +204,11 @@ Keeper::Frames Keeper::keptFrames() const {
   return kept;
 }
 
-void Keeper::saveFaults() {
+void KeptFrames::saveFaults() {
   if (savedFaultBytes_ != nans_.headBytes + infs_.headBytes) save();
 }
 
-void Keeper::save() {
+void KeptFrames::save() {
   forgetEvictedSegments();
   if (!std::exchange(changed_, false)) return;
   savedFaultBytes_ = nans_.headBytes + infs_.headBytes;
@@ -223,13 +223,13 @@ void Keeper::save() {
   checked(os_.rename(file.path(), path), "replace", path);
 }
 
-void Keeper::forgetEvictedSegments() {
+void KeptFrames::forgetEvictedSegments() {
   while (!segments_.empty() && !File::find(os_, segmentPath(config_.streamFolder(), segments_.front().position))) {
     segments_.pop_front();
   }
 }
 
-uint64_t Keeper::countOverwritten() {
+uint64_t KeptFrames::countOverwritten() {
   forgetEvictedSegments();
   const SegmentStart first = segments_.empty() ? SegmentStart{UINT64_MAX, tensorsBegun_} : segments_.front();
   const auto outlives = [&](const auto& kept) {

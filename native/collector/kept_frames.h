@@ -13,9 +13,9 @@ namespace tensordump {
 // Under `keepLastBytes`, copies what must outlive eviction into the stream's `kept` file: the notes, the open tasks,
 // the first tasks on the way of a NaN that no guard discards, and those that first put out each infinity. A task is
 // kept with the statistics of the tensors that its edges lead to.
-class Keeper {
+class KeptFrames {
  public:
-  Keeper(Os& os, const Config& config) : os_(os), config_(config) {}
+  KeptFrames(Os& os, const Config& config) : os_(os), config_(config) {}
 
   // Takes every sealed frame, in order.
   void see(const format::Header& frame);
