@@ -15,7 +15,7 @@ const USUAL = {
 const QUICK_LOOP = {
   globalSetup: 'test/support/compile.ts',
   // No graph of imports shows what a child process uses, so any change to lib reruns the chosen tests.
-  forceRerunTriggers: [...configDefaults.forceRerunTriggers, join(import.meta.dirname, 'lib/**')],
+  forceRerunTriggers: [...configDefaults.forceRerunTriggers, '**/lib/**'],
 };
 
 const VERSIONS = {
@@ -32,6 +32,9 @@ const VERSIONS = {
 // `--mode versions` runs test/versions, and any other `--mode NAME` test/package/NAME.slow.ts, instead of the usual tests.
 export default defineConfig(({ mode }) => {
   if (mode === 'versions') return { test: VERSIONS };
-  if (mode === 'test') return { test: { ...USUAL, ...QUICK_LOOP, include: ['test/**/*.test.ts'] } };
+  if (mode === 'test') {
+    const server = { watch: { ignored: ['.tools', 'build', 'dist'].map((name) => join(import.meta.dirname, name)) } };
+    return { server, test: { ...USUAL, ...QUICK_LOOP, include: ['test/**/*.test.ts'] } };
+  }
   return { test: { ...USUAL, include: [`test/package/${mode}.slow.ts`], testTimeout: 1_800_000 } };
 });
