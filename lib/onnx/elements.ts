@@ -3,9 +3,7 @@ import type { DenseTensor } from '../native/comparison.js';
 import { decode } from '../native/kernels.js';
 import { DTYPES, type Dtype, isDtype, type TypedArray } from '../tensor/dtypes.js';
 import { type OnnxTensor, readOnnxTensor } from '../tensor/onnx.js';
-import { ELEMENTS } from './onnx-proto.js';
-
-export const elementNumber = (type: string): number => ELEMENTS.indexOf(type as Dtype);
+import { elementNumber } from './tensor-proto.js';
 
 /** Fetching any other type fails. */
 export function isFetchable(type: string): boolean {

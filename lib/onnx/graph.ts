@@ -1,6 +1,5 @@
 // An ONNX model as far as a replay needs to know it. Nodes and weights keep their own bytes.
-import { TENSOR } from './onnx-proto.js';
-import { declaredRank, declaredType, outputType, type ValueType } from './types.js';
+import { declaredNdim, declaredType, outputType, type ValueType } from './types.js';
 import { constantContents, type ExternalData, sparseContents, tensorContents, Weight } from './weight.js';
 import {
   ATTRIBUTE,
@@ -14,6 +13,7 @@ import {
   parseMessage,
   SPARSE,
   stringField,
+  TENSOR,
   VALUE,
 } from './wire.js';
 
@@ -76,7 +76,7 @@ function inExecutionOrder(nodes: readonly Node[]): Node[] {
 export class Graph {
   readonly inputs: readonly string[];
   /** As declared, and 0 where none is. */
-  readonly inputRanks: readonly number[];
+  readonly inputNdims: readonly number[];
   readonly outputs: readonly string[];
   /** All but the Constant nodes, which count as weights. */
   readonly nodes: readonly Node[];
@@ -96,7 +96,7 @@ export class Graph {
   ) {
     const [inputs, outputs, values] = [GRAPH.inputs, GRAPH.outputs, GRAPH.values].map((f) => message.messages(f));
     this.inputs = inputs.map((input) => input.string(VALUE.name));
-    this.inputRanks = inputs.map((input) => declaredRank(input.message(VALUE.type)));
+    this.inputNdims = inputs.map((input) => declaredNdim(input.message(VALUE.type)));
     this.outputs = outputs.map((output) => output.string(VALUE.name));
     for (const value of [...values, ...outputs, ...inputs]) {
       const type = declaredType(value.message(VALUE.type));
@@ -173,7 +173,7 @@ export class Graph {
 
 function hiddenValues(fn: Message): [string, number] {
   const computed = fn.messages(FUNCTION.nodes).filter((node) => node.string(NODE.op) !== 'Constant');
-  const count = computed.flatMap((node) => node.strings(NODE.outputs)).length - fn.count(FUNCTION.outputs);
+  const count = computed.flatMap((node) => node.strings(NODE.outputs)).length - fn.strings(FUNCTION.outputs).length;
   return [`${fn.string(FUNCTION.domain)} ${fn.string(FUNCTION.name)}`, Math.max(0, count)];
 }
 

@@ -1,4 +1,5 @@
 // Changes to the nodes that a replay runs. The program's own model is never touched.
+import { unaryNode } from './build.js';
 import type { Graph, Model, Node, Nodes } from './graph.js';
 import { ATTRIBUTE, type Chunks, GRAPH, MODEL, messageField, NODE, stringField } from './wire.js';
 
@@ -31,12 +32,6 @@ function attributesWith(rewrite: Rewrite, node: Node): Chunks {
       graphWith(rewrite, inner, ATTRIBUTE.graph),
     );
   });
-}
-
-/** A node of the replay's own, with one input and one output. */
-export function unaryNode(op: string, from: string, to: string, ...attributes: Chunks[]): Chunks {
-  const ends = [stringField(NODE.inputs, from), stringField(NODE.outputs, to)];
-  return messageField(GRAPH.nodes, ...ends, stringField(NODE.op, op), ...attributes);
 }
 
 export function isFloat16(graph: Nodes, name: string): boolean {

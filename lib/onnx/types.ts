@@ -2,8 +2,8 @@
 // does not say which, so they have to be known beforehand. Other element types may be left unknown.
 
 import type { Graph, Node } from './graph.js';
-import { ELEMENTS, TENSOR } from './onnx-proto.js';
-import { ATTRIBUTE, type Message, TYPE } from './wire.js';
+import { ELEMENTS } from './tensor-proto.js';
+import { ATTRIBUTE, type Message, TENSOR, TYPE } from './wire.js';
 
 export interface ValueType {
   readonly element?: string;
@@ -21,8 +21,8 @@ export function declaredType(type: Message): ValueType | undefined {
   return { element: declaredType(container.message(TYPE.element))?.element, tensor: false };
 }
 
-export function declaredRank(type: Message): number {
-  return type.message(TYPE.tensor).message(TYPE.shape).count(TYPE.dims);
+export function declaredNdim(type: Message): number {
+  return type.message(TYPE.tensor).message(TYPE.shape).messages(TYPE.dims).length;
 }
 
 const ops = (names: string): ReadonlySet<string> => new Set(names.split(' '));

@@ -1,7 +1,6 @@
 import { STAT } from '../layout.js';
 import { decode, statistics } from '../native/kernels.js';
 import {
-  bytesOf,
   DTYPES,
   type Dtype,
   type DtypeInfo,
@@ -11,8 +10,8 @@ import {
   type TypedArray,
   unpack,
 } from '../tensor/dtypes.js';
-import { ELEMENTS, TENSOR } from './onnx-proto.js';
-import { ATTRIBUTE, type Chunks, ENTRY, type Message, SPARSE } from './wire.js';
+import { decodeValues, ELEMENTS, externalValues, plainValues } from './tensor-proto.js';
+import { ATTRIBUTE, type Chunks, type Message, SPARSE, TENSOR } from './wire.js';
 
 /** Reads part of a file of weights. */
 export type ExternalData = (location: string, offset: number, length: number) => Uint8Array;
@@ -26,22 +25,13 @@ export interface Contents {
   readonly listed?: Contents;
 }
 
-function listedBytes(tensor: Message, { bytes }: DtypeInfo): Uint8Array {
-  for (const field of [TENSOR.raw, TENSOR.floats, TENSOR.doubles]) if (tensor.has(field)) return tensor.joined(field);
-  if (bytes === 8) {
-    return bytesOf(BigInt64Array.from(tensor.bigints(tensor.has(TENSOR.int64s) ? TENSOR.int64s : TENSOR.uint64s)));
-  }
-  const words = tensor.words(tensor.has(TENSOR.int32s) ? TENSOR.int32s : TENSOR.uint64s);
-  return bytesOf(bytes === 4 ? words : bytes === 2 ? new Uint16Array(words) : new Uint8Array(words));
-}
-
 export function tensorContents(tensor: Message, external: ExternalData): Contents {
   const shape = tensor.ints(TENSOR.dims);
   const bytes = (dtype: DtypeInfo): Uint8Array => {
-    const entries = new Map(tensor.messages(TENSOR.external).map((e) => [e.string(ENTRY.key), e.string(ENTRY.value)]));
-    const location = entries.get('location');
-    if (location === undefined || tensor.has(TENSOR.raw)) return listedBytes(tensor, dtype);
-    return external(location, Number(entries.get('offset') ?? 0), packedBytes(dtype, sizeOf(shape)));
+    const file = externalValues(tensor);
+    if (file) return external(file.location, file.offset, packedBytes(dtype, sizeOf(shape)));
+    const plain = plainValues(tensor);
+    return plain ? tensor.joined(plain.field) : Buffer.concat([...decodeValues(tensor, dtype)]);
   };
   return { type: ELEMENTS[tensor.int(TENSOR.element)], shape, bytes };
 }
@@ -72,13 +62,14 @@ export function constantContents(attribute: Message, external: ExternalData): Co
   if (attribute.has(ATTRIBUTE.tensor)) return tensorContents(attribute.message(ATTRIBUTE.tensor), external);
   if (attribute.has(ATTRIBUTE.sparse)) return sparseContents(attribute.message(ATTRIBUTE.sparse), external);
   const [, kind, plural] = /^value_(float|int)(s?)$/.exec(attribute.string(ATTRIBUTE.name)) ?? [];
-  const values =
-    kind === 'float'
-      ? attribute.floats(plural ? ATTRIBUTE.floats : ATTRIBUTE.float)
-      : BigInt64Array.from(attribute.bigints(plural ? ATTRIBUTE.ints : ATTRIBUTE.int));
+  const isFloat = kind === 'float';
+  const values = isFloat
+    ? attribute.joined(plural ? ATTRIBUTE.floats : ATTRIBUTE.float)
+    : Buffer.concat([...decodeValues(attribute, DTYPES.int64, plural ? ATTRIBUTE.ints : ATTRIBUTE.int)]);
   // A writer may leave out a single value that is zero.
-  const bytes = (dtype: DtypeInfo) => (plural || values.length > 0 ? bytesOf(values) : new Uint8Array(dtype.bytes));
-  return { type: { float: 'float32', int: 'int64' }[kind] ?? 'string', shape: plural ? [values.length] : [], bytes };
+  const bytes = (dtype: DtypeInfo) => (plural || values.length > 0 ? values : new Uint8Array(dtype.bytes));
+  const shape = plural ? [values.length / (isFloat ? 4 : 8)] : [];
+  return { type: { float: 'float32', int: 'int64' }[kind] ?? 'string', shape, bytes };
 }
 
 /** An initializer, or the output of a Constant node. Its values are read only when they are asked for. */

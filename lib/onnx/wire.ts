@@ -19,6 +19,18 @@ export const ATTRIBUTE = {
   type: 20,
   sparse: 22,
 } as const;
+export const TENSOR = {
+  dims: 1,
+  element: 2,
+  floats: 4,
+  int32s: 5,
+  int64s: 7,
+  name: 8,
+  raw: 9,
+  doubles: 10,
+  uint64s: 11,
+  external: 13,
+} as const;
 export const SPARSE = { values: 1, indices: 2, dims: 3 } as const;
 export const VALUE = { name: 1, type: 2 } as const;
 export const TYPE = { tensor: 1, sequence: 4, optional: 9, element: 1, shape: 2, dims: 1 } as const;
@@ -28,112 +40,128 @@ export const ENTRY = { key: 1, value: 2 } as const;
 export type Chunks = readonly Uint8Array[];
 
 /** One occurrence of a field. Its tag starts at `from`, and its value at `start`. */
-interface Span {
+export interface Span {
   readonly field: number;
+  readonly wireType: WireType;
   readonly from: number;
   readonly start: number;
   readonly end: number;
 }
 
-/** The messages inside one another share both, as a view or a reader for each would be most of the cost of parsing. */
-interface Encoding {
-  readonly bytes: Buffer;
-  readonly reader: BinaryReader;
+/** A field reaches past the end of its message, to `end`. */
+export class Overrun extends RangeError {
+  constructor(readonly end: number) {
+    super('a field reaches past the end of its message');
+  }
+}
+
+const WINDOW_BYTES = 64 * 1024;
+/** A tag and the longest varint. */
+const LOOKAHEAD = 16;
+
+/** The bytes of a message, in memory or in a file. They are read through a window, so no large field is loaded. */
+class Encoding {
+  #window = new BinaryReader(new Uint8Array(0));
+  #windowStart = 0;
+
+  constructor(
+    readonly size: number,
+    readonly slice: (start: number, end: number) => Buffer,
+  ) {}
+
+  get position(): number {
+    return this.#windowStart + this.#window.pos;
+  }
+
+  /** A reader that has at least a tag and a number before it. */
+  at(position: number): BinaryReader {
+    if (
+      position < this.#windowStart ||
+      Math.min(position + LOOKAHEAD, this.size) > this.#windowStart + this.#window.len
+    ) {
+      this.#window = new BinaryReader(this.slice(position, Math.min(position + WINDOW_BYTES, this.size)));
+      this.#windowStart = position;
+    }
+    this.#window.pos = position - this.#windowStart;
+    return this.#window;
+  }
+}
+
+export function openMessage(size: number, slice: Encoding['slice']): Message {
+  const whole = { field: 0, wireType: WireType.LengthDelimited, from: 0, start: 0, end: size };
+  return new Message(new Encoding(size, slice), whole);
 }
 
 export function parseMessage({ buffer, byteOffset, length }: Uint8Array): Message {
-  const reader = new BinaryReader(new Uint8Array(buffer, byteOffset, length));
   const bytes = Buffer.from(buffer, byteOffset, length);
-  return new Message({ bytes, reader }, { field: 0, from: 0, start: 0, end: length });
+  return openMessage(length, (start, end) => bytes.subarray(start, end));
 }
 
-class Message {
-  readonly #encoding: Encoding;
-  readonly #span: Span;
-  readonly #fields: Span[] = [];
-
-  constructor(encoding: Encoding, span: Span) {
-    this.#encoding = encoding;
-    this.#span = span;
-    const { reader } = encoding;
-    for (reader.pos = span.start; reader.pos < span.end; ) {
-      const from = reader.pos;
-      const [field, wireType] = reader.tag();
-      const length = wireType === WireType.LengthDelimited ? reader.uint32() : undefined;
-      const start = reader.pos;
-      if (length !== undefined) reader.pos += length;
-      else if (wireType === WireType.Varint) reader.uint32();
-      else reader.skip(wireType, field);
-      if (reader.pos > span.end) throw new RangeError('a field reaches past the end of its message');
-      this.#fields.push({ field, from, start, end: reader.pos });
-    }
-  }
+export class Message {
+  constructor(
+    private readonly encoding: Encoding,
+    private readonly span: Span,
+  ) {}
 
   /** The length of its encoding. */
   get size(): number {
-    return this.#span.end - this.#span.start;
+    return this.span.end - this.span.start;
+  }
+
+  /** The occurrences of one field, or of all. */
+  *spans(only?: number): Generator<Span> {
+    for (let from = this.span.start, end = from; from < this.span.end; from = end) {
+      const reader = this.encoding.at(from);
+      const [field, wireType] = reader.tag();
+      const length = wireType === WireType.LengthDelimited ? reader.uint32() : undefined;
+      const start = this.encoding.position;
+      end = start + (length ?? reader.skip(wireType, field).length);
+      if (end > this.span.end) throw new Overrun(end);
+      if (field === (only ?? field)) yield { field, wireType, from, start, end };
+    }
   }
 
   /** Itself as the field that it is of the message around it, with `more` fields added. */
   asField(more?: Chunks): Chunks {
-    const { field, from, start, end } = this.#span;
-    const { bytes } = this.#encoding;
-    return more ? messageField(field, [bytes.subarray(start, end)], more) : [bytes.subarray(from, end)];
+    const { field, from, start, end } = this.span;
+    return more ? messageField(field, [this.encoding.slice(start, end)], more) : [this.encoding.slice(from, end)];
   }
 
   /** Its fields, but for these. */
   without(...fields: number[]): Chunks {
-    const kept = this.#fields.filter(({ field }) => !fields.includes(field));
-    return kept.map(({ from, end }) => this.#encoding.bytes.subarray(from, end));
+    const kept = [...this.spans()].filter(({ field }) => !fields.includes(field));
+    return kept.map(({ from, end }) => this.encoding.slice(from, end));
   }
 
   has(field: number): boolean {
-    return this.#fields.some((span) => span.field === field);
-  }
-
-  count(field: number): number {
-    return this.#all(field).length;
+    return !this.spans(field).next().done;
   }
 
   /** Every occurrence end to end, which is how both repeated numbers and a message given twice are merged. */
-  joined(field: number): Uint8Array {
-    const parts = this.#all(field).map(({ start, end }) => this.#encoding.bytes.subarray(start, end));
+  joined(field: number): Buffer {
+    const parts = Array.from(this.spans(field), ({ start, end }) => this.encoding.slice(start, end));
     return parts.length === 1 ? parts[0] : Buffer.concat(parts);
   }
 
   message(field: number): Message {
-    const spans = this.#all(field);
-    return spans.length === 1 ? new Message(this.#encoding, spans[0]) : parseMessage(this.joined(field));
+    const messages = this.messages(field);
+    return messages.length === 1 ? messages[0] : parseMessage(this.joined(field));
   }
 
   messages(field: number): Message[] {
-    return this.#all(field).map((span) => new Message(this.#encoding, span));
+    return Array.from(this.spans(field), (span) => new Message(this.encoding, span));
   }
 
   strings(field: number): string[] {
-    return this.#all(field).map(({ start, end }) => this.#encoding.bytes.toString('utf8', start, end));
+    return Array.from(this.spans(field), ({ start, end }) => this.encoding.slice(start, end).toString());
   }
 
   string(field: number): string {
-    const last = this.#fields.findLast((span) => span.field === field);
-    return last ? this.#encoding.bytes.toString('utf8', last.start, last.end) : '';
-  }
-
-  bigints(field: number): bigint[] {
-    return this.#varints(field, (reader) => BigInt(reader.int64()));
-  }
-
-  /** The low 32 bits of each number, without a bigint for each. */
-  words(field: number): Uint32Array {
-    const reader = new BinaryReader(this.joined(field));
-    const words = new Uint32Array(reader.len);
-    let count = 0;
-    while (reader.pos < reader.len) words[count++] = reader.uint32();
-    return words.subarray(0, count);
+    return this.strings(field).at(-1) ?? '';
   }
 
   ints(field: number): number[] {
-    return this.#varints(field, (reader) => Number(reader.int64()));
+    return [...this.varints(field, (reader) => Number(reader.int64()))].flat();
   }
 
   int(field: number): number {
@@ -144,21 +172,29 @@ class Message {
     return new Float32Array(new Uint8Array(this.joined(field)).buffer);
   }
 
-  #all(field: number): readonly Span[] {
-    return this.#fields.filter((span) => span.field === field);
+  /** The numbers of a field, packed or single, a window's worth at a time. */
+  *varints<Value>(field: number, read: (reader: BinaryReader) => Value): Generator<Value[]> {
+    for (const { start, end } of this.spans(field)) {
+      for (let position = start; position < end; ) {
+        const reader = this.encoding.at(position);
+        const stop = Math.min(reader.pos + end - position, Math.max(reader.pos + 1, reader.len - LOOKAHEAD));
+        const batch: Value[] = [];
+        while (reader.pos < stop) batch.push(read(reader));
+        position = this.encoding.position;
+        if (position > end) throw new RangeError('a number reaches past its field');
+        yield batch;
+      }
+    }
   }
 
-  #varints<Value>(field: number, read: (reader: BinaryReader) => Value): Value[] {
-    const { reader } = this.#encoding;
-    const values: Value[] = [];
-    for (const { start, end } of this.#all(field)) {
-      for (reader.pos = start; reader.pos < end; ) values.push(read(reader));
+  /** The bytes of a field, a window's worth at a time. */
+  *pieces(field: number): Generator<Uint8Array> {
+    for (const { start, end } of this.spans(field)) {
+      for (let at = start; at < end; at += WINDOW_BYTES)
+        yield this.encoding.slice(at, Math.min(at + WINDOW_BYTES, end));
     }
-    return values;
   }
 }
-
-export type { Message };
 
 /** It keeps its buffer from one `finish` to the next. */
 const writer = new BinaryWriter();

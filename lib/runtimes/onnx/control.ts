@@ -31,7 +31,7 @@ function* loop(node: Node, [limit, initial, ...carried]: Arguments): Passes {
   const graph = node.subgraphs.get('body') as Graph;
   const count = limit ? first(limit) : Infinity;
   // The body may declare these two as scalars or as vectors of one element.
-  const [iterationDims, conditionDims] = graph.inputRanks.map((rank) => (rank > 0 ? [1] : []));
+  const [iterationDims, conditionDims] = graph.inputNdims.map((ndim) => (ndim > 0 ? [1] : []));
   let condition: Value | undefined = toValue('bool', conditionDims, Uint8Array.of(initial ? first(initial) : 1));
   for (let index = 0; index < count; index++) {
     if (!condition) return false;

@@ -1,8 +1,8 @@
 // Copies tensors out of GPU memory, by running them through a model that returns its input. A tensor's own `getData`
 // would move the program's tensor to the CPU, and under onnxruntime-node it aborts the process.
 
+import { identityModel } from '../../onnx/build.js';
 import type { Value } from '../../onnx/elements.js';
-import { identityModel } from '../../onnx/identity.js';
 import type { Handler } from './backend.js';
 import { type Engine, runAtOnce } from './engine.js';
 

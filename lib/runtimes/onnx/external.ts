@@ -2,7 +2,6 @@
 // help: it follows no link out of the folder that it is told, and early versions cannot be told one.
 import { closeSync, existsSync, openSync, realpathSync } from 'node:fs';
 import { dirname, normalize, relative, resolve, sep } from 'node:path';
-import { TENSOR } from '../../onnx/onnx-proto.js';
 import type { ExternalData } from '../../onnx/weight.js';
 import {
   ATTRIBUTE,
@@ -17,6 +16,7 @@ import {
   parseMessage,
   SPARSE,
   stringField,
+  TENSOR,
 } from '../../onnx/wire.js';
 import { readFully } from '../../read/descriptors.js';
 import type { Backend } from './backend.js';

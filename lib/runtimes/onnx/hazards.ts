@@ -1,8 +1,8 @@
 // What could end the process if a replay did it, although the program's own run did not.
 
+import { unaryNode } from '../../onnx/build.js';
 import type { Value } from '../../onnx/elements.js';
 import type { Node, Nodes } from '../../onnx/graph.js';
-import { unaryNode } from '../../onnx/rewrite.js';
 import type { Chunks } from '../../onnx/wire.js';
 import { DTYPES, isDtype } from '../../tensor/dtypes.js';
 

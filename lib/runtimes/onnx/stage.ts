@@ -1,20 +1,10 @@
 // A stretch of a graph's nodes as a model of its own, whose outputs are the values to be seen.
 import { messageOf } from '../../errors.js';
-import { carried, elementNumber, isCarried, isFetchable, toValue, type Value } from '../../onnx/elements.js';
+import { castNode, declaration } from '../../onnx/build.js';
+import { carried, isCarried, isFetchable, toValue, type Value } from '../../onnx/elements.js';
 import type { Node, Nodes } from '../../onnx/graph.js';
-import { roundedIn, rounding, unaryNode } from '../../onnx/rewrite.js';
-import {
-  ATTRIBUTE,
-  type Chunks,
-  GRAPH,
-  intField,
-  MODEL,
-  messageField,
-  NODE,
-  stringField,
-  TYPE,
-  VALUE,
-} from '../../onnx/wire.js';
+import { roundedIn, rounding } from '../../onnx/rewrite.js';
+import { type Chunks, GRAPH, MODEL, messageField, stringField } from '../../onnx/wire.js';
 import type { Dtype } from '../../tensor/dtypes.js';
 import type { Handler, Values } from './backend.js';
 import { type Engine, runAtOnce } from './engine.js';
@@ -44,8 +34,6 @@ interface Port {
   readonly carries?: Dtype;
 }
 
-const INT_ATTRIBUTE = 2;
-
 function port(name: string, side: string, carries: Dtype | undefined): Port {
   return carries ? { name, key: `tensordump.${side}.${name}`, carries } : { name, key: name };
 }
@@ -55,35 +43,15 @@ function carriedType({ backend }: Engine, type: string | undefined): Dtype | und
   return isCarried(type) || (type === 'float16' && !backend.hasFloat16) ? (type as Dtype) : undefined;
 }
 
-function cast(from: string, to: string, type: Dtype): Chunks {
-  // Saturation would turn an infinity into the largest finite value.
-  const attributes = { to: elementNumber(type), ...(type.startsWith('float8_e5m2') && { saturate: 0 }) };
-  return unaryNode(
-    'Cast',
-    from,
-    to,
-    ...Object.entries(attributes).map(([name, value]) =>
-      messageField(
-        NODE.attributes,
-        stringField(ATTRIBUTE.name, name),
-        intField(ATTRIBUTE.int, value),
-        intField(ATTRIBUTE.type, INT_ATTRIBUTE),
-      ),
-    ),
-  );
-}
-
 /** With no extents, so that one session serves every run. */
 function input({ name, key, carries }: Port, { type, dims }: Value, withRank: boolean): Chunks {
-  const shape = withRank ? messageField(TYPE.shape, ...dims.map(() => messageField(TYPE.dims))) : [];
-  const tensorType = messageField(TYPE.tensor, intField(TYPE.element, elementNumber(type)), shape);
-  const declared = messageField(GRAPH.inputs, stringField(VALUE.name, key), messageField(VALUE.type, tensorType));
-  return carries ? [...declared, ...cast(key, name, carries)] : declared;
+  const declared = declaration(GRAPH.inputs, key, type, withRank ? dims.length : undefined);
+  return carries ? [...declared, ...castNode(key, name, carries)] : declared;
 }
 
 function output({ name, key, carries }: Port): Chunks {
-  const declared = messageField(GRAPH.outputs, stringField(VALUE.name, key));
-  return carries ? [...cast(name, key, 'float32'), ...declared] : declared;
+  const declared = declaration(GRAPH.outputs, key);
+  return carries ? [...castNode(name, key, 'float32'), ...declared] : declared;
 }
 
 /** Scan has to infer its body's ranks. Elsewhere they would only make a branch that is never taken fail inference. */

@@ -3,7 +3,7 @@
 import { readFileSync } from 'node:fs';
 import Module, { createRequire, isBuiltin } from 'node:module';
 import { resolve } from 'node:path';
-import { identityModel } from '../../onnx/identity.js';
+import { identityModel } from '../../onnx/build.js';
 import type { Backend, Handler } from './backend.js';
 import { keepLoopTurning } from './event-loop.js';
 import type { SessionOptions } from './source.js';

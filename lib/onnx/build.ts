@@ -1,0 +1,57 @@
+// New parts of a graph, each as the field of the graph that it is.
+import { elementNumber } from './tensor-proto.js';
+import {
+  ATTRIBUTE,
+  type Chunks,
+  GRAPH,
+  intField,
+  MODEL,
+  messageField,
+  NODE,
+  OPSET,
+  stringField,
+  TYPE,
+  VALUE,
+} from './wire.js';
+
+const INT_ATTRIBUTE = 2;
+
+export function unaryNode(op: string, from: string, to: string, ints: Record<string, number> = {}): Chunks {
+  const attributes = Object.entries(ints).map(([name, value]) => {
+    const typed = [intField(ATTRIBUTE.int, value), intField(ATTRIBUTE.type, INT_ATTRIBUTE)];
+    return messageField(NODE.attributes, stringField(ATTRIBUTE.name, name), ...typed);
+  });
+  const ends = [stringField(NODE.inputs, from), stringField(NODE.outputs, to)];
+  return messageField(GRAPH.nodes, ...ends, stringField(NODE.op, op), ...attributes);
+}
+
+export function castNode(from: string, to: string, type: string): Chunks {
+  // Saturation would turn an infinity into the largest finite value.
+  return unaryNode('Cast', from, to, {
+    to: elementNumber(type),
+    ...(type.startsWith('float8_e5m2') && { saturate: 0 }),
+  });
+}
+
+/** Declares a tensor as one of a graph's inputs or outputs. Its extents are left open, and so is all that is not given. */
+export function declaration(field: number, name: string, type?: string, ndim?: number): Chunks {
+  const shape = ndim === undefined ? [] : messageField(TYPE.shape, ...Array(ndim).fill(messageField(TYPE.dims)));
+  const tensor = type && messageField(TYPE.tensor, intField(TYPE.element, elementNumber(type)), shape);
+  return messageField(field, stringField(VALUE.name, name), tensor ? messageField(VALUE.type, tensor) : []);
+}
+
+/** y = x, for any shape, in a form that every version reads. */
+export function identityModel(type: string): Uint8Array {
+  const ends = [declaration(GRAPH.inputs, 'x', type), declaration(GRAPH.outputs, 'y', type)];
+  const graph = messageField(
+    MODEL.graph,
+    stringField(GRAPH.name, 'tensordump'),
+    unaryNode('Identity', 'x', 'y'),
+    ...ends,
+  );
+  return Buffer.concat([
+    ...intField(MODEL.irVersion, 8),
+    ...messageField(MODEL.opsets, intField(OPSET.version, 17)),
+    ...graph,
+  ]);
+}
