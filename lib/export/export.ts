@@ -4,31 +4,21 @@ import { TensorDumpError, unexpected } from '../errors.js';
 import type { Dump, DumpTensor, OpenOptions, TensorFilter } from '../read/dump.js';
 import { withEvidenceApart } from '../read/evidence.js';
 import { type DumpSource, dumpOf } from '../read/open.js';
-import type { Output } from './output.js';
-import type { Work } from './sink.js';
-
-/** What a format's `write` is given. It makes its files through `output`. */
-export interface Job {
-  readonly dump: Dump;
-  readonly filter: TensorFilter;
-  readonly out: string;
-  readonly output: Output;
-  /** Those to export, or those of some ranks. Each is counted as exported whenever it is handed out. */
-  tensors(ranks?: ReadonlySet<number>): Iterable<DumpTensor>;
-}
-
-interface Format {
-  readonly holds: 'values' | 'statistics';
-  load(): Promise<{ write(job: Job): Work }>;
-}
+import * as csv from './csv.js';
+import type { Job, Work } from './job.js';
+import * as npy from './npy.js';
+import * as npz from './npz.js';
+import { Output } from './output.js';
+import * as safetensors from './safetensors.js';
 
 const FORMATS = {
-  npy: { holds: 'values', load: async () => require('./npy.js') },
-  npz: { holds: 'values', load: async () => require('./npz.js') },
-  safetensors: { holds: 'values', load: async () => require('./safetensors.js') },
-  csv: { holds: 'statistics', load: async () => require('./csv.js') },
+  npy: { holds: 'values', load: () => npy },
+  npz: { holds: 'values', load: () => npz },
+  safetensors: { holds: 'values', load: () => safetensors },
+  csv: { holds: 'statistics', load: () => csv },
+  // Its library is an ES module.
   parquet: { holds: 'statistics', load: () => import('./parquet.mjs') },
-} satisfies Record<string, Format>;
+} as const;
 
 export type ExportFormat = keyof typeof FORMATS;
 export const EXPORT_FORMATS = Object.keys(FORMATS) as ExportFormat[];
@@ -135,9 +125,9 @@ async function exportAs(format: ExportFormat, dump: Dump, options: ExportOptions
     return total;
   };
 
-  const { write } = await (FORMATS[format] as Format).load();
+  const { write } = await FORMATS[format].load();
   signal?.throwIfAborted();
-  const output = new (require('./output.js') as typeof import('./output.js')).Output(force);
+  const output = new Output(force);
   const result = blank();
   try {
     const tensors: Job['tensors'] = (ranks) => counted(dump.tensors(options), result, ranks);

@@ -7,9 +7,7 @@ export function escaped(text: string, unsafe: RegExp): string {
 
 /** The longest start of the text that fits in so many bytes of UTF-8. */
 export function shortened(text: string, bytes: number): string {
-  return 3 * text.length <= bytes
-    ? text
-    : text.slice(0, new TextEncoder().encodeInto(text, new Uint8Array(bytes)).read);
+  return text.slice(0, new TextEncoder().encodeInto(text, Buffer.allocUnsafe(Math.min(bytes, 3 * text.length))).read);
 }
 
 /**

@@ -5,17 +5,17 @@ import { readManifest } from '../read/files/folder.js';
 import { descrOf, NPY_MAGIC } from '../read/files/npy.js';
 import { MANIFEST_FILE } from '../read/files/provenance.js';
 import { DTYPES } from '../tensor/dtypes.js';
-import type { Job } from './export.js';
+import type { Job, Work } from './job.js';
 import { distinctKeys, shortened } from './keys.js';
 import { folderExists } from './output.js';
-import { type Work, writing } from './sink.js';
+import { writing } from './sink.js';
 import { copyValues, type Exported, provenanceMaker } from './values.js';
 
 const HEADER_ALIGNMENT = 64;
 /** Leaves room for a step, a count and the extension within the 255 bytes that file systems allow. */
 const STEM_BYTES = 200;
 
-/** Writes one tensor as version 1 of the format, whose header is long enough for any rank. */
+/** Writes one tensor as version 1 of the format, whose header is long enough for any shape. */
 export function writeArray(tensor: Exported, write: (piece: Uint8Array) => void): Work {
   const shape = tensor.shape.join(', ') + (tensor.shape.length === 1 ? ',' : '');
   const text = `{'descr': '${descrOf(DTYPES[tensor.dtype])}', 'fortran_order': False, 'shape': (${shape}), }`;
@@ -50,7 +50,7 @@ function* writeSingle({ tensors, out, output }: Job): Work {
 }
 
 /** Where each file is written. A new folder takes its name in one step, and one that exists keeps its other files. */
-function placeIn({ out, output }: Job): (file: string) => string {
+function pathsIn({ out, output }: Job): (file: string) => string {
   if (!folderExists(out)) {
     const folder = output.stage(out);
     mkdirSync(folder);
@@ -58,7 +58,7 @@ function placeIn({ out, output }: Job): (file: string) => string {
   }
   if (existsSync(join(out, MANIFEST_FILE))) {
     output.supersede(join(out, MANIFEST_FILE));
-    const earlier = new Set(Array.from(readManifest(out), ({ key }) => key));
+    const earlier = new Set(readManifest(out).map(({ key }) => key));
     for (const file of readdirSync(out))
       if (file.endsWith('.npy') && earlier.has(file)) output.supersede(join(out, file));
   }
@@ -66,14 +66,14 @@ function placeIn({ out, output }: Job): (file: string) => string {
 }
 
 function writeFolder(job: Job): Work {
-  const place = placeIn(job);
+  const pathOf = pathsIn(job);
   const stemOf = distinctKeys(fileStem, caseless);
-  return writing(place(MANIFEST_FILE), function* (note) {
+  return writing(pathOf(MANIFEST_FILE), function* (note) {
     const provenanceOf = provenanceMaker();
     let separator = '[\n';
     for (const tensor of job.tensors()) {
       const stem = stemOf(tensor);
-      yield* writing(place(`${stem}.npy`), (write) => writeArray(tensor, write));
+      yield* writing(pathOf(`${stem}.npy`), (write) => writeArray(tensor, write));
       // The name is always noted, since a reader of the folder above would put the path before it.
       note(separator + JSON.stringify({ ...provenanceOf(tensor, `${stem}.npy`), name: tensor.name }));
       separator = ',\n';

@@ -2,11 +2,11 @@ import { crc32 } from 'node:zlib';
 import { Zip, type ZipInputFile } from 'fflate';
 import { TensorDumpError } from '../errors.js';
 import { COMMENT_PREFIX } from '../read/files/provenance.js';
-import { MAX_MEMBERS } from '../read/files/zip-limit.js';
-import type { Job } from './export.js';
+import { MAX_MEMBERS } from '../read/files/zip.js';
+import type { Job, Work } from './job.js';
 import { distinctKeys, escaped, shortened } from './keys.js';
 import { writeArray } from './npy.js';
-import { type Work, writing } from './sink.js';
+import { writing } from './sink.js';
 import { provenanceMaker } from './values.js';
 
 const KEY_BYTES = 4096;

@@ -68,3 +68,15 @@ export function folderExists(path: string): boolean {
     throw new TensorDumpError('EXISTS', `${path} is a file, and this format makes a folder. Give --out another path.`);
   return stats !== undefined;
 }
+
+/** Has `write` make a file at a temporary path, and then gives it its name, in the place of any file that had it. */
+export function replaceFile(path: string, write: (temporary: string) => void): void {
+  const output = new Output(true);
+  try {
+    write(output.stage(path));
+    output.commit();
+  } catch (error) {
+    output.discard();
+    throw error;
+  }
+}

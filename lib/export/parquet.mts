@@ -4,29 +4,24 @@ import { fileWriter, ParquetWriter, type SchemaElement } from 'hyparquet-writer'
 import type { DumpTensor, StreamInfo } from '../read/dump.js';
 import { streamPasses } from '../read/filter.js';
 import { type Cell, COLUMNS, type ColumnType, rowMaker, runOf } from './columns.js';
-import type { Job } from './export.js';
+import type { Job, Work } from './job.js';
 import { escaped, shortened } from './keys.js';
 import { folderExists } from './output.js';
-import type { Work } from './sink.js';
 
 /** Rows held in memory, over all streams together. */
 const BUFFERED_ROWS = 16_384;
-/** More would share those rows out into tiny row groups, whose descriptions pile up in memory. */
+/** With more ranks at once, each would get so few of those rows that its row groups were tiny. */
 const RANKS_A_PASS = 16;
 /** Engines skip row groups by these columns' ranges. */
 const FILTERED_ON = new Set(['rank', 'step', 'nan', 'posInf', 'negInf', 'min', 'max']);
 const NAME_BYTES = 160;
-
-/** Most counts are small, and a new bigint for each would keep the garbage collector busy. */
-const SMALL = Array.from({ length: 4096 }, (_, i) => BigInt(i));
-const long = (count: number): bigint => SMALL[count] ?? BigInt(count);
 
 type Element = Omit<SchemaElement, 'name'>;
 
 const TYPES: Record<ColumnType, { element: Element; children?: SchemaElement[]; convert?(cell: never): unknown }> = {
   text: { element: { type: 'BYTE_ARRAY', converted_type: 'UTF8' } },
   int: { element: { type: 'INT32' } },
-  long: { element: { type: 'INT64' }, convert: long },
+  long: { element: { type: 'INT64' }, convert: BigInt },
   double: { element: { type: 'DOUBLE' } },
   boolean: { element: { type: 'BOOLEAN' } },
   longs: {
@@ -35,7 +30,7 @@ const TYPES: Record<ColumnType, { element: Element; children?: SchemaElement[]; 
       { name: 'list', repetition_type: 'REPEATED', num_children: 1 },
       { name: 'element', repetition_type: 'REQUIRED', type: 'INT64' },
     ],
-    convert: (cell: number[]) => cell.map(long),
+    convert: (cell: number[]) => cell.map(BigInt),
   },
 };
 
@@ -50,34 +45,22 @@ const SCHEMA: SchemaElement[] = [
   ]),
 ];
 
-const CONVERSIONS = STORED.map(([, type]) => TYPES[type].convert);
-
 /** The file of one stream. It holds no descriptor between row groups, so a run may have any number of streams. */
 class Part {
-  rows = 0;
-  /** Written over for each row group, so that no row is kept long enough to burden the garbage collector. */
-  readonly #columns: unknown[][] = STORED.map(() => []);
+  rows: Cell[][] = [];
   readonly #parquet: ParquetWriter;
 
   constructor(path: string) {
     this.#parquet = new ParquetWriter({ writer: fileWriter(path), schema: SCHEMA });
   }
 
-  add(row: readonly Cell[]): void {
-    for (let i = 0; i < STORED.length; i++) {
-      const cell = row[i + 1];
-      const convert = CONVERSIONS[i];
-      this.#columns[i][this.rows] = convert && cell !== null ? convert(cell as never) : cell;
-    }
-    this.rows++;
-  }
-
   flush(): void {
-    const columnData = STORED.map(([name], i) => {
-      const data = this.#columns[i].slice(0, this.rows);
+    const columnData = STORED.map(([name, type], i) => {
+      const { convert } = TYPES[type];
+      const data = this.rows.map((row) => (convert && row[i + 1] !== null ? convert(row[i + 1] as never) : row[i + 1]));
       return { name, data, offsetIndex: false, statistics: FILTERED_ON.has(name) };
     });
-    this.rows = 0;
+    this.rows = [];
     void this.#parquet.write({ columnData, rowGroupSize: BUFFERED_ROWS });
     // Despite its name, this only empties the file writer's buffer.
     void this.#parquet.writer.finish();
@@ -127,11 +110,11 @@ function* writeParts(
   let buffered = 0;
   for (const tensor of tensors) {
     const part = parts.get(tensor.stream) ?? open(tensor.stream);
-    if (part.rows === 0) parts.set(tensor.stream, part);
-    part.add(rowOf(tensor));
+    parts.set(tensor.stream, part);
+    part.rows.push(rowOf(tensor));
     if (++buffered === BUFFERED_ROWS) {
-      const fullest = [...parts.values()].reduce((a, b) => (b.rows > a.rows ? b : a));
-      buffered -= fullest.rows;
+      const fullest = [...parts.values()].reduce((a, b) => (b.rows.length > a.rows.length ? b : a));
+      buffered -= fullest.rows.length;
       fullest.flush();
     }
     yield tensor.byteLength;

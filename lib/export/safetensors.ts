@@ -1,109 +1,88 @@
 import { TensorDumpError, unexpected } from '../errors.js';
-import { PackedList } from '../read/files/packed-list.js';
 import { METADATA_KEY } from '../read/files/provenance.js';
 import { MAX_HEADER_BYTES, METADATA, tagOf } from '../read/files/safetensors.js';
 import { byteLengthOf, bytesOf, DTYPES, type Dtype } from '../tensor/dtypes.js';
-import type { Job } from './export.js';
+import type { Job, Work } from './job.js';
 import { distinctKeys, escaped } from './keys.js';
-import { Output } from './output.js';
-import { type Work, type Write, writing } from './sink.js';
+import { replaceFile } from './output.js';
+import { writing } from './sink.js';
 import { copyValues, type Exported, provenanceMaker } from './values.js';
 
 /** The header's own key, and halves of characters, which the library's JSON parser refuses. */
 const UNSAFE = new RegExp(`^(?=${METADATA}$)_|\\p{Cs}`, 'gu');
-const LENGTH_BYTES = 8;
+const SHORTEST_ENTRY = ',"":{"dtype":"U8","shape":[],"data_offsets":[0,0]}';
 
-/** What is kept of a tensor until its values are copied. `offset` is among the values whose dtype is as wide. */
-type Listed = readonly [key: string, dtype: Dtype, shape: readonly number[], offset: number, identity: number];
-
-/** Tells a tensor again. A running dump gains tensors between two passes, and may lose some. */
-const identityOf = ({ series = 0, step }: Exported): number => series + (step ?? 0);
-
-class Header {
-  readonly tensors = new PackedList<Listed>();
-  readonly #keyOf = distinctKeys((name) => escaped(name, UNSAFE));
-  readonly #provenanceOf = provenanceMaker();
-  readonly #bytesByWidth: number[] = [];
-  #startByWidth: number[] = [];
-  #length = 0;
-
-  constructor(private readonly write: Write) {
-    this.#append(`{"${METADATA}":{"${METADATA_KEY}":"[`);
-  }
-
-  add(tensor: Exported): void {
-    const key = this.#keyOf(tensor);
-    // Metadata can only be text, so this is JSON inside a string.
-    const provenance = JSON.stringify(JSON.stringify(this.#provenanceOf(tensor, key))).slice(1, -1);
-    this.#append(this.tensors.length > 0 ? `,${provenance}` : provenance);
-    const width = DTYPES[tensor.dtype].bytes;
-    const offset = this.#bytesByWidth[width] ?? 0;
-    this.#bytesByWidth[width] = offset + tensor.byteLength;
-    this.tensors.push([key, tensor.dtype, tensor.shape, offset, identityOf(tensor)]);
-  }
-
-  finish(): void {
-    // The format allows no padding, and PyTorch maps only aligned values, so the widest dtypes go first.
-    this.#startByWidth = this.#bytesByWidth.map((_, width, all) => all.slice(width + 1).reduce((a, b) => a + b, 0));
-    this.#append(']"}');
-    for (const listed of this.tensors) {
-      const [key, dtype, shape] = listed;
-      const start = this.#offsetOf(listed);
-      const entry = {
-        dtype: tagOf(dtype),
-        shape: dtype === 'complex128' ? [...shape, 2] : shape,
-        data_offsets: [start, start + byteLengthOf(dtype, shape)],
-      };
-      this.#append(`,${JSON.stringify(key)}:${JSON.stringify(entry)}`);
-    }
-    this.#append('}'.padEnd(8 - (this.#length % 8)));
-    this.write(bytesOf(BigUint64Array.of(BigInt(this.#length))), 0);
-  }
-
-  /** Where a tensor's values go in the file, once the header is finished. */
-  positionOf(listed: Listed): number {
-    return LENGTH_BYTES + this.#length + this.#offsetOf(listed);
-  }
-
-  #offsetOf([, dtype, , offset]: Listed): number {
-    return this.#startByWidth[DTYPES[dtype].bytes] + offset;
-  }
-
-  #append(text: string): void {
-    this.write(text, LENGTH_BYTES + this.#length);
-    this.#length += Buffer.byteLength(text);
-    if (this.#length <= MAX_HEADER_BYTES) return;
-    const problem = `the list of tensors is over the ${MAX_HEADER_BYTES} bytes that a safetensors header may have`;
-    throw new TensorDumpError('LIMIT', `${problem}. Export a part with --name or --step.`);
-  }
+function checkHeaderLength(bytes: number): void {
+  if (bytes <= MAX_HEADER_BYTES) return;
+  const problem = `the list of tensors is over the ${MAX_HEADER_BYTES} bytes that a safetensors header may have`;
+  throw new TensorDumpError('LIMIT', `${problem}. Export a part with --name or --step.`);
 }
 
-function isListed(tensor: Exported, [, dtype, shape, , identity]: Listed): boolean {
-  const fits = tensor.dtype === dtype && tensor.byteLength === byteLengthOf(dtype, shape);
-  return fits && tensor.stored !== false && identityOf(tensor) === identity;
+/** What is kept of a tensor until its values are copied. */
+interface Entry extends Pick<Exported, 'dtype' | 'shape' | 'byteLength' | 'series' | 'step'> {
+  readonly key: string;
+  readonly provenance: string;
 }
 
-/** The header comes first and tells of all tensors, so they are gone through twice. Holding them would take 2 kB each. */
-function writeFile(path: string, tensors: Iterable<Exported>, again: () => Iterable<Exported>): Work {
-  return writing(path, function* (write) {
-    const header = new Header(write);
-    for (const tensor of tensors) {
-      header.add(tensor);
-      yield 0;
-    }
-    header.finish();
-    const waiting = header.tensors[Symbol.iterator]();
-    let next = waiting.next();
-    for (const tensor of again()) {
-      if (next.done) return;
-      if (!isListed(tensor, next.value)) continue;
-      write('', header.positionOf(next.value));
-      yield* copyValues(tensor, write);
-      next = waiting.next();
-    }
-    if (next.done) return;
-    const problem = 'the dump lost tensors while it was exported. Try again once its program has ended.';
-    throw new TensorDumpError('DAMAGED', problem);
+const widthOf = ({ dtype }: { dtype: Dtype }): number => DTYPES[dtype].bytes;
+
+/** The format allows no padding, and PyTorch maps only aligned values, so the widest dtypes go first. */
+const laidOut = (entries: readonly Entry[]): Entry[] => entries.toSorted((a, b) => widthOf(b) - widthOf(a));
+
+function headerOf(entries: readonly Entry[]): Buffer {
+  const offsets = new Map<Entry, number[]>();
+  let end = 0;
+  for (const entry of laidOut(entries)) {
+    offsets.set(entry, [end, end + entry.byteLength]);
+    end += entry.byteLength;
+  }
+  const described = entries.map((entry) => {
+    const shape = entry.dtype === 'complex128' ? [...entry.shape, 2] : entry.shape;
+    const fields = { dtype: tagOf(entry.dtype), shape, data_offsets: offsets.get(entry) };
+    return `,${JSON.stringify(entry.key)}:${JSON.stringify(fields)}`;
+  });
+  // Metadata can only be text, so the provenances are JSON inside a string.
+  const metadata = JSON.stringify({ [METADATA_KEY]: `[${entries.map(({ provenance }) => provenance)}]` });
+  const json = `{"${METADATA}":${metadata}${described.join('')}}`;
+  return Buffer.from(json + ' '.repeat(-Buffer.byteLength(json) & 7));
+}
+
+/** The tensors that the header lists, from a later pass. A running dump gains tensors meanwhile, and may lose some. */
+function* listed(entries: readonly Entry[], tensors: Iterable<Exported>): Generator<Exported> {
+  const fields = ['series', 'step', 'dtype', 'byteLength'] as const;
+  let next = 0;
+  for (const tensor of tensors) {
+    if (tensor.stored === false || fields.some((field) => tensor[field] !== entries[next][field])) continue;
+    yield tensor;
+    if (++next === entries.length) return;
+  }
+  const problem = 'the dump lost tensors while it was exported. Try again once its program has ended.';
+  throw new TensorDumpError('DAMAGED', problem);
+}
+
+/** One pass over the tensors makes the header, and one for each width of dtype copies values. */
+function* writeFile(path: string, tensors: Iterable<Exported>, again: () => Iterable<Exported>): Work {
+  const keyOf = distinctKeys((name) => escaped(name, UNSAFE));
+  const provenanceOf = provenanceMaker();
+  const entries: Entry[] = [];
+  let leastLength = 0;
+  for (const tensor of tensors) {
+    const { dtype, shape, byteLength, series, step } = tensor;
+    const key = keyOf(tensor);
+    const provenance = JSON.stringify(provenanceOf(tensor, key));
+    entries.push({ key, provenance, dtype, shape, byteLength, series, step });
+    // A dump that is far too long is refused before it fills the memory.
+    leastLength += provenance.length + key.length + SHORTEST_ENTRY.length;
+    checkHeaderLength(leastLength);
+    yield 0;
+  }
+  const header = headerOf(entries);
+  checkHeaderLength(header.length);
+  yield* writing(path, function* (write) {
+    write(bytesOf(BigUint64Array.of(BigInt(header.length))));
+    write(header);
+    for (const width of new Set(laidOut(entries).map(widthOf)))
+      for (const tensor of listed(entries, again())) if (widthOf(tensor) === width) yield* copyValues(tensor, write);
   });
 }
 
@@ -134,12 +113,7 @@ function exported({ name, dtype, shape, data }: NamedValues): Exported {
  */
 export function writeSafetensors(path: string, tensors: Iterable<NamedValues | Exported>): void {
   const all = Array.from(tensors, (tensor) => ('data' in tensor ? exported(tensor) : tensor));
-  const output = new Output(true);
-  try {
-    for (const _bytes of writeFile(output.stage(path), all, () => all));
-    output.commit();
-  } catch (error) {
-    output.discard();
-    throw error;
-  }
+  replaceFile(path, (temporary) => {
+    for (const _bytes of writeFile(temporary, all, () => all));
+  });
 }

@@ -2,23 +2,15 @@ import type { DumpTensor, StreamInfo } from '../read/dump.js';
 import type { Provenance } from '../read/files/provenance.js';
 import { extended } from '../read/files/source.js';
 import { DTYPES } from '../tensor/dtypes.js';
-import type { Work } from './sink.js';
+import type { Work } from './job.js';
 
 /** What the formats that hold values need of a tensor. */
-export type Exported = Pick<DumpTensor, 'name' | 'dtype' | 'shape' | 'byteLength' | 'readInto'> &
-  Partial<
-    Pick<
-      DumpTensor,
-      'step' | 'model' | 'task' | 'role' | 'rank' | 'series' | 'stored' | 'stream' | 'origin' | 'replayed'
-    >
-  >;
+export type Exported = Pick<DumpTensor, 'name' | 'dtype' | 'shape' | 'byteLength' | 'readInto'> & Partial<DumpTensor>;
 
-const PIECE_BYTES = 2 ** 20;
-let piece: Uint8Array | undefined;
+const piece = new Uint8Array(2 ** 20);
 
 /** Hands a tensor's bytes to `write`, which must be done with each piece when it returns. */
 export function* copyValues(tensor: Exported, write: (piece: Uint8Array) => void): Work {
-  piece ??= new Uint8Array(PIECE_BYTES);
   const values = extended(tensor, DTYPES[tensor.dtype]);
   let offset = 0;
   do {

@@ -3,6 +3,7 @@ import { fileURLToPath } from 'node:url';
 import { TensorDumpError, unexpected } from '../errors.js';
 import type { Dump, OpenOptions } from './dump.js';
 import { formatOf } from './files/formats.js';
+import { openFiles } from './files/open.js';
 import { findRun } from './run/discover.js';
 import { RunDump } from './run/run.js';
 
@@ -11,10 +12,6 @@ function openRuns(folder: string, options: OpenOptions, except?: string | null):
   const holdsFiles = () => readdirSync(folder).some((name) => formatOf(name));
   const run = findRun(folder, 1, except) ?? (holdsFiles() ? undefined : findRun(folder, undefined, except));
   return run && new RunDump(run.folders.length === 1 ? run.folders[0] : folder, run, options);
-}
-
-function openFiles(path: string, options: OpenOptions): Dump | undefined {
-  return (require('./files/open.js') as typeof import('./files/open.js')).openFiles(path, options);
 }
 
 /**

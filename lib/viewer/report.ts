@@ -1,6 +1,6 @@
 import { closeSync, openSync, readSync, statSync, writeFileSync } from 'node:fs';
 import { TensorDumpError } from '../errors.js';
-import { Output } from '../export/output.js';
+import { replaceFile } from '../export/output.js';
 import { DTYPES, sizeOf } from '../tensor/dtypes.js';
 import { buildDocument, jsonInPage, REPORT_START } from './document.js';
 import type { Overview, Row, Saved } from './protocol.js';
@@ -36,13 +36,10 @@ export async function writeReport(snapshot: Snapshot, path: string): Promise<Sav
   const saved = await gather(snapshot);
   const { html } = buildDocument({ saved });
   ensureReplaceable(path);
-  const output = new Output(true);
   try {
     // It holds users' values, as the dump does.
-    writeFileSync(output.stage(path), html, { mode: 0o600, flag: 'wx' });
-    output.commit();
+    replaceFile(path, (temporary) => writeFileSync(temporary, html, { mode: 0o600, flag: 'wx' }));
   } catch (cause) {
-    output.discard();
     const { code } = cause as NodeJS.ErrnoException;
     throw new TensorDumpError('OPTION', `${path} cannot be written (${code}). Give --html another path.`, { cause });
   }

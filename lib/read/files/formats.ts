@@ -1,15 +1,10 @@
 import { extname } from 'node:path';
-import type { Dtype } from '../../tensor/dtypes.js';
-import type { Provenance } from './provenance.js';
+import * as npy from './npy.js';
+import * as npz from './npz.js';
+import * as onnx from './onnx.js';
+import * as safetensors from './safetensors.js';
 import type { Input, Source } from './source.js';
-import type { Found } from './tensor.js';
-
-export interface ReadOptions {
-  /** What opaque bytes are. */
-  dtype?: Dtype;
-  /** What the folder's manifest says of the file. */
-  provenance?: Provenance;
-}
+import type { Found, ReadOptions } from './tensor.js';
 
 /** What a format's file exports. */
 export interface Reader<Place = unknown> {
@@ -19,13 +14,7 @@ export interface Reader<Place = unknown> {
   valuesOf(file: Input, found: Found<Place>): Source;
 }
 
-/** By extension. A format's code and libraries are loaded when such a file is met. */
-const FORMATS: Record<string, () => Reader> = {
-  '.npy': () => require('./npy.js'),
-  '.npz': () => require('./npz.js'),
-  '.safetensors': () => require('./safetensors.js'),
-  '.pb': () => require('./onnx.js'),
-};
+const FORMATS: Record<string, Reader> = { '.npy': npy, '.npz': npz, '.safetensors': safetensors, '.pb': onnx };
 
 const PICKLE =
   'such a file is a Python pickle, which can run code and is never loaded. ' +
@@ -47,6 +36,6 @@ const ADVICE: Record<string, string> = {
 
 const extensionOf = (path: string): string => extname(path).toLowerCase();
 
-export const formatOf = (path: string): (() => Reader) | undefined => FORMATS[extensionOf(path)];
+export const formatOf = (path: string): Reader | undefined => FORMATS[extensionOf(path)];
 
 export const adviceFor = (path: string): string | undefined => ADVICE[extensionOf(path)];

@@ -1,12 +1,11 @@
 import { byteLengthOf, DTYPES, DTYPES_BY_CODE, type Dtype, type DtypeInfo } from '../../tensor/dtypes.js';
-import type { ReadOptions } from './formats.js';
+import { rowMajor } from './fortran.js';
 import { bytesAt, cutShort, extended, from, type Input, refusal, type Source, swapped } from './source.js';
-import { checkedShape, type Found } from './tensor.js';
+import { checkedShape, type Found, type ReadOptions } from './tensor.js';
 
 export const NPY_MAGIC = '\x93NUMPY';
-/** NumPy's own default is 10,000, and a numeric array of rank 64 needs under 2,000. */
+/** NumPy's own default is 10,000, and a numeric array with 64 axes needs under 2,000. */
 const MAX_HEADER_BYTES = 64 * 1024;
-const USUAL_HEADER_BYTES = 128;
 /** The magic, the version and the header's length. */
 const LONGEST_PREFIX = 12;
 
@@ -51,12 +50,6 @@ function dtypeOf(input: Input, descr: string, { dtype: asked, provenance }: Read
   throw refusal(input, 'DTYPE', `it holds ${content} (${descr.slice(0, 40)}). Save numbers only, such as float32.`);
 }
 
-interface Header {
-  readonly descr: string;
-  readonly fortran: boolean;
-  readonly shape: readonly number[];
-}
-
 /** Where an array's values lie in its file or member, and how. */
 export interface ArrayPlace {
   readonly start: number;
@@ -67,7 +60,7 @@ export interface ArrayPlace {
 
 /** The text of the header at `offset`, and where the values start. */
 function readHeader(input: Input, offset: number): { text: string; start: number } {
-  const lead = bytesAt(input, offset, Math.min(USUAL_HEADER_BYTES, input.size - offset));
+  const lead = bytesAt(input, offset, Math.min(LONGEST_PREFIX, input.size - offset));
   if (lead.toString('latin1', 0, NPY_MAGIC.length) !== NPY_MAGIC)
     throw refusal(input, 'FORMAT', 'it does not start as an .npy file does. Write it with numpy.save.');
   if (lead.length < LONGEST_PREFIX) throw cutShort(input, offset + LONGEST_PREFIX);
@@ -78,13 +71,11 @@ function readHeader(input: Input, offset: number): { text: string; start: number
   const length = lead.readUIntLE(8, prefix - 8);
   if (length > MAX_HEADER_BYTES)
     throw refusal(input, 'LIMIT', `its header claims ${length} bytes, over the limit of ${MAX_HEADER_BYTES}.`);
-  const end = prefix + length;
-  const whole = end <= lead.length ? lead : bytesAt(input, offset, end);
-  return { text: whole.toString('latin1', prefix, end), start: offset + end };
+  return { text: bytesAt(input, offset + prefix, length).toString('latin1'), start: offset + prefix + length };
 }
 
 /** The header is a Python literal, of which only the three values are picked out: nothing is evaluated. */
-function parseHeader(input: Input, text: string): Header {
+function parseHeader(input: Input, text: string): { descr: string; fortran: boolean; shape: number[] } {
   if (/['"]descr['"]\s*:\s*[[({]/.test(text))
     throw refusal(input, 'DTYPE', 'it holds a structured dtype. Save each field as an array of its own.');
   const descr = /['"]descr['"]\s*:\s*['"]([^'"]+)['"]/.exec(text)?.[1];
@@ -95,35 +86,26 @@ function parseHeader(input: Input, text: string): Header {
   // Python 2 wrote long integers with an L.
   const items = extents.split(',').map((item) => item.trim().replace(/L$/, ''));
   if (items.at(-1) === '') items.pop();
-  const shape = checkedShape(
-    input,
-    items.map((item) => (/^\d+$/.test(item) ? Number(item) : item)),
-  );
-  return { descr, fortran: order === 'True', shape };
+  const shape = items.map((item) => (/^\d+$/.test(item) ? Number(item) : item));
+  return { descr, fortran: order === 'True', shape: checkedShape(input, shape) };
 }
-
-/** Arrays in a row often have one header, and parsing it takes longer than reading it. */
-let latest: { text: string; header: Header } | undefined;
 
 /** The array that starts at `offset`. */
 export function readArray(input: Input, offset: number, options: ReadOptions): Found<ArrayPlace> {
   const { text, start } = readHeader(input, offset);
-  if (latest?.text !== text) latest = { text, header: parseHeader(input, text) };
-  const { descr, fortran, shape } = latest.header;
+  const { descr, fortran, shape } = parseHeader(input, text);
   const dtype = dtypeOf(input, descr, options);
   const end = start + byteLengthOf(dtype, shape);
   if (end > input.size) throw cutShort(input, end);
   const place = { start, end, bigEndian: descr.startsWith('>'), fortran };
-  return { dtype, shape: shape.slice(), place, provenance: options.provenance };
+  return { dtype, shape, place, provenance: options.provenance };
 }
 
 export function valuesOf(input: Input, { dtype: name, shape, place }: Found<ArrayPlace>): Source {
   const dtype = DTYPES[name];
   const stored = extended(from(input, place.start), dtype);
   const values = place.bigEndian ? swapped(stored, dtype) : stored;
-  if (!place.fortran) return values;
-  const { rowMajor }: typeof import('./fortran.js') = require('./fortran.js');
-  return rowMajor(input.workspace, values, dtype, shape);
+  return place.fortran ? rowMajor(input.workspace, values, dtype, shape) : values;
 }
 
 /** Calls of `numpy.save` on one open file put arrays one after another, and all of them are read. */

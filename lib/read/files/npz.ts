@@ -1,12 +1,12 @@
-import type { ReadOptions } from './formats.js';
 import { type ArrayPlace, valuesOf as arrayValues, readArray } from './npy.js';
 import { COMMENT_PREFIX, parseProvenances } from './provenance.js';
 import { bytesAt, type Input, refusal, type Source } from './source.js';
-import type { Found } from './tensor.js';
-import { Member, type MemberPlace, members } from './zip.js';
+import type { Found, ReadOptions } from './tensor.js';
+import { Member, members } from './zip.js';
+import type { ZipEntry } from './zip-directory.js';
 
 interface Place {
-  readonly member: MemberPlace;
+  readonly member: ZipEntry;
   readonly array: ArrayPlace;
 }
 
@@ -15,18 +15,18 @@ export function* read(file: Input, { dtype: asked }: ReadOptions): Generator<Fou
   let arrays = 0;
   let other: string | undefined;
   for (const [member, comment] of members(file)) {
-    const { name } = member.place;
+    const { name } = member.entry;
     if (!name.endsWith('.npy') || name.startsWith('__MACOSX/')) {
       other ??= name;
       continue;
     }
     const [provenance] = comment.startsWith(COMMENT_PREFIX)
-      ? parseProvenances(member, Buffer.from(`[${comment.slice(COMMENT_PREFIX.length)}]`))
+      ? parseProvenances(member, `[${comment.slice(COMMENT_PREFIX.length)}]`)
       : [];
     const { dtype, shape, place: array } = readArray(member, 0, { dtype: asked, provenance });
     if (array.end < member.size) throw refusal(member, 'DAMAGED', 'it is longer than its header says. Save it again.');
     arrays++;
-    yield { name: name.slice(0, -'.npy'.length), dtype, shape, place: { member: member.place, array }, provenance };
+    yield { name: name.slice(0, -'.npy'.length), dtype, shape, place: { member: member.entry, array }, provenance };
   }
   if (arrays === 0 && other !== undefined)
     throw refusal(file, 'FORMAT', `it holds no .npy arrays, only the likes of ${other}. Write it with numpy.savez.`);

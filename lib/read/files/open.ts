@@ -1,13 +1,26 @@
 import { statSync } from 'node:fs';
-import { basename, dirname } from 'node:path';
-import { unexpected } from '../../errors.js';
+import { basename, dirname, extname, join } from 'node:path';
+import { TensorDumpError, unexpected } from '../../errors.js';
 import { DTYPES, isDtype } from '../../tensor/dtypes.js';
 import type { Dump, OpenOptions } from '../dump.js';
 import { filterTensors } from '../filter.js';
 import { tensorFiles } from './folder.js';
-import { adviceFor, formatOf } from './formats.js';
-import { Inventory } from './inventory.js';
-import { refusal } from './source.js';
+import { adviceFor, formatOf, type Reader } from './formats.js';
+import { bytesAt, FileInput, type Input, refusal } from './source.js';
+import { FileTensor, type Found, type ReadOptions } from './tensor.js';
+import { Workspace } from './workspace.js';
+
+const LFS_POINTER = 'version https://git-lfs';
+
+function readHeaders(reader: Reader, file: Input, options: ReadOptions): Found[] {
+  try {
+    return [...reader.read(file, options)];
+  } catch (error) {
+    const isPointer = () => bytesAt(file, 0, Math.min(file.size, LFS_POINTER.length)).toString() === LFS_POINTER;
+    if (!(error instanceof TensorDumpError && isPointer())) throw error;
+    throw refusal(file, 'FORMAT', 'it is a Git LFS pointer and not the file itself. Fetch it with "git lfs pull".');
+  }
+}
 
 /**
  * Opens a file of tensors, or a folder of them. Undefined if the path is neither. All headers are checked here, so a
@@ -23,26 +36,40 @@ export function openFiles(path: string, options: OpenOptions = {}): Dump | undef
   if (advice) throw refusal({ label: path }, 'FORMAT', advice);
   if (!isFolder && !(stats.isFile() && formatOf(path))) return undefined;
 
-  const inventory = new Inventory(isFolder ? path : dirname(path), options.dtype);
-  const close = () => inventory.close();
+  const workspace = new Workspace();
+  const close = () => workspace.close();
+  const files: { file: Input; reader: Reader; headers: Found[]; stem: string }[] = [];
   try {
-    for (const file of isFolder ? tensorFiles(path) : [{ relative: basename(path) }]) inventory.add(file);
+    for (const { relative, provenance } of isFolder ? tensorFiles(path) : [{ relative: basename(path) }]) {
+      const file = new FileInput(workspace, join(isFolder ? path : dirname(path), relative));
+      const reader = formatOf(relative) as Reader;
+      const headers = readHeaders(reader, file, { dtype: options.dtype, provenance });
+      files.push({ file, reader, headers, stem: relative.slice(0, -extname(relative).length) });
+    }
   } catch (error) {
     close();
     throw error;
   }
-  if (inventory.files === 0) return undefined;
+  if (files.length === 0) return undefined;
+
+  function* tensors(): Generator<FileTensor> {
+    for (const { file, reader, headers, stem } of files)
+      for (const header of headers)
+        yield new FileTensor(header, header.provenance?.name ?? header.name ?? stem, () =>
+          reader.valuesOf(file, header),
+        );
+  }
   return {
     path,
     kind: 'file',
     runId: null,
     streams: [],
-    events: () => inventory.tensors(),
-    tensors: (filter) => filterTensors(inventory.tensors(), filter),
+    events: tensors,
+    tensors: (filter) => filterTensors(tensors(), filter),
     summary: () => ({
       status: 'complete',
       reason: null,
-      recorded: inventory.count,
+      recorded: files.reduce((count, { headers }) => count + headers.length, 0),
       dropped: 0,
       overwritten: 0,
       unfinished: [],

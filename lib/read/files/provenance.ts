@@ -1,7 +1,6 @@
 import { ROLES } from '../../layout.js';
 import { type Dtype, isDtype } from '../../tensor/dtypes.js';
 import type { Role } from '../dump.js';
-import { parseInParts } from './json-parts.js';
 import { type Input, refusal } from './source.js';
 
 /**
@@ -34,17 +33,8 @@ export const COMMENT_PREFIX = 'tensordump:';
 export const isCount = (value: unknown): value is number => Number.isSafeInteger(value) && (value as number) >= 0;
 
 function isProvenance(value: unknown): value is Provenance {
-  const {
-    key,
-    name = '',
-    dtype,
-    step = 0,
-    model = '',
-    task = '',
-    role = 'value',
-    rank = 0,
-    origin = 0,
-  } = Object(value);
+  const { key, name = '', dtype, model = '', task = '', role = 'value' } = Object(value);
+  const { step = 0, rank = 0, origin = 0 } = Object(value);
   return (
     [key, name, model, task].every((text) => typeof text === 'string') &&
     [step, rank, origin].every(isCount) &&
@@ -53,26 +43,26 @@ function isProvenance(value: unknown): value is Provenance {
   );
 }
 
-export function* parseProvenances(input: Pick<Input, 'label'>, json: Buffer): Generator<Provenance> {
+export function parseProvenances(input: Pick<Input, 'label'>, json: string): Provenance[] {
   try {
-    for (const part of parseInParts(json, '[]')) {
-      if (!Array.isArray(part) || !part.every(isProvenance)) throw new TypeError('not a list of provenances');
-      yield* part;
-    }
+    const list: unknown = JSON.parse(json);
+    if (Array.isArray(list) && list.every(isProvenance)) return list;
+    throw new TypeError('not a list of provenances');
   } catch {
     const problem = 'the names and steps that "tensordump export" noted are damaged. Export it again, to a new path.';
     throw refusal(input, 'DAMAGED', problem);
   }
 }
 
-/** Takes the items out of the map with their provenances, in the order of those. Items that have none follow. */
-export function* inOriginalOrder<Item>(
-  items: Map<string, Item>,
-  provenances: Iterable<Provenance>,
+/** The items with their provenances, in the order of those. Items that have none follow. */
+export function* inOriginalOrder<Item extends { name: string }>(
+  items: readonly Item[],
+  provenances: readonly Provenance[],
 ): Generator<[Item, Provenance?]> {
+  const byName = new Map(items.map((item) => [item.name, item]));
   for (const provenance of provenances) {
-    const item = items.get(provenance.key);
-    if (items.delete(provenance.key)) yield [item as Item, provenance];
+    const item = byName.get(provenance.key);
+    if (byName.delete(provenance.key)) yield [item as Item, provenance];
   }
-  for (const item of items.values()) yield [item];
+  for (const item of byName.values()) yield [item];
 }

@@ -1,6 +1,5 @@
 import { unexpected } from '../../errors.js';
 import { DTYPES, type Dtype, packedBytes, sizeOf } from '../../tensor/dtypes.js';
-import { parseInParts } from './json-parts.js';
 import { inOriginalOrder, isCount, METADATA_KEY, type Provenance, parseProvenances } from './provenance.js';
 import { bytesAt, cutShort, extended, from, type Input, refusal, type Source, unpacked } from './source.js';
 import { checkedShape, type Found } from './tensor.js';
@@ -57,27 +56,29 @@ interface Place {
 }
 
 /** The header's tensors, and the provenances in its metadata. */
-function readHeader(file: Input): { entries: Entry[]; noted: Buffer } {
+function readHeader(file: Input): { entries: Entry[]; noted: string } {
   const length = Number(bytesAt(file, 0, 9).readBigUInt64LE());
   if (length > MAX_HEADER_BYTES) {
     const problem = `its header claims ${length} bytes, over the limit of ${MAX_HEADER_BYTES} for safetensors.`;
     throw refusal(file, 'LIMIT', problem);
   }
-  const entries: Entry[] = [];
-  let noted = Buffer.from('[]');
-  try {
-    for (const part of parseInParts(bytesAt(file, 8, length), '{}')) {
-      for (const [name, described] of Object.entries(part as object)) {
-        if (name === METADATA)
-          noted = Buffer.from(typeof described?.[METADATA_KEY] === 'string' ? described[METADATA_KEY] : '[]');
-        else entries.push(entryOf(file, name, described, 8 + length));
-      }
-    }
-  } catch (error) {
-    if (!(error instanceof SyntaxError)) throw error;
+  const header = jsonOf(bytesAt(file, 8, length));
+  if (typeof header !== 'object' || header === null || Array.isArray(header))
     throw refusal(file, 'FORMAT', 'its header is not the JSON of a safetensors file. Save it again.');
+  const names = Object.keys(header).filter((name) => name !== METADATA);
+  const noted = header[METADATA]?.[METADATA_KEY];
+  return {
+    entries: names.map((name) => entryOf(file, name, header[name], 8 + length)),
+    noted: typeof noted === 'string' ? noted : '[]',
+  };
+}
+
+function jsonOf(bytes: Buffer): Record<string, Record<string, unknown> | null> | undefined {
+  try {
+    return JSON.parse(bytes.toString().trimStart());
+  } catch {
+    return undefined;
   }
-  return { entries, noted };
 }
 
 function entryOf(file: Input, name: string, described: unknown, dataStart: number): Entry {
@@ -116,9 +117,7 @@ export function* read(file: Input): Generator<Found<Place>> {
   entries.sort((a, b) => a.start - b.start || a.end - b.end);
   const overlapping = entries.find((entry, i) => i > 0 && entry.start < entries[i - 1].end);
   if (overlapping) throw refusal(file, 'DAMAGED', `tensor ${overlapping.name} overlaps another. Save it again.`);
-  const byKey = new Map<string, Entry>();
-  for (const entry of inListedOrder(entries)) byKey.set(entry.name, entry);
-  for (const [entry, provenance] of inOriginalOrder(byKey, parseProvenances(file, noted)))
+  for (const [entry, provenance] of inOriginalOrder(inListedOrder(entries), parseProvenances(file, noted)))
     yield restored(entry, provenance);
 }
 

@@ -51,7 +51,7 @@ export class FileInput implements Input {
   }
 }
 
-/** A stretch of the input. Nothing is allocated for one that reaches past its end. */
+/** A range of the input. Nothing is allocated for one that reaches past its end. */
 export function bytesAt(input: Input, offset: number, length: number): Buffer {
   if (offset + length > input.size) throw cutShort(input, offset + length);
   const bytes = Buffer.allocUnsafe(length);
@@ -68,20 +68,15 @@ export const from = (source: Source, start: number): Source => ({
 /** Bytes that can only be made from front to back. Reading backwards starts them again. */
 export function sequential(input: Pick<Input, 'label' | 'workspace'>, chunks: () => Generator<Uint8Array>): Source {
   const start = () => {
-    const cursor = {
-      rest: chunks(),
-      chunk: new Uint8Array(0) as Uint8Array,
-      chunkOffset: 0,
-      close: () => void cursor.rest.return(undefined),
-    };
-    return cursor;
+    const rest = chunks();
+    return { rest, chunk: new Uint8Array(0) as Uint8Array, chunkOffset: 0, close: () => void rest.return(undefined) };
   };
   return {
     readInto(target, offset) {
       const cursor = input.workspace.cursor(start);
       if (offset < cursor.chunkOffset) {
         cursor.close();
-        Object.assign(cursor, { rest: chunks(), chunk: new Uint8Array(0), chunkOffset: 0 });
+        Object.assign(cursor, start());
       }
       for (let done = 0; done < target.length; ) {
         const at = offset + done - cursor.chunkOffset;
@@ -112,13 +107,13 @@ export function swapped(source: Source, dtype: DtypeInfo): Source {
   return dtype.bytes === 1 ? source : converted(source, (bytes) => swapBytes(dtype, bytes));
 }
 
-/** Values narrower than a byte that lie one to a byte, with whatever in the spare bits, as ml_dtypes saves them. */
+/** Values narrower than a byte that each have a byte, as ml_dtypes saves them. The spare bits are made zeros or the sign. */
 export function extended(source: Source, dtype: DtypeInfo): Source {
   if (dtype.bits >= 8) return source;
   return converted(source, (bytes) => extend(dtype, bytes));
 }
 
-/** Values that take `packedBytes`, one element a byte. */
+/** Values narrower than a byte that are packed together, given a byte each. */
 export function unpacked(source: Source, dtype: DtypeInfo): Source {
   if (dtype.bits >= 8) return source;
   const perByte = 8 / dtype.bits;

@@ -8,7 +8,7 @@ import type { DumpTensor, Extent, Role } from '../dump.js';
 import { isCount, type Provenance } from './provenance.js';
 import { type Input, refusal, type Source } from './source.js';
 
-/** A tensor as a format's reader finds it. It is plain data, so that a long list of them can be packed. */
+/** A tensor as a format's reader finds it. */
 export interface Found<Place = unknown> {
   /** Absent if the file does not name it. */
   readonly name?: string;
@@ -17,6 +17,15 @@ export interface Found<Place = unknown> {
   /** What the same reader needs to come to its values. */
   readonly place: Place;
   readonly provenance?: Provenance;
+  /** Kept here once they are computed, so that a second pass over the dump does not read the values again. */
+  stats?: Stats;
+}
+
+export interface ReadOptions {
+  /** What opaque bytes are. */
+  dtype?: Dtype;
+  /** What the folder's manifest says of the file. */
+  provenance?: Provenance;
 }
 
 /** The shape that a file claims, if it is one. */
@@ -29,7 +38,7 @@ export function checkedShape(input: Pick<Input, 'label'>, shape: unknown): numbe
 
 /** Small enough to be still in the processor's cache when the kernel reads it. */
 const SCAN_BYTES = 512 * 1024;
-let scanBuffer: Uint8Array | undefined;
+const scanBuffer = new Uint8Array(SCAN_BYTES);
 
 export class FileTensor implements DumpTensor {
   readonly kind = 'tensor';
@@ -52,15 +61,16 @@ export class FileTensor implements DumpTensor {
   readonly stream = null;
   readonly rank: number;
   readonly origin: number;
+  readonly #header: Found;
   readonly #open: () => Source;
   #opened: Source | undefined;
-  #stats: Stats | undefined;
 
   constructor(
-    { dtype, shape, provenance }: Found,
+    header: Found,
     readonly name: string,
     open: () => Source,
   ) {
+    const { dtype, shape, provenance } = header;
     this.step = provenance?.step ?? null;
     this.task = provenance?.task ?? null;
     this.model = provenance?.model ?? null;
@@ -72,6 +82,7 @@ export class FileTensor implements DumpTensor {
     this.shape = shape;
     this.size = sizeOf(shape);
     this.byteLength = this.size * DTYPES[dtype].bytes;
+    this.#header = header;
     this.#open = open;
   }
 
@@ -92,12 +103,12 @@ export class FileTensor implements DumpTensor {
   }
 
   get stats(): Stats {
-    if (this.#stats) return this.#stats;
+    if (this.#header.stats) return this.#header.stats;
     const { unordered } = this.#values;
     const stats = this.#scan(unordered ?? this.#values);
     // Only the places of the first NaN and the first infinity depend on the order.
-    this.#stats = unordered && (stats.firstNaN ?? stats.firstInf) !== null ? this.#scan(this.#values) : stats;
-    return this.#stats;
+    this.#header.stats = unordered && (stats.firstNaN ?? stats.firstInf) !== null ? this.#scan(this.#values) : stats;
+    return this.#header.stats;
   }
 
   get finite(): boolean {
@@ -148,7 +159,6 @@ export class FileTensor implements DumpTensor {
     if (extent && storage().statisticsOfFile(dtype.code, extent.fd, extent.offset, extent.bytes, found)) {
       return decodeStats(found);
     }
-    scanBuffer ??= new Uint8Array(SCAN_BYTES);
     let total: Float64Array | undefined;
     for (let offset = 0; !total || offset < this.byteLength; offset += SCAN_BYTES) {
       const piece = scanBuffer.subarray(0, this.byteLength - offset);

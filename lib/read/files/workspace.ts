@@ -3,17 +3,14 @@ import { Descriptors } from '../descriptors.js';
 
 /** Each may hold an inflater, or a slab and a temporary file. */
 const MOST_CURSORS = 4;
-/**
- * More than `extents` promises, and few enough for a process's first table of 64 descriptors. Each time that Linux
- * enlarges the table of a process with threads, it waits for some milliseconds.
- */
+/** `DumpTensor.extents` promises that a descriptor outlasts 32 more tensors. */
 const MOST_OPEN = 40;
 
 export interface Cursor {
   close(): void;
 }
 
-/** What a dump of files holds while it is read. It is bounded, however many files and tensors there are. */
+/** The descriptors and cursors that a dump of files has open. Both are bounded, however many tensors there are. */
 export class Workspace {
   readonly #descriptors = new Descriptors(MOST_OPEN);
   /** The most recently used is last. */
@@ -27,7 +24,7 @@ export class Workspace {
     return fd;
   }
 
-  /** The cursor that `create` made last time, or a new one if that has made room for others. */
+  /** The cursor that `create` made last time, or a new one if that was closed to make room for others. */
   cursor<Kind extends Cursor>(create: () => Kind): Kind {
     this.#assertOpen();
     const cursor = this.#cursors.get(create) ?? create();

@@ -4,13 +4,11 @@ import fc from 'fast-check';
 import { zipSync } from 'fflate';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { rowMajor } from '../../../lib/read/files/fortran.js';
-import { parseInParts } from '../../../lib/read/files/json-parts.js';
 import { openFiles } from '../../../lib/read/files/open.js';
 import { Workspace } from '../../../lib/read/files/workspace.js';
 import { DTYPES } from '../../../lib/tensor/dtypes.js';
 import { bytesOf } from '../../support/dump.js';
 import { npy, rawNpy, safetensors, saved, tensorsOf } from '../../support/files.js';
-import { node, ROOT } from '../../support/process.js';
 import { PYTHON, python } from '../../support/python.js';
 import { scratch } from '../../support/scratch.js';
 
@@ -162,12 +160,6 @@ test('a tensor past 4 GiB opens, and its end can be read', () => {
   expect([...last]).toEqual([0, 7]);
 });
 
-test("reading .npy loads no other format's libraries", async () => {
-  const code = `[...require('./dist/read/files/open.js').openFiles(process.argv[1]).tensors()][0].read();
-    console.log(Object.keys(require.cache).filter((file) => /yauzl|zlib|protobuf|fflate/.test(file)).length)`;
-  expect((await node(['-e', code, saved('x.npy', scalar(1))], { cwd: ROOT })).stdout).toBe('0\n');
-});
-
 describe.skipIf(!PYTHON)('files from Python', () => {
   test('the dtypes of ml_dtypes are read, with the dtype option where they are opaque', async () => {
     const folder = scratch();
@@ -197,6 +189,25 @@ with zipfile.ZipFile('x.npz', 'w', zipfile.ZIP_DEFLATED, compresslevel=1) as z, 
     expect(values.findIndex((value, i) => value !== i % 1009)).toBe(-1);
   });
 
+  test("archives of Python's zipfile are read: with a comment, other extra fields, and members past 4 GiB", async () => {
+    const folder = scratch();
+    await python(
+      `import numpy as np, zipfile
+for name, start in [('near', 0), ('far', 2 ** 32)]:
+    with open(name + '.npz', 'wb') as file:
+        file.seek(start)
+        with zipfile.ZipFile(file, 'w') as z:
+            z.comment = b'c' * 65535
+            for i, method in enumerate([zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED]):
+                info = zipfile.ZipInfo(f'{name}{i}.npy')
+                info.compress_type, info.extra = method, b'UT\\x01\\x00\\x00'
+                with z.open(info, 'w', force_zip64=True) as f:
+                    np.save(f, np.array([i, 7], 'i4'))`,
+      folder,
+    );
+    expect(listed(folder).flat()).toEqual(['far0', 0, 7, 'far1', 1, 7, 'near0', 0, 7, 'near1', 1, 7]);
+  });
+
   test('long ONNX fields of varints, and values in a file beside the tensor, are read', async () => {
     const folder = scratch();
     await python(
@@ -218,19 +229,6 @@ onnx.save_tensor(helper.make_tensor('e', T.INT4, [3], [-8, 7, -1]), 'e.pb')`,
     expect([a, b, c, d].map((text) => text === expected.join())).toEqual([true, true, true, true]);
     expect(e).toBe('-8,7,-1');
   });
-});
-
-test('long JSON parsed in parts is what it is whole, whatever its texts hold', () => {
-  const text = fc.string({ unit: fc.constantFrom('"', '\\', ',', '[', ']', '{', '}', '层'), maxLength: 8 });
-  const property = fc.property(fc.array(text, { minLength: 1 }), (texts) => {
-    const items = Array.from({ length: 3000 }, (_, i) => [`${texts[i % texts.length]}k${i}`, { in: [texts[0], i] }]);
-    const arrays = [...parseInParts(Buffer.from(JSON.stringify(items, null, 1)), '[]')];
-    const objects = [...parseInParts(Buffer.from(JSON.stringify(Object.fromEntries(items))), '{}')];
-    expect(Math.min(arrays.length, objects.length)).toBeGreaterThan(1);
-    for (const found of [arrays.flat(), objects.flatMap(Object.entries)])
-      expect(JSON.stringify(found)).toBe(JSON.stringify(items));
-  });
-  fc.assert(property, { seed: 1, numRuns: 20 });
 });
 
 test('the members of a deflated npz share their inflaters, and a damaged one spoils no other', () => {
