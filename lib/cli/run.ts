@@ -1,10 +1,9 @@
 import { resolve } from 'node:path';
 import type { Command } from 'commander';
 import { TensorDumpCollector } from '../record/collector.js';
-import { SUPERVISOR_VARIABLE } from '../record/environment.js';
+import { runVariables, SUPERVISOR_VARIABLE } from '../record/environment.js';
 import { DEFAULTS, variableOf } from '../record/options.js';
 import { newRunId, newStreamName } from '../record/placement.js';
-import { runVariables } from '../record/run-variables.js';
 import { nodeOptionsWithPreload } from '../runtimes/node-options.js';
 import { inheritedDescriptors } from './run/descriptors.js';
 import { addFlags, type Flags } from './run/flags.js';

@@ -1,18 +1,18 @@
-import { distPath } from '../dist.js';
+import { join } from 'node:path';
+// @ts-expect-error The package has no types.
+import loadBuild from 'node-gyp-build';
+import { loadError } from './load-error.js';
+
+const PACKAGE_ROOT = join(__dirname, '..', '..');
 
 let loaded: unknown;
 
 /** The addon, loaded on first use. Each caller declares the part of it that it calls. */
 export function addon<Part>(): Part {
-  loaded ??= load();
-  return loaded as Part;
-}
-
-function load(): unknown {
-  const root = distPath('..');
   try {
-    return require('node-gyp-build')(root);
+    loaded ??= loadBuild(PACKAGE_ROOT);
   } catch (cause) {
-    throw (require('./load-error.js') as typeof import('./load-error.js')).loadError(root, cause);
+    throw loadError(PACKAGE_ROOT, cause);
   }
+  return loaded as Part;
 }

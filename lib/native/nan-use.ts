@@ -3,7 +3,7 @@ import type { NaNUse } from './format.js';
 
 const ops = (names: string): ReadonlySet<string> => new Set(names.split(' '));
 
-/** They are there to replace values, or take a NaN for a missing one. */
+/** Guards exist to replace values, or treat a NaN as a missing value. */
 const GUARDS = ops(
   'Where where Select SelectV2 Imputer nan_to_num nanToNum TreeEnsemble TreeEnsembleClassifier TreeEnsembleRegressor',
 );
@@ -11,7 +11,7 @@ const GUARDS = ops(
 const TESTS = ops(
   'IsNaN IsNan isNaN isnan IsInf isinf isposinf isneginf IsFinite isfinite Shape Size ZerosLike OnesLike EyeLike RandomNormalLike RandomUniformLike',
 );
-/** Of a tensor with itself, they are a test for NaN. */
+/** Comparing a tensor with itself is a test for NaN. */
 const COMPARISONS = ops('Equal NotEqual equal not_equal compare');
 /** They copy some elements and leave the others. */
 const SELECTIONS = ops(

@@ -62,7 +62,7 @@ export class TensorDumpCollector implements Recorder, StepSource, Disposable, As
 
   /** Ends a step and returns the number of the next. From the first call on, models take this count for their own. */
   nextStep(): number {
-    this.#recording?.nanWatch.afterEagerStep();
+    this.#recording?.exitOnNaN.afterEagerStep();
     this.#afterStep(this.step);
     const { names } = this.#scope;
     this.#scope = this.#scopeOf(this.step + 1, '');
@@ -128,7 +128,7 @@ export class TensorDumpCollector implements Recorder, StepSource, Disposable, As
       throw unexpected('ARGUMENT', 'ending', "{ status: 'complete' or 'aborted', reason?: string }", ending);
     }
     this.#options.signal?.removeEventListener('abort', this.#onAbort);
-    if (ending.status === 'complete') this.#recording?.nanWatch.atEnd();
+    if (ending.status === 'complete') this.#recording?.exitOnNaN.atEnd();
     this.#recording?.close(ending);
     this.#unrecorded ??= { path: this.path, status: ending.status, recorded: 0, dropped: 0, overwritten: 0 };
   }

@@ -1,6 +1,6 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { messageOf, unexpected } from '../errors.js';
-import type { TensorDumpCollector } from './collector.js';
+import { TensorDumpCollector } from './collector.js';
 import type { CollectorOptions } from './options.js';
 
 /** Gives a collector, and may start it on the first call. */
@@ -18,16 +18,11 @@ if (!Object.hasOwn(globalThis, KEY))
   Object.defineProperty(globalThis, KEY, { value: { scoped: new AsyncLocalStorage() } });
 const state: ThreadState = Reflect.get(globalThis, KEY);
 
-/** The preload runs in every process, and most never record. So they never load the collector. */
-export function collectorClass(): typeof TensorDumpCollector {
-  return (require('./collector.js') as typeof import('./collector.js')).TensorDumpCollector;
-}
-
 let inert: TensorDumpCollector | undefined;
 
 /** A collector that records nothing. */
 export function inertCollector(): TensorDumpCollector {
-  inert ??= new (collectorClass())({ level: 'off' });
+  inert ??= new TensorDumpCollector({ level: 'off' });
   return inert;
 }
 
@@ -43,7 +38,7 @@ export function setFallbackSource(source: CollectorSource | undefined): Collecto
   return before;
 }
 
-/** A body that waits for ever may be garbage, and its dump must stay open all the same. */
+/** Holds the collectors in use. A body that waits for ever could be garbage-collected, and its dump must stay open. */
 const running = new Set<TensorDumpCollector>();
 
 /** Runs `body` with a new collector as the current one, and finalizes it on every way out. */
@@ -52,7 +47,7 @@ export async function withTensorDump<Result>(
   body: (dump: TensorDumpCollector) => Result,
 ): Promise<Awaited<Result>> {
   if (typeof body !== 'function') throw unexpected('ARGUMENT', 'body of withTensorDump', 'a function', body);
-  const dump = new (collectorClass())(options);
+  const dump = new TensorDumpCollector(options);
   running.add(dump);
   try {
     return await state.scoped.run(

@@ -4,7 +4,7 @@ import type { EdgeKind } from '../native/format.js';
 import type { TensorData, TensorLike } from '../tensor/tensor.js';
 import type { Argument } from './held-outputs.js';
 
-/** As a TaskBegin stores it. */
+/** An edge, encoded as a TaskBegin stores it. */
 export const edgeTo = (kind: EdgeKind, source = -1): number =>
   (source + 1) * EDGE_KINDS.length + EDGE_KINDS.indexOf(kind);
 
@@ -16,7 +16,7 @@ export function isOneTensor(reads: readonly string[], inputs: readonly Argument[
   return edges[0] === edges[1] && edges[0] >= EDGE_KINDS.length;
 }
 
-/** A step in which every name is new remembers between this many and twice as many. */
+/** Bounds the memory of a step in which every name is new. Between this many and twice as many are remembered. */
 const REMEMBERED_NAMES = 2 ** 15;
 
 /** The latest tensor of each name in one step. */
@@ -24,7 +24,7 @@ export class Names {
   #newer: Map<string, number | undefined> | undefined;
   #older: Map<string, number | undefined> | undefined;
 
-  /** With no sequence number for a tensor that was dropped, so that its namesake is not taken for it. */
+  /** A dropped tensor has no sequence number. It is still set, so that an older tensor of that name is not found. */
   set(name: string, sequence: number | undefined): void {
     if (this.#newer?.size === REMEMBERED_NAMES) [this.#older, this.#newer] = [this.#newer, undefined];
     this.#newer ??= new Map();

@@ -1,9 +1,8 @@
 import { resolve } from 'node:path';
-import type { TensorDumpCollector } from './collector.js';
-import { collectorClass, setFallbackSource } from './current.js';
+import { TensorDumpCollector } from './collector.js';
+import { setFallbackSource } from './current.js';
 import { DEFAULTS, type OptionName, parseOptions, type RunOptions, variableOf } from './options.js';
 import { newRunId } from './placement.js';
-import { runVariables } from './run-variables.js';
 
 /** Set by `tensordump run`, to the name of its own stream. */
 export const SUPERVISOR_VARIABLE = 'TENSORDUMP_SUPERVISOR';
@@ -14,6 +13,24 @@ export const variableText = (name: OptionName): string | undefined => process.en
 /** Windows has no addon. A project's scripts and tests must run there all the same, unrecorded. */
 export const optionsFromEnvironment = (): RunOptions =>
   process.platform === 'win32' ? { level: 'off' } : parseOptions(variableText, variableOf);
+
+type Variables = Record<string, string>;
+
+/** Lists, as JSON, the variables that a run set for its own processes. The user set the others, for every run. */
+const LIST_VARIABLE = 'TENSORDUMP_SET_BY_RUN';
+
+/** Adds that list to the variables, so that a run inside this one can tell them from the user's. */
+export const runVariables = (variables: Variables): Variables => ({
+  ...variables,
+  [LIST_VARIABLE]: JSON.stringify(variables),
+});
+
+/** Removes an outer run's variables from the environment, unless they have been changed since, and returns them. */
+export function dropRunVariables(): Variables {
+  const variables: Variables = JSON.parse(process.env[LIST_VARIABLE] || '{}');
+  for (const [name, value] of Object.entries(variables)) if (process.env[name] === value) delete process.env[name];
+  return variables;
+}
 
 export interface EnvironmentRecording {
   readonly asOptimized: boolean;
@@ -44,7 +61,7 @@ export function recordFromEnvironment(): EnvironmentRecording | undefined {
   const supervisor = process.env[SUPERVISOR_VARIABLE] || undefined;
   let collector: TensorDumpCollector | undefined;
   setFallbackSource(() => {
-    collector ??= new (collectorClass())(options, { supervisor });
+    collector ??= new TensorDumpCollector(options, { supervisor });
     return collector;
   });
   const recording = { asOptimized, timeoutMs, supervised: supervisor !== undefined };

@@ -7,7 +7,7 @@ import { nativeCollector } from '../native/collector.js';
 
 interface Open {
   recordPartialOutputs(): void;
-  readonly nanWatch: { atEnd(): void };
+  readonly exitOnNaN: { atEnd(): void };
 }
 
 /** A place on the list of what is finalized at exit. It holds its recording weakly, unless `held` is set. */
@@ -42,7 +42,7 @@ export function announceExit(code: number): void {
 
 function onExit(code: number): void {
   for (const { weak } of listings) weak.deref()?.recordPartialOutputs();
-  if (code === 0) for (const { weak } of listings) weak.deref()?.nanWatch.atEnd();
+  if (code === 0) for (const { weak } of listings) weak.deref()?.exitOnNaN.atEnd();
   announceExit(code);
   // A later listener may still record. Then the addon finalizes after it, as the thread or the process ends.
   if (process.listeners('exit').at(-1) === onExit) nativeCollector().finalizeAll();

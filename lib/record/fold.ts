@@ -1,7 +1,8 @@
-// With no wrapper, the first process of a run has the arenas of its children folded, though it may record nothing itself.
+// Without `tensordump run`, the first process of a run folds the arenas that its dead children leave behind.
 import type { ChildProcess } from 'node:child_process';
 import { subscribe } from 'node:diagnostics_channel';
 import { existsSync } from 'node:fs';
+import { nativeCollector } from '../native/collector.js';
 import { optionsFromEnvironment } from './environment.js';
 import { DEFAULTS } from './options.js';
 
@@ -11,7 +12,6 @@ export function foldAfterChildren(runFolder: string): void {
   const fold = (): void => {
     try {
       if (!existsSync(runFolder)) return;
-      const { nativeCollector }: typeof import('../native/collector.js') = require('../native/collector.js');
       const { stallTimeoutMs = DEFAULTS.stallTimeoutMs } = optionsFromEnvironment();
       nativeCollector().beginFold(runFolder, Math.ceil(stallTimeoutMs));
     } catch {
@@ -20,7 +20,7 @@ export function foldAfterChildren(runFolder: string): void {
   };
   subscribe('child_process', (message) => {
     hasChildren = true;
-    // A shell or npm between turns a signal into a code.
+    // Any code but 0 may stand for a signal, if a shell or npm is in between.
     (message as { process: ChildProcess }).process.once('exit', (code) => code === 0 || fold());
   });
   process.on('exit', () => hasChildren && fold());

@@ -1,4 +1,5 @@
 import { unexpected } from '../errors.js';
+import { globMatcher } from '../glob.js';
 import { FLAG, MAX_NAME_BYTES } from '../layout.js';
 import { programName } from '../replayed.js';
 import { splitGlobs } from './option-types.js';
@@ -20,11 +21,9 @@ type Matcher = (name: string) => boolean;
 
 function matcher(globs: string | readonly string[] | undefined): Matcher | undefined {
   if (globs === undefined || globs.length === 0) return undefined;
-  // Most runs have no globs, and need not load the library.
-  const { globMatcher }: typeof import('../glob.js') = require('../glob.js');
-  // One string is read as a flag's is. It may still be a name with a comma in it.
+  // One string may be a list with commas, as in a flag, or one name that has a comma in it.
   const matches = globMatcher(typeof globs === 'string' ? [globs, ...splitGlobs(globs)] : globs);
-  // What a replay has for a value goes with that value.
+  // A glob for `logits` also matches `logits (replayed)`.
   return (name) => matches(name) || (name.endsWith(')') && matches(programName(name)));
 }
 

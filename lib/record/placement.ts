@@ -48,7 +48,7 @@ export const newStreamName = (): string => fileName(`${host()}-${process.pid}-${
 
 export const runFolderOf = (dir: string, runId: string): string => join(resolve(dir), fileName(runId));
 
-/** How a collector stands to `tensordump run`. */
+/** Whether a collector runs under `tensordump run`, the wrapper. */
 export interface Supervision {
   /** The stream of the wrapper. */
   readonly supervisor?: string;
@@ -65,7 +65,7 @@ export interface Placement {
   readonly quiet: boolean;
   /** Under a wrapper, its collector folds the arenas of the dead. Without one, every collector does. */
   readonly foldsOwnRun: boolean;
-  /** A program that was killed and started again is another run. Only the first of a series of collectors looks. */
+  /** A restarted program folds the arena that its killed predecessor left. Only its first collector in a folder looks. */
   readonly foldsEarlierRuns: boolean;
   readonly identity: Omit<Identity, 'level'>;
 }

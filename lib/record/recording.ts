@@ -1,11 +1,13 @@
+import { RESULT } from '../layout.js';
+import type { View } from '../tensor/view.js';
 import { Producers } from './edges.js';
 import { type Listing, listForExit, unlist } from './exit.js';
+import { ExitOnNaN } from './exit-on-nan.js';
 import { checkName, FILTERED, NameFilter } from './names.js';
-import { NaNWatch } from './nan-watch.js';
 import { type CollectorOptions, DEFAULTS } from './options.js';
 import type { Placement } from './placement.js';
 import { STOPS, type Stop, stopProgram } from './stop.js';
-import { type Ending, Stream } from './stream.js';
+import { type Ending, type Site, Stream } from './stream.js';
 import type { OpenTask } from './task.js';
 
 /** Tasks that never end must not pile up. Past this many with output buffers, the oldest lets go of its own. */
@@ -16,7 +18,7 @@ const MOST_REMARKS = 1024;
 export class Recording {
   isOpen = true;
   readonly stream: Stream;
-  readonly nanWatch: NaNWatch;
+  readonly exitOnNaN: ExitOnNaN;
   readonly producers = new Producers();
   readonly #placement: Placement;
   readonly #names: NameFilter;
@@ -42,7 +44,7 @@ export class Recording {
       keepLastBytes,
       watchForNaN: exitOnNan,
     });
-    this.nanWatch = new NaNWatch(this.stream, (where) => this.stop(STOPS.nan, `${STOPS.nan.reason}, in ${where}`));
+    this.exitOnNaN = new ExitOnNaN(this.stream, (where) => this.stop(STOPS.nan, `${STOPS.nan.reason}, in ${where}`));
     this.#listing = listForExit(this);
   }
 
@@ -57,6 +59,14 @@ export class Recording {
     return flags;
   }
 
+  /** Gives the tensor's sequence number, or undefined if it was dropped. */
+  store(name: string, view: View, step: Site, site: Site, role: number, flags: number): number | undefined {
+    const result = this.stream.record(name, view, site, role, flags);
+    const sequence = result & RESULT.taken ? this.stream.recorded - 1 : undefined;
+    if (result & RESULT.sawNaN) this.exitOnNaN.add(name, sequence, step);
+    return sequence;
+  }
+
   remarkOnce(kind: 'filter' | 'note', text: string): void {
     if (this.#remarks.has(text) || this.#remarks.size >= MOST_REMARKS) return;
     this.#remarks.add(text);
@@ -67,7 +77,7 @@ export class Recording {
     return ++this.#lastTaskId;
   }
 
-  /** A task that hangs on a promise may be garbage, with its collector. It must still be named, so it holds this. */
+  /** A task that waits for ever on a promise could be garbage-collected. While one is open, this recording is held. */
   countOpenTasks(change: 1 | -1): void {
     this.#openTasks += change;
     this.#listing.held = this.#openTasks > 0 ? this : undefined;

@@ -38,7 +38,7 @@ export class Scope implements Step, Site {
     return this.step;
   }
 
-  /** Whether its number is of its model's own count, which only such a step's end can reach. */
+  /** Whether its number comes from its model's own count of steps, and not from the program's `nextStep`. */
   get hasOwnCount(): boolean {
     return this.#onEnd !== undefined;
   }
@@ -53,14 +53,11 @@ export class Scope implements Step, Site {
     if (options) checkKeys('ARGUMENT', 'option of record', options, OPTIONS);
     const flags = recording.flagsOf(name, options?.mark);
     if (flags === FILTERED) return false;
-    const { stream } = recording;
-    const taken = stream.record(name, viewOf(tensor, name), this, VALUE, flags);
-    const sequence = taken ? stream.recorded - 1 : undefined;
+    const sequence = recording.store(name, viewOf(tensor, name), this, this, VALUE, flags);
     this.names.set(name, sequence);
-    if (stream.sawNaN) recording.nanWatch.add(name, sequence, this);
-    // A weight is recorded in the middle of a replay.
-    recording.nanWatch.afterCall(this.model !== '');
-    return taken;
+    // Inside a model's step this is a weight, which is recorded in the middle of a replay.
+    recording.exitOnNaN.afterCall(this.model !== '');
+    return sequence !== undefined;
   }
 
   beginTask(name: string, options: TaskOptions = {}): Task {
@@ -73,13 +70,14 @@ export class Scope implements Step, Site {
 
   disagree(disagreement: Disagreement): void {
     const { count, cause } = disagreement;
-    const whole = JSON.stringify({ ...disagreement, step: this.step, model: this.model });
-    const brief = JSON.stringify({ outputs: [], count, cause, step: this.step, model: null });
-    this.#recording?.stream.disagree(fitsIn(whole, MAX_DETAILS_BYTES) ? whole : brief);
+    let json = JSON.stringify({ ...disagreement, step: this.step, model: this.model });
+    if (!fitsIn(json, MAX_DETAILS_BYTES))
+      json = JSON.stringify({ outputs: [], count, cause, step: this.step, model: null });
+    this.#recording?.stream.disagree(json);
   }
 
   end(): void {
-    this.#recording?.nanWatch.afterStep(this);
+    this.#recording?.exitOnNaN.afterStep(this);
     this.#onEnd?.();
   }
 }

@@ -37,7 +37,7 @@ export interface Site {
   readonly task: string;
 }
 
-/** Fewer elements are scanned sooner than they are looked up. */
+/** Below this many elements, computing the statistics again is quicker than looking them up. */
 const LEAST_IDENTIFIED = 1024;
 
 // Taken now, before a test can fake it.
@@ -50,8 +50,6 @@ async function until(isDone: () => boolean): Promise<void> {
 
 /** One native collector. It trusts its arguments, and ignores every call that comes after finalize has begun. */
 export class Stream {
-  /** Whether the last tensor was the program's and held a NaN. Only with `watchForNaN`, as are the two calls on NaNs. */
-  sawNaN = false;
   /** How many tensors were taken, which is the sequence number of the next. */
   recorded = 0;
   readonly #native = nativeCollector();
@@ -70,8 +68,9 @@ export class Stream {
     this.#record = this.#native.recorderOf(this.#handle);
   }
 
-  record(name: string, view: View, site: Site, role: number, flags: number): boolean {
-    if (!this.isOpen) return false;
+  /** Gives bits of `RESULT`. `sawNaN`, and the two calls on NaNs below, work only with `watchForNaN`. */
+  record(name: string, view: View, site: Site, role: number, flags: number): number {
+    if (!this.isOpen) return 0;
     const { shape, strides } = view;
     const numbers = this.#numbers;
     numbers[SLOT.dtype] = view.dtype.code;
@@ -90,9 +89,8 @@ export class Stream {
     else this.#record(view.data, name);
     const result = numbers[SLOT.result];
     if (result === RESULT.bufferGone) throw donated(name);
-    this.sawNaN = (result & RESULT.sawNaN) !== 0;
     this.recorded += result & RESULT.taken;
-    return (result & RESULT.taken) !== 0;
+    return result;
   }
 
   /** Whether a NaN has reached a result, or has been swallowed. */

@@ -4,32 +4,16 @@ import { MAX_DETAILS_BYTES } from '../layout.js';
 import { fitsIn } from './names.js';
 import type { TaskOptions } from './recorder.js';
 
-/** The last details of each op that had only its phase besides. Half of a training step's operations are such. */
-const bare = new Map<TaskOptions['op'], { phase: TaskOptions['phase']; json: string }>();
-const MOST_BARE_OPS = 1024;
-
-function spellOut(_key: string, value: unknown): unknown {
-  if (typeof value === 'bigint') return String(value);
-  return typeof value === 'number' ? jsonNumber(value) : value;
-}
-
-/** What a task says of itself besides its name, as JSON. Empty if there is nothing. */
-export function detailsOf(name: string, options: TaskOptions): string {
-  const { op, reads, scalars, phase, constants } = options;
-  if (reads !== undefined || scalars !== undefined || constants !== undefined) return encode(name, options);
-  if (op === undefined && phase === undefined) return '';
-  const known = bare.get(op);
-  if (known && known.phase === phase) return known.json;
-  const json = encode(name, options);
-  if (bare.size < MOST_BARE_OPS || known) bare.set(op, { phase, json });
-  return json;
-}
+const spellOut = (_key: string, value: unknown): unknown =>
+  typeof value === 'bigint' ? String(value) : typeof value === 'number' ? jsonNumber(value) : value;
 
 const isText = (value: unknown): boolean => typeof value === 'string';
 const areNames = (value: unknown): boolean => value === undefined || (Array.isArray(value) && value.every(isText));
 const isObject = (value: unknown): boolean => value === undefined || (typeof value === 'object' && value !== null);
 
-function encode(name: string, { op, reads, scalars, phase, constants, results }: TaskOptions): string {
+/** What a task says of itself besides its name, as JSON. Empty if there is nothing. */
+export function detailsOf(name: string, { op, reads, scalars, phase, constants, results }: TaskOptions): string {
+  if ((op ?? reads ?? scalars ?? phase ?? constants) === undefined) return '';
   const subject = (key = 'scalars'): string => `${key} of task ${JSON.stringify(name)}`;
   if (op !== undefined && !isText(op)) throw unexpected('ARGUMENT', subject('op'), 'a string', op);
   if (!areNames(reads)) throw unexpected('ARGUMENT', subject('reads'), 'an array of names', reads);
@@ -41,21 +25,10 @@ function encode(name: string, { op, reads, scalars, phase, constants, results }:
   }
   let json: string;
   try {
-    json = toJson({ op, reads, scalars, phase, constants });
+    json = JSON.stringify({ op, reads, scalars, phase, constants }, spellOut);
   } catch (cause) {
     throw new TensorDumpError('ARGUMENT', `${subject()}: expected what JSON can hold: ${messageOf(cause)}`, { cause });
   }
   if (fitsIn(json, MAX_DETAILS_BYTES)) return json;
   throw unexpected('LIMIT', subject(), `at most ${MAX_DETAILS_BYTES} bytes of JSON`, Buffer.byteLength(json));
-}
-
-/** A replacer makes JSON.stringify three times slower, so it is used only when plain JSON would lose something. */
-function toJson(details: object): string {
-  try {
-    const plain = JSON.stringify(details);
-    if (!plain.includes('null')) return plain;
-  } catch {
-    // A BigInt. Any other cause throws again below.
-  }
-  return JSON.stringify(details, spellOut);
 }

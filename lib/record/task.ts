@@ -76,7 +76,7 @@ export class OpenTask implements Task {
       this.#held = outputs.map((output) => new HeldOutput(stream, output));
       recording.awaitOutputs(this);
     }
-    recording.nanWatch.afterCall(replayed);
+    recording.exitOnNaN.afterCall(replayed);
   }
 
   end(outputs?: Tensors): void {
@@ -101,16 +101,15 @@ export class OpenTask implements Task {
   }
 
   #record({ name, tensor, view }: Omit<Argument, 'flags'>, role: number, flags: number): void {
-    const { stream, producers, nanWatch } = this.#recording;
+    const { producers } = this.#recording;
     const isReplayed = this.#results !== undefined && !this.#results.includes(name);
-    const taken = stream.record(name, view, this.#site, role, isReplayed ? flags | FLAG.replayed : flags);
-    const sequence = taken ? stream.recorded - 1 : undefined;
+    if (isReplayed) flags |= FLAG.replayed;
+    const sequence = this.#recording.store(name, view, this.#scope, this.#site, role, flags);
     // A runtime's operations are linked by their tensors, and a graph's nodes by names.
     if (!('handle' in tensor)) this.#scope.names.set(name, sequence);
     if (role === INPUT) producers.setCopy(tensor, sequence);
     else if (this.#results === undefined) producers.set(tensor, sequence);
-    if (role === OUTPUT && !taken) this.#lacksOutputs = true;
-    if (stream.sawNaN) nanWatch.add(name, sequence, this.#scope);
+    if (role === OUTPUT && sequence === undefined) this.#lacksOutputs = true;
   }
 
   #takeHeld(): readonly HeldOutput[] {
@@ -136,10 +135,10 @@ export class OpenTask implements Task {
     this.#recording.countOpenTasks(-1);
     this.releaseOutputs();
     this.#recording.stream.endTask(this.#site.taskId, this.#token, error, this.#lacksOutputs);
-    this.#recording.nanWatch.afterCall(this.#results !== undefined);
+    this.#recording.exitOnNaN.afterCall(this.#results !== undefined);
   }
 
-  /** Those that pass the filters, checked. `edges` gets one for each input that was given, and is absent for outputs. */
+  /** Checks the tensors and gives those that pass the filters. For inputs, it adds an edge to `edges` for each. */
   #arguments(tensors: Tensors | undefined, what: string, edges?: number[]): readonly Argument[] {
     if (tensors === undefined) return NONE;
     if (typeof tensors !== 'object' || tensors === null || ArrayBuffer.isView(tensors) || tensors instanceof Map) {

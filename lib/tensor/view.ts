@@ -78,7 +78,7 @@ function hasLostItsBuffer(data: ArrayBufferView): boolean {
   }
 }
 
-/** The usual tensor, whose shape covers its data, takes only this short function. */
+/** The quick path, for a tensor with no strides or offset whose shape covers its data. */
 function checkedView(tensor: TensorData, name: string): View {
   const { data } = tensor;
   const own = dtypeOfArray(data);

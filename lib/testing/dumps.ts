@@ -1,7 +1,6 @@
 import { existsSync, mkdirSync, mkdtempSync, rmdirSync, rmSync } from 'node:fs';
 import { basename, dirname, join, resolve } from 'node:path';
-import type { TensorDumpCollector } from '../record/collector.js';
-import { collectorClass } from '../record/current.js';
+import { TensorDumpCollector } from '../record/collector.js';
 import { optionsFromEnvironment, SUPERVISOR_VARIABLE } from '../record/environment.js';
 import { type CollectorOptions, DEFAULTS } from '../record/options.js';
 import { newRunId } from '../record/placement.js';
@@ -43,7 +42,7 @@ export class TestDumps {
   start(title: string, file: string): TensorDumpCollector {
     const runId = this.isOff ? undefined : this.#reserve(title, newRunId());
     this.#hasStarted = !this.isOff;
-    const collector = new (collectorClass())({ ...this.#options, dir: this.#dir, runId });
+    const collector = new TensorDumpCollector({ ...this.#options, dir: this.#dir, runId });
     collector.note(`the test "${title}" in ${basename(file)}`);
     return collector;
   }
@@ -86,7 +85,7 @@ export class TestDumps {
   #tellWrapper(): void {
     if (!this.#wrapper) return;
     const { runId, supervisor } = this.#wrapper;
-    const collector = new (collectorClass())({ dir: this.#dir, runId, bufferBytes: 1 }, { supervisor });
+    const collector = new TensorDumpCollector({ dir: this.#dir, runId, bufferBytes: 1 }, { supervisor });
     collector.note('each test had a dump of its own, which was kept only if it failed');
     collector.finalizeSync();
   }

@@ -1,8 +1,7 @@
 // A run inside another is a run of its own. All that it takes from the outer one is the folder that runs go in.
 import { TensorDumpCollector } from '../../record/collector.js';
-import { SUPERVISOR_VARIABLE } from '../../record/environment.js';
+import { dropRunVariables, SUPERVISOR_VARIABLE } from '../../record/environment.js';
 import { variableOf } from '../../record/options.js';
-import { dropRunVariables } from '../../record/run-variables.js';
 
 /** Takes the outer run's settings out of the environment. Returns the way to leave a note in its dump. */
 export function leaveOuterRun(): (note: string) => void {

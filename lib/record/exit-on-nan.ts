@@ -10,15 +10,15 @@ const LONGEST_WAIT = 2 ** 14;
 const { setImmediate } = timers;
 
 /** A tensor of the program's that holds a NaN, and that no task has read. */
-interface Suspect {
+interface UnreadNaN {
   readonly sequence: number;
   readonly step: Site;
 }
 
-const isEager = ({ step }: Suspect): boolean => step.model === EAGER_MODEL;
+const isEager = ({ step }: UnreadNaN): boolean => step.model === EAGER_MODEL;
 
-export class NaNWatch {
-  #suspects: Suspect[] = [];
+export class ExitOnNaN {
+  #unread: UnreadNaN[] = [];
   /** The tensor in which the latest NaN began. Undefined until there has been one. */
   #where: string | undefined;
   /** Set once a NaN is past the help of any guard. */
@@ -31,10 +31,10 @@ export class NaNWatch {
 
   /** With no sequence number if the tensor was dropped. */
   add(name: string, sequence: number | undefined, step: Site): void {
-    const isFirst = this.#suspects.length === 0;
+    const isFirst = this.#unread.length === 0;
     if (isFirst && !this.#isCertain) this.#where = `${name} at step ${step.step}`;
     if (sequence === undefined || step.model === '') this.#isCertain = true;
-    else this.#suspects.push({ sequence, step });
+    else this.#unread.push({ sequence, step });
     // An eager step has no end, so its guard has until the event loop next turns.
     if (isFirst && step.model === EAGER_MODEL) setImmediate(() => this.afterEagerStep());
   }
@@ -59,14 +59,14 @@ export class NaNWatch {
     this.#stopIf(() => true);
   }
 
-  #stopIf(isOverdue: (suspect: Suspect) => boolean): void {
+  #stopIf(isOverdue: (nan: UnreadNaN) => boolean): void {
     if (this.#where === undefined || !this.stream.isOpen) return;
     this.#review();
-    if (this.#isCertain || this.#suspects.some(isOverdue)) this.stop(this.#where);
+    if (this.#isCertain || this.#unread.some(isOverdue)) this.stop(this.#where);
   }
 
   #review(): void {
-    this.#suspects = this.#suspects.filter(({ sequence }) => this.stream.isNaNUnread(sequence));
+    this.#unread = this.#unread.filter(({ sequence }) => this.stream.isNaNUnread(sequence));
     this.#isCertain ||= this.stream.nanMatters();
   }
 }
