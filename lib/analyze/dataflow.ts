@@ -107,12 +107,18 @@ export class Dataflow {
     return stream !== null && source !== null && !this.tensorAt(stream, source);
   }
 
+  /** The tensor that it is a copy of, or else the task that computed it. */
+  originOf(tensor: DumpTensor, reach = REACH): { source?: DumpTensor; operation: Operation | null } {
+    const source = this.sourceOf(tensor, reach)?.tensor;
+    const isComputed = !source && tensor.role === 'output' && !tensor.partial;
+    return { source, operation: isComputed ? this.operationOf(tensor) : null };
+  }
+
   /** The tensors that its values come from: its source if it is a copy, and otherwise its task's operands. */
   parentsOf(tensor: DumpTensor, reach = REACH): DumpTensor[] {
-    const source = this.sourceOf(tensor, reach);
-    if (source) return [source.tensor];
-    const operands = tensor.role === 'output' && !tensor.partial ? (this.operationOf(tensor)?.operands ?? []) : [];
-    return operands.flatMap((operand) =>
+    const { source, operation } = this.originOf(tensor, reach);
+    if (source) return [source];
+    return (operation?.operands ?? []).flatMap((operand) =>
       operand.tensor && operand.tensor.sequence < tensor.sequence ? operand.tensor : [],
     );
   }

@@ -1,23 +1,19 @@
-import type { Dump } from '../read/dump.js';
 import { withEvidenceApart } from '../read/evidence.js';
 import type { DumpSource } from '../read/open.js';
-import { replayedName } from '../replayed.js';
 import { processOf } from './describe.js';
-import { Catalog } from './diff/catalog.js';
-import { isDifference } from './diff/findings/verdict.js';
-import { findingsOf } from './diff/findings.js';
-import { NO_NAMES, resolveNames } from './diff/name-columns.js';
-import { type NameTable, readNames } from './diff/names.js';
-import { emptyNotes } from './diff/notes.js';
-import { type DiffOptions, filtersOf, validateOptions } from './diff/options.js';
-import { uncomparedOutputs } from './diff/outputs.js';
-import { describePair } from './diff/pair.js';
-import { pairByName, pairByOrder } from './diff/pairing.js';
-import { EVICTED, NO_PARTNER, NOT_CHOSEN, otherSide, SIDES, type Sides, UNCERTAIN } from './diff/partners.js';
+import { Comparer } from './diff/compare/comparer.js';
+import { describePair } from './diff/compare/pair.js';
+import type { Tally } from './diff/compare/tally.js';
+import { type Explanation, explain } from './diff/explain/explain.js';
+import { findingsOf, isDifference } from './diff/findings/verdict.js';
+import { openSides } from './diff/open.js';
+import { type DiffOptions, validateOptions } from './diff/options.js';
+import type { Catalog } from './diff/pair/catalog.js';
+import { readNames } from './diff/pair/names.js';
+import { type Pairing, pairDumps } from './diff/pair/pairing.js';
+import type { Entry } from './diff/pair/track.js';
 import type { DiffReport, SideReport } from './diff/report.js';
-import { openSides } from './diff/sides.js';
-import { Vocabulary } from './diff/vocabulary.js';
-import { walk } from './diff/walk.js';
+import { bothSides } from './diff/sides.js';
 
 const MOST_NAMES = 10_000;
 
@@ -27,107 +23,67 @@ const MOST_NAMES = 10_000;
  */
 export function diffDumps(a: DumpSource, b: DumpSource, options: DiffOptions = {}): DiffReport {
   validateOptions(options);
-  const table = options.names === undefined ? undefined : readNames(options.names);
-  const sides = openSides(a, b, options);
+  const names = options.names === undefined ? undefined : readNames(options.names);
+  const opened = openSides(a, b, options);
   try {
-    return report({ a: withEvidenceApart(sides.a), b: withEvidenceApart(sides.b) }, table, options);
+    const dumps = bothSides((side) => withEvidenceApart(opened[side]));
+    const pairing = pairDumps(dumps, names, options);
+    const comparer = new Comparer(pairing.catalogs, options);
+    const tally = comparer.compareAll();
+    const explanation = explain(tally, comparer, options);
+    return reportOf(pairing, tally, explanation, options);
   } finally {
-    sides.close();
+    opened.close();
   }
 }
 
-function report(dumps: Sides<Dump>, table: NameTable | undefined, options: DiffOptions): DiffReport {
-  const { snapshot = false } = options;
-  const names = table ? resolveNames(table, dumps) : NO_NAMES;
-  const filters = filtersOf(options, dumps);
-  const vocabulary = new Vocabulary();
-  const aliases = new Map(names.pairs.map(([inA, inB]) => [inB, inA]));
-  const catalogs = {
-    a: new Catalog(dumps.a, filters.a, vocabulary),
-    b: new Catalog(dumps.b, filters.b, vocabulary, aliases),
-  };
-  const notes = [...emptyNotes(catalogs.a, 'A'), ...emptyNotes(catalogs.b, 'B'), ...(names.note ? [names.note] : [])];
-  const pairing =
-    options.match === 'order' ? pairByOrder(catalogs) : pairByName(catalogs, names.pairs, snapshot, notes);
-  const { tally, damaged, suspicion, isBesideReplay } = walk(catalogs, pairing.partners, options);
-
-  const [[a, onlyInA], [b, onlyInB]] = SIDES.map((side) =>
-    describeSide(catalogs[side], pairing.partners[side], damaged[side]),
-  );
-  const jump = tally.first && suspicion?.between === 0 ? suspicion : null;
-  let first = tally.first && describePair(tally.first);
-  // Then it is an output of the model's whole run, and the node that also gives it is innocent.
-  if (first && isBesideReplay) first = { ...first, task: first.a.model ?? first.b.model };
-  // An If only hands on what the last node of its branch made.
-  else if (first && jump?.output.name === replayedName(first.name)) first = { ...first, task: jump.task };
-  const facts = {
+function reportOf(pairing: Pairing, tally: Tally, explanation: Explanation, options: DiffOptions): DiffReport {
+  const { a, b } = pairing.catalogs;
+  const jump = explanation.suspicion?.between === 0 ? explanation.suspicion : null;
+  const report = {
     compared: tally.compared,
     different: tally.different,
     byStatistics: tally.byStatistics,
     replayed: tally.replayed,
     nanPairs: tally.nanPairs,
-    onlyInA,
-    onlyInB,
-    firstDivergence: first,
+    onlyInA: unpairedNames(a),
+    onlyInB: unpairedNames(b),
+    firstDivergence: tally.first && describePair(tally.first),
     errorJump: jump && { task: jump.task, op: jump.op, inputs: jump.inputs, output: jump.output },
     largestError: tally.largest && describePair(tally.largest),
-    a,
-    b,
-    notes,
+    a: describeSide(a, tally.damaged.a),
+    b: describeSide(b, tally.damaged.b),
+    notes: pairing.notes,
     pairs: tally.entries,
     pairsPerEntry: tally.perEntry,
   };
-
-  const reference = snapshot || a.kind === b.kind ? null : a.kind === 'file' ? 'a' : 'b';
-  const run = reference && facts[reference].unpaired > 0 ? otherSide(reference) : null;
-  const findings = findingsOf({
-    report: facts,
-    catalogs,
-    pairing,
-    names,
-    suspicion,
-    isBesideReplay,
-    ownOutputs: tally.ownOutputs,
-    firstAllNaN: tally.firstAllNaN && describePair(tally.firstAllNaN),
-    reference,
-    uncompared: run ? uncomparedOutputs(catalogs[run], pairing.partners[run]) : [],
-    isSnapshot: snapshot,
-  });
-  return {
-    equal: !findings.some(isDifference),
-    ok: findings.every(({ severity }) => severity !== 'error'),
-    findings,
-    ...facts,
-  };
+  const findings = findingsOf({ ...pairing, ...explanation, report, tally, isSnapshot: options.snapshot ?? false });
+  const ok = findings.every(({ severity }) => severity !== 'error');
+  return { equal: !findings.some(isDifference), ok, findings, ...report };
 }
 
-function describeSide(catalog: Catalog, partners: Int32Array, unreadable: number): [SideReport, string[]] {
-  const names = new Set<number>();
-  const marked = { [NO_PARTNER]: 0, [EVICTED]: 0, [UNCERTAIN]: 0, [NOT_CHOSEN]: 0 } as Record<number, number>;
-  for (const position of catalog.positions()) {
-    const mark = partners[position];
-    if (mark < 0) marked[mark]++;
-    if (mark === NO_PARTNER && names.size < MOST_NAMES) names.add(catalog.nameAt(position));
-  }
-  const { path, kind, streams } = catalog.dump;
-  const { status, dropped, overwritten } = catalog.summary;
-  const side: SideReport = {
-    path,
-    kind,
-    status,
-    processes: streams.map(({ host, pid, thread, rank }) => ({ host, pid, thread, rank })),
-    tensors: catalog.selected,
-    unpaired: marked[NO_PARTNER],
-    partnerEvicted: marked[EVICTED],
-    uncertain: marked[UNCERTAIN],
-    notChosen: marked[NOT_CHOSEN],
-    dropped,
-    overwritten,
-    damaged: catalog.damaged + unreadable,
-    disagreements: catalog.disagreements.map(({ stream, rank: _, ...rest }) => ({
-      ...rest,
-      process: processOf(stream),
-    })),
+function unpairedNames({ selected }: Catalog): string[] {
+  const names = new Set<string>();
+  for (const { name, partner, excuse } of selected) if (!partner && !excuse && names.size < MOST_NAMES) names.add(name);
+  return [...names];
+}
+
+function describeSide({ dump, summary, selected, damaged, disagreements }: Catalog, unreadable: number): SideReport {
+  const unpaired = selected.filter(({ partner }) => !partner);
+  const count = (excuse: Entry['excuse']) => unpaired.filter((entry) => entry.excuse === excuse).length;
+  return {
+    path: dump.path,
+    kind: dump.kind,
+    status: summary.status,
+    processes: dump.streams.map(({ host, pid, thread, rank }) => ({ host, pid, thread, rank })),
+    tensors: selected.length,
+    unpaired: count(null),
+    partnerEvicted: count('evicted'),
+    uncertain: count('uncertain'),
+    notChosen: count('notChosen'),
+    dropped: summary.dropped,
+    overwritten: summary.overwritten,
+    damaged: damaged + unreadable,
+    disagreements: disagreements.map(({ stream, rank: _, ...rest }) => ({ ...rest, process: processOf(stream) })),
   };
-  return [side, [...names].map((id) => catalog.vocabulary.nameOf(id))];
 }

@@ -1,6 +1,6 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
+import { selectsTwo } from '../analyze/diff/open.js';
 import { type DiffOptions, ONE_SIDED } from '../analyze/diff/options.js';
-import { selectsTwo } from '../analyze/diff/sides.js';
 import { diffDumps } from '../analyze/diff.js';
 import { toJson } from '../json.js';
 import { colorsFor } from './colors.js';
@@ -79,10 +79,7 @@ export function define(command: Command): void {
 function run(pathA: string, pathB: string, { all = false, json, ...options }: Flags): void {
   const { a, b, close } = openPaths(pathA, pathB, options);
   try {
-    const onlyDifferent = !all && !json;
-    const report = withProgress('Comparing', (onProgress) =>
-      diffDumps(a, b, { ...options, onlyDifferent, onProgress }),
-    );
+    const report = withProgress('Comparing', (onProgress) => diffDumps(a, b, { ...options, onProgress }));
     process.exitCode = report.ok ? EXIT.ok : EXIT.finding;
     printLines(json ? [toJson(report)] : reportLines(report, all, colorsFor('stdout')));
   } finally {

@@ -72,7 +72,7 @@ export interface DumpTensor {
   readonly finite: boolean;
   /** The largest finite magnitude, or 0. */
   readonly maxAbs: number;
-  /** A 53-bit hash of its stream, model, task and name. Cheaper than `name`. */
+  /** A number that the dump's tensors share if they have the same stream, model, task and name. Cheaper than `name`. */
   readonly series: number;
 
   /** All values, checksum verified. */

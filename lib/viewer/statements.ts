@@ -1,6 +1,7 @@
 import type { CheckReport, CheckTopic, TaskReport } from '../analyze/check/report.js';
 import { describeTensor, type TensorRow } from '../analyze/describe.js';
 import type { DiffReport, DiffTopic, PairReport } from '../analyze/diff/report.js';
+import { differenceLines } from '../analyze/diff/wording.js';
 import { toJson } from '../json.js';
 import type { Ledger } from './ledger.js';
 import type { Ref, Statement } from './protocol.js';
@@ -52,10 +53,12 @@ export function diffStatements(report: DiffReport, placeOf: (position: number) =
     verdict: largestError,
     jump: errorJump?.output,
   };
-  return findings.map(({ topic, severity, text, brief = text, caveats }) => {
+  return findings.map(({ topic, severity, text, caveats: limits }) => {
+    const how = topic === 'divergence' && firstDivergence ? differenceLines(firstDivergence).slice(0, 1) : [];
+    const caveats = [...how, ...limits];
     const tensor = subjects[topic]?.a;
     const at = tensor && placeOf(tensor.position);
     const refs = tensor && at !== undefined ? [{ at, name: tensor.name, step: tensor.step }] : [];
-    return { severity, text: brief, ...(caveats.length > 0 && { caveats }), refs };
+    return { severity, text, ...(caveats.length > 0 && { caveats }), refs };
   });
 }

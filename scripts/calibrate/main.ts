@@ -4,7 +4,7 @@ import { spawnSync } from 'node:child_process';
 import { existsSync, mkdirSync, mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { compareStatistics } from '../../dist/analyze/diff/by-statistics.js';
+import { compareStatistics } from '../../dist/analyze/diff/compare/by-statistics.js';
 import { formatCount, formatNumber } from '../../dist/format.js';
 import { diffDumps, openDump, type PairReport } from '../../dist/index.js';
 import { ruleFor } from '../../dist/native/tolerance.js';

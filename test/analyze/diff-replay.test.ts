@@ -74,7 +74,9 @@ describe('a Pad that the optimizer wrongly folds into a MaxPool', () => {
     expect(diffDumps(optimized.path, out)).toMatchObject({ ok: true, onlyInB: [] });
     using stored = openDump(snapshot);
     expect(subjects[0].differences(stored)).toEqual([]);
-    expect(subjects[1].differences(stored)[0]).toMatch(/^1 of 8 tensors changed, first y, an output of (?!Y,)/);
+    expect(subjects[1].differences(stored).join('\n')).toMatch(
+      /^First divergence: y from (?!Y ).*\n1 of 8 pairs differs/s,
+    );
     expect(diffDumps(written.path, snapshot).errorJump).toBeNull();
     for (const subject of subjects) subject.close();
   });
@@ -124,7 +126,9 @@ describe('a Pad that the optimizer wrongly folds into a MaxPool', () => {
     using stored = openDump(file);
     const subjects = [optimized, written].map(({ path }) => dumpSubject(path, {}));
     expect(subjects[0].differences(stored)).toEqual([]);
-    expect(subjects[1].differences(stored)[0]).toMatch(/^1 of 8 tensors changed, first y, an output of (?!Y,)/);
+    expect(subjects[1].differences(stored).join('\n')).toMatch(
+      /^First divergence: y from (?!Y ).*\n1 of 8 pairs differs/s,
+    );
     for (const subject of subjects) subject.close();
   });
 

@@ -102,9 +102,9 @@ test('the command and the viewer say the same', async () => {
   using b = openDump(paths[1]);
   const { statements } = new Snapshot({ a, b, comparison: { names }, transcribe: () => '' }).overview;
   expect([code, findings.length]).toEqual([1, 3]);
-  for (const [i, { text, brief = text, severity }] of findings.entries()) {
+  for (const [i, { text, severity }] of findings.entries()) {
     expect(stdout).toContain(text);
-    expect(statements[i]).toMatchObject({ text: brief, severity });
+    expect(statements[i]).toMatchObject({ text, severity });
   }
 });
 

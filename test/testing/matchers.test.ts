@@ -38,11 +38,11 @@ test.each(RUNNERS)("snapshots follow %s's update flag and CI mode", async (runne
   const before = contents();
   const ci = await run(runner, [], { CHANGE: '1', CI: 'true' });
   expect(ci.failures).toEqual({
-    values: expect.stringMatching(/1 of 2 values differs in float32 \[1, 2\].*> \[0, 1\] +3 +2\n/s),
+    values: expect.stringMatching(/1 of 2 values differs, in float32 \[1, 2\].*> \[0, 1\] +3 +2\n/s),
     dtype: expect.stringContaining('the dtypes differ: received float64 [1], snapshot float32 [1]'),
     'an object': expect.stringMatching(/not in the snapshot: extra\n +mask:\n +1 of 1 value differs/),
     'a dump': expect.stringMatching(
-      /3 of 12 tensors changed, first y, an output of second, at step 1\n.*The dump is in/s,
+      /First divergence: y from second at step 1\n.*3 of 12 pairs differ\n.*The dump is in/s,
     ),
     'a dump that lost a tensor': expect.stringContaining('only in the snapshot: lost'),
     goes: expect.stringContaining('is missing, and was not written'),

@@ -183,7 +183,8 @@ test.each([
 test('compares two runs, starting on the first divergence, with both sides and their difference', () => {
   const run = snapshot(logRun({}, 0.25), logRun());
   expect(run.overview.statements[0]).toMatchObject({
-    text: expect.stringMatching(/^First divergence in shifted.* at step 1: 6 values differ, by up to 0.25$/),
+    text: expect.stringMatching(/^First divergence: shifted.* at step 1$/),
+    caveats: ['6 of 6 values differ, in float32 [2, 3]'],
     refs: [{ at: 5 }],
   });
   expect(run.overview.chart.buckets.map(({ differing }) => differing).join('')).toBe('000001110000');
@@ -201,7 +202,7 @@ test('keeps the last digit of a 64-bit integer, and shows no difference between 
     [1, 0],
   ]);
   const unlike = snapshot(a, ofTensor({ data: BigInt64Array.of(1n, 2n), shape: [2, 1] }));
-  expect(unlike.overview.statements[0].text).toContain('the shapes are [2] and [2, 1]');
+  expect(unlike.overview.statements[0].caveats).toEqual(['the shapes differ: [2] in A, [2, 1] in B']);
   expect(unlike.plane({ at: 0 })).toMatchObject({ b: null, difference: null });
 });
 

@@ -229,7 +229,7 @@ describe.skipIf(!CHROMIUM)('in Chromium', () => {
 
   test('shows two runs side by side, and fits a narrow screen', async () => {
     const { page, eventually, text, shows, point } = await open(logRun({}, 0.25), logRun());
-    await text('h1').toContain('First divergence in shifted');
+    await text('h1').toContain('First divergence: shifted');
     await shows('shifted', 1);
     await page.mouse.move(...(await point('.heatmap canvas', 0.1, 0.2)));
     await text('.tip p').toBe('[0, 0]|A3.25|B3|A − B0.25');

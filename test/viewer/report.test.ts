@@ -17,7 +17,7 @@ test('writes one private file that does not say where the dump lies, and replace
 
   expect((await cli(['view', run, run, '--html', file])).code).toBe(0);
   expect(savedIn(file).overview.statements[0].text).toBe(
-    'Equal: 12 pairs agree, but 1 of them is all NaN on both sides',
+    'Equal: 12 pairs agree exactly, but 1 of them is all NaN on both sides',
   );
   expect(readdirSync(dirname(file))).toEqual(['report.html']);
 });

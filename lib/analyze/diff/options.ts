@@ -1,8 +1,8 @@
 import { unexpected } from '../../errors.js';
 import { type Tolerance, validateTolerance } from '../../native/tolerance.js';
 import type { Dump, OpenOptions, TensorFilter } from '../../read/dump.js';
-import type { Sides } from './partners.js';
-import type { PairReport, Side } from './report.js';
+import type { PairReport } from './report.js';
+import type { Side, Sides } from './sides.js';
 
 /** The filters apply to both sides. Only `name` applies to a file that does not say where its tensors came from. */
 export interface DiffOptions extends Tolerance, TensorFilter, Pick<OpenOptions, 'dtype'> {
@@ -21,8 +21,6 @@ export interface DiffOptions extends Tolerance, TensorFilter, Pick<OpenOptions, 
   threadB?: number;
   /** The most entries in `pairs`. The default is 10,000. */
   maxPairs?: number;
-  /** @internal Leaves holes in `pairs` for the entries that are equal. */
-  onlyDifferent?: boolean;
   /** @internal B is a snapshot of A's kind of run, and is meant to hold all of it. */
   snapshot?: boolean;
   /** Called with every pair, in execution order. */

@@ -5,8 +5,7 @@ import type { Disagreement } from '../../replayed.js';
 import type { Process } from '../describe.js';
 import type { Finding, Member } from '../finding.js';
 import type { JsonElement } from '../values.js';
-
-export type Side = 'a' | 'b';
+import type { Side } from './sides.js';
 
 /** One tensor of a pair. `position` is its place among all tensors of its dump, from 0. */
 export type PairedTensor = Pick<
@@ -83,8 +82,6 @@ export type DiffTopic =
 export interface DiffFinding extends Finding<DiffTopic> {
   /** Null if it is about both. */
   readonly side: Side | null;
-  /** The text for a reader who is shown no figures below it, if that is another. */
-  readonly brief?: string;
 }
 
 /** What `tensordump diff --json` prints. */

@@ -1,11 +1,18 @@
-// The words for a pair, wherever one is spoken of.
-import { formatNumber, formatShape, plural } from '../../format.js';
+// The words for a pair, which the command, the viewer and the matchers share.
+import { formatCosine, formatCount, formatNumber, formatShape, plural, positionOf } from '../../format.js';
+import type { JsonNumber } from '../../json.js';
+import type { Comparison } from '../../native/comparison.js';
 import { describeDrift } from '../../native/drift.js';
+import { sizeOf } from '../../tensor/dtypes.js';
 import { printable } from '../../text.js';
-import { byWhom, tensorLabel } from '../finding.js';
-import type { DiffReport, PairReport } from './report.js';
+import { byWhom } from '../finding.js';
+import type { JsonElement } from '../values.js';
+import type { DiffReport, PairedTensor, PairReport } from './report.js';
+import type { Sides } from './sides.js';
 
 type Members = Pick<DiffReport, 'a' | 'b'>;
+type Figures = Comparison<JsonNumber, JsonElement>;
+type Difference = Figures & Sides<Pick<PairedTensor, 'dtype' | 'shape'>> & Partial<Pick<PairReport, 'statistic'>>;
 
 export function nameOf({ a, b }: PairReport): string {
   return printable(a.name === b.name ? a.name : `${a.name} = ${b.name}`);
@@ -33,15 +40,41 @@ export function pairLabel(pair: PairReport, sides: Members): string {
   return printable(`${nameOf(pair)}${pair.task === null ? '' : ` from ${pair.task}`}${placeOf(pair, sides)}`);
 }
 
-/** A pair that differs in one sentence, with how it does. */
-export function divergenceSentence(pair: PairReport, sides: Members): string {
-  const { a, b, sameShape, statistic, differing, drift, maxAbs } = pair;
-  const how = !sameShape
-    ? `the shapes are ${formatShape(a.shape)} and ${formatShape(b.shape)}`
-    : statistic
-      ? `the statistic ${statistic.name} differs`
-      : drift
-        ? describeDrift(drift)
-        : `${plural(differing ?? 0, 'value differs', 'values differ')}, by up to ${formatNumber(Number(maxAbs), 3)}`;
-  return `First divergence in ${tensorLabel(pair)}${placeOf(pair, sides)}: ${how}`;
+export const figure = (value: JsonNumber | null, digits = 3): string =>
+  formatNumber(value === null ? null : Number(value), digits);
+
+function element(value: JsonElement | null): string {
+  if (Array.isArray(value)) return `(${value.map(element).join(', ')}i)`;
+  return typeof value === 'string' ? value : Number.isSafeInteger(value) ? String(value) : formatNumber(value, 7);
 }
+
+export function figureLines({ maxAbs, maxRel, cosine, snr, tolerance }: Figures): string[] {
+  const figures = `max abs ${figure(maxAbs)}, max rel ${figure(maxRel)}, cosine ${formatCosine(cosine)}, SNR ${figure(snr)} dB`;
+  const bound = tolerance ? [`tolerance: atol ${figure(tolerance.atol)}, rtol ${figure(tolerance.rtol)}`] : [];
+  return snr === null ? bound : [figures, ...bound];
+}
+
+/** What is wrong with two tensors that are not equal. `labels` says what the two sides are called. */
+export function differenceLines(pair: Difference, labels: Sides<string> = { a: 'A', b: 'B' }): string[] {
+  const { a, b, differing, drift, worst, statistic } = pair;
+  const both = (inA: string, inB: string) => `${inA} in ${labels.a}, ${inB} in ${labels.b}`;
+  const lines = pair.sameShape ? [] : [`the shapes differ: ${both(formatShape(a.shape), formatShape(b.shape))}`];
+  if (!pair.sameShape && differing === 0 && !drift) lines.push('the values agree in row-major order');
+  if (statistic)
+    lines.push(
+      `statistic ${statistic.name}: ${both(element(statistic.a), element(statistic.b))}`,
+      ...figureLines(pair),
+    );
+  if (!(differing || drift) || !worst) return lines;
+  const count = `${formatCount(differing ?? 0)} of ${plural(sizeOf(a.shape), 'value')} ${differing === 1 ? 'differs' : 'differ'}`;
+  const dtype = a.dtype === b.dtype ? a.dtype : `${a.dtype} against ${b.dtype}`;
+  return [
+    ...lines,
+    `${drift ? describeDrift(drift) : count}, in ${dtype} ${formatShape(a.shape)}`,
+    `worst at ${formatShape(positionOf(worst.index, a.shape))}: ${both(element(worst.a), element(worst.b))}`,
+    ...figureLines(pair),
+  ];
+}
+
+export const differingCount = ({ different, compared }: DiffReport): string =>
+  `${formatCount(different)} of ${plural(compared, 'pair')} ${different === 1 ? 'differs' : 'differ'}`;

@@ -1,6 +1,6 @@
 import { realpathSync } from 'node:fs';
+import { openSides, selectsTwo } from '../../analyze/diff/open.js';
 import type { DiffOptions } from '../../analyze/diff/options.js';
-import { openSides, selectsTwo } from '../../analyze/diff/sides.js';
 import { tellWhichRun } from '../open.js';
 import { tell } from '../output.js';
 

@@ -1,9 +1,8 @@
 import type { DiffFinding, DiffReport, DiffTopic } from '../../analyze/diff/report.js';
-import { pairLabel } from '../../analyze/diff/wording.js';
-import { formatCount, plural } from '../../format.js';
+import { differenceLines, differingCount, figure, pairLabel } from '../../analyze/diff/wording.js';
 import { printable } from '../../text.js';
 import type { Colors } from '../colors.js';
-import { detailLines, figure, jumpLines, pairTable } from './pair-lines.js';
+import { jumpLines, pairTable } from './pair-lines.js';
 
 const SHOWN_PAIRS = 10;
 
@@ -30,7 +29,7 @@ function* verdictLines({ text, severity }: DiffFinding, report: DiffReport, colo
   const { firstDivergence: first, largestError: largest } = report;
   const paint = { error: colors.red, warning: colors.yellow, fine: colors.green }[severity];
   yield (first ? text : `${text}.`).replace(/^[^:.]*[:.]/, (lead) => paint(lead));
-  if (first) for (const line of detailLines(first)) yield `  ${line}`;
+  if (first) for (const line of differenceLines(first)) yield `  ${line}`;
   else if (largest) yield `  The largest error is ${figure(largest.maxAbs)}, in ${pairLabel(largest, report)}.`;
 }
 
@@ -43,13 +42,11 @@ function findingLines({ topic, text, side }: DiffFinding, report: DiffReport, al
   return [text.slice(0, text.indexOf(':') + 1), ...names.map((name) => `  ${printable(name)}`)];
 }
 
-function* pairLines({ pairs, pairsPerEntry, different, compared }: DiffReport, all: boolean, colors: Colors) {
+function* pairLines(report: DiffReport, all: boolean, colors: Colors): Generator<string> {
+  const { pairs, pairsPerEntry, different } = report;
   const shown = all ? pairs : pairs.filter(({ equal }) => !equal).slice(0, SHOWN_PAIRS);
   const listed = all || different > 1;
-  if (different > 0) {
-    const count = `${formatCount(different)} of ${plural(compared, 'pair')} ${different === 1 ? 'differs' : 'differ'}`;
-    yield `${count}${listed && shown.length > 0 ? ':' : '.'}`;
-  }
+  if (different > 0) yield differingCount(report) + (listed && shown.length > 0 ? ':' : '.');
   if (!listed || shown.length === 0) return;
   yield* pairTable(shown, colors);
   if (pairsPerEntry > 1) yield colors.dim(`Each row is the worst of ${pairsPerEntry} pairs; see --max-pairs.`);

@@ -52,12 +52,13 @@ export function openFiles(path: string, options: OpenOptions = {}): Dump | undef
   }
   if (files.length === 0) return undefined;
 
+  const series = new Map<string, number>();
   function* tensors(): Generator<FileTensor> {
     for (const { file, reader, headers, stem } of files)
-      for (const header of headers)
-        yield new FileTensor(header, header.provenance?.name ?? header.name ?? stem, () =>
-          reader.valuesOf(file, header),
-        );
+      for (const header of headers) {
+        const name = header.provenance?.name ?? header.name ?? stem;
+        yield new FileTensor(header, name, () => reader.valuesOf(file, header), series);
+      }
   }
   return {
     path,

@@ -63,12 +63,15 @@ export class FileTensor implements DumpTensor {
   readonly origin: number;
   readonly #header: Found;
   readonly #open: () => Source;
+  /** The numbers that its dump has given to series so far. */
+  readonly #series: Map<string, number>;
   #opened: Source | undefined;
 
   constructor(
     header: Found,
     readonly name: string,
     open: () => Source,
+    series: Map<string, number>,
   ) {
     const { dtype, shape, provenance } = header;
     this.step = provenance?.step ?? null;
@@ -84,17 +87,12 @@ export class FileTensor implements DumpTensor {
     this.byteLength = this.size * DTYPES[dtype].bytes;
     this.#header = header;
     this.#open = open;
+    this.#series = series;
   }
 
   get series(): number {
     const key = `${this.rank}\0${this.model}\0${this.task}\0${this.name}`;
-    let low = 0;
-    let high = 0;
-    for (let i = 0; i < key.length; i++) {
-      low = Math.imul(low ^ (low >>> 15) ^ key.charCodeAt(i), 0x9e3779b1);
-      high = Math.imul(high ^ (high >>> 13) ^ low, 0x85ebca6b);
-    }
-    return (low >>> 11) * 2 ** 32 + ((high ^ (high >>> 16)) >>> 0);
+    return this.#series.get(key) ?? this.#series.set(key, this.#series.size).size - 1;
   }
 
   get #values(): Source {

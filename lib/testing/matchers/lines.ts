@@ -1,17 +1,9 @@
 // The words of a matcher's failure.
 
+import { differenceLines } from '../../analyze/diff/wording.js';
 import { type Element, elementsOf } from '../../analyze/values.js';
-import {
-  formatCosine,
-  formatCount,
-  formatFloat32,
-  formatNumber,
-  formatShape,
-  plural,
-  positionOf,
-} from '../../format.js';
+import { formatFloat32, formatShape, positionOf } from '../../format.js';
 import type { Comparison, DenseTensor } from '../../native/comparison.js';
-import { describeDrift } from '../../native/drift.js';
 import { DTYPES, sizeOf } from '../../tensor/dtypes.js';
 
 /** How many values are shown on each side of the one in question. */
@@ -50,37 +42,14 @@ export function excerptLines(tensors: Record<string, DenseTensor>, index: number
   return ['', ...rows.map((text, row) => `${first + row - 1 === index && row > 0 ? '>' : ' '} ${text}`)];
 }
 
-export function figuresLine({ maxAbs, maxRel, cosine, tolerance }: Comparison): string {
-  const figures = Object.entries({ 'max abs': maxAbs, 'max rel': maxRel, ...tolerance });
-  const [abs, rel, ...allowed] = figures.map(([name, value]) => `${name} ${formatNumber(value, 3)}`);
-  return `${abs}, ${rel}, cosine ${formatCosine(cosine)}; tolerance: ${allowed.join(', ')}`;
-}
-
-/** How two tensors differ. `other` is what the second is called. */
-export function differenceLines(
-  received: DenseTensor,
-  expected: DenseTensor,
-  comparison: Comparison,
-  other = 'expected',
-): string[] {
-  const { sameShape, differing, drift, worst } = comparison;
-  const both = `received ${label(received)}, ${other} ${label(expected)}`;
-  const lines = sameShape ? [] : [`the shapes differ: ${both}`];
-  if (!sameShape && differing === 0 && !drift) lines.push('the values agree in row-major order');
+/** How two tensors differ, in the words of `diff`, with the values around the worst. `other` is what the second is called. */
+export function mismatchLines(a: DenseTensor, b: DenseTensor, comparison: Comparison, other = 'expected'): string[] {
+  const { differing, drift, worst } = comparison;
+  const lines = differenceLines({ ...comparison, a, b }, { a: 'received', b: other });
   if (!(differing || drift) || !worst) return lines;
-  const how = drift
-    ? describeDrift(drift)
-    : `${formatCount(differing ?? 0)} of ${plural(sizeOf(received.shape), 'value')} ${differing === 1 ? 'differs' : 'differ'}`;
-  const where = !sameShape
-    ? ' in row-major order'
-    : received.dtype === expected.dtype
-      ? ` in ${label(received)}`
-      : `: ${both}`;
   return [
     ...lines,
-    how + where,
-    `the worst is at ${formatShape(positionOf(worst.index, received.shape))}, flat index ${worst.index}`,
-    figuresLine(comparison),
-    ...excerptLines({ received, [other]: expected }, worst.index),
+    `the worst has flat index ${worst.index}`,
+    ...excerptLines({ received: a, [other]: b }, worst.index),
   ];
 }

@@ -1,10 +1,11 @@
+import { figureLines } from '../../analyze/diff/wording.js';
 import { formatShape, plural, positionOf } from '../../format.js';
 import { compareTensors } from '../../native/comparison.js';
 import { statistics } from '../../native/kernels.js';
 import { DTYPES, sizeOf } from '../../tensor/dtypes.js';
 import { decodeStats } from '../../tensor/stats.js';
 import type { Verdict } from '../matchers.js';
-import { differenceLines, excerptLines, figuresLine, label, messageFrom } from './lines.js';
+import { excerptLines, label, messageFrom, mismatchLines } from './lines.js';
 import { denseOf, densePair, toleranceOf } from './operand.js';
 
 export function isFiniteTensor(value: unknown): Verdict {
@@ -34,9 +35,10 @@ export function isCloseToTensor(value: unknown, wanted: unknown, tolerance: unkn
   const comparison = compareTensors(received, expected, toleranceOf(tolerance));
   const message = () =>
     comparison.equal
-      ? messageFrom(`expected the tensors to differ, but ${label(received)} is close to the other`, [
-          figuresLine(comparison),
-        ])
-      : messageFrom('expected the tensors to be close', differenceLines(received, expected, comparison));
+      ? messageFrom(
+          `expected the tensors to differ, but ${label(received)} is close to the other`,
+          figureLines(comparison),
+        )
+      : messageFrom('expected the tensors to be close', mismatchLines(received, expected, comparison));
   return { pass: comparison.equal, message };
 }

@@ -1,10 +1,9 @@
 // The snapshot of a whole dump, so that a regression names the first layer that it shows in.
-import type { DiffReport, DiffTopic, PairReport } from '../../analyze/diff/report.js';
-import { placeOf } from '../../analyze/diff/wording.js';
+import { differingCount } from '../../analyze/diff/wording.js';
 import { diffDumps } from '../../analyze/diff.js';
 import { checkKeys, hasKind, TensorDumpError, unexpected } from '../../errors.js';
 import { writeSafetensors } from '../../export/safetensors.js';
-import { formatCount, plural } from '../../format.js';
+import { plural } from '../../format.js';
 import type { Dump, DumpTensor, TensorFilter } from '../../read/dump.js';
 import { isEvidence, withEvidenceApart } from '../../read/evidence.js';
 import { FILTER_KEYS } from '../../read/filter.js';
@@ -13,10 +12,7 @@ import { replayedName } from '../../replayed.js';
 import { printable } from '../../text.js';
 import type { SnapshotOptions } from '../matchers.js';
 import type { Subject } from './match.js';
-import { changeLines, inMemory, isAllNaN, unpairedLines } from './tensors.js';
-
-/** The matcher words these as it does for tensors in memory. That the run is still going is no news inside its test. */
-const SAID_OTHERWISE: readonly DiffTopic[] = ['verdict', 'divergence', 'unpaired', 'ending'];
+import { changeLines, inMemory, isAllNaN } from './tensors.js';
 
 /** What a snapshot holds. Whether a replay reproduces an output depends on the machine, so its evidence is left out. */
 function* heldOf(dump: Dump, only: TensorFilter): Generator<DumpTensor> {
@@ -61,35 +57,17 @@ function tensorAt(dump: Dump, position: number): DumpTensor {
   throw new TensorDumpError('DAMAGED', `${dump.path} changed while it was being compared`);
 }
 
-function changeAt(pair: PairReport, report: DiffReport): string {
-  const { name, task, role } = report.firstDivergence?.order === pair.order ? report.firstDivergence : pair;
-  const place = placeOf(pair, report);
-  const owner = task === null ? '' : `, ${role === 'input' ? 'an input' : 'an output'} of ${task}`;
-  return printable(`${name}${owner}${place && `,${place}`}`);
-}
-
 function differences(dump: Dump, snapshot: Dump, { only, match, ...tolerance }: SnapshotOptions): string[] {
-  let first: PairReport | undefined;
-  let changed = 0;
-  const onPair = (pair: PairReport): void => {
-    if (pair.equal && pair.a.dtype === pair.b.dtype) return;
-    first ??= pair;
-    changed++;
-  };
-  const report = diffDumps(dump, snapshot, { ...only, ...tolerance, match, onPair, maxPairs: 1, snapshot: true });
-  if (!first && report.equal) return [];
-  const lines = unpairedLines(report.onlyInA, report.onlyInB);
-  const remarks = report.findings
-    .filter(({ topic }) => !SAID_OTHERWISE.includes(topic))
-    .flatMap(({ text, caveats }) => [text, ...caveats.map((caveat) => `  ${caveat}`)]);
-  if (!first) return lines.length + remarks.length > 0 ? [...lines, ...remarks] : [report.findings[0].text];
+  const report = diffDumps(dump, snapshot, { ...only, ...tolerance, match, maxPairs: 0, snapshot: true });
+  if (report.equal) return [];
+  // That the run is still going is no news inside its test.
+  const [verdict, ...remarks] = report.findings
+    .filter(({ topic }) => topic !== 'ending')
+    .map(({ text, caveats }) => [text, ...caveats.map((caveat) => `  ${caveat}`)]);
+  const first = report.firstDivergence;
+  if (!first) return [...verdict, ...remarks.flat()];
   const [received, stored] = [tensorAt(dump, first.a.position), tensorAt(snapshot, first.b.position)].map(inMemory);
-  return [
-    ...lines,
-    `${formatCount(changed)} of ${plural(report.compared, 'tensor')} changed, first ${changeAt(first, report)}`,
-    ...changeLines(received, stored, tolerance),
-    ...(remarks.length > 0 ? ['', ...remarks] : []),
-  ];
+  return [...verdict, ...changeLines(received, stored, tolerance), '', differingCount(report), ...remarks.flat()];
 }
 
 function open(source: string | { path: string }): Dump {

@@ -9,7 +9,7 @@ import { DTYPES } from '../../tensor/dtypes.js';
 import { runtimeKindOf } from '../../tensor/runtime-tensors.js';
 import { decodeStats, type Stats } from '../../tensor/stats.js';
 import { printable } from '../../text.js';
-import { differenceLines, label } from '../matchers/lines.js';
+import { label, mismatchLines } from '../matchers/lines.js';
 import { denseOf } from '../matchers/operand.js';
 import type { Subject } from './match.js';
 
@@ -25,7 +25,7 @@ export const inMemory = (tensor: DumpTensor): DenseTensor => ({
 
 /** How a tensor differs from its snapshot. Another dtype is a difference, since it would change the tolerance too. */
 export function changeLines(received: DenseTensor, snapshot: DenseTensor, tolerance: Tolerance): string[] {
-  const lines = differenceLines(received, snapshot, compareTensors(received, snapshot, tolerance), 'snapshot');
+  const lines = mismatchLines(received, snapshot, compareTensors(received, snapshot, tolerance), 'snapshot');
   if (received.dtype === snapshot.dtype) return lines;
   return [`the dtypes differ: received ${label(received)}, snapshot ${label(snapshot)}`, ...lines];
 }
@@ -36,7 +36,7 @@ export function namesLine(what: string, names: readonly string[]): string {
 }
 
 /** Names the tensors that have no partner. */
-export function unpairedLines(onlyReceived: readonly string[], onlyInSnapshot: readonly string[]): string[] {
+function unpairedLines(onlyReceived: readonly string[], onlyInSnapshot: readonly string[]): string[] {
   return Object.entries({ 'not in the snapshot': onlyReceived, 'only in the snapshot': onlyInSnapshot })
     .filter(([, names]) => names.length > 0)
     .map(([where, names]) => namesLine(where, names));

@@ -3,8 +3,9 @@ import { plural } from '../../../format.js';
 import { processOf } from '../../describe.js';
 import { disagreementSentence } from '../../disagreement.js';
 import { taskLabel, whereabouts } from '../../finding.js';
-import { SIDES } from '../partners.js';
+import { describePair } from '../compare/pair.js';
 import type { DiffFinding } from '../report.js';
+import { SIDES } from '../sides.js';
 import { pairLabel, placeOf } from '../wording.js';
 import { type DiffFacts, finding, labelOf, type Maybe, processOfPair } from './facts.js';
 
@@ -40,7 +41,7 @@ export function jumpFinding(facts: DiffFacts): Maybe<DiffFinding> {
 export function disagreementFindings(facts: DiffFacts): Maybe<DiffFinding>[] {
   const { report, catalogs, isBesideReplay } = facts;
   // Then the pairs that agree are of a replay which is known not to be what the program did.
-  const isUnchecked = !facts.isSnapshot && report.replayed > 0 && facts.ownOutputs === 0;
+  const isUnchecked = !facts.isSnapshot && report.replayed > 0 && facts.tally.ownOutputs === 0;
   const found = SIDES.flatMap((side) => {
     return catalogs[side].disagreements.map((event) => {
       const { stream, step, rank } = event;
@@ -63,8 +64,9 @@ export function disagreementFindings(facts: DiffFacts): Maybe<DiffFinding>[] {
   ];
 }
 
-export function nanFinding({ report, firstAllNaN: first }: DiffFacts): Maybe<DiffFinding> {
-  if (!first) return null;
+export function nanFinding({ report, tally }: DiffFacts): Maybe<DiffFinding> {
+  if (!tally.firstAllNaN) return null;
+  const first = describePair(tally.firstAllNaN);
   const text = `${plural(report.nanPairs, 'pair is', 'pairs are')} all NaN on both sides, first ${pairLabel(first, report)}`;
   return finding('nan', 'warning', text, {
     process: processOfPair(first),

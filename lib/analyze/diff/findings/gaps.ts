@@ -3,9 +3,10 @@ import { plural } from '../../../format.js';
 import type { Hole, StreamInfo } from '../../../read/dump.js';
 import { processOf } from '../../describe.js';
 import { byWhom } from '../../finding.js';
-import { SIDES } from '../partners.js';
-import type { DiffFinding, DiffTopic, Side, SideReport } from '../report.js';
-import { type DiffFacts, finding, labelOf, type Maybe } from './facts.js';
+import type { DiffFinding, DiffTopic, SideReport } from '../report.js';
+import { otherSide, SIDES, type Side } from '../sides.js';
+import { type DiffFacts, finding, labelOf, type Maybe, referenceOf } from './facts.js';
+import { uncomparedOutputs } from './outputs.js';
 
 const SHOWN_NAMES = 5;
 
@@ -15,7 +16,8 @@ const listed = (names: readonly string[]): string =>
 const onlyIn = ({ report }: DiffFacts, side: Side): string[] => (side === 'a' ? report.onlyInA : report.onlyInB);
 
 export function sideFindings(side: Side, facts: DiffFacts): Maybe<DiffFinding>[] {
-  const { report, catalogs, pairing, reference, uncompared } = facts;
+  const { report, catalogs } = facts;
+  const reference = referenceOf(facts);
   const { unpaired, uncertain, status, dropped, overwritten, damaged } = report[side];
   const label = labelOf(facts, side);
   const about = (topic: DiffTopic, severity: DiffFinding['severity'], text: string, ...caveats: Maybe<string>[]) =>
@@ -29,8 +31,9 @@ export function sideFindings(side: Side, facts: DiffFacts): Maybe<DiffFinding>[]
   const { gaps, dump } = catalogs[side];
   const having = (cause: Hole['cause']) => gaps.filter((gap) => gap.cause === cause).map(({ stream }) => stream);
   const unfinished = dump.streams.filter((stream) => stream.status !== 'complete');
-  const isNeeded = reference === null || (reference === side && uncompared.length > 0);
-  const spare = reference !== null && reference !== side ? [...pairing.spare[side]] : [];
+  const uncompared = reference === side && unpaired > 0 ? uncomparedOutputs(catalogs[otherSide(side)]) : [];
+  const isNeeded = reference === null || uncompared.length > 0;
+  const spare = reference !== null && reference !== side ? [...facts.spare[side]] : [];
   return [
     unpaired > 0 &&
       about(
@@ -86,9 +89,9 @@ function whoIs(stream: StreamInfo | null, { processes }: SideReport): string {
 }
 
 export function pairingFindings(facts: DiffFacts): Maybe<DiffFinding>[] {
-  const { report, names, pairing } = facts;
+  const { report, names, matched } = facts;
   const { byStatistics, compared, notes, a, b } = report;
-  const matches = pairing.matched
+  const matches = matched
     .filter((tracks) => tracks.a.stream && tracks.b.stream && tracks.a.stream.id !== tracks.b.stream.id)
     .map((tracks) =>
       SIDES.map((side) => whoIs(tracks[side].stream, report[side]).replace(/^ (in|on) /, '') || 'the only one').join(

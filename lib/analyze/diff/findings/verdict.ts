@@ -1,10 +1,24 @@
-// The answer in one line, with what was not looked at.
+// What a comparison has to say. The command, the snapshot matcher and the viewer all print this list.
 import { formatCount, plural } from '../../../format.js';
 import { notLookedAt } from '../../finding.js';
-import { SIDES } from '../partners.js';
 import type { DiffFinding } from '../report.js';
-import { divergenceSentence, pairLabel } from '../wording.js';
+import { SIDES } from '../sides.js';
+import { pairLabel } from '../wording.js';
+import { disagreementFindings, jumpFinding, nanFinding } from './causes.js';
 import { type DiffFacts, finding, labelOf, processOfPair } from './facts.js';
+import { pairingFindings, sideFindings } from './gaps.js';
+
+/** The most important first. The first is the answer, and says what was not looked at. */
+export function findingsOf(facts: DiffFacts): DiffFinding[] {
+  const rest = [
+    jumpFinding(facts),
+    ...disagreementFindings(facts),
+    nanFinding(facts),
+    ...SIDES.flatMap((side) => sideFindings(side, facts)),
+    ...pairingFindings(facts),
+  ].filter((found) => !!found);
+  return [verdictOf(facts, rest), ...rest];
+}
 
 /** Whether it keeps two sides from being equal. A run that did not complete may be equal as far as it came. */
 export const isDifference = ({ severity, topic }: DiffFinding): boolean => severity === 'error' && topic !== 'ending';
@@ -12,7 +26,8 @@ export const isDifference = ({ severity, topic }: DiffFinding): boolean => sever
 function limitsOf(facts: DiffFacts): string[] {
   const { report, catalogs, names } = facts;
   const limits = SIDES.flatMap((side) => {
-    const { gaps, selected, count, evidence, summary } = catalogs[side];
+    const { gaps, entries, evidence, summary } = catalogs[side];
+    const [selected, count] = [report[side].tensors, entries.length];
     const { unpaired, uncertain, status, damaged } = report[side];
     const holes = [
       ...gaps.filter(({ cause }) => cause !== 'overwritten' && cause !== 'damaged'),
@@ -24,7 +39,9 @@ function limitsOf(facts: DiffFacts): string[] {
     const phrases = [
       count === 0 && 'nothing was recorded',
       ...notLookedAt(holes),
-      status !== 'complete' && `the run ${status === 'running' ? 'is still going' : 'did not complete'}`,
+      status !== 'complete' &&
+        !facts.isSnapshot &&
+        `the run ${status === 'running' ? 'is still going' : 'did not complete'}`,
       selected < count - evidence &&
         `${formatCount(selected)} of ${plural(count - evidence, 'tensor was', 'tensors were')} selected`,
       report[side].notChosen > 0 && `${plural(report[side].notChosen, 'tensor is', 'tensors are')} of other processes`,
@@ -43,19 +60,18 @@ function limitsOf(facts: DiffFacts): string[] {
   ].flatMap((limit) => limit || []);
 }
 
-export function verdictOf(facts: DiffFacts, others: readonly DiffFinding[]): DiffFinding {
-  const { report, pairing } = facts;
+function verdictOf(facts: DiffFacts, others: readonly DiffFinding[]): DiffFinding {
+  const { report, matched } = facts;
   const { firstDivergence: first, largestError: largest, compared, byStatistics, nanPairs } = report;
   const limits = limitsOf(facts);
   const limit = limits.length > 0 ? `. Not all was looked at: ${limits.join('; ')}` : '';
   if (first) {
     const lacksEarlier = SIDES.some((side) => report[side].overwritten + report[side].damaged > 0);
     return finding('divergence', 'error', `First divergence: ${pairLabel(first, report)}${limit}`, {
-      brief: divergenceSentence(first, report) + limit,
       process: processOfPair(first),
       caveats: [
         lacksEarlier && 'The runs may have parted earlier, in what was evicted or damaged.',
-        pairing.matched.length > 1 &&
+        matched.length > 1 &&
           first.role !== 'output' &&
           'If the runs shared out their work differently, no process has a true partner.',
       ],
@@ -70,10 +86,8 @@ export function verdictOf(facts: DiffFacts, others: readonly DiffFinding[]): Dif
   const which = nanPairs === compared ? all : `${formatCount(nanPairs)} of them`;
   const nan = nanPairs > 0 ? `, but ${which} ${verb} all NaN on both sides` : '';
   const isEqual = !others.some(isDifference);
-  const sentence = (manner: string) =>
-    `${isEqual ? 'Equal' : 'Not equal'}: ${plural(compared, 'pair agrees', 'pairs agree')}${manner}${nan}` +
+  const sentence =
+    `${isEqual ? 'Equal' : 'Not equal'}: ${plural(compared, 'pair agrees', 'pairs agree')}${how}${nan}` +
     `${isEqual ? '' : `, ${nan ? 'and' : 'but'} some tensors could not be compared`}${limit}`;
-  return finding('verdict', !isEqual ? 'error' : limit || nan ? 'warning' : 'fine', sentence(how), {
-    brief: how === ' exactly' ? sentence('') : undefined,
-  });
+  return finding('verdict', !isEqual ? 'error' : limit || nan ? 'warning' : 'fine', sentence);
 }

@@ -1,6 +1,7 @@
 // The `names` option as rows of cells. Which of them hold the names is settled once the dumps are open.
 import { readFileSync, statSync } from 'node:fs';
-import { hasKind, messageOf, TensorDumpError, unexpected } from '../../errors.js';
+import { parse } from 'csv-parse/sync';
+import { hasKind, messageOf, TensorDumpError, unexpected } from '../../../errors.js';
 
 /** A name in A, and B's name for it. */
 export type NamePair = readonly [a: string, b: string];
@@ -81,7 +82,6 @@ function tableInFile(path: string): NameTable {
 }
 
 function rowsOfText(text: string, path: string): Row[] {
-  const { parse }: typeof import('csv-parse/sync') = require('csv-parse/sync');
   const rows: Row[] = [];
   parse(text, {
     delimiter: [',', ';', '\t', '|'],

@@ -1,11 +1,11 @@
 // The tolerance of lib/native/tolerance.ts, as far as a tensor's statistics can show it.
-import { OUTCOME } from '../../layout.js';
-import { comparePairs, type Rule } from '../../native/compare.js';
-import { incomparable, sameShape } from '../../native/comparison.js';
-import type { DumpTensor } from '../../read/dump.js';
-import { DTYPES } from '../../tensor/dtypes.js';
-import { isMaskValue } from '../../tensor/mask.js';
-import type { Stats } from '../../tensor/stats.js';
+import { OUTCOME } from '../../../layout.js';
+import { comparePairs, type Rule } from '../../../native/compare.js';
+import { incomparable, sameShape } from '../../../native/comparison.js';
+import type { DumpTensor } from '../../../read/dump.js';
+import { DTYPES } from '../../../tensor/dtypes.js';
+import { isMaskValue } from '../../../tensor/mask.js';
+import type { Stats } from '../../../tensor/stats.js';
 import type { ComparedPair } from './pair.js';
 
 type Measured = Pick<DumpTensor, 'stats' | 'size' | 'shape'>;

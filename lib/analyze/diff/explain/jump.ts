@@ -1,9 +1,9 @@
 // Which operation on an error's trail made the error, and did not merely pass it on or magnify it.
-import { ruleFor, type Tolerance } from '../../native/tolerance.js';
-import type { Dtype } from '../../tensor/dtypes.js';
-import type { Catalog } from './catalog.js';
-import { coarsenessOf, PRECISIONS, type Precision } from './errors.js';
-import { type ComparedPair, errorOf } from './pair.js';
+import { ruleFor, type Tolerance } from '../../../native/tolerance.js';
+import type { Dtype } from '../../../tensor/dtypes.js';
+import { type ComparedPair, errorOf } from '../compare/pair.js';
+import { coarsenessOf, PRECISIONS, type Precision } from '../error.js';
+import type { Catalog } from '../pair/catalog.js';
 import type { Link } from './trail.js';
 
 /** Less growth than this is error that creeps up, and no one operation's doing. */

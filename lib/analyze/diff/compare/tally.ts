@@ -1,12 +1,12 @@
-import type { DumpTensor } from '../../read/dump.js';
-import { DTYPES } from '../../tensor/dtypes.js';
-import { readElements } from '../values.js';
+import type { DumpTensor } from '../../../read/dump.js';
+import { DTYPES } from '../../../tensor/dtypes.js';
+import { readElements } from '../../values.js';
+import type { PairReport } from '../report.js';
 import { type ComparedPair, describePair, errorOf, hasValues } from './pair.js';
-import type { PairReport } from './report.js';
 
-type Ranked = Pick<PairReport, 'equal' | 'sameShape' | 'error'>;
+type Figures = Pick<PairReport, 'equal' | 'sameShape' | 'error'>;
 
-const isWorse = (x: Ranked, y: Ranked): boolean => (x.equal === y.equal ? errorOf(x) > errorOf(y) : y.equal);
+const isWorse = (x: Figures, y: Figures): boolean => (x.equal === y.equal ? errorOf(x) > errorOf(y) : y.equal);
 
 /** Ranks do not share a clock, so between them the step decides. */
 const isEarlier = ({ lead: x }: ComparedPair, { lead: y }: ComparedPair): boolean =>
@@ -25,8 +25,11 @@ export class Tally {
   different = 0;
   byStatistics = 0;
   replayed = 0;
+  /** How many pairs are outputs that no replay computed. */
   ownOutputs = 0;
   nanPairs = 0;
+  /** How many tensors could not be compared, as their values are damaged. */
+  readonly damaged = { a: 0, b: 0 };
   firstAllNaN: ComparedPair | null = null;
   first: ComparedPair | null = null;
   largest: ComparedPair | null = null;
@@ -34,10 +37,7 @@ export class Tally {
   entries: PairReport[] = [];
   perEntry = 1;
 
-  constructor(
-    private readonly mostEntries: number,
-    private readonly onlyDifferent: boolean,
-  ) {}
+  constructor(private readonly mostEntries: number) {}
 
   add(pair: ComparedPair): void {
     if (this.mostEntries > 0) this.#keep(pair);
@@ -62,12 +62,11 @@ export class Tally {
         if (this.#wins(i >> 1, entry)) this.entries[i >> 1] = entry;
       });
     }
-    if (this.onlyDifferent && pair.result.equal) return;
     const at = Math.floor(this.compared / this.perEntry);
     if (this.#wins(at, pair.result)) this.entries[at] = describePair(pair);
   }
 
-  #wins(at: number, candidate: Ranked): boolean {
+  #wins(at: number, candidate: Figures): boolean {
     return at >= this.entries.length || isWorse(candidate, this.entries[at]);
   }
 }

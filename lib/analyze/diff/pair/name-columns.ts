@@ -1,9 +1,9 @@
 // Finds the pairs in a table of names, by the names that the two dumps have.
-import { TensorDumpError } from '../../errors.js';
-import { plural } from '../../format.js';
-import type { Dump } from '../../read/dump.js';
+import { TensorDumpError } from '../../../errors.js';
+import { plural } from '../../../format.js';
+import type { Dump } from '../../../read/dump.js';
+import type { Sides } from '../sides.js';
 import { distinctPairs, type NamePair, type NameTable, type Row } from './names.js';
-import type { Sides } from './partners.js';
 
 export interface Names {
   readonly pairs: readonly NamePair[];

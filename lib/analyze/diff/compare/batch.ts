@@ -1,13 +1,13 @@
 import { getSystemErrorName } from 'node:util';
-import { hasKind, TensorDumpError } from '../../errors.js';
-import { OUTCOME, OUTCOME_FIELDS } from '../../layout.js';
-import { comparePairs, type Fetch, type Operand, type Operands } from '../../native/compare.js';
-import { comparisonAt, incomparable, sameShape } from '../../native/comparison.js';
-import { ruleFor, type Tolerance } from '../../native/tolerance.js';
-import { DTYPES } from '../../tensor/dtypes.js';
+import { hasKind, TensorDumpError } from '../../../errors.js';
+import { OUTCOME, OUTCOME_FIELDS } from '../../../layout.js';
+import { comparePairs, type Fetch, type Operand, type Operands } from '../../../native/compare.js';
+import { comparisonAt, incomparable, sameShape } from '../../../native/comparison.js';
+import { ruleFor, type Tolerance } from '../../../native/tolerance.js';
+import { DTYPES } from '../../../tensor/dtypes.js';
+import type { Side } from '../sides.js';
 import { compareStatistics } from './by-statistics.js';
 import { hasValues, type Pair } from './pair.js';
-import type { Side } from './report.js';
 
 /** Both sides may be one dump, whose descriptors last for 32 tensors. */
 export const MOST_PAIRS = 15;

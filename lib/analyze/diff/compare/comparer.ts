@@ -1,0 +1,143 @@
+import type { DumpTensor } from '../../../read/dump.js';
+import { storedBytes } from '../../describe.js';
+import { DEFAULT_MAX_PAIRS, type DiffOptions } from '../options.js';
+import type { Catalog } from '../pair/catalog.js';
+import type { Entry } from '../pair/track.js';
+import { otherSide, type Side, type Sides } from '../sides.js';
+import { compareBatch, MOST_PAIRS } from './batch.js';
+import { inheritedPrecision, type PrecisionOf } from './inherited.js';
+import { type ComparedPair, describePair, isCompared, type Pair, pairErrorOf } from './pair.js';
+import { Tally } from './tally.js';
+
+/** A batch ends at this size, so that progress is reported now and then. */
+const BATCH_BYTES = 32 * 2 ** 20;
+/** A record takes about as long as this many bytes of values do. */
+const BYTES_PER_RECORD = 16 * 1024;
+
+/** Whether it is an output of its model's whole run, and of no node in it. */
+const isOfWholeRun = ({ role, task, model }: DumpTensor): boolean =>
+  role === 'output' && task !== null && task === model;
+
+/** Compares partners. If the leading side has a graph, its entries get the errors of what each operation computed. */
+export class Comparer {
+  /** The side that gives the order of execution and the graph: A, unless only B is a run. */
+  readonly leading: Side;
+  readonly leader: Catalog;
+  readonly other: Catalog;
+  /**
+   * Where a replay did not reproduce an output, the operation that gives it is judged by the replay's value. These are
+   * the pairs that then stand in for the output's, from the leader's entry to the other side's.
+   */
+  readonly #standIns = new Map<Entry, Entry>();
+  readonly #precisionOf: PrecisionOf | undefined;
+
+  constructor(
+    catalogs: Sides<Catalog>,
+    private readonly options: DiffOptions,
+  ) {
+    this.leading = catalogs.a.dump.kind === 'run' || catalogs.b.dump.kind === 'file' ? 'a' : 'b';
+    const [leader, other] = [catalogs[this.leading], catalogs[otherSide(this.leading)]];
+    [this.leader, this.other] = [leader, other];
+    const isDefault = (options.atol ?? options.rtol ?? options.precision) === undefined;
+    this.#precisionOf = isDefault ? inheritedPrecision(leader, other) : undefined;
+    for (const own of leader.hasTasks ? leader.selected : []) {
+      if (own.partner && (leader.replays.has(own) || other.replays.has(own.partner)))
+        this.#standIns.set(leader.replays.get(own) ?? own, other.replays.get(own.partner) ?? own.partner);
+    }
+  }
+
+  /** In execution order, and in batches so that the pairs can share the cores. */
+  compareAll(): Tally {
+    const { leader, other, options } = this;
+    const tally = new Tally(options.maxPairs ?? DEFAULT_MAX_PAIRS);
+    const standIns = new Set(this.#standIns.values());
+    const readOwn = leader.reader();
+    const readPartner = other.reader(({ partner }) => partner !== null);
+    const readStandIn = other.reader((entry) => standIns.has(entry));
+    let batch: Pair[] = [];
+    let [order, bytes, bytesDone] = [0, 0, 0];
+    const flush = (position: number) => {
+      this.#compare(batch, (pair) => this.#take(pair, tally));
+      [batch, bytesDone] = [[], bytes];
+      options.onProgress?.(
+        bytes + position * BYTES_PER_RECORD,
+        leader.bytes + leader.entries.length * BYTES_PER_RECORD,
+      );
+    };
+    for (const entry of leader.entries) {
+      const standIn = this.#standIns.get(entry);
+      if (!entry.partner && !standIn) continue;
+      const tensor = readOwn(entry);
+      if (standIn) batch.push(this.#pairOf(entry, tensor, standIn, readStandIn(standIn), order));
+      if (entry.partner) {
+        batch.push(this.#pairOf(entry, tensor, entry.partner, readPartner(entry.partner), order++));
+        bytes += storedBytes(tensor);
+      }
+      // The next entry may add two pairs.
+      if (batch.length + 2 > MOST_PAIRS || bytes - bytesDone >= BATCH_BYTES) flush(entry.position);
+    }
+    flush(leader.entries.length);
+    return tally;
+  }
+
+  /** Compares one of the leader's tensors with what `paired` was compared with. */
+  compareOne(own: Entry, paired = own): ComparedPair | undefined {
+    const partner = this.#standIns.get(paired) ?? paired.partner;
+    if (!partner) return undefined;
+    const order = this.leader.selected.filter((entry) => entry.partner && entry.position < paired.position).length;
+    const pair = this.#pairOf(own, this.leader.reader()(own), partner, this.other.reader()(partner), order);
+    this.#compare([pair], () => {});
+    return isCompared(pair) ? pair : undefined;
+  }
+
+  /** Whether a side has this output from the model's whole run, as its replay gave another. A snapshot lacks that other. */
+  hasReplay(pair: Pair): boolean {
+    const entry = pair.entries[this.leading];
+    const isOfRun = isOfWholeRun(pair[otherSide(this.leading)]) && !isOfWholeRun(pair.lead);
+    return (
+      (isOfRun && this.other.replayedDtypes.size > 0) || this.#standIns.has(entry) || this.leader.replays.has(entry)
+    );
+  }
+
+  #pairOf(entry: Entry, lead: DumpTensor, partner: Entry, other: DumpTensor, order: number): Pair {
+    const { leading } = this;
+    const [a, b] = leading === 'a' ? [lead, other] : [other, lead];
+    const entries = leading === 'a' ? { a: entry, b: partner } : { a: partner, b: entry };
+    // Where one side has an output from its model's whole run, the node that gives it on the other is not at fault.
+    const task = isOfWholeRun(other) && !lead.replayed ? (lead.model ?? lead.task) : lead.task;
+    return { a, b, entries, leading, lead, order, task };
+  }
+
+  /** A pair's precision may follow from those before it, so each is handed on before the next is settled. */
+  #compare(pairs: readonly Pair[], take: (pair: Pair) => void): void {
+    compareBatch(pairs, this.options);
+    for (const pair of pairs) {
+      const precision = isCompared(pair) && this.#precisionOf?.(pair);
+      if (precision) compareBatch([pair], { precision });
+      // A snapshot of another dtype would change the tolerance too.
+      if (pair.result && this.options.snapshot && pair.a.dtype !== pair.b.dtype) pair.result.equal = false;
+      take(pair);
+    }
+  }
+
+  #take(pair: Pair, tally: Tally): void {
+    const entry = pair.entries[this.leading];
+    const isStandIn = this.#standIns.get(entry) === pair.entries[otherSide(this.leading)];
+    if (!isCompared(pair)) {
+      if (!isStandIn) for (const side of pair.damaged ?? []) tally.damaged[side]++;
+      return;
+    }
+    const hasReplay = !isStandIn && this.hasReplay(pair);
+    if (this.leader.hasTasks && !hasReplay) entry.error = pairErrorOf(pair);
+    if (isStandIn) return;
+    if (hasReplay && !pair.result.equal) pair.task = this.#taskBehind(pair);
+    tally.add(pair);
+    this.options.onPair?.(describePair(pair));
+  }
+
+  /** An output that differs is a node's doing only if the replay's value differs too. An If only hands that value on. */
+  #taskBehind({ entries, a, b }: Pair): string | null {
+    const replay = this.leader.replays.get(entries[this.leading]) ?? entries[this.leading];
+    return replay.error?.agrees === false ? (this.leader.tensorInGraph(replay)?.task ?? null) : (a.model ?? b.model);
+  }
+}

@@ -1,0 +1,85 @@
+import { jsonNumber } from '../../../json.js';
+import type { Comparison, ElementValue } from '../../../native/comparison.js';
+import type { DumpTensor } from '../../../read/dump.js';
+import { processOf } from '../../describe.js';
+import type { JsonElement } from '../../values.js';
+import { coarsenessOf, type PairError, PRECISIONS } from '../error.js';
+import type { Entry } from '../pair/track.js';
+import type { PairedTensor, PairReport } from '../report.js';
+import type { Side, Sides } from '../sides.js';
+
+/** Two tensors that are partners. */
+export interface Pair extends Sides<DumpTensor> {
+  readonly order: number;
+  readonly entries: Sides<Entry>;
+  /** The side whose dump gives the execution order and the graph, and its tensor. */
+  readonly leading: Side;
+  readonly lead: DumpTensor;
+  /** The task that the two differ in, if they do. */
+  task: string | null;
+  /** Set once they are compared, unless a side proves damaged. */
+  result?: Comparison & Partial<Pick<PairReport, 'statistic'>>;
+  damaged?: Side[];
+}
+
+export type ComparedPair = Pair & Required<Pick<Pair, 'result'>>;
+
+export const isCompared = (pair: Pair): pair is ComparedPair => pair.result !== undefined;
+
+export const hasValues = ({ a, b }: Pair): boolean => a.stored && b.stored;
+
+/** What orders pairs by how far apart they are. Those that could not be laid side by side come first. */
+export function errorOf({ sameShape, error }: Pick<PairReport, 'sameShape' | 'error'>): number {
+  return sameShape && error !== null ? Number(error) : Infinity;
+}
+
+export function pairErrorOf(pair: ComparedPair): PairError {
+  const { a, b, result } = pair;
+  const [inA, inB] = [coarsenessOf(a.dtype), coarsenessOf(b.dtype)];
+  const peak = errorOf(result);
+  const isMeasured = result.sameShape && result.snr !== null;
+  const isExact = peak === 0 && result.equal;
+  return {
+    peak: isExact ? 0 : Math.max(peak, Number.MIN_VALUE),
+    rms: isExact ? 0 : isMeasured ? 10 ** (-Number(result.snr) / 20) : peak,
+    maxAbs: isExact ? 0 : isMeasured ? Number(result.maxAbs) : Infinity,
+    agrees: result.equal,
+    byStatistics: !hasValues(pair),
+    precision: inA < 0 || inB < 0 ? null : PRECISIONS[Math.max(inA, inB)],
+    replayed: Number(a.replayed) | (Number(b.replayed) << 1),
+  };
+}
+
+export function describePair(pair: ComparedPair): PairReport {
+  const { lead, result } = pair;
+  const { worst } = result;
+  return {
+    name: lead.name,
+    step: lead.step,
+    task: pair.task,
+    role: lead.role,
+    order: pair.order,
+    a: describeSide(pair.a, pair.entries.a),
+    b: describeSide(pair.b, pair.entries.b),
+    by: hasValues(pair) ? 'values' : 'statistics',
+    statistic: null,
+    ...result,
+    maxAbs: figure(result.maxAbs),
+    maxRel: figure(result.maxRel),
+    snr: figure(result.snr),
+    error: figure(result.error),
+    worst: worst && { index: worst.index, a: element(worst.a), b: element(worst.b) },
+  };
+}
+
+function describeSide(tensor: DumpTensor, { position }: Entry): PairedTensor {
+  const { name, step, task, model, rank, dtype, shape, replayed, stream } = tensor;
+  return { name, step, task, model, rank, dtype, shape, replayed, process: processOf(stream), position };
+}
+
+const figure = (value: number | null) => (value === null ? null : jsonNumber(value));
+
+function element(value: ElementValue): JsonElement {
+  if (Array.isArray(value)) return [jsonNumber(value[0]), jsonNumber(value[1])];
+  return typeof value === 'string' ? value : jsonNumber(value);
+}

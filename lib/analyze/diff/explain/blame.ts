@@ -1,0 +1,79 @@
+// Looks for the operation that parted two runs, once all pairs are compared.
+import type { Tolerance } from '../../../native/tolerance.js';
+import type { DumpTensor } from '../../../read/dump.js';
+import { DTYPES } from '../../../tensor/dtypes.js';
+import type { Comparer } from '../compare/comparer.js';
+import { type ComparedPair, describePair, pairErrorOf } from '../compare/pair.js';
+import type { Catalog } from '../pair/catalog.js';
+import type { ErrorJump } from '../report.js';
+import { otherSide } from '../sides.js';
+import { endsBesideReplay, jumpOn, mayBeRounding } from './jump.js';
+import { type Link, trailTo } from './trail.js';
+
+/** So many of the pairs that differ are traced back, and later ones only if they are far worse than all before. */
+const MOST_TRACED = 64;
+const FAR_WORSE = 10;
+
+/** A jump that may also be the doing of the `between` operations before its task. */
+export type Suspicion = ErrorJump & { readonly between: number; readonly byStatistics: boolean };
+
+/** Whether this pair differs in what the programs got, with no sign that their replays do. */
+export function isBesideReplay(pair: ComparedPair, comparer: Comparer): boolean {
+  const { leader } = comparer;
+  if (!leader.hasTasks) return mayBeRounding(leader, pair);
+  const entry = pair.entries[pair.leading];
+  if (comparer.hasReplay(pair)) return (leader.replays.get(entry) ?? entry).error?.agrees ?? true;
+  return entry.role === 'output' && !entry.replayed && endsBesideReplay(trailTo(pair.lead, leader));
+}
+
+function* tensorsToTrace(first: ComparedPair, leader: Catalog): Generator<DumpTensor> {
+  yield first.lead;
+  let [count, worst] = [0, 0];
+  for (const entry of leader.entries) {
+    const { error, role } = entry;
+    if (!error || error.agrees || role !== 'output') continue;
+    const tensor = (count++ < MOST_TRACED || error.peak > FAR_WORSE * worst) && leader.tensorInGraph(entry);
+    if (tensor) yield tensor;
+    worst = Math.max(worst, error.peak);
+  }
+}
+
+export function findJump(first: ComparedPair, comparer: Comparer, tolerance: Tolerance): Suspicion | null {
+  const { leader } = comparer;
+  if (!leader.entries.some(({ error, role }) => error?.agrees === false && role === 'output')) return null;
+  for (const end of tensorsToTrace(first, leader)) {
+    let link = jumpOn(trailTo(end, leader), tolerance);
+    let output = link && comparer.compareOne(link.entry);
+    const renamed = link && output && compareRenamed(link, output, comparer);
+    if (renamed) {
+      link = jumpOn(trailTo(end, leader), tolerance);
+      output = link && (link.entry === renamed.entries[renamed.leading] ? renamed : comparer.compareOne(link.entry));
+    }
+    if (!link?.operation || !output) continue;
+    const { name, details } = link.operation.begin;
+    return {
+      task: name,
+      op: details.op ?? null,
+      inputs: link.inputs.map(({ tensor, error }) => ({ name: tensor.name, error: error.peak })),
+      output: describePair(output),
+      between: link.between.length,
+      byStatistics: link.inputs.some(({ error }) => error.byStatistics),
+    };
+  }
+  return null;
+}
+
+/**
+ * An operation that is put in after another takes over the name of its output. The earlier one's output then has no
+ * partner by name, but the other side's tensor is still from that operation, and the two can be compared.
+ */
+function compareRenamed({ between, entry }: Link, output: ComparedPair, comparer: Comparer): ComparedPair | undefined {
+  const { task, dtype } = output[otherSide(output.leading)];
+  const [tensor, ...rivals] = between.filter(
+    (hidden) => hidden.task === task && DTYPES[hidden.dtype].kind === DTYPES[dtype].kind,
+  );
+  const earlier = task !== output.lead.task && tensor && rivals.length === 0 && comparer.leader.entryOf(tensor);
+  const pair = earlier ? comparer.compareOne(earlier, entry) : undefined;
+  if (earlier && pair) earlier.error = pairErrorOf(pair);
+  return pair;
+}

@@ -1,0 +1,86 @@
+// The way that an error came by: from a tensor back through the dataflow graph, always to the input with most error.
+
+import type { DumpTensor } from '../../../read/dump.js';
+import type { Operation } from '../../dataflow.js';
+import { isNameFilter } from '../../finding.js';
+import { coarsenessOf, type PairError } from '../error.js';
+import type { Catalog } from '../pair/catalog.js';
+import type { Entry } from '../pair/track.js';
+
+export interface Compared {
+  readonly tensor: DumpTensor;
+  readonly entry: Entry;
+  readonly error: PairError;
+}
+
+/** One tensor of the trail, with what it was made from. */
+export interface Link extends Compared {
+  /** Null if it is a copy of an earlier tensor, or if no recorded task made it. */
+  readonly operation: Operation | null;
+  /** The nearest compared tensors that its values come from. */
+  readonly inputs: readonly Compared[];
+  /** The outputs of other operations that lie between those and it, and were not compared. */
+  readonly between: readonly DumpTensor[];
+  /** Whether it depends on anything else, but for weights. */
+  readonly isOpen: boolean;
+  /** That of the coarsest cast between its inputs and it. */
+  readonly coarseness: number;
+}
+
+/** Converting a model adds these, with names that the original lacks. */
+const CASTS = new Set(['Cast', 'CastLike', 'Identity']);
+const MOST_BETWEEN = 256;
+const LONGEST = 20_000;
+
+const sizeOf = ({ error }: Compared): number => Math.max(error.peak, error.rms);
+
+/** Earliest first. It is empty if an input of the tensor differs too: then the error is older than this tensor. */
+export function trailTo(end: DumpTensor, catalog: Catalog): Link[] {
+  const trail: Link[] = [];
+  for (let next = comparedOf(end, catalog); next && trail.length < LONGEST; ) {
+    const link = linkOf(next, catalog);
+    if (trail.push(link) === 1 && link.inputs.some(({ error }) => !error.agrees)) return [];
+    next = undefined;
+    for (const input of link.inputs) if (sizeOf(input) > (next ? sizeOf(next) : 0)) next = input;
+  }
+  return trail.reverse();
+}
+
+function comparedOf(tensor: DumpTensor, catalog: Catalog): Compared | undefined {
+  const entry = catalog.entryOf(tensor);
+  return entry?.error ? { tensor, entry, error: entry.error } : undefined;
+}
+
+function linkOf(own: Compared, catalog: Catalog): Link {
+  // Format 1 does not tell an operand that a filter left out from a weight.
+  const isFiltered = catalog.gaps.some(isNameFilter);
+  const inputs: Compared[] = [];
+  const hidden = [own.tensor];
+  const seen = new Set<number>();
+  const between: DumpTensor[] = [];
+  let [operation, isOpen, coarseness] = [null as Operation | null, false, -1];
+  for (const tensor of hidden) {
+    const origin = catalog.graph.originOf(tensor);
+    const operands = origin.operation?.operands.filter(({ name }) => name !== '') ?? [];
+    const op = origin.operation?.begin.details.op ?? '';
+    if (tensor === own.tensor) operation = origin.operation;
+    else if (CASTS.has(op) && tensor.finite) coarseness = Math.max(coarseness, coarsenessOf(tensor.dtype));
+    else if (origin.operation && op !== 'Constant') between.push(tensor);
+    isOpen ||= !origin.source && operands.length === 0 && op !== 'Constant';
+
+    const parents = origin.source ? [origin.source] : [];
+    for (const { tensor: parent, constant, missing } of operands) {
+      if (parent && (!constant || comparedOf(parent, catalog))) parents.push(parent);
+      else isOpen ||= !constant && (missing || isFiltered);
+    }
+    for (const parent of parents) {
+      if (seen.has(parent.sequence) || parent.sequence >= tensor.sequence) continue;
+      seen.add(parent.sequence);
+      const compared = comparedOf(parent, catalog);
+      if (compared) inputs.push(compared);
+      else if (hidden.length < MOST_BETWEEN) hidden.push(parent);
+      else isOpen = true;
+    }
+  }
+  return { ...own, operation, inputs, between, isOpen, coarseness };
+}

@@ -1,0 +1,188 @@
+import { TensorDumpError } from '../../../errors.js';
+import { globMatcher } from '../../../glob.js';
+import type {
+  DisagreementEvent,
+  Dump,
+  DumpSummary,
+  DumpTensor,
+  Hole,
+  StreamInfo,
+  TensorFilter,
+} from '../../../read/dump.js';
+import { isEvidence } from '../../../read/evidence.js';
+import { streamPasses, tensorTest } from '../../../read/filter.js';
+import { programName, replayedName } from '../../../replayed.js';
+import type { Dtype } from '../../../tensor/dtypes.js';
+import { Dataflow } from '../../dataflow.js';
+import { storedBytes } from '../../describe.js';
+import { type Entry, type Scope, Track } from './track.js';
+
+/** All holes with one cause and reason. */
+export type Gap = Pick<Hole, 'cause' | 'reason' | 'stream'> & { count: number };
+
+/** Where a replay did not give what the program got. */
+export type Disagreed = Omit<DisagreementEvent, 'kind' | 'stream'> & Pick<DumpTensor, 'rank' | 'stream'>;
+
+const MOST_REMARKS = 64;
+
+/** One side of a comparison: an entry for each of its tensors, and what else one pass over the dump shows. */
+export class Catalog {
+  /** By position. */
+  readonly entries: Entry[] = [];
+  /** Those that pass the filter, with their scopes and the bytes of their values. */
+  readonly selected: Entry[] = [];
+  readonly scopes = new Set<Scope>();
+  bytes = 0;
+  /** How many tensors are a replay's second value of a name. They explain a result, and are never selected. */
+  evidence = 0;
+  /** For an output that the replay did not reproduce, the replay's value. */
+  readonly replays = new Map<Entry, Entry>();
+  /** The dtypes of the tensors that a replay computed, and the models that were replayed. */
+  readonly replayedDtypes = new Set<Dtype>();
+  readonly replayedModels = new Set<string | null>();
+  /** The first for each model and cause. */
+  readonly disagreements: Disagreed[] = [];
+  readonly gaps: Gap[] = [];
+  damaged = 0;
+  hasSteps = true;
+  hasTasks = false;
+  readonly summary: DumpSummary;
+  readonly graph: Dataflow;
+  readonly #tracks = new Map<StreamInfo | number, Track>();
+  readonly #streams: readonly StreamInfo[];
+  /** The replay's values whose outputs are still to come. */
+  readonly #awaited = new Map<string, Entry>();
+
+  /** `aliases` gives the names that the filter is to see instead of the dump's own. */
+  constructor(
+    readonly dump: Dump,
+    readonly filter: TensorFilter,
+    aliases?: ReadonlyMap<string, string>,
+  ) {
+    const passes = tensorTest({ ...filter, name: undefined });
+    const named = filter.name === undefined ? () => true : globMatcher(filter.name);
+    this.#streams = dump.streams.toSorted((x, y) => x.rank - y.rank || x.thread - y.thread || x.pid - y.pid);
+    for (const event of dump.events()) {
+      if (event.kind === 'tensor') {
+        this.#add(event, (event.step === null || passes(event)) && named(aliases?.get(event.name) ?? event.name));
+      } else if (event.kind === 'begin') {
+        this.hasTasks = true;
+        if (event.replayed) this.replayedModels.add(event.model);
+      } else if (event.kind === 'hole') {
+        this.#addHole(event);
+      } else if (event.kind === 'disagreement' && streamPasses(event.stream, filter)) {
+        const { kind: _, ...found } = event;
+        this.#addDisagreement({ ...found, rank: event.stream.rank });
+      }
+    }
+    this.summary = dump.summary();
+    this.graph = new Dataflow(dump);
+  }
+
+  get tracks(): Track[] {
+    return [...this.#tracks.values()];
+  }
+
+  /** The entry of a tensor that the graph has led to. */
+  entryOf({ stream, sequence }: DumpTensor): Entry | undefined {
+    return stream ? this.#tracks.get(stream)?.find('sequence', sequence) : undefined;
+  }
+
+  /** The tensor of a run's entry, for following the graph from it. */
+  tensorInGraph({ scope: { track }, sequence }: Entry): DumpTensor | undefined {
+    return track.stream ? this.graph.tensorAt(track.stream, sequence) : undefined;
+  }
+
+  /**
+   * Reads the dump again, and returns a function that gives the tensors of entries, each once and in any order. Those
+   * that it passes on the way are held if they are `wanted`.
+   */
+  reader(isWanted: (entry: Entry) => boolean = () => false): (entry: Entry) => DumpTensor {
+    const tensors = this.dump.tensors();
+    const held = new Map<Entry, DumpTensor | undefined>();
+    let next = 0;
+    return (entry) => {
+      for (; next <= entry.position; next++) {
+        const [passed, { value }] = [this.entries[next], tensors.next()];
+        if (passed === entry || isWanted(passed)) held.set(passed, value);
+      }
+      const tensor = held.get(entry);
+      held.delete(entry);
+      if (tensor?.name === entry.name && tensor.rank === entry.scope.rank && (tensor.step ?? -1) === entry.step)
+        return tensor;
+      const problem = 'it changed while it was being compared. Try again once its program has ended.';
+      throw new TensorDumpError('DAMAGED', `${this.dump.path}: ${problem}`);
+    };
+  }
+
+  #add(tensor: DumpTensor, passes: boolean): void {
+    const entry = this.#trackOf(tensor.stream, tensor.rank, tensor.origin).add(tensor, this.entries.length);
+    this.entries.push(entry);
+    if (tensor.replayed) this.replayedDtypes.add(tensor.dtype);
+    if (isEvidence(tensor)) this.#addEvidence(entry);
+    else if (this.#awaited.size > 0 && entry.role === 'output') this.#linkReplay(entry);
+    if (!passes || isEvidence(tensor)) {
+      entry.excuse = 'unselected';
+      return;
+    }
+    this.selected.push(entry);
+    this.scopes.add(entry.scope);
+    this.bytes += storedBytes(tensor);
+    if (tensor.step === null) this.hasSteps = false;
+  }
+
+  #addEvidence(entry: Entry): void {
+    this.evidence++;
+    const name = programName(entry.name);
+    if (entry.name !== replayedName(name)) return;
+    this.#awaited.set(outputKey(entry), entry);
+    const { model, rank, track } = entry.scope;
+    // A file has no events, so the value is its only sign of the disagreement.
+    const found = { outputs: [name], count: 1, cause: 'unknown', step: Math.max(0, entry.step), model, rank } as const;
+    if (!track.stream) this.#addDisagreement({ ...found, stream: null });
+  }
+
+  #linkReplay(output: Entry): void {
+    const replay = this.#awaited.get(outputKey(output));
+    if (replay && this.#awaited.delete(outputKey(output))) this.replays.set(output, replay);
+  }
+
+  #addHole(hole: Hole): void {
+    const { cause, reason, stream, count } = hole;
+    if (cause === 'damaged') this.damaged++;
+    if (!streamPasses(stream, this.filter)) return;
+    this.#trackOf(stream, stream.rank).addHole(hole);
+    const isOfCause = (gap: Gap) => gap.cause === cause;
+    const known =
+      this.gaps.find((gap) => isOfCause(gap) && gap.reason === reason && gap.stream === stream) ??
+      (this.gaps.length < MOST_REMARKS ? undefined : this.gaps.findLast(isOfCause));
+    if (known) known.count += count ?? 0;
+    else this.gaps.push({ cause, reason, stream, count: count ?? 0 });
+  }
+
+  #addDisagreement(event: Disagreed): void {
+    const { step = event.step, model = event.model, rank = event.rank } = this.filter;
+    if (step !== event.step || model !== event.model || rank !== event.rank) return;
+    const isKnown = this.disagreements.some(
+      ({ model, cause, fusion }) =>
+        model === event.model && cause === event.cause && fusion?.name === event.fusion?.name,
+    );
+    if (!isKnown && this.disagreements.length < MOST_REMARKS) this.disagreements.push(event);
+  }
+
+  #trackOf(stream: StreamInfo | null, rank: number, origin = 0): Track {
+    const key = stream ?? rank * 2 ** 20 + origin;
+    let track = this.#tracks.get(key);
+    if (!track) {
+      const listed = typeof key === 'number' ? key : this.#streams.indexOf(key);
+      // A running dump may have gained a stream since they were listed.
+      track = new Track(stream, listed < 0 ? this.#streams.length + this.#tracks.size : listed);
+      this.#tracks.set(key, track);
+    }
+    return track;
+  }
+}
+
+/** The replay's value of an output comes before the program's, in the same step. */
+const outputKey = ({ scope, step, name }: Entry): string =>
+  JSON.stringify([scope.track.order, scope.model, step, programName(name)]);
