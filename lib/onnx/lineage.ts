@@ -41,7 +41,11 @@ export function downstreamOf(trait: Trait, graph: Nodes, stops?: ReadonlySet<str
 }
 
 /** The nodes that lead to these values, as far back as the values for which `stopsAt` holds. In execution order. */
-export function upstreamOf(names: Iterable<string>, graph: Graph, stopsAt: (name: string) => boolean): Node[] {
+export function upstreamOf(
+  names: Iterable<string>,
+  graph: Pick<Graph, 'nodes'>,
+  stopsAt: (name: string) => boolean,
+): Node[] {
   const needed = new Set(names);
   const nodes: Node[] = [];
   for (const node of graph.nodes.toReversed()) {

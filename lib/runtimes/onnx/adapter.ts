@@ -5,26 +5,27 @@ import { manifestAbove } from '../package-entry.js';
 import {
   type Backend,
   type Handler,
-  isEarly,
+  isLegacy,
   isWasm,
   type NativeRuntime,
   nativeBackend,
   type Values,
 } from './backend.js';
 import { Capture, type Session } from './capture.js';
-import { keepLoopTurning } from './event-loop.js';
 import { ModelSource } from './source.js';
 import { type Finish, inTurn, isRecording, isTurnWaiting, settleInTurn } from './turns.js';
-import type { WebRuntime } from './wasm.js';
+import { keepLoopTurning, type WebRuntime, wasmBackend } from './wasm.js';
 
 type Runtime = NativeRuntime & WebRuntime & { readonly InferenceSession: { readonly prototype: object } };
 type Method = (...args: unknown[]) => unknown;
 
 const NATIVE = 'onnxruntime-node';
+const UNKNOWN_MODEL = 'its model is unknown, as when a session is made before the adapter is attached';
+
+const captures = new WeakMap<Handler, Capture>();
 
 /** The sessions of one `InferenceSession` class, which onnxruntime-node and onnxruntime-web may share. */
 class Sessions {
-  readonly #captures = new WeakMap<Handler, Capture>();
   #native?: NativeRuntime;
   #web?: { runtime: WebRuntime; file?: string };
   #wasm?: Promise<Backend>;
@@ -49,15 +50,16 @@ class Sessions {
     if (this.#web && !this.#wasm) keepLoopTurning(real);
     const adopt = (session: Session) => this.#guarded(() => this.#captureOf(session, source));
     const wantsWasm = source instanceof ModelSource && source.options.executionProviders?.[0] === 'wasm';
-    // There a load can end in the same tick as a run, and has to wait with it.
-    if (this.#native && isEarly(this.#native) && !wantsWasm) {
+    // Before 1.21 a load can end in the same tick as a run, and then has to wait for that run's replay too.
+    if (this.#native && isLegacy(this.#native) && !wantsWasm) {
       return settleInTurn(real, false, (outcome) => 'outputs' in outcome && adopt(outcome.outputs));
     }
     return real.then(
       (session) => {
         adopt(session);
         if (!isWasm(session?.handler)) return session;
-        // Starting an instance takes turns of the event loop, as the program's own has just done. A replay must not.
+        // Starting an instance takes turns of the event loop, as the program's own has just done. A replay must take
+        // none, so the instance is started now.
         return settleInTurn(Promise.resolve(session), true, () => this.#backendOf(session.handler));
       },
       (error) => {
@@ -74,8 +76,8 @@ class Sessions {
     if (!finish) return real;
     // A call that is refused keeps its own promise, and so its place among the program's others.
     const refusal = handlerRuns > before ? undefined : this.#guarded(() => refusalOf(run, session, args));
-    if (!refusal) return settleInTurn(real, isWasm(session.handler), finish, this.#failed);
-    refusal.catch((error) => finish({ error })).catch(this.#failed);
+    if (!refusal) return settleInTurn(real, isWasm(session.handler), finish, this.#warnOf);
+    refusal.catch((error) => finish({ error })).catch(this.#warnOf);
     return real;
   }
 
@@ -91,11 +93,10 @@ class Sessions {
 
   #captureOf(session: Session, source?: ModelSource | Error): Capture {
     const { handler } = session;
-    let capture = this.#captures.get(handler);
+    let capture = captures.get(handler);
     if (capture) return capture;
-    capture = new Capture(session, this.context, () => this.#backendOf(handler), source);
-    this.#captures.set(handler, capture);
-    releases.set(handler, () => capture.release().catch((error) => this.context.warn('a replay was not freed', error)));
+    capture = new Capture(session, this.context, () => this.#backendOf(handler), source ?? new Error(UNKNOWN_MODEL));
+    captures.set(handler, capture);
     watchHandler(handler);
     return capture;
   }
@@ -103,17 +104,17 @@ class Sessions {
   async #backendOf(handler: Handler): Promise<Backend> {
     if (!isWasm(handler)) return nativeBackend(handler, this.#native ?? {});
     if (!this.#web) throw new Error('the onnxruntime-web that runs it was not seen');
-    this.#wasm ??= (require('./wasm.js') as typeof import('./wasm.js')).wasmBackend(this.#web.runtime, this.#web.file);
+    this.#wasm ??= wasmBackend(this.#web.runtime, this.#web.file);
     return this.#wasm;
   }
 
-  readonly #failed = (fault: unknown): void => this.context.warn('an ONNX run could not be recorded', fault);
+  readonly #warnOf = (fault: unknown): void => this.context.warn('an ONNX run could not be recorded', fault);
 
   #guarded<Result>(work: () => Result): Result | undefined {
     try {
       return work();
     } catch (fault) {
-      this.#failed(fault);
+      this.#warnOf(fault);
       return undefined;
     }
   }
@@ -133,7 +134,6 @@ function refusalOf(run: Method, session: Session, args: unknown[]): Promise<unkn
 
 /** How many runs have reached a handler. */
 let handlerRuns = 0;
-const releases = new WeakMap<Handler, () => Promise<void>>();
 
 /** `session.release` ends in the handler's `dispose`, which transformers.js 2 and 3 call themselves. */
 function watchHandler(handler: Handler): void {
@@ -143,8 +143,9 @@ function watchHandler(handler: Handler): void {
   });
   wrapMethod<Handler>(handler, 'dispose', (dispose, self, args) => {
     const real = Reflect.apply(dispose, self, args) as Promise<void>;
-    const release = releases.get(self);
-    if (!release) return real;
+    const capture = captures.get(self);
+    if (!capture) return real;
+    const release = () => capture.release();
     if (isWasm(self) && isRecording()) return settleInTurn(real, true, release);
     void inTurn(release);
     return real;

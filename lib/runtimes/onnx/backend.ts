@@ -1,9 +1,10 @@
 // What opens the replay's sessions. They are bare handlers, which spares the program a second round of the runtime's
 // warnings and trace events.
-import { writeFileSync } from 'node:fs';
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
 import type { Value } from '../../onnx/elements.js';
 import type { SessionOptions } from './source.js';
-import { withTemporaryModel } from './temporary.js';
 
 export type Values = Record<string, Value>;
 
@@ -19,8 +20,8 @@ export interface Handler {
 export const isWasm = (handler: Handler | undefined): boolean => handler?.loadModel !== undefined;
 
 export interface Backend {
-  /** `early`: onnxruntime-node before 1.21, which ignores most options. */
-  readonly kind: 'native' | 'early' | 'wasm';
+  /** `legacy`: onnxruntime-node before 1.21, which ignores most options. */
+  readonly kind: 'native' | 'legacy' | 'wasm';
   /** Whether float16 tensors can be fed and fetched. */
   readonly hasFloat16: boolean;
   /** Whether it would hand over an int4 tensor, which aborts the process, without stating the type first. */
@@ -34,7 +35,7 @@ export interface NativeRuntime {
   listSupportedBackends?(): readonly { readonly name: string }[];
 }
 
-export function isEarly({ env }: NativeRuntime): boolean {
+export function isLegacy({ env }: NativeRuntime): boolean {
   // 1.14 does not state its version.
   const [major, minor] = (env?.versions?.node ?? '1.14').split('.').map(Number);
   return major === 1 && minor < 21;
@@ -51,7 +52,7 @@ interface HandlerClass {
  * microtask instead, so that none of the program's timers, callbacks or other runs gets in between a run and the
  * settling of its promise.
  */
-export function atOnce<Result>(begin: () => Result): Result {
+function atOnce<Result>(begin: () => Result): Result {
   const [{ setImmediate }, { nextTick }] = [globalThis, process];
   const soon = (work: () => void) => void Promise.resolve().then(work);
   Reflect.set(globalThis, 'setImmediate', soon);
@@ -64,12 +65,36 @@ export function atOnce<Result>(begin: () => Result): Result {
   }
 }
 
+/** The log level at which the runtime says nothing. */
+export const FATAL_ONLY = 4;
+
+export function runAtOnce(
+  handler: Handler,
+  feeds: Iterable<readonly [string, Value]>,
+  outputs: readonly string[],
+): Promise<Values> {
+  // The binding would take an inherited name, such as `constructor`, for a feed or a fetch.
+  const bare = <T>(entries: Iterable<readonly [string, T]>) => Object.setPrototypeOf(Object.fromEntries(entries), null);
+  const fetches = bare(outputs.map((name) => [name, null]));
+  return atOnce(() => handler.run(bare(feeds), fetches, { logSeverityLevel: FATAL_ONLY }));
+}
+
+/** Gives a path for a model in a temporary folder, and removes the folder afterwards. */
+export async function withTemporaryModel<Result>(use: (path: string) => Promise<Result>): Promise<Result> {
+  const folder = mkdtempSync(join(tmpdir(), 'tensordump-'));
+  try {
+    return await use(join(folder, 'model.onnx'));
+  } finally {
+    rmSync(folder, { recursive: true, force: true });
+  }
+}
+
 /** The back end of one of the program's handlers. */
 export function nativeBackend(handler: Handler, runtime: NativeRuntime): Backend {
   const Handler = handler.constructor as HandlerClass;
   // `InferenceSession.create` drops any other provider before its handler sees it.
   const known = new Set(['cpu', ...(runtime.listSupportedBackends?.() ?? []).map(({ name }) => name)]);
-  const kind = isEarly(runtime) ? 'early' : 'native';
+  const kind = isLegacy(runtime) ? 'legacy' : 'native';
   return {
     kind,
     hasFloat16: kind === 'native',

@@ -1,21 +1,23 @@
-// The recording of one of the program's sessions.
-
+// Records the runs of one of the program's sessions.
 import { isNumeric, type Value } from '../../onnx/elements.js';
+import { parseModel } from '../../onnx/graph.js';
 import type { Step, StepSource } from '../../record/recorder.js';
 import { bytesOf } from '../../tensor/dtypes.js';
 import { isInMemory } from '../../tensor/onnx.js';
 import type { AdapterContext } from '../adapter.js';
+import { modelName } from '../model-names.js';
 import type { Backend, Handler, Values } from './backend.js';
-import type { Diagnosis } from './diagnosis.js';
-import type { Downloader } from './download.js';
-import { Engine } from './engine.js';
-import { type Signature, sessionName } from './names.js';
-import type { Replayer } from './replay.js';
-import { ModelSource } from './source.js';
-import { SKIPPED, Transcript } from './transcript.js';
-import { type Finish, inTurn, type Outcome } from './turns.js';
+import { Diagnosis } from './diagnosis.js';
+import { locate } from './external.js';
+import { blamedNode, NodeFailure, Replayer } from './replay.js';
+import { RunRecorder, SKIPPED } from './run-recorder.js';
+import { SessionPool } from './session-pool.js';
+import { digest, type ModelSource } from './source.js';
+import { type Finish, inTurn } from './turns.js';
 
-export interface Session extends Signature {
+export interface Session {
+  readonly inputNames: readonly string[];
+  readonly outputNames: readonly string[];
   readonly handler: Handler;
 }
 
@@ -42,43 +44,54 @@ function changedAFeed(given: ReadonlyMap<Value, Value>, outputs: Values): boolea
 
 const isOnGpu = (tensor: Value): boolean => tensor.location === 'gpu-buffer';
 
+/** One object for each model, so that its sessions share a name. */
+const models = new Map<string, object>();
+
+/**
+ * `diff` pairs models by name, so a name must outlast a move to another folder and an edit of the weights or nodes.
+ * The inputs and outputs tell apart the many files that are called model.onnx, in whatever order they are loaded.
+ */
+function sessionName(collector: StepSource, session: Session, source: ModelSource | Error): string {
+  const signature = digest(JSON.stringify([session.inputNames, session.outputNames])).slice(0, 4);
+  if (source instanceof Error) return modelName(collector, session, `model@${signature}`);
+  const name = `${source.label}@${signature}`;
+  const key = `${name} ${source.identity}`;
+  const model = models.get(key) ?? {};
+  models.set(key, model);
+  return modelName(collector, model, name);
+}
+
 export class Capture {
   #collector?: StepSource;
   #model = '';
-  #engine?: Engine;
-  #downloader?: Downloader;
-  /** Or the reason why there can be none. */
-  #replayer?: Replayer | string;
-  /** Made at the first disagreement. */
-  #diagnosis?: () => Diagnosis;
+  /** For the replay, and for copies out of GPU memory. */
+  #pools: { replay?: SessionPool; download?: SessionPool } = {};
+  /** Made by the first recorded run. Undefined for a model in .ort format. */
+  #parsed?: Promise<{ replayer: Replayer; diagnosis: Diagnosis } | undefined>;
 
+  /** In place of its source, a session has the reason why there is none. */
   constructor(
     private readonly session: Session,
     private readonly context: AdapterContext,
     private readonly backend: () => Promise<Backend>,
-    /** Or the reason why it is not to be had. */
-    private source: ModelSource | Error = new Error(
-      'its model is unknown, as when a session is made before the adapter is attached',
-    ),
+    private source: ModelSource | Error,
   ) {}
 
   beginStep(): { collector: StepSource; step: Step } {
     const collector = this.context.collector();
     if (collector !== this.#collector) {
-      this.#model = sessionName(collector, this.session, this.source instanceof ModelSource ? this.source : undefined);
+      this.#model = sessionName(collector, this.session, this.source);
       this.#collector = collector;
     }
     return { collector, step: collector.beginStep(this.#model) };
   }
 
   async release(): Promise<void> {
-    this.#replayer = SKIPPED.unreplayed;
+    const pools = Object.values(this.#pools);
     this.source = new Error('its session was released');
-    this.#diagnosis = undefined;
-    await this.#engine?.close();
-    await this.#downloader?.close();
-    this.#engine = undefined;
-    this.#downloader = undefined;
+    this.#parsed = undefined;
+    this.#pools = {};
+    for (const pool of pools) await pool.close().catch((error) => this.context.warn('a replay was not freed', error));
   }
 
   /** Records the inputs of a sampled step. */
@@ -90,26 +103,22 @@ export class Capture {
       if (Array.isArray(tensor?.dims) && tensor.location !== 'none') feeds.set(name, snapshot(tensor));
     }
     const originals = new Map([...feeds].map(([name, copy]) => [copy, given[name] as Value]));
-    const open = () => new Transcript(collector, step, this.#model, feeds);
+    const open = () => new RunRecorder(collector, step, this.#model, feeds);
     // The real run waits for a turn of the event loop, so the copies are made before it.
     const opening = [...feeds.values()].some(isOnGpu) ? inTurn(() => this.#download(feeds).then(open)) : open();
     // Its failure is reported when the run is over.
     if (opening instanceof Promise) opening.catch(() => {});
     return async (outcome) => {
       try {
-        const transcript = opening instanceof Transcript ? opening : await opening;
-        const outputs = 'outputs' in outcome ? outcome.outputs : {};
-        const sameFeeds = () => !changedAFeed(originals, outputs);
-        if ('outputs' in outcome) transcript.expect(await this.#download(new Map(Object.entries(outputs))));
-        await this.#replay(transcript, feeds, outcome, sameFeeds);
-        if ('error' in outcome) return transcript.fail(outcome.error);
-        try {
-          if (transcript.differences.length === 0) return;
-          if (sameFeeds()) await this.#diagnosis?.().explain(transcript, feeds);
-          else transcript.disagree(transcript.differences, { cause: 'feed' });
-        } finally {
-          transcript.end();
+        const recorder = opening instanceof RunRecorder ? opening : await opening;
+        if ('outputs' in outcome) {
+          recorder.setOutputs(await this.#download(new Map(Object.entries(outcome.outputs))));
+          await this.#replay(recorder, () => changedAFeed(originals, outcome.outputs)).finally(() => recorder.end());
+          return;
         }
+        // An error that blames no node is about the call, and a replay would take feeds that the model refuses.
+        if (blamedNode(outcome.error) !== undefined) await this.#replay(recorder, () => changedAFeed(originals, {}));
+        recorder.fail(outcome.error);
       } finally {
         step.end();
       }
@@ -120,13 +129,12 @@ export class Capture {
   async #download(values: Map<string, Value>): Promise<Map<string, Value>> {
     try {
       for (const [name, value] of values) {
-        if (!isOnGpu(value) || !(this.source instanceof ModelSource)) continue;
+        if (!isOnGpu(value) || this.source instanceof Error) continue;
         const backend = await this.backend();
         // The replay's wasm instance does not know the program's buffers.
         if (backend.kind === 'wasm') break;
-        const { Downloader } = require('./download.js') as typeof import('./download.js');
-        this.#downloader ??= new Downloader(new Engine(backend, this.source));
-        values.set(name, await this.#downloader.copyOf(value));
+        this.#pools.download ??= new SessionPool(backend, this.source);
+        values.set(name, await this.#pools.download.download(value));
       }
     } catch (error) {
       this.context.warn(`${this.#model}: a tensor could not be copied from GPU memory`, error);
@@ -134,55 +142,41 @@ export class Capture {
     return values;
   }
 
-  async #replay(
-    transcript: Transcript,
-    feeds: ReadonlyMap<string, Value>,
-    outcome: Outcome,
-    sameFeeds: () => boolean,
-  ): Promise<void> {
-    const { blamedNode, NodeFailure } = require('./replay.js') as typeof import('./replay.js');
-    // An error that blames no node is about the call, and a replay would take feeds that the model refuses.
-    if ('error' in outcome && blamedNode(outcome.error) === undefined) return;
+  /** Records the inner values of a run, and the cause if its outputs are not the program's. */
+  async #replay(recorder: RunRecorder, feedChanged: () => boolean): Promise<void> {
+    this.#parsed ??= this.#parse();
     try {
-      if (!this.#replayer) {
-        this.#replayer = SKIPPED.unreplayed;
-        this.#replayer = await this.#prepare();
-      }
-      if (typeof this.#replayer === 'string') transcript.collector.skip(this.#replayer);
-      else await this.#replayer.replay(transcript, feeds, sameFeeds);
+      const parsed = await this.#parsed;
+      if (!parsed) return recorder.collector.skip(SKIPPED.ortFormat);
+      await parsed.replayer.replay(recorder, feedChanged);
     } catch (error) {
       if (error instanceof NodeFailure) return;
-      transcript.collector.skip(SKIPPED.unreplayed);
-      this.context.warn(`${transcript.model}: not all of its inner values could be captured`, error);
+      recorder.collector.skip(SKIPPED.unreplayed);
+      this.context.warn(`${recorder.model}: not all of its inner values could be captured`, error);
     }
+    if (recorder.differences.length === 0) return;
+    if (feedChanged()) recorder.disagree(recorder.differences, { cause: 'feed' });
+    else await (await this.#parsed)?.diagnosis.explain(recorder);
   }
 
-  async #prepare(): Promise<Replayer | string> {
+  async #parse(): Promise<{ replayer: Replayer; diagnosis: Diagnosis } | undefined> {
     const { source, context } = this;
-    if (!(source instanceof ModelSource)) throw source;
+    if (source instanceof Error) throw source;
     const given = source.bytes();
-    if (isOrtFormat(given)) return SKIPPED.ortFormat;
-    const { locate } = require('./external.js') as typeof import('./external.js');
-    const { parseModel } = require('../../onnx/graph.js') as typeof import('../../onnx/graph.js');
-    const { Replayer } = require('./replay.js') as typeof import('./replay.js');
+    if (isOrtFormat(given)) return undefined;
     const backend = await this.backend();
     const { bytes: written, folder, external } = locate(given, source, backend);
-    const engine = new Engine(backend, source, folder);
-    this.#engine = engine;
+    const pool = new SessionPool(backend, source, folder);
+    this.#pools.replay = pool;
     let bytes = written;
     try {
-      if (context.asOptimized) bytes = await engine.optimized(bytes);
+      if (context.asOptimized) bytes = await pool.optimized(bytes);
     } catch (error) {
       context.warn(`${this.#model}: its optimized graph is not to be had, so it is recorded as it is written`, error);
     }
     const model = parseModel(bytes, external);
     const asWritten = bytes === written;
-    let diagnosis: Diagnosis | undefined;
-    this.#diagnosis = () => {
-      const { Diagnosis } = require('./diagnosis.js') as typeof import('./diagnosis.js');
-      diagnosis ??= new Diagnosis(model, external, asWritten ? engine.another() : undefined);
-      return diagnosis;
-    };
-    return new Replayer(model, engine, asWritten);
+    const diagnosis = new Diagnosis(model, external, asWritten ? new SessionPool(backend, source, folder) : undefined);
+    return { replayer: new Replayer(model, pool, asWritten), diagnosis };
   }
 }

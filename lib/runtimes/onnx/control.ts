@@ -5,29 +5,31 @@ import { isFetchable, toValue, type Value } from '../../onnx/elements.js';
 import type { Graph, Node } from '../../onnx/graph.js';
 import { ATTRIBUTE } from '../../onnx/wire.js';
 import { DTYPES, isDtype, sizeOf } from '../../tensor/dtypes.js';
+import { type Arguments, Frame } from './frame.js';
 
-/** Undefined stands for a value that is left out, or not to be had. */
-export type Arguments = readonly (Value | undefined)[];
-
-/** One run of a subgraph. The first `results` of its outputs are needed for the next. */
-export interface Pass {
-  readonly graph: Graph;
-  readonly inputs: Arguments;
-  readonly results: number;
+/** One run of a subgraph. `carried` names the outputs that the next run needs. */
+export interface SubgraphRun {
+  readonly frame: Frame;
+  readonly carried: readonly string[];
 }
 
-/** Is sent each pass's results. Returns whether it could follow the node to its end. */
-type Passes = Generator<Pass, boolean, Arguments>;
+/** Is sent the carried values of each run. Returns whether it could follow the node to its end. */
+type SubgraphRuns = Generator<SubgraphRun, boolean, Arguments>;
+
+/** The first `carriedCount` outputs of the subgraph are carried. */
+function runOf(outer: Frame, graph: Graph, inputs: Arguments, carriedCount: number): SubgraphRun {
+  return { frame: new Frame(outer.model, graph, inputs, outer), carried: graph.outputs.slice(0, carriedCount) };
+}
 
 const first = (value: Value): number => Number((value.data as Uint8Array | BigInt64Array)[0]);
 
-function* branch(node: Node, [condition]: Arguments): Passes {
+function* branch(node: Node, [condition]: Arguments, outer: Frame): SubgraphRuns {
   const graph = condition && node.subgraphs.get(first(condition) ? 'then_branch' : 'else_branch');
-  if (graph) yield { graph, inputs: [], results: 0 };
+  if (graph) yield runOf(outer, graph, [], 0);
   return graph !== undefined;
 }
 
-function* loop(node: Node, [limit, initial, ...carried]: Arguments): Passes {
+function* loop(node: Node, [limit, initial, ...carried]: Arguments, outer: Frame): SubgraphRuns {
   const graph = node.subgraphs.get('body') as Graph;
   const count = limit ? first(limit) : Infinity;
   // The body may declare these two as scalars or as vectors of one element.
@@ -37,7 +39,7 @@ function* loop(node: Node, [limit, initial, ...carried]: Arguments): Passes {
     if (!condition) return false;
     if (!first(condition)) break;
     const iteration = toValue('int64', iterationDims, BigInt64Array.of(BigInt(index)));
-    [condition, ...carried] = yield { graph, inputs: [iteration, condition, ...carried], results: 1 + carried.length };
+    [condition, ...carried] = yield runOf(outer, graph, [iteration, condition, ...carried], 1 + carried.length);
   }
   return true;
 }
@@ -53,7 +55,7 @@ function slice(value: Value | undefined, axis: number, index: number): Value | u
   return { ...value, dims: shape, data: new dtype.array(bytes.buffer) };
 }
 
-function* scan(node: Node, inputs: Arguments): Passes {
+function* scan(node: Node, inputs: Arguments, outer: Frame): SubgraphRuns {
   const graph = node.subgraphs.get('body') as Graph;
   const [axes, backwards] = ['scan_input_axes', 'scan_input_directions'].map(
     (name) => node.attributes.get(name)?.ints(ATTRIBUTE.ints) ?? [],
@@ -65,13 +67,18 @@ function* scan(node: Node, inputs: Arguments): Passes {
   let state: Arguments = inputs.slice(0, -scanned.length);
   for (let index = 0; index < count; index++) {
     const slices = scanned.map((value, i) => slice(value, axes[i] ?? 0, backwards[i] ? count - 1 - index : index));
-    state = yield { graph, inputs: [...state, ...slices], results: state.length };
+    state = yield runOf(outer, graph, [...state, ...slices], state.length);
   }
   return true;
 }
 
-export const CONTROL_FLOW = new Map([
-  ['If', branch],
-  ['Loop', loop],
-  ['Scan', scan],
-]);
+const CONTROL_FLOW = new Map(Object.entries({ If: branch, Loop: loop, Scan: scan }));
+
+export const isControlFlow = ({ op, standard }: Node): boolean => standard && CONTROL_FLOW.has(op);
+
+/** The runs that a node makes of its subgraphs, given the values in `frame`. */
+export function* subgraphRuns(node: Node, frame: Frame): SubgraphRuns {
+  const follow = node.standard ? CONTROL_FLOW.get(node.op) : undefined;
+  const given = node.inputs.map((name) => frame.valueOrWeight(name));
+  return follow ? yield* follow(node, given, frame) : false;
+}

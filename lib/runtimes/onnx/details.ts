@@ -1,18 +1,15 @@
-// What a node's task says of it.
+// The details of a node's task: its op, what it reads, its attributes and its weights.
+import { jsonNumber } from '../../json.js';
 import { decode } from '../../native/kernels.js';
 import type { Graph, Node } from '../../onnx/graph.js';
 import type { Weight } from '../../onnx/weight.js';
 import { ATTRIBUTE, type Message } from '../../onnx/wire.js';
 import { fitsIn } from '../../record/names.js';
+import type { TaskOptions } from '../../record/recorder.js';
 import type { Constant } from '../../replayed.js';
 import { DTYPES, sizeOf } from '../../tensor/dtypes.js';
 
-export interface Details {
-  readonly op: string;
-  readonly reads: readonly string[];
-  readonly scalars?: Readonly<Record<string, unknown>>;
-  readonly constants?: Readonly<Record<string, Constant>>;
-}
+export type Details = TaskOptions & { readonly op: string; readonly reads: readonly string[] };
 
 const MAX_NUMBERS = 8;
 const MAX_TEXT_BYTES = 64;
@@ -22,8 +19,8 @@ const MAX_JSON_BYTES = 5000;
 const MORE = '(more inputs)';
 
 /** 1e-5, and not the 0.000009999999747378752 that its float32 is. JSON has no numbers for the rest. */
-function spelled(value: number): number | string {
-  if (!Number.isFinite(value)) return String(value);
+function shortest(value: number): number | string {
+  if (!Number.isFinite(value)) return jsonNumber(value);
   const short = Number(value.toPrecision(7));
   return Math.fround(short) === value && !Number.isInteger(value) ? short : value;
 }
@@ -31,9 +28,9 @@ function spelled(value: number): number | string {
 function attributeValue(attribute: Message): unknown {
   const short = <T>(list: T[]) => (list.length <= MAX_NUMBERS ? list : undefined);
   if (attribute.size > 256) return undefined;
-  if (attribute.has(ATTRIBUTE.float)) return spelled(attribute.floats(ATTRIBUTE.float)[0]);
+  if (attribute.has(ATTRIBUTE.float)) return shortest(attribute.floats(ATTRIBUTE.float)[0]);
   if (attribute.has(ATTRIBUTE.int)) return attribute.int(ATTRIBUTE.int);
-  if (attribute.has(ATTRIBUTE.floats)) return short(Array.from(attribute.floats(ATTRIBUTE.floats), spelled));
+  if (attribute.has(ATTRIBUTE.floats)) return short(Array.from(attribute.floats(ATTRIBUTE.floats), shortest));
   if (attribute.has(ATTRIBUTE.ints)) return short(attribute.ints(ATTRIBUTE.ints));
   const { length } = attribute.joined(ATTRIBUTE.string);
   return length > 0 && length <= MAX_TEXT_BYTES ? attribute.string(ATTRIBUTE.string) : undefined;
@@ -42,11 +39,11 @@ function attributeValue(attribute: Message): unknown {
 function weightValue(weight: Weight | undefined): unknown {
   const tensor = weight && sizeOf(weight.contents.shape) <= MAX_NUMBERS ? weight.read() : undefined;
   if (!tensor) return undefined;
-  const values = Array.from(decode(DTYPES[tensor.dtype], tensor.data), spelled);
+  const values = Array.from(decode(DTYPES[tensor.dtype], tensor.data), shortest);
   return values.length === 1 ? values[0] : values;
 }
 
-function fitting<T>(items: readonly T[]): readonly T[] {
+function withinLimit<T>(items: readonly T[]): readonly T[] {
   if (fitsIn(JSON.stringify(items), MAX_JSON_BYTES)) return items;
   let bytes = 0;
   return items.filter((item) => {
@@ -56,7 +53,7 @@ function fitting<T>(items: readonly T[]): readonly T[] {
 }
 
 export function boundedReads(names: readonly string[]): readonly string[] {
-  const reads = fitting(names);
+  const reads = withinLimit(names);
   return reads.length < names.length ? [...reads, MORE] : reads;
 }
 
@@ -70,24 +67,24 @@ function constantsIn(graph: Graph, names: readonly string[]): [string, Constant]
   });
 }
 
+function objectOf<T>(entries: readonly (readonly [string, T])[]): Record<string, T> | undefined {
+  return entries.length > 0 ? Object.fromEntries(withinLimit(entries)) : undefined;
+}
+
 /** A node that also reads the outputs of one of its subgraphs. */
 export function withOutputsOf(graph: Graph, details: Details): Details {
-  const constants = fitting([...Object.entries(details.constants ?? {}), ...constantsIn(graph, graph.outputs)]);
-  const reads = boundedReads([...details.reads, ...graph.outputs]);
-  return { ...details, reads, ...(constants.length > 0 && { constants: Object.fromEntries(constants) }) };
+  const constants = objectOf([...Object.entries(details.constants ?? {}), ...constantsIn(graph, graph.outputs)]);
+  return { ...details, reads: boundedReads([...details.reads, ...graph.outputs]), constants };
 }
 
 /** The scalars are the small constant operands, under their graph names, and the small attributes. */
 export function detailsOf(graph: Graph, node: Node): Details {
   const operands = node.inputs.map((name) => [name, weightValue(graph.weight(name))] as const);
   const attributes = [...node.attributes].map(([name, attribute]) => [name, attributeValue(attribute)] as const);
-  const scalars = fitting([...operands, ...attributes].filter(([, value]) => value !== undefined));
-  const reads = boundedReads(node.inputs.slice(0, node.inputs.findLastIndex(Boolean) + 1));
-  const constants = fitting(constantsIn(graph, node.inputs));
   return {
     op: node.op,
-    reads,
-    ...(scalars.length > 0 && { scalars: Object.fromEntries(scalars) }),
-    ...(constants.length > 0 && { constants: Object.fromEntries(constants) }),
+    reads: boundedReads(node.inputs.slice(0, node.inputs.findLastIndex(Boolean) + 1)),
+    scalars: objectOf([...operands, ...attributes].filter(([, value]) => value !== undefined)),
+    constants: objectOf(constantsIn(graph, node.inputs)),
   };
 }

@@ -1,5 +1,5 @@
 // The files of weights that a model refers to. The replay's models are not beside them, and the runtime is little
-// help: it follows no link out of the folder that it is told, and early versions cannot be told one.
+// help: it follows no link out of the folder that it is told, and versions before 1.21 cannot be told one.
 import { closeSync, existsSync, openSync, realpathSync } from 'node:fs';
 import { dirname, normalize, relative, resolve, sep } from 'node:path';
 import type { ExternalData } from '../../onnx/weight.js';
@@ -30,7 +30,7 @@ export interface Located {
 }
 
 /** For each kind of message, the fields that lead to a tensor's location. */
-const HOLDS: Readonly<Record<string, Readonly<Record<number, string>>>> = {
+const FIELDS_TO_LOCATIONS: Readonly<Record<string, Readonly<Record<number, string>>>> = {
   model: { [MODEL.graph]: 'graph', [MODEL.functions]: 'function' },
   function: { [FUNCTION.nodes]: 'node' },
   graph: { [GRAPH.nodes]: 'node', [GRAPH.weights]: 'tensor', [GRAPH.sparseWeights]: 'sparse' },
@@ -40,7 +40,7 @@ const HOLDS: Readonly<Record<string, Readonly<Record<number, string>>>> = {
   tensor: { [TENSOR.external]: 'entry' },
 };
 
-/** An early version puts a folder of its own before every location, even an absolute one. */
+/** A version before 1.21 puts a folder of its own before every location, even an absolute one. */
 const UP_TO_ROOT = Array(64).fill('..').join(sep);
 
 /** The message's fields, with each location in them replaced. */
@@ -49,9 +49,9 @@ function moved(message: Message, kind: string, move: (location: string) => strin
     if (message.string(ENTRY.key) !== 'location') return message.without();
     return [...message.without(ENTRY.value), ...stringField(ENTRY.value, move(message.string(ENTRY.value)))];
   }
-  const fields = Object.keys(HOLDS[kind]).map(Number);
+  const fields = Object.keys(FIELDS_TO_LOCATIONS[kind]).map(Number);
   const inner = fields.flatMap((field) =>
-    message.messages(field).flatMap((each) => messageField(field, moved(each, HOLDS[kind][field], move))),
+    message.messages(field).flatMap((each) => messageField(field, moved(each, FIELDS_TO_LOCATIONS[kind][field], move))),
   );
   return message.without(...fields).concat(inner);
 }
@@ -88,7 +88,7 @@ export function locate(written: Uint8Array, source: ModelSource, { kind }: Backe
   const move = (location: string): string => {
     const path = realPaths.get(location);
     if (path === undefined) return location;
-    return kind === 'early' ? UP_TO_ROOT + path : relative(folder, path);
+    return kind === 'legacy' ? UP_TO_ROOT + path : relative(folder, path);
   };
   const staysPut = [...realPaths.keys()].every((location) => move(location) === location);
   return {

@@ -1,56 +1,51 @@
-// One run of one graph: its values, each for as long as a later stage needs it.
+// The values of one run of one graph.
+import { toValue, type Value } from '../../onnx/elements.js';
+import type { Graph, Model } from '../../onnx/graph.js';
+import type { SessionPool } from './session-pool.js';
 
-import type { Value } from '../../onnx/elements.js';
-import type { Graph } from '../../onnx/graph.js';
-import type { Arguments } from './control.js';
-import type { Plan } from './plan.js';
-import { type Lookup, valueOrWeight } from './stage.js';
+/** A model, and how its stages are run. */
+export interface RunnableModel extends Model {
+  readonly pool: SessionPool;
+  /** Whether each float16 value is rounded before the next node reads it, as on a device that computes in float16. */
+  readonly rounds?: boolean;
+}
+
+/** Undefined stands for a value that is left out or unavailable. */
+export type Arguments = readonly (Value | undefined)[];
 
 export const bytesIn = ({ data }: Value): number => (ArrayBuffer.isView(data) ? data.byteLength : 0);
 
-export function named(names: readonly string[], values: Arguments): Map<string, Value> {
-  return new Map(names.flatMap((name, index) => (values[index] ? [[name, values[index]] as const] : [])));
-}
-
 export class Frame {
-  readonly values: Map<string, Value>;
-  readonly lookup: Lookup;
-  /** The inputs and captures that are not to be had. */
+  readonly values = new Map<string, Value>();
+  /** The inputs and captured values that are unavailable. */
   readonly missing: readonly string[];
 
-  /** `outer` has the values of the graphs around it. */
+  /** `outer` is the frame of the graph around a subgraph. */
   constructor(
+    readonly model: RunnableModel,
     readonly graph: Graph,
-    inputs: Arguments,
-    outer: Lookup = () => undefined,
+    readonly inputs: Arguments,
+    readonly outer?: Frame,
   ) {
-    this.values = named(graph.inputs, inputs);
-    this.lookup = (name) => this.values.get(name) ?? (graph.inputs.includes(name) ? undefined : outer(name));
-    this.missing = [...graph.inputs, ...graph.captures].filter((name) => !this.lookup(name) && !graph.weight(name));
+    graph.inputs.forEach((name, index) => {
+      if (inputs[index]) this.values.set(name, inputs[index]);
+    });
+    this.missing = [...graph.inputs, ...graph.captures].filter((name) => !this.get(name) && !graph.weight(name));
+  }
+
+  get(name: string): Value | undefined {
+    return this.values.get(name) ?? (this.graph.inputs.includes(name) ? undefined : this.outer?.get(name));
   }
 
   valueOrWeight(name: string): Value | undefined {
-    return valueOrWeight(this.graph, this.lookup, name);
+    const value = this.get(name);
+    const weight = value ? undefined : this.graph.weight(name)?.read();
+    return weight ? toValue(weight.dtype, weight.shape, weight.data) : value;
   }
+}
 
-  /** The bounds of each stage, which the caller runs. Then the values that it was the last to need go to `spend`. */
-  *stages(plan: Plan, spend?: (values: Value[]) => void): Generator<[start: number, end: number], void> {
-    const given = new Set(this.values.values());
-    let bytesPerNode = [...given].reduce((largest, value) => Math.max(largest, bytesIn(value)), 0);
-    for (let start = 0, end = 0; start < plan.nodes.length; start = end) {
-      end = plan.end(start, bytesPerNode);
-      yield [start, end];
-      const spent: Value[] = [];
-      let bytes = 0;
-      for (const [name, value] of this.values) {
-        if (given.has(value)) continue;
-        bytes += bytesIn(value);
-        if (plan.isLive(name, end)) continue;
-        this.values.delete(name);
-        spent.push(value);
-      }
-      spend?.(spent);
-      bytesPerNode = bytes / (end - start);
-    }
-  }
+/** The frame of a model's main graph. */
+export function mainFrame(model: RunnableModel, feeds: ReadonlyMap<string, Value>): Frame {
+  const inputs = model.graph.inputs.map((name) => feeds.get(name));
+  return new Frame(model, model.graph, inputs);
 }

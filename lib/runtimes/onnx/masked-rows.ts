@@ -6,10 +6,9 @@ import type { Node } from '../../onnx/graph.js';
 import { has } from '../../onnx/lineage.js';
 import { DTYPES } from '../../tensor/dtypes.js';
 import { isMaskValue } from '../../tensor/mask.js';
-import { CONTROL_FLOW } from './control.js';
-import { Frame } from './frame.js';
+import { subgraphRuns } from './control.js';
+import type { Frame } from './frame.js';
 import { Plan } from './plan.js';
-import { runStage, type Side } from './side.js';
 
 const isSoftmax = ({ op }: Node): boolean => op === 'Softmax';
 
@@ -25,19 +24,16 @@ function hasMaskedRow(scores: Value | undefined): boolean {
 }
 
 /** Runs the graph up to the first Softmax that is given such a row. */
-export async function masksAWholeRow(side: Side): Promise<boolean> {
-  const { graph, inputs, outer } = side;
-  const frame = new Frame(graph, inputs, outer);
+export async function masksAWholeRow(frame: Frame): Promise<boolean> {
+  const { graph } = frame;
   const watched = new Set(graph.nodes.filter((node) => has(isSoftmax, node, graph)));
   const wanted = new Set([...watched].flatMap((node) => [...node.needs, ...node.outputs]));
-  const plan = new Plan(graph, wanted, [], frame.missing);
-  for (const [start, end] of frame.stages(plan)) {
-    await runStage(side, frame, plan, start, end);
-    for (const node of plan.nodes.slice(start, end).filter((each) => watched.has(each))) {
-      const given = node.inputs.map((name) => frame.valueOrWeight(name));
-      if (isSoftmax(node) && hasMaskedRow(given[0])) return true;
-      const pass = CONTROL_FLOW.get(node.op)?.(node, given).next().value;
-      if (typeof pass === 'object' && (await masksAWholeRow({ ...side, ...pass, outer: frame.lookup }))) return true;
+  for (const stage of new Plan(graph, wanted, [], frame.missing).stages(frame)) {
+    await stage.runOnce(frame);
+    for (const node of stage.nodes.filter((each) => watched.has(each))) {
+      if (isSoftmax(node) && hasMaskedRow(frame.valueOrWeight(node.inputs[0]))) return true;
+      const inner = subgraphRuns(node, frame).next();
+      if (!inner.done && (await masksAWholeRow(inner.value.frame))) return true;
     }
   }
   return false;

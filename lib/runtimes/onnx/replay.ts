@@ -1,16 +1,16 @@
-// Runs a model a second time, beside the program's own session, and hands every wanted value to a transcript.
+// Runs a model a second time, beside the program's own session, and records every wanted value.
 import { MessageChannel, type MessagePort } from 'node:worker_threads';
 import { messageOf } from '../../errors.js';
 import type { Value } from '../../onnx/elements.js';
 import type { Graph, Model, Node } from '../../onnx/graph.js';
 import { downstreamOf, givesFloat16, mayBeRounded } from '../../onnx/lineage.js';
-import { type Arguments, CONTROL_FLOW, type Pass } from './control.js';
+import { type SubgraphRun, subgraphRuns } from './control.js';
 import { type Details, detailsOf, withOutputsOf } from './details.js';
-import type { Engine } from './engine.js';
-import { bytesIn, Frame, named } from './frame.js';
+import { type Arguments, bytesIn, type Frame, mainFrame, type RunnableModel } from './frame.js';
 import { Plan, wantedInside } from './plan.js';
-import type { Lookup, Workshop } from './stage.js';
-import { SKIPPED, type Transcript } from './transcript.js';
+import { type RunRecorder, SKIPPED } from './run-recorder.js';
+import type { SessionPool } from './session-pool.js';
+import type { Stage } from './stage.js';
 
 /** The name of the outermost node that an error of ONNX Runtime blames. */
 export const blamedNode = (error: unknown): string | undefined =>
@@ -23,7 +23,7 @@ export class NodeFailure extends Error {}
 interface Run {
   readonly frame: Frame;
   readonly plan: Plan;
-  readonly transcript: Transcript;
+  readonly recorder: RunRecorder;
 }
 
 const WORTH_FREEING_BYTES = 2 ** 15;
@@ -42,137 +42,114 @@ function free(values: readonly Value[]): void {
 }
 
 export class Replayer {
-  readonly #graph: Graph;
-  readonly #workshop: Workshop;
-  readonly #loopsFreely: boolean;
+  readonly #model: RunnableModel;
+  readonly #hasWhileLoop: boolean;
   readonly #inFloat16: ReadonlySet<string>;
   readonly #details = new Map<Node, Details>();
-  /** By the inputs that are missing. */
+  /** By graph, and then by the inputs that are missing. */
   readonly #plans = new Map<Graph, Map<string, Plan>>();
   #wanted = new Set<string>();
 
-  constructor({ graph, header }: Model, engine: Engine, rounds: boolean) {
-    this.#graph = graph;
-    this.#loopsFreely = !mayBeRounded(graph);
-    this.#workshop = { engine, header, rounds: rounds && !this.#loopsFreely };
-    this.#inFloat16 = downstreamOf(givesFloat16, graph);
+  constructor(model: Model, pool: SessionPool, rounds: boolean) {
+    this.#hasWhileLoop = !mayBeRounded(model.graph);
+    this.#model = { ...model, pool, rounds: rounds && !this.#hasWhileLoop };
+    this.#inFloat16 = downstreamOf(givesFloat16, model.graph);
   }
 
-  /** `sameFeeds` says that the real run had these very values. */
-  async replay(transcript: Transcript, feeds: ReadonlyMap<string, Value>, sameFeeds: () => boolean): Promise<void> {
-    const graph = this.#graph;
-    if (this.#loopsFreely && !sameFeeds()) throw new Error('a feed changed, and a Loop might never end on the old one');
-    if (graph.names.some((name) => transcript.wants(name) !== this.#wanted.has(name))) {
-      this.#wanted = new Set(graph.names.filter((name) => transcript.wants(name)));
+  /** `feedChanged` says whether the real run had other values than the recorded feeds. */
+  async replay(recorder: RunRecorder, feedChanged: () => boolean): Promise<void> {
+    const { graph, pool } = this.#model;
+    if (this.#hasWhileLoop && feedChanged())
+      throw new Error('a feed changed, and a Loop might never end on the old one');
+    if (graph.names.some((name) => recorder.wants(name) !== this.#wanted.has(name))) {
+      this.#wanted = new Set(graph.names.filter((name) => recorder.wants(name)));
       this.#plans.clear();
-      await this.#workshop.engine.close();
+      await pool.close();
     }
-    transcript.knowOutputs(graph.outputs, this.#inFloat16);
-    await this.#run(
-      { graph, inputs: graph.inputs.map((name) => feeds.get(name)), results: 0 },
-      () => undefined,
-      transcript,
-    );
+    recorder.setGraph(graph.outputs, this.#inFloat16);
+    await this.#runGraph({ frame: mainFrame(this.#model, recorder.feeds), carried: [] }, recorder);
   }
 
-  async #run({ graph, inputs, results }: Pass, outer: Lookup, transcript: Transcript): Promise<Arguments> {
-    const frame = new Frame(graph, inputs, outer);
-    const kept = graph.outputs.slice(0, results);
-    const plan = this.#plan(graph, kept, frame.missing);
-    if (plan.lost > 0) transcript.collector.skip(SKIPPED.afterSequence, plan.lost);
-    for (const [start, end] of frame.stages(plan, free)) await this.#runNodes({ frame, plan, transcript }, start, end);
-    return kept.map((name) => frame.valueOrWeight(name));
-  }
-
-  #plan(graph: Graph, results: readonly string[], missing: readonly string[]): Plan {
+  async #runGraph({ frame, carried }: SubgraphRun, recorder: RunRecorder): Promise<Arguments> {
+    const { graph, missing } = frame;
     const plans = this.#plans.get(graph) ?? new Map<string, Plan>();
-    const key = JSON.stringify(missing);
-    const plan = plans.get(key) ?? new Plan(graph, this.#wanted, results, missing);
-    this.#plans.set(graph, plans.set(key, plan));
-    return plan;
+    const plan = plans.get(JSON.stringify(missing)) ?? new Plan(graph, this.#wanted, carried, missing);
+    this.#plans.set(graph, plans.set(JSON.stringify(missing), plan));
+    recorder.collector.skip(SKIPPED.afterSequence, plan.lost);
+    for (const stage of plan.stages(frame, free)) await this.#runStage({ frame, plan, recorder }, stage);
+    return carried.map((name) => frame.valueOrWeight(name));
   }
 
-  /** A failed run gives no values at all, so the nodes before the one that failed are run again without it. */
-  async #runNodes(run: Run, start: number, end: number): Promise<void> {
-    const { plan, frame } = run;
-    const nodes = plan.nodes.slice(start, end);
-    const stage = await plan.stage(this.#workshop, start, end, frame.lookup);
+  async #runStage(run: Run, stage: Stage): Promise<void> {
+    const { plan, frame, recorder } = run;
     try {
-      await stage?.run(frame.lookup, frame.values);
+      await stage.run(frame);
     } catch (error) {
-      const blamed = blamedNode(error);
-      if (blamed === undefined) throw error;
-      const index = nodes.length === 1 ? 0 : nodes.findIndex((node) => node.name === blamed);
-      if (index < 0) {
-        // The runtime inlines a function, and blames a node of its body. The call is found by halving.
-        const middle = (start + end) >>> 1;
-        await this.#runNodes(run, start, middle);
-        return this.#runNodes(run, middle, end);
-      }
-      await this.#runNodes(run, start, start + index);
-      // The dump blames a node only if the program's run failed too.
-      if (run.transcript.succeeded) throw error;
-      return this.#fail(run, nodes[index], error);
+      return this.#runUpToFailure(run, stage, error);
     }
-    for (const node of nodes) {
+    for (const node of stage.nodes) {
       this.#recordWeights(run, node);
-      const shown = node.outputs.filter((name) => this.#wanted.has(name) && !stage?.empty.has(name));
-      this.#recordNode(run, node, shown, plan.entered.has(node) ? await this.#enter(run, node) : undefined);
+      const subgraph = plan.entered.has(node) ? await this.#enter(run, node) : undefined;
+      const names = node.outputs.filter((name) => this.#wanted.has(name) && !stage.empty.has(name));
+      if (names.length === 0) continue;
+      recorder.collector.skip(SKIPPED.inFunction, node.hidden);
+      const own = this.#detailsOf(run, node);
+      // The node reads its subgraph's outputs, so that a NaN is traced into the subgraph.
+      const details = subgraph ? withOutputsOf(subgraph, own) : own;
+      recorder.recordNode(node.name, details, names, frame.values, !frame.outer);
     }
   }
 
-  async #fail(run: Run, node: Node, error: unknown): Promise<never> {
+  /** A failed stage gives no values at all, so the nodes before the one that failed are run again without it. */
+  async #runUpToFailure(run: Run, stage: Stage, error: unknown): Promise<void> {
+    const { nodes } = stage;
+    const runPart = (from: number, to: number) => this.#runStage(run, run.plan.partOf(stage, from, to));
+    const blamed = blamedNode(error);
+    if (blamed === undefined) throw error;
+    const index = nodes.length === 1 ? 0 : nodes.findIndex((node) => node.name === blamed);
+    if (index < 0) {
+      // The runtime inlines a function, and blames a node of its body. The call is found by halving.
+      await runPart(0, nodes.length >>> 1);
+      return runPart(nodes.length >>> 1, nodes.length);
+    }
+    await runPart(0, index);
+    // The dump blames a node only if the program's run failed too.
+    if (run.recorder.succeeded) throw error;
+    const node = nodes[index];
     this.#recordWeights(run, node);
     try {
       if (run.plan.entered.has(node)) await this.#enter(run, node);
     } finally {
-      run.transcript.failNode(node.name, this.#detailsOf(run, node), error);
+      run.recorder.failNode(node.name, this.#detailsOf(run, node), error);
     }
     throw new NodeFailure(messageOf(error));
   }
 
   /** Follows a node through its subgraphs. Returns the one that its outputs come from. */
   async #enter(run: Run, node: Node): Promise<Graph | undefined> {
-    const { transcript, frame } = run;
-    const inputs = node.inputs.map((name) => frame.valueOrWeight(name));
-    const passes = node.standard ? CONTROL_FLOW.get(node.op)?.(node, inputs) : undefined;
+    const { recorder } = run;
+    const runs = subgraphRuns(node, run.frame);
     let last: Graph | undefined;
-    let next = passes?.next();
-    for (let iteration = 0; passes && next && !next.done; iteration++) {
-      const { graph, inputs } = next.value;
-      const shown = graph.inputs.filter((name) => this.#wanted.has(name));
-      if (shown.length > 0) {
+    let next = runs.next();
+    for (let iteration = 0; !next.done; iteration++) {
+      const { graph, values } = next.value.frame;
+      const names = graph.inputs.filter((name) => this.#wanted.has(name));
+      if (names.length > 0) {
         const details = last ? withOutputsOf(last, { op: node.op, reads: [] }) : this.#detailsOf(run, node);
-        transcript.node(
-          `${node.name}/iteration`,
-          { ...details, scalars: { iteration } },
-          shown,
-          named(graph.inputs, inputs),
-          false,
-        );
+        recorder.recordNode(`${node.name}/iteration`, { ...details, scalars: { iteration } }, names, values, false);
       }
       last = graph;
-      next = passes.next(await this.#run(next.value, frame.lookup, transcript));
+      next = runs.next(await this.#runGraph(next.value, recorder));
     }
-    if (next?.value !== true) transcript.collector.skip(SKIPPED.closedNode, wantedInside(node, this.#wanted));
+    if (!next.value) recorder.collector.skip(SKIPPED.closedNode, wantedInside(node, this.#wanted));
     return last;
   }
 
-  #recordWeights({ frame: { graph }, transcript }: Run, node: Node): void {
+  #recordWeights({ frame, recorder }: Run, node: Node): void {
     for (const name of node.inputs) {
-      const weight = graph.weight(name);
-      if (weight) transcript.weight(name, weight, weight === this.#graph.weight(name));
+      const weight = frame.graph.weight(name);
+      if (weight) recorder.recordWeight(name, weight, weight === frame.model.graph.weight(name));
     }
-  }
-
-  #recordNode(run: Run, node: Node, shown: readonly string[], subgraph: Graph | undefined): void {
-    const { frame, transcript } = run;
-    if (shown.length === 0) return;
-    if (node.hidden > 0) transcript.collector.skip(SKIPPED.inFunction, node.hidden);
-    const own = this.#detailsOf(run, node);
-    // A NaN that comes out of a subgraph was born in there.
-    const details = subgraph ? withOutputsOf(subgraph, own) : own;
-    transcript.node(node.name, details, shown, frame.values, frame.graph === this.#graph);
   }
 
   #detailsOf({ frame }: Run, node: Node): Details {

@@ -1,4 +1,4 @@
-// What a session was made from, kept until a sampled step needs it. By then the program may have reused its buffers.
+// What a session was made from, kept until a recorded step needs it. By then the program may have reused its buffers.
 import { createHash } from 'node:crypto';
 import { readFileSync, statSync } from 'node:fs';
 import { dirname, parse, resolve } from 'node:path';

@@ -1,4 +1,4 @@
-// A stretch of a graph's nodes as a model of its own, whose outputs are the values to be seen.
+// Consecutive nodes of a graph as a model of their own, whose outputs are the values to be fetched.
 import { messageOf } from '../../errors.js';
 import { castNode, declaration } from '../../onnx/build.js';
 import { carried, isCarried, isFetchable, toValue, type Value } from '../../onnx/elements.js';
@@ -6,46 +6,32 @@ import type { Node, Nodes } from '../../onnx/graph.js';
 import { roundedIn, rounding } from '../../onnx/rewrite.js';
 import { type Chunks, GRAPH, MODEL, messageField, stringField } from '../../onnx/wire.js';
 import type { Dtype } from '../../tensor/dtypes.js';
-import type { Handler, Values } from './backend.js';
-import { type Engine, runAtOnce } from './engine.js';
-import {
-  demandingPlainType,
-  mayBeOfAnyType,
-  mayDivideIntegers,
-  mayStayEmpty,
-  reading,
-  saysEmpty,
-  traps,
-} from './hazards.js';
+import { type Handler, runAtOnce } from './backend.js';
+import type { Frame } from './frame.js';
+import { emptyValueIn, fetchGuards, wouldTrap } from './hazards.js';
 
-/** What the stages of one model share. */
-export interface Workshop {
-  readonly engine: Engine;
-  readonly header: Chunks;
-  /** Whether each float16 value is rounded before the next node reads it, as on a device that computes in float16. */
-  readonly rounds: boolean;
-}
-
-/** A value of the graph at the edge of a stage. */
+/** An input or output of a stage. */
 interface Port {
   readonly name: string;
   /** Its name in the stage's session. */
   readonly key: string;
+  /** Its type in the graph, if it crosses into or out of the session as float32. */
   readonly carries?: Dtype;
+}
+
+interface StageSession {
+  readonly handler: Handler;
+  readonly inputs: readonly Port[];
+  readonly outputs: readonly Port[];
 }
 
 function port(name: string, side: string, carries: Dtype | undefined): Port {
   return carries ? { name, key: `tensordump.${side}.${name}`, carries } : { name, key: name };
 }
 
-/** The type, if float32 has to carry it out of a session. */
-function carriedType({ backend }: Engine, type: string | undefined): Dtype | undefined {
-  return isCarried(type) || (type === 'float16' && !backend.hasFloat16) ? (type as Dtype) : undefined;
-}
-
-/** With no extents, so that one session serves every run. */
-function input({ name, key, carries }: Port, { type, dims }: Value, withRank: boolean): Chunks {
-  const declared = declaration(GRAPH.inputs, key, type, withRank ? dims.length : undefined);
+/** Declared with no extents, so that one session serves every run. */
+function input({ name, key, carries }: Port, { type, dims }: Value, withNdim: boolean): Chunks {
+  const declared = declaration(GRAPH.inputs, key, type, withNdim ? dims.length : undefined);
   return carries ? [...declared, ...castNode(key, name, carries)] : declared;
 }
 
@@ -54,124 +40,101 @@ function output({ name, key, carries }: Port): Chunks {
   return carries ? [...castNode(name, key, 'float32'), ...declared] : declared;
 }
 
-/** Scan has to infer its body's ranks. Elsewhere they would only make a branch that is never taken fail inference. */
-function needsRanks({ op, subgraphs }: Node): boolean {
-  return op === 'Scan' || [...subgraphs.values()].some((inner) => inner.nodes.some(needsRanks));
-}
-
-export type Lookup = (name: string) => Value | undefined;
-
-export function valueOrWeight(graph: Nodes, lookup: Lookup, name: string): Value | undefined {
-  const value = lookup(name);
-  const weight = value ? undefined : graph.weight(name)?.read();
-  return weight ? toValue(weight.dtype, weight.shape, weight.data) : value;
-}
-
-/** A value in the form in which a session takes it. */
-function feed({ backend }: Engine, lookup: Lookup, name: string): Value {
-  const value = lookup(name);
-  if (!value) throw new Error(`${name} is of a type that ONNX Runtime does not hand over`);
-  if (value.type !== 'float16') return value;
-  // Where Node has a Float16Array, some versions give one and take none.
-  const { buffer, byteOffset, byteLength } = value.data as ArrayBufferView;
-  const bits = new Uint16Array(buffer, byteOffset, byteLength / 2);
-  return (backend.hasFloat16 ? toValue : carried)('float16', value.dims, bits);
+/** Scan needs its inputs' counts of axes. Elsewhere they would only make a branch that is never taken fail inference. */
+function needsNdims({ op, subgraphs }: Node): boolean {
+  return op === 'Scan' || [...subgraphs.values()].some((inner) => inner.nodes.some(needsNdims));
 }
 
 export class Stage {
   /** The outputs that their kernels turned out to leave empty. */
   readonly empty = new Set<string>();
-  #handler!: Handler;
-  #inputs: readonly Port[] = [];
-  #outputs: readonly Port[] = [];
+  /** Opened by the first run, which gives the types of the inputs. One that fails to open is not tried again. */
+  #session?: Promise<StageSession>;
 
-  private constructor(
-    private readonly workshop: Workshop,
+  constructor(
     private readonly graph: Nodes,
-    private readonly nodes: readonly Node[],
-    private readonly shown: readonly string[],
+    readonly nodes: readonly Node[],
+    private readonly fetched: readonly string[],
   ) {}
 
-  /** `lookup` has the values that the nodes need from before, of which only the types count here. */
-  static async open(
-    workshop: Workshop,
-    graph: Nodes,
-    nodes: readonly Node[],
-    shown: readonly string[],
-    lookup: Lookup,
-  ): Promise<Stage> {
-    const stage = new Stage(workshop, graph, nodes, shown);
-    await stage.#load(lookup);
-    return stage;
-  }
-
-  /** Adds what it computes to `into`. */
-  async run(lookup: Lookup, into: Map<string, Value>): Promise<void> {
-    if (this.#outputs.length === 0) return;
-    this.#refuseToTrap(lookup);
-    const feeds: Values = Object.create(null);
-    const fetches: Record<string, null> = Object.create(null);
-    for (const { name, key } of this.#inputs) feeds[key] = feed(this.workshop.engine, lookup, name);
-    for (const { key } of this.#outputs) fetches[key] = null;
-    let results: Values;
+  /** Adds the fetched values to the frame. */
+  async run(frame: Frame): Promise<void> {
+    if (this.fetched.length === this.empty.size) return;
+    this.#session ??= this.#open(frame);
+    const { handler, inputs, outputs } = await this.#session;
+    if (outputs.length === 0) return;
+    const [first] = this.nodes;
+    if (wouldTrap(first, frame)) throw new Error(`${first.name} would divide integers by zero, or overflow`);
+    const feeds = inputs.map(({ name, key }) => [key, this.#feed(frame, name)] as const);
+    const keys = outputs.map(({ key }) => key);
     try {
-      results = await runAtOnce(this.#handler, feeds, fetches);
+      const results = await runAtOnce(handler, feeds, keys);
+      for (const { name, key, carries } of outputs) {
+        const { type, dims, data } = results[key];
+        frame.values.set(name, { type, dims, data, location: 'cpu', carries });
+      }
     } catch (error) {
-      const empty = this.#outputs.find(({ name }) => saysEmpty(messageOf(error), name));
+      const empty = outputs.find(({ name }) => name === emptyValueIn(messageOf(error)));
       if (!empty) throw error;
       this.empty.add(empty.name);
-      await this.workshop.engine.discard(this.#handler);
-      this.#outputs = [];
-      await this.#load(lookup);
-      return this.run(lookup, into);
-    }
-    for (const { name, key, carries } of this.#outputs) {
-      const { type, dims, data } = results[key];
-      into.set(name, { type, dims, data, location: 'cpu', carries });
+      this.#session = undefined;
+      await frame.model.pool.discard(handler);
+      await this.run(frame);
     }
   }
 
-  async #load(lookup: Lookup): Promise<void> {
+  /** For a stage that will not run again, so that its copy of the weights is freed at once. */
+  runOnce(frame: Frame): Promise<void> {
+    return this.run(frame).finally(() => frame.model.pool.close());
+  }
+
+  async #open(frame: Frame): Promise<StageSession> {
     const { graph, nodes } = this;
-    const { engine, header, rounds } = this.workshop;
+    const { pool, header, rounds } = frame.model;
+    const { hasFloat16, hidesTypes } = pool.backend;
     const made = new Set(nodes.flatMap((node) => node.outputs));
     const needed = [...new Set(nodes.flatMap((node) => node.needs))].filter((name) => !made.has(name));
     const inputs = needed
       .filter((name) => !graph.weight(name))
-      .map((name) => port(name, 'in', feed(engine, lookup, name).carries));
-    const outputs = this.shown
+      .map((name) => port(name, 'in', this.#feed(frame, name).carries));
+    const outputs = this.fetched
       .filter((name) => !this.empty.has(name))
-      .map((name) => port(name, 'out', carriedType(engine, graph.type(name).element)));
-    if (outputs.length === 0) return;
-    // The Cast of a carried value reads it, and gives it a known type.
-    const direct = new Set(outputs.flatMap(({ name, carries }) => (carries ? [] : [name])));
-    const fetchedOf = (doubtful: typeof mayStayEmpty) => nodes.flatMap(doubtful).filter((name) => direct.has(name));
-    const unfetched = rounds && !engine.backend.hasFloat16 ? nodes.flatMap((node) => roundedIn(graph, node)) : [];
-    const withRanks = nodes.some(needsRanks);
+      .map((name) => {
+        const type = graph.type(name).element;
+        return port(name, 'out', isCarried(type) || (type === 'float16' && !hasFloat16) ? (type as Dtype) : undefined);
+      });
+    // A carried value needs no guard: its Cast reads it, and gives it a known type.
+    const guarded = new Set(outputs.flatMap(({ name, carries }) => (carries ? [] : [name])));
+    const guardsOf = (node: Node) =>
+      node.outputs.flatMap((name) => (guarded.has(name) ? fetchGuards(node, name, hidesTypes) : []));
+    const unfetched = rounds && !hasFloat16 ? nodes.flatMap((node) => roundedIn(graph, node)) : [];
+    const withNdims = nodes.some(needsNdims);
     const body = messageField(
       MODEL.graph,
       stringField(GRAPH.name, 'tensordump'),
-      inputs.flatMap((edge) => input(edge, feed(engine, lookup, edge.name), withRanks)),
+      inputs.flatMap((each) => input(each, this.#feed(frame, each.name), withNdims)),
       needed.flatMap((name) => graph.weight(name)?.definition ?? []),
       nodes.flatMap((node) => (rounds ? rounding(graph, node) : node.definition)),
-      fetchedOf(mayStayEmpty).flatMap(reading),
-      engine.backend.hidesTypes ? fetchedOf(mayBeOfAnyType).flatMap(demandingPlainType) : [],
+      nodes.flatMap(guardsOf),
       outputs.flatMap(output),
       unfetched.flatMap((name) => output({ name, key: name })),
     );
-    this.#handler = await engine.open(Buffer.concat([...header, ...body]));
+    const handler = await pool.open(Buffer.concat([...header, ...body]));
     // The runtime has the last word on the types.
     const refused = new Set(
-      this.#handler.outputMetadata?.filter(({ type = '' }) => !isFetchable(type)).map(({ name }) => name),
+      handler.outputMetadata?.filter(({ type = '' }) => !isFetchable(type)).map(({ name }) => name),
     );
-    this.#inputs = inputs;
-    this.#outputs = outputs.filter(({ key }) => !refused.has(key));
+    return { handler, inputs, outputs: outputs.filter(({ key }) => !refused.has(key)) };
   }
 
-  #refuseToTrap(lookup: Lookup): void {
-    const [first] = this.nodes;
-    if (!mayDivideIntegers(this.graph, first)) return;
-    const [dividend, divisor] = first.inputs.map((name) => valueOrWeight(this.graph, lookup, name));
-    if (traps(dividend, divisor)) throw new Error(`${first.name} would divide integers by zero, or overflow`);
+  /** A value in the form in which a session takes it. */
+  #feed(frame: Frame, name: string): Value {
+    const value = frame.get(name);
+    if (!value) throw new Error(`${name} is of a type that ONNX Runtime does not hand over`);
+    if (value.type !== 'float16') return value;
+    // Where Node has a Float16Array, some versions give one and take none.
+    const { buffer, byteOffset, byteLength } = value.data as ArrayBufferView;
+    const bits = new Uint16Array(buffer, byteOffset, byteLength / 2);
+    return (frame.model.pool.backend.hasFloat16 ? toValue : carried)('float16', value.dims, bits);
   }
 }

@@ -6,8 +6,8 @@ export type Outcome<Result = Values> = { readonly outputs: Result } | { readonly
 /** Records the rest of a run, and ends its step. */
 export type Finish<Result = Values> = (outcome: Outcome<Result>) => unknown;
 
-/** Longer than a run of the wasm back end takes, in microtasks. */
-const WASM_GAP = 1000;
+/** More microtasks than a run of the wasm back end takes. */
+const WASM_RUN_MICROTASKS = 1000;
 
 let unsettled = 0;
 let waitingTurns = 0;
@@ -16,7 +16,7 @@ let lastTurn: Promise<unknown> = Promise.resolve();
 let wasmIdle: Promise<unknown> = Promise.resolve();
 
 /** What waits for the last turn to end. */
-const held: (() => void)[] = [];
+const afterLastTurn: (() => void)[] = [];
 
 const ignore = (): void => {};
 
@@ -28,7 +28,7 @@ export const isTurnWaiting = (): boolean => waitingTurns > 0;
 export function inTurn<Result>(work: () => Result | Promise<Result>): Promise<Result> {
   waitingTurns++;
   const turn = lastTurn.then(work).finally(() => {
-    if (--waitingTurns === 0) for (const release of held.splice(0)) release();
+    if (--waitingTurns === 0) for (const release of afterLastTurn.splice(0)) release();
   });
   lastTurn = turn.then(ignore, ignore);
   return turn;
@@ -39,7 +39,7 @@ export function inTurn<Result>(work: () => Result | Promise<Result>): Promise<Re
  * program begins when one promise settles must be over before the next one does.
  */
 async function letWasmFinish(): Promise<void> {
-  for (let tick = 0; tick < WASM_GAP; tick++) await undefined;
+  for (let tick = 0; tick < WASM_RUN_MICROTASKS; tick++) await undefined;
   await wasmIdle;
 }
 
@@ -67,7 +67,7 @@ export async function settleInTurn<Result>(
     if (wasm) await letWasmFinish();
   });
   // onnxruntime-node 1.14 ends several calls in one tick, and the program must go on from all of them in one too.
-  await (wasm ? turn : new Promise<void>((release) => held.push(release)));
+  await (wasm ? turn : new Promise<void>((release) => afterLastTurn.push(release)));
   unsettled--;
   if ('error' in outcome) throw outcome.error;
   return outcome.outputs;

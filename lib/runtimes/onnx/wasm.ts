@@ -3,15 +3,32 @@
 import { readFileSync } from 'node:fs';
 import Module, { createRequire, isBuiltin } from 'node:module';
 import { resolve } from 'node:path';
+import * as timers from 'node:timers';
 import { identityModel } from '../../onnx/build.js';
 import type { Backend, Handler } from './backend.js';
-import { keepLoopTurning } from './event-loop.js';
 import type { SessionOptions } from './source.js';
 
 /** The exports of onnxruntime-web. */
 export interface WebRuntime {
   readonly env: { logLevel?: string; readonly wasm: object; readonly versions?: { readonly web?: string } };
   readonly InferenceSession: { create(model: Uint8Array, options: SessionOptions): Promise<{ handler: Handler }> };
+}
+
+/** A load that takes longer, or never ends, is left to itself, so that the program can still end. */
+const LONGEST_LOAD_MS = 10_000;
+
+// Taken now, before a test can fake them.
+const { setTimeout, clearTimeout } = timers;
+
+/**
+ * Keeps the event loop turning while WebAssembly is compiled. With nothing else to wait for, Node blocks until V8's
+ * threads are done, and hangs for good if one of them is waiting for a garbage collection (nodejs/node#54918). Our
+ * copy of a model is large enough to call for one.
+ */
+export function keepLoopTurning(until: Promise<unknown>): void {
+  const timer = setTimeout(() => {}, LONGEST_LOAD_MS);
+  const stop = () => clearTimeout(timer);
+  until.then(stop, stop);
 }
 
 /** Evaluates a CommonJS file and all that it requires afresh, and leaves `require.cache` as it is. */

@@ -20,8 +20,8 @@ function unblocked({ data, dtype, shape: stored }: DenseTensor, shape: readonly 
   return { data: new DTYPES[dtype].array(bytes.buffer), dtype, shape };
 }
 
-/** A way to read a value. `block` is there if that is in blocks of channels. */
-export interface Reading {
+/** A value as it is if it was stored in one of the layouts. `block` is the size of that layout's blocks of channels. */
+export interface LayoutGuess {
   readonly tensor: DenseTensor;
   readonly block?: number;
 }
@@ -30,7 +30,11 @@ export interface Reading {
  * Each way to read a renamed value as a tensor of this shape. Nothing in the graph says which is right, so the size of
  * a block is `knownBlock` only once a value has agreed.
  */
-export function* readingsOf(tensor: DenseTensor, shape: readonly number[], knownBlock?: number): Generator<Reading> {
+export function* layoutGuesses(
+  tensor: DenseTensor,
+  shape: readonly number[],
+  knownBlock?: number,
+): Generator<LayoutGuess> {
   const stored = tensor.shape;
   const [batch, channels, ...extents] = shape;
   const isImage = shape.length >= 4 && sizeOf(shape) > 0;

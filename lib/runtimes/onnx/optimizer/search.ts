@@ -1,15 +1,16 @@
-// Finds the first node at which an optimized graph parts from the written one.
+// Finds the first node at which an optimized graph diverges from the written one.
 import type { DenseTensor } from '../../../native/comparison.js';
-import type { Graph, Node } from '../../../onnx/graph.js';
+import type { Value } from '../../../onnx/elements.js';
+import type { Node } from '../../../onnx/graph.js';
 import { computesQuantized, downstreamOf, producersIn, quantizes, upstreamOf } from '../../../onnx/lineage.js';
-import { GROSS_SNR, HOPELESS_SNR, UNLIKE } from '../agreement.js';
-import { type Arguments, CONTROL_FLOW } from '../control.js';
-import type { Side } from '../side.js';
+import { INCOMPARABLE, MAGNIFIED_ROUNDING_SNR, QUANTIZED_CHAIN_SNR } from '../agreement.js';
+import { isControlFlow, subgraphRuns } from '../control.js';
+import type { Arguments, Frame } from '../frame.js';
 import { type Comparisons, compareInLockstep, type Match } from './lockstep.js';
 import { type Pairing, pairValues } from './pairing.js';
 
-/** Where the two graphs part. */
-export interface Parting {
+/** Where the two graphs diverge. */
+export interface Divergence {
   readonly value: string;
   /** The written nodes from the last values that agree up to it. */
   readonly nodes: readonly Node[];
@@ -19,7 +20,7 @@ export interface Parting {
 }
 
 /** `rounding`: given the same inputs, every part of the two agrees. `unclear`: one does not, but it cannot be named. */
-export type Finding = Parting | 'rounding' | 'unclear';
+export type Finding = Divergence | 'rounding' | 'unclear';
 
 export interface SearchOptions {
   readonly inFloat16: boolean;
@@ -27,12 +28,12 @@ export interface SearchOptions {
 }
 
 /** The ops that the optimizer puts around a node, to give it the layout or the type that it needs. */
-const ADAPTS =
+const ADAPTER_OPS =
   /^(Reorder(In|Out)put|Transpose|Reshape|Flatten|Squeeze|Unsqueeze|Cast|Identity|Memcpy.*|(Deq|Q)uantizeLinear)$/;
 /** With more nodes than this between two values that can be compared, naming one would be a guess. */
 const MOST_FUSED_NODES = 2;
 /** Rounding grows from node to node by less than this many decibels. */
-const JUMP = 15;
+const JUMP_DECIBELS = 15;
 const MOST_ITERATIONS = 4;
 
 export class Search {
@@ -45,8 +46,8 @@ export class Search {
   #isolated!: Comparisons;
 
   private constructor(
-    private readonly written: Side,
-    private readonly optimized: Side,
+    private readonly written: Frame,
+    private readonly optimized: Frame,
     private readonly options: SearchOptions,
   ) {
     this.#pairing = pairValues(written.graph, optimized.graph, options.isOwn);
@@ -57,15 +58,15 @@ export class Search {
   }
 
   /** Runs both graphs once, each written node on the optimized graph's values. */
-  static async begin(written: Side, optimized: Side, options: SearchOptions): Promise<Search> {
+  static async begin(written: Frame, optimized: Frame, options: SearchOptions): Promise<Search> {
     const search = new Search(written, optimized, options);
     search.#isolated = await search.#compare(true);
     return search;
   }
 
-  /** What the optimized graph gave. */
-  get outputs(): Arguments {
-    return this.optimized.graph.outputs.map((name) => this.#isolated.optimized.valueOrWeight(name));
+  /** What the optimized graph gave for one of its outputs. */
+  output(name: string): Value | undefined {
+    return this.#isolated.optimized.valueOrWeight(name);
   }
 
   /** The first difference that reaches one of these outputs. */
@@ -78,7 +79,8 @@ export class Search {
     for (const node of await this.#onTheWay(outputs, suspects)) {
       const value = node.outputs.find((name) => suspects.includes(name));
       if (value === undefined) continue;
-      const found = this.#isFollowed(node, value) ? await this.#enter(node, value) : await this.#narrow(value);
+      const isKept = isControlFlow(node) && this.#producers.get(value)?.op === node.op;
+      const found = isKept ? await this.#enter(node, value) : await this.#narrow(value);
       if (found !== 'rounding') return found;
     }
     return finding;
@@ -95,10 +97,12 @@ export class Search {
     if (suspects.every((name) => outputs.includes(name))) return upstreamOf(outputs, graph, () => false);
     const { matches } = await this.#compare(false);
     // An error that is just within the tolerance on its way can be past it at the end.
-    const best = Math.max(...outputs.map((name) => matches.get(name)?.snr ?? UNLIKE).filter((snr) => snr < Infinity));
+    const best = Math.max(
+      ...outputs.map((name) => matches.get(name)?.snr ?? INCOMPARABLE).filter((snr) => snr < Infinity),
+    );
     return upstreamOf(outputs, graph, (name) => {
       const match = matches.get(name);
-      return match?.agrees === true && match.snr > best + JUMP;
+      return match?.agrees === true && match.snr > best + JUMP_DECIBELS;
     });
   }
 
@@ -106,7 +110,7 @@ export class Search {
     const match = this.#isolated.matches.get(name);
     if (!match || match.agrees) return false;
     if (!this.#quantized.has(name) || this.#producers.get(name)?.subgraphs.size) return true;
-    return !match.withinOneStep && (match.snr < GROSS_SNR || this.#onlyMovesAQuantizer(name, match));
+    return !match.withinOneStep && (match.snr < MAGNIFIED_ROUNDING_SNR || this.#onlyMovesAQuantizer(name, match));
   }
 
   /** A quantizer that goes before a MaxPool or a Reshape, and not after it, gives the same integers. */
@@ -126,15 +130,15 @@ export class Search {
       const { snr, partner } = matches.get(value) as Match;
       const nodes = upstreamOf([value], graph, (name) => sound.has(name));
       const given = nodes.flatMap((node) => node.needs).filter((name) => sound.has(name) && !shared.has(name));
-      if (snr !== UNLIKE && given.some((name) => (matches.get(name) as Match).snr < snr + JUMP)) {
+      if (snr !== INCOMPARABLE && given.some((name) => (matches.get(name) as Match).snr < snr + JUMP_DECIBELS)) {
         sound.add(value);
         continue;
       }
       const partners = new Set([...sound].map((name) => matches.get(name)?.partner));
       const stretch = upstreamOf([partner], this.optimized.graph, (name) => partners.has(name));
-      const computing = stretch.filter(({ op }) => !ADAPTS.test(op));
+      const computing = stretch.filter(({ op }) => !ADAPTER_OPS.test(op));
       if (computing.length > MOST_FUSED_NODES) {
-        return this.#quantized.has(value) && snr > HOPELESS_SNR ? 'rounding' : 'unclear';
+        return this.#quantized.has(value) && snr > QUANTIZED_CHAIN_SNR ? 'rounding' : 'unclear';
       }
       if (isUnchanged(nodes, stretch)) return 'unclear';
       const evidence = (await this.#compare(true, value)).matches.get(value)?.tensor;
@@ -143,42 +147,26 @@ export class Search {
     return 'rounding';
   }
 
-  #isFollowed(node: Node, value: string): boolean {
-    return node.standard && CONTROL_FLOW.has(node.op) && this.#producers.get(value)?.op === node.op;
-  }
-
   /** Searches the subgraphs of a node that both graphs have. */
   async #enter(node: Node, value: string): Promise<Finding> {
-    const { written, optimized } = this.#isolated;
-    const frames = [written, optimized];
-    const passes = [node, this.#producers.get(value) as Node].map((each, side) => {
-      const inputs = each.inputs.map((name) => frames[side].valueOrWeight(name));
-      return CONTROL_FLOW.get(node.op)?.(each, inputs);
-    });
-    let results: Arguments = [];
+    const writtenRuns = subgraphRuns(node, this.#isolated.written);
+    const optimizedRuns = subgraphRuns(this.#producers.get(value) as Node, this.#isolated.optimized);
+    let carried: Arguments = [];
     for (let iteration = 0; iteration < MOST_ITERATIONS; iteration++) {
-      const [ours, theirs] = passes.map((each) => each?.next(results).value);
-      if (typeof ours !== 'object' || typeof theirs !== 'object')
-        return ours === true && theirs === true ? 'rounding' : 'unclear';
-      const search = await Search.begin(
-        { ...this.written, ...ours, outer: written.lookup },
-        { ...this.optimized, ...theirs, outer: optimized.lookup },
-        this.options,
-      );
-      const finding = await search.find(outputsBehind(node, ours.graph, (name) => this.#differs(name)));
+      const [ours, theirs] = [writtenRuns.next(carried), optimizedRuns.next(carried)];
+      if (ours.done || theirs.done) return ours.value === true && theirs.value === true ? 'rounding' : 'unclear';
+      const search = await Search.begin(ours.value.frame, theirs.value.frame, this.options);
+      // Each output of an If is one of its branch's. In a loop, any of the body's outputs can bear on any other.
+      const { outputs } = ours.value.frame.graph;
+      const finding = await search.find(outputs.filter((_, i) => node.op !== 'If' || this.#differs(node.outputs[i])));
       if (finding !== 'rounding') return finding;
-      results = search.outputs.slice(0, theirs.results);
+      carried = theirs.value.carried.map((name) => search.output(name));
     }
     return this.#quantized.has(value) ? 'rounding' : 'unclear';
   }
 }
 
-/** The outputs of a subgraph that can bear on those of its node that differ. */
-function outputsBehind({ op, outputs }: Node, graph: Graph, differs: (name: string) => boolean): readonly string[] {
-  return op === 'If' ? graph.outputs.filter((_, index) => differs(outputs[index])) : graph.outputs;
-}
-
-/** Then the node itself gives other values each time, which is not the optimizer's doing. */
+/** Nodes that differ although the optimizer left them alone give other values on each run. */
 function isUnchanged(written: readonly Node[], optimized: readonly Node[]): boolean {
   const outline = (nodes: readonly Node[]) => JSON.stringify(nodes.map(({ op, inputs }) => [op, inputs]).sort());
   return outline(written) === outline(optimized);

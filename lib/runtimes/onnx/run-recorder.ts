@@ -2,13 +2,12 @@
 import { MAX_NAME_BYTES } from '../../layout.js';
 import type { DenseTensor } from '../../native/comparison.js';
 import { isNumeric, toTensor, type Value } from '../../onnx/elements.js';
-import type { Node } from '../../onnx/graph.js';
 import type { Weight } from '../../onnx/weight.js';
 import { fitsIn } from '../../record/names.js';
 import type { NamedTensor, Step, StepSource, Task } from '../../record/recorder.js';
 import { type Disagreement, type Fusion, optimizedName, replayedName } from '../../replayed.js';
 import { isInMemory } from '../../tensor/onnx.js';
-import { gapBetween } from './agreement.js';
+import { agreementOf } from './agreement.js';
 import { boundedReads, type Details } from './details.js';
 
 export const SKIPPED = {
@@ -22,7 +21,7 @@ export const SKIPPED = {
   ortFormat: 'a model in .ort format shows only its inputs and outputs (counted once a run)',
 } as const;
 
-/** An output whose replay is not the program's value but for rounding. */
+/** An output whose replayed value differs from the program's by more than the tolerance. */
 export interface Difference {
   readonly name: string;
   readonly real: DenseTensor;
@@ -39,7 +38,7 @@ function reasonToSkip(name: string, value: Value | undefined): string | undefine
   return fits(name) ? undefined : SKIPPED.longName;
 }
 
-export class Transcript {
+export class RunRecorder {
   /** Whether the program's run gave outputs. */
   succeeded = false;
   readonly differences: Difference[] = [];
@@ -58,7 +57,7 @@ export class Transcript {
     readonly collector: StepSource,
     private readonly step: Step,
     readonly model: string,
-    private readonly feeds: ReadonlyMap<string, Value>,
+    readonly feeds: ReadonlyMap<string, Value>,
   ) {
     this.#run = step.beginTask(model, { op: 'InferenceSession.run', inputs: this.#tensors(feeds) });
   }
@@ -69,53 +68,53 @@ export class Transcript {
   }
 
   /** What the program got. An output that is also an input is recorded already. */
-  expect(outputs: ReadonlyMap<string, Value>): void {
+  setOutputs(outputs: ReadonlyMap<string, Value>): void {
     this.succeeded = true;
     for (const [name, value] of outputs) if (!this.feeds.has(name)) this.#pending.set(name, value);
   }
 
-  /** All of the graph's, fetched or not, and the values that are computed from float16 ones. */
-  knowOutputs(names: readonly string[], inFloat16: ReadonlySet<string>): void {
+  /** All of the graph's outputs, fetched or not, and the values that are computed from float16 ones. */
+  setGraph(names: readonly string[], inFloat16: ReadonlySet<string>): void {
     this.#outputNames = new Set(names);
     this.#inFloat16 = inFloat16;
   }
 
   /** Records a weight that is not finite, once. */
-  weight(name: string, weight: Weight, topLevel: boolean): void {
+  recordWeight(name: string, weight: Weight, topLevel: boolean): void {
     if (this.#weights.has(weight) || !fits(name) || !this.step.wants(name) || weight.finite) return;
     this.#weights.add(weight);
     if (topLevel) this.#pending.delete(name);
     this.step.record(topLevel ? name : this.#nameInReplay(name), weight.read() as DenseTensor);
   }
 
-  /** Records a node of the replay, or the inputs of one pass of a loop. */
-  node(
+  /** Records a node of the replay, or the inputs of one iteration of a loop. */
+  recordNode(
     name: string,
     details: Details,
     names: readonly string[],
     values: ReadonlyMap<string, Value>,
     topLevel: boolean,
   ): void {
-    // Before its own outputs take over the names of its subgraph's.
+    // Taken first, as its own outputs may have the names of its subgraph's, which it reads.
     const reads = this.#reads(details);
     const results: string[] = [];
     const tensors: NamedTensor[] = [];
     for (const output of names) {
       const replayed = this.#tensor(output, values.get(output));
-      // Else it would be counted as skipped a second time.
+      // An output that is skipped here must not be counted again when the run ends.
       if (topLevel && (!fits(output) || !isNumeric(this.#pending.get(output)))) this.#pending.delete(output);
       if (!replayed) continue;
-      const real = topLevel ? this.#claim(output, replayed) : undefined;
+      const real = topLevel ? this.#realIfAgreeing(output, replayed) : undefined;
       if (real) results.push(output);
       const recorded = real ? output : this.#nameInReplay(output);
       if (fits(recorded)) tensors.push([recorded, real ?? replayed]);
       else this.collector.skip(SKIPPED.longName);
     }
-    this.#begin(name, details, reads, results).end(tensors);
+    this.#begin(name, { ...details, reads, results }).end(tensors);
   }
 
   failNode(name: string, details: Details, error: unknown): void {
-    this.#begin(name, details, this.#reads(details)).fail(error);
+    this.#begin(name, { ...details, reads: this.#reads(details) }).fail(error);
   }
 
   /** Whether a node of this name was recorded. */
@@ -123,10 +122,10 @@ export class Transcript {
     return this.#nodes.has(name);
   }
 
-  /** Records the value of the optimized graph at which it parts from the written one. */
-  evidence({ name, value }: Fusion, { op }: Node, tensor: DenseTensor): void {
+  /** Records the value of the optimized graph at which it diverges from the written one. */
+  recordOptimized({ name, value }: Fusion, op: string, tensor: DenseTensor): void {
     if (!fits(optimizedName(value))) return;
-    this.#begin(optimizedName(name), { op }, []).end([[optimizedName(value), tensor]]);
+    this.#begin(optimizedName(name), { op, reads: [] }).end([[optimizedName(value), tensor]]);
   }
 
   disagree(differences: readonly Difference[], verdict: Pick<Disagreement, 'cause' | 'fusion'>): void {
@@ -142,15 +141,9 @@ export class Transcript {
     this.#run.fail(error);
   }
 
-  #begin(
-    name: string,
-    { op, scalars, constants }: Partial<Details>,
-    reads: readonly string[],
-    results?: readonly string[],
-  ): Task {
+  #begin(name: string, details: Details): Task {
     this.#nodes.add(name);
-    const task = fits(name) ? name : name.slice(0, MAX_NAME_BYTES / 4);
-    return this.step.beginTask(task, { op, reads, scalars, constants, replayed: true, results });
+    return this.step.beginTask(fits(name) ? name : name.slice(0, MAX_NAME_BYTES / 4), { ...details, replayed: true });
   }
 
   #reads({ reads }: Details): readonly string[] {
@@ -159,11 +152,11 @@ export class Transcript {
   }
 
   /** What the program got of an output, if the replay agrees. Otherwise it is left to the task of the whole run. */
-  #claim(name: string, replayed: DenseTensor): DenseTensor | undefined {
+  #realIfAgreeing(name: string, replayed: DenseTensor): DenseTensor | undefined {
     const value = this.#pending.get(name);
     if (!isNumeric(value) || !isInMemory(value)) return undefined;
     const real = toTensor(value);
-    const { agrees, snr } = gapBetween(replayed, real, this.#inFloat16.has(name));
+    const { agrees, snr } = agreementOf(replayed, real, this.#inFloat16.has(name));
     if (!agrees) {
       this.differences.push({ name, real, snr });
       return undefined;

@@ -1,18 +1,20 @@
-// Sessions of our own, beside the program's.
+// The sessions that replays open for one model, beside the program's own.
 import { readFileSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
-import { atOnce, type Backend, type Handler, type Values } from './backend.js';
+import { identityModel } from '../../onnx/build.js';
+import type { Value } from '../../onnx/elements.js';
+import { type Backend, FATAL_ONLY, type Handler, runAtOnce, withTemporaryModel } from './backend.js';
 import { FOLDER_OPTION, type ModelSource, type SessionOptions } from './source.js';
-import { withTemporaryModel } from './temporary.js';
 
-const FATAL_ONLY = 4;
-/** Each session has its own threads, and a replay has several sessions. It is bound by memory before it is by these. */
+/** Each session has its own threads, and a replay has several sessions. More threads would only wait for memory. */
 const MAX_THREADS = 4;
 /** Settings under `extra` that write files, or that describe the file that the program loaded. */
 const NOT_REPEATED = /^ep$|^save_|^debug_|^optimized_model_|^load_model_format$|^use_ort_model_|^collect_node_memory/;
 
-export class Engine {
-  readonly #open: Handler[] = [];
+export class SessionPool {
+  readonly #handlers: Handler[] = [];
+  /** The sessions of `download`, by element type. */
+  readonly #copiers = new Map<string, Handler>();
 
   /** `folder` is where the model's locations of external data start. */
   constructor(
@@ -21,30 +23,25 @@ export class Engine {
     private readonly folder = source.folder,
   ) {}
 
-  /** For the same model, with sessions of its own. */
-  another(): Engine {
-    return new Engine(this.backend, this.source, this.folder);
-  }
-
   /** A session that runs each node as it is written. It stays open until `close`. */
   async open(model: Uint8Array): Promise<Handler> {
     const threads = this.source.options.intraOpNumThreads || availableParallelism();
     const handler = await this.#load(model, {
       graphOptimizationLevel: 'disabled',
-      // An early version's sessions cannot be disposed of, nor their threads kept from spinning.
-      intraOpNumThreads: this.backend.kind === 'early' ? 1 : Math.min(threads, MAX_THREADS),
+      // A legacy version's sessions cannot be disposed of, nor their threads kept from spinning.
+      intraOpNumThreads: this.backend.kind === 'legacy' ? 1 : Math.min(threads, MAX_THREADS),
       // An arena would keep every session's values allocated between runs.
       enableCpuMemArena: false,
       enableMemPattern: false,
     });
-    this.#open.push(handler);
+    this.#handlers.push(handler);
     return handler;
   }
 
   /** The graph that the program's session really executes, or that one at another level would. */
   async optimized(model: Uint8Array, level?: string): Promise<Uint8Array> {
     if (this.backend.kind === 'wasm') throw new Error('the wasm back end cannot save it');
-    if (this.backend.kind === 'early') throw new Error('onnxruntime-node can save it only from version 1.21 on');
+    if (this.backend.kind === 'legacy') throw new Error('onnxruntime-node can save it only from version 1.21 on');
     const { graphOptimizationLevel = 'all', freeDimensionOverrides = {} } = this.source.options;
     return withTemporaryModel(async (optimizedModelFilePath) => {
       const handler = await this.#load(model, {
@@ -57,12 +54,23 @@ export class Engine {
     });
   }
 
+  /**
+   * Copies a tensor out of GPU memory, through a model that returns its input. The tensor's own `getData` would move
+   * the program's tensor to the CPU, and under onnxruntime-node it aborts the process.
+   */
+  async download(tensor: Value): Promise<Value> {
+    const copier = this.#copiers.get(tensor.type) ?? (await this.open(identityModel(tensor.type)));
+    this.#copiers.set(tensor.type, copier);
+    return (await runAtOnce(copier, [['x', tensor]], ['y'])).y;
+  }
+
   async discard(handler: Handler): Promise<void> {
-    await this.#open.splice(this.#open.indexOf(handler), 1)[0].dispose();
+    await this.#handlers.splice(this.#handlers.indexOf(handler), 1)[0].dispose();
   }
 
   async close(): Promise<void> {
-    for (const handler of this.#open.splice(0)) await handler.dispose();
+    this.#copiers.clear();
+    for (const handler of this.#handlers.splice(0)) await handler.dispose();
   }
 
   /** Of the program's options, only those that bear on the values: the others would log, profile or save twice. */
@@ -84,6 +92,3 @@ export class Engine {
     });
   }
 }
-
-export const runAtOnce = (handler: Handler, feeds: Values, fetches: Record<string, null>): Promise<Values> =>
-  atOnce(() => handler.run(feeds, fetches, { logSeverityLevel: FATAL_ONLY }));
