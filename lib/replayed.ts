@@ -1,13 +1,4 @@
-// A replay is a second run of a model, which shows the values inside it. It is only evidence: a name that the program
-// knows always stands for what the program got, so the replay's value of an output has a name of its own.
-
-export const replayedName = (name: string): string => `${name} (replayed)`;
-
-/** For a value of the graph that the optimizer made of the model. */
-export const optimizedName = (name: string): string => `${name} (optimized)`;
-
-/** Undoes both. */
-export const programName = (name: string): string => name.replace(/ \((replayed|optimized)\)$/, '');
+// What a replay of a model reports, as the adapter records it and the reader gives it back.
 
 /** A weight that a task reads. */
 export interface Constant {

@@ -1,5 +1,5 @@
 // An output's name means what the program got. What a replay made of it is evidence, and has a name of its own.
-import { programName, replayedName } from '../replayed.js';
+import { programName, replayedName } from '../names.js';
 import type { Dump, DumpEvent, DumpTensor, TensorFilter } from './dump.js';
 import { filterTensors } from './filter.js';
 

@@ -1,4 +1,4 @@
-import { globMatcher } from '../glob.js';
+import { globMatcher } from '../names.js';
 import type { DumpEvent, DumpTensor, StreamInfo, TensorFilter } from './dump.js';
 
 export const FILTER_KEYS: readonly (keyof TensorFilter)[] = [

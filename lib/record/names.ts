@@ -1,7 +1,6 @@
 import { unexpected } from '../errors.js';
-import { globMatcher } from '../glob.js';
 import { FLAG, MAX_NAME_BYTES } from '../layout.js';
-import { programName } from '../replayed.js';
+import { globMatcher, programName } from '../names.js';
 import { splitGlobs } from './option-types.js';
 import type { CollectorOptions } from './options.js';
 

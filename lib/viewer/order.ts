@@ -1,5 +1,5 @@
 // The page of a saved report runs this too, so it uses nothing of Node's.
-import { globMatcher } from '../glob.js';
+import { globMatcher } from '../names.js';
 import type { DumpTensor } from '../read/dump.js';
 import { sizeOf } from '../tensor/dtypes.js';
 import type { Listing, Match, RowQuery, SortKey } from './protocol.js';

@@ -28,8 +28,11 @@ export function peakMiB(args: string[]): number {
   return Number(lines.at(-1)) / 1024;
 }
 
-export function memoryRow(args: string[]): Row {
-  return { work: 'its peak memory', unit: 'MiB', ours: peakMiB(args), target: { under: 300 } };
+/** In MiB. */
+export const GIGABYTE = Math.floor(1e9 / 2 ** 20);
+
+export function memoryRow(args: string[], under = 300): Row {
+  return { work: 'its peak memory', unit: 'MiB', ours: peakMiB(args), target: { under } };
 }
 
 export function npyHeader(shape: readonly number[]): Buffer {

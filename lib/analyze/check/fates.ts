@@ -1,8 +1,8 @@
 // Follows the NaNs of one stream forward, to tell those that matter from those that a guard discards.
 import { MOST_EDGES } from '../../layout.js';
+import { programName } from '../../names.js';
 import { isGuard, isOpaque, isSplit, PROGRAM_READ } from '../../native/nan-use.js';
 import type { DumpTensor, StreamInfo, TaskBegin, TaskEnd } from '../../read/dump.js';
-import { programName } from '../../replayed.js';
 import type { Dataflow, Operation } from '../dataflow.js';
 import { Births, type Descent, holdsNaN, opOf } from './births.js';
 import { kindOf } from './causes.js';

@@ -1,4 +1,4 @@
-// Ends everything that a command started.
+// Ends everything that a command started. If the wrapper is killed and cannot, its sentinel runs this file as a program.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { processes } from '../../native/processes.js';
 
@@ -33,3 +33,5 @@ export async function endTree(root: number, marker: string): Promise<void> {
     if (waited > GRACE_MS) signalEach(known, 'SIGKILL');
   }
 }
+
+if (require.main === module) void endTree(Number(process.argv[2]), process.argv[3]);

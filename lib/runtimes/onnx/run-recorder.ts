@@ -1,11 +1,12 @@
 // Writes one `session.run` into its step. The name of a graph's output is given only to what the program got.
 import { MAX_NAME_BYTES } from '../../layout.js';
+import { optimizedName, replayedName } from '../../names.js';
 import type { DenseTensor } from '../../native/comparison.js';
 import { isNumeric, toTensor, type Value } from '../../onnx/elements.js';
 import type { Weight } from '../../onnx/weight.js';
 import { fitsIn } from '../../record/names.js';
 import type { NamedTensor, Step, StepSource, Task } from '../../record/recorder.js';
-import { type Disagreement, type Fusion, optimizedName, replayedName } from '../../replayed.js';
+import type { Disagreement, Fusion } from '../../replayed.js';
 import { isInMemory } from '../../tensor/onnx.js';
 import { agreementOf } from './agreement.js';
 import { boundedReads, type Details } from './details.js';

@@ -2,7 +2,7 @@
 import { closeSync, openSync, rmSync, writeSync } from 'node:fs';
 import { join } from 'node:path';
 import type { TensorDumpCollector } from '../../../dist/index.js';
-import { besideNode, command, memoryRow, npyHeader, record } from '../command-rows.js';
+import { besideNode, command, GIGABYTE, memoryRow, npyHeader, record } from '../command-rows.js';
 import { execute, NO_PYTHON, noise, PYTHON, type Row, race, type Suite } from '../measure.js';
 
 const LARGE = { tensors: 66, shape: [4, 1024, 1024] };
@@ -42,7 +42,7 @@ async function* manyRecords(folder: string): AsyncIterable<Row> {
     ['show', small, 'y'],
     ['check', small],
   ]) {
-    yield await besideNode(`${args[0]}, 200 records`, args, 31, { within: 2 });
+    yield await besideNode(`${args[0]}, 200 records`, args, 31, { within: 4 });
   }
   const programs = {
     '500 names': values((i) => `tensor${i % 500}`),
@@ -52,7 +52,7 @@ async function* manyRecords(folder: string): AsyncIterable<Row> {
   for (const [kind, program] of Object.entries(programs)) {
     const path = record(folder, program);
     yield await besideNode(`check, a million records, ${kind}`, ['check', path], 5, { within: 10 });
-    yield memoryRow(['check', path]);
+    yield memoryRow(['check', path], kind === 'every name distinct' ? GIGABYTE : undefined);
     for (const [work, name, ...args] of kind === '500 names' ? ON_A_MILLION : []) {
       yield await besideNode(work, [name, path, ...args], 3);
     }

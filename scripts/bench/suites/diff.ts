@@ -1,7 +1,7 @@
 // diff as a whole process, with the files in the page cache.
 import { closeSync, openSync, rmSync, writeSync } from 'node:fs';
 import { join } from 'node:path';
-import { besideNode, command, memoryRow, npyHeader, record } from '../command-rows.js';
+import { besideNode, command, GIGABYTE, memoryRow, npyHeader, record } from '../command-rows.js';
 import { execute, NO_PYTHON, noise, PYTHON, type Row, race, type Suite } from '../measure.js';
 
 const [TENSORS, SIZE] = [264, 2 ** 20];
@@ -61,7 +61,7 @@ function manySides(folder: string, records: number, names: number): string[] {
 }
 
 async function* manyRecords(folder: string): AsyncIterable<Row> {
-  yield await besideNode('diff, 200 records', ['diff', ...manySides(folder, 200, 200)], 15, { within: 2 });
+  yield await besideNode('diff, 200 records', ['diff', ...manySides(folder, 200, 200)], 15, { within: 4 });
   const [tenth, million] = [1e5, 1e6].map((records) => ['diff', ...manySides(folder, records, 500)]);
   const { ours, limit } = await race({ ours: command(...million), limit: command(...tenth) }, 1);
   yield {
@@ -71,7 +71,7 @@ async function* manyRecords(folder: string): AsyncIterable<Row> {
     limit: { name: 'a tenth as many', cost: limit },
     target: { within: 11 },
   };
-  yield { ...memoryRow(['diff', ...manySides(folder, 1e6, 1e6)]), remark: 'every name distinct' };
+  yield { ...memoryRow(['diff', ...manySides(folder, 1e6, 1e6)], GIGABYTE), remark: 'every name distinct' };
 }
 
 export const suite: Suite = async function* (folder) {

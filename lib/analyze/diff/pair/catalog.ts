@@ -1,5 +1,5 @@
 import { TensorDumpError } from '../../../errors.js';
-import { globMatcher } from '../../../glob.js';
+import { globMatcher, programName, replayedName } from '../../../names.js';
 import type {
   DisagreementEvent,
   Dump,
@@ -11,7 +11,6 @@ import type {
 } from '../../../read/dump.js';
 import { isEvidence } from '../../../read/evidence.js';
 import { streamPasses, tensorTest } from '../../../read/filter.js';
-import { programName, replayedName } from '../../../replayed.js';
 import type { Dtype } from '../../../tensor/dtypes.js';
 import { Dataflow } from '../../dataflow.js';
 import { storedBytes } from '../../describe.js';
