@@ -12,7 +12,6 @@ const { metafile } = buildSync({
   entryNames: '[name]',
   outdir: OUT,
   bundle: true,
-  inject: ['lib/viewer/page/no-intl.ts'],
   minify: true,
   target: 'es2023',
   legalComments: 'none',

@@ -1,5 +1,5 @@
 import { TensorDumpError, unexpected } from '../errors.js';
-import { METADATA_KEY } from '../read/files/provenance.js';
+import { METADATA_KEY, type Provenance } from '../read/files/provenance.js';
 import { MAX_HEADER_BYTES, METADATA, tagOf } from '../read/files/safetensors.js';
 import { byteLengthOf, bytesOf, DTYPES, type Dtype } from '../tensor/dtypes.js';
 import type { Job, Work } from './job.js';
@@ -10,41 +10,30 @@ import { copyValues, type Exported, provenanceMaker } from './values.js';
 
 /** The header's own key, and halves of characters, which the library's JSON parser refuses. */
 const UNSAFE = new RegExp(`^(?=${METADATA}$)_|\\p{Cs}`, 'gu');
-const SHORTEST_ENTRY = ',"":{"dtype":"U8","shape":[],"data_offsets":[0,0]}';
-
-function checkHeaderLength(bytes: number): void {
-  if (bytes <= MAX_HEADER_BYTES) return;
-  const problem = `the list of tensors is over the ${MAX_HEADER_BYTES} bytes that a safetensors header may have`;
-  throw new TensorDumpError('LIMIT', `${problem}. Export a part with --name or --step.`);
-}
+/** No header has room for more, as each tensor takes over 75 bytes of it. */
+const MAX_TENSORS = MAX_HEADER_BYTES / 75;
 
 /** What is kept of a tensor until its values are copied. */
 interface Entry extends Pick<Exported, 'dtype' | 'shape' | 'byteLength' | 'series' | 'step'> {
-  readonly key: string;
-  readonly provenance: string;
+  readonly provenance: Provenance;
+  /** Where its values start, after the header. */
+  start: number;
 }
 
 const widthOf = ({ dtype }: { dtype: Dtype }): number => DTYPES[dtype].bytes;
 
-/** The format allows no padding, and PyTorch maps only aligned values, so the widest dtypes go first. */
-const laidOut = (entries: readonly Entry[]): Entry[] => entries.toSorted((a, b) => widthOf(b) - widthOf(a));
-
-function headerOf(entries: readonly Entry[]): Buffer {
-  const offsets = new Map<Entry, number[]>();
-  let end = 0;
-  for (const entry of laidOut(entries)) {
-    offsets.set(entry, [end, end + entry.byteLength]);
-    end += entry.byteLength;
-  }
-  const described = entries.map((entry) => {
-    const shape = entry.dtype === 'complex128' ? [...entry.shape, 2] : entry.shape;
-    const fields = { dtype: tagOf(entry.dtype), shape, data_offsets: offsets.get(entry) };
-    return `,${JSON.stringify(entry.key)}:${JSON.stringify(fields)}`;
-  });
+function* headerParts(entries: readonly Entry[]): Generator<string> {
   // Metadata can only be text, so the provenances are JSON inside a string.
-  const metadata = JSON.stringify({ [METADATA_KEY]: `[${entries.map(({ provenance }) => provenance)}]` });
-  const json = `{"${METADATA}":${metadata}${described.join('')}}`;
-  return Buffer.from(json + ' '.repeat(-Buffer.byteLength(json) & 7));
+  yield `{"${METADATA}":{"${METADATA_KEY}":"[`;
+  for (const [i, { provenance }] of entries.entries())
+    yield (i > 0 ? ',' : '') + JSON.stringify(JSON.stringify(provenance)).slice(1, -1);
+  yield ']"}';
+  for (const { provenance, dtype, shape, start, byteLength } of entries) {
+    const stored = dtype === 'complex128' ? [...shape, 2] : shape;
+    const fields = { dtype: tagOf(dtype), shape: stored, data_offsets: [start, start + byteLength] };
+    yield `,${JSON.stringify(provenance.key)}:${JSON.stringify(fields)}`;
+  }
+  yield '}';
 }
 
 /** The tensors that the header lists, from a later pass. A running dump gains tensors meanwhile, and may lose some. */
@@ -65,23 +54,27 @@ function* writeFile(path: string, tensors: Iterable<Exported>, again: () => Iter
   const keyOf = distinctKeys((name) => escaped(name, UNSAFE));
   const provenanceOf = provenanceMaker();
   const entries: Entry[] = [];
-  let leastLength = 0;
   for (const tensor of tensors) {
     const { dtype, shape, byteLength, series, step } = tensor;
-    const key = keyOf(tensor);
-    const provenance = JSON.stringify(provenanceOf(tensor, key));
-    entries.push({ key, provenance, dtype, shape, byteLength, series, step });
-    // A dump that is far too long is refused before it fills the memory.
-    leastLength += provenance.length + key.length + SHORTEST_ENTRY.length;
-    checkHeaderLength(leastLength);
+    const provenance = provenanceOf(tensor, keyOf(tensor));
+    if (entries.push({ provenance, dtype, shape, byteLength, series, step, start: 0 }) > MAX_TENSORS) break;
     yield 0;
   }
-  const header = headerOf(entries);
-  checkHeaderLength(header.length);
+  // The format allows no padding, and PyTorch maps only aligned values, so the widest dtypes go first.
+  const laidOut = entries.toSorted((a, b) => widthOf(b) - widthOf(a));
+  for (let i = 1; i < laidOut.length; i++) laidOut[i].start = laidOut[i - 1].start + laidOut[i - 1].byteLength;
+  let length = 0;
+  for (const part of headerParts(entries)) length += Buffer.byteLength(part);
+  if (length > MAX_HEADER_BYTES) {
+    const problem = `the list of tensors is over the ${MAX_HEADER_BYTES} bytes that a safetensors header may have`;
+    throw new TensorDumpError('LIMIT', `${problem}. Export a part with --name or --step.`);
+  }
+  const padded = Math.ceil(length / 8) * 8;
   yield* writing(path, function* (write) {
-    write(bytesOf(BigUint64Array.of(BigInt(header.length))));
-    write(header);
-    for (const width of new Set(laidOut(entries).map(widthOf)))
+    write(bytesOf(BigUint64Array.of(BigInt(padded))));
+    for (const part of headerParts(entries)) write(part);
+    write(' '.repeat(padded - length));
+    for (const width of new Set(laidOut.map(widthOf)))
       for (const tensor of listed(entries, again())) if (widthOf(tensor) === width) yield* copyValues(tensor, write);
   });
 }

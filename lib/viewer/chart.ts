@@ -39,7 +39,7 @@ function bucketOf({ columns, matches }: Ledger, placeOf: Plotted['placeOf'], fir
     const low = columns.min[at];
     const high = columns.max[at];
     const traits = columns.traits[at];
-    const match = matches?.at(at);
+    const match = matches.get(at);
     const differs = match?.equal === false;
     if (low < min) min = low;
     if (high > max) max = high;

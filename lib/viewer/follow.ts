@@ -5,7 +5,8 @@ import { Snapshot, type Subject } from './snapshot.js';
 /** Following a running dump takes at most one part in this many of the time, which leaves the rest to its program. */
 const REST_FACTOR = 4;
 
-const gist = ({ overview }: Snapshot): string => toJson({ ...overview, version: 0 });
+/** Equal for two snapshots between which nothing changed. */
+const fingerprint = ({ overview }: Snapshot): string => toJson({ ...overview, version: 0 });
 
 /** The latest snapshot of dumps that may still be growing. */
 export class Follower {
@@ -37,7 +38,7 @@ export class Follower {
     if ((a.status !== 'running' && b?.status !== 'running') || start < this.#dueAt) return this.latest;
     try {
       const next = new Snapshot(this.subject, version + 1);
-      if (gist(next) !== gist(this.latest)) this.#latest = next;
+      if (fingerprint(next) !== fingerprint(this.latest)) this.#latest = next;
     } catch (error) {
       // A comparison fails if a dump loses its start between two passes. The next one may get through.
       if (!hasKind(error, 'DAMAGED')) throw error;

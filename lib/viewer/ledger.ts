@@ -3,7 +3,6 @@ import { TensorDumpError } from '../errors.js';
 import { formatCount } from '../format.js';
 import type { DumpTensor } from '../read/dump.js';
 import { TRAIT } from '../read/skim.js';
-import type { Matches } from './matches.js';
 import type { Match, Ref } from './protocol.js';
 import { type Columns, type Lane, type Survey, takeColumns } from './survey.js';
 
@@ -29,8 +28,8 @@ interface Block {
 export class Ledger {
   readonly count: number;
   readonly columns: Columns;
-  /** Set once the dump has been compared with another. */
-  matches: Matches | undefined;
+  /** Filled when the dump is compared with another. */
+  readonly matches = new Map<number, Match>();
   readonly #survey: Survey;
   readonly #blocks: Block[] = [];
   /** The block that was last read. */
@@ -57,7 +56,7 @@ export class Ledger {
   }
 
   matchAt(at: number): Match | undefined {
-    return this.matches?.at(at);
+    return this.matches.get(at);
   }
 
   /** The places at which a column holds a value. */

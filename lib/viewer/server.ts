@@ -1,13 +1,13 @@
 import { once } from 'node:events';
 import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
 import type { AddressInfo } from 'node:net';
-import { messageOf, TensorDumpError } from '../errors.js';
+import { messageOf, TensorDumpError, unexpected } from '../errors.js';
 import { toJson } from '../json.js';
 import { buildDocument } from './document.js';
 import type { Follower } from './follow.js';
 import { isLoopbackHost, isOwnConnection, isSecret, newSecret } from './guard.js';
-import type { Topic } from './protocol.js';
-import { QUESTIONS } from './questions.js';
+import type { Answer, Topic } from './protocol.js';
+import { parseQuery, type QueryFields } from './query.js';
 
 const ADDRESS = '127.0.0.1';
 /** A query may hold the longest name that a tensor can have, escaped. */
@@ -16,6 +16,27 @@ const MOST_HEADER_BYTES = 256 * 1024;
 const REFUSAL = 'Open the whole address that "tensordump view" printed, with its token.';
 
 const TYPES = { html: 'text/html', json: 'application/json', text: 'text/plain' } as const;
+
+type Route<T extends Topic> = (
+  dump: Follower,
+  query: QueryFields & { at: number },
+  signal: AbortSignal,
+) => Answer<T> | Promise<Answer<T>>;
+
+/** No question names a file, so nothing can be read but the dumps that the command was given. */
+const ROUTES: { readonly [T in Topic]: Route<T> } = {
+  overview: (dump) => dump.refresh().overview,
+  chart: ({ latest }, { from = 0, to = Infinity }) => latest.chart({ from, to }),
+  rows: ({ latest }, query) => latest.rows(query),
+  tensor: ({ latest }, query) => latest.tensor(query),
+  history: ({ latest }, query) => latest.history(query),
+  histogram: ({ latest }, query, signal) => latest.histogram(query, signal),
+  plane: ({ latest }, query) => latest.plane(query),
+};
+
+function refuse(key: string, expected: string, text: string): never {
+  throw unexpected('ARGUMENT', key, expected, text);
+}
 
 export interface Serving {
   readonly url: string;
@@ -66,7 +87,7 @@ export async function serve(dump: Follower, port: number): Promise<Serving> {
     if (request.method !== 'GET') return send(405, 'text', 'The viewer only reads.', { Allow: 'GET' });
     if (path === '') return toPage();
     const topic = path.slice(1);
-    if (topic !== '' && !Object.hasOwn(QUESTIONS, topic)) return send(404, 'text', 'There is no such page.');
+    if (topic !== '' && !Object.hasOwn(ROUTES, topic)) return send(404, 'text', 'There is no such page.');
 
     const abandoned = new AbortController();
     response.on('close', () => abandoned.abort());
@@ -75,7 +96,8 @@ export async function serve(dump: Follower, port: number): Promise<Serving> {
         response.on('close', onPageSent);
         return send(200, 'html', buildDocument(dump.hasStarted ? { overview: dump.refresh().overview } : {}).html);
       }
-      send(200, 'json', toJson(await QUESTIONS[topic as Topic](dump, new URLSearchParams(query), abandoned.signal)));
+      const { at = 0, ...fields } = parseQuery(query, refuse);
+      send(200, 'json', toJson(await ROUTES[topic as Topic](dump, { at, ...fields }, abandoned.signal)));
     } catch (error) {
       send(error instanceof TensorDumpError ? 400 : 500, 'text', messageOf(error));
     }
@@ -84,9 +106,8 @@ export async function serve(dump: Follower, port: number): Promise<Serving> {
   const server = createServer({ maxHeaderSize: MOST_HEADER_BYTES }, respond);
   await once(server.listen(port, ADDRESS), 'listening').catch((cause: NodeJS.ErrnoException) => {
     const problem = cause.code === 'EADDRINUSE' ? 'is in use' : `cannot be used (${cause.code})`;
-    throw new TensorDumpError('OPTION', `port ${port} ${problem}. Give another --port, or none for a free one.`, {
-      cause,
-    });
+    const advice = 'Give another --port, or none for a free one.';
+    throw new TensorDumpError('OPTION', `port ${port} ${problem}. ${advice}`, { cause });
   });
   const origin = `http://${ADDRESS}:${(server.address() as AddressInfo).port}`;
   return {

@@ -1,4 +1,5 @@
 import { basename, resolve } from 'node:path';
+import { setImmediate } from 'node:timers/promises';
 import type { CheckReport } from '../analyze/check/report.js';
 import { type CheckOptions, checkDump } from '../analyze/check.js';
 import { Dataflow } from '../analyze/dataflow.js';
@@ -6,33 +7,22 @@ import { describeTensor } from '../analyze/describe.js';
 import type { DiffOptions } from '../analyze/diff/options.js';
 import type { DiffReport, PairReport } from '../analyze/diff/report.js';
 import { diffDumps } from '../analyze/diff.js';
+import { countInParts, type Histogram } from '../analyze/histogram.js';
+import { jsonNumber } from '../json.js';
 import { sameShape } from '../native/comparison.js';
 import type { Dump, DumpTensor, Status } from '../read/dump.js';
 import { chartOf } from './chart.js';
-import { distributionOf } from './distribution.js';
 import { Ledger } from './ledger.js';
 import { linksOf } from './links.js';
-import { Matches } from './matches.js';
-import { Order } from './order.js';
+import { orderOf, pageOf } from './order.js';
 import { readPlane } from './plane.js';
-import type {
-  Chart,
-  Detail,
-  Histograms,
-  History,
-  Overview,
-  Plane,
-  Query,
-  Ref,
-  Row,
-  RowPage,
-  Side,
-} from './protocol.js';
+import type { Answer, Match, Overview, Query, Ref, Row, Side } from './protocol.js';
 import { checkStatements, diffStatements } from './statements.js';
 import { Survey } from './survey.js';
 
 const CHART_BUCKETS = 1024;
 const HISTORY_BUCKETS = 256;
+const HISTOGRAM_BINS = 48;
 const PLANE_SIDE = 256;
 const TRANSCRIPT_CHARACTERS = 100_000;
 
@@ -48,16 +38,37 @@ export interface Subject {
 
 const sideOf = ({ path, kind }: Dump, status: Status): Side => ({ title: basename(resolve(path)), kind, status });
 
+/** Counts in parts, so that a huge tensor does not hold up other questions. */
+async function histogramOf(tensor: DumpTensor, signal?: AbortSignal): Promise<Histogram> {
+  const counting = countInParts(tensor, HISTOGRAM_BINS);
+  for (;;) {
+    const { done, value } = counting.next();
+    if (done) return value;
+    await setImmediate(undefined, { signal });
+  }
+}
+
+function matchOf(pair: PairReport, partner: number): Match {
+  const { equal, maxAbs = null, cosine = null, differing = null } = pair;
+  return {
+    partner,
+    equal,
+    error: jsonNumber(pair.sameShape ? Number(pair.error ?? (equal ? 0 : Infinity)) : Infinity),
+    maxAbs,
+    cosine,
+    differing: pair.drift ? null : differing,
+    worst: pair.worst?.index ?? null,
+  };
+}
+
 function compare(a: Dump, inA: Ledger, b: Dump, options: DiffOptions) {
   const ledger = new Ledger(new Survey(b));
   const [placeInA, placeInB] = [inA.translator(), ledger.translator()];
-  const matches = new Matches(inA.count);
   const onPair = (pair: PairReport) => {
     const [at, partner] = [placeInA(pair.a.position), placeInB(pair.b.position)];
-    if (at !== undefined && partner !== undefined) matches.add(at, partner, pair);
+    if (at !== undefined && partner !== undefined) inA.matches.set(at, matchOf(pair, partner));
   };
   const report = diffDumps(a, b, { ...options, maxPairs: 0, onPair });
-  inA.matches = matches;
   return { report, ledger, side: sideOf(b, report.b.status), statements: diffStatements(report, placeInA) };
 }
 
@@ -67,7 +78,7 @@ export class Snapshot {
   readonly #ledger: Ledger;
   readonly #graph: Dataflow;
   readonly #other: ReturnType<typeof compare> | undefined;
-  #listed: { key: string; order: Order } | undefined;
+  #listed: { key: string; order: Uint32Array } | undefined;
 
   constructor({ a, b, comparison, transcribe }: Subject, version = 0, onProgress?: CheckOptions['onProgress']) {
     const survey = new Survey(a);
@@ -89,16 +100,16 @@ export class Snapshot {
     };
   }
 
-  chart({ from, to }: Query<'chart'>): Chart {
+  chart({ from, to }: Query<'chart'>): Answer<'chart'> {
     const count = Math.max(0, Math.min(to, this.#ledger.count) - from);
     return chartOf(this.#ledger, { from, count, placeOf: (i) => from + i }, CHART_BUCKETS);
   }
 
-  rows(query: Query<'rows'>): RowPage {
+  rows(query: Query<'rows'>): Answer<'rows'> {
     const key = JSON.stringify([query.search, query.only, query.sort, query.descending]);
-    if (this.#listed?.key !== key) this.#listed = { key, order: new Order(this.#ledger, query) };
-    const { page, places } = this.#listed.order.page(query);
-    return { page, total: this.#listed.order.total, rows: this.rowsAt(places) };
+    if (this.#listed?.key !== key) this.#listed = { key, order: orderOf(this.#ledger, query) };
+    const { page, indexes } = pageOf(this.#listed.order, query);
+    return { page, total: this.#listed.order.length, rows: this.rowsAt(indexes) };
   }
 
   rowsAt(places: readonly number[]): Row[] {
@@ -108,7 +119,7 @@ export class Snapshot {
     });
   }
 
-  tensor(ref: Ref): Detail {
+  tensor(ref: Ref): Answer<'tensor'> {
     const { tensor, at } = this.#ledger.find(ref);
     const partner = this.#partnerOf(at);
     return {
@@ -118,7 +129,7 @@ export class Snapshot {
     };
   }
 
-  history(ref: Ref): History {
+  history(ref: Ref): Answer<'history'> {
     const { at } = this.#ledger.find(ref);
     const places = this.#ledger.overTheSteps(at);
     const own = places.indexOf(at);
@@ -127,16 +138,16 @@ export class Snapshot {
     return { ...chart, previous: places[own - 1], next: places[own + 1] };
   }
 
-  async histogram(ref: Ref, signal?: AbortSignal): Promise<Histograms> {
+  async histogram(ref: Ref, signal?: AbortSignal): Promise<Answer<'histogram'>> {
     const { tensor, at } = this.#ledger.find(ref);
     const partner = this.#partnerOf(at);
     return {
-      a: await distributionOf(tensor, signal),
-      b: partner?.stored ? await distributionOf(partner, signal) : null,
+      a: await histogramOf(tensor, signal),
+      b: partner?.stored ? await histogramOf(partner, signal) : null,
     };
   }
 
-  plane(query: Query<'plane'>, side = PLANE_SIDE): Plane {
+  plane(query: Query<'plane'>, side = PLANE_SIDE): Answer<'plane'> {
     const { tensor, at } = this.#ledger.find(query);
     const partner = this.#partnerOf(at);
     const match = this.#ledger.matchAt(at);

@@ -4,11 +4,11 @@ import { useAnswer } from './ask.js';
 import { TensorPanel } from './detail.js';
 import { Header } from './header.js';
 import { useKeys } from './keys.js';
-import { type Select, usePlace } from './place.js';
 import { RunCharts } from './run-charts.js';
 import { firstOverview, saved } from './saved.js';
 import { TensorTable } from './table.js';
 import { useTheme } from './theme.js';
+import { type Select, useUrlState } from './url-state.js';
 import { Verdict } from './verdict.js';
 
 const POLL_MS = 750;
@@ -16,11 +16,8 @@ const POLL_MS = 750;
 export function App() {
   const switchTheme = useTheme();
   const [polls, setPolls] = useState(0);
-  const { answer: overview = firstOverview, error } = useAnswer(
-    'overview',
-    polls > 0 || !firstOverview ? {} : null,
-    polls,
-  );
+  const query = polls > 0 || !firstOverview ? {} : null;
+  const { answer: overview = firstOverview, error } = useAnswer('overview', query, polls);
   const isGrowing = !saved && (overview?.a.status === 'running' || overview?.b?.status === 'running');
   useEffect(() => {
     if (!isGrowing) return;
@@ -41,25 +38,23 @@ export function App() {
 }
 
 function Run({ overview }: { overview: Overview }) {
-  const [place, go] = usePlace();
+  const [url, navigate] = useUrlState();
   const answer: Ref = overview.statements.find(({ refs }) => refs.length > 0)?.refs[0] ?? { at: 0 };
-  const isChosen = place.at !== undefined || place.name !== undefined;
-  const wanted = isChosen ? { at: place.at ?? 0, name: place.name, step: place.step } : answer;
+  const isChosen = url.at !== undefined || url.name !== undefined;
+  const wanted = isChosen ? { at: url.at ?? 0, name: url.name, step: url.step } : answer;
   const detail = useAnswer('tensor', overview.tensors > 0 ? wanted : null, overview.version);
   const selected = detail.waiting ? wanted.at : (detail.answer?.row.at ?? wanted.at);
-  const select: Select = ({ at, name, step }, history = 'push') => go({ name, step, at, slice: undefined }, history);
+  const select: Select = ({ at, name, step }, history = 'push') =>
+    navigate({ name, step, at, slice: undefined }, history);
   const found = detail.waiting || detail.error ? undefined : detail.answer?.row;
-  // The URL keeps the name and the latest place, by which the tensor is found again if a running dump moves it.
+  // The URL keeps the name and the latest index, by which the tensor is found again if a running dump moves it.
   useEffect(() => {
-    if (
-      isChosen &&
-      found &&
-      (found.at !== place.at || found.name !== place.name || found.step !== (place.step ?? null))
-    )
-      go({ name: found.name, step: found.step, at: found.at });
+    if (!isChosen || !found) return;
+    const { name, step, at } = found;
+    if (at !== url.at || name !== url.name || step !== (url.step ?? null)) navigate({ name, step, at });
   }, [found]);
   useKeys({ a: () => select(answer) });
-  const shared = { overview, place, go, select, selected };
+  const shared = { overview, url, navigate, select, selected };
   return (
     <>
       <Verdict overview={overview} select={select} />

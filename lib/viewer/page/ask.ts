@@ -1,11 +1,11 @@
 import { useLayoutEffect, useRef, useState } from 'preact/hooks';
 import type { Answer, Query, Topic } from '../protocol.js';
-import { paramsOf } from './place.js';
+import { formatQuery } from '../query.js';
 import { answerFrom, saved } from './saved.js';
 
 async function ask<T extends Topic>(topic: T, query: Query<T>, signal: AbortSignal): Promise<Answer<T>> {
   if (saved) return answerFrom(saved, topic, query);
-  const response = await fetch(`${topic}?${paramsOf(query)}`, { signal }).catch(() => {
+  const response = await fetch(`${topic}?${formatQuery(query)}`, { signal }).catch(() => {
     throw new Error('The viewer has stopped. Start "tensordump view" again, and open the address that it prints.');
   });
   if (!response.ok) throw new Error(await response.text());

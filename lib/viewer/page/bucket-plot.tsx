@@ -1,9 +1,9 @@
 import { formatCount, plural } from '../../format.js';
 import type { Bucket, Chart } from '../protocol.js';
 import { figure, Name, rangeOf } from './parts.js';
-import type { Select } from './place.js';
 import { type Pen, Plot } from './plot.js';
 import { scaleForErrors, scaleForRanges } from './scales.js';
+import type { Select } from './url-state.js';
 
 const WIDEST_BAR = 22;
 /** Steps are set apart where each has at least this many pixels. */
@@ -42,13 +42,8 @@ function BucketTip({ bucket, size }: { bucket: Bucket; size: number }) {
   );
 }
 
-function drawRange(
-  pen: Pen,
-  { min, max, nan, inf, pick }: Bucket,
-  left: number,
-  right: number,
-  isSingle: boolean,
-): void {
+function drawRange(pen: Pen, bucket: Bucket, left: number, right: number, isSingle: boolean): void {
+  const { min, max, nan, inf, pick } = bucket;
   const fault = nan > 0 ? 'nan' : inf > 0 ? 'inf' : null;
   if (min === null || max === null) return;
   pen.fill(fault ?? 'bar', left, pen.y(max), right, pen.y(min));
@@ -61,8 +56,8 @@ function drawRange(
 /** Marks along the top, which are never thinner than a few pixels however many tensors there are. */
 function drawFaults(pen: Pen, buckets: readonly Bucket[], edge: (i: number) => number): void {
   const { box, unit } = pen;
-  for (const [lane, fault] of (['nan', 'inf'] as const).entries()) {
-    const top = box.top + 5 * lane * unit;
+  for (const [line, fault] of (['nan', 'inf'] as const).entries()) {
+    const top = box.top + 5 * line * unit;
     buckets.forEach((bucket, i) => {
       if (bucket[fault] === 0) return;
       const [left, right] = [edge(i), edge(i + 1)];
@@ -106,14 +101,10 @@ export function BucketPlot({ chart, shows, along, current, select, onZoom, ...pl
       const left = Math.round(edge(i) + gap);
       const right = gap > 0 ? left + Math.round(room - 2 * gap) : edge(i + 1);
       if (shows === 'range') drawRange(pen, bucket, left, right, width === 1);
-      else if (bucket.error !== null)
-        pen.fill(
-          bucket.differing > 0 ? 'differs' : 'bar',
-          left,
-          Math.min(bottom - unit, pen.y(Number(bucket.error))),
-          right,
-          bottom,
-        );
+      else if (bucket.error !== null) {
+        const top = Math.min(bottom - unit, pen.y(Number(bucket.error)));
+        pen.fill(bucket.differing > 0 ? 'differs' : 'bar', left, top, right, bottom);
+      }
     });
     if (!buckets[current]) return;
     const middle = (edge(current) + edge(current + 1)) / 2;

@@ -7,13 +7,11 @@ import { BucketPlot } from './bucket-plot.js';
 import { HistogramPlot } from './histogram.js';
 import { useKeys } from './keys.js';
 import { Links } from './links.js';
-import { Faults, figure, Name, type PanelProps } from './parts.js';
+import { Faults, figure, listOf, Name, type PanelProps } from './parts.js';
 import { Values } from './values.js';
 
-export function TensorPanel({
-  detail: { answer, error, waiting },
-  ...panel
-}: PanelProps & { detail: Asked<'tensor'> }) {
+export function TensorPanel({ detail, ...panel }: PanelProps & { detail: Asked<'tensor'> }) {
+  const { answer, error, waiting } = detail;
   return (
     <section class="card detail" aria-label="The selected tensor" aria-busy={waiting}>
       {error ? <p class="notice">{error}</p> : answer && <Tensor {...panel} detail={answer} />}
@@ -21,11 +19,11 @@ export function TensorPanel({
   );
 }
 
-function Tensor({ detail, overview, place, go, select }: PanelProps & { detail: Detail }) {
+function Tensor({ detail, overview, url, navigate, select }: PanelProps & { detail: Detail }) {
   const { row, partner } = detail;
   const ref: Ref = { at: row.at, name: row.name, step: row.step };
   const hasValues = row.stored && sizeOf(row.shape) > 0;
-  const plane = useAnswer('plane', hasValues ? { ...ref, slice: place.slice } : null, row.match?.partner);
+  const plane = useAnswer('plane', hasValues ? { ...ref, slice: url.slice } : null, row.match?.partner);
   // The slower questions wait for this tensor's first slice, and are not asked again for its others.
   const drawn = useRef<number | null>(null);
   if (!plane.waiting) drawn.current = row.at;
@@ -35,28 +33,28 @@ function Tensor({ detail, overview, place, go, select }: PanelProps & { detail: 
   const steps = history.error ? undefined : history.answer;
   const picks = steps?.buckets.map(({ pick }) => pick) ?? [];
   const stepTo = (at: number | undefined) =>
-    at !== undefined && isDrawn && !history.waiting && go({ at, name: row.name, step: undefined }, 'replace');
-  useKeys({
-    '[': () => stepTo(steps?.previous),
-    ']': () => stepTo(steps?.next),
-  });
+    at !== undefined && isDrawn && !history.waiting && navigate({ at, name: row.name, step: undefined }, 'replace');
+  useKeys({ '[': () => stepTo(steps?.previous), ']': () => stepTo(steps?.next) });
   const distances = picks.map(({ at }) => Math.abs(at - row.at));
 
   return (
     <>
-      <div class="title">
+      <div class="title row">
         <h2>
           <Name text={row.name} />
         </h2>
         <Faults stats={row.stats} />
         {row.match?.equal === false && <span class="badge differs">differs</span>}
       </div>
-      <p class="muted facts">{factsOf(row, overview.ranks)}</p>
+      <p class="muted facts">
+        {factsOf(row, overview.ranks)}
+        {row.model !== null && [' · ', <Name key="model" text={row.model} />]}
+      </p>
       <Figures detail={detail} />
       {overview.b && !partner && <p class="muted">It has no partner in B.</p>}
-      <div class="panes">
+      <div class="panes wrap">
         {hasValues ? (
-          <Values plane={plane} slice={place.slice} setSlice={(slice) => go({ ...ref, slice })} />
+          <Values asked={plane} slice={url.slice} setSlice={(slice) => navigate({ ...ref, slice })} />
         ) : (
           <p class="notice">
             {row.stored
@@ -68,7 +66,7 @@ function Tensor({ detail, overview, place, go, select }: PanelProps & { detail: 
           {hasValues && <HistogramPlot histograms={histograms} />}
           {steps && steps.count > 1 && (
             <div aria-busy={history.waiting}>
-              <div class="caption">
+              <div class="caption row wrap">
                 <h3>Over the steps</h3>
               </div>
               <BucketPlot
@@ -89,22 +87,9 @@ function Tensor({ detail, overview, place, go, select }: PanelProps & { detail: 
   );
 }
 
-function factsOf({ dtype, shape, step, role, model, rank, marked, partial }: Row, ranks: number) {
-  const facts = [
-    `${dtype} ${formatShape(shape)}`,
-    step !== null && `step ${step}`,
-    ranks > 1 && `rank ${rank}`,
-    role !== 'value' && role,
-    marked && 'marked',
-    partial && 'partial',
-  ];
-  return (
-    <>
-      {facts.filter(Boolean).join(' · ')}
-      {model !== null && ' · '}
-      {model !== null && <Name text={model} />}
-    </>
-  );
+function factsOf({ dtype, shape, step, role, rank, marked, partial }: Row, ranks: number): string {
+  const origin = [step !== null && `step ${step}`, ranks > 1 && `rank ${rank}`, role !== 'value' && role];
+  return listOf(`${dtype} ${formatShape(shape)}`, ...origin, marked && 'marked', partial && 'partial');
 }
 
 function Figures({ detail: { row, partner } }: { detail: Detail }) {
@@ -142,15 +127,13 @@ function Figures({ detail: { row, partner } }: { detail: Detail }) {
       </table>
       {match && partner && (
         <p class="muted facts">
-          {[
+          {listOf(
             String(partner.shape) !== String(row.shape) && `B has the shape ${formatShape(partner.shape)}`,
             partner.dtype !== row.dtype && `B is ${partner.dtype}`,
             match.differing !== null && plural(match.differing, 'value differs', 'values differ'),
             match.maxAbs !== null && `largest difference ${figure(match.maxAbs, 3)}`,
             match.cosine !== null && match.maxAbs !== 'Infinity' && `cosine ${formatCosine(match.cosine)}`,
-          ]
-            .filter(Boolean)
-            .join(' · ')}
+          )}
         </p>
       )}
     </>

@@ -2,12 +2,12 @@ import { useEffect, useRef } from 'preact/hooks';
 import { plural } from '../../format.js';
 import type { Overview, Side } from '../protocol.js';
 import { SHORTCUTS, useKeys } from './keys.js';
-import { Name } from './parts.js';
+import { IconButton, listOf, Name } from './parts.js';
 import { saved } from './saved.js';
 
 function Dump({ side: { title, kind, status }, letter }: { side: Side; letter?: string }) {
   return (
-    <span class="dump">
+    <span class="dump row">
       {letter && <b class="letter">{letter}</b>}
       <Name text={title} />
       {kind === 'run' && <span class={`status ${status}`}>{status}</span>}
@@ -17,9 +17,7 @@ function Dump({ side: { title, kind, status }, letter }: { side: Side; letter?: 
 
 function factsOf({ tensors, steps, ranks }: Overview): string {
   const span = steps && (steps.first === steps.last ? `step ${steps.first}` : `steps ${steps.first} to ${steps.last}`);
-  return [plural(tensors, 'tensor'), span, ranks > 1 && plural(ranks, 'rank'), saved && 'saved report']
-    .filter(Boolean)
-    .join(' · ');
+  return listOf(plural(tensors, 'tensor'), span, ranks > 1 && plural(ranks, 'rank'), saved && 'saved report');
 }
 
 export function Header({ overview, switchTheme }: { overview?: Overview; switchTheme(): void }) {
@@ -30,34 +28,28 @@ export function Header({ overview, switchTheme }: { overview?: Overview; switchT
     if (overview) document.title = `${overview.a.title} · tensordump`;
   }, [overview?.a.title]);
   return (
-    <header>
-      <span class="brand">
+    <header class="row">
+      <span class="brand row">
         <svg viewBox="0 0 16 16" aria-hidden="true">
           <path fill="var(--accent)" d="M0 0h7v7H0zM9 0h7v7H9zM0 9h7v7H0z" />
           <path fill="var(--nan)" d="M9 9h7v7H9z" />
         </svg>
         tensordump
       </span>
-      <span class="dumps">
+      <span class="dumps row wrap">
         {overview && <Dump side={overview.a} letter={overview.b ? 'A' : undefined} />}
         {overview?.b && <Dump side={overview.b} letter="B" />}
         {overview && <span class="muted">{factsOf(overview)}</span>}
       </span>
-      <button type="button" class="icon" aria-label="Light or dark" title="Light or dark (t)" onClick={switchTheme}>
+      <IconButton label="Light or dark" title="Light or dark (t)" onClick={switchTheme}>
         <svg viewBox="0 0 16 16" aria-hidden="true">
           <circle cx="8" cy="8" r="6.5" fill="none" stroke="currentColor" stroke-width="1.5" />
           <path fill="currentColor" d="M8 1.5a6.5 6.5 0 0 1 0 13z" />
         </svg>
-      </button>
-      <button
-        type="button"
-        class="icon"
-        aria-label="Keyboard shortcuts"
-        title="Keyboard shortcuts (?)"
-        onClick={toggleHelp}
-      >
+      </IconButton>
+      <IconButton label="Keyboard shortcuts" title="Keyboard shortcuts (?)" onClick={toggleHelp}>
         ?
-      </button>
+      </IconButton>
       <dialog ref={help} class="card" aria-label="Keyboard shortcuts">
         <h2>Keyboard</h2>
         <dl>

@@ -2,7 +2,7 @@ import type { Histogram } from '../../analyze/histogram.js';
 import { plural } from '../../format.js';
 import type { Histograms } from '../protocol.js';
 import type { Asked } from './ask.js';
-import { figure, Key } from './parts.js';
+import { figure, Legend } from './parts.js';
 import { type Pen, Plot } from './plot.js';
 import { symmetricLog } from './scales.js';
 
@@ -10,14 +10,9 @@ export function HistogramPlot({ histograms: { answer, error, waiting } }: { hist
   const hasBins = answer && answer.a.counts.length + (answer.b?.counts.length ?? 0) > 0;
   return (
     <div aria-busy={waiting}>
-      <div class="caption">
+      <div class="caption row wrap">
         <h3>Histogram</h3>
-        {answer?.b && (
-          <span class="keys">
-            <Key tone="bar">A</Key>
-            <Key tone="differs">B</Key>
-          </span>
-        )}
+        {answer?.b && <Legend tones={{ bar: 'A', differs: 'B' }} />}
       </div>
       {hasBins && !error ? (
         <Bins {...answer} />

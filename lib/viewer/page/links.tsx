@@ -2,17 +2,12 @@ import { formatShape } from '../../format.js';
 import { printable } from '../../text.js';
 import type { Detail, Link, Row } from '../protocol.js';
 import { useKeys } from './keys.js';
-import { Faults, Name, rangeOf } from './parts.js';
-import type { Select } from './place.js';
+import { Chip, Faults, Name, rangeOf } from './parts.js';
+import type { Select } from './url-state.js';
 
 /** The task that the tensor belongs to, and the ways upstream and downstream from it. */
-export function Links({
-  detail: { row: own, task, inputs, outputs, consumers },
-  select,
-}: {
-  detail: Detail;
-  select: Select;
-}) {
+export function Links({ detail, select }: { detail: Detail; select: Select }) {
+  const { row: own, task, inputs, outputs, consumers } = detail;
   const follow = (row: Row | null | undefined) => row && select(row);
   const isInput = own.role === 'input';
   const upstream = isInput ? inputs.find(({ row }) => row?.at === own.at) : inputs.find(({ row }) => row);
@@ -22,9 +17,7 @@ export function Links({
   });
 
   const chip = (text: string, row: Row) => (
-    <button type="button" class="chip" aria-current={row.at === own.at} onClick={() => select(row)}>
-      <Name text={text} />
-    </button>
+    <Chip text={text} aria-current={row.at === own.at} onClick={() => select(row)} />
   );
   const group = (title: string, links: readonly Link[]) =>
     links.length > 0 && (
@@ -32,7 +25,7 @@ export function Links({
         <h4>{title}</h4>
         <ul aria-label={title}>
           {links.map(({ label, row, source, inferred }, i) => (
-            <li key={i}>
+            <li key={i} class="row wrap">
               {row ? chip(label, row) : <Name text={label} />}
               {source && <span class="muted">{inferred ? 'probably from' : 'from'}</span>}
               {source && chip(source.name, source)}

@@ -75,6 +75,16 @@ function optionsFor(latest: { current: PlotProps }, width: number): uPlot.Option
     },
     values: (_plot, splits) => latest.current[key].ticks?.map(([, label]) => label) ?? splits.map(plain),
   });
+  const draw = (plot: uPlot) => {
+    plot.ctx.save();
+    latest.current.draw(penOf(plot, latest.current));
+    plot.ctx.restore();
+  };
+  const zoom = (plot: uPlot) => {
+    const { left, width: dragged } = plot.select;
+    if (dragged >= DRAG_PIXELS) latest.current.onZoom?.(plot.posToVal(left, 'x'), plot.posToVal(left + dragged, 'x'));
+    plot.setSelect({ left: 0, top: 0, width: 0, height: 0 }, false);
+  };
   return {
     width,
     height: latest.current.height,
@@ -96,23 +106,7 @@ function optionsFor(latest: { current: PlotProps }, width: number): uPlot.Option
       { ...axis('y', (value) => formatNumber(value)), size: 54, space: 24 },
     ],
     series: [{}, { paths: () => null, points: { show: false } }],
-    hooks: {
-      draw: [
-        (plot) => {
-          plot.ctx.save();
-          latest.current.draw(penOf(plot, latest.current));
-          plot.ctx.restore();
-        },
-      ],
-      setSelect: [
-        (plot) => {
-          const { left, width: dragged } = plot.select;
-          if (dragged >= DRAG_PIXELS)
-            latest.current.onZoom?.(plot.posToVal(left, 'x'), plot.posToVal(left + dragged, 'x'));
-          plot.setSelect({ left: 0, top: 0, width: 0, height: 0 }, false);
-        },
-      ],
-    },
+    hooks: { draw: [draw], setSelect: [zoom] },
   };
 }
 

@@ -1,10 +1,10 @@
 import { formatCount } from '../../format.js';
 import { useAnswer } from './ask.js';
 import { BucketPlot } from './bucket-plot.js';
-import { Key, type PanelProps } from './parts.js';
+import { Legend, type PanelProps } from './parts.js';
 
 /** The whole run, or the part of it that was dragged over. */
-export function RunCharts({ overview, place: { from, to }, go, select, selected }: PanelProps) {
+export function RunCharts({ overview, url: { from, to }, navigate, select, selected }: PanelProps) {
   const isZoomed = from !== undefined && to !== undefined;
   const zoomed = useAnswer('chart', isZoomed ? { from, to } : null, overview.version);
   const chart = (isZoomed && zoomed.answer) || overview.chart;
@@ -13,38 +13,31 @@ export function RunCharts({ overview, place: { from, to }, go, select, selected 
     select,
     along: 'tensors' as const,
     current: Math.floor((selected - chart.from) / chart.width),
-    onZoom: (first: number, end: number) => go({ from: first, to: end }, 'push'),
+    onZoom: (first: number, end: number) => navigate({ from: first, to: end }, 'push'),
   };
   const title = `Value range by ${overview.a.kind === 'run' ? 'operation' : 'tensor'}`;
   return (
     <section class="card charts" aria-label="The whole run">
-      <div class="caption">
+      <div class="caption row wrap">
         <h2>{title}</h2>
         <span class="muted hint">
           {chart.width > 1 && `A bar holds the extremes of ${formatCount(chart.width)} tensors. `}
           Click to select, drag to zoom.
         </span>
         {isZoomed && (
-          <button type="button" onClick={() => go({ from: undefined, to: undefined }, 'push')}>
+          <button type="button" onClick={() => navigate({ from: undefined, to: undefined }, 'push')}>
             Show all
           </button>
         )}
-        <span class="keys">
-          <Key tone="bar">min to max</Key>
-          <Key tone="nan">NaN</Key>
-          <Key tone="inf">Inf</Key>
-        </span>
+        <Legend tones={{ bar: 'min to max', nan: 'NaN', inf: 'Inf' }} />
       </div>
       <BucketPlot {...shared} label={title} shows="range" height={overview.b ? 112 : 150} />
       {overview.b && (
         <>
-          <div class="caption">
+          <div class="caption row wrap">
             <h2>Error against B</h2>
             <span class="muted hint">The largest difference, over the typical size of B's values.</span>
-            <span class="keys">
-              <Key tone="bar">within tolerance</Key>
-              <Key tone="differs">differs</Key>
-            </span>
+            <Legend tones={{ bar: 'within tolerance', differs: 'differs' }} />
           </div>
           <BucketPlot {...shared} label="Error against B" shows="error" height={88} />
         </>

@@ -1,5 +1,5 @@
 // Answers from what a report holds, for a page that has no server.
-import { Order, type Population } from '../order.js';
+import { orderOf, pageOf, type RowSource } from '../order.js';
 import type { Answer, Embedded, Query, Ref, Row, Saved, Topic } from '../protocol.js';
 
 function embedded<Name extends keyof Embedded>(name: Name): Embedded[Name] {
@@ -21,7 +21,7 @@ function about<T extends keyof Saved['tensors'][number]>(topic: T) {
   };
 }
 
-const populationOf = (rows: readonly Row[]): Population => ({
+const sourceOf = (rows: readonly Row[]): RowSource => ({
   count: rows.length,
   number: (i, column) => ({ ...rows[i].stats, step: rows[i].step, series: i })[column] ?? Number.NaN,
   isFinite: (i) => (rows[i].stats.firstNaN ?? rows[i].stats.firstInf) === null,
@@ -38,9 +38,9 @@ const ANSWERS: { [T in Topic]: (saved: Saved, query: Query<T>) => Answer<T> } = 
     return { from: first * chart.width, count, width: chart.width, buckets };
   },
   rows({ rows }, query) {
-    const order = new Order(populationOf(rows), query);
-    const { page, places } = order.page({ ...query, around: rows.findIndex(({ at }) => at === query.around) });
-    return { page, total: order.total, rows: places.map((i) => rows[i]) };
+    const order = orderOf(sourceOf(rows), query);
+    const { page, indexes } = pageOf(order, { ...query, around: rows.findIndex(({ at }) => at === query.around) });
+    return { page, total: order.length, rows: indexes.map((i) => rows[i]) };
   },
   tensor(all, ref) {
     const row = all.rows.find(({ at }) => at === ref.at);

@@ -67,7 +67,7 @@ export function Slicer({ plane, slice: asked, setSlice }: SliceChoice & { plane:
         </button>
       )}
       {fixed.map((axis) => (
-        <label key={axis}>
+        <label key={axis} class="row">
           <span class="muted">axis {axis}</span>
           <input
             type="range"

@@ -5,7 +5,7 @@ import { PAGE_ROWS } from '../order.js';
 import type { Listing, Overview, Row, SortKey } from '../protocol.js';
 import { useAnswer } from './ask.js';
 import { useKeys } from './keys.js';
-import { Faults, figure, Name, type PanelProps } from './parts.js';
+import { Faults, figure, IconButton, Name, type PanelProps } from './parts.js';
 import { saved } from './saved.js';
 
 interface Column {
@@ -33,7 +33,7 @@ const COLUMNS: readonly Column[] = [
     key: 'name',
     title: 'name',
     cell: ({ name, role, rank }, { ranks }) => (
-      <div class="label">
+      <div class="label row">
         {ranks > 1 && <span class="tag">rank {rank}</span>}
         {role === 'input' && <span class="tag">in</span>}
         <span class="tail">
@@ -54,13 +54,13 @@ const COLUMNS: readonly Column[] = [
 ];
 
 /** One page of the tensors. It shows the page with the selected one until the user turns to another. */
-export function TensorTable({ overview, place, go, select, selected }: PanelProps) {
-  const { search, only, sort, descending } = place;
+export function TensorTable({ overview, url, navigate, select, selected }: PanelProps) {
+  const { search, only, sort, descending } = url;
   const listing: Listing = { search, only, sort, descending };
   const context = JSON.stringify([listing, selected]);
   const [turned, setTurned] = useState<{ context: string; page: number; selects?: 0 | -1 }>();
   const turn = turned?.context === context ? turned : undefined;
-  // A new order is asked for to see its top.
+  // After a sort the table shows its first page, until another tensor is selected.
   const [sortedAt, setSortedAt] = useState<number>();
   const position = turn ? { page: turn.page } : sortedAt === selected ? { page: 0 } : { around: selected };
   const { answer, error, waiting } = useAnswer('rows', { ...listing, ...position }, overview.version);
@@ -96,14 +96,11 @@ export function TensorTable({ overview, place, go, select, selected }: PanelProp
     const isCurrent = key === (sort ?? 'at');
     const down = isCurrent ? !descending : !['at', 'step', 'name', 'min'].includes(key);
     setSortedAt(key === 'at' && !down ? undefined : selected);
-    go({ sort: key, descending: down || undefined });
+    navigate({ sort: key, descending: down || undefined });
   };
+  const toggle = (value: Listing['only']) => navigate({ only: only === value ? undefined : value });
   const filter = (value: Listing['only'], title: string) => (
-    <button
-      type="button"
-      aria-pressed={only === value}
-      onClick={() => go({ only: only === value ? undefined : value })}
-    >
+    <button type="button" aria-pressed={only === value} onClick={() => toggle(value)}>
       {title}
     </button>
   );
@@ -111,7 +108,7 @@ export function TensorTable({ overview, place, go, select, selected }: PanelProp
   const first = page * PAGE_ROWS;
   return (
     <section class="card tensors" aria-label="Tensors" aria-busy={waiting}>
-      <div class="toolbar">
+      <div class="toolbar wrap">
         <input
           ref={field}
           type="search"
@@ -119,7 +116,7 @@ export function TensorTable({ overview, place, go, select, selected }: PanelProp
           aria-label="Search tensors and tasks"
           spellcheck={false}
           value={search ?? ''}
-          onInput={({ currentTarget }) => go({ search: currentTarget.value || undefined })}
+          onInput={({ currentTarget }) => navigate({ search: currentTarget.value || undefined })}
           onKeyDown={({ key, currentTarget }) => {
             if (key === 'Enter' && !waiting && rows[0]) select(rows[0]);
             if (key === 'Enter' || key === 'Escape' || key === 'ArrowDown') currentTarget.blur();
@@ -127,28 +124,16 @@ export function TensorTable({ overview, place, go, select, selected }: PanelProp
         />
         {filter('faults', 'NaN or Inf')}
         {overview.b && filter('differing', 'Differs')}
-        <span class="pager">
+        <span class="pager row">
           <span class="muted">
             {total > 0 && `${formatCount(first + 1)}–${formatCount(first + rows.length)} of ${formatCount(total)}`}
           </span>
-          <button
-            type="button"
-            class="icon"
-            aria-label="Previous page"
-            disabled={!hasPage(page - 1)}
-            onClick={() => turnTo(page - 1)}
-          >
+          <IconButton label="Previous page" disabled={!hasPage(page - 1)} onClick={() => turnTo(page - 1)}>
             ‹
-          </button>
-          <button
-            type="button"
-            class="icon"
-            aria-label="Next page"
-            disabled={!hasPage(page + 1)}
-            onClick={() => turnTo(page + 1)}
-          >
+          </IconButton>
+          <IconButton label="Next page" disabled={!hasPage(page + 1)} onClick={() => turnTo(page + 1)}>
             ›
-          </button>
+          </IconButton>
         </span>
       </div>
       <div ref={scroller} class="scroller">

@@ -4,17 +4,11 @@ import type { Cells, Plane } from '../protocol.js';
 import type { Asked } from './ask.js';
 import { Heatmap, type Pointed } from './heatmap.js';
 import { type Palette, paletteFor } from './palette.js';
-import { figure, Key, Tip } from './parts.js';
+import { figure, Legend, Tip } from './parts.js';
 import { saved } from './saved.js';
 import { type SliceChoice, Slicer } from './slicer.js';
 import { between, positionText, sliceText } from './slices.js';
 import { currentTheme } from './theme.js';
-
-const SPECIALS = [
-  ['nan', 'NaN', Number.NaN],
-  ['inf', '+Inf', Infinity],
-  ['minus-inf', '-Inf', -Infinity],
-] as const;
 
 interface Grid {
   title: string;
@@ -46,6 +40,12 @@ function exactly({ cells, values }: Grid, index: number): string {
   return cells.spelled?.[index] ?? (cells.bits === 32 ? formatFloat32 : String)(values[index]);
 }
 
+const nonFiniteTones = (values: Grid['values']) => ({
+  ...(values.includes(Number.NaN) && { nan: 'NaN' }),
+  ...(values.includes(Infinity) && { inf: '+Inf' }),
+  ...(values.includes(-Infinity) && { 'minus-inf': '-Inf' }),
+});
+
 /** With as many digits as it takes to tell the two ends apart. */
 function Ramp({ min, max, gradient }: Palette) {
   const digits = [3, 5, 7, 9].find((count) => min === max || figure(min, count) !== figure(max, count)) ?? 17;
@@ -59,13 +59,11 @@ function Ramp({ min, max, gradient }: Palette) {
 }
 
 /** A slice of the selected tensor as a heatmap, beside its partner's and their difference if it has one. */
-export function Values({
-  plane: { answer: plane, error, waiting },
-  ...choice
-}: SliceChoice & { plane: Asked<'plane'> }) {
+export function Values({ asked, ...choice }: SliceChoice & { asked: Asked<'plane'> }) {
+  const { answer: plane, error, waiting } = asked;
   return (
     <div class={plane?.b ? 'values paired' : 'values'} aria-busy={waiting}>
-      <div class="caption">
+      <div class="caption row wrap">
         <h3>Values</h3>
         {plane && !error && saved && <span class="muted">[{sliceText(plane.slice, plane.shape)}]</span>}
         {plane && !saved && (!error || choice.slice !== undefined) && <Slicer plane={plane} {...choice} />}
@@ -104,14 +102,7 @@ function Maps({ plane, setSlice }: { plane: Plane } & Pick<SliceChoice, 'setSlic
               onPoint={setPoint}
               onZoom={saved ? undefined : (a, b) => setSlice(sliceText(between(plane, a, b), plane.shape))}
             />
-            <div class="keys">
-              {values.some(Number.isFinite) && <Ramp {...palette} />}
-              {SPECIALS.filter(([, , value]) => values.includes(value)).map(([tone, name]) => (
-                <Key key={tone} tone={tone}>
-                  {name}
-                </Key>
-              ))}
-            </div>
+            <Legend tones={nonFiniteTones(values)}>{values.some(Number.isFinite) && <Ramp {...palette} />}</Legend>
           </figure>
         ))}
       </div>
