@@ -12,6 +12,8 @@ const { metafile } = buildSync({
   entryNames: '[name]',
   outdir: OUT,
   bundle: true,
+  // uPlot gives the language to Intl as it loads, which throws for the `en-US@posix` of some Linux systems.
+  define: { navigator: '{"language":"en-US"}' },
   minify: true,
   target: 'es2023',
   legalComments: 'none',

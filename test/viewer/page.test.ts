@@ -75,6 +75,13 @@ describe.skipIf(!CHROMIUM)('in Chromium', () => {
     await text('[aria-label=Consumers] button').toBe('p2o.Div.7 (Div)');
   });
 
+  test('opens in a browser whose language is not a valid tag, as on some Linux systems', async () => {
+    const { page, shows } = await open(logRun());
+    await page.addInitScript(() => Object.defineProperty(navigator, 'language', { value: 'en-US@posix' }));
+    await page.reload();
+    await shows('logged');
+  });
+
   test('leads from the NaN of a real TensorFlow.js training run to what made its input, and back', async () => {
     const dir = scratch();
     await cli([
