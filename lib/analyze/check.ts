@@ -1,7 +1,5 @@
-import { hasKind } from '../errors.js';
-import type { Dump, DumpTensor, OpenOptions } from '../read/dump.js';
-import { type DumpSource, dumpOf, openDump } from '../read/open.js';
-import type { Skim } from '../read/skim.js';
+import type { Batch, Dump, OpenOptions, Reader } from '../read/dump.js';
+import { type DumpSource, dumpOf } from '../read/open.js';
 import { findingsOf } from './check/findings.js';
 import { describeOperation } from './check/operation.js';
 import type { Evidence } from './check/origin.js';
@@ -9,7 +7,7 @@ import { findOrigins } from './check/origins.js';
 import type { CheckFacts, CheckReport, RankReport, Sighting, TaskReport } from './check/report.js';
 import { DESCRIBED_TASKS, type OpenTask, Scan } from './check/scan.js';
 import { Dataflow } from './dataflow.js';
-import { processOf, storedBytes } from './describe.js';
+import { processOf } from './describe.js';
 
 export interface CheckOptions extends OpenOptions {
   /** Called as the work goes: with the tensors of a run or the bytes of a file, and their total if it is known. */
@@ -23,57 +21,37 @@ export interface CheckOptions extends OpenOptions {
 export function checkDump(source: DumpSource, options: CheckOptions = {}): CheckReport {
   const dump = dumpOf(source, 'checkDump', options);
   try {
-    const skim = dump.skim?.();
-    const scan = scanAll(dump, skim, options);
-    if (options.verify && dump.kind === 'run') verifyAll(dump, scan, options);
-    const facts = gatherFacts(dump, { scan, graph: new Dataflow(skim ?? dump) }, options);
-    const findings = findingsOf(facts);
-    return { ok: findings.every(({ severity }) => severity !== 'error'), ...facts, findings };
+    return checkWith(dump, dump.reader(), options);
   } finally {
     if (dump !== source) dump.close();
   }
 }
 
-/** Reports progress through the values of the tensors that it is given. */
-function byteCounter(dump: Dump, { onProgress }: CheckOptions): (tensor: DumpTensor) => void {
-  if (!onProgress) return () => {};
-  let [done, total] = [0, 0];
-  for (const tensor of dump.tensors()) total += storedBytes(tensor);
-  return (tensor) => {
-    done += storedBytes(tensor);
-    onProgress(done, total);
-  };
-}
-
-function scanAll(dump: Dump, skim: Skim | undefined, options: CheckOptions): Scan {
+/** The same with a reader that the caller goes on to use. `onBatch` sees each batch of its pass. */
+export function checkWith(
+  dump: Dump,
+  reader: Reader,
+  options: CheckOptions,
+  onBatch?: (batch: Batch) => void,
+): CheckReport {
   const scan = new Scan();
-  // A file has no index, so its statistics come from its values.
-  const count = skim ? undefined : byteCounter(dump, options);
-  for (const event of skim?.events ?? dump.events()) {
-    try {
-      scan.add(event);
-    } catch (error) {
-      if (!hasKind(error, 'DAMAGED')) throw error;
-      scan.addDamage({ cause: 'damaged', count: 1, reason: error.message });
-    }
-    if (!count) options.onProgress?.(scan.tensors);
-    else if (event.kind === 'tensor') count(event);
+  for (const batch of reader.batches()) {
+    scan.add(batch);
+    onBatch?.(batch);
+    options.onProgress?.(...reader.progress());
   }
-  return scan;
+  if (options.verify && dump.kind === 'run') verify(dump.reader(true), scan, options);
+  const graph = new Dataflow(reader);
+  const facts = gatherFacts(dump, { scan, graph }, options);
+  const findings = findingsOf(facts);
+  return { ok: findings.every(({ severity }) => severity !== 'error'), ...facts, findings };
 }
 
-/** Adds the damage that only reading everything shows. */
-function verifyAll(dump: Dump, scan: Scan, options: CheckOptions): void {
-  let done = 0;
-  const verified = openDump(dump.path, { dtype: options.dtype, verify: true });
-  try {
-    for (const event of verified.skim?.().events ?? []) {
-      if (event.kind === 'hole' && event.cause === 'damaged') scan.addDamage(event);
-      done += event.kind === 'stretch' ? event.count : Number(event.kind === 'tensor');
-      options.onProgress?.(done, scan.tensors);
-    }
-  } finally {
-    verified.close();
+/** Adds the damage that only reading all values shows. */
+function verify(reader: Reader, scan: Scan, { onProgress }: CheckOptions): void {
+  for (const { highlights } of reader.batches()) {
+    for (const { event } of highlights) if (event.kind === 'hole' && event.cause === 'damaged') scan.addDamage(event);
+    onProgress?.(reader.progress()[0], scan.tensors);
   }
 }
 
@@ -99,8 +77,8 @@ function gatherFacts(dump: Dump, evidence: Evidence, options: CheckOptions): Che
     damaged: scan.damaged,
     verified: options.verify ?? false,
     steps: scan.steps,
-    tensorsWithNaN: scan.tensorsWith.NaN,
-    tensorsWithInf: scan.tensorsWith.Inf,
+    tensorsWithNaN: scan.tensorsWithNaN,
+    tensorsWithInf: scan.streams.reduce((total, { infs }) => total + infs.length, 0),
     ...origins,
     disagreements: [...scan.disagreements.values()].map(({ kind: _, stream, ...found }) => ({
       ...found,

@@ -1,7 +1,6 @@
 // Which tensor fed which task. `check`, `diff` and the viewer all ask here. The edges are those that were recorded. Only
 // where there are none, as in format 1, are they inferred: by name for `reads`, and by statistics for inputs.
-import type { Constant, Dump, DumpTensor, Edge, StreamInfo, TaskBegin, TaskEnd } from '../read/dump.js';
-import type { Skim } from '../read/skim.js';
+import type { Constant, DumpTensor, Edge, Reader, StreamInfo, TaskBegin, TaskEnd } from '../read/dump.js';
 import { looksAlike } from './dataflow/alike.js';
 import { type Block, Blocks, REACH, type TaskPart } from './dataflow/blocks.js';
 
@@ -46,12 +45,10 @@ function edgeOf(input: DumpTensor, { begin, inputs }: WholeTask): Edge | undefin
 
 /** The graph of a run. A file of tensors has no edges. */
 export class Dataflow {
-  readonly #source: Dump | Skim;
-  #loaded: Blocks | undefined;
+  readonly #blocks: Blocks;
 
-  /** A dump is skimmed when it is first asked about. A skim must by then have been taken to its end. */
-  constructor(source: Dump | Skim) {
-    this.#source = source;
+  constructor(reader: Reader) {
+    this.#blocks = new Blocks(reader);
   }
 
   tensorAt(stream: StreamInfo, sequence: number): DumpTensor | undefined {
@@ -152,20 +149,10 @@ export class Dataflow {
     }
   }
 
-  get #blocks(): Blocks {
-    if (this.#loaded) return this.#loaded;
-    const source = this.#source;
-    const skim = 'reread' in source ? source : (source.skim?.() as Skim);
-    if (skim !== source) for (const _event of skim.events);
-    this.#loaded = new Blocks(skim);
-    return this.#loaded;
-  }
-
   #task(stream: StreamInfo, id: number, near: number): WholeTask | undefined {
     const blocks = this.#blocks;
     const last = blocks.placeOf(stream, near);
-    // The task may begin after the last tensor of that block.
-    let place = blocks.at(stream, last).lastId < id ? blocks.lastBefore(stream, near + 1) : last;
+    let place = last;
     let first = blocks.at(stream, place).tasks.get(id);
     while (!first?.begin) {
       if (place === 0 || blocks.at(stream, place).firstId < id) return undefined;

@@ -49,7 +49,8 @@ async function interruptible<Result>(work: (signal: AbortSignal) => Promise<Resu
 }
 
 function isDamaged(dump: Dump): boolean {
-  for (const event of dump.skim?.().events ?? []) if (event.kind === 'hole' && event.cause === 'damaged') return true;
+  for (const { highlights } of dump.kind === 'run' ? dump.reader().batches() : [])
+    if (highlights.some(({ event }) => event.kind === 'hole' && event.cause === 'damaged')) return true;
   return false;
 }
 

@@ -4,11 +4,10 @@ import { addon } from './addon.js';
 interface Storage {
   /** Whether a whole head with a right checksum starts at `at`. */
   isSound(heads: Uint8Array, at: number): boolean;
-  /** `stretch` holds a position, which it moves on, and an end. native/format/frame.h has the rest. */
-  followHeads(heads: Uint8Array, stretch: Float64Array): number;
-  /** For the sound head of a tensor. This and `skim` are in native/format/skim.h. */
-  seriesOf(heads: Uint8Array, at: number, ordinal: number): number;
-  skim(heads: Uint8Array, cursor: Uint32Array, ...columns: ArrayBufferView[]): void;
+  /** `range` holds a position, which it moves on, and an end. native/format/frame.h has the rest. */
+  followHeads(heads: Uint8Array, range: Float64Array): number;
+  /** See native/format/columns.h. `counts` gets its ColumnCounts. */
+  fillColumns(heads: Uint8Array, ordinal: number, columns: Record<string, ArrayBufferView>, counts: Uint32Array): void;
   /** Gives the frames of a copied arena, which start at `position`, their statistics and checksums. */
   sealFrames(frames: Uint8Array, position: number): void;
   /** This and the next are in native/parallel/scan.h. */

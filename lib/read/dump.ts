@@ -2,7 +2,6 @@ import type { EdgeKind, NaNUse, Status } from '../native/format.js';
 import type { Constant, Disagreement } from '../replayed.js';
 import type { Dtype, TypedArray } from '../tensor/dtypes.js';
 import type { Stats } from '../tensor/stats.js';
-import type { Skim } from './skim.js';
 
 export type { Constant, Disagreement, Status };
 export type Role = 'value' | 'input' | 'output';
@@ -22,12 +21,12 @@ export interface StreamInfo {
   readonly status: Status;
 }
 
-/** A stretch of a file that holds part of a tensor's row-major, little-endian values. */
+/** A range of a file that holds part of a tensor's row-major, little-endian values. */
 export interface Extent {
   readonly fd: number;
   readonly offset: number;
   readonly bytes: number;
-  /** CRC-32C of the stretch, where the format has one. */
+  /** CRC-32C of the range, where the format has one. */
   readonly checksum?: number;
 }
 
@@ -163,6 +162,68 @@ export interface DisagreementEvent extends Disagreement {
 
 export type DumpEvent = DumpTensor | TaskBegin | TaskEnd | Hole | Note | DisagreementEvent;
 
+/** @internal A few numbers for each tensor of a batch. They may be longer than its `count`. */
+export interface Columns {
+  readonly sequences: Float64Array;
+  /** -1 for a tensor with no step. */
+  readonly steps: Float64Array;
+  readonly series: Float64Array;
+  /** NaN if no value is finite, as is `max`. */
+  readonly min: Float64Array;
+  readonly max: Float64Array;
+  /** Bits of `TRAIT`. */
+  readonly traits: Uint8Array;
+}
+
+/** @internal An event of a batch. */
+export interface Entry {
+  readonly event: DumpEvent;
+  /** How many of the batch's tensors come before it. */
+  readonly row: number;
+  /** In microseconds. */
+  readonly time: number;
+}
+
+/**
+ * @internal Some 1,000 tensors of one stream, or of one rank in a file, with the events between them. Making an object
+ * of each of a million records costs far more than reading them, so a scan looks only at `columns` and `highlights`.
+ */
+export interface Batch {
+  readonly stream: StreamInfo | null;
+  readonly rank: number;
+  /** How many batches of its stream come before it. */
+  readonly position: number;
+  /** Of tensors. */
+  readonly count: number;
+  readonly columns: Columns;
+  /** Its events but for the tensors, and for the tasks that begin and end well within it. */
+  readonly highlights: readonly Entry[];
+  /** In a file, an error for each tensor that has no row because its values are damaged. */
+  readonly unreadable?: readonly Error[];
+  tensor(row: number): DumpTensor;
+  /** All its events, in order. */
+  entries(): Entry[];
+}
+
+/** @internal What a reader remembers of a batch. */
+export interface BatchInfo {
+  readonly count: number;
+  /** That of its first tensor, or if it has none, of the next one. */
+  readonly firstSequence: number;
+}
+
+/** @internal A dump as it was at one moment. It is the one way in which a dump is read. */
+export interface Reader {
+  /** The one pass over all batches, stream after stream. */
+  batches(): Iterable<Batch>;
+  /** How far the pass has come: in the tensors of a run or the bytes of a file, with their total if it is known. */
+  progress(): [done: number, total?: number];
+  /** A stream's batches by their positions. This and `seek` first take the pass to its end. */
+  index(stream: StreamInfo | null): readonly BatchInfo[];
+  /** Reads one batch again. It is empty if a running dump has since evicted it. */
+  seek(stream: StreamInfo | null, position: number): Batch;
+}
+
 export interface UnfinishedTask {
   readonly id: number;
   readonly name: string;
@@ -214,7 +275,7 @@ export interface Dump extends Disposable {
   tensors(filter?: TensorFilter): IterableIterator<DumpTensor>;
   /** Free after a whole pass over `events` or `tensors`, which it describes; otherwise it makes one. */
   summary(): DumpSummary;
-  /** @internal A pass that is quicker than `events`, for a run. */
-  skim?(): Skim;
+  /** @internal `events` and `tensors` are views of one. `verify` is as in `OpenOptions`. */
+  reader(verify?: boolean): Reader;
   close(): void;
 }

@@ -15,9 +15,9 @@ const SIGNATURE = /@[0-9a-f]{4}/;
 
 function mayHoldOutputsTwice(dump: Dump): boolean {
   if (dump.kind === 'file') return true;
-  if (!dump.skim || dump.streams.every(({ format }) => format > 1)) return false;
-  for (const event of dump.skim().events)
-    if (event.kind === 'note' && DISAGREEMENT_NOTE.test(event.message)) return true;
+  if (dump.streams.every(({ format }) => format > 1)) return false;
+  for (const { highlights } of dump.reader().batches())
+    if (highlights.some(({ event }) => event.kind === 'note' && DISAGREEMENT_NOTE.test(event.message))) return true;
   return false;
 }
 

@@ -1,5 +1,5 @@
 import { jsonNumber } from '../json.js';
-import { TRAIT } from '../read/skim.js';
+import { TRAIT } from '../layout.js';
 import type { Ledger } from './ledger.js';
 import type { Bucket, Chart } from './protocol.js';
 
@@ -56,7 +56,7 @@ function bucketOf({ columns, matches }: Ledger, placeOf: Plotted['placeOf'], fir
       greatest = magnitude;
     }
   }
-  const step = columns.step[pick];
+  const step = columns.steps[pick];
   return {
     ...(min <= max ? { min, max } : { min: null, max: null }),
     nan,

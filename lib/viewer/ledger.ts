@@ -1,10 +1,10 @@
-import { lastAtMost } from '../analyze/dataflow/blocks.js';
 import { TensorDumpError } from '../errors.js';
 import { formatCount } from '../format.js';
-import type { DumpTensor } from '../read/dump.js';
-import { TRAIT } from '../read/skim.js';
+import { TRAIT } from '../layout.js';
+import type { DumpTensor, StreamInfo } from '../read/dump.js';
+import { lastAtMost } from '../sorted.js';
 import type { Match, Ref } from './protocol.js';
-import { type Columns, type Lane, type Survey, takeColumns } from './survey.js';
+import { type Columns, joinColumns, type Survey } from './survey.js';
 
 export interface Placed {
   readonly tensor: DumpTensor;
@@ -15,9 +15,9 @@ export interface Placed {
 interface Block {
   readonly from: number;
   readonly to: number;
-  readonly lane: Lane;
-  readonly place: number;
-  /** Where its lane starts and ends. */
+  readonly stream: StreamInfo | null;
+  readonly position: number;
+  /** Where its stream starts and ends. */
   readonly bounds: readonly [number, number];
 }
 
@@ -37,18 +37,17 @@ export class Ledger {
 
   constructor(survey: Survey) {
     this.#survey = survey;
-    const lanes = survey.lanes();
-    this.count = lanes.reduce((count, lane) => count + lane.count, 0);
-    this.columns = takeColumns(lanes, this.count);
-    let first = 0;
-    for (const lane of lanes) {
-      const bounds = [first, first + lane.count] as const;
-      lane.marks.forEach(({ place, before }, i) => {
-        const to = first + (lane.marks[i + 1]?.before ?? lane.count);
-        this.#blocks.push({ from: first + before, to, lane, place, bounds });
-      });
-      first += lane.count;
+    const streams = survey.take();
+    let from = 0;
+    for (const batches of streams) {
+      const bounds = [from, batches.reduce((end, { count }) => end + count, from)] as const;
+      for (const { stream, position, count } of batches) {
+        this.#blocks.push({ from, to: from + count, stream, position, bounds });
+        from += count;
+      }
     }
+    this.count = from;
+    this.columns = joinColumns(streams.flat(), this.count);
   }
 
   number(at: number, column: keyof Columns): number {
@@ -75,7 +74,7 @@ export class Ledger {
     const series = this.where('series', this.number(at, 'series'));
     let turn = 0;
     const turns = series.map((place, i) => {
-      turn = i > 0 && this.number(place, 'step') === this.number(series[i - 1], 'step') ? turn + 1 : 0;
+      turn = i > 0 && this.number(place, 'steps') === this.number(series[i - 1], 'steps') ? turn + 1 : 0;
       return turn;
     });
     const own = turns[series.indexOf(at)];
@@ -114,7 +113,7 @@ export class Ledger {
     };
     let nearest = fits(at) ? at : Infinity;
     for (let place = 0; name !== undefined && nearest !== at && place < this.count; place++) {
-      if (step !== undefined && this.number(place, 'step') !== (step ?? -1)) continue;
+      if (step !== undefined && this.number(place, 'steps') !== (step ?? -1)) continue;
       if (Math.abs(place - at) < Math.abs(nearest - at) && fits(place)) nearest = place;
     }
     const tensor = this.get(nearest);
@@ -126,9 +125,9 @@ export class Ledger {
 
   /** Turns a position in `tensors()`, which merges the streams by time, into a place. Undefined for one that came later. */
   translator(): (position: number) => number | undefined {
-    const starts = this.#blocks.filter(({ place }) => place === 0);
+    const starts = this.#blocks.filter(({ from, bounds }) => from === bounds[0]);
     if (starts.length <= 1 && this.#survey.dump.streams.length <= 1) return (at) => (at < this.count ? at : undefined);
-    const cursors = new Map(starts.map(({ lane, bounds: [next, end] }) => [lane.stream, { next, end }]));
+    const cursors = new Map(starts.map(({ stream, bounds: [next, end] }) => [stream, { next, end }]));
     // Not `Int32Array.from`, which would hold every tensor before it maps the first.
     const places = Array.from(this.#survey.dump.tensors(), ({ stream }) => {
       const cursor = cursors.get(stream);
@@ -141,13 +140,8 @@ export class Ledger {
     return this.#blocks.find(({ to }) => at < to) as Block;
   }
 
-  #read({ from, to, lane, place }: Block): DumpTensor[] {
-    const tensors: DumpTensor[] = [];
-    for (const event of this.#survey.reread(lane, place)) {
-      // Tensors that a running dump has let go since the survey would shift the places of all that follow.
-      if (event.kind === 'hole' && event.cause === 'overwritten' && place > 0) break;
-      if (event.kind === 'tensor' && from + tensors.push(event) === to) break;
-    }
-    return tensors;
+  #read({ stream, position }: Block): DumpTensor[] {
+    const batch = this.#survey.reader.seek(stream, position);
+    return Array.from({ length: batch.count }, (_, row) => batch.tensor(row));
   }
 }

@@ -12,14 +12,14 @@ type Listed = Pick<DumpTensor, 'name' | 'task' | 'shape' | 'stats'>;
 export interface RowSource {
   readonly count: number;
   /** Far cheaper than `get`. Tensors of one series have one name and task. NaN stands for none. */
-  number(at: number, column: 'min' | 'max' | 'step' | 'series'): number;
+  number(at: number, column: 'min' | 'max' | 'steps' | 'series'): number;
   isFinite(at: number): boolean;
   get(at: number): Listed | undefined;
   matchAt(at: number): Match | undefined;
 }
 
 const KEYS: Record<Exclude<SortKey, 'name' | 'at'>, (all: RowSource, at: number) => number | null | undefined> = {
-  step: (all, at) => all.number(at, 'step'),
+  step: (all, at) => all.number(at, 'steps'),
   size: (all, at) => sizeOf(all.get(at)?.shape ?? []),
   min: (all, at) => all.number(at, 'min'),
   max: (all, at) => all.number(at, 'max'),

@@ -1,7 +1,7 @@
 import { basename, resolve } from 'node:path';
 import { setImmediate } from 'node:timers/promises';
 import type { CheckReport } from '../analyze/check/report.js';
-import { type CheckOptions, checkDump } from '../analyze/check.js';
+import { type CheckOptions, checkWith } from '../analyze/check.js';
 import { Dataflow } from '../analyze/dataflow.js';
 import { describeTensor } from '../analyze/describe.js';
 import type { DiffOptions } from '../analyze/diff/options.js';
@@ -82,9 +82,9 @@ export class Snapshot {
 
   constructor({ a, b, comparison, transcribe }: Subject, version = 0, onProgress?: CheckOptions['onProgress']) {
     const survey = new Survey(a);
-    const check = checkDump(survey.shared(), { onProgress });
+    const check = checkWith(a, survey.reader, { onProgress }, (batch) => survey.add(batch));
     this.#ledger = new Ledger(survey);
-    this.#graph = new Dataflow(survey.skim ?? a);
+    this.#graph = new Dataflow(survey.reader);
     this.#other = b && compare(a, this.#ledger, b, { ...comparison, onProgress });
     const checked = checkStatements(check, this.#ledger).filter(({ severity }) => !b || severity !== 'fine');
     this.overview = {

@@ -38,7 +38,7 @@ export function checkStatements(report: CheckReport, ledger: Ledger): Statement[
 /** A report describes a tensor without placing it. */
 function locate(row: TensorRow, ledger: Ledger, search: 'find' | 'findLast'): Required<Ref>[] {
   const { name, step, stats } = row;
-  const at = ledger.where('step', step ?? -1)[search]((place) => {
+  const at = ledger.where('steps', step ?? -1)[search]((place) => {
     const tensor = Object.is(ledger.number(place, 'max'), stats.max ?? Number.NaN) && ledger.get(place);
     return tensor && tensor.name === name && toJson(describeTensor(tensor)) === toJson(row);
   });

@@ -3,6 +3,7 @@
 
 #include "binding/exports.h"
 #include "binding/handle.h"
+#include "format/columns.h"
 #include "format/state.h"
 #include "kernels/drift.h"
 #include "parallel/pairs.h"
@@ -100,6 +101,8 @@ void describeFrames(Constants& out) {
   out.table("TASK_TRAIT", "Masks for the `detail` of a TaskBegin.", {
       {"nanUse", TaskTraits::kNaNUse}, {"replayed", TaskTraits::kReplayed}, {"ownCount", TaskTraits::kOwnCount}});
   out.table("END_FLAG", "", {{"failed", kFailed}, {"lacksOutputs", kLacksOutputs}});
+  out.table("TRAIT", "The bits of a batch's column of `traits`.", {
+      {"nan", kHasNaN}, {"inf", kHasInf}, {"float", kIsFloat}, {"partial", kIsPartial}});
   out.list("EDGE_KINDS", "How an operand of a task is recorded.", {
       {"named", Edge::kNamed}, {"copied", Edge::kCopied}, {"omitted", Edge::kOmitted}, {"outside", Edge::kOutside}});
   out.number("MOST_EDGES", "", kMostEdges);

@@ -3,7 +3,7 @@
 
 #include "binding/exports.h"
 #include "binding/views.h"
-#include "format/skim.h"
+#include "format/columns.h"
 #include "os/os.h"
 #include "parallel/scan.h"
 
@@ -19,11 +19,6 @@ Napi::Value isSound(const Napi::CallbackInfo& call) {
   return Napi::Boolean::New(call.Env(), format::isSound(headAt(call)));
 }
 
-Napi::Value seriesOf(const Napi::CallbackInfo& call) {
-  const auto& tensor = *reinterpret_cast<const format::TensorHead*>(headAt(call).data());
-  return Napi::Number::New(call.Env(), format::seriesOf(tensor, call[2].As<Napi::Number>().Uint32Value()));
-}
-
 Napi::Value followHeads(const Napi::CallbackInfo& call) {
   const auto stretch = viewed<double>(call[1]);
   auto position = static_cast<uint64_t>(stretch[0]);
@@ -32,12 +27,19 @@ Napi::Value followHeads(const Napi::CallbackInfo& call) {
   return Napi::Number::New(call.Env(), static_cast<double>(followed));
 }
 
-void skim(const Napi::CallbackInfo& call) {
-  const format::Columns columns{viewed<uint32_t>(call[2]).data(), viewed<uint32_t>(call[3]).data(),
-                                viewed<double>(call[4]).data(),   viewed<double>(call[5]).data(),
-                                viewed<double>(call[6]).data(),   viewed<double>(call[7]).data(),
-                                viewed<uint8_t>(call[8]).data(),  viewed<uint32_t>(call[9]).data()};
-  format::skim(viewed(call[0]), viewed<format::SkimCursor>(call[1]).front(), columns);
+template <typename Element>
+Element* column(const Napi::Value& columns, const char* name) {
+  return viewed<Element>(columns.As<Napi::Object>().Get(name)).data();
+}
+
+void fillColumns(const Napi::CallbackInfo& call) {
+  const Napi::Value out = call[2];
+  const format::Columns columns{column<uint32_t>(out, "offsets"), column<double>(out, "sequences"),
+                                column<double>(out, "steps"),     column<double>(out, "series"),
+                                column<double>(out, "min"),       column<double>(out, "max"),
+                                column<uint8_t>(out, "traits"),   column<uint32_t>(out, "highlights")};
+  viewed<format::ColumnCounts>(call[3]).front() =
+      format::fillColumns(viewed(call[0]), call[1].As<Napi::Number>().Uint32Value(), columns);
 }
 
 int descriptorOf(const Napi::Value& value) { return value.As<Napi::Number>().Int32Value(); }
@@ -70,9 +72,8 @@ Napi::Value showsLocks(const Napi::CallbackInfo& call) {
 
 void exportStorage(Napi::Env env, Napi::Object exports) {
   exports["isSound"] = Napi::Function::New<isSound>(env);
-  exports["seriesOf"] = Napi::Function::New<seriesOf>(env);
   exports["followHeads"] = Napi::Function::New<followHeads>(env);
-  exports["skim"] = Napi::Function::New<skim>(env);
+  exports["fillColumns"] = Napi::Function::New<fillColumns>(env);
   exports["sealFrames"] = Napi::Function::New<sealFrames>(env);
   exports["framesAreIntact"] = Napi::Function::New<framesAreIntact>(env);
   exports["statisticsOfFile"] = Napi::Function::New<statisticsOfFile>(env);

@@ -1,6 +1,6 @@
 #include "collector/kept_frames.h"
 
-#include "format/skim.h"
+#include "format/columns.h"
 #include "kernels/kernels.h"
 
 namespace tensordump {

@@ -1,15 +1,16 @@
+import { TRAIT } from '../../layout.js';
 import type {
+  Batch,
   DisagreementEvent,
-  DumpEvent,
   DumpTensor,
+  Entry,
   Hole,
   StreamInfo,
   TaskBegin,
   TaskEnd,
 } from '../../read/dump.js';
-import { type Stretch, TRAIT } from '../../read/skim.js';
 import { type Gap, isSampling } from '../finding.js';
-import { MagnitudeWatch } from './magnitudes.js';
+import { Magnitudes } from './magnitudes.js';
 import type { CheckReport, Sample } from './report.js';
 
 export type Fault = 'NaN' | 'Inf';
@@ -45,14 +46,14 @@ export class StreamScan {
 
 /** The pass over the whole dump. Of a run, it reads only the index. */
 export class Scan {
-  readonly magnitudes = new MagnitudeWatch();
-  readonly failed: Sample<OpenTask & { error: string }> = { count: 0, first: [] };
+  readonly magnitudes = new Magnitudes();
+  readonly failed: Sample<OpenTask & { error: string; time: number }> = { count: 0, first: [] };
   readonly holes = new Map<string, { -readonly [Key in keyof Gap]: Gap[Key] }>();
   readonly notes = new Set<string>();
   /** The first of each model, cause and fusion. */
   readonly disagreements = new Map<string, DisagreementEvent & { steps: number }>();
-  readonly tensorsWith: Record<Fault, number> = { NaN: 0, Inf: 0 };
   tensors = 0;
+  tensorsWithNaN = 0;
   damaged = 0;
   steps: CheckReport['steps'] = null;
   readonly #streams = new Map<StreamInfo | number, StreamScan>();
@@ -70,15 +71,18 @@ export class Scan {
     return scan;
   }
 
-  add(event: DumpEvent | Stretch): void {
-    const { kind } = event;
-    if (kind === 'stretch') this.#addStretch(event);
-    else if (kind === 'tensor') this.#addTensor(event);
-    else if (kind === 'begin') this.#addBegin(event);
-    else if (kind === 'end') this.#addEnd(event);
-    else if (kind === 'hole') this.#addHole(event);
-    else if (kind === 'disagreement') this.#addDisagreement(event);
-    else if (this.notes.size < LISTED_REMARKS) this.notes.add(event.message);
+  add(batch: Batch): void {
+    const scan = this.of(batch.stream, batch.rank);
+    let row = 0;
+    for (const entry of batch.highlights) {
+      this.#addRows(scan, batch, row, entry.row);
+      this.#addEvent(scan, entry);
+      row = entry.row;
+    }
+    this.#addRows(scan, batch, row, batch.count);
+    this.tensors += batch.count;
+    this.magnitudes.add(batch);
+    for (const { message } of batch.unreadable ?? []) this.addDamage({ cause: 'damaged', count: 1, reason: message });
   }
 
   /** Takes damage that only reading values shows, unless it is known. */
@@ -120,51 +124,42 @@ export class Scan {
     this.steps.last = Math.max(this.steps.last, step);
   }
 
-  #addStretch(stretch: Stretch): void {
-    const { count, steps, traits, firstSequence } = stretch;
-    const scan = this.of(stretch.stream);
-    const { nan, inf } = TRAIT;
-    const known = scan.infs.length;
-    for (let row = 0; row < count; row++) {
-      if (steps[row] !== scan.step) this.#enterStep(scan, steps[row]);
-      if (traits[row] & nan) this.tensorsWith.NaN++;
-      if (traits[row] & inf) scan.infs.push(firstSequence + row);
+  #addRows(scan: StreamScan, batch: Batch, from: number, to: number): void {
+    const { steps, sequences, traits } = batch.columns;
+    for (let row = from; row < to; row++) {
+      if (steps[row] !== scan.step && steps[row] >= 0) this.#enterStep(scan, steps[row]);
+      if (traits[row] & TRAIT.nan) {
+        this.tensorsWithNaN++;
+        scan.first.NaN ??= batch.tensor(row);
+      }
+      if (traits[row] & TRAIT.inf) {
+        scan.infs.push(sequences[row]);
+        scan.first.Inf ??= batch.tensor(row);
+      }
+      if (traits[row] & TRAIT.partial) {
+        const tensor = batch.tensor(row);
+        scan.open.get(tensor.taskId)?.partial.push(tensor);
+      }
     }
-    this.tensorsWith.Inf += scan.infs.length - known;
-    this.tensors += count;
-    scan.next = firstSequence + count;
-    this.magnitudes.add(stretch);
+    if (to > from) scan.next = sequences[to - 1] + 1;
   }
 
-  #addTensor(tensor: DumpTensor): void {
-    const { step, stats, sequence } = tensor;
-    const scan = this.of(tensor.stream, tensor.rank);
-    if (step !== scan.step && step !== null) this.#enterStep(scan, step);
-    const sight = (fault: Fault) => {
-      this.tensorsWith[fault]++;
-      scan.first[fault] ??= tensor;
-      if (fault === 'Inf') scan.infs.push(sequence);
-    };
-    if (stats.nan > 0) sight('NaN');
-    if (stats.posInf + stats.negInf > 0) sight('Inf');
-    this.tensors++;
-    scan.next = sequence + 1;
-    if (tensor.partial) scan.open.get(tensor.taskId)?.partial.push(tensor);
-    this.magnitudes.addTensor(tensor);
+  #addEvent(scan: StreamScan, { event, time }: Entry): void {
+    if (event.kind === 'begin') scan.open.set(event.id, { begin: event, near: scan.next, partial: [] });
+    else if (event.kind === 'end') this.#addEnd(scan, event, time);
+    else if (event.kind === 'hole') this.#addHole(event);
+    else if (event.kind === 'disagreement') this.#addDisagreement(event);
+    else if (event.kind === 'note' && this.notes.size < LISTED_REMARKS) this.notes.add(event.message);
   }
 
-  #addBegin(begin: TaskBegin): void {
-    const scan = this.of(begin.stream);
-    scan.open.set(begin.id, { begin, near: scan.next, partial: [] });
-  }
-
-  #addEnd({ stream, id, error }: TaskEnd): void {
-    const { open } = this.of(stream);
+  #addEnd({ open }: StreamScan, { id, error }: TaskEnd, time: number): void {
     const task = open.get(id);
     open.delete(id);
     if (error === null) return;
     this.failed.count++;
-    if (task && this.failed.first.length < DESCRIBED_TASKS) this.failed.first.push({ ...task, error });
+    // Streams are read one after another, so an earlier failure may come later.
+    if (task) this.failed.first.push({ ...task, error, time });
+    this.failed.first.sort((a, b) => a.time - b.time).splice(DESCRIBED_TASKS);
   }
 
   #addDisagreement(event: DisagreementEvent): void {

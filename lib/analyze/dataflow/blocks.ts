@@ -1,6 +1,6 @@
 // A run's index, read a block at a time, so that an edge can be followed to anywhere in a run of any length.
-import type { DumpEvent, DumpTensor, StreamInfo, TaskBegin, TaskEnd } from '../../read/dump.js';
-import type { Skim } from '../../read/skim.js';
+import type { DumpTensor, Entry, Reader, StreamInfo, TaskBegin, TaskEnd } from '../../read/dump.js';
+import { lastAtMost } from '../../sorted.js';
 
 /** How many blocks a search covers where no recorded edge leads. Each has some 1,000 tensors. */
 export const REACH = 24;
@@ -17,17 +17,6 @@ export interface TaskPart {
   encloses?: boolean;
   readonly inputs: DumpTensor[];
   readonly outputs: DumpTensor[];
-}
-
-/** The last index of a rising list whose key is at most `wanted`, or -1. */
-export function lastAtMost(length: number, keyAt: (index: number) => number, wanted: number): number {
-  let [low, high] = [0, length];
-  while (low < high) {
-    const middle = (low + high) >>> 1;
-    if (keyAt(middle) <= wanted) low = middle + 1;
-    else high = middle;
-  }
-  return low - 1;
 }
 
 function groupBy<Key>(tensors: readonly DumpTensor[], keyOf: (tensor: DumpTensor) => Key): Map<Key, DumpTensor[]> {
@@ -57,9 +46,9 @@ export class Block {
   #byName: Map<string, DumpTensor[]> | undefined;
   #byLooks: Map<number, DumpTensor[]> | undefined;
 
-  constructor(events: Iterable<DumpEvent>, tensorsBefore: number) {
-    let next = tensorsBefore;
-    for (const event of events) {
+  constructor(entries: readonly Entry[], firstSequence: number) {
+    let next = firstSequence;
+    for (const { event } of entries) {
       if (event.kind === 'tensor') {
         this.tensors.push(event);
         next = event.sequence + 1;
@@ -107,18 +96,19 @@ export class Blocks {
   readonly #held = new Map<StreamInfo, Block[]>();
   readonly #loaded: (readonly [blocks: Block[], place: number])[] = [];
 
-  /** The skim must have been taken to its end. */
-  constructor(private readonly skim: Skim) {}
+  constructor(private readonly reader: Reader) {}
 
   count(stream: StreamInfo): number {
-    return Math.max(1, this.skim.tensorsBefore(stream).length);
+    return this.reader.index(stream).length;
   }
 
   at(stream: StreamInfo, place: number): Block {
     const blocks = this.#held.get(stream) ?? [];
     if (blocks[place]) return blocks[place];
-    const before = this.skim.tensorsBefore(stream)[place] ?? 0;
-    blocks[place] = new Block(this.skim.reread(stream, place, place + 1), before);
+    blocks[place] = new Block(
+      this.reader.seek(stream, place).entries(),
+      this.reader.index(stream)[place].firstSequence,
+    );
     this.#held.set(stream, blocks);
     if (this.#loaded.push([blocks, place]) > MOST_HELD) {
       const [[oldest, at]] = this.#loaded.splice(0, 1);
@@ -127,20 +117,13 @@ export class Blocks {
     return blocks[place];
   }
 
-  /** The last block that begins before this many tensors were whole. */
-  lastBefore(stream: StreamInfo, tensors: number): number {
-    const before = this.skim.tensorsBefore(stream);
-    const place = lastAtMost(before.length, (at) => before[at], tensors - 1);
-    return Math.max(0, place);
-  }
-
-  /** The block in which the tensor with this sequence number begins, or would. */
+  /** The block that has the tensor with this sequence number, or would. */
   placeOf(stream: StreamInfo, sequence: number): number {
-    const before = this.skim.tensorsBefore(stream);
-    let place = this.lastBefore(stream, sequence + 1);
-    // A tensor in pieces may have begun in an earlier block.
-    while (place > 0 && before[place] === sequence && !this.at(stream, place).tensorAt(sequence)) place--;
-    return place;
+    const index = this.reader.index(stream);
+    return Math.max(
+      0,
+      lastAtMost(index.length, (at) => index[at].firstSequence, sequence),
+    );
   }
 
   /** From one block on, backwards or forwards. */

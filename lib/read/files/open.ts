@@ -3,6 +3,7 @@ import { basename, dirname, extname, join } from 'node:path';
 import { TensorDumpError, unexpected } from '../../errors.js';
 import { DTYPES, isDtype } from '../../tensor/dtypes.js';
 import type { Dump, OpenOptions } from '../dump.js';
+import { fileReader } from '../file-reader.js';
 import { filterTensors } from '../filter.js';
 import { tensorFiles } from './folder.js';
 import { adviceFor, formatOf, type Reader } from './formats.js';
@@ -67,6 +68,7 @@ export function openFiles(path: string, options: OpenOptions = {}): Dump | undef
     streams: [],
     events: tensors,
     tensors: (filter) => filterTensors(tensors(), filter),
+    reader: () => fileReader([...tensors()]),
     summary: () => ({
       status: 'complete',
       reason: null,

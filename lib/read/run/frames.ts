@@ -1,12 +1,19 @@
 // The heads of frames, as docs/format.md specifies them.
 import { AT } from '../../layout.js';
 import { storage } from '../../native/storage.js';
-import type { ByteSource } from './stream-bytes.js';
 
 /** A label's strings, in their order. */
 export const LABEL = { name: 0, task: 1, model: 2, text: 3 } as const;
 
 export const MAX_HEAD_BYTES = 32 * 1024;
+
+/** Where frames can be read, by their position in the stream. */
+export interface ByteSource {
+  /** Fills `target` as far as the stream is unbroken from `position`, and returns how far that is. */
+  read(position: number, target: Uint8Array): number;
+  /** Where the bytes lie, if they are all in one file. */
+  locate(position: number, bytes: number): { fd: number; offset: number } | undefined;
+}
 
 const padded = (bytes: number): number => bytes + (-bytes & 7);
 
@@ -23,6 +30,19 @@ export class Heads {
     this.halves = new Uint16Array(bytes.buffer, bytes.byteOffset, bytes.length >>> 1);
     this.words = new Uint32Array(bytes.buffer, bytes.byteOffset, bytes.length >>> 2);
     this.doubles = new Float64Array(bytes.buffer, bytes.byteOffset, bytes.length >>> 3);
+  }
+
+  static join(parts: readonly Uint8Array[]): Heads {
+    return new Heads(parts.length === 1 ? parts[0] : Buffer.concat(parts));
+  }
+
+  slice(from: number, to?: number): Heads {
+    return new Heads(this.bytes.subarray(from, to));
+  }
+
+  /** The offset of the following head. */
+  next(at: number): number {
+    return at + this.u32(at + AT.headBytes);
   }
 
   u32(at: number): number {
@@ -52,8 +72,7 @@ export class Heads {
     if (length === 0) return '';
     let start = label + 8;
     for (let before = 0; before < part; before++) start += halves[(label >>> 1) + before];
-    // UTF-8, by the quickest way to it.
-    return this.bytes.toString(undefined, start, start + length);
+    return this.bytes.toString('utf8', start, start + length);
   }
 
   /** Whether a whole head with a right checksum starts here. */

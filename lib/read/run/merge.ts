@@ -1,29 +1,24 @@
-/** Events, and when the one that was last given out happened. */
-export interface Timed<Event> {
-  readonly events: Iterator<Event, void>;
-  time(): number;
+import { lastAtMost } from '../../sorted.js';
+import type { Batch, DumpEvent, Entry } from '../dump.js';
+
+function* entriesOf(batches: Iterable<Batch>): Generator<Entry> {
+  for (const batch of batches) yield* batch.entries();
 }
 
-/** Interleaves streams by time. Each keeps its own order, whatever its clock did. */
-export function* mergeByTime<Event>(streams: readonly Timed<Event>[]): Generator<Event, void> {
+/** The events of some streams, interleaved by time. Each stream keeps its own order, whatever its clock did. */
+export function* mergeByTime(streams: readonly Iterable<Batch>[]): Generator<DumpEvent, void> {
   // Latest first, so that the next one is popped.
-  const waiting: { stream: Timed<Event>; event: Event; time: number }[] = [];
-  const advance = (stream: Timed<Event>): void => {
-    const next = stream.events.next();
-    if (next.done) return;
-    const time = stream.time();
-    let [low, high] = [0, waiting.length];
-    while (low < high) {
-      const middle = (low + high) >>> 1;
-      if (waiting[middle].time >= time) low = middle + 1;
-      else high = middle;
-    }
-    waiting.splice(low, 0, { stream, event: next.value, time });
+  const waiting: { rest: Generator<Entry>; entry: Entry }[] = [];
+  const advance = (rest: Generator<Entry>): void => {
+    const { done, value: entry } = rest.next();
+    if (done) return;
+    waiting.splice(lastAtMost(waiting.length, (at) => -waiting[at].entry.time, -entry.time) + 1, 0, { rest, entry });
   };
 
-  for (const stream of streams) advance(stream);
+  for (const batches of streams) advance(entriesOf(batches));
   for (let next = waiting.pop(); next; next = waiting.pop()) {
-    yield next.event;
-    advance(next.stream);
+    yield next.entry.event;
+    if (waiting.length > 0) advance(next.rest);
+    else for (const { event } of next.rest) yield event;
   }
 }

@@ -1,13 +1,13 @@
 // The one change that a reader ever makes to a stream. It does not alter what any reader sees.
 import { closeSync, openSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { framesOf } from './recovery.js';
 import { indexPath, type Span, type StreamBytes } from './stream-bytes.js';
-import { walk } from './walk.js';
 
 function writeIndex(stream: StreamBytes, span: Span, path: string): void {
   const draft = `${path}.${process.pid}`;
   const fd = openSync(draft, 'wx', 0o600);
   try {
-    for (const { heads } of walk(stream, span, { index: 'trusted' })) writeFileSync(fd, heads.bytes);
+    for (const { heads } of framesOf(stream, span)) writeFileSync(fd, heads.bytes);
     renameSync(draft, path);
   } finally {
     closeSync(fd);
@@ -20,8 +20,8 @@ export function mendIndexes(stream: StreamBytes): void {
   if (stream.state.isLocked || stream.arena) return;
   for (const span of stream.spans) {
     let isShort = false;
-    for (const batch of walk(stream, span, { index: 'trusted' })) {
-      isShort = !batch.isFromIndex;
+    for (const frames of framesOf(stream, span)) {
+      isShort = frames.indexOffset === Infinity;
       if (isShort) break;
     }
     if (!isShort || !span.path) continue;

@@ -1,30 +1,30 @@
 import { basename } from 'node:path';
 import { Descriptors } from '../descriptors.js';
-import type { Dump, DumpEvent, DumpSummary, DumpTensor, OpenOptions, StreamInfo, TensorFilter } from '../dump.js';
+import type {
+  Batch,
+  Dump,
+  DumpEvent,
+  DumpSummary,
+  DumpTensor,
+  OpenOptions,
+  Reader,
+  StreamInfo,
+  TensorFilter,
+} from '../dump.js';
 import { filterTensors } from '../filter.js';
-import type { Skim, Stretch } from '../skim.js';
 import { type FoundRun, streamsOf } from './discover.js';
-import { mergeByTime, type Timed } from './merge.js';
-import { summarize } from './outcome.js';
-import { StreamPass } from './pass.js';
-import { sieveFor } from './sieve.js';
-import { Skimmer } from './skimmer.js';
+import { mergeByTime } from './merge.js';
+import { mendIndexes } from './repair.js';
 import { readState, type StreamState } from './state.js';
 import { StreamBytes } from './stream-bytes.js';
-import type { StreamTotals } from './tally.js';
+import { StreamReader } from './stream-reader.js';
+import { type StreamTotals, summarize } from './tally.js';
 
 interface Member {
   readonly folder: string;
   /** The same object in every pass, so that it can be a key. */
   readonly info: { -readonly [Key in keyof StreamInfo]: StreamInfo[Key] };
-  readonly ordinal: number;
   state: StreamState;
-}
-
-interface StreamSkim {
-  readonly skimmer: Skimmer;
-  readonly bytes: StreamBytes;
-  readonly ordinal: number;
 }
 
 const isWrapper = ({ info, state }: Member): boolean => state.identity.supervisor === info.id;
@@ -64,57 +64,40 @@ export class RunDump implements Dump {
       .sort((a, b) => a.rank - b.rank);
   }
 
-  events(): IterableIterator<DumpEvent> {
-    return this.#read({}) as IterableIterator<DumpEvent>;
-  }
-
-  skim(): Skim {
-    const skims = new Map<StreamInfo, StreamSkim>();
-    const of = (stream: StreamInfo) => skims.get(stream) as StreamSkim;
+  reader(verify = this.#verify): Reader {
+    const streams = this.#open(verify);
+    let tensors = 0;
+    const pass = (function* () {
+      for (const { batches } of streams.values()) {
+        for (const batch of batches) {
+          tensors += batch.count;
+          yield batch;
+        }
+      }
+    })();
+    const indexOf = (stream: StreamInfo | null) => {
+      for (const _batch of pass);
+      return (stream && streams.get(stream)?.reader.batches) ?? [];
+    };
     return {
-      events: this.#read({}, skims),
-      place: (stream) => of(stream).skimmer.place,
-      tensorsBefore: (stream) => of(stream).skimmer.tensorsBefore,
-      reread(stream, place, until = Infinity) {
-        const { skimmer, bytes, ordinal } = of(stream);
-        const pass = new StreamPass(bytes, stream, ordinal, false);
-        const range = { resume: skimmer.resumeAt(place), end: skimmer.resumeAt(until)?.start ?? skimmer.end };
-        return pass.events(range) as Iterable<DumpEvent>;
-      },
+      batches: () => pass,
+      progress: () => [tensors],
+      index: indexOf,
+      seek: (stream, position) => indexOf(stream)[position].load(),
     };
   }
 
-  /** Some tensors that fail the filter are left out. There are stretches only with `skims`, which it fills. */
-  #read(filter: TensorFilter, skims?: Map<StreamInfo, StreamSkim>): IterableIterator<DumpEvent | Stretch> {
-    this.#refresh();
-    const members = [...this.#members.values()];
-    const totals = new Map<string, StreamTotals>();
-    const streams: (Timed<DumpEvent | Stretch> & { events: Generator<DumpEvent | Stretch, void> })[] = [];
-    for (const member of members) {
-      const bytes = new StreamBytes(member.folder, member.state, this.#descriptors);
-      if (this.#verify) (require('./repair.js') as typeof import('./repair.js')).mendIndexes(bytes);
-      const pass = new StreamPass(bytes, member.info, member.ordinal, this.#verify);
-      const skimmer = skims && new Skimmer(pass.home);
-      if (skimmer) skims.set(member.info, { skimmer, bytes, ordinal: member.ordinal });
-      const onEnd = (it: StreamTotals): void => {
-        if (totals.set(member.info.id, it).size === members.length) this.#summary = summarize(totals);
-      };
-      const events = pass.events({ onEnd, skimmer, sieve: sieveFor(filter) });
-      // A wrapper has no events. Reading it now leaves most runs with one stream, which needs no merging.
-      const isSilent = isWrapper(member) && member.state.head === 0 && members.length > 1;
-      if (isSilent) events.next();
-      else streams.push({ events, time: () => pass.time });
-    }
-    return streams.length === 1 ? streams[0].events : mergeByTime(streams);
+  events(): IterableIterator<DumpEvent> {
+    return mergeByTime([...this.#open(this.#verify).values()].map(({ batches }) => batches));
   }
 
   tensors(filter: TensorFilter = {}): IterableIterator<DumpTensor> {
-    return filterTensors(this.#read(filter) as Iterable<DumpEvent>, filter);
+    return filterTensors(this.events(), filter);
   }
 
   summary(): DumpSummary {
-    if (!this.#summary) for (const _event of this.skim().events);
-    return this.#summary ?? summarize(new Map());
+    if (!this.#summary) for (const _batch of this.reader().batches());
+    return this.#summary ?? summarize([]);
   }
 
   close(): void {
@@ -123,6 +106,26 @@ export class RunDump implements Dump {
 
   [Symbol.dispose](): void {
     this.close();
+  }
+
+  /** Starts a pass over each stream as it is now. Once all of them have ended, the summary is theirs. */
+  #open(verify: boolean): Map<StreamInfo, { reader: StreamReader; batches: Iterable<Batch> }> {
+    this.#refresh();
+    const readers = [...this.#members.values()].map(({ folder, state, info }, ordinal) => {
+      const bytes = new StreamBytes(folder, state, this.#descriptors);
+      if (verify) mendIndexes(bytes);
+      return new StreamReader(bytes, info, ordinal);
+    });
+    const totals: StreamTotals[] = [];
+    let left = readers.length;
+    const onEnd = () => {
+      if (--left === 0) this.#summary = summarize(totals);
+    };
+    function* read(reader: StreamReader, ordinal: number): Generator<Batch> {
+      totals[ordinal] = yield* reader.read(verify);
+      onEnd();
+    }
+    return new Map(readers.map((reader, ordinal) => [reader.stream, { reader, batches: read(reader, ordinal) }]));
   }
 
   /** A running dump gains streams, and their states move on. */
@@ -134,7 +137,7 @@ export class RunDump implements Dump {
       if (member && (member.folder !== folder || (!member.state.isLocked && member.state.status !== 'killed')))
         continue;
       const state = readState(folder);
-      if (!member) this.#members.set(id, { folder, info: infoOf(id, state), ordinal: this.#members.size, state });
+      if (!member) this.#members.set(id, { folder, info: infoOf(id, state), state });
       else {
         member.state = state;
         Object.assign(member.info, infoOf(id, state));

@@ -1,7 +1,9 @@
 import { readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
+import { lastAtMost } from '../../sorted.js';
 import type { Descriptors } from '../descriptors.js';
 import { type Held, readArena } from './arena.js';
+import type { ByteSource } from './frames.js';
 import type { StreamState } from './state.js';
 
 export const SEGMENT_NAME = /^([0-9a-f]{16})\.segment$/;
@@ -11,7 +13,7 @@ export const segmentPath = (folder: string, start: number): string =>
 
 export const indexPath = (segment: string): string => segment.replace(/\.segment$/, '.index');
 
-/** An unbroken stretch of a stream: a segment, what the arena holds, or a segment that the arena continues. */
+/** An unbroken part of a stream: a segment, what the arena holds, or a segment that the arena continues. */
 export interface Span {
   readonly start: number;
   end: number;
@@ -20,18 +22,12 @@ export interface Span {
   readonly fileEnd: number;
 }
 
-/** Where frames can be read, by their position in the stream. */
-export interface ByteSource {
-  /** Fills `target` as far as the stream is unbroken from `position`, and returns how far that is. */
-  read(position: number, target: Uint8Array): number;
-  /** Where the bytes lie, if they are all in one file. */
-  locate(position: number, bytes: number): { fd: number; offset: number } | undefined;
-}
-
-export function heldSource({ start, bytes }: Held): ByteSource {
+/** Bytes that are in memory, in the order of their positions. */
+export function heldSource(held: readonly Held[]): ByteSource {
   return {
     read(position, target) {
-      const part = bytes.subarray(position - start, position - start + target.length);
+      const found = held[lastAtMost(held.length, (at) => held[at].start, position)];
+      const part = found?.bytes.subarray(position - found.start).subarray(0, target.length) ?? [];
       target.set(part);
       return part.length;
     },
@@ -68,13 +64,7 @@ export class StreamBytes implements ByteSource {
   }
 
   #spanAt(position: number): Span | undefined {
-    let low = 0;
-    for (let high = this.spans.length; low < high; ) {
-      const middle = (low + high) >>> 1;
-      if (this.spans[middle].start <= position) low = middle + 1;
-      else high = middle;
-    }
-    const span = this.spans[low - 1];
+    const span = this.spans[lastAtMost(this.spans.length, (at) => this.spans[at].start, position)];
     return span && position < span.end ? span : undefined;
   }
 
@@ -85,7 +75,7 @@ export class StreamBytes implements ByteSource {
     const part = inFile === target.length ? target : target.subarray(0, inFile);
     const done = span.path && inFile > 0 ? this.descriptors.read(span.path, part, position - span.start) : 0;
     if (done < inFile || done === target.length || !this.arena || span.end === span.fileEnd) return done;
-    return done + heldSource(this.arena).read(position + done, target.subarray(done));
+    return done + heldSource([this.arena]).read(position + done, target.subarray(done));
   }
 
   locate(position: number, bytes: number): { fd: number; offset: number } | undefined {

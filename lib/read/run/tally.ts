@@ -1,29 +1,20 @@
-import { DROP_REASONS } from '../../layout.js';
-import type { Hole, StreamInfo, TaskBegin, UnfinishedTask } from '../dump.js';
+// Accounts for every tensor and task of a run, from the frames that are there and from the streams' states.
+import type { DumpSummary, Status, StreamInfo, TaskBegin, UnfinishedTask } from '../dump.js';
+import type { StoredBatch } from './batch.js';
 import type { StreamState } from './state.js';
 
-const WHY_DROPPED: Record<(typeof DROP_REASONS)[number], string> = {
-  none: 'the process died while it recorded them',
-  bufferFull: 'the buffer was full',
-  maxBytes: 'the dump had reached maxBytes',
-  freeSpace: 'the disk was almost full',
-  failure: 'the dump could not be written',
-};
-
-export interface StreamTotals {
+export interface StreamTotals extends Pick<DumpSummary, 'recorded' | 'dropped' | 'overwritten' | 'unfinished'> {
+  readonly id: string;
   readonly state: StreamState;
-  readonly recorded: number;
-  readonly dropped: number;
-  readonly overwritten: number;
-  readonly unfinished: readonly UnfinishedTask[];
 }
 
-/** Accounts for every tensor and task of a stream, from the frames that are there and from its state. */
+/** For one stream. */
 export class Tally {
-  readonly begun = new Map<number, TaskBegin>();
-  #nextSequence = 0;
+  nextSequence = 0;
+  /** As the latest Drop frame has it. */
+  dropped = 0;
+  readonly #open = new Map<number, TaskBegin>();
   #overwritten = 0;
-  #dropsTold = 0;
   #lastGap: 'overwritten' | 'damaged' | undefined;
 
   constructor(
@@ -31,47 +22,41 @@ export class Tally {
     private readonly stream: StreamInfo,
   ) {}
 
-  get nextSequence(): number {
-    return this.#nextSequence;
-  }
-
-  countTensor(sequence: number, count = 1): void {
-    this.#reach(sequence);
-    this.#nextSequence = sequence + count;
+  addBatch({ count, columns, highlights, dropped }: StoredBatch): void {
+    if (count > 0) this.#advance(columns.sequences[count - 1] + 1, count);
+    this.dropped = dropped;
+    for (const { event } of highlights) {
+      if (event.kind === 'begin') this.#open.set(event.id, event);
+      else if (event.kind === 'end') this.#open.delete(event.id);
+    }
   }
 
   /** Frames are missing from here on. */
-  gap(cause: 'overwritten' | 'damaged', reason: string): Hole {
+  addGap(cause: 'overwritten' | 'damaged'): void {
     this.#lastGap = cause;
-    return this.hole(cause, null, reason);
-  }
-
-  hole(cause: Hole['cause'], count: number | null, reason: string): Hole {
-    return { kind: 'hole', cause, count, reason, stream: this.stream };
-  }
-
-  /** The hole for the drops that no earlier one has counted. */
-  drops(total: number, reason: number): Hole | undefined {
-    const count = total - this.#dropsTold;
-    this.#dropsTold = total;
-    return count > 0 ? this.hole('dropped', count, WHY_DROPPED[DROP_REASONS[reason]] ?? 'an unknown cause') : undefined;
   }
 
   totals(): StreamTotals {
     const { state } = this;
     const isRunning = state.status === 'running';
     // A kill may come between a tensor's frame and its count. A running stream counts the tensor under way as offered.
-    const recorded = isRunning ? this.#nextSequence : Math.max(state.recorded, this.#nextSequence);
+    const recorded = isRunning ? this.nextSequence : Math.max(state.recorded, this.nextSequence);
     const unrecorded = isRunning && state.lastDropReason === 0 ? 0 : state.offered - Math.max(state.recorded, recorded);
-    this.#reach(recorded);
-    this.#nextSequence = recorded;
-    const dropped = Math.max(unrecorded, this.#dropsTold);
-    return { state, recorded, dropped, overwritten: this.#overwritten, unfinished: this.#unfinished() };
+    this.#advance(recorded, 0);
+    return {
+      id: this.stream.id,
+      state,
+      recorded,
+      dropped: Math.max(unrecorded, this.dropped),
+      overwritten: this.#overwritten,
+      unfinished: this.#unfinished(),
+    };
   }
 
-  #reach(sequence: number): void {
-    if (sequence > this.#nextSequence && this.#lastGap === 'overwritten')
-      this.#overwritten += sequence - this.#nextSequence;
+  /** Of the tensors up to a sequence number, `found` are there. The latest gap has the others. */
+  #advance(sequence: number, found: number): void {
+    if (this.#lastGap === 'overwritten') this.#overwritten += Math.max(0, sequence - this.nextSequence - found);
+    this.nextSequence = sequence;
   }
 
   /** The state's slots are always right but few. The frames have all tasks, unless an end is missing from them. */
@@ -79,7 +64,28 @@ export class Tally {
     const { state, stream } = this;
     const framesAreWhole = this.#lastGap === undefined && state.lostTaskEnds === 0;
     const tasks = new Map(state.openTasks.map((task) => [task.id, task]));
-    for (const [id, task] of this.begun) if (framesAreWhole || tasks.has(id)) tasks.set(id, task);
+    for (const [id, task] of this.#open) if (framesAreWhole || tasks.has(id)) tasks.set(id, task);
     return [...tasks.values()].map(({ id, name, step }) => ({ id, name, step, stream })).sort((a, b) => a.id - b.id);
   }
+}
+
+const WORST_FIRST: readonly Status[] = ['failed', 'running', 'killed', 'aborted', 'complete'];
+
+export function summarize(streams: readonly StreamTotals[]): DumpSummary {
+  const states = new Map(streams.map(({ id, state }) => [id, state]));
+  const all = [...states.values()];
+  const born = all.filter((state) => state.condition !== 'unborn' || state.status === 'failed');
+  // Under `tensordump run` the command's own ending decides, so a pool that kills its workers is still complete.
+  const endings = (born.length > 0 ? born : all)
+    .map((state) => (state.status === 'failed' ? state : (states.get(state.identity.supervisor ?? '') ?? state)))
+    .sort((a, b) => WORST_FIRST.indexOf(a.status) - WORST_FIRST.indexOf(b.status));
+  const sum = (key: 'recorded' | 'dropped' | 'overwritten') => streams.reduce((total, it) => total + it[key], 0);
+  return {
+    status: endings[0]?.status ?? 'killed',
+    reason: endings[0]?.reason ?? null,
+    recorded: sum('recorded'),
+    dropped: sum('dropped'),
+    overwritten: sum('overwritten'),
+    unfinished: streams.flatMap(({ unfinished }) => unfinished),
+  };
 }

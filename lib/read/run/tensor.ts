@@ -1,22 +1,12 @@
 import { TensorDumpError, unexpected } from '../../errors.js';
-import { AT, ROLES, STAT, STAT_FIELDS, TENSOR_FLAG } from '../../layout.js';
+import { AT, KIND, ROLES, STAT, STAT_FIELDS, TENSOR_FLAG } from '../../layout.js';
 import { mergeStatistics } from '../../native/kernels.js';
-import { storage } from '../../native/storage.js';
 import { DTYPES_BY_CODE, type Dtype, type DtypeInfo, extend, type TypedArray } from '../../tensor/dtypes.js';
 import { decodeStats, type Stats } from '../../tensor/stats.js';
 import { descriptorShare } from '../descriptors.js';
 import type { DumpTensor, Extent, Role, StreamInfo } from '../dump.js';
-import { type Heads, LABEL } from './frames.js';
-import type { ByteSource } from './stream-bytes.js';
+import { type ByteSource, type Heads, LABEL } from './frames.js';
 import { areSound, findPieces, type Piece, pieceOf, readValues } from './values.js';
-
-/** What the tensors of one stream have in common. */
-export interface Home {
-  readonly stream: StreamInfo;
-  /** Tells the stream from the run's others. */
-  readonly ordinal: number;
-  readonly source: ByteSource;
-}
 
 const SHOWN = [
   'name',
@@ -38,50 +28,47 @@ const SHOWN = [
 /** `extents` must not need more descriptors than stay open, and it promises those of 32 more tensors. */
 const mostExtentFiles = (): number => (descriptorShare() > 32 ? descriptorShare() / 4 : 0);
 
+/** The offsets of the Piece heads that follow a tensor's. */
+function otherPieces(heads: Heads, tensor: number): number[] {
+  const found: number[] = [];
+  for (let at = heads.next(tensor); at < heads.bytes.length; at = heads.next(at)) {
+    const kind = heads.bytes[at + AT.kind];
+    if (kind === KIND.piece) found.push(at);
+    else if (kind !== KIND.pad) break;
+  }
+  return found;
+}
+
 /** A view on a Tensor frame's head. Nothing is decoded until it is asked for, as a run may have millions. */
 export class StoredTensor implements DumpTensor {
   readonly kind = 'tensor';
-  readonly #home: Home;
+  readonly stream: StreamInfo;
+  readonly #source: ByteSource;
   readonly #heads: Heads;
   readonly #at: number;
   readonly #flags: number;
-  /** As its shape has it. */
-  readonly #elements: number;
-  #doubles: Float64Array;
-  #statsAt: number;
+  /** The statistics: within the head, or those of all pieces merged. */
+  readonly #doubles: Float64Array;
+  readonly #statsAt: number;
   #pieces: Piece[] | undefined;
-  #name: string | undefined;
-  #shape: number[] | undefined;
 
-  constructor(home: Home, heads: Heads, at: number) {
-    this.#home = home;
+  /** The heads of its other pieces follow the one at `at`. */
+  constructor(
+    { stream, source }: { stream: StreamInfo; source: ByteSource },
+    heads: Heads,
+    at: number,
+    readonly series: number,
+  ) {
+    this.stream = stream;
+    this.#source = source;
     this.#heads = heads;
     this.#at = at;
-    this.#doubles = heads.doubles;
-    this.#statsAt = (at + AT.stats) >>> 3;
     this.#flags = heads.bytes[at + AT.flags];
-    let elements = 1;
-    for (let axis = heads.bytes[at + AT.ndim], from = heads.labelEnd(at + AT.tensorLabel); axis-- > 0; ) {
-      elements *= heads.u64(from + 8 * axis);
-    }
-    // An extent of 0 after a product that overflowed gives NaN.
-    this.#elements = elements || 0;
-  }
-
-  /** Whether all its pieces have been seen. */
-  get isWhole(): boolean {
-    return this.#doubles[this.#statsAt + STAT.count] >= this.#elements;
-  }
-
-  addPiece(heads: Heads, at: number): void {
-    if (!this.#pieces) {
-      this.#pieces = [pieceOf(this.#heads, this.#at)];
-      this.#doubles = this.#doubles.slice(this.#statsAt, this.#statsAt + STAT_FIELDS);
-      this.#statsAt = 0;
-    }
-    this.#pieces.push(pieceOf(heads, at));
-    const statsAt = (at + AT.stats) >>> 3;
-    mergeStatistics(this.#doubles, heads.doubles.subarray(statsAt, statsAt + STAT_FIELDS));
+    const others = otherPieces(heads, at);
+    const statsOf = (head: number) => heads.doubles.subarray((head + AT.stats) >>> 3).slice(0, STAT_FIELDS);
+    this.#doubles = others.length > 0 ? statsOf(at) : heads.doubles;
+    this.#statsAt = others.length > 0 ? 0 : (at + AT.stats) >>> 3;
+    for (const head of others) mergeStatistics(this.#doubles, statsOf(head));
   }
 
   /** How many tensors its stream recorded before it. */
@@ -94,8 +81,7 @@ export class StoredTensor implements DumpTensor {
   }
 
   get name(): string {
-    this.#name ??= this.#heads.string(this.#at + AT.tensorLabel, LABEL.name);
-    return this.#name;
+    return this.#heads.string(this.#at + AT.tensorLabel, LABEL.name);
   }
 
   get step(): number {
@@ -123,8 +109,7 @@ export class StoredTensor implements DumpTensor {
   }
 
   get shape(): readonly number[] {
-    this.#shape ??= this.#axes(0);
-    return this.#shape;
+    return this.#axes(0);
   }
 
   get strides(): readonly number[] | null {
@@ -132,7 +117,7 @@ export class StoredTensor implements DumpTensor {
   }
 
   get size(): number {
-    return this.#doubles[this.#statsAt + STAT.count];
+    return this.#stat(STAT.count);
   }
 
   get byteLength(): number {
@@ -159,32 +144,16 @@ export class StoredTensor implements DumpTensor {
     return (this.#flags & TENSOR_FLAG.replayed) !== 0;
   }
 
-  get stream(): StreamInfo {
-    return this.#home.stream;
-  }
-
   get rank(): number {
-    return this.#home.stream.rank;
+    return this.stream.rank;
   }
 
   get finite(): boolean {
-    return (
-      this.#doubles[this.#statsAt + STAT.nan] +
-        this.#doubles[this.#statsAt + STAT.posInf] +
-        this.#doubles[this.#statsAt + STAT.negInf] ===
-      0
-    );
+    return this.#stat(STAT.nan) + this.#stat(STAT.posInf) + this.#stat(STAT.negInf) === 0;
   }
 
   get maxAbs(): number {
-    return Math.max(
-      Math.abs(this.#doubles[this.#statsAt + STAT.min]),
-      Math.abs(this.#doubles[this.#statsAt + STAT.max]),
-    );
-  }
-
-  get series(): number {
-    return storage().seriesOf(this.#heads.bytes, this.#at, this.#home.ordinal);
+    return Math.max(Math.abs(this.#stat(STAT.min)), Math.abs(this.#stat(STAT.max)));
   }
 
   read(): TypedArray {
@@ -205,7 +174,7 @@ export class StoredTensor implements DumpTensor {
         byteOffset + target.length,
       ]);
     }
-    if (!readValues(this.#home.source, pieces, target, byteOffset)) throw this.#damaged();
+    if (!readValues(this.#source, pieces, target, byteOffset)) throw this.#damaged();
     extend(this.#dtype, target);
   }
 
@@ -214,7 +183,7 @@ export class StoredTensor implements DumpTensor {
     const extents: Extent[] = [];
     for (let i = 0, files = 0; i < pieces.length; i++) {
       const { position, bytes, checksum } = pieces[i];
-      const place = this.#home.source.locate(position, bytes);
+      const place = this.#source.locate(position, bytes);
       if (!place || (place.fd !== extents.at(-1)?.fd && ++files > mostExtentFiles())) return null;
       extents.push({ fd: place.fd, offset: place.offset, bytes, checksum });
     }
@@ -224,7 +193,7 @@ export class StoredTensor implements DumpTensor {
   /** Reads all its values, if it has any, and tells whether they are sound. */
   verify(): boolean {
     const pieces = this.stored ? this.#findPieces() : [];
-    return pieces !== undefined && areSound(this.#home.source, pieces);
+    return pieces !== undefined && areSound(this.#source, pieces);
   }
 
   toJSON(): object {
@@ -235,15 +204,17 @@ export class StoredTensor implements DumpTensor {
     return this.toJSON();
   }
 
+  #stat(field: number): number {
+    return this.#doubles[this.#statsAt + field];
+  }
+
   #findPieces(): Piece[] | undefined {
     this.#pieces ??=
       (this.#flags & TENSOR_FLAG.shared) !== 0
-        ? findPieces(this.#home.source, this.#heads.u64(this.#at + AT.source), this.byteLength)
-        : [pieceOf(this.#heads, this.#at)];
-    const pieces = this.#pieces;
-    let bytes = 0;
-    for (let i = 0; pieces && i < pieces.length; i++) bytes += pieces[i].bytes;
-    return bytes === this.#elements * this.#dtype.bytes ? pieces : undefined;
+        ? findPieces(this.#source, this.#heads.u64(this.#at + AT.source), this.byteLength)
+        : [this.#at, ...otherPieces(this.#heads, this.#at)].map((at) => pieceOf(this.#heads, at));
+    const bytes = this.#pieces?.reduce((total, piece) => total + piece.bytes, 0);
+    return bytes === this.byteLength ? this.#pieces : undefined;
   }
 
   #storedPieces(): Piece[] {

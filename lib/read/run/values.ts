@@ -1,8 +1,7 @@
 // Reads a tensor's values from the payloads of its frames, each checked against its checksum.
 import { AT, KIND } from '../../layout.js';
 import { checksum } from '../../native/kernels.js';
-import { type Heads, readHead } from './frames.js';
-import type { ByteSource } from './stream-bytes.js';
+import { type ByteSource, type Heads, readHead } from './frames.js';
 
 /** The payload of one frame. */
 export interface Piece {

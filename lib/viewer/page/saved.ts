@@ -23,7 +23,7 @@ function about<T extends keyof Saved['tensors'][number]>(topic: T) {
 
 const sourceOf = (rows: readonly Row[]): RowSource => ({
   count: rows.length,
-  number: (i, column) => ({ ...rows[i].stats, step: rows[i].step, series: i })[column] ?? Number.NaN,
+  number: (i, column) => ({ ...rows[i].stats, steps: rows[i].step, series: i })[column] ?? Number.NaN,
   isFinite: (i) => (rows[i].stats.firstNaN ?? rows[i].stats.firstInf) === null,
   get: (i) => rows[i],
   matchAt: (i) => rows[i].match,

@@ -75,7 +75,7 @@ export class Catalog {
       }
     }
     this.summary = dump.summary();
-    this.graph = new Dataflow(dump);
+    this.graph = new Dataflow(dump.reader());
   }
 
   get tracks(): Track[] {

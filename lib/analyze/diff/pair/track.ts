@@ -1,5 +1,5 @@
 import type { DumpTensor, Hole, StreamInfo } from '../../../read/dump.js';
-import { lastAtMost } from '../../dataflow/blocks.js';
+import { lastAtMost } from '../../../sorted.js';
 import type { PairError } from '../error.js';
 
 /** The kinds of hole that may have taken an earlier occurrence of a name. These are bits. */

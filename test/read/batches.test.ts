@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
@@ -40,30 +40,51 @@ function perform(dump, list) {
   }
 }
 
-/** What both kinds of pass must agree on. */
-function digest(dump, events) {
+const failedIn = (events) => events.filter((event) => event.kind === 'end' && event.error !== null).map(({ id }) => id);
+
+/** What the columns and the events must agree on. */
+function digestOfEvents(dump) {
+  const events = [...dump.events()];
+  const tensors = events.filter(({ kind }) => kind === 'tensor');
+  const rows = tensors.map(({ name, step, sequence, stats, finite }) =>
+    [name, step, sequence, stats.min ?? Number.NaN, stats.max ?? Number.NaN, finite].join(),
+  );
+  return { rows, failed: failedIn(events), summary: dump.summary() };
+}
+
+function digestOfBatches(dump, batches) {
   const [rows, failed] = [[], []];
-  for (const event of events) {
-    if (event.kind === 'end' && event.error !== null) failed.push(event.id);
-    if (event.kind === 'tensor') rows.push([event.name, event.step, event.series, event.maxAbs, event.finite].join());
-    for (let row = 0; event.kind === 'stretch' && row < event.count; row++) {
-      const { steps, series, maxAbs, traits } = event;
-      rows.push([event.tensor(row).name, steps[row], series[row], maxAbs[row], (traits[row] & 3) === 0].join());
-    }
+  for (const batch of batches) {
+    const { steps, sequences, min, max, traits } = batch.columns;
+    failed.push(...failedIn(batch.highlights.map(({ event }) => event)));
+    for (let row = 0; row < batch.count; row++)
+      rows.push(
+        [batch.tensor(row).name, steps[row], sequences[row], min[row], max[row], (traits[row] & 3) === 0].join(),
+      );
   }
   return { rows, failed, summary: dump.summary() };
 }
 
-test('a skim sees the same tensors, failures and summary as a full pass', () => {
+/** By the pass, and by seeking each batch afterwards. */
+function expectBatchesToAgree(dump) {
+  const reader = dump.reader();
+  const digest = digestOfBatches(dump, reader.batches());
+  const sought = dump.streams.flatMap((stream) => reader.index(stream).map((_, at) => reader.seek(stream, at)));
+  expect(digest).toEqual(digestOfEvents(dump));
+  expect(digestOfBatches(dump, sought)).toEqual(digest);
+  return digest;
+}
+
+test('the columns have the same tensors, failures and summary as the events', () => {
   const property = fc.property(actions, (list) => {
     const dump = openDump(recordRun((collector) => perform(collector, list), { bufferBytes: 2 ** 20 }));
-    expect(digest(dump, dump.skim().events)).toEqual(digest(dump, dump.events()));
+    expectBatchesToAgree(dump);
     dump.close();
   });
   fc.assert(property, { seed: 3, numRuns: 30 });
 });
 
-test('so it does where the index and the segment are both damaged, and a check still reports', () => {
+test('so they do where the index and the segment are both damaged, and a check still reports', () => {
   const tasks = TENSORS.slice(0, 3).map((_, which) => ({ kind: 1, which, name: 'log', times: 300 }));
   const path = recordRun((collector) => perform(collector, [...tasks, { ...tasks[0], kind: 2, times: 1 }]));
   const files = readdirSync(path, { recursive: true }).filter((name) => /\.(index|segment)$/.test(name));
@@ -76,9 +97,8 @@ test('so it does where the index and the segment are both damaged, and a check s
       );
     });
     const dump = openDump(path);
-    const skimmed = digest(dump, dump.skim().events);
-    expect(skimmed).toEqual(digest(dump, dump.events()));
-    expect(checkDump(dump)).toMatchObject({ ok: false, checked: skimmed.rows.length });
+    const { rows } = expectBatchesToAgree(dump);
+    expect(checkDump(dump)).toMatchObject({ ok: false, checked: rows.length });
     dump.close();
   });
   fc.assert(property, { seed: 4, numRuns: 15 });
@@ -99,7 +119,7 @@ test('a filtered pass gives the tensors and the summary that filtering a full on
   fc.assert(property, { seed: 5, numRuns: 40 });
 });
 
-test('reading again starts near the place, and the places divide the tensors among them', () => {
+test('the batches divide the tensors among them, and each can be read again by its position', () => {
   const dump = openDump(
     recordRun((collector) => {
       for (let i = 0; i < 60_000; i++) {
@@ -108,13 +128,29 @@ test('reading again starts near the place, and the places divide the tensors amo
       }
     }),
   );
-  const skim = dump.skim();
-  let place = 0;
-  for (const event of skim.events) if (event.kind === 'tensor' && !event.finite) place = skim.place(event.stream);
-  const firstOf = ([first]) => Number(first.name);
-  expect(50_000 - firstOf(skim.reread(dump.streams[0], place))).toSatisfy((back) => back >= 0 && back < 500);
-  const blocks = skim.tensorsBefore(dump.streams[0]).map((_, at) => [...skim.reread(dump.streams[0], at, at + 1)]);
-  expect(blocks.map(firstOf)).toEqual(skim.tensorsBefore(dump.streams[0]));
-  expect(blocks.flat().map(({ name }) => Number(name))).toEqual(Array.from({ length: 60_000 }, (_, i) => i));
+  const reader = dump.reader();
+  const [stream] = dump.streams;
+  const namesIn = (batch) => batch.entries().map(({ event }) => Number(event.name));
+  const { position } = [...reader.batches()].find(({ columns }) => columns.traits.some((traits) => traits & 1));
+  expect(50_000 - namesIn(reader.seek(stream, position))[0]).toSatisfy((back) => back >= 0 && back < 1500);
+  const names = reader.index(stream).map((_, at) => namesIn(reader.seek(stream, at)));
+  expect(names.map(([first]) => first)).toEqual(reader.index(stream).map(({ firstSequence }) => firstSequence));
+  expect(names.flat()).toEqual(Array.from({ length: 60_000 }, (_, i) => i));
+  dump.close();
+});
+
+test.each(['index', 'segments'])('a tensor whose pieces lie in several reads of the %s is one row', (from) => {
+  const large = new Float32Array(2 ** 20).map((_, i) => i);
+  const path = recordRun(
+    (collector) => {
+      for (let i = 0; i < 5; i++) collector.record(`large${i}`, large.fill(-i, 0, 1));
+    },
+    { bufferBytes: 2 ** 20, keepLastBytes: 2 ** 25 },
+  );
+  const indexes = readdirSync(path, { recursive: true }).filter((name) => name.endsWith('.index'));
+  expect(indexes.length).toBeGreaterThan(2);
+  if (from === 'segments') for (const name of indexes) rmSync(join(path, name));
+  const dump = openDump(path);
+  expect(expectBatchesToAgree(dump).rows).toEqual([0, 1, 2, 3, 4].map((i) => `large${i},0,${i},${-i},1048575,true`));
   dump.close();
 });

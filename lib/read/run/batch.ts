@@ -1,0 +1,154 @@
+import { AT, DROP_REASONS, END_FLAG, KIND } from '../../layout.js';
+import { storage } from '../../native/storage.js';
+import type { Batch, Columns, DumpEvent, Entry, Hole, StreamInfo } from '../dump.js';
+import { type ByteSource, type Heads, LABEL } from './frames.js';
+import { StoredTask } from './task.js';
+import { StoredTensor } from './tensor.js';
+
+const WHY_DROPPED: Record<(typeof DROP_REASONS)[number], string> = {
+  none: 'the process died while it recorded them',
+  bufferFull: 'the buffer was full',
+  maxBytes: 'the dump had reached maxBytes',
+  freeSpace: 'the disk was almost full',
+  failure: 'the dump could not be written',
+};
+
+export function dropHole(stream: StreamInfo, count: number, reason: number): Hole {
+  return {
+    kind: 'hole',
+    cause: 'dropped',
+    count,
+    reason: WHY_DROPPED[DROP_REASONS[reason]] ?? 'an unknown cause',
+    stream,
+  };
+}
+
+/** No frame is stored with this kind. In memory it replaces that of a tensor whose values failed their checksum. */
+export const DAMAGED_TENSOR = 255;
+
+/** What a batch needs to know beside its heads. */
+export interface BatchContext {
+  readonly stream: StreamInfo;
+  /** Tells the stream from the run's others. */
+  readonly ordinal: number;
+  readonly source: ByteSource;
+  readonly position: number;
+  /** The holes just before its first frame. */
+  readonly holes: readonly Hole[];
+  /** How many tensors the stream had dropped before it. A Drop frame has the total so far. */
+  readonly dropped: number;
+}
+
+/** Runs the native pass over the heads. `bytes` leaves out a last tensor whose pieces are still to come. */
+function columnsOf({ bytes: heads }: Heads, ordinal: number) {
+  const room = Math.ceil(heads.length / AT.tensorLabel);
+  const doubles = () => new Float64Array(room);
+  const [sequences, steps, series, min, max] = [doubles(), doubles(), doubles(), doubles(), doubles()];
+  const [traits, offsets] = [new Uint8Array(room), new Uint32Array(room)];
+  const highlights = new Uint32Array(Math.ceil(heads.length / AT.eventLabel));
+  const columns = { sequences, steps, series, min, max, traits };
+  const counts = new Uint32Array(3);
+  storage().fillColumns(heads, ordinal, { ...columns, offsets, highlights }, counts);
+  const [rows, others, bytes] = counts;
+  return { columns, offsets: offsets.subarray(0, rows), highlights: highlights.subarray(0, others), bytes };
+}
+
+/** Heads of one stream, as columns and as events. */
+export class StoredBatch implements Batch {
+  readonly stream: StreamInfo;
+  readonly rank: number;
+  readonly position: number;
+  readonly count: number;
+  readonly columns: Columns;
+  readonly highlights: Entry[];
+  /** Without those of a last tensor whose pieces go on in the next batch. */
+  readonly heads: Heads;
+  /** Where the head of each row lies. */
+  readonly offsets: Uint32Array;
+  /** How many tensors the stream has dropped by its end. */
+  dropped: number;
+  readonly #context: BatchContext;
+  readonly #highlightAt = new Map<number, Entry>();
+
+  constructor(heads: Heads, context: BatchContext) {
+    const { offsets, highlights, bytes, columns } = columnsOf(heads, context.ordinal);
+    this.#context = context;
+    this.stream = context.stream;
+    this.rank = context.stream.rank;
+    this.position = context.position;
+    this.dropped = context.dropped;
+    this.heads = heads.slice(0, bytes);
+    this.count = offsets.length;
+    this.offsets = offsets;
+    this.columns = columns;
+    let row = 0;
+    for (const at of highlights) {
+      while (offsets[row] < at) row++;
+      const event = this.#decode(at);
+      if (event) this.#highlightAt.set(at, this.#entry(event, row, at));
+    }
+    this.highlights = [...this.#leadingHoles(), ...this.#highlightAt.values()];
+  }
+
+  tensor(row: number): StoredTensor {
+    return new StoredTensor(this.#context, this.heads, this.offsets[row], this.columns.series[row]);
+  }
+
+  entries(): Entry[] {
+    const { heads, offsets } = this;
+    const entries = this.#leadingHoles();
+    for (let at = 0, row = 0; at < heads.bytes.length; at = heads.next(at)) {
+      const kind = heads.bytes[at + AT.kind];
+      const isTask = kind === KIND.begin || kind === KIND.end;
+      const event =
+        at === offsets[row] ? this.tensor(row) : isTask ? this.#decode(at) : this.#highlightAt.get(at)?.event;
+      if (event) entries.push(this.#entry(event, row, at));
+      if (at === offsets[row]) row++;
+    }
+    return entries;
+  }
+
+  #leadingHoles(): Entry[] {
+    return this.#context.holes.map((event) => ({ event, row: 0, time: 0 }));
+  }
+
+  #entry(event: DumpEvent, row: number, at: number): Entry {
+    return { event, row, time: this.heads.u64(at + AT.time) };
+  }
+
+  /** The event of a frame that is no row. */
+  #decode(at: number): DumpEvent | undefined {
+    const { heads, stream } = this;
+    const value = heads.u64(at + AT.value);
+    const detail = heads.u32(at + AT.detail);
+    const text = () => heads.string(at + AT.eventLabel, LABEL.text);
+    switch (heads.bytes[at + AT.kind]) {
+      case KIND.begin:
+        return new StoredTask(stream, heads, at);
+      case KIND.end: {
+        const error = detail & END_FLAG.failed ? text() : null;
+        return { kind: 'end', id: value, stream, error, lacksOutputs: (detail & END_FLAG.lacksOutputs) !== 0 };
+      }
+      case KIND.drop: {
+        const count = value - this.dropped;
+        this.dropped = value;
+        return count > 0 ? dropHole(stream, count, detail) : undefined;
+      }
+      case KIND.skip:
+        return { kind: 'hole', cause: 'skipped', count: value, reason: text(), stream };
+      case KIND.filter:
+        return { kind: 'hole', cause: 'filtered', count: null, reason: text(), stream };
+      case KIND.note:
+        return { kind: 'note', message: text(), stream };
+      case KIND.disagreement:
+        return { ...JSON.parse(text()), kind: 'disagreement', stream };
+      case DAMAGED_TENSOR: {
+        const name = JSON.stringify(heads.string(at + AT.tensorLabel, LABEL.name));
+        const reason = `the values of ${name} in step ${heads.u32(at + AT.step)} fail their checksum`;
+        return { kind: 'hole', cause: 'damaged', count: 1, reason, stream };
+      }
+      default:
+        return undefined;
+    }
+  }
+}

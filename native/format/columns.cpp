@@ -1,0 +1,98 @@
+#include "format/columns.h"
+
+#include <limits>
+
+#include "kernels/kernels.h"
+
+namespace tensordump::format {
+namespace {
+
+class ColumnFiller {
+ public:
+  ColumnFiller(std::span<const std::byte> heads, uint32_t ordinal, const Columns& columns)
+      : heads_(heads), ordinal_(ordinal), columns_(columns) {}
+
+  ColumnCounts fill() {
+    for (uint32_t at = 0; at < heads_.size(); at += headAt<Header>(at).headBytes) {
+      const Kind kind = headAt<Header>(at).kind;
+      if (kind == Kind::Tensor) {
+        tensorAt_ = at;
+        stats_ = headAt<PieceHead>(at).stats;
+        lacksPieces_ = !addRowIfWhole();
+      } else if (kind == Kind::Piece && lacksPieces_) {
+        kernels::merge(stats_, headAt<PieceHead>(at).stats);
+        lacksPieces_ = !addRowIfWhole();
+      } else if (kind != Kind::Piece && kind != Kind::Pad) {
+        lacksPieces_ = false;
+        addEvent(at);
+      }
+    }
+    return {rows_, highlights_, lacksPieces_ ? tensorAt_ : static_cast<uint32_t>(heads_.size())};
+  }
+
+ private:
+  template <typename Head>
+  const Head& headAt(uint32_t at) const {
+    return *reinterpret_cast<const Head*>(heads_.data() + at);
+  }
+
+  bool addRowIfWhole() {
+    const auto& tensor = headAt<TensorHead>(tensorAt_);
+    if (stats_.count < static_cast<double>(tensor.elements())) return false;
+    constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
+    const double infinities = stats_.posInf + stats_.negInf;
+    const bool anyFinite = stats_.count > stats_.nan + infinities;
+    const uint32_t row = rows_++;
+    columns_.offsets[row] = tensorAt_;
+    columns_.sequences[row] = static_cast<double>(tensor.sequence);
+    columns_.steps[row] = tensor.piece.header.step;
+    columns_.series[row] = seriesOf(tensor, ordinal_);
+    columns_.min[row] = anyFinite ? stats_.min : kNaN;
+    columns_.max[row] = anyFinite ? stats_.max : kNaN;
+    columns_.traits[row] = static_cast<uint8_t>((stats_.nan > 0 ? kHasNaN : 0) | (infinities > 0 ? kHasInf : 0) |
+                                                (tensor.piece.dtype >= Dtype::Float16 ? kIsFloat : 0) |
+                                                ((tensor.piece.flags & kPartial) != 0 ? kIsPartial : 0));
+    return true;
+  }
+
+  void addEvent(uint32_t at) {
+    if (highlights_ > 0 && endsWell(headAt<EventHead>(columns_.highlights[highlights_ - 1]), headAt<EventHead>(at))) {
+      highlights_--;
+    } else {
+      columns_.highlights[highlights_++] = at;
+    }
+  }
+
+  static bool endsWell(const EventHead& begin, const EventHead& end) {
+    return begin.header.kind == Kind::TaskBegin && end.header.kind == Kind::TaskEnd && begin.value == end.value &&
+           (end.detail & kFailed) == 0;
+  }
+
+  std::span<const std::byte> heads_;
+  uint32_t ordinal_;
+  Columns columns_;
+  uint32_t rows_ = 0;
+  uint32_t highlights_ = 0;
+  // The latest tensor, and the statistics of its pieces so far.
+  uint32_t tensorAt_ = 0;
+  Stats stats_{};
+  bool lacksPieces_ = false;
+};
+
+}  // namespace
+
+double seriesOf(const TensorHead& tensor, uint32_t ordinal) {
+  const auto* label = reinterpret_cast<const uint64_t*>(&tensor.label);
+  uint64_t hash = (uint64_t{ordinal} + 1) * 0x9e37'79b9'7f4a'7c15;
+  for (const uint64_t word : std::span(label, 1 + tensor.labelBytes() / 8)) {
+    hash = (hash ^ word) * 0xff51'afd7'ed55'8ccd;
+    hash ^= hash >> 32;
+  }
+  return static_cast<double>(static_cast<int64_t>(hash * 0xc4ce'b9fe'1a85'ec53 >> 11));
+}
+
+ColumnCounts fillColumns(std::span<const std::byte> heads, uint32_t ordinal, const Columns& columns) {
+  return ColumnFiller(heads, ordinal, columns).fill();
+}
+
+}  // namespace tensordump::format

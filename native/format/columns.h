@@ -1,0 +1,34 @@
+#pragma once
+
+#include "format/frame.h"
+
+// Turns sound heads into columns with a row for each tensor, so that the reader makes no object for most of them.
+namespace tensordump::format {
+
+enum Trait : uint8_t { kHasNaN = 1, kHasInf = 2, kIsFloat = 4, kIsPartial = 8 };
+
+// Each has room for every head.
+struct Columns {
+  uint32_t* offsets;  // of the tensor's head
+  double* sequences;
+  double* steps;
+  double* series;
+  double* min;  // NaN if no value is finite, as is `max`
+  double* max;
+  uint8_t* traits;
+  uint32_t* highlights;  // the offsets of the other frames, but for the tasks that begin and end well among these heads
+};
+
+struct ColumnCounts {
+  uint32_t rows;
+  uint32_t highlights;
+  uint32_t bytes;  // of the heads, less those of a last tensor whose pieces are still to come
+};
+
+// A 53-bit hash of a stream's ordinal and a tensor's label.
+double seriesOf(const TensorHead& tensor, uint32_t ordinal);
+
+// A tensor that lacks some of its pieces gets no row.
+ColumnCounts fillColumns(std::span<const std::byte> heads, uint32_t ordinal, const Columns& columns);
+
+}  // namespace tensordump::format
