@@ -1,4 +1,4 @@
-// Numbers for people. Nothing here uses Intl, which takes longer to start than a command takes on a small dump.
+// Numbers for people. They read the same in every locale.
 
 /** A value in few characters: `0.1235`, `65504`, `3.403e+38`, `NaN`, `-Inf`, and `-` for none. */
 export function formatNumber(value: number | null, digits = 4): string {

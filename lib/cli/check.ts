@@ -3,11 +3,9 @@ import { checkDump } from '../analyze/check.js';
 import { toJson } from '../json.js';
 import type { OpenOptions } from '../read/dump.js';
 import { reportLines } from './check/report-lines.js';
-import { colorsFor } from './colors.js';
-import { EXIT } from './exit.js';
 import { OPTIONAL_PATH_HELP, openPath } from './open.js';
 import { dtypeOption } from './options.js';
-import { isTerminal, printLines } from './output.js';
+import { colorsFor, EXIT, isTerminal, printLines } from './output.js';
 import { withProgress } from './progress.js';
 
 const EPILOGUE = `

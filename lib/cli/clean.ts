@@ -6,11 +6,9 @@ import { messageOf, TensorDumpError } from '../errors.js';
 import { formatBytes, plural } from '../format.js';
 import { printable } from '../text.js';
 import { type RunFiles, removeRun, runAt, runsIn } from './clean/runs.js';
-import { colorsFor } from './colors.js';
-import { EXIT } from './exit.js';
 import { defaultDir } from './open.js';
 import { wholeNumber } from './options.js';
-import { printLines, tell } from './output.js';
+import { colorsFor, EXIT, printLines, tell } from './output.js';
 import { type Column, table } from './table.js';
 
 interface Options {

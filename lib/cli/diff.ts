@@ -3,13 +3,11 @@ import { selectsTwo } from '../analyze/diff/open.js';
 import { type DiffOptions, ONE_SIDED } from '../analyze/diff/options.js';
 import { diffDumps } from '../analyze/diff.js';
 import { toJson } from '../json.js';
-import { colorsFor } from './colors.js';
 import { openPaths } from './diff/open.js';
 import { reportLines } from './diff/report-lines.js';
-import { EXIT } from './exit.js';
 import { PATH_HELP } from './open.js';
 import { addFilterOptions, dtypeOption, wholeNumber } from './options.js';
-import { printLines } from './output.js';
+import { colorsFor, EXIT, printLines } from './output.js';
 import { withProgress } from './progress.js';
 
 const EPILOGUE = `

@@ -21,17 +21,13 @@ export function define(command: Command): void {
     .addOption(dtypeOption())
     .option('--json', 'print the outcome as JSON')
     .action(async (path: string | undefined, options: ExportOptions & { json?: boolean }) => {
-      const dump = openPath(path, options);
-      try {
-        const result = await interruptible((signal) =>
-          withProgress('Exporting', (onProgress) => exportDump(dump, { ...options, signal, onProgress })),
-        );
-        const summary = `${plural(result.exported, 'tensor')} exported to ${printable(result.out)}`;
-        printLines([options.json ? toJson(result) : summary]);
-        tellOmissions(dump, result);
-      } finally {
-        dump.close();
-      }
+      using dump = openPath(path, options);
+      const result = await interruptible((signal) =>
+        withProgress('Exporting', (onProgress) => exportDump(dump, { ...options, signal, onProgress })),
+      );
+      const summary = `${plural(result.exported, 'tensor')} exported to ${printable(result.out)}`;
+      printLines([options.json ? toJson(result) : summary]);
+      tellOmissions(dump, result);
     });
 }
 

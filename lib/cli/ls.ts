@@ -5,10 +5,9 @@ import { toJson } from '../json.js';
 import type { Dump, DumpTensor, OpenOptions, TensorFilter } from '../read/dump.js';
 import { withEvidenceApart } from '../read/evidence.js';
 import { printable } from '../text.js';
-import { type Colors, colorsFor } from './colors.js';
 import { OPTIONAL_PATH_HELP, openPath } from './open.js';
 import { addFilterOptions, describeFilter, dtypeOption } from './options.js';
-import { isTerminal, printLines, tell } from './output.js';
+import { type Colors, colorsFor, isTerminal, printLines, tell } from './output.js';
 import { type Cell, type Column, table } from './table.js';
 import { faultsCell, remarksOf } from './tensor-cells.js';
 
@@ -67,17 +66,11 @@ export function define(command: Command): void {
   addFilterOptions(command.argument('[path]', OPTIONAL_PATH_HELP))
     .addOption(dtypeOption())
     .option('--json', 'print a line of JSON for each tensor')
-    .action((path: string | undefined, options: Options) => {
-      const dump = openPath(path, options);
-      try {
-        list(withEvidenceApart(dump), options);
-      } finally {
-        dump.close();
-      }
-    });
+    .action(list);
 }
 
-function list(dump: Dump, options: Options): void {
+function list(path: string | undefined, options: Options): void {
+  using dump = withEvidenceApart(openPath(path, options));
   const colors = colorsFor('stdout');
   const columns = COLUMNS.filter((column) => column.shown?.(dump) ?? true);
   const listed = { count: 0, bytes: 0 };

@@ -1,23 +1,22 @@
 #!/usr/bin/env node
 import { Command, CommanderError } from 'commander';
-import { EXIT, reportFailure } from './exit.js';
-import { write } from './output.js';
+import { messageOf, TensorDumpError } from '../errors.js';
+import { printable } from '../text.js';
+import { EXIT, tell, write } from './output.js';
 
 /** What a command's file exports. `define` adds its arguments, options and action, which may set `process.exitCode`. */
-interface CommandModule {
-  define(command: Command): void;
-}
+type Load = () => Promise<{ define(command: Command): void }>;
 
 // Only the chosen command's code is loaded: loading is most of the time that a command takes on a small dump.
-const COMMANDS: readonly (readonly [name: string, summary: string, load: () => CommandModule])[] = [
-  ['run', 'run a command and record its tensors', () => require('./run.js')],
-  ['check', 'find where the first NaN was born, and what else went wrong', () => require('./check.js')],
-  ['diff', 'find where two runs, or a run and a reference, part', () => require('./diff.js')],
-  ['ls', 'list the tensors, with their statistics', () => require('./ls.js')],
-  ['show', "print a tensor's values and their histogram", () => require('./show.js')],
-  ['view', 'look at a dump, or at two, in the browser', () => require('./view.js')],
-  ['export', 'write tensors as npy, npz or safetensors, or statistics as csv or parquet', () => require('./export.js')],
-  ['clean', 'remove old runs', () => require('./clean.js')],
+const COMMANDS: readonly [name: string, summary: string, load: Load][] = [
+  ['run', 'run a command and record its tensors', () => import('./run.js')],
+  ['check', 'find where the first NaN was born, and what else went wrong', () => import('./check.js')],
+  ['diff', 'find where two runs, or a run and a reference, part', () => import('./diff.js')],
+  ['ls', 'list the tensors, with their statistics', () => import('./ls.js')],
+  ['show', "print a tensor's values and their histogram", () => import('./show.js')],
+  ['view', 'look at a dump, or at two, in the browser', () => import('./view.js')],
+  ['export', 'write tensors as npy, npz or safetensors, or statistics as csv or parquet', () => import('./export.js')],
+  ['clean', 'remove old runs', () => import('./clean.js')],
 ];
 
 const EPILOGUE = `
@@ -28,7 +27,7 @@ Start with:
   tensordump run -- node app.js
   tensordump check`;
 
-function buildProgram(args: readonly string[]): Command {
+async function main(args: readonly string[]): Promise<void> {
   const program = new Command('tensordump')
     .description('Records the tensors of a Node.js program, and names the operation that went wrong.')
     .version(require('../../package.json').version)
@@ -40,22 +39,25 @@ function buildProgram(args: readonly string[]): Command {
       outputError: (text, writeErr) => writeErr(text.replace(/^error:/, 'tensordump:')),
     })
     .showHelpAfterError('Run "tensordump --help" for the commands.')
+    .configureHelp({ subcommandTerm: (command) => command.name() })
     .addHelpText('after', EPILOGUE);
   const chosen = args[0] === 'help' ? args[1] : args[0];
-  const rows = COMMANDS.filter(([name]) => name === chosen);
-  for (const [name, summary, load] of rows.length > 0 ? rows : COMMANDS) {
+  for (const [name, summary, load] of COMMANDS) {
     const command = program.command(name).summary(summary).description(summary);
     command.showHelpAfterError(`Run "tensordump ${name} --help" for its options.`);
-    if (name === chosen) load().define(command);
+    if (name === chosen) (await load()).define(command);
   }
-  return program.configureHelp({ subcommandTerm: (command) => command.name() });
+  await program.parseAsync(args, { from: 'user' });
 }
 
-async function main(args: readonly string[]): Promise<void> {
-  await buildProgram(args).parseAsync(args, { from: 'user' });
+/** Only a fault of tensordump's own gets a stack trace. */
+function describeFailure(error: unknown): string {
+  const isOwnFault = error instanceof Error && !(error instanceof TensorDumpError) && !('syscall' in error);
+  return ((isOwnFault && error.stack) || messageOf(error)).split('\n').map(printable).join('\n');
 }
 
 main(process.argv.slice(2)).catch((error: unknown) => {
-  if (error instanceof CommanderError) process.exitCode = error.exitCode === 0 ? EXIT.ok : EXIT.wrong;
-  else reportFailure(error);
+  // commander has printed its own message, and throws after --help and --version too.
+  if (!(error instanceof CommanderError)) tell(describeFailure(error));
+  process.exitCode = error instanceof CommanderError && error.exitCode === 0 ? EXIT.ok : EXIT.wrong;
 });

@@ -1,16 +1,39 @@
-import { fstatSync, writeSync } from 'node:fs';
+// What a command gives back: text on its streams, and an exit status.
+// Text goes straight to the descriptors. Setting up process.stdout makes a pipe non-blocking, also for the command
+// that `run` starts.
+import { writeSync } from 'node:fs';
+import { isatty } from 'node:tty';
+import { styleText } from 'node:util';
+
+export const EXIT = {
+  ok: 0,
+  /** A NaN, a difference, lost or damaged records, or a run that did not complete. */
+  finding: 1,
+  /** A wrong call, or an input that cannot be read. */
+  wrong: 2,
+} as const;
 
 const DESCRIPTORS = { stdout: 1, stderr: 2 } as const;
-export type StreamName = keyof typeof DESCRIPTORS;
+type StreamName = keyof typeof DESCRIPTORS;
 
 const BATCH_CHARACTERS = 32 * 1024;
 const LONGEST_PAUSE_MS = 50;
 
-export function isTerminal(stream: StreamName): boolean {
-  // Node takes milliseconds to set up the stream, which a pipe or a file is spared.
-  return (
-    fstatSync(DESCRIPTORS[stream]).isCharacterDevice() && process[stream].isTTY === true && process.env.TERM !== 'dumb'
-  );
+export const isTerminal = (stream: StreamName): boolean => isatty(DESCRIPTORS[stream]) && process.env.TERM !== 'dumb';
+
+const STYLES = ['bold', 'dim', 'red', 'yellow', 'green', 'cyan'] as const;
+export type Paint = (text: string) => string;
+export type Colors = Record<(typeof STYLES)[number], Paint>;
+
+export const PLAIN = Object.fromEntries(STYLES.map((style) => [style, String as Paint])) as Colors;
+const COLORED = Object.fromEntries(
+  STYLES.map((style) => [style, (text: string) => styleText(style, text, { validateStream: false })]),
+) as Colors;
+
+/** Colours that show only on a terminal, unless NO_COLOR or FORCE_COLOR says otherwise. */
+export function colorsFor(stream: StreamName): Colors {
+  const { NO_COLOR, FORCE_COLOR } = process.env;
+  return !NO_COLOR && (FORCE_COLOR ? FORCE_COLOR !== '0' : isTerminal(stream)) ? COLORED : PLAIN;
 }
 
 /**

@@ -12,7 +12,7 @@ const ERASE_LINE = '\r\u001b[K';
 /**
  * Runs work with a progress bar on standard error, if that is a terminal and the work proves long. The bar is drawn
  * from the work's own calls, since synchronous work lets no timer fire, and is erased when the work ends.
- * Elsewhere the work is given no function to call, and need not work out its total.
+ * With no terminal, the work gets no function to call, so it can skip counting its total.
  */
 export function withProgress<Result>(label: string, work: (progress?: Progress) => Result): Result {
   if (!isTerminal('stderr')) return work();

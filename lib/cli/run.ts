@@ -1,13 +1,12 @@
 import { resolve } from 'node:path';
 import type { Command } from 'commander';
 import { TensorDumpCollector } from '../record/collector.js';
-import { runVariables, SUPERVISOR_VARIABLE } from '../record/environment.js';
+import { dropRunVariables, runVariables, SUPERVISOR_VARIABLE } from '../record/environment.js';
 import { DEFAULTS, variableOf } from '../record/options.js';
 import { newRunId, newStreamName } from '../record/placement.js';
 import { nodeOptionsWithPreload } from '../runtimes/node-options.js';
 import { inheritedDescriptors } from './run/descriptors.js';
 import { addFlags, type Flags } from './run/flags.js';
-import { leaveOuterRun } from './run/nesting.js';
 import { exitLike, supervise } from './run/supervise.js';
 
 const EPILOGUE = `
@@ -34,7 +33,9 @@ export function define(command: Command): void {
 
 async function run(argv: readonly string[], readFlags: () => Flags): Promise<void> {
   const stdio = inheritedDescriptors();
-  const noteInOuterRun = leaveOuterRun();
+  // A run inside another is a run of its own. All that it takes from the outer one is the folder that runs go in.
+  const { [SUPERVISOR_VARIABLE]: outerSupervisor, [variableOf('dir')]: outerDir } = process.env;
+  const outerRunId = dropRunVariables()[variableOf('runId')];
   const { options, variables } = readFlags();
   const { dir = DEFAULTS.dir, runId = newRunId(), keepLastBytes, stallTimeoutMs, timeoutMs } = options;
   const { [variableOf('dir')]: _relativeDir, ...settings } = variables;
@@ -43,13 +44,24 @@ async function run(argv: readonly string[], readFlags: () => Flags): Promise<voi
     return exitLike((await supervise({ argv, env, stdio, timeoutMs })).exit);
   }
 
+  // Loading the reader sets up process.stderr, which opens a descriptor and makes a pipe non-blocking. So it comes after
+  // the inherited descriptors are listed, and before the spawn, which makes the standard streams blocking again.
+  const { closeRun } = await import('./run/closing.js');
+
   // The wrapper has a stream of its own, with no tensors, which says whether the run is going on and how it ended.
   const supervisor = newStreamName();
   const own = new TensorDumpCollector(
     { dir, runId, keepLastBytes, stallTimeoutMs, bufferBytes: 1 },
     { supervisor, isSupervisor: true },
   );
-  noteInOuterRun(`a run inside this one has a dump of its own, in ${own.path}`);
+  if (outerRunId) {
+    const outer = new TensorDumpCollector(
+      { dir: outerDir, runId: outerRunId, bufferBytes: 1 },
+      { supervisor: outerSupervisor },
+    );
+    outer.note(`a run inside this one has a dump of its own, in ${own.path}`);
+    outer.finalizeSync();
+  }
   const env = {
     ...process.env,
     ...runVariables({ ...settings, [variableOf('runId')]: runId }),
@@ -58,10 +70,7 @@ async function run(argv: readonly string[], readFlags: () => Flags): Promise<voi
     NODE_OPTIONS: nodeOptionsWithPreload(),
   };
 
-  const outcome = supervise({ argv, env, stdio, timeoutMs });
-  // Loaded while the command starts, which costs the run no time.
-  const { closeRun }: typeof import('./run/closing.js') = require('./run/closing.js');
-  const { ending, exit, neverStarted } = await outcome;
+  const { ending, exit, neverStarted } = await supervise({ argv, env, stdio, timeoutMs });
   await (neverStarted ? own.finalize(ending) : closeRun(own, supervisor, ending));
   exitLike(exit);
 }

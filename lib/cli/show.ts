@@ -12,10 +12,9 @@ import type { Dump, DumpTensor, OpenOptions, TensorFilter } from '../read/dump.j
 import { withEvidenceApart } from '../read/evidence.js';
 import { DTYPES } from '../tensor/dtypes.js';
 import { printable } from '../text.js';
-import { type Colors, colorsFor } from './colors.js';
 import { OPTIONAL_PATH_HELP, openPath } from './open.js';
 import { addFilterOptions, dtypeOption } from './options.js';
-import { isTerminal, printLines, tell } from './output.js';
+import { type Colors, colorsFor, isTerminal, printLines, tell } from './output.js';
 import { withProgress } from './progress.js';
 import { formatArray, LINE_WIDTH } from './show/array.js';
 import { histogramLines } from './show/bars.js';
@@ -31,6 +30,7 @@ interface Options extends TensorFilter, OpenOptions {
 }
 
 const HEAD_ELEMENTS = 8;
+const NOT_STORED = 'Only its statistics were kept. To keep its values, record at level full, or mark it with --mark.';
 
 export function define(command: Command): void {
   command
@@ -59,29 +59,18 @@ export function define(command: Command): void {
 }
 
 function show(path: string | undefined, name: string, options: Options): void {
-  const dump = withEvidenceApart(openPath(path, options));
-  try {
-    const { tensor, count, others } = findTensor(dump, name, options, options.occurrence ?? 0);
-    if (others.length > 0) {
-      const flags = (['rank', 'pid', 'thread'] as const).filter((key) =>
-        others.some((other) => other[key] !== tensor.stream?.[key]),
-      );
-      tell(
-        printable(
-          `${name} is also${holdersOf(others, dump)}; ${flags.map((key) => `--${key}`).join(' or ')} picks another`,
-        ),
-      );
-    }
-    if (count > 1 + others.length && options.occurrence === undefined) {
-      tell(
-        `showing the first of ${formatCount(count)} with this name; --step, --task, --role or --occurrence picks another`,
-      );
-    }
-    if (options.json) printLines([toJson(asJson(tensor, count, options))]);
-    else printLines(asText(tensor, dump, options, colorsFor('stdout')));
-  } finally {
-    dump.close();
+  using dump = withEvidenceApart(openPath(path, options));
+  const { tensor, count, others } = findTensor(dump, name, options, options.occurrence ?? 0);
+  if (others.length > 0) {
+    const differs = (key: 'rank' | 'pid' | 'thread') => others.some((other) => other[key] !== tensor.stream?.[key]);
+    const flags = (['rank', 'pid', 'thread'] as const).filter(differs).map((key) => `--${key}`);
+    tell(printable(`${name} is also${holdersOf(others, dump)}; ${flags.join(' or ')} picks another`));
   }
+  if (count > 1 + others.length && options.occurrence === undefined) {
+    const advice = '--step, --task, --role or --occurrence picks another';
+    tell(`showing the first of ${formatCount(count)} with this name; ${advice}`);
+  }
+  printLines(options.json ? [toJson(asJson(tensor, count, options))] : asText(tensor, dump, options));
 }
 
 function integer(text: string): number {
@@ -104,21 +93,14 @@ function asJson(tensor: DumpTensor, occurrences: number, options: Options): obje
   };
 }
 
-function asText(tensor: DumpTensor, dump: Dump, options: Options, colors: Colors): string[] {
+function asText(tensor: DumpTensor, dump: Dump, options: Options): string[] {
+  const colors = colorsFor('stdout');
   const slice = parseSlice(options.slice ?? '', tensor.shape);
   const lines = [...heading(tensor, dump, colors), ''];
-  if (!tensor.stored) {
-    return [
-      ...lines,
-      'Only its statistics were kept. To keep its values, record at level full, or mark it with --mark.',
-    ];
-  }
+  if (!tensor.stored) return [...lines, NOT_STORED];
   if (options.slice !== undefined) {
-    lines.push(
-      colors.dim(
-        `[${printable(options.slice.trim().replace(/^\[|\]$/g, ''))}] has shape ${formatShape(shapeOfSlice(slice))}`,
-      ),
-    );
+    const indexes = printable(options.slice.trim().replace(/^\[|\]$/g, ''));
+    lines.push(colors.dim(`[${indexes}] has shape ${formatShape(shapeOfSlice(slice))}`));
   }
   const width = (isTerminal('stdout') && process.stdout.columns) || LINE_WIDTH;
   const values = formatArray(tensor, slice, { all: options.all ?? false, width });
@@ -127,11 +109,8 @@ function asText(tensor: DumpTensor, dump: Dump, options: Options, colors: Colors
     const bins = Math.min(16, 2 * Math.ceil(Math.sqrt(tensor.size)));
     const counted = withProgress('Reading', (onProgress) => histogram(tensor, { bins, onProgress }));
     const measure = DTYPES[tensor.dtype].kind === 'complex' ? 'magnitudes' : 'values';
-    lines.push(
-      '',
-      colors.dim(`histogram of all ${formatCount(tensor.size)} ${measure}`),
-      ...histogramLines(counted, tensor.stats, colors),
-    );
+    const title = colors.dim(`histogram of all ${formatCount(tensor.size)} ${measure}`);
+    lines.push('', title, ...histogramLines(counted, tensor.stats, colors));
   }
   return lines;
 }

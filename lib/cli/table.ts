@@ -1,4 +1,5 @@
-import type { Colors } from './colors.js';
+import stringWidth from 'string-width';
+import type { Colors, Paint } from './output.js';
 
 export interface Column {
   readonly title: string;
@@ -6,56 +7,38 @@ export interface Column {
 }
 
 /** Plain text, or text and the colour to give it. Users' text must have been through `printable`. */
-export type Cell = string | readonly [text: string, paint: (text: string) => string];
+export type Cell = string | readonly [text: string, paint: Paint];
 
 /** Widths are taken from this many rows, and then only grow, so a table of any length streams. */
 const MEASURED_ROWS = 2000;
 /** A longer cell pushes the rest of its own row aside, and not the whole column. */
 const WIDEST_COLUMN = 64;
 
-const PADDINGS = Array.from({ length: WIDEST_COLUMN + 1 }, (_, width) => ' '.repeat(width));
-const BEYOND_ASCII = /[^ -~]/;
+const textOf = (cell: Cell): string => (typeof cell === 'string' ? cell : cell[0]);
 
-interface Measured {
-  readonly cells: readonly Cell[];
-  readonly lengths: readonly number[];
-}
-
-/** The terminal cells that text takes. The tables of wide characters are slow to load, and ASCII needs none. */
-function widthOf(text: string): number {
-  return BEYOND_ASCII.test(text) ? (require('string-width') as (text: string) => number)(text) : text.length;
-}
+/** The terminal cells that text takes. Measuring is slow, and ASCII needs none. */
+const widthOf = (text: string): number => (/[^ -~]/.test(text) ? stringWidth(text) : text.length);
 
 /** Aligned lines. There is a heading if any column has a title, and no line at all without rows. */
 export function* table(columns: readonly Column[], rows: Iterable<readonly Cell[]>, colors: Colors): Generator<string> {
   const widths = columns.map(() => 0);
-  const measure = (cells: readonly Cell[]): Measured => {
-    const lengths: number[] = [];
-    for (let i = 0; i < cells.length; i++) {
-      const cell = cells[i];
-      lengths[i] = widthOf(typeof cell === 'string' ? cell : cell[0]);
-      if (lengths[i] > widths[i] && lengths[i] <= WIDEST_COLUMN) widths[i] = lengths[i];
-    }
-    return { cells, lengths };
+  const pad = (cell: Cell, i: number): string => {
+    const padding = ' '.repeat(Math.max(0, widths[i] - widthOf(textOf(cell))));
+    const painted = typeof cell === 'string' ? cell : cell[0] && cell[1](cell[0]);
+    return columns[i].align === 'right' ? padding + painted : painted + padding;
   };
-  const line = ({ cells, lengths }: Measured): string => {
-    let text = '';
-    for (let i = 0; i < cells.length; i++) {
-      const cell = cells[i];
-      const padding = PADDINGS[widths[i] > lengths[i] ? widths[i] - lengths[i] : 0];
-      const painted = typeof cell === 'string' ? cell : cell[0] && cell[1](cell[0]);
-      if (i > 0) text += '  ';
-      text += columns[i].align === 'right' ? padding + painted : painted + padding;
+  function lines(batch: readonly (readonly Cell[])[]): string[] {
+    for (const cells of batch) {
+      for (const [i, cell] of cells.entries()) {
+        const width = widthOf(textOf(cell));
+        if (width <= WIDEST_COLUMN) widths[i] = Math.max(widths[i], width);
+      }
     }
-    return text.trimEnd();
-  };
-
-  let heading = columns.some(({ title }) => title) ? columns.map(({ title }): Cell => [title, colors.dim]) : null;
-  const batch: Measured[] = [];
-  for (const row of rows) {
-    if (heading) batch.push(measure(heading));
-    heading = null;
-    if (batch.push(measure(row)) >= MEASURED_ROWS) yield* batch.splice(0).map(line);
+    return batch.map((cells) => cells.map(pad).join('  ').trimEnd());
   }
-  yield* batch.map(line);
+
+  const heading = columns.some(({ title }) => title) ? [columns.map(({ title }): Cell => [title, colors.dim])] : [];
+  const batch: (readonly Cell[])[] = [];
+  for (const row of rows) if (batch.push(...heading.splice(0), row) >= MEASURED_ROWS) yield* lines(batch.splice(0));
+  yield* lines(batch);
 }

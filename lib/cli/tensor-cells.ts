@@ -1,12 +1,11 @@
 import type { TensorRow } from '../analyze/describe.js';
 import { formatCount } from '../format.js';
 import type { Stats } from '../tensor/stats.js';
-import type { Colors } from './colors.js';
+import type { Colors } from './output.js';
 import type { Cell } from './table.js';
 
 /** `2 NaN, 1 -Inf`, or nothing for a finite tensor. */
 export function faultsCell({ nan, posInf, negInf }: Stats, colors: Colors): Exclude<Cell, string> {
-  if (nan + posInf + negInf === 0) return ['', colors.yellow];
   const counts = Object.entries({ NaN: nan, Inf: posInf, '-Inf': negInf }).filter(([, count]) => count > 0);
   return [
     counts.map(([kind, count]) => `${formatCount(count)} ${kind}`).join(', '),

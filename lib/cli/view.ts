@@ -1,7 +1,6 @@
 import { once } from 'node:events';
 import { setTimeout } from 'node:timers/promises';
 import { type Command, InvalidArgumentError, Option } from 'commander';
-import { createColors } from 'picocolors';
 import type { DiffOptions } from '../analyze/diff/options.js';
 import { plural } from '../format.js';
 import { printable } from '../text.js';
@@ -15,7 +14,7 @@ import { reportLines as diffLines } from './diff/report-lines.js';
 import { addComparisonOptions } from './diff.js';
 import { OPTIONAL_PATH_HELP, openPath } from './open.js';
 import { dtypeOption, wholeNumber } from './options.js';
-import { printLines, tell } from './output.js';
+import { PLAIN, printLines, tell } from './output.js';
 import { withProgress } from './progress.js';
 
 const EPILOGUE = `
@@ -62,10 +61,8 @@ export function define(command: Command): void {
     });
 }
 
-const transcribe: Subject['transcribe'] = (check, diff) => {
-  const plain = createColors(false);
-  return [...(diff ? [...diffLines(diff, false, plain), ''] : []), ...checkLines(check, plain)].join('\n');
-};
+const transcribe: Subject['transcribe'] = (check, diff) =>
+  [...(diff ? [...diffLines(diff, false, PLAIN), ''] : []), ...checkLines(check, PLAIN)].join('\n');
 
 async function view(path: string | undefined, other: string | undefined, flags: Flags): Promise<void> {
   const { port = 0, open, html, ...comparison } = flags;

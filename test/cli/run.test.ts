@@ -1,4 +1,4 @@
-import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { constants, existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { checkDump } from '../../lib/index.js';
@@ -198,4 +198,11 @@ test('the command gets the other descriptors that the wrapper was given, and non
     '7',
     'piped',
   ]);
+});
+
+test.runIf(process.platform === 'linux')("the command's piped streams stay blocking", async () => {
+  const script = '"$@" -- cat /proc/self/fdinfo/1 /proc/self/fdinfo/2 2>&1 | cat';
+  const { stdout } = await start('sh', ['-c', script, 'sh', process.execPath, CLI, 'run'], { cwd: scratch() }).ended;
+  const flags = Array.from(stdout.matchAll(/^flags:\s+(\d+)/gm), ([, octal]) => Number.parseInt(octal, 8));
+  expect(flags.map((bits) => bits & constants.O_NONBLOCK)).toEqual([0, 0]);
 });

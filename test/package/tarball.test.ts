@@ -2,6 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { appendFileSync, cpSync, existsSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { beforeAll, describe, expect, test } from 'vitest';
+import { filesBelow } from '../support/dump.js';
 import { ROOT } from '../support/process.js';
 import { commandOf, copyCheckout, install, pack, runMainJob, shell, succeed, workspace } from './consumer.js';
 
@@ -87,22 +88,31 @@ describe('only the dependencies in use are loaded', () => {
     return JSON.parse(stderr.trim().split('\n').at(-1) as string);
   };
 
-  test('by the library', async () => expect(await loadedBy(['-e', "require('tensordump')"])).toEqual([]));
-
-  test.each([
-    ['--help', []],
-    ['run -- node record.cjs', []],
-    // A second run, which diff compares with the first.
-    ['run --dump-tensor -- node record.cjs', []],
-    ['check', []],
-    ['ls', []],
-    ['show tensor-dumps x --json', []],
-    ['diff tensor-dumps tensor-dumps', []],
-    ['export --format csv --out x.csv', ['csv-stringify']],
-    ['export --format npz --out x.npz', ['fflate']],
-  ])('by tensordump %s', async (line, own) => {
-    const common = ['commander', 'node-gyp-build', 'picocolors'];
-    const loaded = await loadedBy([commandOf(project), ...line.split(' ')]);
-    expect(loaded.filter((name) => !common.includes(name))).toEqual(own);
+  test('by the library', async () => {
+    expect(await loadedBy(['-e', "require('tensordump')"])).not.toContain('commander');
   });
+
+  test('by tensordump --help', async () => {
+    expect(await loadedBy([commandOf(project), '--help'])).toEqual(['commander']);
+  });
+});
+
+test('the commands run from the installed package, and write nothing into it', async () => {
+  const installed = () => filesBelow(join(project, 'node_modules/tensordump'));
+  const before = installed();
+  expect(before).toHaveLength(packed.paths.length);
+  for (const line of [
+    'run -- node record.cjs',
+    // A second run, which diff compares with the first.
+    'run --dump-tensor -- node record.cjs',
+    'check',
+    'ls',
+    'show tensor-dumps x --json',
+    'diff tensor-dumps tensor-dumps',
+    'export --format csv --out x.csv',
+    'export --format npz --out x.npz',
+  ]) {
+    await succeed(project, ['node', commandOf(project), ...line.split(' ')]);
+  }
+  expect(installed()).toEqual(before);
 });

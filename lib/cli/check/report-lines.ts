@@ -4,7 +4,7 @@ import { type Finding, taskLabel, whereabouts } from '../../analyze/finding.js';
 import { formatCount, plural } from '../../format.js';
 import type { Hole } from '../../read/dump.js';
 import { printable } from '../../text.js';
-import type { Colors } from '../colors.js';
+import type { Colors } from '../output.js';
 import { magnitudeSections, summaryLines } from './summary-lines.js';
 import { indented, originLines, taskLines } from './task-lines.js';
 

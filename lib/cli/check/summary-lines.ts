@@ -2,7 +2,7 @@ import type { CheckReport, Magnitude, Sample } from '../../analyze/check/report.
 import { tensorLabel, whereabouts } from '../../analyze/finding.js';
 import { formatCount, formatNumber, plural } from '../../format.js';
 import { printable } from '../../text.js';
-import type { Colors } from '../colors.js';
+import type { Colors } from '../output.js';
 import { type Cell, table } from '../table.js';
 import { indented } from './task-lines.js';
 

@@ -3,7 +3,7 @@ import type { TensorRow } from '../../analyze/describe.js';
 import { formatNumber, formatShape, plural } from '../../format.js';
 import { toJson } from '../../json.js';
 import { printable } from '../../text.js';
-import type { Colors } from '../colors.js';
+import type { Colors } from '../output.js';
 import { type Cell, table } from '../table.js';
 import { faultsCell } from '../tensor-cells.js';
 

@@ -2,7 +2,7 @@ import type { ErrorJump, PairReport } from '../../analyze/diff/report.js';
 import { differenceLines, figure, nameOf } from '../../analyze/diff/wording.js';
 import { formatCosine, formatCount, formatShape, positionOf } from '../../format.js';
 import { printable } from '../../text.js';
-import type { Colors } from '../colors.js';
+import type { Colors } from '../output.js';
 import { type Cell, type Column, table } from '../table.js';
 
 /** The figures of a jump. */

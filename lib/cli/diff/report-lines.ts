@@ -1,7 +1,7 @@
 import type { DiffFinding, DiffReport, DiffTopic } from '../../analyze/diff/report.js';
 import { differenceLines, differingCount, figure, pairLabel } from '../../analyze/diff/wording.js';
 import { printable } from '../../text.js';
-import type { Colors } from '../colors.js';
+import type { Colors } from '../output.js';
 import { jumpLines, pairTable } from './pair-lines.js';
 
 const SHOWN_PAIRS = 10;

@@ -1,5 +1,5 @@
 // The control channel: a Unix socket on which any process of the command can ask for a stop.
-import { closeSync, openSync, readSync } from 'node:fs';
+import { randomBytes } from 'node:crypto';
 import { createServer, type Socket } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -10,13 +10,7 @@ const ADDRESS_BYTES = 108;
 /** Anyone can connect, so strangers must not use up the descriptors. A real request is read as soon as it is accepted. */
 const MOST_CONNECTIONS = 8;
 
-/** node:crypto takes longer to load than all of the wrapper. */
-export function randomHex(bytes: number): string {
-  const [random, fd] = [Buffer.alloc(bytes), openSync('/dev/urandom', 'r')];
-  readSync(fd, random);
-  closeSync(fd);
-  return random.toString('hex');
-}
+export const randomHex = (bytes: number): string => randomBytes(bytes).toString('hex');
 
 /** Linux's abstract sockets need no disk, which may be full or stuck. macOS has none. */
 export function newChannel(): Channel {

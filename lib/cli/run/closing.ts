@@ -10,8 +10,7 @@ import type { TensorDumpCollector } from '../../record/collector.js';
 import type { Ending } from '../../record/stream.js';
 import { nothingCaptured } from '../../runtimes/nothing-captured.js';
 import { printable, shellWord } from '../../text.js';
-import { colorsFor } from '../colors.js';
-import { tell } from '../output.js';
+import { colorsFor, tell } from '../output.js';
 
 const LISTED = 5;
 
@@ -58,19 +57,14 @@ function closingLines(report: CheckReport): string[] {
   } else {
     lines.push(`recorded ${plural(recorded, 'tensor')} in ${asTyped(path)} (${formatBytes(bytesBelow(path))})`);
     const losses = holes.filter(({ cause }) => cause !== 'filtered').slice(0, LISTED);
-    lines.push(
-      ...losses.map(({ cause, count, reason }) => `${cause}${count ? ` ${plural(count, 'tensor')}` : ''}: ${reason}`),
-    );
+    for (const { cause, count, reason } of losses)
+      lines.push(`${cause}${count ? ` ${plural(count, 'tensor')}` : ''}: ${reason}`);
     lines.push(...notes.slice(0, LISTED));
   }
   // The findings name only the newest.
   if (unfinished.length > 1) {
-    lines.push(
-      `unfinished: ${unfinished
-        .slice(-LISTED)
-        .map((task) => task.name + whereabouts(task, report.processes))
-        .join(', ')}`,
-    );
+    const tasks = unfinished.slice(-LISTED).map((task) => task.name + whereabouts(task, report.processes));
+    lines.push(`unfinished: ${tasks.join(', ')}`);
   }
 
   const worthSaying = report.findings.filter(

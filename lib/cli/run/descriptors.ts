@@ -1,9 +1,9 @@
-import { existsSync, fstatSync, readdirSync } from 'node:fs';
+import { existsSync, fstatSync, readdirSync, type Stats } from 'node:fs';
 
 /** By number, as `spawn` takes them. */
 export type Descriptors = (number | 'ignore')[];
 
-function statusOf(fd: number): ReturnType<typeof fstatSync> | undefined {
+function statusOf(fd: number): Stats | undefined {
   try {
     return fstatSync(fd);
   } catch {

@@ -37,18 +37,16 @@ export function addFlags(command: Command): () => Flags {
     attributes.set(name, option.attributeName());
   }
 
-  const typed = (name: OptionName): string | undefined =>
-    command.getOptionValue(attributes.get(name) ?? '')?.toString();
-  return () => ({
-    options: parseOptions(
-      (name) => typed(name) ?? variableText(name),
-      (name) => (typed(name) === undefined ? variableOf(name) : flagOf(name)),
-    ),
-    variables: Object.fromEntries(
-      [...attributes.keys()].flatMap((name) => {
-        const text = typed(name);
-        return text === undefined ? [] : [[variableOf(name), text]];
-      }),
-    ),
-  });
+  return () => {
+    const typed = new Map<OptionName, string>();
+    for (const [name, attribute] of attributes) {
+      const value = command.getOptionValue(attribute);
+      if (value !== undefined) typed.set(name, String(value));
+    }
+    const spell = (name: OptionName): string => (typed.has(name) ? flagOf(name) : variableOf(name));
+    return {
+      options: parseOptions((name) => typed.get(name) ?? variableText(name), spell),
+      variables: Object.fromEntries(Array.from(typed, ([name, text]) => [variableOf(name), text])),
+    };
+  };
 }

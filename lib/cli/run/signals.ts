@@ -1,5 +1,6 @@
 import { existsSync, readFileSync, readSync, writeSync } from 'node:fs';
 import { constants } from 'node:os';
+import { isatty } from 'node:tty';
 import type { Sentinel } from '../../native/processes.js';
 
 /** Once the command has gone, these end a wrapper that is still reading the dump. */
@@ -24,9 +25,7 @@ export function inheritedNohup(): string[] {
   try {
     const wasIgnored = process.env._?.endsWith('/nohup') || /^SigIgn:.*[13579bdf]$/m.test(readFileSync(parent, 'utf8'));
     // nohup would redirect a terminal.
-    return wasIgnored && ![0, 1, 2].some((require('node:tty') as typeof import('node:tty')).isatty) && existsSync(NOHUP)
-      ? [NOHUP]
-      : [];
+    return wasIgnored && ![0, 1, 2].some(isatty) && existsSync(NOHUP) ? [NOHUP] : [];
   } catch {
     return [];
   }

@@ -7,7 +7,7 @@ import { describeFilter } from '../options.js';
 
 const SHOWN_HOLDERS = 4;
 
-export interface Found {
+interface Found {
   readonly tensor: DumpTensor;
   /** How many tensors have the name and pass the filter. */
   readonly count: number;
@@ -46,10 +46,8 @@ export function findTensor(dump: Dump, name: string, filter: TensorFilter, occur
 /** ` in process 12, in process 13 and in 2 more` */
 export function holdersOf(streams: readonly StreamInfo[], dump: Dump): string {
   const all = [...new Set(streams.map((stream) => byWhom({ rank: stream.rank, process: stream }, dump.streams)))];
-  return (
-    all.slice(0, SHOWN_HOLDERS).join(',') +
-    (all.length > SHOWN_HOLDERS ? ` and in ${all.length - SHOWN_HOLDERS} more` : '')
-  );
+  const more = all.length > SHOWN_HOLDERS ? ` and in ${all.length - SHOWN_HOLDERS} more` : '';
+  return all.slice(0, SHOWN_HOLDERS).join(',') + more;
 }
 
 function whyMissing(dump: Dump, name: string, filter: TensorFilter): string {
