@@ -1,5 +1,3 @@
-import { loadBeforeConcurrentTests } from './testing/jest/load-early.js';
-
 export { headline } from './analyze/check/findings.js';
 export type { CheckReport } from './analyze/check/report.js';
 export type { CheckOptions } from './analyze/check.js';
@@ -23,5 +21,3 @@ export { attach } from './runtimes/attach.js';
 export type { Dtype, TypedArray } from './tensor/dtypes.js';
 export type { Stats } from './tensor/stats.js';
 export type { TensorData, TensorLike } from './tensor/tensor.js';
-
-loadBeforeConcurrentTests(__filename);

@@ -23,10 +23,6 @@ export interface AdapterEntry {
   load(): Pick<RuntimeAdapter, 'attach'>;
 }
 
-/** An entry's `packages` may name an export of one, as `onnxruntime-web/wasm` does. */
-export const packageOf = (specifier: string): string =>
-  specifier.split('/', specifier.startsWith('@') ? 2 : 1).join('/');
-
 const ONNX_WEB = ['', '/wasm', '/webgpu', '/all'].map((entry) => `onnxruntime-web${entry}`);
 
 const TFJS = ['', '-core', '-layers', '-converter'].map((part) => `@tensorflow/tfjs${part}`);

@@ -1,5 +1,4 @@
 import { unexpected } from '../errors.js';
-import { currentCollector } from '../record/current.js';
 import type { RuntimeAdapter } from './adapter.js';
 import type { AdapterEntry } from './adapters.js';
 import { hookLoaders } from './hooks.js';
@@ -33,7 +32,7 @@ export function attach(adapter: 'onnx' | 'tfjs' | 'jax' | RuntimeAdapter, ...giv
   if (given.length > 0 && Object(runtime) !== runtime) {
     throw unexpected('ARGUMENT', 'runtime', "the exports of the runtime's package", runtime);
   }
-  const registry = sharedRegistry({ collector: currentCollector });
+  const registry = sharedRegistry();
   const entry = entryOf(adapter, registry);
   if (runtime) registry.attach(entry, runtime);
   else hookLoaders(registry);

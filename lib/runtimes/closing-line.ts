@@ -1,13 +1,22 @@
 // What a run with no wrapper says at its end. The run's other processes and threads have recorded into the same folder.
 import { existsSync } from 'node:fs';
 import { messageOf } from '../errors.js';
+import { openDump } from '../read/open.js';
+import { announceExit } from '../record/exit.js';
 import { sayBeforeExit } from '../record/say.js';
 import { shellWord } from '../text.js';
-import { nothingCaptured } from './nothing-captured.js';
+import { ADAPTERS } from './adapters.js';
+
+/** Says why a run recorded no tensor, from the reasons in its dump and the adapters that were attached. */
+export function nothingCaptured(reasons: readonly string[], attached: readonly string[] = []): string {
+  if (reasons.length > 0) return `nothing was captured: ${reasons.join('; ')}`;
+  if (attached.length > 0) return `nothing was captured: the program loaded ${attached.join(' and ')}, but ran nothing`;
+  const runtimes = ADAPTERS.map((entry) => entry.packages[0]).join(', ');
+  return `nothing was captured: the program ran nothing on a supported runtime (${runtimes}). A bundled one needs attach(), and a collector that the program makes itself keeps its own dump`;
+}
 
 /** Why a dump holds no tensor, as far as it tells. Undefined if it holds one, which is then all that is read. */
 function reasonsForEmpty(runFolder: string): Set<string> | undefined {
-  const { openDump }: typeof import('../read/open.js') = require('../read/open.js');
   const dump = openDump(runFolder);
   try {
     const reasons = new Set<string>();
@@ -22,15 +31,13 @@ function reasonsForEmpty(runFolder: string): Set<string> | undefined {
   }
 }
 
-function closingLine(runFolder: string, attached: readonly string[]): string {
-  const reasons = existsSync(runFolder) ? reasonsForEmpty(runFolder) : new Set<string>();
-  if (!reasons) return `the dump is in ${runFolder}. Try: npx tensordump check ${shellWord(runFolder)}`;
-  return nothingCaptured([...reasons], attached);
-}
-
-export function printClosingLine(runFolder: string, attached: readonly string[]): void {
+export function reportRun(runFolder: string, code: number, attached: readonly string[]): void {
+  // The main thread may have no collector of its own to do this for the workers.
+  if (existsSync(runFolder)) announceExit(code);
   try {
-    sayBeforeExit(closingLine(runFolder, attached));
+    const reasons = existsSync(runFolder) ? reasonsForEmpty(runFolder) : [];
+    if (reasons) sayBeforeExit(nothingCaptured([...reasons], attached));
+    else sayBeforeExit(`the dump is in ${runFolder}. Try: npx tensordump check ${shellWord(runFolder)}`);
   } catch (error) {
     sayBeforeExit(`the dump in ${runFolder} cannot be read: ${messageOf(error)}`);
   }

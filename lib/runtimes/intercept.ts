@@ -12,6 +12,9 @@ export type Intercept = <Self, Args extends unknown[] = unknown[]>(
   before: Before<Self, Args>,
 ) => void;
 
+/** A class among a package's exports. */
+export type Exported = abstract new (...args: never[]) => object;
+
 type Method = (...args: unknown[]) => unknown;
 
 const wrappers = new WeakSet<object>();

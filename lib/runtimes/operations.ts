@@ -9,7 +9,8 @@ import type { NamedTensor, Step, StepSource, Task, TaskOptions } from '../record
 import type { TensorData, TensorLike } from '../tensor/tensor.js';
 import { viewOf } from '../tensor/view.js';
 import type { AdapterContext } from './adapter.js';
-import type { After } from './intercept.js';
+import { type After, type Intercept, interceptor } from './intercept.js';
+import { modelName } from './model-names.js';
 
 /** One run of a model. Its step begins with its first operation, so a call that computes nothing counts for nothing. */
 export interface Run {
@@ -58,6 +59,7 @@ function beginTask(step: Step, name: string, options: TaskOptions): Task {
 }
 
 export class OperationLog<Tensor extends TensorLike> {
+  readonly intercept: Intercept;
   scope: Scope = { prefix: '' };
   #muted = false;
   /** These steps are left, never ended: `exitAfterStep` must wait for the model's step that follows. */
@@ -69,7 +71,14 @@ export class OperationLog<Tensor extends TensorLike> {
     private readonly read: Reader<Tensor>,
     /** What a tensor shares with its aliases, where the runtime makes some outside its operations. */
     private readonly storageOf?: (tensor: Tensor) => object,
-  ) {}
+  ) {
+    this.intercept = interceptor(runtime, context);
+  }
+
+  /** The name under which a model's steps are counted, given the name that it has in the program. */
+  nameOf(model: object, name: string): string {
+    return modelName(this.context.collector(), model, name);
+  }
 
   /** Whether the runtime is inside an operation, or in other work of its own that is not recorded. */
   get muted(): boolean {

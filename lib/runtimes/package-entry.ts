@@ -1,7 +1,7 @@
 // Tells from a file's path which package it is the entry of, wherever that is installed or linked.
 import fs from 'node:fs';
-import { dirname, join } from 'node:path';
-import { packageOf } from './adapters.js';
+import { createRequire } from 'node:module';
+import { dirname, join, sep } from 'node:path';
 
 // Taken before the program starts, so that its spies and stubs get none of these calls.
 const { existsSync, readFileSync } = fs;
@@ -17,6 +17,9 @@ interface Manifest {
 const INSTALLED_AS = /\/node_modules\/((?:@[^/]+\/)?[^/]+)$/;
 
 const manifests = new Map<string, Manifest | undefined>();
+
+/** A specifier may name an export of a package, as `onnxruntime-web/wasm` does. */
+const packageOf = (specifier: string): string => specifier.split('/', specifier.startsWith('@') ? 2 : 1).join('/');
 
 function manifestIn(folder: string): Manifest | undefined {
   const path = join(folder, 'package.json');
@@ -51,18 +54,21 @@ function entriesOf({ name, exports, main = 'index.js' }: Manifest, specifier: st
   return subpath === '.' ? [main, `${main}.js`, `${main}/index.js`] : [subpath];
 }
 
-/** Which of the specifiers a file answers to, if it is an ES module. */
+/** Which of the specifiers an `import` gets this file for. */
 export function specifierOfEntry(path: string, specifiers: readonly string[]): string | undefined {
   const manifest = manifestAbove(path);
-  const candidates = specifiers.filter((specifier) => packageOf(specifier) === manifest?.name);
-  if (!manifest || candidates.length === 0 || !isEsModule(path)) return undefined;
-  return candidates.find((it) => entriesOf(manifest, it).some((entry) => join(manifest.folder, entry) === path));
+  if (!manifest) return undefined;
+  const isEntry = (it: string) => entriesOf(manifest, it).some((entry) => join(manifest.folder, entry) === path);
+  return specifiers.find((it) => packageOf(it) === manifest.name && isEntry(it));
 }
 
-/** By the nearest package.json, whether or not that has a name. */
-function isEsModule(path: string): boolean {
-  if (path.endsWith('.mjs')) return true;
-  let folder = dirname(path);
-  while (folder !== dirname(folder) && !existsSync(join(folder, 'package.json'))) folder = dirname(folder);
-  return JSON.parse(readFileSync(join(folder, 'package.json'), 'utf8')).type === 'module';
+/** Whether `require` of this path and of the package give one file. A program may give the path of the package's folder. */
+export function isMainFile(path: string, specifier: string): boolean {
+  if (!(path + sep).includes(`${sep}${packageOf(specifier).replace('/', sep)}${sep}`)) return false;
+  try {
+    const { resolve } = createRequire(path);
+    return resolve(specifier) === resolve(path);
+  } catch {
+    return false;
+  }
 }

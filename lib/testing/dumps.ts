@@ -4,12 +4,12 @@ import { TensorDumpCollector } from '../record/collector.js';
 import { optionsFromEnvironment, SUPERVISOR_VARIABLE } from '../record/environment.js';
 import { type CollectorOptions, DEFAULTS } from '../record/options.js';
 import { newRunId } from '../record/placement.js';
-import { slug } from './slug.js';
+import { slug } from '../text.js';
 
 /** A suite runs many collectors at once, and each page of an arena costs time to make and to free. */
 const BUFFER_BYTES = 2 * 2 ** 20;
 const FOLDER_TRIES = 100;
-const MOST_UNJOINED = 8;
+const MAX_PENDING_REMOVALS = 8;
 
 /** The runs of the tests of one file, set by the TENSORDUMP_* variables as they are when it is loaded. */
 export class TestDumps {
@@ -25,7 +25,7 @@ export class TestDumps {
   readonly #discarded: TensorDumpCollector[] = [];
 
   constructor() {
-    const { asOptimized = false, timeoutMs: _wrappers, dir, runId, ...options } = optionsFromEnvironment();
+    const { asOptimized = false, timeoutMs: _onlyForRun, dir, runId, ...options } = optionsFromEnvironment();
     const supervisor = process.env[SUPERVISOR_VARIABLE];
     this.asOptimized = asOptimized;
     this.#options = { bufferBytes: BUFFER_BYTES, ...options };
@@ -55,7 +55,7 @@ export class TestDumps {
     if (this.isOff) return;
     collector.discard();
     this.#discarded.push(collector);
-    this.#join(MOST_UNJOINED);
+    this.#join(MAX_PENDING_REMOVALS);
   }
 
   /** Removes a run that has been finalized. */
@@ -90,6 +90,7 @@ export class TestDumps {
     collector.finalizeSync();
   }
 
+  /** Waits for the discarded runs to go, except for the newest `spared` of them. */
   #join(spared: number): void {
     for (const collector of this.#discarded.splice(0, this.#discarded.length - spared)) {
       const { path } = collector.finalizeSync();

@@ -1,13 +1,10 @@
 // The set-up file for jest: `setupFilesAfterEnv: ['tensordump/jest']`.
 import { TensorDumpError } from '../errors.js';
-import { currentCollector } from '../record/current.js';
-import { captureInto } from '../runtimes/hooks.js';
-import { followEvents } from './jest/by-events.js';
-import { followHooks, type Hooks } from './jest/by-hooks.js';
-import { circusHandlers, circusState, SET_UP } from './jest/circus.js';
-import { allowLateRequires, type Modules } from './jest/require-ban.js';
+import { captureInto } from '../runtimes/registry.js';
+import { type CircusState, followTests, type Hooks } from './jest/follow.js';
+import { hookLoader } from './jest/loader.js';
 import { matchersFor, type TensorMatchers } from './matchers.js';
-import { hookCompiler, hookScripts, shareTypedArrays } from './sandbox.js';
+import { shareTypedArrays } from './sandbox.js';
 import { Session } from './session.js';
 import type { SnapshotState } from './snapshots/folder.js';
 
@@ -23,14 +20,17 @@ declare module 'expect' {
 }
 
 interface JestGlobals extends Hooks {
-  jest: Modules;
   expect: {
     extend(matchers: object): void;
     getState(): { testPath: string; snapshotState: SnapshotState };
   };
 }
 
-const state = circusState();
+const SET_UP = Symbol.for('tensordump.jest');
+
+// In jest 29 this symbol is not a registered one.
+const stateKey = Object.getOwnPropertySymbols(globalThis).find((key) => key.description === 'JEST_STATE_SYMBOL');
+const state: CircusState | undefined = stateKey && Reflect.get(globalThis, stateKey);
 if (!state) {
   throw new TensorDumpError(
     'OPTION',
@@ -38,30 +38,15 @@ if (!state) {
   );
 }
 const globals: JestGlobals = require('@jest/globals');
-// What finds the addon takes `fs` now, before a test file can mock it.
-require('node-gyp-build');
 
 // A test file may also import this one, for its types.
 if (!(SET_UP in state)) {
   Object.defineProperty(state, SET_UP, { value: true });
   const { testPath, snapshotState } = globals.expect.getState();
   // jest insists that a snapshot's key end in a number.
-  const session = new Session(testPath, { state: () => snapshotState, keyOf: (name) => `${name} 1` });
+  const session = new Session(testPath, () => snapshotState, ' 1');
   globals.expect.extend(matchersFor(session));
   shareTypedArrays(testPath);
-
-  const handlers = circusHandlers();
-  const { isOff, asOptimized } = session.dumps;
-  const hookLoader = handlers ? hookCompiler : hookScripts;
-  const unhook = isOff ? undefined : hookLoader(captureInto({ collector: currentCollector, asOptimized }));
-  const close = (): void => {
-    unhook?.();
-    session.close();
-  };
-  if (handlers) {
-    allowLateRequires(handlers, globals.jest);
-    handlers.push(followEvents(session, close));
-  } else {
-    followHooks(session, state, globals, close);
-  }
+  followTests(session, state, globals);
+  if (!session.dumps.isOff) globals.afterAll(hookLoader(captureInto(session.dumps)));
 }

@@ -5,29 +5,22 @@ import type { TensorDumpCollector } from '../record/collector.js';
 import { type CollectorSource, inertCollector, setFallbackSource } from '../record/current.js';
 import type { Ending } from '../record/stream.js';
 import { TestDumps } from './dumps.js';
-import { type RunnerSnapshots, SnapshotFolder, type TestSnapshots } from './snapshots/folder.js';
+import { describeDump } from './failure.js';
+import { type DeclaredTest, type NextSlot, SnapshotFolder, type SnapshotState } from './snapshots/folder.js';
 
-/** A test as its file declares it. */
-export interface Test {
-  /** The names of the suites around it, and its own. */
-  readonly names: readonly string[];
-  /** `test.fails` or `test.failing`. */
-  readonly expectsFailure: boolean;
-  /** How many tests before it in the file have the same names. */
-  readonly namesakes: number;
+interface Test extends DeclaredTest {
   /** The dumps of its tries that failed. */
   readonly kept: string[];
+  hasPassed?: boolean;
 }
 
 /** One try of a test, its `beforeEach` and `afterEach` hooks included. */
-export interface Attempt {
+interface Attempt {
   readonly test: Test;
   isOver: boolean;
   collector?: TensorDumpCollector;
-  snapshots?: TestSnapshots;
+  snapshots?: NextSlot;
 }
-
-const titleOf = ({ names }: Test): string => names.join(' > ');
 
 function endingOf(failure: string | undefined): Ending {
   if (failure === undefined) return { status: 'complete', unsynced: true };
@@ -40,17 +33,15 @@ export class Session {
   readonly #file: string;
   readonly #tests = new Map<object, Test>();
   readonly #namesakes = new Map<string, number>();
-  readonly #running = new Map<object, Attempt>();
-  /** The tries that are over, and whose verdict is still to come. */
-  readonly #stopped = new Map<object, Attempt>();
-  readonly #passed = new Set<Test>();
+  /** The tries whose verdict is still to come. */
+  readonly #open = new Map<object, Attempt>();
   readonly #scope = new AsyncLocalStorage<Attempt>();
   readonly #outside: CollectorSource | undefined;
   readonly #snapshots: SnapshotFolder;
 
-  constructor(file: string, snapshots: RunnerSnapshots) {
+  constructor(file: string, snapshotState: () => SnapshotState | undefined, snapshotKeySuffix = '') {
     this.#file = file;
-    this.#snapshots = new SnapshotFolder(snapshots);
+    this.#snapshots = new SnapshotFolder(snapshotState, snapshotKeySuffix);
     // As the fallback, so that a `withTensorDump` in a test comes first.
     this.#outside = setFallbackSource(() => this.#collector());
   }
@@ -65,20 +56,24 @@ export class Session {
 
   begin(key: object): void {
     const test = this.#tests.get(key);
-    if (test) this.#running.set(key, { test, isOver: false });
+    if (test) this.#open.set(key, { test, isOver: false });
+  }
+
+  isRunning(key: object): boolean {
+    return this.#open.has(key);
   }
 
   /** Makes `body`, and the asynchronous work that it starts, a part of the test that is running under this key. */
-  within<Result>(key: object | undefined, body: () => Result): Result {
-    const attempt = key && this.#running.get(key);
+  within<Result>(key: object | null, body: () => Result): Result {
+    const attempt = key && this.#open.get(key);
     return attempt ? this.#scope.run(attempt, body) : body();
   }
 
   /** Finalizes the dump of a try ahead of its verdict, with the failure that it ended in, if any. */
   stop(key: object, failure: string | undefined): void {
-    const attempt = this.#end(key);
+    const attempt = this.#open.get(key);
     if (!attempt) return;
-    this.#stopped.set(key, attempt);
+    attempt.isOver = true;
     attempt.collector?.finalizeSync(endingOf(failure));
   }
 
@@ -90,21 +85,25 @@ export class Session {
     if (collector) this.dumps.discard(collector);
     if (!hasPassed) return;
     for (const path of test.kept.splice(0)) this.dumps.remove(path);
-    if (!test.expectsFailure) this.#passed.add(test);
+    test.hasPassed = !test.expectsFailure;
+  }
+
+  /** Ends the tries that the runner has skipped after they began, and so gives no verdict. */
+  discardIf(isSkipped: (key: object) => boolean): void {
+    for (const key of this.#open.keys()) if (isSkipped(key)) this.discard(key, false);
   }
 
   /** Ends a try that failed. Returns what its failure should say of its dump, if it has one. */
   keep(key: object, failure: string): string | undefined {
     const attempt = this.#end(key);
     if (!attempt?.collector || this.dumps.isOff) return undefined;
-    const { describeDump }: typeof import('./failure.js') = require('./failure.js');
     const summary = attempt.collector.finalizeSync(endingOf(failure));
     attempt.test.kept.push(summary.path);
     return describeDump(summary);
   }
 
   /** Where the running test keeps its snapshots. Undefined outside a test, and in what is left of one that is over. */
-  snapshots(): TestSnapshots | undefined {
+  snapshots(): NextSlot | undefined {
     const attempt = this.#current();
     if (!attempt || attempt.isOver) return undefined;
     attempt.snapshots ??= this.#snapshots.begin(attempt.test);
@@ -113,27 +112,29 @@ export class Session {
 
   /** Called when the file's tests are over. */
   close(): void {
-    // Until then Node would carry it into every promise of the worker's later files.
+    this.discardIf(() => true);
+    // Otherwise Node would go on tracking this storage in every promise of the worker's later files.
     this.#scope.disable();
     setFallbackSource(this.#outside);
-    const tests = [...this.#tests.values()];
-    this.#snapshots.close(tests.filter((test) => !this.#passed.has(test)));
+    this.#snapshots.close([...this.#tests.values()].filter((test) => !test.hasPassed));
     this.dumps.close();
   }
 
   #end(key: object): Attempt | undefined {
-    const attempt = this.#running.get(key) ?? this.#stopped.get(key);
+    const attempt = this.#open.get(key);
     if (!attempt) return undefined;
-    this.#running.delete(key);
-    this.#stopped.delete(key);
-    this.#passed.delete(attempt.test);
+    this.#open.delete(key);
+    attempt.test.hasPassed = false;
     attempt.isOver = true;
     return attempt;
   }
 
   /** A callback of something that was made outside the tests, such as a server, belongs to the only test running. */
   #current(): Attempt | undefined {
-    return this.#scope.getStore() ?? (this.#running.size === 1 ? this.#running.values().next().value : undefined);
+    const scoped = this.#scope.getStore();
+    if (scoped) return scoped;
+    const running = [...this.#open.values()].filter(({ isOver }) => !isOver);
+    return running.length === 1 ? running[0] : undefined;
   }
 
   #collector(): TensorDumpCollector {
@@ -141,7 +142,7 @@ export class Session {
     if (!attempt) return (this.#outside ?? inertCollector)();
     // The body of a test that timed out may go on, and must neither start a dump nor write into the next test's.
     if (attempt.isOver) return attempt.collector ?? inertCollector();
-    attempt.collector ??= this.dumps.start(titleOf(attempt.test), this.#file);
+    attempt.collector ??= this.dumps.start(attempt.test.names.join(' > '), this.#file);
     return attempt.collector;
   }
 }

@@ -8,7 +8,7 @@ import { formatBytes, plural } from '../../format.js';
 import { supervisedStreams } from '../../read/run/discover.js';
 import type { TensorDumpCollector } from '../../record/collector.js';
 import type { Ending } from '../../record/stream.js';
-import { nothingCaptured } from '../../runtimes/nothing-captured.js';
+import { nothingCaptured } from '../../runtimes/closing-line.js';
 import { printable, shellWord } from '../../text.js';
 import { colorsFor, tell } from '../output.js';
 

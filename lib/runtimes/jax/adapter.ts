@@ -3,7 +3,7 @@ import { jaxTensors } from '../../tensor/jax.js';
 import type { JaxArray } from '../../tensor/jax-values.js';
 import type { TensorData } from '../../tensor/tensor.js';
 import type { AdapterContext } from '../adapter.js';
-import { type After, type Intercept, interceptor } from '../intercept.js';
+import type { After } from '../intercept.js';
 import { endRun, OperationLog, type Reader } from '../operations.js';
 import { type GradPackage, watchGradients } from './gradients.js';
 
@@ -53,7 +53,7 @@ function remembering(read: Reader<JaxArray>): Reader<JaxArray> {
   };
 }
 
-function watchPrimitives(jax: Jax, evaluator: object, log: OperationLog<JaxArray>, intercept: Intercept): void {
+function watchPrimitives(jax: Jax, evaluator: object, log: OperationLog<JaxArray>): void {
   // Much of the library is compiled too, and a call of `tanh` is no step.
   const isLibrary = (name: string) => LIBRARIES.some((key) => Object.hasOwn(jax[key] ?? {}, name));
 
@@ -73,7 +73,7 @@ function watchPrimitives(jax: Jax, evaluator: object, log: OperationLog<JaxArray
     }
   }
 
-  intercept<unknown, PrimitiveCall>(evaluator, 'processPrimitive', (_, [op, inputs, params]) => {
+  log.intercept<unknown, PrimitiveCall>(evaluator, 'processPrimitive', (_, [op, inputs, params]) => {
     if (op === 'jit') return beginCompiled(inputs, params);
     // It hands back its input, and `grad` calls it on every argument that is not differentiated.
     if (op === 'stop_gradient') return undefined;
@@ -88,16 +88,15 @@ export function attach(runtime: unknown, context: AdapterContext): void {
   const jax = runtime as Jax;
   if (attached.has(jax.Array)) return;
   attached.add(jax.Array);
-  const intercept = interceptor(RUNTIME, context);
   const read = remembering(arrayReader(context));
   const log = new OperationLog(RUNTIME, context, read);
   const probe = jax.numpy.zeros([]);
   probe.dispose();
-  watchPrimitives(jax, Object.getPrototypeOf(probe._trace), log, intercept);
-  for (const method of ['data', 'dataSync']) intercept(jax.Array.prototype, method, log.beforeRead);
+  watchPrimitives(jax, Object.getPrototypeOf(probe._trace), log);
+  for (const method of ['data', 'dataSync']) log.intercept(jax.Array.prototype, method, log.beforeRead);
   const unmute = log.mute();
   try {
-    watchGradients(jax, log, intercept);
+    watchGradients(jax, log);
   } catch (fault) {
     context.warn(`in this version of ${RUNTIME}, \`grad\` gets no step of its own and no backward phase`, fault);
   } finally {

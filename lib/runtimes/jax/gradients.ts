@@ -1,7 +1,7 @@
 // Finds the two passes of `grad` and `vjp`. An ES module's exports cannot be wrapped, so they are seen from inside:
 // the forward pass builds a linear program, and the backward pass walks it in reverse.
 import type { JaxArray } from '../../tensor/jax-values.js';
-import { type Intercept, watchField } from '../intercept.js';
+import { watchField } from '../intercept.js';
 import { endRun, type OperationLog, type Run } from '../operations.js';
 
 interface Trace {
@@ -51,7 +51,7 @@ function linearizers(jax: GradPackage): object {
   return Object.getPrototypeOf(first);
 }
 
-export function watchGradients(jax: GradPackage, log: OperationLog<JaxArray>, intercept: Intercept): void {
+export function watchGradients(jax: GradPackage, log: OperationLog<JaxArray>): void {
   const passes: ForwardPass[] = [];
   let recoveryDue = false;
 
@@ -87,7 +87,7 @@ export function watchGradients(jax: GradPackage, log: OperationLog<JaxArray>, in
     }
   }
 
-  intercept<object>(linearizers(jax), 'newArg', (trace) => {
+  log.intercept<object>(linearizers(jax), 'newArg', (trace) => {
     if (passes.at(-1)?.trace === trace) return undefined;
     const run = log.scope.run ? undefined : { model: 'grad' };
     passes.push({ trace, run, leave: log.within(run ? { run, phase: 'forward' } : {}) });
@@ -96,8 +96,8 @@ export function watchGradients(jax: GradPackage, log: OperationLog<JaxArray>, in
   });
 
   // A forward pass ends by simplifying its program. Others are simplified on the way, to trace or run a `jit`.
-  intercept(jax.ClosedJaxpr.prototype, 'mapJaxpr', () => log.mute());
-  intercept(jax.Jaxpr.prototype, 'simplify', () => {
+  log.intercept(jax.ClosedJaxpr.prototype, 'mapJaxpr', () => log.mute());
+  log.intercept(jax.Jaxpr.prototype, 'simplify', () => {
     const pass = log.muted ? undefined : passes.pop();
     pass?.leave();
     return pass && ((program, threw) => threw || watchBackward(program as object, pass.run));

@@ -1,9 +1,7 @@
+import type { TensorData } from '../../tensor/tensor.js';
 import { type TfjsTensor, tfjsTensors } from '../../tensor/tfjs.js';
 import type { AdapterContext } from '../adapter.js';
-import { interceptor } from '../intercept.js';
-import { modelName } from '../model-names.js';
 import { OperationLog } from '../operations.js';
-import type { Capture } from './capture.js';
 import { type ConverterPackage, watchGraphModels } from './graph.js';
 import { type CorePackage, watchEngine, watchOptimizers, watchReads } from './kernels.js';
 import { type LayersPackage, watchLayers } from './layers.js';
@@ -13,22 +11,15 @@ const RUNTIME = 'TensorFlow.js';
 /** Those that keep values in the process's memory. A read from a GPU would stall it and change `tf.memory()`. */
 const READABLE_BACKENDS = new Set(['cpu', 'wasm', 'tensorflow']);
 
-let capture: Capture | undefined;
+let log: OperationLog<TfjsTensor> | undefined;
 
-function startCapture(context: AdapterContext): Capture {
-  const read = (tensor: TfjsTensor) => {
-    const { backendName } = Reflect.get(globalThis, '_tfengine');
-    if (!READABLE_BACKENDS.has(backendName)) {
-      context.warn(`${RUNTIME} values are not captured on the back end "${backendName}": use cpu or wasm`);
-      return `they are on the ${RUNTIME} back end "${backendName}"`;
-    }
-    return tensor.dtype === 'string' ? 'they hold strings' : tfjsTensors.read(tensor);
-  };
-  return {
-    log: new OperationLog(RUNTIME, context, read, (tensor) => tensor.dataId),
-    intercept: interceptor(RUNTIME, context),
-    nameOf: (model, name) => modelName(context.collector(), model, name),
-  };
+function read(tensor: TfjsTensor, context: AdapterContext): TensorData | string {
+  const { backendName } = Reflect.get(globalThis, '_tfengine');
+  if (!READABLE_BACKENDS.has(backendName)) {
+    context.warn(`${RUNTIME} values are not captured on the back end "${backendName}": use cpu or wasm`);
+    return `they are on the ${RUNTIME} back end "${backendName}"`;
+  }
+  return tensor.dtype === 'string' ? 'they hold strings' : tfjsTensors.read(tensor);
 }
 
 /** Takes `@tensorflow/tfjs`, or any of the packages that it is the union of. */
@@ -38,12 +29,13 @@ export function attach(runtime: unknown, context: AdapterContext): void {
     context.warn(`this version of ${RUNTIME} has no engine or model class to watch, so it is not captured`);
     return;
   }
-  capture ??= startCapture(context);
+  const storageOf = (tensor: TfjsTensor) => tensor.dataId;
+  log ??= new OperationLog(RUNTIME, context, (tensor) => read(tensor, context), storageOf);
   if (tf.engine) {
-    watchEngine(tf.engine(), capture);
-    watchReads(tf as CorePackage, capture);
-    watchOptimizers(tf as CorePackage, capture);
+    watchEngine(tf.engine(), log);
+    watchReads(tf as CorePackage, log);
+    watchOptimizers(tf as CorePackage, log);
   }
-  if (tf.LayersModel) watchLayers(tf as LayersPackage, capture);
-  if (tf.GraphModel) watchGraphModels(tf as ConverterPackage, capture);
+  if (tf.LayersModel) watchLayers(tf as LayersPackage, log);
+  if (tf.GraphModel) watchGraphModels(tf as ConverterPackage, log);
 }

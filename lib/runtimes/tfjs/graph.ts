@@ -1,7 +1,10 @@
 // The steps and names of tfjs-converter.
+
+import type { TfjsTensor } from '../../tensor/tfjs.js';
+import type { Exported } from '../intercept.js';
 import { watchField } from '../intercept.js';
+import type { OperationLog } from '../operations.js';
 import { endRun, type Run } from '../operations.js';
-import type { Capture, Exported } from './capture.js';
 
 interface Graph {
   readonly nodes: Record<string, { readonly name: string }>;
@@ -39,8 +42,8 @@ function sourceName({ modelUrl }: GraphModel): string {
   return path.split(/[/\\]/).findLast((segment) => !GENERIC_SEGMENT.test(segment) && segment[0] !== '.') ?? 'graph';
 }
 
-export function watchGraphModels(tf: ConverterPackage, { log, intercept, nameOf }: Capture): void {
-  const nameOfModel = (model: GraphModel) => nameOf(model, sourceName(model));
+export function watchGraphModels(tf: ConverterPackage, log: OperationLog<TfjsTensor>): void {
+  const nameOfModel = (model: GraphModel) => log.nameOf(model, sourceName(model));
 
   // The executor reads a node's category to choose how to run it, and at no other time.
   function watchNodes({ nodes, functions = {} }: Graph): (() => void)[] {
@@ -65,7 +68,7 @@ export function watchGraphModels(tf: ConverterPackage, { log, intercept, nameOf 
   }
 
   function watchExecutors(executors: object): void {
-    intercept<Executor, AsyncCall>(executors, '_executeAsync', (executor, args) => {
+    log.intercept<Executor, AsyncCall>(executors, '_executeAsync', (executor, args) => {
       const model = modelOf.get(executor);
       if (!model) return undefined;
       const run: Run = { model: nameOfModel(model) };
@@ -79,7 +82,7 @@ export function watchGraphModels(tf: ConverterPackage, { log, intercept, nameOf 
       return (promise) => void Promise.resolve(promise).then(end, end);
     });
     // Several executions may be under way, and each does its work in stretches between two awaits.
-    intercept<Executor, Resumption>(executors, 'processStack', (_, [, , { tensorArrayMap }]) => {
+    log.intercept<Executor, Resumption>(executors, 'processStack', (_, [, , { tensorArrayMap }]) => {
       const run = asyncRuns.get(tensorArrayMap);
       return run && log.within({ run, phase: 'forward' });
     });
@@ -92,8 +95,8 @@ export function watchGraphModels(tf: ConverterPackage, { log, intercept, nameOf 
     watchExecutors(Object.getPrototypeOf(executor));
   }
 
-  intercept<GraphModel>(tf.GraphModel.prototype, 'executeAsync', prepare);
-  intercept<GraphModel>(tf.GraphModel.prototype, 'execute', (model) => {
+  log.intercept<GraphModel>(tf.GraphModel.prototype, 'executeAsync', prepare);
+  log.intercept<GraphModel>(tf.GraphModel.prototype, 'execute', (model) => {
     prepare(model);
     const leave = log.withinModel(() => nameOfModel(model));
     const unwatch = model.executor && whileExecuting(model.executor);

@@ -1,6 +1,7 @@
 // What tfjs-core does: kernels, gradients and the updates of variables.
 import type { TfjsTensor } from '../../tensor/tfjs.js';
-import type { Capture, Exported } from './capture.js';
+import type { Exported } from '../intercept.js';
+import type { OperationLog } from '../operations.js';
 
 interface TapeNode {
   readonly kernelName: string;
@@ -20,14 +21,14 @@ export interface CorePackage {
 type KernelCall = [op: string, inputs: Record<string, TfjsTensor | undefined>, attributes?: Record<string, unknown>];
 type Gradients = { name: string; tensor: unknown }[] | Record<string, unknown>;
 
-export function watchEngine(engine: Engine, { log, intercept }: Capture): void {
-  intercept<Engine, KernelCall>(engine, 'runKernel', (_, [op, inputs, scalars]) =>
+export function watchEngine(engine: Engine, log: OperationLog<TfjsTensor>): void {
+  log.intercept<Engine, KernelCall>(engine, 'runKernel', (_, [op, inputs, scalars]) =>
     log.idle ? undefined : log.begin(() => ({ op, inputs: Object.entries(inputs), scalars })),
   );
   // The engine clones only to keep a tensor for the backward pass, which is no operation of the program's.
-  intercept(engine, 'clone', () => (log.idle ? undefined : log.mute()));
-  intercept(engine, 'gradients', () => log.withinModel(() => 'gradients'));
-  intercept<Engine>(engine, 'addTapeNode', ({ state }) => {
+  log.intercept(engine, 'clone', () => (log.idle ? undefined : log.mute()));
+  log.intercept(engine, 'gradients', () => log.withinModel(() => 'gradients'));
+  log.intercept<Engine>(engine, 'addTapeNode', ({ state }) => {
     if (log.idle) return undefined;
     const { task, prefix } = log.scope;
     return () => {
@@ -56,15 +57,15 @@ function observed<Value>(value: Value, onRead: (key: string) => void): Value {
   });
 }
 
-export function watchReads(tf: CorePackage, { log, intercept }: Capture): void {
-  for (const method of ['data', 'dataSync']) intercept(tf.Tensor?.prototype, method, log.beforeRead);
+export function watchReads(tf: CorePackage, log: OperationLog<TfjsTensor>): void {
+  for (const method of ['data', 'dataSync']) log.intercept(tf.Tensor?.prototype, method, log.beforeRead);
 }
 
-export function watchOptimizers(tf: CorePackage, { log, intercept }: Capture): void {
-  intercept(tf.Optimizer?.prototype, 'minimize', () => log.withinModel(() => 'minimize'));
+export function watchOptimizers(tf: CorePackage, log: OperationLog<TfjsTensor>): void {
+  log.intercept(tf.Optimizer?.prototype, 'minimize', () => log.withinModel(() => 'minimize'));
   for (const [name, exported] of Object.entries(tf)) {
     if (!/.Optimizer$/.test(name)) continue;
-    intercept<unknown, [Gradients]>(exported.prototype, 'applyGradients', (_, args) => {
+    log.intercept<unknown, [Gradients]>(exported.prototype, 'applyGradients', (_, args) => {
       const leave = log.within({ task: 'optimizer', prefix: 'optimizer/', phase: undefined });
       if (log.idle) return leave;
       // Every optimizer takes up a variable by reading its gradient.

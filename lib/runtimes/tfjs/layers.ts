@@ -1,6 +1,9 @@
 // The steps and names of tfjs-layers.
+
+import type { TfjsTensor } from '../../tensor/tfjs.js';
+import type { Exported } from '../intercept.js';
 import { wrapMethod } from '../intercept.js';
-import type { Capture, Exported } from './capture.js';
+import type { OperationLog } from '../operations.js';
 
 interface Layer {
   readonly name: string;
@@ -22,29 +25,29 @@ const sequentialOf = new WeakMap<Model, Model>();
 /** How many models and layers are being applied. The outermost model is left out of its layers' names. */
 let depth = 0;
 
-export function watchLayers(tf: LayersPackage, { log, intercept, nameOf }: Capture): void {
+export function watchLayers(tf: LayersPackage, log: OperationLog<TfjsTensor>): void {
   const models = tf.LayersModel.prototype;
   const enter = (inner: Model, activity = '') => {
     const model = sequentialOf.get(inner) ?? inner;
-    return deeper(log.withinModel(() => nameOf(model, model.name) + activity));
+    return deeper(log.withinModel(() => log.nameOf(model, model.name) + activity));
   };
 
-  intercept<Model>(tf.Sequential?.prototype, 'build', (sequential) => () => {
+  log.intercept<Model>(tf.Sequential?.prototype, 'build', (sequential) => () => {
     if (sequential.model) sequentialOf.set(sequential.model, sequential);
   });
-  for (const method of ['predictLoop', 'execute']) intercept<Model>(models, method, (model) => enter(model));
-  intercept<Layer>(tf.layers?.Layer?.prototype, 'apply', (layer) => {
+  for (const method of ['predictLoop', 'execute']) log.intercept<Model>(models, method, (model) => enter(model));
+  log.intercept<Layer>(tf.layers?.Layer?.prototype, 'apply', (layer) => {
     if (log.idle) return undefined;
     return depth === 0 && layer instanceof tf.LayersModel ? enter(layer) : deeper(log.withinPart(layer.name));
   });
 
   // Each way to train or evaluate calls, for every batch, a function that one of these two methods has made.
-  intercept<Model>(models, 'makeTestFunction', (model) => () => {
-    intercept(model, 'testFunction', () => enter(model, '/evaluate'));
+  log.intercept<Model>(models, 'makeTestFunction', (model) => () => {
+    log.intercept(model, 'testFunction', () => enter(model, '/evaluate'));
   });
   wrapMethod<Model>(models, 'makeTrainFunction', (make, model, args) => {
     const made = { trainFunction: Reflect.apply(make, model, args) };
-    intercept(made, 'trainFunction', () => enter(model, '/train'));
+    log.intercept(made, 'trainFunction', () => enter(model, '/train'));
     return made.trainFunction;
   });
 }

@@ -4,9 +4,14 @@ import { compareTensors } from '../../native/comparison.js';
 import { statistics } from '../../native/kernels.js';
 import { DTYPES, sizeOf } from '../../tensor/dtypes.js';
 import { decodeStats } from '../../tensor/stats.js';
-import type { Verdict } from '../matchers.js';
 import { excerptLines, label, messageFrom, mismatchLines } from './lines.js';
 import { denseOf, densePair, toleranceOf } from './operand.js';
+
+/** The message is for the one of `expect` and `expect.not` that fails. */
+export interface Verdict {
+  pass: boolean;
+  message(): string;
+}
 
 export function isFiniteTensor(value: unknown): Verdict {
   const tensor = denseOf(value, 'received');

@@ -5,14 +5,20 @@ import { checkKeys, hasKind, TensorDumpError, unexpected } from '../../errors.js
 import { writeSafetensors } from '../../export/safetensors.js';
 import { plural } from '../../format.js';
 import { replayedName } from '../../names.js';
+import type { Tolerance } from '../../native/comparison.js';
 import type { Dump, DumpTensor, TensorFilter } from '../../read/dump.js';
 import { isEvidence, withEvidenceApart } from '../../read/evidence.js';
 import { FILTER_KEYS } from '../../read/filter.js';
 import { openDump } from '../../read/open.js';
 import { printable } from '../../text.js';
-import type { SnapshotOptions } from '../matchers.js';
-import type { Subject } from './match.js';
-import { changeLines, inMemory, isAllNaN } from './tensors.js';
+import { changeLines, inMemory, isAllNaN, type Subject } from './tensors.js';
+
+export interface SnapshotOptions extends Tolerance {
+  /** For a dump: which of its tensors the snapshot holds. */
+  only?: TensorFilter;
+  /** For a dump: `order` pairs the nth tensor with the nth, for names that change from run to run. */
+  match?: 'name' | 'order';
+}
 
 /** What a snapshot holds. Whether a replay reproduces an output depends on the machine, so its evidence is left out. */
 function* heldOf(dump: Dump, only: TensorFilter): Generator<DumpTensor> {

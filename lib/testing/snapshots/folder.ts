@@ -2,8 +2,7 @@
 import { createHash } from 'node:crypto';
 import { existsSync, readdirSync, rmdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
-import type { Test } from '../session.js';
-import { slug } from '../slug.js';
+import { slug } from '../../text.js';
 
 const OUTCOMES = ['added', 'matched', 'unmatched', 'updated'] as const;
 export type Outcome = (typeof OUTCOMES)[number];
@@ -16,11 +15,14 @@ export interface SnapshotState extends Record<Outcome, number> {
   readonly _snapshotPath?: string;
 }
 
-export interface RunnerSnapshots {
-  /** Undefined until a test has run. */
-  state(): SnapshotState | undefined;
-  /** The key under which the runner lists a file as obsolete. */
-  keyOf(name: string): string;
+/** A test as its file declares it. */
+export interface DeclaredTest {
+  /** The names of the suites around it, and its own. */
+  readonly names: readonly string[];
+  /** `test.fails` or `test.failing`. */
+  readonly expectsFailure: boolean;
+  /** How many tests before it in the file have the same names. */
+  readonly namesakes: number;
 }
 
 /** One call of the matcher. */
@@ -34,44 +36,44 @@ export interface Slot {
   count(outcome: Outcome): void;
 }
 
-/** The snapshots of one try of a test. */
-export interface TestSnapshots {
-  next(hint: string): Slot;
-}
+/** Gives the next snapshot of one try of a test. */
+export type NextSlot = (hint: string) => Slot;
 
 /** STEM.N.safetensors or STEM.HINT-N.safetensors. Any other file in the folder is not ours. */
 const FILE_NAME = /^([a-z0-9-]*[0-9a-f]{8})\.[a-z0-9-]*\d\.safetensors$/;
 
 /** The hash keeps apart the names that differ in case, in signs, or only in the part that is cut off. */
-function stemOf({ names, namesakes }: Test): string {
+function stemOf({ names, namesakes }: DeclaredTest): string {
   const hash = createHash('sha256').update(JSON.stringify([names, namesakes]));
   return [slug(names.join(' '), 60), hash.digest('hex').slice(0, 8)].filter(Boolean).join('-');
 }
 
 /** The tensor snapshots of one test file. They lie where the runner keeps that file's own. */
 export class SnapshotFolder {
-  readonly #runner: RunnerSnapshots;
   readonly #used = new Set<string>();
   readonly #added = new Set<string>();
   /** Of each test's last try. */
-  readonly #outcomes = new Map<Test, Outcome[]>();
+  readonly #outcomes = new Map<DeclaredTest, Outcome[]>();
 
-  constructor(runner: RunnerSnapshots) {
-    this.#runner = runner;
-  }
+  constructor(
+    /** Undefined until a test has run. */
+    private readonly runnerState: () => SnapshotState | undefined,
+    /** What follows a file's name in the runner's list of obsolete snapshots. */
+    private readonly keySuffix: string,
+  ) {}
 
   get #path(): string {
-    const state = this.#runner.state();
+    const state = this.runnerState();
     return `${(state?.snapshotPath ?? state?._snapshotPath ?? '').replace(/\.snap$/, '')}.tensors`;
   }
 
-  begin(test: Test): TestSnapshots {
+  begin(test: DeclaredTest): NextSlot {
     const stem = stemOf(test);
     const calls = new Map<string, number>();
     const outcomes: Outcome[] = [];
-    const update = this.#runner.state()?._updateSnapshot;
+    const update = this.runnerState()?._updateSnapshot;
     this.#outcomes.set(test, outcomes);
-    const next = (hint: string): Slot => {
+    return (hint) => {
       const label = slug(hint, 40);
       calls.set(label, (calls.get(label) ?? 0) + 1);
       const name = `${stem}.${label && `${label}-`}${calls.get(label)}.safetensors`;
@@ -86,12 +88,11 @@ export class SnapshotFolder {
       };
       return { path, exists, mayWrite, updating: update === 'all', count };
     };
-    return { next };
   }
 
   /** Hands the counts to the runner, and the obsolete files. Those of `unproven` tests, which did not pass, stay. */
-  close(unproven: readonly Test[]): void {
-    const runner = this.#runner.state();
+  close(unproven: readonly DeclaredTest[]): void {
+    const runner = this.runnerState();
     if (!runner) return;
     for (const outcome of [...this.#outcomes.values()].flat()) runner[outcome] += 1;
     const folder = this.#path;
@@ -101,7 +102,7 @@ export class SnapshotFolder {
     for (const name of readdirSync(folder)) {
       const [, stem] = FILE_NAME.exec(name) ?? [];
       if (stem === undefined || this.#used.has(name) || spared.has(stem)) continue;
-      runner._uncheckedKeys.add(this.#runner.keyOf(name));
+      runner._uncheckedKeys.add(name + this.keySuffix);
       if (mayRemove) rmSync(join(folder, name), { force: true });
     }
     if (mayRemove && readdirSync(folder).length === 0) rmdirSync(folder);

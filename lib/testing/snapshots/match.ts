@@ -4,21 +4,15 @@ import { openDump } from '../../read/open.js';
 import { printable } from '../../text.js';
 import { messageFrom } from '../matchers/lines.js';
 import { toleranceOf } from '../matchers/operand.js';
-import type { Verdict } from '../matchers.js';
+import type { Verdict } from '../matchers/values.js';
+import { dumpSubject } from './dump.js';
 import type { Slot } from './folder.js';
-import { namesLine, tensorsSubject } from './tensors.js';
-
-/** What a snapshot is taken of. */
-export interface Subject {
-  write(path: string): void;
-  /** How it differs from a snapshot. Empty if it does not. */
-  differences(snapshot: Dump): string[];
-  /** The names of its tensors that hold a NaN and nothing finite. */
-  allNaN(): string[];
-  close?(): void;
-}
+import { namesLine, type Subject, tensorsSubject } from './tensors.js';
 
 const PASSED: Verdict = { pass: true, message: () => '' };
+const IF_CHANGED = 'If the change is meant, run the tests with -u.';
+const IF_MISSING = 'None is written in CI mode. Run the tests outside it, or with -u, and commit the file.';
+const IF_NAN = 'If that is meant, run the tests with -u.';
 
 function isDump(value: unknown): boolean {
   const { beginTask, events, path } = Object(value);
@@ -27,7 +21,6 @@ function isDump(value: unknown): boolean {
 
 function subjectOf(received: unknown, options: unknown): Subject {
   if (!isDump(received)) return tensorsSubject(received, toleranceOf(options));
-  const { dumpSubject }: typeof import('./dump.js') = require('./dump.js');
   return dumpSubject(received as string | Dump, toleranceOf(options, ['only', 'match']));
 }
 
@@ -54,30 +47,20 @@ function settle(subject: Subject, { path, exists, mayWrite, updating, count }: S
     count('matched');
     return PASSED;
   }
-  const allNaN = mayWrite && !updating ? subject.allNaN() : [];
-  if (allNaN.length > 0) {
-    // Every later run that is as broken would match it.
+  const fail = (heading: string, ...lines: string[]): Verdict => {
     count('unmatched');
-    const lines = [namesLine('all NaN', allNaN), 'If that is meant, run the tests with -u.'];
-    return {
-      pass: false,
-      message: () => messageFrom('the tensor snapshot was not written, as it would hold NaN in place of values', lines),
-    };
-  }
-  if (mayWrite) {
-    subject.write(path);
-    count(exists ? 'updated' : 'added');
-    return PASSED;
-  }
-  count('unmatched');
-  const heading = exists ? 'the tensor snapshot does not match' : 'the tensor snapshot is missing, and was not written';
-  const advice = exists
-    ? ['', 'If the change is meant, run the tests with -u.']
-    : ['None is written in CI mode. Run the tests outside it, or with -u, and commit the file.'];
-  return {
-    pass: false,
-    message: () => messageFrom(heading, [...differences, ...advice, `snapshot: ${printable(path)}`]),
+    return { pass: false, message: () => messageFrom(`the tensor snapshot ${heading}`, lines) };
   };
+  const where = `snapshot: ${printable(path)}`;
+  if (!mayWrite && exists) return fail('does not match', ...differences, '', IF_CHANGED, where);
+  if (!mayWrite) return fail('is missing, and was not written', IF_MISSING, where);
+  // Every later run that is as broken would match it.
+  const allNaN = updating ? [] : subject.allNaN();
+  if (allNaN.length > 0)
+    return fail('was not written, as it would hold NaN in place of values', namesLine('all NaN', allNaN), IF_NAN);
+  subject.write(path);
+  count(exists ? 'updated' : 'added');
+  return PASSED;
 }
 
 export function matchSnapshot(received: unknown, slot: Slot, options: unknown): Verdict {

@@ -1,17 +1,27 @@
 // The snapshot of a tensor, or of an object of tensors such as the results of an ONNX session.
 
 import { unexpected } from '../../errors.js';
+import { writeSafetensors } from '../../export/safetensors.js';
 import { formatCount } from '../../format.js';
 import { compareTensors, type DenseTensor, type Tolerance } from '../../native/comparison.js';
 import { statistics } from '../../native/kernels.js';
-import type { DumpTensor } from '../../read/dump.js';
+import type { Dump, DumpTensor } from '../../read/dump.js';
 import { DTYPES } from '../../tensor/dtypes.js';
 import { runtimeKindOf } from '../../tensor/runtime-tensors.js';
 import { decodeStats, type Stats } from '../../tensor/stats.js';
 import { printable } from '../../text.js';
 import { label, mismatchLines } from '../matchers/lines.js';
 import { denseOf } from '../matchers/operand.js';
-import type { Subject } from './match.js';
+
+/** What a snapshot is taken of. */
+export interface Subject {
+  write(path: string): void;
+  /** How it differs from a snapshot. Empty if it does not. */
+  differences(snapshot: Dump): string[];
+  /** The names of its tensors that hold a NaN and nothing finite. */
+  allNaN(): string[];
+  close?(): void;
+}
 
 /** The name in the file of a tensor that has none. */
 const UNNAMED = 'tensor';
@@ -61,7 +71,6 @@ export function tensorsSubject(received: unknown, tolerance: Tolerance): Subject
   const tensors = new Map(given.map(([name, value]) => [name, denseOf(value, isOne ? 'received' : name)]));
   return {
     write(path) {
-      const { writeSafetensors }: typeof import('../../export/safetensors.js') = require('../../export/safetensors.js');
       writeSafetensors(
         path,
         [...tensors].map(([name, tensor]) => ({ name, ...tensor })),

@@ -4,7 +4,7 @@ import { createRequire } from 'node:module';
 import { basename, join } from 'node:path';
 import { TensorDumpCollector } from '../../../dist/index.js';
 import type { StepSource } from '../../../dist/record/recorder.js';
-import { captureInto } from '../../../dist/runtimes/hooks.js';
+import { captureInto } from '../../../dist/runtimes/registry.js';
 import { bytesBelow } from '../../../test/support/dump.js';
 import { CLI, executeApart, median, noise, ROOT, type Row, race, type Suite } from '../measure.js';
 import { directWrite } from '../peers.js';

@@ -1,7 +1,7 @@
 import { createRequire } from 'node:module';
 import { join } from 'node:path';
 import { openDump, TensorDumpCollector } from '../../../lib/index.js';
-import { captureInto } from '../../../lib/runtimes/hooks.js';
+import { captureInto } from '../../../lib/runtimes/registry.js';
 import { ROOT } from '../../support/process.js';
 import { scratch } from '../../support/scratch.js';
 
