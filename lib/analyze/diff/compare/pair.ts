@@ -50,6 +50,7 @@ export function pairErrorOf(pair: ComparedPair): PairError {
   };
 }
 
+/** It shares no object with the pair. Otherwise V8 takes all pairs for long-lived, and memory grows threefold. */
 export function describePair(pair: ComparedPair): PairReport {
   const { lead, result } = pair;
   const { worst } = result;
@@ -64,6 +65,7 @@ export function describePair(pair: ComparedPair): PairReport {
     by: hasValues(pair) ? 'values' : 'statistics',
     statistic: null,
     ...result,
+    tolerance: result.tolerance && { ...result.tolerance },
     maxAbs: figure(result.maxAbs),
     maxRel: figure(result.maxRel),
     snr: figure(result.snr),
@@ -74,7 +76,7 @@ export function describePair(pair: ComparedPair): PairReport {
 
 function describeSide(tensor: DumpTensor, { position }: Entry): PairedTensor {
   const { name, step, task, model, rank, dtype, shape, replayed, stream } = tensor;
-  return { name, step, task, model, rank, dtype, shape, replayed, process: processOf(stream), position };
+  return { name, step, task, model, rank, dtype, shape: [...shape], replayed, process: processOf(stream), position };
 }
 
 const figure = (value: number | null) => (value === null ? null : jsonNumber(value));

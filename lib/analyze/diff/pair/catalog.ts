@@ -101,12 +101,12 @@ export class Catalog {
     const held = new Map<Entry, DumpTensor | undefined>();
     let next = 0;
     return (entry) => {
-      for (; next <= entry.position; next++) {
-        const [passed, { value }] = [this.entries[next], tensors.next()];
-        if (passed === entry || isWanted(passed)) held.set(passed, value);
-      }
-      const tensor = held.get(entry);
+      let tensor = held.get(entry);
       held.delete(entry);
+      for (; next <= entry.position; next++) {
+        tensor = tensors.next().value;
+        if (next < entry.position && isWanted(this.entries[next])) held.set(this.entries[next], tensor);
+      }
       if (tensor?.name === entry.name && tensor.rank === entry.scope.rank && (tensor.step ?? -1) === entry.step)
         return tensor;
       const problem = 'it changed while it was being compared. Try again once its program has ended.';

@@ -3,7 +3,7 @@ import { plural } from '../../../format.js';
 import type { Dump } from '../../../read/dump.js';
 import { groupBy } from '../../group.js';
 import { type DiffOptions, filtersOf } from '../options.js';
-import { bothSides, otherSide, SIDES, type Sides } from '../sides.js';
+import { bothSides, otherSide, SIDES, type Side, type Sides } from '../sides.js';
 import { Catalog } from './catalog.js';
 import { excuseEvicted, excuseNotChosen } from './excuses.js';
 import { modelsInA } from './models.js';
@@ -117,10 +117,14 @@ function pairBy(rule: Rule, { catalogs, matched, spare }: Pairing): void {
   const groups = bothSides((side) => {
     const { scopes, selected } = catalogs[side];
     const keys = new Map(Array.from(scopes, (scope) => [scope, rule.groupOf[side](scope)]));
-    const turnOf = rule.turnOf[side];
-    const inTurn = selected.toSorted((x, y) => trackOf(x).order - trackOf(y).order || turnOf(x) - turnOf(y));
-    return groupBy(inTurn, ({ scope }) => keys.get(scope));
+    const distinct = [...new Set(keys.values())];
+    // Most dumps have one group, which needs no copy.
+    return distinct.length === 1
+      ? new Map([[distinct[0], selected]])
+      : groupBy(selected, ({ scope }) => keys.get(scope));
   });
+  const inTurn = (side: Side, entries: Entry[]) =>
+    entries.sort((x, y) => trackOf(x).order - trackOf(y).order || rule.turnOf[side](x) - rule.turnOf[side](y));
   const isOfOneStream = (entries: Entry[]) => trackOf(entries[0]) === trackOf(entries[entries.length - 1]);
   let digests: Sides<Float32Array> | undefined;
   const partners = new Map<Track, Track>();
@@ -128,9 +132,9 @@ function pairBy(rule: Rule, { catalogs, matched, spare }: Pairing): void {
   for (const [group, ofGroup] of groups.a) {
     const namedInB = groupBy(groups.b.get(group) ?? [], rule.nameOf.b);
     const crowded: Candidates[] = [];
-    for (const [name, inA] of groupBy(ofGroup, rule.nameOf.a)) {
-      const inB = namedInB.get(name);
-      if (!inB) continue;
+    for (const [name, named] of groupBy(ofGroup, rule.nameOf.a)) {
+      const [inA, inB] = [inTurn('a', named), inTurn('b', namedInB.get(name) ?? [])];
+      if (inB.length === 0) continue;
       if (!rule.byProcess || (isOfOneStream(inA) && isOfOneStream(inB))) occurrences.pair(inA, inB, LINK);
       else crowded.push({ a: groupBy(inA, trackOf), b: groupBy(inB, trackOf) });
     }
