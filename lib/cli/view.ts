@@ -1,5 +1,4 @@
 import { once } from 'node:events';
-import { setTimeout } from 'node:timers/promises';
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import type { DiffOptions } from '../analyze/diff/options.js';
 import { plural } from '../format.js';
@@ -21,9 +20,6 @@ const EPILOGUE = `
 The page is served to this machine alone, until Ctrl-C. Its address holds a
 token, without which nothing is shown. To look at a dump on another machine:
   ssh -t -L 8080:127.0.0.1:8080 HOST tensordump view --port 8080 --no-open`;
-
-/** Nothing is served while a run is read, so a browser that is ready gets this long to fetch the page first. */
-const HEAD_START_MS = 100;
 
 interface Flags extends DiffOptions {
   port?: number;
@@ -81,14 +77,13 @@ async function view(path: string | undefined, other: string | undefined, flags: 
   }
   const follower = new Follower(subject, read);
   // Damage in a run is a finding, so a run is read while the browser starts. Files and comparisons may yet be refused.
-  if (a.kind !== 'run' || subject.b) follower.start();
-  const { url, ticketUrl, pageSent, close } = await serve(follower, port);
+  if (a.kind !== 'run' || subject.b) follower.latest();
+  const { url, ticketUrl, close } = await serve(follower, port);
   printLines([url]);
   tell('serving this address until Ctrl-C');
   if (open) await startBrowser(ticketUrl).catch(() => tell('no browser could be started: open the address in one'));
-  await Promise.race([pageSent, setTimeout(HEAD_START_MS)]);
   try {
-    follower.start();
+    follower.latest();
   } catch (error) {
     close();
     throw error;

@@ -5,7 +5,7 @@ import type { Dump, DumpTensor, OpenOptions, TensorFilter } from '../read/dump.j
 import { withEvidenceApart } from '../read/evidence.js';
 import { type DumpSource, dumpOf } from '../read/open.js';
 import * as csv from './csv.js';
-import type { Job, Work } from './job.js';
+import type { Work } from './job.js';
 import * as npy from './npy.js';
 import * as npz from './npz.js';
 import { Output } from './output.js';
@@ -61,23 +61,16 @@ function formatOf({ format, out }: ExportOptions): ExportFormat {
   return chosen;
 }
 
-function* counted(
-  tensors: Iterable<DumpTensor>,
-  result: ExportResult,
-  ranks?: ReadonlySet<number>,
-): Generator<DumpTensor> {
-  const needsValues = FORMATS[result.format].holds === 'values';
-  for (const tensor of tensors) {
-    if (ranks && !ranks.has(tensor.rank)) continue;
-    if (tensor.stored || !needsValues) {
-      result.exported++;
-      yield tensor;
-      continue;
-    }
-    result.notStored++;
-    const names = result.notStoredNames;
-    if (names.length < NAMES_SHOWN && !names.includes(tensor.name)) names.push(tensor.name);
-  }
+const isExported = (tensor: DumpTensor, format: ExportFormat): boolean =>
+  tensor.stored || FORMATS[format].holds === 'statistics';
+
+/** Counts the tensor in the result, and tells whether it is exported. */
+function count(tensor: DumpTensor, result: ExportResult): boolean {
+  const exported = isExported(tensor, result.format);
+  const names = result.notStoredNames;
+  result[exported ? 'exported' : 'notStored']++;
+  if (!exported && names.length < NAMES_SHOWN && !names.includes(tensor.name)) names.push(tensor.name);
+  return exported;
 }
 
 function nothingToExport(dump: Dump, { notStored }: ExportResult): TensorDumpError {
@@ -116,21 +109,23 @@ export async function exportDump(source: DumpSource, options: ExportOptions): Pr
 
 async function exportAs(format: ExportFormat, dump: Dump, options: ExportOptions): Promise<ExportResult> {
   const { out, force = false, signal } = options;
-  const blank = (): ExportResult => ({ out, format, exported: 0, notStored: 0, notStoredNames: [] });
+  const result: ExportResult = { out, format, exported: 0, notStored: 0, notStoredNames: [] };
+  function* tensors(ranks?: ReadonlySet<number>): Generator<DumpTensor> {
+    for (const tensor of dump.tensors(options))
+      if ((!ranks || ranks.has(tensor.rank)) && count(tensor, result)) yield tensor;
+  }
   let total: number | undefined;
   const totalBytes = () => {
     if (total !== undefined) return total;
     total = 0;
-    for (const tensor of counted(dump.tensors(options), blank())) total += tensor.byteLength;
+    for (const tensor of dump.tensors(options)) if (isExported(tensor, format)) total += tensor.byteLength;
     return total;
   };
 
   const { write } = await FORMATS[format].load();
   signal?.throwIfAborted();
   const output = new Output(force);
-  const result = blank();
   try {
-    const tensors: Job['tensors'] = (ranks) => counted(dump.tensors(options), result, ranks);
     await drive(write({ dump, filter: options, tensors, out, output }), options, totalBytes);
     if (result.exported === 0) throw nothingToExport(dump, result);
     output.commit();

@@ -18,32 +18,24 @@ export class Follower {
     private readonly readFirst: () => Snapshot,
   ) {}
 
-  get latest(): Snapshot {
-    return this.start();
-  }
-
-  get hasStarted(): boolean {
-    return this.#latest !== undefined;
-  }
-
-  /** Reads the dumps, unless a question has already had them read. */
-  start(): Snapshot {
+  /** The first call reads the dumps. */
+  latest(): Snapshot {
     this.#latest ??= this.readFirst();
     return this.#latest;
   }
 
   refresh(): Snapshot {
-    const { a, b, version } = this.latest.overview;
+    const { a, b, version } = this.latest().overview;
     const start = performance.now();
-    if ((a.status !== 'running' && b?.status !== 'running') || start < this.#dueAt) return this.latest;
+    if ((a.status !== 'running' && b?.status !== 'running') || start < this.#dueAt) return this.latest();
     try {
       const next = new Snapshot(this.subject, version + 1);
-      if (fingerprint(next) !== fingerprint(this.latest)) this.#latest = next;
+      if (fingerprint(next) !== fingerprint(this.latest())) this.#latest = next;
     } catch (error) {
       // A comparison fails if a dump loses its start between two passes. The next one may get through.
       if (!hasKind(error, 'DAMAGED')) throw error;
     }
     this.#dueAt = start + REST_FACTOR * (performance.now() - start);
-    return this.latest;
+    return this.latest();
   }
 }

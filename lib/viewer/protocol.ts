@@ -181,7 +181,7 @@ export interface Saved {
   tensors: Record<number, { [T in 'tensor' | 'history' | 'histogram' | 'plane']?: Answer<T> }>;
 }
 
-/** The JSON in a page, by the id of its element: all answers in a report, and the first in a page that is served. */
+/** The JSON in a page, by the id of its element: all answers in a report, and the overview in a page that is served. */
 export interface Embedded {
   saved?: Saved;
   overview?: Overview;

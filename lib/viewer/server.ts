@@ -26,12 +26,12 @@ type Route<T extends Topic> = (
 /** No question names a file, so nothing can be read but the dumps that the command was given. */
 const ROUTES: { readonly [T in Topic]: Route<T> } = {
   overview: (dump) => dump.refresh().overview,
-  chart: ({ latest }, { from = 0, to = Infinity }) => latest.chart({ from, to }),
-  rows: ({ latest }, query) => latest.rows(query),
-  tensor: ({ latest }, query) => latest.tensor(query),
-  history: ({ latest }, query) => latest.history(query),
-  histogram: ({ latest }, query, signal) => latest.histogram(query, signal),
-  plane: ({ latest }, query) => latest.plane(query),
+  chart: (dump, { from = 0, to = Infinity }) => dump.latest().chart({ from, to }),
+  rows: (dump, query) => dump.latest().rows(query),
+  tensor: (dump, query) => dump.latest().tensor(query),
+  history: (dump, query) => dump.latest().history(query),
+  histogram: (dump, query, signal) => dump.latest().histogram(query, signal),
+  plane: (dump, query) => dump.latest().plane(query),
 };
 
 function refuse(key: string, expected: string, text: string): never {
@@ -45,8 +45,6 @@ export interface Serving {
    * runs.
    */
   readonly ticketUrl: string;
-  /** Settles once a browser has been given the page. */
-  readonly pageSent: Promise<void>;
   close(): void;
 }
 
@@ -55,10 +53,6 @@ export async function serve(dump: Follower, port: number): Promise<Serving> {
   const { policy } = buildDocument({});
   const token = newSecret();
   let ticket = newSecret();
-  let onPageSent = () => {};
-  const pageSent = new Promise<void>((resolve) => {
-    onPageSent = resolve;
-  });
 
   async function respond(request: IncomingMessage, response: ServerResponse): Promise<void> {
     const send = (status: number, type: keyof typeof TYPES, body: string, headers = {}): void => {
@@ -92,10 +86,7 @@ export async function serve(dump: Follower, port: number): Promise<Serving> {
     const abandoned = new AbortController();
     response.on('close', () => abandoned.abort());
     try {
-      if (topic === '') {
-        response.on('close', onPageSent);
-        return send(200, 'html', buildDocument(dump.hasStarted ? { overview: dump.refresh().overview } : {}).html);
-      }
+      if (topic === '') return send(200, 'html', buildDocument({ overview: dump.refresh().overview }).html);
       const { at = 0, ...fields } = parseQuery(query, refuse);
       send(200, 'json', toJson(await ROUTES[topic as Topic](dump, { at, ...fields }, abandoned.signal)));
     } catch (error) {
@@ -113,7 +104,6 @@ export async function serve(dump: Follower, port: number): Promise<Serving> {
   return {
     url: `${origin}/${token}/`,
     ticketUrl: `${origin}/${ticket}`,
-    pageSent,
     close: () => server.close().closeAllConnections(),
   };
 }

@@ -20,13 +20,13 @@ function factsOf({ tensors, steps, ranks }: Overview): string {
   return listOf(plural(tensors, 'tensor'), span, ranks > 1 && plural(ranks, 'rank'), saved && 'saved report');
 }
 
-export function Header({ overview, switchTheme }: { overview?: Overview; switchTheme(): void }) {
+export function Header({ overview, switchTheme }: { overview: Overview; switchTheme(): void }) {
   const help = useRef<HTMLDialogElement>(null);
   const toggleHelp = () => (help.current?.open ? help.current.close() : help.current?.showModal());
   useKeys({ t: switchTheme, '?': toggleHelp });
   useEffect(() => {
-    if (overview) document.title = `${overview.a.title} · tensordump`;
-  }, [overview?.a.title]);
+    document.title = `${overview.a.title} · tensordump`;
+  }, [overview.a.title]);
   return (
     <header class="row">
       <span class="brand row">
@@ -37,9 +37,9 @@ export function Header({ overview, switchTheme }: { overview?: Overview; switchT
         tensordump
       </span>
       <span class="dumps row wrap">
-        {overview && <Dump side={overview.a} letter={overview.b ? 'A' : undefined} />}
-        {overview?.b && <Dump side={overview.b} letter="B" />}
-        {overview && <span class="muted">{factsOf(overview)}</span>}
+        <Dump side={overview.a} letter={overview.b ? 'A' : undefined} />
+        {overview.b && <Dump side={overview.b} letter="B" />}
+        <span class="muted">{factsOf(overview)}</span>
       </span>
       <IconButton label="Light or dark" title="Light or dark (t)" onClick={switchTheme}>
         <svg viewBox="0 0 16 16" aria-hidden="true">

@@ -10,8 +10,8 @@ function embedded<Name extends keyof Embedded>(name: Name): Embedded[Name] {
 /** Undefined on a page that is served. */
 export const saved = embedded('saved');
 
-/** It comes with the page if the dump has been read by then, so that the first paint waits for no question. */
-export const firstOverview = saved?.overview ?? embedded('overview');
+/** It comes with the page, so that the first paint waits for no question. */
+export const firstOverview = saved?.overview ?? (embedded('overview') as Answer<'overview'>);
 
 function about<T extends keyof Saved['tensors'][number]>(topic: T) {
   return ({ tensors }: Saved, { at }: Ref) => {
