@@ -1,7 +1,7 @@
 import { jsonNumber } from '../json.js';
 import { TRAIT } from '../layout.js';
-import type { Ledger } from './ledger.js';
 import type { Bucket, Chart } from './protocol.js';
+import type { TensorIndex } from './tensor-index.js';
 
 /** Picks that lie further apart than this in all go unnamed, as each would cost a read of its own. */
 const MOST_NAMED_SPAN = 2 ** 15;
@@ -12,30 +12,31 @@ export interface Plotted {
   /** The number of the first on the chart's axis. */
   readonly from: number;
   readonly count: number;
-  placeOf(index: number): number;
+  /** The index in the dump of the nth that is plotted. */
+  indexOf(n: number): number;
 }
 
 /** Draws any number of tensors into at most `most` buckets. Nothing is averaged, so one NaN among millions shows. */
-export function chartOf(ledger: Ledger, plotted: Plotted, most: number): Chart {
-  const { from, count, placeOf } = plotted;
+export function chartOf(tensors: TensorIndex, plotted: Plotted, most: number): Chart {
+  const { from, count, indexOf } = plotted;
   const width = Math.max(1, Math.ceil(count / most));
-  const isNamed = count > 0 && placeOf(count - 1) - placeOf(0) < MOST_NAMED_SPAN;
+  const isNamed = count > 0 && indexOf(count - 1) - indexOf(0) < MOST_NAMED_SPAN;
   const buckets = Array.from({ length: Math.ceil(count / width) }, (_, i) => {
-    const bucket = bucketOf(ledger, placeOf, i * width, Math.min(count, (i + 1) * width));
-    const tensor = isNamed ? ledger.get(bucket.pick.at) : undefined;
+    const bucket = bucketOf(tensors, indexOf, i * width, Math.min(count, (i + 1) * width));
+    const tensor = isNamed ? tensors.get(bucket.pick.at) : undefined;
     if (!tensor || tensor.name.length > LONGEST_NAME) return bucket;
     return { ...bucket, pick: { ...bucket.pick, name: tensor.name, mean: tensor.stats.mean } };
   });
   return { from, count, width, buckets };
 }
 
-function bucketOf({ columns, matches }: Ledger, placeOf: Plotted['placeOf'], first: number, end: number): Bucket {
+function bucketOf({ columns, matches }: TensorIndex, indexOf: Plotted['indexOf'], first: number, end: number): Bucket {
   let [min, max, error] = [Infinity, -Infinity, -1];
   let [nan, inf, differing] = [0, 0, 0];
   // The pick is the first with the gravest fault, or without any the one of the greatest magnitude.
   let [pick, gravest, greatest] = [0, -1, 0];
   for (let i = first; i < end; i++) {
-    const at = placeOf(i);
+    const at = indexOf(i);
     const low = columns.min[at];
     const high = columns.max[at];
     const traits = columns.traits[at];

@@ -8,7 +8,7 @@ import type { JsonNumber } from '../json.js';
 import type { Dump, Status } from '../read/dump.js';
 
 /**
- * A tensor, by its place among all those of its dump, from 0, one process or thread after another. Places can move in a
+ * A tensor, by its index among all those of its dump, from 0, one process or thread after another. Indexes can move in a
  * running dump, so with a name this means the nearest tensor that has that name and step.
  */
 export interface Ref {
@@ -19,7 +19,7 @@ export interface Ref {
 
 /** How a tensor compares with its partner in the other dump. */
 export interface Match {
-  /** The partner's place. */
+  /** The partner's index. */
   partner: number;
   equal: boolean;
   error: JsonNumber;
@@ -83,7 +83,7 @@ export interface Chart {
   buckets: Bucket[];
 }
 
-/** The tensors that share one's name, task, model and process, and the places of the two next to it. */
+/** The tensors that share one's name, task, model and process, and the indexes of the two next to it. */
 export interface History extends Chart {
   previous?: number;
   next?: number;
@@ -177,7 +177,7 @@ export type Answer<T extends Topic> = Questions[T][1];
 export interface Saved {
   overview: Overview;
   rows: Row[];
-  /** By a tensor's place. */
+  /** By a tensor's index. */
   tensors: Record<number, { [T in 'tensor' | 'history' | 'histogram' | 'plane']?: Answer<T> }>;
 }
 

@@ -46,7 +46,7 @@ export async function writeReport(snapshot: Snapshot, path: string): Promise<Sav
   return saved;
 }
 
-/** Places, nearest first. */
+/** Indexes, nearest first. */
 function* outwardFrom(center: number, { tensors }: Overview): Generator<number> {
   for (let distance = 0; distance < MOST_ROWS; distance++) {
     yield* [center - distance, center + distance + 1].filter((at) => at >= 0 && at < tensors);
@@ -60,9 +60,9 @@ async function gather(snapshot: Snapshot): Promise<Saved> {
     const { inputs, outputs, consumers } = snapshot.tensor({ at });
     return [...inputs, ...outputs, ...consumers].flatMap(({ row, source }) => [row?.at ?? [], source?.at ?? []].flat());
   });
-  const places = [...new Set([...named, ...linked, ...outwardFrom(named[0] ?? 0, overview)])].slice(0, MOST_ROWS);
+  const indexes = [...new Set([...named, ...linked, ...outwardFrom(named[0] ?? 0, overview)])].slice(0, MOST_ROWS);
   let rowBytes = 0;
-  const rows = snapshot.rowsAt(places).filter((row) => {
+  const rows = snapshot.rowsAt(indexes).filter((row) => {
     rowBytes += bytesInPage(row);
     return rowBytes <= ROW_BYTES;
   });

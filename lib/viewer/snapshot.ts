@@ -12,13 +12,12 @@ import { jsonNumber } from '../json.js';
 import { sameShape } from '../native/comparison.js';
 import type { Dump, DumpTensor, Status } from '../read/dump.js';
 import { chartOf } from './chart.js';
-import { Ledger } from './ledger.js';
 import { linksOf } from './links.js';
 import { orderOf, pageOf } from './order.js';
 import { readPlane } from './plane.js';
 import type { Answer, Match, Overview, Query, Ref, Row, Side } from './protocol.js';
 import { checkStatements, diffStatements } from './statements.js';
-import { Survey } from './survey.js';
+import { type BatchColumns, columnsOf, TensorIndex } from './tensor-index.js';
 
 const CHART_BUCKETS = 1024;
 const HISTORY_BUCKETS = 256;
@@ -61,37 +60,39 @@ function matchOf(pair: PairReport, partner: number): Match {
   };
 }
 
-function compare(a: Dump, inA: Ledger, b: Dump, options: DiffOptions) {
-  const ledger = new Ledger(new Survey(b));
-  const [placeInA, placeInB] = [inA.translator(), ledger.translator()];
+function compare(a: Dump, inA: TensorIndex, b: Dump, options: DiffOptions) {
+  const tensors = new TensorIndex(b);
+  const [indexInA, indexInB] = [inA.byPosition(), tensors.byPosition()];
   const onPair = (pair: PairReport) => {
-    const [at, partner] = [placeInA(pair.a.position), placeInB(pair.b.position)];
+    const [at, partner] = [indexInA(pair.a.position), indexInB(pair.b.position)];
     if (at !== undefined && partner !== undefined) inA.matches.set(at, matchOf(pair, partner));
   };
   const report = diffDumps(a, b, { ...options, maxPairs: 0, onPair });
-  return { report, ledger, side: sideOf(b, report.b.status), statements: diffStatements(report, placeInA) };
+  return { report, tensors, side: sideOf(b, report.b.status), statements: diffStatements(report, indexInA) };
 }
 
 /** Answers the page's questions about a dump as it was at one moment. */
 export class Snapshot {
   readonly overview: Overview;
-  readonly #ledger: Ledger;
+  readonly #tensors: TensorIndex;
   readonly #graph: Dataflow;
   readonly #other: ReturnType<typeof compare> | undefined;
   #listed: { key: string; order: Uint32Array } | undefined;
 
   constructor({ a, b, comparison, transcribe }: Subject, version = 0, onProgress?: CheckOptions['onProgress']) {
-    const survey = new Survey(a);
-    const check = checkWith(a, survey.reader, { onProgress }, (batch) => survey.add(batch));
-    this.#ledger = new Ledger(survey);
-    this.#graph = new Dataflow(survey.reader);
-    this.#other = b && compare(a, this.#ledger, b, { ...comparison, onProgress });
-    const checked = checkStatements(check, this.#ledger).filter(({ severity }) => !b || severity !== 'fine');
+    // The index is made in the pass of `check`, so that the two see a running dump at the same moment.
+    const reader = a.reader();
+    const batches: BatchColumns[] = [];
+    const check = checkWith(a, reader, { onProgress }, (batch) => batches.push(columnsOf(batch)));
+    this.#tensors = new TensorIndex(a, reader, batches);
+    this.#graph = new Dataflow(reader);
+    this.#other = b && compare(a, this.#tensors, b, { ...comparison, onProgress });
+    const checked = checkStatements(check, this.#tensors).filter(({ severity }) => !b || severity !== 'fine');
     this.overview = {
       version,
       a: sideOf(a, check.status),
       b: this.#other?.side ?? null,
-      tensors: this.#ledger.count,
+      tensors: this.#tensors.count,
       steps: check.steps,
       ranks: check.ranks.length,
       statements: [...(this.#other?.statements ?? []), ...checked],
@@ -101,45 +102,45 @@ export class Snapshot {
   }
 
   chart({ from, to }: Query<'chart'>): Answer<'chart'> {
-    const count = Math.max(0, Math.min(to, this.#ledger.count) - from);
-    return chartOf(this.#ledger, { from, count, placeOf: (i) => from + i }, CHART_BUCKETS);
+    const count = Math.max(0, Math.min(to, this.#tensors.count) - from);
+    return chartOf(this.#tensors, { from, count, indexOf: (i) => from + i }, CHART_BUCKETS);
   }
 
   rows(query: Query<'rows'>): Answer<'rows'> {
     const key = JSON.stringify([query.search, query.only, query.sort, query.descending]);
-    if (this.#listed?.key !== key) this.#listed = { key, order: orderOf(this.#ledger, query) };
+    if (this.#listed?.key !== key) this.#listed = { key, order: orderOf(this.#tensors, query) };
     const { page, indexes } = pageOf(this.#listed.order, query);
     return { page, total: this.#listed.order.length, rows: this.rowsAt(indexes) };
   }
 
-  rowsAt(places: readonly number[]): Row[] {
-    return places.flatMap((at) => {
-      const tensor = this.#ledger.get(at);
+  rowsAt(indexes: readonly number[]): Row[] {
+    return indexes.flatMap((at) => {
+      const tensor = this.#tensors.get(at);
       return tensor ? this.#rowOf(tensor, at) : [];
     });
   }
 
   tensor(ref: Ref): Answer<'tensor'> {
-    const { tensor, at } = this.#ledger.find(ref);
+    const { tensor, at } = this.#tensors.find(ref);
     const partner = this.#partnerOf(at);
     return {
       row: this.#rowOf(tensor, at),
       partner: partner && describeTensor(partner),
-      ...linksOf(tensor, this.#graph, (linked) => this.rowsAt([this.#ledger.placeOf(linked, at)])[0] ?? null),
+      ...linksOf(tensor, this.#graph, (linked) => this.rowsAt([this.#tensors.indexOf(linked)])[0] ?? null),
     };
   }
 
   history(ref: Ref): Answer<'history'> {
-    const { at } = this.#ledger.find(ref);
-    const places = this.#ledger.overTheSteps(at);
-    const own = places.indexOf(at);
-    const plotted = { from: 0, count: places.length, placeOf: (i: number) => places[i] };
-    const chart = chartOf(this.#ledger, plotted, HISTORY_BUCKETS);
-    return { ...chart, previous: places[own - 1], next: places[own + 1] };
+    const { at } = this.#tensors.find(ref);
+    const indexes = this.#tensors.overTheSteps(at);
+    const own = indexes.indexOf(at);
+    const plotted = { from: 0, count: indexes.length, indexOf: (i: number) => indexes[i] };
+    const chart = chartOf(this.#tensors, plotted, HISTORY_BUCKETS);
+    return { ...chart, previous: indexes[own - 1], next: indexes[own + 1] };
   }
 
   async histogram(ref: Ref, signal?: AbortSignal): Promise<Answer<'histogram'>> {
-    const { tensor, at } = this.#ledger.find(ref);
+    const { tensor, at } = this.#tensors.find(ref);
     const partner = this.#partnerOf(at);
     return {
       a: await histogramOf(tensor, signal),
@@ -148,9 +149,9 @@ export class Snapshot {
   }
 
   plane(query: Query<'plane'>, side = PLANE_SIDE): Answer<'plane'> {
-    const { tensor, at } = this.#ledger.find(query);
+    const { tensor, at } = this.#tensors.find(query);
     const partner = this.#partnerOf(at);
-    const match = this.#ledger.matchAt(at);
+    const match = this.#tensors.matchAt(at);
     const { firstNaN, firstInf } = tensor.stats;
     const focus = firstNaN ?? (match?.equal === false ? match.worst : null) ?? firstInf ?? 0;
     const beside = partner?.stored && sameShape(tensor.shape, partner.shape) ? partner : null;
@@ -158,11 +159,11 @@ export class Snapshot {
   }
 
   #rowOf(tensor: DumpTensor, at: number): Row {
-    return { ...describeTensor(tensor), at, match: this.#ledger.matchAt(at) };
+    return { ...describeTensor(tensor), at, match: this.#tensors.matchAt(at) };
   }
 
   #partnerOf(at: number): DumpTensor | null {
-    const match = this.#ledger.matchAt(at);
-    return match && this.#other ? this.#other.ledger.find({ at: match.partner }).tensor : null;
+    const match = this.#tensors.matchAt(at);
+    return match && this.#other ? this.#other.tensors.find({ at: match.partner }).tensor : null;
   }
 }

@@ -3,8 +3,8 @@ import { describeTensor, type TensorRow } from '../analyze/describe.js';
 import type { DiffReport, DiffTopic, PairReport } from '../analyze/diff/report.js';
 import { differenceLines } from '../analyze/diff/wording.js';
 import { toJson } from '../json.js';
-import type { Ledger } from './ledger.js';
 import type { Ref, Statement } from './protocol.js';
+import type { TensorIndex } from './tensor-index.js';
 
 const MOST_REFS = 6;
 
@@ -22,7 +22,7 @@ const SUBJECTS: Partial<Record<CheckTopic, (report: CheckReport, item: number) =
 };
 
 /** What `check` found. */
-export function checkStatements(report: CheckReport, ledger: Ledger): Statement[] {
+export function checkStatements(report: CheckReport, tensors: TensorIndex): Statement[] {
   return report.findings.map(({ topic, severity, text, caveats, item = 0 }) => {
     const rows = (SUBJECTS[topic]?.(report, item) ?? []).flatMap((row) => row ?? []).slice(0, MOST_REFS);
     // Of tensors that are alike, a task that hangs was given the last, and any other finding is about the first.
@@ -30,23 +30,23 @@ export function checkStatements(report: CheckReport, ledger: Ledger): Statement[
       severity,
       text,
       ...(caveats.length > 0 && { caveats }),
-      refs: rows.flatMap((row) => locate(row, ledger, topic === 'ending' ? 'findLast' : 'find')),
+      refs: rows.flatMap((row) => locate(row, tensors, topic === 'ending' ? 'findLast' : 'find')),
     };
   });
 }
 
 /** A report describes a tensor without placing it. */
-function locate(row: TensorRow, ledger: Ledger, search: 'find' | 'findLast'): Required<Ref>[] {
+function locate(row: TensorRow, tensors: TensorIndex, search: 'find' | 'findLast'): Required<Ref>[] {
   const { name, step, stats } = row;
-  const at = ledger.where('steps', step ?? -1)[search]((place) => {
-    const tensor = Object.is(ledger.number(place, 'max'), stats.max ?? Number.NaN) && ledger.get(place);
+  const at = tensors.where('steps', step ?? -1)[search]((index) => {
+    const tensor = Object.is(tensors.number(index, 'max'), stats.max ?? Number.NaN) && tensors.get(index);
     return tensor && tensor.name === name && toJson(describeTensor(tensor)) === toJson(row);
   });
   return at === undefined ? [] : [{ at, name, step }];
 }
 
 /** What `diff` found, the answer first. */
-export function diffStatements(report: DiffReport, placeOf: (position: number) => number | undefined): Statement[] {
+export function diffStatements(report: DiffReport, indexOf: (position: number) => number | undefined): Statement[] {
   const { findings, firstDivergence, errorJump, largestError } = report;
   const subjects: Partial<Record<DiffTopic, PairReport | null>> = {
     divergence: firstDivergence,
@@ -57,7 +57,7 @@ export function diffStatements(report: DiffReport, placeOf: (position: number) =
     const how = topic === 'divergence' && firstDivergence ? differenceLines(firstDivergence).slice(0, 1) : [];
     const caveats = [...how, ...limits];
     const tensor = subjects[topic]?.a;
-    const at = tensor && placeOf(tensor.position);
+    const at = tensor && indexOf(tensor.position);
     const refs = tensor && at !== undefined ? [{ at, name: tensor.name, step: tensor.step }] : [];
     return { severity, text, ...(caveats.length > 0 && { caveats }), refs };
   });

@@ -4,17 +4,17 @@ import * as npz from './npz.js';
 import * as onnx from './onnx.js';
 import * as safetensors from './safetensors.js';
 import type { Input, Source } from './source.js';
-import type { Found, ReadOptions } from './tensor.js';
+import type { ReadOptions, TensorHeader } from './tensor.js';
 
 /** What a format's file exports. */
-export interface Reader<Place = unknown> {
+export interface FileFormat<Location = unknown> {
   /** Reads and checks the headers. */
-  read(file: Input, options: ReadOptions): Iterable<Found<Place>>;
+  read(file: Input, options: ReadOptions): Iterable<TensorHeader<Location>>;
   /** A tensor's values: row-major and little-endian, one element a byte if they are narrower. */
-  valuesOf(file: Input, found: Found<Place>): Source;
+  valuesOf(file: Input, header: TensorHeader<Location>): Source;
 }
 
-const FORMATS: Record<string, Reader> = { '.npy': npy, '.npz': npz, '.safetensors': safetensors, '.pb': onnx };
+const FORMATS: Record<string, FileFormat> = { '.npy': npy, '.npz': npz, '.safetensors': safetensors, '.pb': onnx };
 
 const PICKLE =
   'such a file is a Python pickle, which can run code and is never loaded. ' +
@@ -36,6 +36,6 @@ const ADVICE: Record<string, string> = {
 
 const extensionOf = (path: string): string => extname(path).toLowerCase();
 
-export const formatOf = (path: string): Reader | undefined => FORMATS[extensionOf(path)];
+export const formatOf = (path: string): FileFormat | undefined => FORMATS[extensionOf(path)];
 
 export const adviceFor = (path: string): string | undefined => ADVICE[extensionOf(path)];

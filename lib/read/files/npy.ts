@@ -1,7 +1,7 @@
 import { byteLengthOf, DTYPES, DTYPES_BY_CODE, type Dtype, type DtypeInfo } from '../../tensor/dtypes.js';
 import { rowMajor } from './fortran.js';
 import { bytesAt, cutShort, extended, from, type Input, refusal, type Source, swapped } from './source.js';
-import { checkedShape, type Found, type ReadOptions } from './tensor.js';
+import { checkedShape, type ReadOptions, type TensorHeader } from './tensor.js';
 
 export const NPY_MAGIC = '\x93NUMPY';
 /** NumPy's own default is 10,000, and a numeric array with 64 axes needs under 2,000. */
@@ -51,7 +51,7 @@ function dtypeOf(input: Input, descr: string, { dtype: asked, provenance }: Read
 }
 
 /** Where an array's values lie in its file or member, and how. */
-export interface ArrayPlace {
+export interface ArrayLocation {
   readonly start: number;
   readonly end: number;
   readonly bigEndian: boolean;
@@ -91,30 +91,30 @@ function parseHeader(input: Input, text: string): { descr: string; fortran: bool
 }
 
 /** The array that starts at `offset`. */
-export function readArray(input: Input, offset: number, options: ReadOptions): Found<ArrayPlace> {
+export function readArray(input: Input, offset: number, options: ReadOptions): TensorHeader<ArrayLocation> {
   const { text, start } = readHeader(input, offset);
   const { descr, fortran, shape } = parseHeader(input, text);
   const dtype = dtypeOf(input, descr, options);
   const end = start + byteLengthOf(dtype, shape);
   if (end > input.size) throw cutShort(input, end);
-  const place = { start, end, bigEndian: descr.startsWith('>'), fortran };
-  return { dtype, shape, place, provenance: options.provenance };
+  const location = { start, end, bigEndian: descr.startsWith('>'), fortran };
+  return { dtype, shape, location, provenance: options.provenance };
 }
 
-export function valuesOf(input: Input, { dtype: name, shape, place }: Found<ArrayPlace>): Source {
+export function valuesOf(input: Input, { dtype: name, shape, location }: TensorHeader<ArrayLocation>): Source {
   const dtype = DTYPES[name];
-  const stored = extended(from(input, place.start), dtype);
-  const values = place.bigEndian ? swapped(stored, dtype) : stored;
-  return place.fortran ? rowMajor(input.workspace, values, dtype, shape) : values;
+  const stored = extended(from(input, location.start), dtype);
+  const values = location.bigEndian ? swapped(stored, dtype) : stored;
+  return location.fortran ? rowMajor(input.workspace, values, dtype, shape) : values;
 }
 
 /** Calls of `numpy.save` on one open file put arrays one after another, and all of them are read. */
-export function* read(file: Input, options: ReadOptions): Generator<Found<ArrayPlace>> {
+export function* read(file: Input, options: ReadOptions): Generator<TensorHeader<ArrayLocation>> {
   let offset = 0;
   do {
     const array = readArray(file, offset, options);
     yield array;
-    offset = array.place.end;
+    offset = array.location.end;
   } while (
     offset + NPY_MAGIC.length <= file.size &&
     bytesAt(file, offset, NPY_MAGIC.length).toString('latin1') === NPY_MAGIC

@@ -17,14 +17,14 @@ import {
   sequential,
   unpacked,
 } from './source.js';
-import { checkedShape, type Found } from './tensor.js';
+import { checkedShape, type TensorHeader } from './tensor.js';
 
 /** The fields that are read whole, and how long they may be. */
 const HEADER_FIELDS: readonly number[] = [TENSOR.dims, TENSOR.element, TENSOR.name, TENSOR.external];
 const MAX_HEADER_BYTES = 128 * 1024;
 
 /** Where the values start in the tensor's own file or in another. Null if they have to be decoded. */
-type Place = { start: number; external?: string } | null;
+type Location = { start: number; external?: string } | null;
 
 const messageIn = (file: Input): Message => openMessage(file.size, (start, end) => bytesAt(file, start, end - start));
 
@@ -40,7 +40,7 @@ function checkHeader(tensor: Message): void {
   if (tensor.int(TENSOR.element) === 0) throw new RangeError('it has no data_type');
 }
 
-function externalPlace(file: Input, location: string, offset: number, bytes: number): Place {
+function externalLocation(file: Input, location: string, offset: number, bytes: number): Location {
   const folder = realpathSync(dirname(file.label));
   const path = resolve(folder, location);
   if (!existsSync(path) || !realpathSync(path).startsWith(join(folder, sep)) || !isCount(offset))
@@ -50,7 +50,7 @@ function externalPlace(file: Input, location: string, offset: number, bytes: num
   return { start: offset, external: path };
 }
 
-function placeIn(tensor: Message, dtype: DtypeInfo): [Place, bytes: number] {
+function placeIn(tensor: Message, dtype: DtypeInfo): [Location, bytes: number] {
   const plain = plainValues(tensor);
   if (plain) return [{ start: plain.start }, plain.end - plain.start];
   let bytes = 0;
@@ -58,7 +58,7 @@ function placeIn(tensor: Message, dtype: DtypeInfo): [Place, bytes: number] {
   return [null, bytes];
 }
 
-function readTensor(file: Input): Found<Place> {
+function readTensor(file: Input): TensorHeader<Location> {
   const tensor = messageIn(file);
   checkHeader(tensor);
   const dataType = tensor.int(TENSOR.element);
@@ -71,15 +71,15 @@ function readTensor(file: Input): Found<Place> {
   const shape = checkedShape(file, tensor.ints(TENSOR.dims));
   const expected = packedBytes(dtype, sizeOf(shape));
   const external = externalValues(tensor);
-  const [place, bytes] = external
-    ? [externalPlace(file, external.location, external.offset, expected), expected]
+  const [location, bytes] = external
+    ? [externalLocation(file, external.location, external.offset, expected), expected]
     : placeIn(tensor, dtype);
   if (bytes !== expected)
     throw refusal(file, 'DAMAGED', `its shape needs ${expected} bytes of values, but it has ${bytes}. Save it again.`);
-  return { name: tensor.string(TENSOR.name) || undefined, dtype: dtype.name, shape, place };
+  return { name: tensor.string(TENSOR.name) || undefined, dtype: dtype.name, shape, location };
 }
 
-export function read(file: Input): Found<Place>[] {
+export function read(file: Input): TensorHeader<Location>[] {
   try {
     return [readTensor(file)];
   } catch (error) {
@@ -90,9 +90,9 @@ export function read(file: Input): Found<Place>[] {
   }
 }
 
-export function valuesOf(file: Input, { dtype, place }: Found<Place>): Source {
-  const stored = place
-    ? from(place.external ? new FileInput(file.workspace, place.external) : file, place.start)
+export function valuesOf(file: Input, { dtype, location }: TensorHeader<Location>): Source {
+  const stored = location
+    ? from(location.external ? new FileInput(file.workspace, location.external) : file, location.start)
     : sequential(file, () => decodeValues(messageIn(file), DTYPES[dtype]));
   return unpacked(stored, DTYPES[dtype]);
 }

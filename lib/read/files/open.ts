@@ -6,16 +6,16 @@ import type { Dump, OpenOptions } from '../dump.js';
 import { fileReader } from '../file-reader.js';
 import { filterTensors } from '../filter.js';
 import { tensorFiles } from './folder.js';
-import { adviceFor, formatOf, type Reader } from './formats.js';
+import { adviceFor, type FileFormat, formatOf } from './formats.js';
 import { bytesAt, FileInput, type Input, refusal } from './source.js';
-import { FileTensor, type Found, type ReadOptions } from './tensor.js';
+import { FileTensor, type ReadOptions, type TensorHeader } from './tensor.js';
 import { Workspace } from './workspace.js';
 
 const LFS_POINTER = 'version https://git-lfs';
 
-function readHeaders(reader: Reader, file: Input, options: ReadOptions): Found[] {
+function readHeaders(format: FileFormat, file: Input, options: ReadOptions): TensorHeader[] {
   try {
-    return [...reader.read(file, options)];
+    return [...format.read(file, options)];
   } catch (error) {
     const isPointer = () => bytesAt(file, 0, Math.min(file.size, LFS_POINTER.length)).toString() === LFS_POINTER;
     if (!(error instanceof TensorDumpError && isPointer())) throw error;
@@ -39,13 +39,13 @@ export function openFiles(path: string, options: OpenOptions = {}): Dump | undef
 
   const workspace = new Workspace();
   const close = () => workspace.close();
-  const files: { file: Input; reader: Reader; headers: Found[]; stem: string }[] = [];
+  const files: { file: Input; format: FileFormat; headers: TensorHeader[]; stem: string }[] = [];
   try {
     for (const { relative, provenance } of isFolder ? tensorFiles(path) : [{ relative: basename(path) }]) {
       const file = new FileInput(workspace, join(isFolder ? path : dirname(path), relative));
-      const reader = formatOf(relative) as Reader;
-      const headers = readHeaders(reader, file, { dtype: options.dtype, provenance });
-      files.push({ file, reader, headers, stem: relative.slice(0, -extname(relative).length) });
+      const format = formatOf(relative) as FileFormat;
+      const headers = readHeaders(format, file, { dtype: options.dtype, provenance });
+      files.push({ file, format, headers, stem: relative.slice(0, -extname(relative).length) });
     }
   } catch (error) {
     close();
@@ -55,10 +55,10 @@ export function openFiles(path: string, options: OpenOptions = {}): Dump | undef
 
   const series = new Map<string, number>();
   function* tensors(): Generator<FileTensor> {
-    for (const { file, reader, headers, stem } of files)
+    for (const { file, format, headers, stem } of files)
       for (const header of headers) {
         const name = header.provenance?.name ?? header.name ?? stem;
-        yield new FileTensor(header, name, () => reader.valuesOf(file, header), series);
+        yield new FileTensor(header, name, () => format.valuesOf(file, header), series);
       }
   }
   return {

@@ -2,7 +2,7 @@ import { unexpected } from '../../errors.js';
 import { DTYPES, type Dtype, packedBytes, sizeOf } from '../../tensor/dtypes.js';
 import { inOriginalOrder, isCount, METADATA_KEY, type Provenance, parseProvenances } from './provenance.js';
 import { bytesAt, cutShort, extended, from, type Input, refusal, type Source, unpacked } from './source.js';
-import { checkedShape, type Found } from './tensor.js';
+import { checkedShape, type TensorHeader } from './tensor.js';
 
 /** The safetensors library's own limit. */
 export const MAX_HEADER_BYTES = 100_000_000;
@@ -49,7 +49,7 @@ interface Entry {
   end: number;
 }
 
-interface Place {
+interface Location {
   readonly start: number;
   /** Elements that are narrower than a byte share one. */
   readonly packed: boolean;
@@ -105,14 +105,14 @@ function inListedOrder(laidOut: Entry[]): Entry[] {
 }
 
 /** An entry as the tensor that `export` made it from, where the format lacks that one's dtype. */
-function restored({ name, dtype, shape, start }: Entry, provenance?: Provenance): Found<Place> {
+function restored({ name, dtype, shape, start }: Entry, provenance?: Provenance): TensorHeader<Location> {
   const was = provenance && tagOf(provenance.dtype) === TAG_OF.get(dtype) ? provenance.dtype : undefined;
-  const found = { name, dtype, shape, place: { start, packed: !was }, provenance };
+  const found = { name, dtype, shape, location: { start, packed: !was }, provenance };
   if (was === 'complex128' && shape.at(-1) === 2) return { ...found, dtype: was, shape: shape.slice(0, -1) };
   return was && DTYPES[was].bits < 8 ? { ...found, dtype: was } : found;
 }
 
-export function* read(file: Input): Generator<Found<Place>> {
+export function* read(file: Input): Generator<TensorHeader<Location>> {
   const { entries, noted } = readHeader(file);
   entries.sort((a, b) => a.start - b.start || a.end - b.end);
   const overlapping = entries.find((entry, i) => i > 0 && entry.start < entries[i - 1].end);
@@ -121,5 +121,5 @@ export function* read(file: Input): Generator<Found<Place>> {
     yield restored(entry, provenance);
 }
 
-export const valuesOf = (file: Input, { dtype, place }: Found<Place>): Source =>
-  (place.packed ? unpacked : extended)(from(file, place.start), DTYPES[dtype]);
+export const valuesOf = (file: Input, { dtype, location }: TensorHeader<Location>): Source =>
+  (location.packed ? unpacked : extended)(from(file, location.start), DTYPES[dtype]);

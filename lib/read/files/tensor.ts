@@ -9,13 +9,13 @@ import { isCount, type Provenance } from './provenance.js';
 import { type Input, refusal, type Source } from './source.js';
 
 /** A tensor as a format's reader finds it. */
-export interface Found<Place = unknown> {
+export interface TensorHeader<Location = unknown> {
   /** Absent if the file does not name it. */
   readonly name?: string;
   readonly dtype: Dtype;
   readonly shape: readonly number[];
   /** What the same reader needs to come to its values. */
-  readonly place: Place;
+  readonly location: Location;
   readonly provenance?: Provenance;
   /** Kept here once they are computed, so that a second pass over the dump does not read the values again. */
   stats?: Stats;
@@ -61,14 +61,14 @@ export class FileTensor implements DumpTensor {
   readonly stream = null;
   readonly rank: number;
   readonly origin: number;
-  readonly #header: Found;
+  readonly #header: TensorHeader;
   readonly #open: () => Source;
   /** The numbers that its dump has given to series so far. */
   readonly #series: Map<string, number>;
   #opened: Source | undefined;
 
   constructor(
-    header: Found,
+    header: TensorHeader,
     readonly name: string,
     open: () => Source,
     series: Map<string, number>,
