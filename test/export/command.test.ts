@@ -110,7 +110,12 @@ function changing(change) {
   onTestFinished(() => dump.close());
   const passes = [[...dump.tensors()]];
   passes.push(change(passes[0]));
-  return { path: dump.path, events: () => dump.events(), tensors: () => passes.shift().values() };
+  return {
+    path: dump.path,
+    streams: dump.streams,
+    events: () => dump.events(),
+    tensors: () => passes.shift().values(),
+  };
 }
 
 test('safetensors holds what a dump had at first if it gains tensors, and is refused if it loses some', async () => {
