@@ -1,8 +1,8 @@
 import type { Batch, Dump, OpenOptions, Reader } from '../read/dump.js';
 import { type DumpSource, dumpOf } from '../read/open.js';
+import type { Scanned } from './check/explain.js';
 import { findingsOf } from './check/findings.js';
 import { describeOperation } from './check/operation.js';
-import type { Evidence } from './check/origin.js';
 import { findOrigins } from './check/origins.js';
 import type { CheckFacts, CheckReport, RankReport, Sighting, TaskReport } from './check/report.js';
 import { DESCRIBED_TASKS, type OpenTask, Scan } from './check/scan.js';
@@ -27,43 +27,48 @@ export function checkDump(source: DumpSource, options: CheckOptions = {}): Check
   }
 }
 
-/** The same with a reader that the caller goes on to use. `onBatch` sees each batch of its pass. */
+/** Scans, builds the graph, explains and reports. The viewer passes a reader that it shares, and sees each batch. */
 export function checkWith(
   dump: Dump,
   reader: Reader,
   options: CheckOptions,
   onBatch?: (batch: Batch) => void,
 ): CheckReport {
-  const scan = new Scan();
-  for (const batch of reader.batches()) {
-    scan.add(batch);
-    onBatch?.(batch);
-    options.onProgress?.(...reader.progress());
-  }
-  if (options.verify && dump.kind === 'run') verify(dump.reader(true), scan, options);
+  const scan = scanBatches(reader, options, onBatch);
+  if (options.verify && dump.kind === 'run') verifyValues(dump.reader(true), scan, options);
   const graph = new Dataflow(reader);
-  const facts = gatherFacts(dump, { scan, graph }, options);
+  const facts = explainAll(dump, { scan, graph }, options);
   const findings = findingsOf(facts);
   return { ok: findings.every(({ severity }) => severity !== 'error'), ...facts, findings };
 }
 
+function scanBatches(reader: Reader, { onProgress }: CheckOptions, onBatch?: (batch: Batch) => void): Scan {
+  const scan = new Scan();
+  for (const batch of reader.batches()) {
+    scan.add(batch);
+    onBatch?.(batch);
+    onProgress?.(...reader.progress());
+  }
+  return scan;
+}
+
 /** Adds the damage that only reading all values shows. */
-function verify(reader: Reader, scan: Scan, { onProgress }: CheckOptions): void {
+function verifyValues(reader: Reader, scan: Scan, { onProgress }: CheckOptions): void {
   for (const { highlights } of reader.batches()) {
     for (const { event } of highlights) if (event.kind === 'hole' && event.cause === 'damaged') scan.addDamage(event);
     onProgress?.(reader.progress()[0], scan.tensors);
   }
 }
 
-function describeOpenTask({ begin, near, partial }: OpenTask, { graph }: Evidence): TaskReport {
+function describeOpenTask({ begin, near, partial }: OpenTask, { graph }: Scanned): TaskReport {
   const unread = { begin, beginsAt: near, end: null, operands: [], outputs: [] };
   return describeOperation({ ...(graph.operation(begin.stream, begin.id, near) ?? unread), outputs: partial }, graph);
 }
 
-function gatherFacts(dump: Dump, evidence: Evidence, options: CheckOptions): CheckFacts {
-  const { scan } = evidence;
+function explainAll(dump: Dump, scanned: Scanned, options: CheckOptions): CheckFacts {
+  const { scan } = scanned;
   const { status, reason, recorded, dropped, overwritten, unfinished } = dump.summary();
-  const { firstNaNOfRank, ...origins } = findOrigins(evidence);
+  const { firstNaNOfRank, ...origins } = findOrigins(scanned);
   return {
     path: dump.path,
     kind: dump.kind,
@@ -87,11 +92,11 @@ function gatherFacts(dump: Dump, evidence: Evidence, options: CheckOptions): Che
     })),
     unfinished: unfinished.map(({ id, name, step, stream }, i) => {
       const task = i >= unfinished.length - DESCRIBED_TASKS && scan.of(stream).open.get(id);
-      return task ? describeOpenTask(task, evidence) : { name, step, rank: stream.rank };
+      return task ? describeOpenTask(task, scanned) : { name, step, rank: stream.rank };
     }),
     failed: {
       count: scan.failed.count,
-      first: scan.failed.first.map((task) => ({ ...describeOpenTask(task, evidence), error: task.error })),
+      first: scan.failed.first.map((task) => ({ ...describeOpenTask(task, scanned), error: task.error })),
     },
     holes: [...scan.holes.values()].map((hole) =>
       hole.cause === 'overwritten' ? { ...hole, count: overwritten } : hole,

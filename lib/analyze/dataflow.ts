@@ -1,7 +1,6 @@
 // Which tensor fed which task. `check`, `diff` and the viewer all ask here. The edges are those that were recorded. Only
 // where there are none, as in format 1, are they inferred: by name for `reads`, and by statistics for inputs.
 import type { Constant, DumpTensor, Edge, Reader, StreamInfo, TaskBegin, TaskEnd } from '../read/dump.js';
-import { looksAlike } from './dataflow/alike.js';
 import { type Block, Blocks, REACH, type TaskPart } from './dataflow/blocks.js';
 
 /** One argument of a task. */
@@ -34,9 +33,20 @@ export interface Source {
 }
 
 /** A task, put together from the blocks that it lies in. */
-type WholeTask = TaskPart & Required<Pick<TaskPart, 'begin' | 'beginsAt'>> & { readonly place: number };
+type WholeTask = TaskPart & Required<Pick<TaskPart, 'begin' | 'beginsAt'>> & { readonly position: number };
 
 const isCopy = ({ kind }: Edge): boolean => kind === 'copied' || kind === 'outside';
+
+const EXACT = ['nan', 'posInf', 'negInf', 'zeros', 'firstNaN', 'firstInf', 'min', 'max'] as const;
+
+/** Whether two tensors have the same values, as far as their statistics tell. */
+export function looksAlike(a: DumpTensor, b: DumpTensor): boolean {
+  if (a.size !== b.size || a.maxAbs !== b.maxAbs || a.dtype !== b.dtype) return false;
+  const [x, y] = [a.stats, b.stats];
+  // The last digits of these two depend on where the collector cut the values into pieces.
+  const isNear = (key: 'mean' | 'std') => Math.abs((x[key] ?? 0) - (y[key] ?? 0)) <= 1e-7 * a.maxAbs;
+  return EXACT.every((key) => x[key] === y[key]) && isNear('mean') && isNear('std');
+}
 
 function edgeOf(input: DumpTensor, { begin, inputs }: WholeTask): Edge | undefined {
   const edges = begin.edges.filter(isCopy);
@@ -52,7 +62,7 @@ export class Dataflow {
   }
 
   tensorAt(stream: StreamInfo, sequence: number): DumpTensor | undefined {
-    return this.#blocks.at(stream, this.#blocks.placeOf(stream, sequence)).tensorAt(sequence);
+    return this.#blocks.at(stream, this.#blocks.positionOf(stream, sequence)).tensorAt(sequence);
   }
 
   /** The task of an input or an output, if its start is in the dump. */
@@ -86,7 +96,7 @@ export class Dataflow {
     // The program may have changed the array in between.
     const isSame = recorded && looksAlike(recorded, tensor);
     if (edge?.kind === 'outside') {
-      // Its edge leads to an earlier copy, which is news only to whoever follows a fault.
+      // No task made it, so its edge leads only to an earlier copy. That matters only when following a NaN or an Inf.
       const twin = task.inputs.find((it) => it.sequence < tensor.sequence && looksAlike(it, tensor));
       const earlier = isSame ? recorded : twin;
       return earlier && !tensor.finite ? { tensor: earlier, inferred: !isSame } : null;
@@ -126,7 +136,7 @@ export class Dataflow {
     if (!stream) return;
     const isFed = ({ tensor: given }: Operand, id: number) =>
       (given?.taskId === id && given.role === 'input' ? this.sourceOf(given)?.tensor : given)?.sequence === sequence;
-    for (const block of this.#blocks.from(stream, this.#blocks.placeOf(stream, sequence), 1)) {
+    for (const block of this.#blocks.from(stream, this.#blocks.positionOf(stream, sequence), 1)) {
       for (const [id, { begin, beginsAt = 0, inputs }] of block.tasks) {
         if (!begin || beginsAt <= sequence) continue;
         const mayRead =
@@ -138,10 +148,10 @@ export class Dataflow {
     }
   }
 
-  /** The tensors and the starts and ends of tasks around a place in a stream, nearest first. */
+  /** The tensors and the starts and ends of tasks around a tensor, nearest first. */
   *eventsFrom(stream: StreamInfo, sequence: number, direction: 1 | -1, reach = REACH): Generator<Block['events'][0]> {
     let isPast = false;
-    for (const { events } of this.#blocks.from(stream, this.#blocks.placeOf(stream, sequence), direction, reach)) {
+    for (const { events } of this.#blocks.from(stream, this.#blocks.positionOf(stream, sequence), direction, reach)) {
       for (const event of direction > 0 ? events : events.toReversed()) {
         isPast ||= event.kind === 'tensor' && (event.sequence - sequence) * direction >= 0;
         if (isPast) yield event;
@@ -151,19 +161,21 @@ export class Dataflow {
 
   #task(stream: StreamInfo, id: number, near: number): WholeTask | undefined {
     const blocks = this.#blocks;
-    const last = blocks.placeOf(stream, near);
-    let place = last;
-    let first = blocks.at(stream, place).tasks.get(id);
+    const last = blocks.positionOf(stream, near);
+    let position = last;
+    let first = blocks.at(stream, position).tasks.get(id);
     while (!first?.begin) {
-      if (place === 0 || blocks.at(stream, place).firstId < id) return undefined;
-      first = blocks.at(stream, --place).tasks.get(id);
+      if (position === 0 || blocks.at(stream, position).firstId < id) return undefined;
+      first = blocks.at(stream, --position).tasks.get(id);
     }
-    const task = { ...first, place } as WholeTask;
+    const task = { ...first, position } as WholeTask;
     if (task.end) return task;
-    let [inputs, outputs, encloses] = [task.inputs, task.outputs, blocks.at(stream, place).lastId > id];
+    let [inputs, outputs, encloses] = [task.inputs, task.outputs, blocks.at(stream, position).lastId > id];
     // Its inputs follow its start, and its outputs come just before its end. What lies far from both is not read.
-    const places = new Set([place + 1, last - 1, last, last + 1, last + 2]);
-    for (const later of [...places].filter((at) => at > place && at < blocks.count(stream)).sort((a, b) => a - b)) {
+    const positions = new Set([position + 1, last - 1, last, last + 1, last + 2]);
+    for (const later of [...positions]
+      .filter((at) => at > position && at < blocks.count(stream))
+      .sort((a, b) => a - b)) {
       const block = blocks.at(stream, later);
       const part = block.tasks.get(id);
       [inputs, outputs] = [inputs.concat(part?.inputs ?? []), outputs.concat(part?.outputs ?? [])];
@@ -199,10 +211,10 @@ export class Dataflow {
   }
 
   /** The latest tensor of a name in the task's step and model. */
-  #named(name: string, { begin, beginsAt, place }: WholeTask): number | null | 'ambiguous' {
+  #named(name: string, { begin, beginsAt, position }: WholeTask): number | null | 'ambiguous' {
     const { stream, step, model } = begin;
     const isMeant = (it: DumpTensor) => it.sequence < beginsAt && it.step === step && it.model === model;
-    for (const block of this.#blocks.from(stream, place, -1)) {
+    for (const block of this.#blocks.from(stream, position, -1)) {
       const [latest, earlier] = block.named(name).filter(isMeant).reverse();
       if (!latest) continue;
       // Two runs that are under way at once each have a feed of this name.
@@ -216,7 +228,7 @@ export class Dataflow {
   /** The latest earlier tensor with the same statistics. */
   #alike(tensor: DumpTensor, reach: number, among: 'made' | 'copies', isFit = (_: DumpTensor) => true): Source | null {
     const stream = tensor.stream as StreamInfo;
-    for (const block of this.#blocks.from(stream, this.#blocks.placeOf(stream, tensor.sequence), -1, reach)) {
+    for (const block of this.#blocks.from(stream, this.#blocks.positionOf(stream, tensor.sequence), -1, reach)) {
       const found = block
         .like(tensor, among === 'copies')
         .findLast((it) => it.sequence < tensor.sequence && isFit(it) && looksAlike(it, tensor));

@@ -32,3 +32,6 @@ export function describeTensor(tensor: DumpTensor): TensorRow {
 
 /** The bytes of values that the dump holds for it. */
 export const storedBytes = (tensor: DumpTensor): number => (tensor.stored ? tensor.byteLength : 0);
+
+export const holdsNaN = (tensor: DumpTensor): boolean => !tensor.finite && tensor.stats.nan > 0;
+export const holdsInf = (tensor: DumpTensor): boolean => !tensor.finite && tensor.stats.firstInf !== null;

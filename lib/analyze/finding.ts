@@ -2,6 +2,7 @@
 // these, so they cannot differ.
 import { plural } from '../format.js';
 import type { Hole } from '../read/dump.js';
+import { printable } from '../text.js';
 import type { Operation } from './dataflow.js';
 import type { Process } from './describe.js';
 
@@ -17,6 +18,19 @@ export interface Finding<Topic extends string = string> {
   readonly process: Process | null;
 }
 
+export type Maybe<Value> = Value | false | null | undefined;
+
+/** Makes the texts printable, and leaves out the caveats that do not apply. */
+export function finding<Topic extends string>(
+  topic: Topic,
+  severity: Finding['severity'],
+  text: string,
+  { process = null, caveats = [] }: { process?: Process | null; caveats?: readonly Maybe<string>[] } = {},
+): Finding<Topic> {
+  const said = caveats.flatMap((caveat) => (caveat ? printable(caveat) : []));
+  return { topic, severity, text: printable(text), caveats: said, process };
+}
+
 /** Where an operation lies among the steps of a model, if it is in none of them. */
 export interface Between {
   readonly model: string;
@@ -25,7 +39,8 @@ export interface Between {
   readonly before: number | null;
 }
 
-export interface Place {
+/** When something happened, and in which process. */
+interface Occasion {
   readonly step: number | null;
   readonly rank: number;
   readonly process?: Process | null;
@@ -35,7 +50,7 @@ export interface Place {
 /** A process or thread of a run. A `StreamInfo` is one. */
 export type Member = Process & { readonly rank: number };
 
-function when({ step, between }: Place): string {
+function when({ step, between }: Occasion): string {
   if (!between) return step === null ? '' : ` at step ${step}`;
   const { model, after, before } = between;
   if (after !== null && before !== null) return ` between steps ${after} and ${before} of ${model}`;
@@ -43,7 +58,7 @@ function when({ step, between }: Place): string {
 }
 
 /** ` on rank 1`, ` in process 4021`, ` in thread 2 of process 4021`: as much as tells it from the run's other members. */
-export function byWhom({ rank, process }: Omit<Place, 'step'>, members: readonly Member[]): string {
+export function byWhom({ rank, process }: Omit<Occasion, 'step'>, members: readonly Member[]): string {
   const onRank = rank > 0 || members.some((member) => member.rank !== rank) ? ` on rank ${rank}` : '';
   const peers = members.filter((member) => member.rank === rank);
   if (!process || peers.length < 2) return onRank;
@@ -53,7 +68,8 @@ export function byWhom({ rank, process }: Omit<Place, 'step'>, members: readonly
 }
 
 /** ` at step 3 on rank 1` */
-export const whereabouts = (place: Place, members: readonly Member[]): string => when(place) + byWhom(place, members);
+export const whereabouts = (occasion: Occasion, members: readonly Member[]): string =>
+  when(occasion) + byWhom(occasion, members);
 
 export type Gap = Pick<Hole, 'cause' | 'reason' | 'count'>;
 

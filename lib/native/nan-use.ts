@@ -21,10 +21,13 @@ const SELECTIONS = ops(
 /** The op of the task in which the program reads a runtime's tensor. It is recorded only if the tensor holds a NaN. */
 export const PROGRAM_READ = 'ProgramRead';
 
+/** The op of the task that stands for one whole run of an ONNX model. */
+export const ONNX_RUN = 'InferenceSession.run';
+
 export const isGuard = (op: string): boolean => GUARDS.has(op);
 export const isSplit = (op: string): boolean => op === 'Split';
 /** Whether there may be a guard inside it that the dump does not show. */
-export const isOpaque = (op: string): boolean => op === 'jit' || op === 'InferenceSession.run';
+export const isOpaque = (op: string): boolean => op === 'jit' || op === ONNX_RUN;
 
 /** A task with no op goes by its name. So does a compiled function of jax-js that is a guard or a test. */
 export function opName(op: string | undefined, name: string): string {

@@ -33,7 +33,6 @@ export function descriptorShare(): number {
 /** Keeps the most recently used files open. A run may have more than a process can hold. */
 export class Descriptors {
   readonly #open = new Map<string, number>();
-  #newest: string | undefined;
   #isClosed = false;
 
   constructor(private readonly mostOpen = descriptorShare()) {}
@@ -41,8 +40,7 @@ export class Descriptors {
   /** Undefined if the file has gone, or these descriptors are closed. */
   get(path: string): number | undefined {
     const fd = this.#isClosed ? undefined : (this.#open.get(path) ?? openIfThere(path));
-    if (fd === undefined || path === this.#newest) return fd;
-    this.#newest = path;
+    if (fd === undefined) return undefined;
     this.#open.delete(path);
     if (this.#open.set(path, fd).size > this.mostOpen) {
       const [[oldest, oldestFd]] = this.#open;

@@ -184,32 +184,35 @@ export interface Entry {
   readonly time: number;
 }
 
+/** @internal What a reader remembers of a batch. */
+export interface BatchInfo {
+  /** Of tensors. */
+  readonly count: number;
+  /** That of its first tensor, or if it has none, of the next one. */
+  readonly firstSequence: number;
+  /** Reads it again. It is then empty if a running dump has since evicted it. */
+  readonly reload: () => Batch;
+}
+
 /**
  * @internal Some 1,000 tensors of one stream, or of one rank in a file, with the events between them. Making an object
  * of each of a million records costs far more than reading them, so a scan looks only at `columns` and `highlights`.
  */
-export interface Batch {
+export interface Batch extends BatchInfo {
   readonly stream: StreamInfo | null;
   readonly rank: number;
   /** How many batches of its stream come before it. */
   readonly position: number;
-  /** Of tensors. */
-  readonly count: number;
   readonly columns: Columns;
   /** Its events but for the tensors, and for the tasks that begin and end well within it. */
   readonly highlights: readonly Entry[];
   /** In a file, an error for each tensor that has no row because its values are damaged. */
   readonly unreadable?: readonly Error[];
+  /** In a file, the bytes that were read for its columns. */
+  readonly valueBytes?: number;
   tensor(row: number): DumpTensor;
   /** All its events, in order. */
   entries(): Entry[];
-}
-
-/** @internal What a reader remembers of a batch. */
-export interface BatchInfo {
-  readonly count: number;
-  /** That of its first tensor, or if it has none, of the next one. */
-  readonly firstSequence: number;
 }
 
 /** @internal A dump as it was at one moment. It is the one way in which a dump is read. */
@@ -220,7 +223,6 @@ export interface Reader {
   progress(): [done: number, total?: number];
   /** A stream's batches by their positions. This and `seek` first take the pass to its end. */
   index(stream: StreamInfo | null): readonly BatchInfo[];
-  /** Reads one batch again. It is empty if a running dump has since evicted it. */
   seek(stream: StreamInfo | null, position: number): Batch;
 }
 

@@ -1,5 +1,7 @@
 // An output's name means what the program got. What a replay made of it is evidence, and has a name of its own.
+
 import { programName, replayedName } from '../names.js';
+import { ONNX_RUN } from '../native/nan-use.js';
 import type { Dump, DumpEvent, DumpTensor, TensorFilter } from './dump.js';
 import { filterTensors } from './filter.js';
 
@@ -9,7 +11,6 @@ export const isEvidence = (tensor: DumpTensor): boolean => tensor.replayed && pr
 /** Format 1 has this note once for each output that a replay ever failed to reproduce. */
 const DISAGREEMENT_NOTE = /: the program's output .* disagrees with the one recorded node by node/s;
 
-const RUN_OP = 'InferenceSession.run';
 /** How the name of an ONNX model ends. */
 const SIGNATURE = /@[0-9a-f]{4}/;
 
@@ -29,7 +30,7 @@ function supersededIn(dump: Dump): Set<number> {
   const steps = new Map<string, string>();
   let position = -1;
   for (const event of dump.events()) {
-    if (event.kind === 'begin' && event.name === event.model && event.details.op === RUN_OP) {
+    if (event.kind === 'begin' && event.name === event.model && event.details.op === ONNX_RUN) {
       steps.set(`${event.stream.id} ${event.id}`, `${event.stream.id} ${event.step} ${event.model}`);
     } else if (event.kind === 'end') {
       const task = `${event.stream.id} ${event.id}`;

@@ -3,11 +3,9 @@ import { isGuard, opName } from '../../native/nan-use.js';
 import type { DumpTensor } from '../../read/dump.js';
 import type { Stats } from '../../tensor/stats.js';
 import type { Dataflow, Operation } from '../dataflow.js';
+import { holdsNaN } from '../describe.js';
 import { kindOf } from './causes.js';
-import { elementBehind } from './origin.js';
-
-/** A stream with more NaNs than this forgets the births of the older ones, and traces them again if it must. */
-const MOST_REMEMBERED = 2 ** 16;
+import { elementBehind } from './explain.js';
 
 export interface Birth {
   readonly tensor: DumpTensor;
@@ -15,18 +13,18 @@ export interface Birth {
   readonly index?: number;
 }
 
-export interface Descent {
+/** Where the NaNs of a tensor come from. */
+export interface Lineage {
   /** The earliest that reaches the tensor. */
   readonly birth: Birth;
   /** A later one that reaches it too. */
   readonly rival?: Birth;
   /** A task on the way removed some NaNs, and the dump does not show whose are left. */
   readonly thinnedBy?: Operation;
-  /** The way rests on a link by statistics, of a tensor that has nothing but NaNs to be told by. */
+  /** A link on the way was made by statistics alone, between tensors that are all NaN and so look like any other. */
   readonly isGuessed?: boolean;
 }
 
-export const holdsNaN = (tensor: DumpTensor): boolean => !tensor.finite && tensor.stats.nan > 0;
 export const opOf = ({ begin }: Operation): string => opName(begin.details.op, begin.name);
 
 /** Whether an output has more bad elements than broadcasting those of its operands would give it. */
@@ -39,35 +37,26 @@ export function hasMore(
   return countOf(output.stats) > brought;
 }
 
-/** For one stream. */
+/** Finds and remembers the lineage of each tensor with a NaN in one stream. */
 export class Births {
-  #known = new Map<number, Descent>();
-  #older = new Map<number, Descent>();
+  /** By sequence number. */
+  readonly #known = new Map<number, Lineage>();
 
   constructor(private readonly graph: Dataflow) {}
 
   /** With no recursion, as a chain may be a million tasks long. */
-  of(tensor: DumpTensor): Descent {
+  of(tensor: DumpTensor): Lineage {
     const stack = [tensor];
     for (let top = stack.at(-1); top; top = stack.at(-1)) {
-      const parents = this.#get(top) ? undefined : this.graph.parentsOf(top).filter(holdsNaN);
-      const untraced = parents?.find((parent) => !this.#get(parent));
+      const parents = this.#known.has(top.sequence) ? undefined : this.graph.parentsOf(top).filter(holdsNaN);
+      const untraced = parents?.find(({ sequence }) => !this.#known.has(sequence));
       if (untraced) stack.push(untraced);
-      else if (stack.pop() && parents) this.#set(top, this.#descend(top, parents));
+      else if (stack.pop() && parents) this.#known.set(top.sequence, this.#descend(top, parents));
     }
-    return this.#get(tensor) as Descent;
+    return this.#known.get(tensor.sequence) as Lineage;
   }
 
-  #get({ sequence }: DumpTensor): Descent | undefined {
-    return this.#known.get(sequence) ?? this.#older.get(sequence);
-  }
-
-  #set({ sequence }: DumpTensor, descent: Descent): void {
-    if (this.#known.size === MOST_REMEMBERED) [this.#older, this.#known] = [this.#known, new Map()];
-    this.#known.set(sequence, descent);
-  }
-
-  #descend(tensor: DumpTensor, parents: readonly DumpTensor[]): Descent {
+  #descend(tensor: DumpTensor, parents: readonly DumpTensor[]): Lineage {
     if (parents.length === 0) return { birth: { tensor } };
     const earliest = this.#earliest(parents);
     const source = this.graph.sourceOf(tensor);
@@ -84,7 +73,7 @@ export class Births {
     return parents.length === 1 && share(parents[0]) === share(tensor) ? earliest : this.#byElement(tensor, operation);
   }
 
-  #earliest(tensors: readonly DumpTensor[]): Descent {
+  #earliest(tensors: readonly DumpTensor[]): Lineage {
     const [first, ...others] = tensors
       .map((tensor) => this.of(tensor))
       .sort((a, b) => a.birth.tensor.sequence - b.birth.tensor.sequence);
@@ -93,7 +82,7 @@ export class Births {
   }
 
   /** The NaN that a guard lets through may be another than the one that it is there for. */
-  #byElement(output: DumpTensor, guard: Operation): Descent {
+  #byElement(output: DumpTensor, guard: Operation): Lineage {
     let [tensor, index] = [output, output.stats.firstNaN as number];
     for (;;) {
       const parents = this.graph.parentsOf(tensor).filter(holdsNaN);
@@ -106,7 +95,7 @@ export class Births {
       else if (elements.every(Boolean)) return { birth: { tensor, index } };
       else break;
     }
-    const descent = tensor === output ? this.#earliest(this.graph.parentsOf(output).filter(holdsNaN)) : this.of(tensor);
-    return descent.rival ? { ...descent, thinnedBy: guard } : descent;
+    const lineage = tensor === output ? this.#earliest(this.graph.parentsOf(output).filter(holdsNaN)) : this.of(tensor);
+    return lineage.rival ? { ...lineage, thinnedBy: guard } : lineage;
   }
 }

@@ -4,7 +4,8 @@ import { programName } from '../../names.js';
 import { isGuard, isOpaque, isSplit, PROGRAM_READ } from '../../native/nan-use.js';
 import type { DumpTensor, StreamInfo, TaskBegin, TaskEnd } from '../../read/dump.js';
 import type { Dataflow, Operation } from '../dataflow.js';
-import { Births, type Descent, holdsNaN, opOf } from './births.js';
+import { holdsNaN } from '../describe.js';
+import { Births, type Lineage, opOf } from './births.js';
 import { kindOf } from './causes.js';
 import { type Discarded, Discards } from './discards.js';
 
@@ -12,7 +13,7 @@ import { type Discarded, Discards } from './discards.js';
 const HORIZON = 2 ** 14;
 
 /** What became of a NaN that matters. */
-export interface Fate extends Descent {
+export interface Fate extends Lineage {
   /** The first task that computed with it and put out none. */
   swallowedBy?: Operation;
   /** The dump does not show what a task did with it. */
@@ -38,11 +39,11 @@ interface Holder {
   reader: number;
 }
 
-const sequenceOf = ({ birth }: Descent): number => birth.tensor.sequence;
+const sequenceOf = ({ birth }: Lineage): number => birth.tensor.sequence;
 
 export const isEvidenceOnly = ({ isOnlyReplayed, isResult }: Fate): boolean => isOnlyReplayed === true && !isResult;
 
-class Follower {
+class FateTracker {
   readonly #births: Births;
   readonly #discards = new Discards();
   /** By sequence number. */
@@ -163,30 +164,30 @@ class Follower {
 
   /** Takes its birth to matter. */
   #fateOf({ tensor }: Holder): Fate {
-    const descent = this.#births.of(tensor);
-    const fate = this.#fates.get(sequenceOf(descent)) ?? { ...descent };
+    const lineage = this.#births.of(tensor);
+    const fate = this.#fates.get(sequenceOf(lineage)) ?? { ...lineage };
     // One way round every guard is enough to show that this birth matters.
-    this.#fates.set(sequenceOf(descent), Object.assign(fate, { thinnedBy: descent.thinnedBy && fate.thinnedBy }));
+    this.#fates.set(sequenceOf(lineage), Object.assign(fate, { thinnedBy: lineage.thinnedBy && fate.thinnedBy }));
     return fate;
   }
 }
 
 /** `first` is the sequence number of the stream's first tensor with a NaN. */
 export function followNaNs(graph: Dataflow, stream: StreamInfo, first: number): Fates {
-  const follower = new Follower(graph);
+  const tracker = new FateTracker(graph);
   let [latest, settledAt] = [first, first];
   for (const event of graph.eventsFrom(stream, first, 1, Infinity)) {
     if (event.kind === 'tensor') {
       latest = event.sequence;
-      follower.addTensor(event);
-    } else if (event.kind === 'begin') follower.addBegin(event);
-    else follower.addEnd(event, latest + 1);
+      tracker.addTensor(event);
+    } else if (event.kind === 'begin') tracker.addBegin(event);
+    else tracker.addEnd(event, latest + 1);
     if (latest - settledAt > HORIZON / 4) {
-      follower.settle(latest - HORIZON);
+      tracker.settle(latest - HORIZON);
       settledAt = latest;
     }
-    if (follower.isSettled) return follower.result();
+    if (tracker.isSettled) return tracker.result();
   }
-  follower.settle(Infinity);
-  return follower.result();
+  tracker.settle(Infinity);
+  return tracker.result();
 }

@@ -1,10 +1,10 @@
 // The findings of `check`, as sentences.
 import { formatCount, formatShape, plural, positionOf } from '../../format.js';
-import type { Hole, Status } from '../../read/dump.js';
+import type { Status } from '../../read/dump.js';
 import { printable } from '../../text.js';
-import { type Process, processOf } from '../describe.js';
+import { processOf } from '../describe.js';
 import { disagreementSentence } from '../disagreement.js';
-import { byWhom, type Finding, notLookedAt, taskLabel, whereabouts } from '../finding.js';
+import { byWhom, finding, type Maybe, notLookedAt, taskLabel, whereabouts } from '../finding.js';
 import type { CheckFacts, CheckFinding, CheckReport, InfOrigin, NaNOrigin, Origin, TaskReport } from './report.js';
 import type { Fault } from './scan.js';
 
@@ -17,26 +17,6 @@ const ENDINGS: Record<Status, string> = {
   killed: 'The run was killed',
   failed: 'The dump could not be written to the end',
 };
-
-const HOLE_VERBS: Record<Hole['cause'], string> = {
-  dropped: 'dropped',
-  overwritten: 'overwritten',
-  filtered: 'filtered out',
-  skipped: 'skipped',
-  damaged: 'damaged',
-};
-
-type Caveat = string | false | null;
-
-function finding(
-  topic: CheckFinding['topic'],
-  severity: Finding['severity'],
-  text: string,
-  { process = null, caveats = [], item }: { process?: Process | null; caveats?: Caveat[]; item?: number } = {},
-): CheckFinding {
-  const said = caveats.flatMap((caveat) => (caveat ? printable(caveat) : []));
-  return { topic, severity, text: printable(text), caveats: said, process, ...(item !== undefined && { item }) };
-}
 
 /** The answer in one line: the NaN that matters, or else what went wrong with the run, or else that all is well. */
 export function headline(report: CheckReport): string {
@@ -100,7 +80,7 @@ const ONLY_IN = {
 
 function nanFinding(origin: NaNOrigin, facts: CheckFacts): CheckFinding {
   const { kind, task, tensor, missingBefore, swallowedBy, thinnedBy, onlyIn } = origin;
-  const missing = missingBefore.map((cause) => HOLE_VERBS[cause]).join(' or ');
+  const missing = missingBefore.map((cause) => (cause === 'filtered' ? 'filtered out' : cause)).join(' or ');
   const later = facts.bornLater?.task ? taskLabel(facts.bornLater.task) : facts.bornLater?.tensor.name;
   const lacksInputs = kind === 'seen' && tensor.role === 'output' && !tensor.partial;
   return finding('nan', 'error', (onlyIn ? ONLY_IN[onlyIn].lead : '') + originSentence('NaN', origin, facts), {
@@ -120,11 +100,15 @@ function nanFinding(origin: NaNOrigin, facts: CheckFacts): CheckFinding {
   });
 }
 
+export function discardSentence(origin: CheckFacts['discarded']['first'][number], facts: CheckFacts): string {
+  return `${origin.guard ?? 'A guard'} discards a ${originSentence('NaN', origin, facts)}`;
+}
+
 function discardFinding(facts: CheckFacts): CheckFinding | null {
   const { count, first } = facts.discarded;
   if (first.length === 0) return null;
   const others = count > 1 ? `, and ${formatCount(count - 1)} more` : '';
-  const text = `${first[0].guard ?? 'A guard'} discards a ${originSentence('NaN', first[0], facts)}${others}`;
+  const text = discardSentence(first[0], facts) + others;
   const hasNoEdges = facts.processes.some(({ format }) => format === 1);
   const caveats = [hasNoEdges && 'A dump of format 1 does not show whether the program got that value too.'];
   return finding('discarded', 'fine', text, { process: first[0].tensor.process, caveats });
@@ -133,7 +117,7 @@ function discardFinding(facts: CheckFacts): CheckFinding | null {
 function infCaveats(
   { mask, ledToNaN, tensor, count, kind }: InfOrigin,
   { nanOrigin, discarded }: CheckFacts,
-): Caveat[] {
+): Maybe<string>[] {
   const effect = !nanOrigin
     ? `${ledToNaN === null ? 'No NaN was found in what was looked at' : `It led to no NaN${discarded.count > 0 ? ' that matters' : ''}`}.`
     : ledToNaN === null
@@ -158,8 +142,8 @@ function infFindings(facts: CheckFacts): CheckFinding[] {
   const news = listed.filter(({ origin }) => isNews(origin));
   const [overflows, masks] = [false, true].map((mask) => news.filter(({ origin }) => origin.mask === mask));
   return [...overflows.slice(0, LISTED), ...masks.slice(0, 1)].map(({ origin, item }) => {
-    const about = { process: origin.tensor.process, caveats: infCaveats(origin, facts), item };
-    return finding('inf', origin.mask ? 'fine' : 'warning', originSentence('Inf', origin, facts), about);
+    const about = { process: origin.tensor.process, caveats: infCaveats(origin, facts) };
+    return { ...finding('inf', origin.mask ? 'fine' : 'warning', originSentence('Inf', origin, facts), about), item };
   });
 }
 
@@ -169,7 +153,7 @@ function disagreementFindings({ disagreements, processes, nanOrigin }: CheckFact
     if (found.cause === nanOrigin?.onlyIn && found.model === nanOrigin.tensor.model) return [];
     const text = disagreementSentence(found, whereabouts(found, processes));
     const caveats = [found.steps > 1 && `So it is in ${plural(found.steps - 1, 'more step')}.`];
-    return finding('disagreement', 'warning', text, { process: found.process, caveats, item });
+    return { ...finding('disagreement', 'warning', text, { process: found.process, caveats }), item };
   });
 }
 

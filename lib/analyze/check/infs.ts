@@ -3,22 +3,21 @@ import type { DumpTensor } from '../../read/dump.js';
 import { DTYPES } from '../../tensor/dtypes.js';
 import { fillRangeOf } from '../../tensor/mask.js';
 import type { Dataflow, Operation } from '../dataflow.js';
+import { holdsInf } from '../describe.js';
 import { hasMore, opOf } from './births.js';
 import { kindOf } from './causes.js';
+import { explain, type Scanned } from './explain.js';
 import { constantOf, elementsIfKept } from './operation.js';
-import { type Evidence, explain } from './origin.js';
 import type { Origin } from './report.js';
 
 const READ_AT_ONCE = 2 ** 16;
-
-export const holdsInf = ({ finite, stats }: DumpTensor): boolean => !finite && stats.posInf + stats.negInf > 0;
 
 /** Whether it has an Inf that its parents did not bring: more of them, or a +Inf where they had only -Inf. */
 function hasNewInf(tensor: DumpTensor, parents: readonly DumpTensor[], graph: Dataflow): boolean {
   const operation = tensor.role === 'output' && !graph.sourceOf(tensor) && graph.operationOf(tensor);
   if (!operation) return false;
   const kind = kindOf(opOf(operation));
-  // Behind an overflow, more of the same is no news.
+  // Once a parent has overflowed, further Infs are taken to follow from that.
   if (parents.some(({ stats }) => stats.posInf > 0)) return false;
   const { posInf, negInf } = tensor.stats;
   if (posInf > 0 && !(kind?.changesSigns && (negInf === 0 || !kind.elementwise))) return true;
@@ -54,7 +53,7 @@ export function isMask(tensor: DumpTensor, graph: Dataflow): boolean {
   const hasNothingElse = (min ?? 0) === 0 && (max ?? 0) === 0;
   const operation = tensor.role === 'output' ? graph.operationOf(tensor) : null;
   const isComputed = operation?.operands.some(({ tensor: given }) => !given || DTYPES[given.dtype].kind === 'float');
-  // A model's constant that is all Inf is a fill or a bound. A program's own value that is, is more likely a loss.
+  // A model's constant that is all Inf is a fill or a bound. A program's own value that is all Inf is more likely a loss.
   if (!isComputed && hasNothingElse) {
     if (zeros > 0 ? posInf === 0 : tensor.model !== null && (posInf === 0 || tensor.size === 1)) return true;
   }
@@ -76,9 +75,9 @@ function indexPastMask(tensor: DumpTensor, graph: Dataflow): number | undefined 
   return undefined;
 }
 
-export function infOriginOf(tensor: DumpTensor, evidence: Evidence): Origin {
-  const { graph } = evidence;
-  const { origin } = explain('Inf', tensor, evidence, indexPastMask(tensor, graph));
+export function infOriginOf(tensor: DumpTensor, scanned: Scanned): Origin {
+  const { graph } = scanned;
+  const { origin } = explain('Inf', tensor, scanned, indexPastMask(tensor, graph));
   const isMaskBeyondRange = origin.cause === 'overflow' && isMask(tensor, graph);
   return isMaskBeyondRange ? { ...origin, cause: `a mask that is too low for ${tensor.dtype}` } : origin;
 }

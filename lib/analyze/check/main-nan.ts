@@ -2,9 +2,9 @@
 import type { DumpTensor } from '../../read/dump.js';
 import { Ancestry } from '../dataflow/ancestry.js';
 import { operationLabel, tensorLabel } from '../finding.js';
+import { explain, type Scanned } from './explain.js';
 import { type Fate, isEvidenceOnly } from './fates.js';
 import { infOriginOf, infParents, isMask } from './infs.js';
-import { type Evidence, explain } from './origin.js';
 import type { NaNOrigin } from './report.js';
 
 const isReplayedHalf = (tensor: DumpTensor | undefined): boolean =>
@@ -21,18 +21,18 @@ function onlyIn(fate: Fate, inf: DumpTensor | undefined): NaNOrigin['onlyIn'] {
 export class MainNaN {
   readonly origin: NaNOrigin;
   readonly #tensor: DumpTensor;
-  readonly #evidence: Evidence;
+  readonly #scanned: Scanned;
   /** The tensors that brought it an Inf. */
   readonly #infs: Ancestry;
   /** All that went into it. */
   #all: Ancestry | undefined;
 
-  constructor(fate: Fate, evidence: Evidence) {
-    const { scan, graph } = evidence;
+  constructor(fate: Fate, scanned: Scanned) {
+    const { scan, graph } = scanned;
     const { tensor, index } = fate.birth;
-    const { origin, infOperands } = explain('NaN', tensor, evidence, index);
+    const { origin, infOperands } = explain('NaN', tensor, scanned, index);
     this.#tensor = tensor;
-    this.#evidence = evidence;
+    this.#scanned = scanned;
     this.#infs = new Ancestry(infOperands, (it) => infParents(it, graph, Infinity));
     // Where a mask meets an overflow, the overflow is the one to follow.
     const inf = this.#infs.roots.find((it) => !isMask(it, graph)) ?? this.#infs.roots.at(0);
@@ -41,7 +41,7 @@ export class MainNaN {
     const swallower = reachesOutput || fate.isUnread ? undefined : fate.swallowedBy;
     this.origin = {
       ...origin,
-      fromInf: inf ? { ...infOriginOf(inf, evidence), mask: isMask(inf, graph), via: via.map(tensorLabel) } : null,
+      fromInf: inf ? { ...infOriginOf(inf, scanned), mask: isMask(inf, graph), via: via.map(tensorLabel) } : null,
       missingBefore: scan.missingBefore(tensor),
       swallowedBy: swallower ? operationLabel(swallower) : null,
       thinnedBy: fate.thinnedBy ? operationLabel(fate.thinnedBy) : null,
@@ -65,7 +65,7 @@ export class MainNaN {
 
   /** Whether the dump shows all that went into the NaN since the Inf, and the Inf is not among it. */
   #rulesOut(inf: DumpTensor, isThatInf: (tensor: DumpTensor) => boolean): boolean {
-    const { graph } = this.#evidence;
+    const { graph } = this.#scanned;
     const { missingBefore, task, cause } = this.origin;
     const operands = graph.parentsOf(this.#tensor);
     const hasInfScalar = Object.values(task?.scalars ?? {}).some((scalar) => String(scalar).includes('Infinity'));

@@ -1,13 +1,13 @@
 // The part of a report that tells where NaNs and Infs come from.
 import type { DumpTensor } from '../../read/dump.js';
 import type { Dataflow } from '../dataflow.js';
+import { holdsInf, holdsNaN } from '../describe.js';
 import { operationLabel } from '../finding.js';
-import { holdsNaN } from './births.js';
 import type { Discard } from './discards.js';
+import { explain, indexOf, indexOfOwnNaN, type Scanned } from './explain.js';
 import { type Fate, type Fates, followNaNs, isEvidenceOnly } from './fates.js';
-import { holdsInf, infOriginOf, infStarts } from './infs.js';
+import { infOriginOf, infStarts } from './infs.js';
 import { MainNaN } from './main-nan.js';
-import { type Evidence, explain, indexOf, indexOfOwnNaN } from './origin.js';
 import type { CheckReport, InfOrigin, Origin, Sighting } from './report.js';
 import type { Fault, StreamScan } from './scan.js';
 
@@ -57,21 +57,21 @@ function fatesOf({ stream, first }: StreamScan, graph: Dataflow): Fates[] {
 }
 
 /** The first output with a NaN whose task has inputs, none of them with a NaN. */
-function bornAfter({ stream, sequence }: DumpTensor, evidence: Evidence): Origin | null {
-  const { graph } = evidence;
+function bornAfter({ stream, sequence }: DumpTensor, scanned: Scanned): Origin | null {
+  const { graph } = scanned;
   for (const event of stream ? graph.eventsFrom(stream, sequence + 1, 1, REACH_FOR_LATER) : []) {
     if (event.kind !== 'tensor' || event.role !== 'output' || !holdsNaN(event)) continue;
-    const later = graph.parentsOf(event).some(holdsNaN) ? null : explain('NaN', event, evidence).origin;
+    const later = graph.parentsOf(event).some(holdsNaN) ? null : explain('NaN', event, scanned).origin;
     if (later?.kind === 'born') return later;
   }
   return null;
 }
 
 /** Another NaN that may be the one to look at. */
-function laterOrigin({ birth, rival, thinnedBy }: Fate, { kind }: Origin, evidence: Evidence): Origin | null {
+function laterOrigin({ birth, rival, thinnedBy }: Fate, { kind }: Origin, scanned: Scanned): Origin | null {
   if (thinnedBy && rival)
-    return explain('NaN', rival.tensor, evidence, rival.index ?? indexOfOwnNaN(rival.tensor, evidence)).origin;
-  return kind === 'born' ? null : bornAfter(birth.tensor, evidence);
+    return explain('NaN', rival.tensor, scanned, rival.index ?? indexOfOwnNaN(rival.tensor, scanned)).origin;
+  return kind === 'born' ? null : bornAfter(birth.tensor, scanned);
 }
 
 /** Those after a stream's NaN that matters say nothing more. */
@@ -83,14 +83,14 @@ function* tensorsWithInf({ stream, first, infs }: StreamScan, graph: Dataflow, e
   }
 }
 
-export function findOrigins(evidence: Evidence): Origins {
-  const { scan, graph } = evidence;
+export function findOrigins(scanned: Scanned): Origins {
+  const { scan, graph } = scanned;
   const fates = scan.streams.flatMap((stream) => fatesOf(stream, graph));
   const mains = fates.flatMap(({ main }) => main ?? []);
   const own = mains.filter((fate) => !isEvidenceOnly(fate));
   const firsts = firstOfEachRank(own.length > 0 ? own : mains, ({ birth }) => birth.tensor, graph);
   const birth = firsts.at(0)?.birth;
-  const nan = birth && new MainNaN(firsts[0], evidence);
+  const nan = birth && new MainNaN(firsts[0], scanned);
   const ledToNaN = (inf: DumpTensor, repeats?: boolean) => {
     if (nan) return nan.comesFrom(inf, repeats);
     return scan.holes.size > 0 ? null : false;
@@ -100,7 +100,7 @@ export function findOrigins(evidence: Evidence): Origins {
   const starts = scan.streams.flatMap((it) => infStarts(tensorsWithInf(it, graph, ends.get(it.stream)), graph));
   starts.sort((a, b) => Number(a.mask) - Number(b.mask) || a.tensor.time - b.tensor.time);
   const infs = starts.slice(0, LISTED).map(({ tensor, mask, count }): InfOrigin => {
-    return { ...infOriginOf(tensor, evidence), mask, count, ledToNaN: ledToNaN(tensor, count > 1) };
+    return { ...infOriginOf(tensor, scanned), mask, count, ledToNaN: ledToNaN(tensor, count > 1) };
   });
   const inf = firstOfEachRank(
     scan.streams.flatMap(({ first }) => first.Inf ?? []),
@@ -109,14 +109,14 @@ export function findOrigins(evidence: Evidence): Origins {
   ).at(0);
 
   const describeDiscard = ({ birth: { tensor, index }, guard }: Discard) => ({
-    ...explain('NaN', tensor, evidence, index).origin,
+    ...explain('NaN', tensor, scanned, index).origin,
     guard: guard ? operationLabel(guard) : null,
   });
   return {
     firstNaN: birth ? sighting('NaN', birth.tensor, birth.index) : null,
     firstInf: inf ? sighting('Inf', inf) : null,
     nanOrigin: nan?.origin ?? null,
-    bornLater: nan ? laterOrigin(firsts[0], nan.origin, evidence) : null,
+    bornLater: nan ? laterOrigin(firsts[0], nan.origin, scanned) : null,
     discarded: {
       count: fates.reduce((total, { discarded }) => total + discarded.count, 0),
       first: fates
@@ -124,7 +124,7 @@ export function findOrigins(evidence: Evidence): Origins {
         .slice(0, LISTED)
         .map(describeDiscard),
     },
-    infOrigin: inf ? infOriginOf(inf, evidence) : null,
+    infOrigin: inf ? infOriginOf(inf, scanned) : null,
     infLedToNaN: inf ? ledToNaN(inf) : null,
     infs: { count: starts.length, first: infs },
     firstNaNOfRank: new Map(

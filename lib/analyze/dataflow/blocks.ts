@@ -1,6 +1,8 @@
-// A run's index, read a block at a time, so that an edge can be followed to anywhere in a run of any length.
-import type { DumpTensor, Entry, Reader, StreamInfo, TaskBegin, TaskEnd } from '../../read/dump.js';
+// A block is a batch with its tensors and tasks ready to be looked up. Only those that an edge leads to are read, so
+// the graph of a run of any length fits in memory.
+import type { Batch, BatchInfo, DumpTensor, Reader, StreamInfo, TaskBegin, TaskEnd } from '../../read/dump.js';
 import { lastAtMost } from '../../sorted.js';
+import { groupBy } from '../group.js';
 
 /** How many blocks a search covers where no recorded edge leads. Each has some 1,000 tensors. */
 export const REACH = 24;
@@ -17,15 +19,6 @@ export interface TaskPart {
   encloses?: boolean;
   readonly inputs: DumpTensor[];
   readonly outputs: DumpTensor[];
-}
-
-function groupBy<Key>(tensors: readonly DumpTensor[], keyOf: (tensor: DumpTensor) => Key): Map<Key, DumpTensor[]> {
-  const groups = new Map<Key, DumpTensor[]>();
-  for (const tensor of tensors) {
-    const key = keyOf(tensor);
-    if (!groups.get(key)?.push(tensor)) groups.set(key, [tensor]);
-  }
-  return groups;
 }
 
 /** A cheap hash, which tells most tensors apart. */
@@ -46,9 +39,9 @@ export class Block {
   #byName: Map<string, DumpTensor[]> | undefined;
   #byLooks: Map<number, DumpTensor[]> | undefined;
 
-  constructor(entries: readonly Entry[], firstSequence: number) {
-    let next = firstSequence;
-    for (const { event } of entries) {
+  constructor(batch: Batch) {
+    let next = batch.firstSequence;
+    for (const { event } of batch.entries()) {
       if (event.kind === 'tensor') {
         this.tensors.push(event);
         next = event.sequence + 1;
@@ -93,8 +86,8 @@ export class Block {
 
 /** The blocks of all streams of a run, of which those that were read last are held. */
 export class Blocks {
-  readonly #held = new Map<StreamInfo, Block[]>();
-  readonly #loaded: (readonly [blocks: Block[], place: number])[] = [];
+  /** The oldest first. */
+  readonly #held = new Map<BatchInfo, Block>();
 
   constructor(private readonly reader: Reader) {}
 
@@ -102,34 +95,24 @@ export class Blocks {
     return this.reader.index(stream).length;
   }
 
-  at(stream: StreamInfo, place: number): Block {
-    const blocks = this.#held.get(stream) ?? [];
-    if (blocks[place]) return blocks[place];
-    blocks[place] = new Block(
-      this.reader.seek(stream, place).entries(),
-      this.reader.index(stream)[place].firstSequence,
-    );
-    this.#held.set(stream, blocks);
-    if (this.#loaded.push([blocks, place]) > MOST_HELD) {
-      const [[oldest, at]] = this.#loaded.splice(0, 1);
-      delete oldest[at];
-    }
-    return blocks[place];
+  at(stream: StreamInfo, position: number): Block {
+    const batch = this.reader.index(stream)[position];
+    const block = this.#held.get(batch) ?? new Block(batch.reload());
+    if (this.#held.set(batch, block).size > MOST_HELD) this.#held.delete(this.#held.keys().next().value as BatchInfo);
+    return block;
   }
 
   /** The block that has the tensor with this sequence number, or would. */
-  placeOf(stream: StreamInfo, sequence: number): number {
+  positionOf(stream: StreamInfo, sequence: number): number {
     const index = this.reader.index(stream);
-    return Math.max(
-      0,
-      lastAtMost(index.length, (at) => index[at].firstSequence, sequence),
-    );
+    const position = lastAtMost(index.length, (at) => index[at].firstSequence, sequence);
+    return Math.max(0, position);
   }
 
   /** From one block on, backwards or forwards. */
-  *from(stream: StreamInfo, place: number, direction: 1 | -1, reach = REACH): Generator<Block> {
+  *from(stream: StreamInfo, position: number, direction: 1 | -1, reach = REACH): Generator<Block> {
     const count = this.count(stream);
-    for (let at = place; at >= 0 && at < count && Math.abs(at - place) <= reach; at += direction) {
+    for (let at = position; at >= 0 && at < count && Math.abs(at - position) <= reach; at += direction) {
       yield this.at(stream, at);
     }
   }

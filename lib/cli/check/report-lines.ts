@@ -1,5 +1,5 @@
-import { failureSentence, originSentence } from '../../analyze/check/findings.js';
-import type { CheckFinding, CheckReport, CheckTopic, Origin } from '../../analyze/check/report.js';
+import { discardSentence, failureSentence, originSentence } from '../../analyze/check/findings.js';
+import type { CheckFinding, CheckReport, CheckTopic } from '../../analyze/check/report.js';
 import { type Finding, taskLabel, whereabouts } from '../../analyze/finding.js';
 import { formatCount, plural } from '../../format.js';
 import type { Hole } from '../../read/dump.js';
@@ -15,7 +15,8 @@ const DETAILS: Record<CheckTopic, (report: CheckReport, colors: Colors, finding:
   nan: nanDetails,
   inf: ({ infs, nanOrigin }, colors, { item = 0 }) =>
     nanOrigin && infs.first[item].mask ? [] : originLines(infs.first[item], colors),
-  discarded: discardDetails,
+  discarded: (report) =>
+    report.discarded.first.slice(1, LISTED_TASKS).map((it) => printable(discardSentence(it, report))),
   disagreement: () => [],
   ending: unfinishedDetails,
   failed: failureDetails,
@@ -56,31 +57,32 @@ function reasons({ holes }: CheckReport, wanted: Hole['cause']): string[] {
     .map(({ reason, count }) => `${count === null ? '' : `${plural(count, 'tensor')}: `}${printable(reason)}`);
 }
 
+/** A paragraph under a finding: a sentence in bold, and its details. */
+const aside = (sentence: string, details: string[], colors: Colors): string[] => [
+  '',
+  colors.bold(printable(sentence)),
+  ...indented(details),
+];
+
 function nanDetails(report: CheckReport, colors: Colors): string[] {
   const { nanOrigin, bornLater } = report;
   if (!nanOrigin) return [];
   const { fromInf } = nanOrigin;
   const lines = originLines(nanOrigin, colors);
-  const aside = (sentence: string, origin: Origin) =>
-    lines.push('', colors.bold(printable(sentence)), ...indented(originLines(origin, colors)));
   if (fromInf) {
-    aside(`It comes from ${fromInf.mask ? 'a mask: ' : 'an '}${originSentence('Inf', fromInf, report)}`, fromInf);
+    const sentence = `It comes from ${fromInf.mask ? 'a mask: ' : 'an '}${originSentence('Inf', fromInf, report)}`;
+    lines.push(...aside(sentence, originLines(fromInf, colors), colors));
     const { via } = fromInf;
     const named = via.length > 6 ? [...via.slice(0, 3), `${formatCount(via.length - 5)} more`, ...via.slice(-2)] : via;
     if (via.length > 0) lines.push(`  passed on in ${printable(named.join(' → '))}`);
   }
-  if (bornLater) aside(`Later, another ${originSentence('NaN', bornLater, report)}`, bornLater);
-  return lines;
+  if (!bornLater) return lines;
+  const later = `Later, another ${originSentence('NaN', bornLater, report)}`;
+  return [...lines, ...aside(later, originLines(bornLater, colors), colors)];
 }
 
 function spread({ tensorsWithNaN }: CheckReport): string[] {
   return tensorsWithNaN > 1 ? [`${plural(tensorsWithNaN - 1, 'more tensor holds', 'more tensors hold')} a NaN.`] : [];
-}
-
-function discardDetails(report: CheckReport): string[] {
-  return report.discarded.first
-    .slice(1, LISTED_TASKS)
-    .map((origin) => printable(`${origin.guard ?? 'A guard'} discards a ${originSentence('NaN', origin, report)}`));
 }
 
 function unfinishedDetails(report: CheckReport, colors: Colors): string[] {
@@ -89,11 +91,9 @@ function unfinishedDetails(report: CheckReport, colors: Colors): string[] {
   const unlisted = report.unfinished.length - LISTED_TASKS;
   return [
     ...taskLines(newest, colors),
-    ...older.flatMap((task) => [
-      '',
-      colors.bold(printable(`Also open: ${taskLabel(task)}${whereabouts(task, report.processes)}`)),
-      ...indented(taskLines(task, colors)),
-    ]),
+    ...older.flatMap((task) =>
+      aside(`Also open: ${taskLabel(task)}${whereabouts(task, report.processes)}`, taskLines(task, colors), colors),
+    ),
     ...(unlisted > 0 ? ['', `--json lists the ${plural(unlisted, 'older task')} too.`] : []),
   ];
 }
@@ -104,11 +104,7 @@ function failureDetails(report: CheckReport, colors: Colors): string[] {
   return [
     ...first.error.trim().split('\n').slice(1, 10).map(printable),
     ...taskLines(first, colors),
-    ...later.flatMap((task) => [
-      '',
-      colors.bold(printable(failureSentence(task, report))),
-      ...indented(taskLines(task, colors)),
-    ]),
+    ...later.flatMap((task) => aside(failureSentence(task, report), taskLines(task, colors), colors)),
     ...(unlisted > 0 ? ['', `${plural(unlisted, 'more task')} failed.`] : []),
   ];
 }

@@ -1,7 +1,9 @@
 import { AT, DROP_REASONS, END_FLAG, KIND } from '../../layout.js';
 import { storage } from '../../native/storage.js';
 import type { Batch, Columns, DumpEvent, Entry, Hole, StreamInfo } from '../dump.js';
-import { type ByteSource, type Heads, LABEL } from './frames.js';
+import { type ByteSource, Heads, LABEL } from './frames.js';
+import { type FramePosition, readHeads } from './recovery.js';
+import type { StreamBytes } from './stream-bytes.js';
 import { StoredTask } from './task.js';
 import { StoredTensor } from './tensor.js';
 
@@ -24,7 +26,7 @@ export function dropHole(stream: StreamInfo, count: number, reason: number): Hol
 }
 
 /** No frame is stored with this kind. In memory it replaces that of a tensor whose values failed their checksum. */
-export const DAMAGED_TENSOR = 255;
+const DAMAGED_TENSOR = 255;
 
 /** What a batch needs to know beside its heads. */
 export interface BatchContext {
@@ -32,7 +34,12 @@ export interface BatchContext {
   /** Tells the stream from the run's others. */
   readonly ordinal: number;
   readonly source: ByteSource;
+  /** Where its heads can be found again: in the stream's files, or in memory. */
+  readonly from: (FramePosition & { readonly bytes: StreamBytes }) | Heads;
   readonly position: number;
+  readonly nextSequence: number;
+  /** The offsets of the tensors whose values failed their checksum. */
+  readonly damaged?: readonly number[];
   /** The holes just before its first frame. */
   readonly holes: readonly Hole[];
   /** How many tensors the stream had dropped before it. A Drop frame has the total so far. */
@@ -53,12 +60,20 @@ function columnsOf({ bytes: heads }: Heads, ordinal: number) {
   return { columns, offsets: offsets.subarray(0, rows), highlights: highlights.subarray(0, others), bytes };
 }
 
+/** The function holds on to the context alone, so that the batch can be freed. */
+function reloader(context: BatchContext, length: number): () => StoredBatch {
+  const { from } = context;
+  return () => new StoredBatch(from instanceof Heads ? from : readHeads(from.bytes, from, length), context);
+}
+
 /** Heads of one stream, as columns and as events. */
 export class StoredBatch implements Batch {
   readonly stream: StreamInfo;
   readonly rank: number;
   readonly position: number;
   readonly count: number;
+  readonly firstSequence: number;
+  readonly reload: () => StoredBatch;
   readonly columns: Columns;
   readonly highlights: Entry[];
   /** Without those of a last tensor whose pieces go on in the next batch. */
@@ -71,6 +86,7 @@ export class StoredBatch implements Batch {
   readonly #highlightAt = new Map<number, Entry>();
 
   constructor(heads: Heads, context: BatchContext) {
+    for (const at of context.damaged ?? []) heads.bytes[at + AT.kind] = DAMAGED_TENSOR;
     const { offsets, highlights, bytes, columns } = columnsOf(heads, context.ordinal);
     this.#context = context;
     this.stream = context.stream;
@@ -79,6 +95,8 @@ export class StoredBatch implements Batch {
     this.dropped = context.dropped;
     this.heads = heads.slice(0, bytes);
     this.count = offsets.length;
+    this.firstSequence = this.count > 0 ? columns.sequences[0] : context.nextSequence;
+    this.reload = reloader(context, bytes);
     this.offsets = offsets;
     this.columns = columns;
     let row = 0;

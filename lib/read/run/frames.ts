@@ -19,6 +19,7 @@ const padded = (bytes: number): number => bytes + (-bytes & 7);
 
 /** Heads that lie back to back. Each method takes `at`, the offset of one of them. */
 export class Heads {
+  static readonly NONE = new Heads(new Uint8Array(0));
   readonly bytes: Buffer;
   readonly halves: Uint16Array;
   readonly words: Uint32Array;

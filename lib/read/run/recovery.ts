@@ -62,13 +62,13 @@ export function readHeads(bytes: StreamBytes, from: FramePosition, length: numbe
   let [position, total] = [from.start, 0];
   for (const span of bytes.spans.filter(({ end }) => end > from.start)) {
     for (const { heads, start, end } of framesOf(bytes, span, span.start <= from.start ? { from } : {})) {
-      if (start !== position) return Heads.join([]);
+      if (start !== position) return Heads.NONE;
       found.push(heads.bytes);
       [position, total] = [end, total + heads.bytes.length];
       if (total >= length) return Heads.join(found).slice(0, length);
     }
   }
-  return Heads.join([]);
+  return Heads.NONE;
 }
 
 function gap({ state, spans, folder }: StreamBytes, from: number, to: number, next?: Span): Recovered {

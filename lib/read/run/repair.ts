@@ -15,16 +15,16 @@ function writeIndex(stream: StreamBytes, span: Span, path: string): void {
   }
 }
 
+function isAllIndexed(stream: StreamBytes, span: Span): boolean {
+  for (const { indexOffset } of framesOf(stream, span)) if (indexOffset === Infinity) return false;
+  return true;
+}
+
 /** Writes again each index that is missing, damaged or short. */
 export function mendIndexes(stream: StreamBytes): void {
   if (stream.state.isLocked || stream.arena) return;
   for (const span of stream.spans) {
-    let isShort = false;
-    for (const frames of framesOf(stream, span)) {
-      isShort = frames.indexOffset === Infinity;
-      if (isShort) break;
-    }
-    if (!isShort || !span.path) continue;
+    if (!span.path || isAllIndexed(stream, span)) continue;
     try {
       writeIndex(stream, span, indexPath(span.path));
     } catch (error) {

@@ -12,29 +12,22 @@ import type {
   TensorFilter,
 } from '../dump.js';
 import { filterTensors } from '../filter.js';
+import { eventsOf, readerOf } from '../reader.js';
 import { type FoundRun, streamsOf } from './discover.js';
-import { mergeByTime } from './merge.js';
 import { mendIndexes } from './repair.js';
 import { readState, type StreamState } from './state.js';
 import { StreamBytes } from './stream-bytes.js';
 import { StreamReader } from './stream-reader.js';
 import { type StreamTotals, summarize } from './tally.js';
 
-interface Member {
+interface FoundStream {
   readonly folder: string;
   /** The same object in every pass, so that it can be a key. */
-  readonly info: { -readonly [Key in keyof StreamInfo]: StreamInfo[Key] };
-  state: StreamState;
+  readonly info: StreamInfo;
+  readonly state: StreamState;
 }
 
-const isWrapper = ({ info, state }: Member): boolean => state.identity.supervisor === info.id;
-
-function infoOf(
-  id: string,
-  { identity: { host, pid, thread, rank, level }, version, status }: StreamState,
-): StreamInfo {
-  return { id, host, pid, thread, rank, level, format: version, status };
-}
+const isWrapper = ({ info, state }: FoundStream): boolean => state.identity.supervisor === info.id;
 
 /** A recorded run: the streams of all its processes and threads, read as one. */
 export class RunDump implements Dump {
@@ -43,7 +36,7 @@ export class RunDump implements Dump {
   readonly #folders: readonly string[];
   readonly #verify: boolean;
   readonly #descriptors = new Descriptors();
-  readonly #members = new Map<string, Member>();
+  readonly #found = new Map<string, FoundStream>();
   #summary: DumpSummary | undefined;
 
   constructor(
@@ -58,37 +51,18 @@ export class RunDump implements Dump {
   }
 
   get streams(): readonly StreamInfo[] {
-    return [...this.#members.values()]
-      .filter((member) => !isWrapper(member) && member.state.condition !== 'unborn')
+    return [...this.#found.values()]
+      .filter((stream) => !isWrapper(stream) && stream.state.condition !== 'unborn')
       .map(({ info }) => info)
       .sort((a, b) => a.rank - b.rank);
   }
 
   reader(verify = this.#verify): Reader {
-    const streams = this.#open(verify);
-    let tensors = 0;
-    const pass = (function* () {
-      for (const { batches } of streams.values()) {
-        for (const batch of batches) {
-          tensors += batch.count;
-          yield batch;
-        }
-      }
-    })();
-    const indexOf = (stream: StreamInfo | null) => {
-      for (const _batch of pass);
-      return (stream && streams.get(stream)?.reader.batches) ?? [];
-    };
-    return {
-      batches: () => pass,
-      progress: () => [tensors],
-      index: indexOf,
-      seek: (stream, position) => indexOf(stream)[position].load(),
-    };
+    return readerOf(this.#batchesOfStreams(verify));
   }
 
   events(): IterableIterator<DumpEvent> {
-    return mergeByTime([...this.#open(this.#verify).values()].map(({ batches }) => batches));
+    return eventsOf(this.#batchesOfStreams(this.#verify));
   }
 
   tensors(filter: TensorFilter = {}): IterableIterator<DumpTensor> {
@@ -109,39 +83,31 @@ export class RunDump implements Dump {
   }
 
   /** Starts a pass over each stream as it is now. Once all of them have ended, the summary is theirs. */
-  #open(verify: boolean): Map<StreamInfo, { reader: StreamReader; batches: Iterable<Batch> }> {
+  #batchesOfStreams(verify: boolean): Iterable<Batch>[] {
     this.#refresh();
-    const readers = [...this.#members.values()].map(({ folder, state, info }, ordinal) => {
+    const totals: StreamTotals[] = [];
+    let unread = this.#found.size;
+    return [...this.#found.values()].map(({ folder, state, info }, ordinal) => {
       const bytes = new StreamBytes(folder, state, this.#descriptors);
       if (verify) mendIndexes(bytes);
-      return new StreamReader(bytes, info, ordinal);
+      return new StreamReader(bytes, info, ordinal).read(verify, (total) => {
+        totals[ordinal] = total;
+        if (--unread === 0) this.#summary = summarize(totals);
+      });
     });
-    const totals: StreamTotals[] = [];
-    let left = readers.length;
-    const onEnd = () => {
-      if (--left === 0) this.#summary = summarize(totals);
-    };
-    function* read(reader: StreamReader, ordinal: number): Generator<Batch> {
-      totals[ordinal] = yield* reader.read(verify);
-      onEnd();
-    }
-    return new Map(readers.map((reader, ordinal) => [reader.stream, { reader, batches: read(reader, ordinal) }]));
   }
 
   /** A running dump gains streams, and their states move on. */
   #refresh(): void {
     for (const folder of this.#folders.flatMap(streamsOf)) {
       const id = basename(folder);
-      const member = this.#members.get(id);
+      const known = this.#found.get(id);
       // The same stream may have been copied here twice.
-      if (member && (member.folder !== folder || (!member.state.isLocked && member.state.status !== 'killed')))
-        continue;
+      if (known && (known.folder !== folder || (!known.state.isLocked && known.state.status !== 'killed'))) continue;
       const state = readState(folder);
-      if (!member) this.#members.set(id, { folder, info: infoOf(id, state), state });
-      else {
-        member.state = state;
-        Object.assign(member.info, infoOf(id, state));
-      }
+      const { host, pid, thread, rank, level } = state.identity;
+      const info = { id, host, pid, thread, rank, level, format: state.version, status: state.status };
+      this.#found.set(id, { folder, state, info: Object.assign(known?.info ?? {}, info) });
     }
   }
 }

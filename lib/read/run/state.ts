@@ -11,19 +11,20 @@ import type { Status } from '../dump.js';
 
 const MAGIC = Buffer.from('\xffTDMPST1', 'latin1');
 
-type Counter =
-  | 'version'
-  | 'segmentBytes'
-  | 'arenaBytes'
-  | 'sealed'
-  | 'stored'
-  | 'head'
-  | 'offered'
-  | 'recorded'
-  | 'lastDropReason'
-  | 'lostTaskEnds';
+const COUNTERS = [
+  'version',
+  'arenaBytes',
+  'sealed',
+  'stored',
+  'head',
+  'offered',
+  'recorded',
+  'lastDropReason',
+  'lostTaskEnds',
+] as const;
+type Counters = Readonly<Record<(typeof COUNTERS)[number], number>>;
 
-export interface StreamState extends Readonly<Record<Counter, number>> {
+export interface StreamState extends Counters {
   /** `unborn`: the collector was still making its files. `damaged` too leaves every counter 0. */
   readonly condition: 'intact' | 'unborn' | 'damaged';
   readonly identity: Identity;
@@ -76,12 +77,8 @@ function openTasksOf(bytes: Buffer, length: number): StreamState['openTasks'] {
   const tasks = [];
   for (let at = STATE_AT.tasks; at < length; at += TASK_SLOT.bytes) {
     const id = word(bytes, at);
-    if (id !== 0)
-      tasks.push({
-        id,
-        step: word(bytes, at + TASK_SLOT.step),
-        name: text(bytes, at + TASK_SLOT.name, at + TASK_SLOT.bytes),
-      });
+    const name = text(bytes, at + TASK_SLOT.name, at + TASK_SLOT.bytes);
+    if (id !== 0) tasks.push({ id, step: word(bytes, at + TASK_SLOT.step), name });
   }
   return tasks;
 }
@@ -91,7 +88,6 @@ export function readState(folder: string): StreamState {
   const condition = conditionOf(bytes, length, folder);
   if (condition === 'damaged') bytes.fill(0);
   const status = STATUSES[word(bytes, STATE_AT.status)] ?? 'killed';
-  const counter = (name: Counter): number => word(bytes, STATE_AT[name]);
   return {
     condition,
     identity:
@@ -103,15 +99,6 @@ export function readState(folder: string): StreamState {
     reason: text(bytes, STATE_AT.reason, STATE_AT.identity) || null,
     isLocked,
     openTasks: openTasksOf(bytes, length),
-    version: counter('version'),
-    segmentBytes: counter('segmentBytes'),
-    arenaBytes: counter('arenaBytes'),
-    sealed: counter('sealed'),
-    stored: counter('stored'),
-    head: counter('head'),
-    offered: counter('offered'),
-    recorded: counter('recorded'),
-    lastDropReason: counter('lastDropReason'),
-    lostTaskEnds: counter('lostTaskEnds'),
+    ...(Object.fromEntries(COUNTERS.map((name) => [name, word(bytes, STATE_AT[name])])) as Counters),
   };
 }

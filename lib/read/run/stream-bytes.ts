@@ -8,9 +8,6 @@ import type { StreamState } from './state.js';
 
 export const SEGMENT_NAME = /^([0-9a-f]{16})\.segment$/;
 
-export const segmentPath = (folder: string, start: number): string =>
-  join(folder, `${start.toString(16).padStart(16, '0')}.segment`);
-
 export const indexPath = (segment: string): string => segment.replace(/\.segment$/, '.index');
 
 /** An unbroken part of a stream: a segment, what the arena holds, or a segment that the arena continues. */

@@ -4,12 +4,16 @@ import { nanUseOf, opName } from '../../native/nan-use.js';
 import type { Edge, StreamInfo, TaskBegin, TaskDetails } from '../dump.js';
 import { type Heads, LABEL } from './frames.js';
 
-/** A view on a TaskBegin frame's head. */
+/** A view on a TaskBegin frame's head. Its strings and edges are decoded when they are asked for. */
 export class StoredTask implements TaskBegin {
   readonly kind = 'begin';
   readonly id: number;
+  readonly step: number;
+  readonly replayed: boolean;
+  readonly hasOwnCount: boolean;
   readonly #heads: Heads;
   readonly #at: number;
+  #details: TaskDetails | undefined;
 
   constructor(
     readonly stream: StreamInfo,
@@ -17,6 +21,9 @@ export class StoredTask implements TaskBegin {
     at: number,
   ) {
     this.id = heads.u64(at + AT.value);
+    this.step = heads.u32(at + AT.step);
+    this.replayed = (heads.u32(at + AT.detail) & TASK_TRAIT.replayed) !== 0;
+    this.hasOwnCount = (heads.u32(at + AT.detail) & TASK_TRAIT.ownCount) !== 0;
     this.#heads = heads;
     this.#at = at;
   }
@@ -29,31 +36,19 @@ export class StoredTask implements TaskBegin {
     return this.#heads.string(this.#at + AT.eventLabel, LABEL.model) || null;
   }
 
-  get step(): number {
-    return this.#heads.u32(this.#at + AT.step);
-  }
-
   get details(): TaskDetails {
-    return JSON.parse(this.#heads.string(this.#at + AT.eventLabel, LABEL.text) || '{}');
+    this.#details ??= JSON.parse(this.#heads.string(this.#at + AT.eventLabel, LABEL.text) || '{}') as TaskDetails;
+    return this.#details;
   }
 
   get edges(): readonly Edge[] {
     const heads = this.#heads;
     const edges: Edge[] = [];
-    const end = this.#at + heads.u32(this.#at + AT.headBytes);
-    for (let at = heads.labelEnd(this.#at + AT.eventLabel); at < end; at += 8) {
+    for (let at = heads.labelEnd(this.#at + AT.eventLabel); at < heads.next(this.#at); at += 8) {
       const source = Math.floor(heads.u64(at) / EDGE_KINDS.length) - 1;
       edges.push({ kind: EDGE_KINDS[heads.u32(at) % EDGE_KINDS.length], source: source < 0 ? null : source });
     }
     return edges;
-  }
-
-  get replayed(): boolean {
-    return (this.#heads.u32(this.#at + AT.detail) & TASK_TRAIT.replayed) !== 0;
-  }
-
-  get hasOwnCount(): boolean {
-    return (this.#heads.u32(this.#at + AT.detail) & TASK_TRAIT.ownCount) !== 0;
   }
 
   get nanUse(): NaNUse {

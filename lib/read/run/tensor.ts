@@ -8,23 +8,6 @@ import type { DumpTensor, Extent, Role, StreamInfo } from '../dump.js';
 import { type ByteSource, type Heads, LABEL } from './frames.js';
 import { areSound, findPieces, type Piece, pieceOf, readValues } from './values.js';
 
-const SHOWN = [
-  'name',
-  'step',
-  'task',
-  'model',
-  'role',
-  'dtype',
-  'shape',
-  'strides',
-  'stored',
-  'marked',
-  'partial',
-  'replayed',
-  'rank',
-  'stats',
-] as const;
-
 /** `extents` must not need more descriptors than stay open, and it promises those of 32 more tensors. */
 const mostExtentFiles = (): number => (descriptorShare() > 32 ? descriptorShare() / 4 : 0);
 
@@ -39,69 +22,78 @@ function otherPieces(heads: Heads, tensor: number): number[] {
   return found;
 }
 
-/** A view on a Tensor frame's head. Nothing is decoded until it is asked for, as a run may have millions. */
+/** The statistics in a tensor's head, merged with those of its other pieces. */
+function statisticsOf(heads: Heads, at: number): { doubles: Float64Array; first: number } {
+  const firstOf = (head: number) => (head + AT.stats) >>> 3;
+  const others = otherPieces(heads, at);
+  if (others.length === 0) return { doubles: heads.doubles, first: firstOf(at) };
+  const [total, ...rest] = [at, ...others].map((head) =>
+    heads.doubles.slice(firstOf(head), firstOf(head) + STAT_FIELDS),
+  );
+  for (const next of rest) mergeStatistics(total, next);
+  return { doubles: total, first: 0 };
+}
+
+/** A view on a Tensor frame's head. Strings, lists and values are decoded when they are asked for. */
 export class StoredTensor implements DumpTensor {
   readonly kind = 'tensor';
   readonly stream: StreamInfo;
+  readonly rank: number;
+  readonly sequence: number;
+  readonly time: number;
+  readonly step: number;
+  readonly taskId: number;
+  readonly role: Role;
+  readonly stored: boolean;
+  readonly marked: boolean;
+  readonly partial: boolean;
+  readonly replayed: boolean;
+  readonly size: number;
+  readonly finite: boolean;
+  readonly maxAbs: number;
   readonly #source: ByteSource;
   readonly #heads: Heads;
   readonly #at: number;
-  readonly #flags: number;
-  /** The statistics: within the head, or those of all pieces merged. */
-  readonly #doubles: Float64Array;
-  readonly #statsAt: number;
+  readonly #statistics: ReturnType<typeof statisticsOf>;
   #pieces: Piece[] | undefined;
 
-  /** The heads of its other pieces follow the one at `at`. */
   constructor(
     { stream, source }: { stream: StreamInfo; source: ByteSource },
     heads: Heads,
     at: number,
     readonly series: number,
   ) {
-    this.stream = stream;
     this.#source = source;
     this.#heads = heads;
     this.#at = at;
-    this.#flags = heads.bytes[at + AT.flags];
-    const others = otherPieces(heads, at);
-    const statsOf = (head: number) => heads.doubles.subarray((head + AT.stats) >>> 3).slice(0, STAT_FIELDS);
-    this.#doubles = others.length > 0 ? statsOf(at) : heads.doubles;
-    this.#statsAt = others.length > 0 ? 0 : (at + AT.stats) >>> 3;
-    for (const head of others) mergeStatistics(this.#doubles, statsOf(head));
-  }
-
-  /** How many tensors its stream recorded before it. */
-  get sequence(): number {
-    return this.#heads.u64(this.#at + AT.sequence);
-  }
-
-  get time(): number {
-    return this.#heads.u64(this.#at + AT.time);
+    this.#statistics = statisticsOf(heads, at);
+    this.stream = stream;
+    this.rank = stream.rank;
+    this.sequence = heads.u64(at + AT.sequence);
+    this.time = heads.u64(at + AT.time);
+    this.step = heads.u32(at + AT.step);
+    this.taskId = heads.u64(at + AT.task);
+    this.role = ROLES[heads.bytes[at + AT.role]];
+    this.stored = this.#has(TENSOR_FLAG.hasValues | TENSOR_FLAG.shared);
+    this.marked = this.#has(TENSOR_FLAG.marked);
+    this.partial = this.#has(TENSOR_FLAG.partial);
+    this.replayed = this.#has(TENSOR_FLAG.replayed);
+    const { doubles, first } = this.#statistics;
+    this.size = doubles[first + STAT.count];
+    this.finite = doubles[first + STAT.nan] + doubles[first + STAT.posInf] + doubles[first + STAT.negInf] === 0;
+    this.maxAbs = Math.max(Math.abs(doubles[first + STAT.min]), Math.abs(doubles[first + STAT.max]));
   }
 
   get name(): string {
     return this.#heads.string(this.#at + AT.tensorLabel, LABEL.name);
   }
 
-  get step(): number {
-    return this.#heads.u32(this.#at + AT.step);
-  }
-
   get task(): string | null {
     return this.#heads.string(this.#at + AT.tensorLabel, LABEL.task) || null;
   }
 
-  get taskId(): number {
-    return this.#heads.u64(this.#at + AT.task);
-  }
-
   get model(): string | null {
     return this.#heads.string(this.#at + AT.tensorLabel, LABEL.model) || null;
-  }
-
-  get role(): Role {
-    return ROLES[this.#heads.bytes[this.#at + AT.role]];
   }
 
   get dtype(): Dtype {
@@ -113,11 +105,7 @@ export class StoredTensor implements DumpTensor {
   }
 
   get strides(): readonly number[] | null {
-    return (this.#flags & TENSOR_FLAG.hasStrides) !== 0 ? this.#axes(this.#heads.bytes[this.#at + AT.ndim]) : null;
-  }
-
-  get size(): number {
-    return this.#stat(STAT.count);
+    return this.#has(TENSOR_FLAG.hasStrides) ? this.#axes(this.#heads.bytes[this.#at + AT.ndim]) : null;
   }
 
   get byteLength(): number {
@@ -125,35 +113,7 @@ export class StoredTensor implements DumpTensor {
   }
 
   get stats(): Stats {
-    return decodeStats(this.#doubles, this.#statsAt);
-  }
-
-  get stored(): boolean {
-    return (this.#flags & (TENSOR_FLAG.hasValues | TENSOR_FLAG.shared)) !== 0;
-  }
-
-  get marked(): boolean {
-    return (this.#flags & TENSOR_FLAG.marked) !== 0;
-  }
-
-  get partial(): boolean {
-    return (this.#flags & TENSOR_FLAG.partial) !== 0;
-  }
-
-  get replayed(): boolean {
-    return (this.#flags & TENSOR_FLAG.replayed) !== 0;
-  }
-
-  get rank(): number {
-    return this.stream.rank;
-  }
-
-  get finite(): boolean {
-    return this.#stat(STAT.nan) + this.#stat(STAT.posInf) + this.#stat(STAT.negInf) === 0;
-  }
-
-  get maxAbs(): number {
-    return Math.max(Math.abs(this.#stat(STAT.min)), Math.abs(this.#stat(STAT.max)));
+    return decodeStats(this.#statistics.doubles, this.#statistics.first);
   }
 
   read(): TypedArray {
@@ -168,12 +128,9 @@ export class StoredTensor implements DumpTensor {
 
   readInto(target: Uint8Array, byteOffset: number): void {
     const pieces = this.#storedPieces();
-    if (!Number.isInteger(byteOffset) || byteOffset < 0 || byteOffset + target.length > this.byteLength) {
-      throw unexpected('ARGUMENT', 'range to read', `one within ${this.byteLength} bytes`, [
-        byteOffset,
-        byteOffset + target.length,
-      ]);
-    }
+    const end = byteOffset + target.length;
+    if (!Number.isInteger(byteOffset) || byteOffset < 0 || end > this.byteLength)
+      throw unexpected('ARGUMENT', 'range to read', `one within ${this.byteLength} bytes`, [byteOffset, end]);
     if (!readValues(this.#source, pieces, target, byteOffset)) throw this.#damaged();
     extend(this.#dtype, target);
   }
@@ -183,9 +140,9 @@ export class StoredTensor implements DumpTensor {
     const extents: Extent[] = [];
     for (let i = 0, files = 0; i < pieces.length; i++) {
       const { position, bytes, checksum } = pieces[i];
-      const place = this.#source.locate(position, bytes);
-      if (!place || (place.fd !== extents.at(-1)?.fd && ++files > mostExtentFiles())) return null;
-      extents.push({ fd: place.fd, offset: place.offset, bytes, checksum });
+      const found = this.#source.locate(position, bytes);
+      if (!found || (found.fd !== extents.at(-1)?.fd && ++files > mostExtentFiles())) return null;
+      extents.push({ fd: found.fd, offset: found.offset, bytes, checksum });
     }
     return extents;
   }
@@ -197,22 +154,23 @@ export class StoredTensor implements DumpTensor {
   }
 
   toJSON(): object {
-    return Object.fromEntries(SHOWN.map((key) => [key, this[key]]));
+    const { name, step, task, model, role, dtype, shape, strides, stored, marked, partial, replayed, rank, stats } =
+      this;
+    return { name, step, task, model, role, dtype, shape, strides, stored, marked, partial, replayed, rank, stats };
   }
 
   [Symbol.for('nodejs.util.inspect.custom')](): object {
     return this.toJSON();
   }
 
-  #stat(field: number): number {
-    return this.#doubles[this.#statsAt + field];
+  #has(flags: number): boolean {
+    return (this.#heads.bytes[this.#at + AT.flags] & flags) !== 0;
   }
 
   #findPieces(): Piece[] | undefined {
-    this.#pieces ??=
-      (this.#flags & TENSOR_FLAG.shared) !== 0
-        ? findPieces(this.#source, this.#heads.u64(this.#at + AT.source), this.byteLength)
-        : [this.#at, ...otherPieces(this.#heads, this.#at)].map((at) => pieceOf(this.#heads, at));
+    this.#pieces ??= this.#has(TENSOR_FLAG.shared)
+      ? findPieces(this.#source, this.#heads.u64(this.#at + AT.source), this.byteLength)
+      : [this.#at, ...otherPieces(this.#heads, this.#at)].map((at) => pieceOf(this.#heads, at));
     const bytes = this.#pieces?.reduce((total, piece) => total + piece.bytes, 0);
     return bytes === this.byteLength ? this.#pieces : undefined;
   }

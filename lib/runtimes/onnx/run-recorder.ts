@@ -1,7 +1,9 @@
 // Writes one `session.run` into its step. The name of a graph's output is given only to what the program got.
+
 import { MAX_NAME_BYTES } from '../../layout.js';
 import { optimizedName, replayedName } from '../../names.js';
 import type { DenseTensor } from '../../native/comparison.js';
+import { ONNX_RUN } from '../../native/nan-use.js';
 import { isNumeric, toTensor, type Value } from '../../onnx/elements.js';
 import type { Weight } from '../../onnx/weight.js';
 import { fitsIn } from '../../record/names.js';
@@ -60,7 +62,7 @@ export class RunRecorder {
     readonly model: string,
     readonly feeds: ReadonlyMap<string, Value>,
   ) {
-    this.#run = step.beginTask(model, { op: 'InferenceSession.run', inputs: this.#tensors(feeds) });
+    this.#run = step.beginTask(model, { op: ONNX_RUN, inputs: this.#tensors(feeds) });
   }
 
   /** A name that is too long to ask about is wanted, so that it is counted as skipped. */

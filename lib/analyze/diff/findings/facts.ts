@@ -1,4 +1,4 @@
-import { printable } from '../../../text.js';
+import { type Maybe, finding as plainFinding } from '../../finding.js';
 import type { Tally } from '../compare/tally.js';
 import type { Explanation } from '../explain/explain.js';
 import type { Pairing } from '../pair/pairing.js';
@@ -12,7 +12,8 @@ export interface DiffFacts extends Pairing, Explanation {
   readonly isSnapshot: boolean;
 }
 
-export type Maybe<Value> = Value | false | null | undefined;
+export type { Maybe };
+
 type Details = Partial<Pick<DiffFinding, 'process' | 'side'>> & { caveats?: Maybe<string>[] };
 
 export function finding(
@@ -21,9 +22,7 @@ export function finding(
   text: string,
   details: Details = {},
 ): DiffFinding {
-  const { caveats = [], process = null, side = null } = details;
-  const said = caveats.flatMap((caveat) => (caveat ? printable(caveat) : []));
-  return { topic, severity, text: printable(text), caveats: said, process, side };
+  return { ...plainFinding(topic, severity, text, details), side: details.side ?? null };
 }
 
 export const labelOf = ({ isSnapshot }: DiffFacts, side: Side): string =>

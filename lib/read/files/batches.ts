@@ -1,29 +1,20 @@
 // A file of tensors as batches. It has no index, so its columns come from reading the values.
-import { hasKind, type TensorDumpError } from '../errors.js';
-import { TRAIT } from '../layout.js';
-import { DTYPES } from '../tensor/dtypes.js';
-import type { Batch, DumpTensor, Reader } from './dump.js';
+import { hasKind, type TensorDumpError } from '../../errors.js';
+import { TRAIT } from '../../layout.js';
+import { DTYPES } from '../../tensor/dtypes.js';
+import type { Batch, DumpTensor, Reader } from '../dump.js';
+import { readerOf } from '../reader.js';
 
 /** A batch ends at this many tensors or bytes of values, so that progress shows. */
 const MOST_TENSORS = 1024;
 const MOST_BYTES = 2 ** 24;
-
-function* groupsOf(tensors: readonly DumpTensor[]): Generator<DumpTensor[]> {
-  let [first, bytes] = [0, 0];
-  for (const [at, { byteLength, rank }] of tensors.entries()) {
-    bytes += byteLength;
-    if (tensors[at + 1]?.rank === rank && bytes < MOST_BYTES && at + 1 - first < MOST_TENSORS) continue;
-    yield tensors.slice(first, at + 1);
-    [first, bytes] = [at + 1, 0];
-  }
-}
 
 function traitsOf({ dtype, stats: { nan, posInf, negInf } }: DumpTensor): number {
   const isFloat = DTYPES[dtype].kind === 'float' || DTYPES[dtype].kind === 'complex';
   return (nan > 0 ? TRAIT.nan : 0) | (posInf + negInf > 0 ? TRAIT.inf : 0) | (isFloat ? TRAIT.float : 0);
 }
 
-function batchOf(group: readonly DumpTensor[], position: number): Batch {
+function batchOf(group: readonly DumpTensor[], position: number, valueBytes: number): Batch {
   const rows: DumpTensor[] = [];
   const traits: number[] = [];
   const unreadable: TensorDumpError[] = [];
@@ -36,11 +27,13 @@ function batchOf(group: readonly DumpTensor[], position: number): Batch {
       unreadable.push(error);
     }
   }
-  return {
+  const batch: Batch = {
     stream: null,
     rank: group[0].rank,
     position,
     count: rows.length,
+    firstSequence: 0,
+    valueBytes,
     columns: {
       sequences: new Float64Array(rows.length),
       steps: Float64Array.from(rows, ({ step }) => step ?? -1),
@@ -53,29 +46,22 @@ function batchOf(group: readonly DumpTensor[], position: number): Batch {
     unreadable,
     tensor: (row) => rows[row],
     entries: () => rows.map((event, row) => ({ event, row, time: 0 })),
+    reload: () => batch,
   };
+  return batch;
+}
+
+function* batchesOf(tensors: readonly DumpTensor[]): Generator<Batch> {
+  let [position, first, bytes] = [0, 0, 0];
+  for (const [at, { byteLength, rank }] of tensors.entries()) {
+    bytes += byteLength;
+    if (tensors[at + 1]?.rank === rank && bytes < MOST_BYTES && at + 1 - first < MOST_TENSORS) continue;
+    yield batchOf(tensors.slice(first, at + 1), position++, bytes);
+    [first, bytes] = [at + 1, 0];
+  }
 }
 
 export function fileReader(tensors: readonly DumpTensor[]): Reader {
-  const total = tensors.reduce((bytes, { byteLength }) => bytes + byteLength, 0);
-  const batches: Batch[] = [];
-  let done = 0;
-  const pass = (function* () {
-    for (const group of groupsOf(tensors)) {
-      const batch = batchOf(group, batches.length);
-      batches.push(batch);
-      for (const { byteLength } of group) done += byteLength;
-      yield batch;
-    }
-  })();
-  const all = () => {
-    for (const _batch of pass);
-    return batches;
-  };
-  return {
-    batches: () => pass,
-    progress: () => [done, total],
-    index: () => all().map(({ count }) => ({ count, firstSequence: 0 })),
-    seek: (_, position) => all()[position],
-  };
+  const totalBytes = tensors.reduce((bytes, { byteLength }) => bytes + byteLength, 0);
+  return readerOf([batchesOf(tensors)], totalBytes);
 }

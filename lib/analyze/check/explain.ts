@@ -4,7 +4,7 @@ import { jsonNumber } from '../../json.js';
 import type { DumpTensor } from '../../read/dump.js';
 import type { Dtype } from '../../tensor/dtypes.js';
 import type { Dataflow, Operand } from '../dataflow.js';
-import { describeTensor } from '../describe.js';
+import { describeTensor, holdsNaN } from '../describe.js';
 import { causeOf, hasInf, kindOf, rangeOfStats, rangeOfValue, UNRECORDED } from './causes.js';
 import { describeOperation, elementsIfKept } from './operation.js';
 import type { Origin } from './report.js';
@@ -18,8 +18,8 @@ const LARGEST: Partial<Record<Dtype, number>> = {
 const MOST_SEARCHED = 2 ** 12;
 const LARGEST_FLOAT32 = 3.4028234663852886e38;
 
-/** What the findings are drawn from. */
-export interface Evidence {
+/** A dump after the scan, with its graph. Every explanation is drawn from these two. */
+export interface Scanned {
   readonly scan: Scan;
   readonly graph: Dataflow;
 }
@@ -38,10 +38,10 @@ export function indexOf(fault: Fault, tensor: DumpTensor): number {
 export function explain(
   fault: Fault,
   tensor: DumpTensor,
-  evidence: Evidence,
+  scanned: Scanned,
   index = indexOf(fault, tensor),
 ): Explanation {
-  const { scan, graph } = evidence;
+  const { scan, graph } = scanned;
   const operation = graph.operationOf(tensor);
   const task = operation && describeOperation(operation, graph);
   const kind = tensor.role === 'input' && operation && !graph.hasLostSource(tensor) ? 'fed' : 'seen';
@@ -77,8 +77,8 @@ export function explain(
 }
 
 /** The first NaN of an elementwise operation's output that no operand has brought, as far as the values tell. */
-export function indexOfOwnNaN(tensor: DumpTensor, { graph }: Evidence): number | undefined {
-  const parents = graph.parentsOf(tensor).filter(({ stats }) => stats.nan > 0);
+export function indexOfOwnNaN(tensor: DumpTensor, { graph }: Scanned): number | undefined {
+  const parents = graph.parentsOf(tensor).filter(holdsNaN);
   const isOwn = (index: number) => parents.every((it) => !Number.isNaN(elementBehind(it, tensor, index)?.value ?? 0));
   const elements = parents.length > 0 ? elementsIfKept(tensor, 0, MOST_SEARCHED) : null;
   const index = elements?.findIndex((element, at) => Number.isNaN(element) && isOwn(at)) ?? -1;
