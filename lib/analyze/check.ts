@@ -27,7 +27,7 @@ export function checkDump(source: DumpSource, options: CheckOptions = {}): Check
   }
 }
 
-/** Scans, builds the graph, explains and reports. The viewer passes a reader that it shares, and sees each batch. */
+/** @internal Scans, builds the graph, explains and reports. The viewer passes its own reader, and sees each batch. */
 export function checkWith(
   dump: Dump,
   reader: Reader,

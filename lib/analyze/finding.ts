@@ -109,4 +109,5 @@ export function taskLabel({ name, op, phase }: { name: string; op?: string | nul
   return remarks.length > 0 ? `${name} (${remarks.join(', ')})` : name;
 }
 
+/** @internal */
 export const operationLabel = ({ begin }: Operation): string => taskLabel({ ...begin.details, name: begin.name });

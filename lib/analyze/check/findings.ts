@@ -56,6 +56,7 @@ export function findingsOf(facts: CheckFacts): CheckFinding[] {
   return [{ ...first, text: first.text + limit }, ...rest];
 }
 
+/** @internal */
 export function originSentence(fault: Fault, origin: Origin, { processes }: CheckFacts): string {
   const { kind, tensor, index, task, cause } = origin;
   const element = tensor.name + (tensor.shape.length > 0 ? formatShape(positionOf(index, tensor.shape)) : '');
