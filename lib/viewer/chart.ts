@@ -8,21 +8,16 @@ const MOST_NAMED_SPAN = 2 ** 15;
 /** A longer name is left out too, which bounds the size of a chart. */
 const LONGEST_NAME = 256;
 
-export interface Plotted {
-  /** The number of the first on the chart's axis. */
-  readonly from: number;
-  readonly count: number;
-  /** The index in the dump of the nth that is plotted. */
-  indexOf(n: number): number;
-}
-
-/** Draws any number of tensors into at most `most` buckets. Nothing is averaged, so one NaN among millions shows. */
-export function chartOf(tensors: TensorIndex, plotted: Plotted, most: number): Chart {
-  const { from, count, indexOf } = plotted;
+/**
+ * Draws any number of tensors into at most `most` buckets. Nothing is averaged, so one NaN among millions shows. `from`
+ * is the number of the first on the chart's axis.
+ */
+export function chartOf(tensors: TensorIndex, indexes: Uint32Array, most: number, from = 0): Chart {
+  const count = indexes.length;
   const width = Math.max(1, Math.ceil(count / most));
-  const isNamed = count > 0 && indexOf(count - 1) - indexOf(0) < MOST_NAMED_SPAN;
+  const isNamed = count > 0 && indexes[count - 1] - indexes[0] < MOST_NAMED_SPAN;
   const buckets = Array.from({ length: Math.ceil(count / width) }, (_, i) => {
-    const bucket = bucketOf(tensors, indexOf, i * width, Math.min(count, (i + 1) * width));
+    const bucket = bucketOf(tensors, indexes.subarray(i * width, (i + 1) * width));
     const tensor = isNamed ? tensors.get(bucket.pick.at) : undefined;
     if (!tensor || tensor.name.length > LONGEST_NAME) return bucket;
     return { ...bucket, pick: { ...bucket.pick, name: tensor.name, mean: tensor.stats.mean } };
@@ -30,13 +25,12 @@ export function chartOf(tensors: TensorIndex, plotted: Plotted, most: number): C
   return { from, count, width, buckets };
 }
 
-function bucketOf({ columns, matches }: TensorIndex, indexOf: Plotted['indexOf'], first: number, end: number): Bucket {
+function bucketOf({ columns, matches }: TensorIndex, indexes: Uint32Array): Bucket {
   let [min, max, error] = [Infinity, -Infinity, -1];
   let [nan, inf, differing] = [0, 0, 0];
   // The pick is the first with the gravest fault, or without any the one of the greatest magnitude.
   let [pick, gravest, greatest] = [0, -1, 0];
-  for (let i = first; i < end; i++) {
-    const at = indexOf(i);
+  for (const at of indexes) {
     const low = columns.min[at];
     const high = columns.max[at];
     const traits = columns.traits[at];

@@ -54,8 +54,8 @@ function searchTest(search: string): (name: string, task: string) => boolean {
 /** For each tensor, where its name comes in the alphabet. */
 function alphabeticalKey(all: RowSource, indexes: Uint32Array): (at: number) => number | undefined {
   const nameAt = bySeries(all, (name) => name);
-  const names = [...new Set(Array.from(indexes, nameAt))].sort();
-  const positions = new Map(names.map((name, i) => [name, i]));
+  const names = indexes.reduce((found, at) => found.add(nameAt(at)), new Set<string>());
+  const positions = new Map([...names].sort().map((name, i) => [name, i]));
   return (at) => positions.get(nameAt(at));
 }
 

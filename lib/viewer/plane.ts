@@ -4,12 +4,13 @@ import { unexpected } from '../errors.js';
 import { positionOf } from '../format.js';
 import type { DumpTensor } from '../read/dump.js';
 import { DTYPES } from '../tensor/dtypes.js';
+import { pool } from './pool.js';
 import type { Cells, Plane } from './protocol.js';
 
 /** A plane of up to this many elements is read whole. Of a larger one, one element is read for each cell. */
 const MOST_READ = 2 ** 22;
 /** How many times longer than the side of a square a narrow plane may be drawn. */
-const MOST_STRETCH = 4;
+const MOST_ELONGATION = 4;
 /** An exact element is an object, and a whole plane of them would take hundreds of megabytes. */
 const ELEMENTS_AT_ONCE = 2 ** 12;
 
@@ -45,7 +46,7 @@ export function readPlane(a: DumpTensor, b: DumpTensor | null, request: PlaneReq
   if (counts.includes(0)) throw unexpected('ARGUMENT', 'slice', 'one that is not empty', request.slice);
 
   const { side } = request;
-  const most = Math.min(MOST_STRETCH * side, Math.floor(side ** 2 / Math.min(side, ...counts)));
+  const most = Math.min(MOST_ELONGATION * side, Math.floor(side ** 2 / Math.min(side, ...counts)));
   const [down, across] = counts.map((count) => Math.ceil(count / most));
   const block: Plane['block'] = [down, across];
   const [rows, columns] = counts.map((count, i) => Math.ceil(count / block[i]));
@@ -59,9 +60,10 @@ export function readPlane(a: DumpTensor, b: DumpTensor | null, request: PlaneReq
   );
 
   const isPooled = !isSampled && down * across > 1;
+  const cellOf = (row: number, column: number) => Math.floor(row / down) * columns + Math.floor(column / across);
   const cells = ({ numbers, isDouble, exactly }: Values): Cells =>
     isPooled
-      ? encode(pool(numbers, counts[1], block), isDouble)
+      ? encode(pool(numbers, counts[1], rows * columns, cellOf), isDouble)
       : { ...encode(numbers, isDouble), spelled: exactly?.(0, numbers.length).map(spell) };
   const [inA, inB] = [read(a, indexes), b && read(b, indexes)];
   return {
@@ -97,11 +99,8 @@ function read(tensor: DumpTensor, indexes: number[][]): Values {
   const bytes = readGrid(tensor, indexes);
   const isWide = dtype.kind === 'complex' || (dtype.kind !== 'float' && tensor.maxAbs > Number.MAX_SAFE_INTEGER);
   const exactly = (from: number, to: number) => elementsOf(dtype, bytes.subarray(from * dtype.bytes, to * dtype.bytes));
-  return {
-    numbers: numbersOf(dtype, bytes),
-    isDouble: dtype.name === 'float64',
-    exactly: isWide ? exactly : undefined,
-  };
+  const isDouble = dtype.name === 'float64';
+  return { numbers: numbersOf(dtype, bytes), isDouble, exactly: isWide ? exactly : undefined };
 }
 
 function spell(element: Element): string {
@@ -128,24 +127,6 @@ function subtract(a: Values, b: Values): Float64Array {
     for (let i = 0; i < xs.length; i++) differences[from + i] = minus(xs[i], ys[i]);
   }
   return differences;
-}
-
-/** Of each block, a NaN if it has one, and otherwise the element of the greatest magnitude. */
-function pool(numbers: Numbers, width: number, [down, across]: Plane['block']): Float64Array {
-  const height = numbers.length / width;
-  const columns = Math.ceil(width / across);
-  const cells = new Float64Array(Math.ceil(height / down) * columns);
-  for (let y = 0, i = 0; y < height; y++) {
-    const end = i + width;
-    for (let cell = Math.floor(y / down) * columns; i < end; cell++) {
-      let extreme = cells[cell];
-      for (const stop = Math.min(end, i + across); i < stop; i++) {
-        if (Number.isNaN(numbers[i]) || Math.abs(numbers[i]) > Math.abs(extreme)) extreme = numbers[i];
-      }
-      cells[cell] = extreme;
-    }
-  }
-  return cells;
 }
 
 /** The page writes a number of 32 bits in a float32's digits, which are too few for a float64 of the same value. */

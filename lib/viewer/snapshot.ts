@@ -103,7 +103,8 @@ export class Snapshot {
 
   chart({ from, to }: Query<'chart'>): Answer<'chart'> {
     const count = Math.max(0, Math.min(to, this.#tensors.count) - from);
-    return chartOf(this.#tensors, { from, count, indexOf: (i) => from + i }, CHART_BUCKETS);
+    const indexes = new Uint32Array(count).map((_, i) => from + i);
+    return chartOf(this.#tensors, indexes, CHART_BUCKETS, from);
   }
 
   rows(query: Query<'rows'>): Answer<'rows'> {
@@ -134,18 +135,15 @@ export class Snapshot {
     const { at } = this.#tensors.find(ref);
     const indexes = this.#tensors.overTheSteps(at);
     const own = indexes.indexOf(at);
-    const plotted = { from: 0, count: indexes.length, indexOf: (i: number) => indexes[i] };
-    const chart = chartOf(this.#tensors, plotted, HISTORY_BUCKETS);
+    const chart = chartOf(this.#tensors, Uint32Array.from(indexes), HISTORY_BUCKETS);
     return { ...chart, previous: indexes[own - 1], next: indexes[own + 1] };
   }
 
   async histogram(ref: Ref, signal?: AbortSignal): Promise<Answer<'histogram'>> {
     const { tensor, at } = this.#tensors.find(ref);
     const partner = this.#partnerOf(at);
-    return {
-      a: await histogramOf(tensor, signal),
-      b: partner?.stored ? await histogramOf(partner, signal) : null,
-    };
+    const a = await histogramOf(tensor, signal);
+    return { a, b: partner?.stored ? await histogramOf(partner, signal) : null };
   }
 
   plane(query: Query<'plane'>, side = PLANE_SIDE): Answer<'plane'> {

@@ -99,7 +99,7 @@ function Figures({ detail: { row, partner } }: { detail: Detail }) {
   return (
     <>
       <table class="figures">
-        <thead>
+        <thead class="footnote muted">
           <tr>
             {partner && <td />}
             {[...keys, 'zeros', 'NaN', 'Inf'].map((key) => (

@@ -1,5 +1,6 @@
 import { useLayoutEffect, useRef, useState } from 'preact/hooks';
 import { formatNumber } from '../../format.js';
+import { pool } from '../pool.js';
 import type { Plane } from '../protocol.js';
 import type { Palette } from './palette.js';
 import { DRAG_PIXELS } from './plot.js';
@@ -50,18 +51,12 @@ function sizeFor({ rows, columns }: Plane, room: number): { width: number; heigh
 /** A pixel for each cell. Cells that must share a pixel of the canvas give it the greatest magnitude among them. */
 function imageFor(canvas: HTMLCanvasElement, { plane: { rows, columns }, values, palette }: HeatmapProps) {
   const [width, height] = [Math.min(columns, canvas.width), Math.min(rows, canvas.height)];
-  const shown = new Float64Array(width * height);
-  values.forEach((value, i) => {
-    const y = Math.floor((Math.floor(i / columns) * height) / rows);
-    const at = y * width + Math.floor(((i % columns) * width) / columns);
-    if (Number.isNaN(value) || Math.abs(value) > Math.abs(shown[at])) shown[at] = value;
-  });
+  const pixelOf = (row: number, column: number) =>
+    Math.floor((row * height) / rows) * width + Math.floor((column * width) / columns);
+  const shown = pool(values, columns, width * height, pixelOf);
   const image = new ImageData(width, height);
   const pixels = image.data.fill(255);
-  for (let i = 0; i < shown.length; i++) {
-    const rgb = palette.of(shown[i]);
-    for (let part = 0; part < 3; part++) pixels[4 * i + part] = rgb[part];
-  }
+  for (let i = 0; i < shown.length; i++) pixels.set(palette.of(shown[i]), 4 * i);
   const drawable = new OffscreenCanvas(width, height);
   drawable.getContext('2d')?.putImageData(image, 0, 0);
   return drawable;
@@ -101,8 +96,8 @@ function paint(canvas: HTMLCanvasElement, props: HeatmapProps): void {
 export function Heatmap(props: HeatmapProps) {
   const { label, plane, values, palette, pointed, onPoint, onZoom } = props;
   const { rows, columns } = plane;
-  const holder = useRef<HTMLDivElement>(null);
   const canvas = useRef<HTMLCanvasElement>(null);
+  const holder = useRef<HTMLDivElement>(null);
   const [room, setRoom] = useState(0);
   const [anchor, setAnchor] = useState<Pointed | null>(null);
   const { width, height } = sizeFor(plane, room);
@@ -131,11 +126,8 @@ export function Heatmap(props: HeatmapProps) {
     const [down, across] = ARROWS[event.key];
     const cell = pointed ? clamped(pointed.row + down, pointed.column + across) : clamped(0, 0);
     const { left, top } = box();
-    onPoint({
-      ...cell,
-      x: left + ((cell.column + 0.5) / columns) * width,
-      y: top + ((cell.row + 0.5) / rows) * height,
-    });
+    const [x, y] = [((cell.column + 0.5) / columns) * width, ((cell.row + 0.5) / rows) * height];
+    onPoint({ ...cell, x: left + x, y: top + y });
   };
   const outline = (a: Cell, b: Cell) => ({
     left: `${(Math.min(a.column, b.column) / columns) * width}px`,

@@ -22,7 +22,7 @@ export function Links({ detail, select }: { detail: Detail; select: Select }) {
   const group = (title: string, links: readonly Link[]) =>
     links.length > 0 && (
       <div class="group">
-        <h4>{title}</h4>
+        <h4 class="muted">{title}</h4>
         <ul aria-label={title}>
           {links.map(({ label, row, source, inferred }, i) => (
             <li key={i} class="row wrap">
@@ -42,7 +42,7 @@ export function Links({ detail, select }: { detail: Detail; select: Select }) {
     <div class="links">
       {task && (
         <div class="group">
-          <h4>Task</h4>
+          <h4 class="muted">Task</h4>
           <div>
             <Name text={task.label} />
             {task.scalars && <p class="muted scalars">{printable(task.scalars)}</p>}

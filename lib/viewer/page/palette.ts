@@ -13,17 +13,11 @@ export interface Palette {
 
 const rgbOf = (tone: string): Rgb => [1, 3, 5].map((at) => Number.parseInt(color(tone).slice(at, at + 2), 16));
 
-const mix = (from: number, to: number, share: number): number => from + (to - from) * share;
-
 /** Blue below zero and orange above it, equally strong at equal magnitudes. */
-export function paletteFor(grids: readonly ArrayLike<number>[]): Palette {
+export function paletteFor(grids: readonly Iterable<number>[]): Palette {
   let [min, max] = [Infinity, -Infinity];
   for (const grid of grids) {
-    for (let i = 0; i < grid.length; i++) {
-      if (!Number.isFinite(grid[i])) continue;
-      min = Math.min(min, grid[i]);
-      max = Math.max(max, grid[i]);
-    }
+    for (const value of grid) if (Number.isFinite(value)) [min, max] = [Math.min(min, value), Math.max(max, value)];
   }
   const [nan, inf, minusInf] = ['nan', 'inf', 'minus-inf'].map(rgbOf);
   const ramps = ['cold', 'warm'].map((side) => ['heat-zero', `heat-${side}`, `heat-${side}-end`].map(rgbOf));
@@ -36,10 +30,7 @@ export function paletteFor(grids: readonly ArrayLike<number>[]): Palette {
     const along = 2 * Math.min(1, Math.abs(value - origin) / reach);
     const stop = Math.min(1, Math.floor(along));
     const ramp = ramps[value < 0 ? 0 : 1];
-    const from = ramp[stop];
-    const to = ramp[stop + 1];
-    const share = along - stop;
-    return [mix(from[0], to[0], share), mix(from[1], to[1], share), mix(from[2], to[2], share)];
+    return ramp[stop].map((from, part) => from + (ramp[stop + 1][part] - from) * (along - stop));
   };
   const stops = Array.from({ length: 17 }, (_, i) => `rgb(${of(min * (1 - i / 16) + max * (i / 16)).join()})`);
   return { of, min, max, gradient: `linear-gradient(to right, ${stops.join()})` };

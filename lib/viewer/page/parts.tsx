@@ -74,7 +74,7 @@ export function Tip({ x, y, children }: { x: number; y: number; children: Compon
   const across = x < innerWidth / 2 ? { left: `${x + 14}px` } : { right: `${innerWidth - x + 14}px` };
   const down = y < innerHeight - 140 ? { top: `${y + 14}px` } : { bottom: `${innerHeight - y + 14}px` };
   return (
-    <div class="tip" role="tooltip" style={{ ...across, ...down }}>
+    <div class="card tip" role="tooltip" style={{ ...across, ...down }}>
       {children}
     </div>
   );

@@ -38,11 +38,7 @@ export interface PlotProps {
 function penOf(plot: uPlot, { x, y }: PlotProps): Pen {
   const { ctx, bbox } = plot;
   const unit = uPlot.pxRatio;
-  const tones = new Map<string, string>();
-  const use = (tone: string, alpha: number) => {
-    if (!tones.has(tone)) tones.set(tone, color(tone));
-    Object.assign(ctx, { fillStyle: tones.get(tone), globalAlpha: alpha });
-  };
+  const use = (tone: string, alpha: number) => Object.assign(ctx, { fillStyle: color(tone), globalAlpha: alpha });
   return {
     x: (value) => plot.valToPos(x.of(value), 'x', true),
     y: (value) => plot.valToPos(y.of(value), 'y', true),

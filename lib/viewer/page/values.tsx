@@ -18,9 +18,7 @@ interface Grid {
 }
 
 function decode({ bits, base64 }: Cells): Grid['values'] {
-  const text = atob(base64);
-  const bytes = new Uint8Array(text.length);
-  for (let i = 0; i < bytes.length; i++) bytes[i] = text.charCodeAt(i);
+  const bytes = Uint8Array.from(atob(base64), (character) => character.charCodeAt(0));
   return bits === 32 ? new Float32Array(bytes.buffer) : new Float64Array(bytes.buffer);
 }
 
@@ -95,7 +93,7 @@ function Maps({ plane, setSlice }: { plane: Plane } & Pick<SliceChoice, 'setSlic
       <div class="maps">
         {grids.map(({ title, values, palette }) => (
           <figure key={title}>
-            {plane.b && <figcaption>{title}</figcaption>}
+            {plane.b && <figcaption class="footnote muted">{title}</figcaption>}
             <Heatmap
               label={plane.b ? `Heatmap of ${title}` : 'Heatmap'}
               {...{ plane, values, palette, pointed }}

@@ -32,7 +32,7 @@ export function Verdict({ overview, select }: Pick<PanelProps, 'overview' | 'sel
           {details(statement)}
         </div>
       ))}
-      {isOpen && <pre>{overview.transcript}</pre>}
+      {isOpen && <pre class="card">{overview.transcript}</pre>}
     </section>
   );
 }
