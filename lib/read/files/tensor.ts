@@ -102,10 +102,11 @@ export class FileTensor implements DumpTensor {
 
   get stats(): Stats {
     if (this.#header.stats) return this.#header.stats;
-    const { unordered } = this.#values;
-    const stats = this.#scan(unordered ?? this.#values);
+    // The source is not kept, since `check` holds every tensor of a file and needs no more of most than this.
+    const values = this.#opened ?? this.#open();
+    const stats = this.#scan(values.unordered ?? values);
     // Only the places of the first NaN and the first infinity depend on the order.
-    this.#header.stats = unordered && (stats.firstNaN ?? stats.firstInf) !== null ? this.#scan(this.#values) : stats;
+    this.#header.stats = values.unordered && (stats.firstNaN ?? stats.firstInf) !== null ? this.#scan(values) : stats;
     return this.#header.stats;
   }
 
