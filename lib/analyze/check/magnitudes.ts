@@ -65,7 +65,10 @@ class Trend {
   calmStep = 0;
   calmPeak = 0;
 
-  constructor(public step: number) {}
+  constructor(
+    readonly series: number,
+    public step: number,
+  ) {}
 
   add(step: number, magnitude: number): void {
     if (step !== this.step) {
@@ -92,7 +95,7 @@ export class Magnitudes {
   readonly #overflow = new Listing();
   readonly #vanish = new Listing();
   readonly #masks = new Masks();
-  /** By series. */
+  /** By the low bits of the series, or the next free number. A Map is several times quicker with small integers. */
   readonly #trends = new Map<number, Trend>();
   /** Those that have exploded at some time. */
   readonly #exploded = new Map<Trend, Magnitude>();
@@ -126,10 +129,12 @@ export class Magnitudes {
   }
 
   #trendOf(series: number, step: number): Trend | undefined {
-    const known = this.#trends.get(series);
-    if (known || this.#trends.size === FOLLOWED_SERIES) return known;
-    const trend = new Trend(step);
-    this.#trends.set(series, trend);
-    return trend;
+    for (let key = series & (2 ** 30 - 1); ; key++) {
+      const known = this.#trends.get(key);
+      if (known?.series === series) return known;
+      if (known) continue;
+      if (this.#trends.size === FOLLOWED_SERIES) return undefined;
+      return this.#trends.set(key, new Trend(series, step)).get(key);
+    }
   }
 }
