@@ -11,7 +11,7 @@ export interface TensorFile {
 
 export function readManifest(folder: string): Provenance[] {
   const label = join(folder, MANIFEST_FILE);
-  return parseProvenances({ label }, readFileSync(label, 'utf8'));
+  return parseProvenances({ label }, new TextDecoder().decode(readFileSync(label)));
 }
 
 /** A text that sorts layer2 before layer10: each number has a character for its length before it. */
