@@ -13,6 +13,7 @@ export type * from './read/dump.js';
 export { openDump } from './read/open.js';
 export { TensorDumpCollector } from './record/collector.js';
 export { currentCollector, withTensorDump } from './record/current.js';
+export { withLabel } from './record/label.js';
 export type { CollectorOptions, Level } from './record/options.js';
 export type * from './record/recorder.js';
 export type { Ending, Summary } from './record/stream.js';

@@ -59,6 +59,7 @@ export const KIND = {
   filter: 8,
   note: 9,
   disagreement: 10,
+  source: 11,
 } as const;
 
 /** The byte at which each field of a frame's head lies. */
@@ -123,6 +124,8 @@ export const STATE_AT = {
   reason: 264,
   identity: 1024,
   tasks: 2048,
+  watched: 232,
+  wentWrong: 240,
 } as const;
 export const STATE_BYTES = 16384;
 export const TASK_SLOT = { step: 8, name: 16, bytes: 128 } as const;
@@ -139,9 +142,10 @@ export const SLOT = {
   ndim: 6,
   identity: 7,
   result: 8,
-  extents: 9,
+  heldAt: 9,
+  extents: 10,
 } as const;
-export const FLAG = { keepValues: 1, marked: 2, partial: 4, strided: 8, replayed: 16 } as const;
+export const FLAG = { keepValues: 1, marked: 2, partial: 4, strided: 8, replayed: 16, held: 32 } as const;
 export const RESULT = { taken: 1, sawNaN: 2, bufferGone: 4 } as const;
 export const MAX_NAME_BYTES = 4096;
 export const MAX_DETAILS_BYTES = 16384;

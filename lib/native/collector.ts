@@ -17,6 +17,7 @@ export interface NativeConfig {
   hangWarningMs: number;
   quiet: boolean;
   watchForNaN: boolean;
+  holdsSteps: boolean;
   foldsOwnRun: boolean;
   foldsEarlierRuns: boolean;
 }
@@ -31,16 +32,25 @@ export interface NativeSummary {
 }
 
 /** Records a tensor, as the array of numbers describes it. Whoever holds it must hold its handle too. */
-export type NativeRecorder = (data: ArrayBufferView, name: string, task?: string, model?: string) => void;
+export type NativeRecorder = (
+  data: ArrayBufferView,
+  name: string,
+  task?: string,
+  model?: string,
+  label?: string,
+) => void;
 
 /** A handle must not be used after `finalize`. A status is an index into `STATUSES`. */
 export interface NativeCollector {
   open(config: NativeConfig, numbers: Float64Array): Handle;
   recorderOf(handle: Handle): NativeRecorder;
   /** Returns the token that `endTask` needs. */
-  beginTask(handle: Handle, name: string, model?: string, details?: string): number;
+  beginTask(handle: Handle, name: string, model: string, details: string, label: string): number;
   endTask(handle: Handle, id: number, token: number, error?: string): void;
   remark(handle: Handle, kind: number, count: number, text: string): void;
+  copyHeld(handle: Handle, offset: number, out: ArrayBufferView): void;
+  release(handle: Handle, offset: number): void;
+  countSteps(handle: Handle, watched: number, wentWrong: number): void;
   nanMatters(handle: Handle): boolean;
   isNaNUnread(handle: Handle, sequence: number): boolean;
   holdWeakly(handle: Handle, target: object): number;

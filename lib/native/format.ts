@@ -8,6 +8,12 @@ export type Status = (typeof STATUSES)[number];
 /** The model of the operations that run between one model's step and the next. */
 export const EAGER_MODEL = 'eager';
 
+/** A line of the user's own code. */
+export interface SourceLine {
+  readonly file: string;
+  readonly line: number;
+}
+
 /** The JSON in a stream's `state` file. */
 export interface Identity {
   runId: string;
@@ -15,7 +21,7 @@ export interface Identity {
   pid: number;
   thread: number;
   rank: number;
-  level: 'marked' | 'stats' | 'full';
+  level: 'watch' | 'marked' | 'stats' | 'full';
   /** Milliseconds since 1970. */
   startedAt: number;
   /** The stream of the `tensordump run` that this one ran under. That stream names itself here. */

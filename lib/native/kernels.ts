@@ -1,5 +1,6 @@
 import { STAT_FIELDS } from '../layout.js';
 import type { DtypeInfo } from '../tensor/dtypes.js';
+import type { View } from '../tensor/view.js';
 import { addon } from './addon.js';
 
 interface Kernels {
@@ -52,6 +53,15 @@ export interface Layout {
 export function gather(dtype: DtypeInfo, source: ArrayBufferView, layout: Layout, out: Uint8Array, first = 0): void {
   const packed = Float64Array.of(layout.offset, ...layout.shape, ...layout.strides);
   addon<Kernels>().gather(source, dtype.bytes, packed, first, out);
+}
+
+/** A tensor's values in row-major order. They are copied only if it has strides. */
+export function denseValues({ data, dtype, shape, strides, offset, size }: View): ArrayBufferView {
+  if (size === 0) return new Uint8Array(0);
+  if (!strides) return new Uint8Array(data.buffer, data.byteOffset + offset * dtype.bytes, size * dtype.bytes);
+  const values = new Uint8Array(size * dtype.bytes);
+  gather(dtype, data, { shape, strides, offset }, values);
+  return values;
 }
 
 /** Adds the finite values, which must lie within the rising `edges`, to the counts of their bins. */

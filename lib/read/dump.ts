@@ -1,4 +1,4 @@
-import type { EdgeKind, NaNUse, Status } from '../native/format.js';
+import type { EdgeKind, Identity, NaNUse, Status } from '../native/format.js';
 import type { Constant, Disagreement } from '../replayed.js';
 import type { Dtype, TypedArray } from '../tensor/dtypes.js';
 import type { Stats } from '../tensor/stats.js';
@@ -14,7 +14,7 @@ export interface StreamInfo {
   readonly pid: number;
   readonly thread: number;
   readonly rank: number;
-  readonly level: 'marked' | 'stats' | 'full';
+  readonly level: Identity['level'];
   /** The version of the dump format. */
   readonly format: number;
   /** How this collector ended, which under `run` may differ from how the run did. */

@@ -9,6 +9,7 @@ import { describeSampling, stepSampler } from './sampling.js';
 import { Scope } from './scope.js';
 import { STOPS } from './stop.js';
 import type { Ending, Summary } from './stream.js';
+import { WatchedStep } from './watch/step.js';
 
 const COMPLETE: Ending = { status: 'complete' };
 const ENDINGS: readonly unknown[] = ['complete', 'aborted', 'killed'];
@@ -62,12 +63,13 @@ export class TensorDumpCollector implements Recorder, StepSource, Disposable, As
 
   /** Ends a step and returns the number of the next. From the first call on, models take this count for their own. */
   nextStep(): number {
+    this.#scope.settle();
     this.#recording?.exitOnNaN.afterEagerStep();
     this.#afterStep(this.step);
     const { names } = this.#scope;
     this.#scope = this.#scopeOf(this.step + 1, '');
-    // A task may read what an earlier step recorded, unless a step that was not sampled may have replaced it.
-    if (this.#scope.sampled) this.#scope.names = names;
+    // A task may read what an earlier step recorded, unless a step that was not recorded may have replaced it.
+    if (this.#scope.sampled && !this.#scope.watch) this.#scope.names = names;
     return this.step;
   }
 
@@ -138,9 +140,15 @@ export class TensorDumpCollector implements Recorder, StepSource, Disposable, As
   };
 
   #scopeOf(step: number, model: string, onEnd?: () => void): Scope {
-    if (this.#isSampled(step)) return new Scope(step, model, this.#recording, onEnd);
-    this.#recording?.remarkOnce('filter', this.#sampling);
-    return new Scope(step, model, undefined, onEnd);
+    const recording = this.#recording;
+    if (!this.#isSampled(step)) {
+      recording?.remarkOnce('filter', this.#sampling);
+      return new Scope(step, model, undefined, onEnd);
+    }
+    if (!recording?.watcher || !recording.isOpen) return new Scope(step, model, recording, onEnd);
+    // The program's own step counts only if something is recorded in it.
+    if (model !== '') recording.watcher.countStep(model, this.step);
+    return new WatchedStep(step, model, recording, recording.watcher, onEnd);
   }
 
   #afterStep(step: number): void {

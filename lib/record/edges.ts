@@ -2,7 +2,7 @@
 import { EDGE_KINDS } from '../layout.js';
 import type { EdgeKind } from '../native/format.js';
 import type { TensorData, TensorLike } from '../tensor/tensor.js';
-import type { Argument } from './held-outputs.js';
+import type { Argument } from './task-call.js';
 
 /** An edge, encoded as a TaskBegin stores it. */
 export const edgeTo = (kind: EdgeKind, source = -1): number =>
@@ -47,7 +47,7 @@ export class Unread {
 }
 
 /** Plain values are known by their array, as the object around it is often made just for the call. */
-function keyOf(tensor: TensorLike): object {
+export function keyOf(tensor: TensorLike): object {
   if (ArrayBuffer.isView(tensor)) return tensor;
   // The `data` of a runtime's own tensor may be a getter that throws.
   return (tensor as TensorData).handle ?? (Object.hasOwn(tensor, 'data') ? (tensor as TensorData).data : tensor);

@@ -6,7 +6,7 @@ import { STATUSES } from '../layout.js';
 import { nativeCollector } from '../native/collector.js';
 
 interface Open {
-  recordPartialOutputs(): void;
+  beforeEnd(error: string | undefined): void;
   readonly exitOnNaN: { atEnd(): void };
 }
 
@@ -28,20 +28,21 @@ function onUncaught(error: unknown): void {
   uncaught = isHandled ? undefined : messageOf(error);
 }
 
+/** Undefined if the thread is ending well. */
+function errorOf(code: number): string | undefined {
+  const exitCode = Number(process.exitCode ?? code);
+  if (uncaught !== undefined) return `uncaught error: ${uncaught}`.slice(0, 250);
+  return exitCode === 0 ? undefined : `exit code ${exitCode}`;
+}
+
 /** Tells the addon how this thread is ending. The main thread's ending is also that of the workers it leaves running. */
 export function announceExit(code: number): void {
-  const exitCode = Number(process.exitCode ?? code);
-  const reason = uncaught === undefined ? `exit code ${exitCode}` : `uncaught error: ${uncaught}`.slice(0, 250);
-  const isClean = exitCode === 0 && uncaught === undefined;
-  nativeCollector().expectEnding(
-    STATUSES.indexOf(isClean ? 'complete' : 'aborted'),
-    isClean ? '' : reason,
-    isMainThread,
-  );
+  const error = errorOf(code);
+  nativeCollector().expectEnding(STATUSES.indexOf(error ? 'aborted' : 'complete'), error ?? '', isMainThread);
 }
 
 function onExit(code: number): void {
-  for (const { weak } of listings) weak.deref()?.recordPartialOutputs();
+  for (const { weak } of listings) weak.deref()?.beforeEnd(errorOf(code));
   if (code === 0) for (const { weak } of listings) weak.deref()?.exitOnNaN.atEnd();
   announceExit(code);
   // A later listener may still record. Then the addon finalizes after it, as the thread or the process ends.

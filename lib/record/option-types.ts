@@ -57,6 +57,11 @@ export const abortSignal = type<AbortSignal>(
   (value) => typeof (value as AbortSignal | null)?.addEventListener === 'function' && 'aborted' in (value as object),
 );
 
+// biome-ignore lint/suspicious/noExplicitAny: the tensors are the runtime's own, whose types the program knows
+export type Condition = (outputs: Record<string, any>, inputs: Record<string, any>) => boolean;
+
+export const condition = type<Condition>('a function', (value) => typeof value === 'function');
+
 export const splitGlobs = (text: string): string[] => text.split(',').map((glob) => glob.trim());
 
 export const globs = type<string | readonly string[]>(

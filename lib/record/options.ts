@@ -2,13 +2,18 @@ import { checkKeys, TensorDumpError, unexpected } from '../errors.js';
 import * as is from './option-types.js';
 import { firstSampledStep } from './sampling.js';
 
-export type Level = 'off' | 'marked' | 'stats' | 'full';
+export type Level = 'off' | 'watch' | 'marked' | 'stats' | 'full';
 
 export interface CollectorOptions {
   /** Where run folders go. Default: `tensor-dumps`. */
   dir?: string;
-  /** `marked`: marked tensors only. `stats`: statistics of all, values of the marked. Default: `full`. */
+  /**
+   * `watch`: only the steps that go wrong. `marked`: marked tensors only. `stats`: statistics of all, values of the
+   * marked. Default: `full`.
+   */
   level?: Level;
+  /** At level `watch`, also keep the steps for which this is true. It gets the step's tensors by name. */
+  when?: is.Condition;
   /** Record only tensors with such names. In a glob, `*` matches any characters, `/` and `.` too. */
   include?: string | readonly string[];
   exclude?: string | readonly string[];
@@ -62,10 +67,10 @@ export interface OptionRow<Value = unknown> {
 
 export const OPTIONS: { readonly [Name in OptionName]-?: OptionRow<NonNullable<RunOptions[Name]>> } = {
   level: {
-    type: is.choice('off', 'marked', 'stats', 'full'),
+    type: is.choice('off', 'watch', 'marked', 'stats', 'full'),
     flag: '--dump-tensor [level]',
     variable: 'TENSORDUMP_LEVEL',
-    help: 'full (the default); stats: statistics of all, values of the marked; marked: only the marked; off',
+    help: 'full (the default); watch: only the steps that go wrong; stats: statistics of all, values of the marked; marked: only the marked; off',
   },
   dir: { type: is.path, flag: '--dir <folder>', help: 'where run folders go (default: tensor-dumps)' },
   include: {
@@ -119,6 +124,7 @@ export const OPTIONS: { readonly [Name in OptionName]-?: OptionRow<NonNullable<R
   },
   rank: { type: is.whole(0), flag: '--rank <n>', help: "this process's place in a job (default: RANK or its like)" },
   runId: { type: is.runId, flag: '--run-id <id>', help: 'processes and machines with the same id are one run' },
+  when: { type: is.condition },
   signal: { type: is.abortSignal },
 };
 

@@ -1,5 +1,8 @@
+import type { SourceLine } from '../native/format.js';
 import type { Constant, Disagreement } from '../replayed.js';
 import type { TensorLike } from '../tensor/tensor.js';
+import type { CallSite } from './call-site.js';
+import type { Watch } from './watch/watch.js';
 
 /** Pairs are quicker than an object whose keys are put together at run time. */
 export type Tensors = Readonly<Record<string, TensorLike>> | readonly NamedTensor[];
@@ -27,6 +30,8 @@ export interface TaskOptions extends RecordOptions {
   /** The task is a second run of the operation, so the program never saw its outputs, except those in `results`. */
   replayed?: boolean;
   results?: readonly string[];
+  /** The line of the user's code that began the task. */
+  source?: SourceLine;
 }
 
 /** An operation that has begun. Only the first call of `end` or `fail` counts. */
@@ -34,6 +39,8 @@ export interface Task {
   /** Records the outputs, each under its key, with role `output`. Without any, those given to `beginTask`. */
   end(outputs?: Tensors): void;
   fail(error: unknown): void;
+  /** @internal Stores `source` after the task has begun, for one that has turned out to be bad. */
+  locate(site: CallSite): void;
 }
 
 /** What a collector, and one step of one model, both record with. */
@@ -50,6 +57,8 @@ export interface Step extends Recorder {
   readonly index: number;
   /** False if the step filters pass over this step: nothing is recorded, so nothing need be fetched. */
   readonly sampled: boolean;
+  /** @internal Only at level `watch`, and only if the step is sampled. */
+  readonly watch: Watch | undefined;
   end(): void;
   /** @internal Stores that a replay of this step did not give what the program got. */
   disagree(disagreement: Disagreement): void;

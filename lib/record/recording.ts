@@ -1,24 +1,32 @@
+import { checkKeys } from '../errors.js';
 import { RESULT } from '../layout.js';
 import type { View } from '../tensor/view.js';
+import type { CallSite } from './call-site.js';
 import { Producers } from './edges.js';
 import { type Listing, listForExit, unlist } from './exit.js';
 import { ExitOnNaN } from './exit-on-nan.js';
 import { checkName, FILTERED, NameFilter } from './names.js';
 import { type CollectorOptions, DEFAULTS } from './options.js';
 import type { Placement } from './placement.js';
+import type { RecordOptions } from './recorder.js';
 import { STOPS, type Stop, stopProgram } from './stop.js';
 import { type Ending, type Site, Stream } from './stream.js';
 import type { OpenTask } from './task.js';
+import { Watcher } from './watch/watcher.js';
 
 /** Tasks that never end must not pile up. Past this many with output buffers, the oldest lets go of its own. */
 const MOST_AWAITED_TASKS = 1024;
 const MOST_REMARKS = 1024;
+
+const RECORD_OPTIONS: readonly (keyof RecordOptions)[] = ['mark'];
 
 /** What the steps and tasks of one collector share. */
 export class Recording {
   isOpen = true;
   readonly stream: Stream;
   readonly exitOnNaN: ExitOnNaN;
+  /** Only at level `watch`. */
+  readonly watcher: Watcher | undefined;
   readonly producers = new Producers();
   readonly #placement: Placement;
   readonly #names: NameFilter;
@@ -43,7 +51,9 @@ export class Recording {
       maxBytes,
       keepLastBytes,
       watchForNaN: exitOnNan,
+      holdsSteps: level === 'watch',
     });
+    if (level === 'watch') this.watcher = new Watcher(this, placement.runFolder, options.when, rest.bufferBytes);
     this.exitOnNaN = new ExitOnNaN(this.stream, (where) => this.stop(STOPS.nan, `${STOPS.nan.reason}, in ${where}`));
     this.#listing = listForExit(this);
   }
@@ -57,6 +67,17 @@ export class Recording {
       this.stream.remark('filter', this.#names.description);
     }
     return flags;
+  }
+
+  flagsOfRecord(name: string, options: RecordOptions | undefined): number {
+    if (options) checkKeys('ARGUMENT', 'option of record', options, RECORD_OPTIONS);
+    return this.flagsOf(name, options?.mark);
+  }
+
+  /** Stores the line of the user's code that made a task, or a tensor outside any task. */
+  locate(subject: { task: number } | { tensor: number }, site: CallSite): void {
+    const source = site.source();
+    if (source) this.stream.remarkInJson('source', JSON.stringify({ ...subject, ...source }));
   }
 
   /** Gives the tensor's sequence number, or undefined if it was dropped. */
@@ -94,7 +115,9 @@ export class Recording {
     this.#awaited.delete(task);
   }
 
-  recordPartialOutputs(): void {
+  /** Records what only JavaScript can, before the dump is finalized. `error` says why the program did not end well. */
+  beforeEnd(error: string | undefined): void {
+    for (const step of this.watcher?.backlogged ?? []) step.settle({ error });
     for (const task of this.#awaited) task.recordPartialOutputs();
   }
 
@@ -108,8 +131,8 @@ export class Recording {
   /** Begins to finalize. Only the first ending counts. */
   close(ending: Ending): void {
     if (!this.isOpen) return;
+    this.beforeEnd(ending.status === 'complete' ? undefined : (ending.reason ?? ending.status));
     this.isOpen = false;
-    this.recordPartialOutputs();
     this.stream.requestFinalize(ending);
     unlist(this.#listing);
   }

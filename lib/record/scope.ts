@@ -1,28 +1,31 @@
-import { checkKeys } from '../errors.js';
 import { MAX_DETAILS_BYTES, ROLES } from '../layout.js';
+import { EAGER_MODEL } from '../native/format.js';
 import type { Disagreement } from '../replayed.js';
 import type { TensorLike } from '../tensor/tensor.js';
 import { viewOf } from '../tensor/view.js';
 import { Names } from './edges.js';
+import { currentLabel } from './label.js';
 import { FILTERED, fitsIn } from './names.js';
 import type { RecordOptions, Step, Task, TaskOptions } from './recorder.js';
 import type { Recording } from './recording.js';
 import type { Site } from './stream.js';
 import { IGNORED_TASK, OpenTask } from './task.js';
+import type { Watch } from './watch/watch.js';
 
 const VALUE = ROLES.indexOf('value');
-
-const OPTIONS: readonly (keyof RecordOptions)[] = ['mark'];
 
 /** Records into one step: a model's, or the program's own. */
 export class Scope implements Step, Site {
   readonly taskId = 0;
   readonly task = '';
+  readonly watch: Watch | undefined = undefined;
   /** What `reads` refers to. Each run of a model has its own, whatever other runs record meanwhile. */
   names = new Names();
   /** Undefined if nothing is recorded here. */
   readonly #recording: Recording | undefined;
   readonly #onEnd: (() => void) | undefined;
+  /** Undefined outside a model, where one step may serve many requests. */
+  readonly #label: string | undefined;
 
   constructor(
     readonly step: number,
@@ -32,6 +35,16 @@ export class Scope implements Step, Site {
   ) {
     this.#recording = recording;
     this.#onEnd = onEnd;
+    this.#label = model === '' || model === EAGER_MODEL ? undefined : currentLabel();
+  }
+
+  get label(): string {
+    return this.#label ?? currentLabel();
+  }
+
+  /** Whether it lies outside any model, in a program that has not called `nextStep`. It may then never end. */
+  get isOpenEnded(): boolean {
+    return this.#label === undefined && this.step === 0;
   }
 
   get index(): number {
@@ -50,8 +63,7 @@ export class Scope implements Step, Site {
   record(name: string, tensor: TensorLike, options?: RecordOptions): boolean {
     const recording = this.#recording;
     if (!recording?.isOpen) return false;
-    if (options) checkKeys('ARGUMENT', 'option of record', options, OPTIONS);
-    const flags = recording.flagsOf(name, options?.mark);
+    const flags = recording.flagsOfRecord(name, options);
     if (flags === FILTERED) return false;
     const sequence = recording.store(name, viewOf(tensor, name), this, this, VALUE, flags);
     this.names.set(name, sequence);
@@ -73,8 +85,11 @@ export class Scope implements Step, Site {
     let json = JSON.stringify({ ...disagreement, step: this.step, model: this.model });
     if (!fitsIn(json, MAX_DETAILS_BYTES))
       json = JSON.stringify({ outputs: [], count, cause, step: this.step, model: null });
-    this.#recording?.stream.disagree(json);
+    this.#recording?.stream.remarkInJson('disagreement', json);
   }
+
+  /** Called when the step is over or the collector closes. Only a watched step has anything to do then. */
+  settle(_ending?: { error: string | undefined }): void {}
 
   end(): void {
     this.#recording?.exitOnNaN.afterStep(this);

@@ -3,7 +3,7 @@ import { STATUSES } from '../layout.js';
 import { nativeCollector } from '../native/collector.js';
 import { processes } from '../native/processes.js';
 import type { Placement } from './placement.js';
-import { sayBeforeExit } from './say.js';
+import { say } from './say.js';
 
 /** The two ways in which recording ends a program. Under `tensordump run` the wrapper is asked to end the rest of it. */
 export const STOPS = {
@@ -36,7 +36,7 @@ function askWrapper(stop: Stop): void {
 
 /** Ends the program, whose dump has been finalized. */
 export function stopProgram(stop: Stop, reason: string, { runFolder, identity: { supervisor } }: Placement): void {
-  sayBeforeExit(supervisor ? reason : `${reason}. The dump is in ${runFolder}`);
+  say(supervisor ? reason : `${reason}. The dump is in ${runFolder}`);
   const ask = (): void => {
     if (supervisor) askWrapper(stop);
   };

@@ -35,6 +35,8 @@ export interface Site {
   /** 0 outside a task. */
   readonly taskId: number;
   readonly task: string;
+  /** Of `withLabel`, or empty. */
+  readonly label: string;
 }
 
 /** Below this many elements, computing the statistics again is quicker than looking them up. */
@@ -52,6 +54,7 @@ async function until(isDone: () => boolean): Promise<void> {
 export class Stream {
   /** How many tensors were taken, which is the sequence number of the next. */
   recorded = 0;
+  recordedBytes = 0;
   readonly #native = nativeCollector();
   readonly #record: NativeRecorder;
   readonly #numbers = new Float64Array(SLOT.extents + Math.max(2 * MAX_NDIM, MOST_EDGES));
@@ -84,12 +87,17 @@ export class Stream {
     for (let axis = 0; axis < shape.length; axis++) numbers[SLOT.extents + axis] = shape[axis];
     if (strides) numbers.set(strides, SLOT.extents + shape.length);
 
-    if (site.model !== '') this.#record(view.data, name, site.task, site.model);
+    const { label } = site;
+    if (label !== '') this.#record(view.data, name, site.task, site.model, label);
+    else if (site.model !== '') this.#record(view.data, name, site.task, site.model);
     else if (site.taskId !== 0) this.#record(view.data, name, site.task);
     else this.#record(view.data, name);
     const result = numbers[SLOT.result];
     if (result === RESULT.bufferGone) throw donated(name);
-    this.recorded += result & RESULT.taken;
+    if (result & RESULT.taken) {
+      this.recorded++;
+      this.recordedBytes += view.size * view.dtype.bytes;
+    }
     return result;
   }
 
@@ -118,7 +126,7 @@ export class Stream {
     numbers[SLOT.flags] = traits;
     numbers[SLOT.ndim] = Math.min(edges.length, MOST_EDGES);
     for (let i = 0; i < numbers[SLOT.ndim]; i++) numbers[SLOT.extents + i] = edges[i];
-    return this.#native.beginTask(this.#handle, site.task, site.model, details);
+    return this.#native.beginTask(this.#handle, site.task, site.model, details, site.label);
   }
 
   endTask(id: number, token: number, error: string | undefined, lacksOutputs: boolean): void {
@@ -134,8 +142,25 @@ export class Stream {
   }
 
   /** The JSON must fit in a task's details. */
-  disagree(json: string): void {
-    if (this.isOpen) this.#native.remark(this.#handle, KIND.disagreement, 0, json);
+  remarkInJson(kind: 'disagreement' | 'source', json: string): void {
+    if (this.isOpen) this.#native.remark(this.#handle, KIND[kind], 0, json);
+  }
+
+  /** After a `record` or `beginTask` with the flag `held`: its frame's offset, or undefined if there was no room. */
+  get heldAt(): number | undefined {
+    return this.isOpen && this.#numbers[SLOT.heldAt] >= 0 ? this.#numbers[SLOT.heldAt] : undefined;
+  }
+
+  copyHeld(offset: number, out: ArrayBufferView): void {
+    if (this.isOpen) this.#native.copyHeld(this.#handle, offset, out);
+  }
+
+  release(offset: number): void {
+    if (this.isOpen) this.#native.release(this.#handle, offset);
+  }
+
+  countSteps(watched: number, wentWrong: number): void {
+    if (this.isOpen) this.#native.countSteps(this.#handle, watched, wentWrong);
   }
 
   holdWeakly(target: object): number {

@@ -12,8 +12,11 @@ const areNames = (value: unknown): boolean => value === undefined || (Array.isAr
 const isObject = (value: unknown): boolean => value === undefined || (typeof value === 'object' && value !== null);
 
 /** What a task says of itself besides its name, as JSON. Empty if there is nothing. */
-export function detailsOf(name: string, { op, reads, scalars, phase, constants, results }: TaskOptions): string {
-  if ((op ?? reads ?? scalars ?? phase ?? constants) === undefined) return '';
+export function detailsOf(
+  name: string,
+  { op, reads, scalars, phase, constants, results, source }: TaskOptions,
+): string {
+  if ((op ?? reads ?? scalars ?? phase ?? constants ?? source) === undefined) return '';
   const subject = (key = 'scalars'): string => `${key} of task ${JSON.stringify(name)}`;
   if (op !== undefined && !isText(op)) throw unexpected('ARGUMENT', subject('op'), 'a string', op);
   if (!areNames(reads)) throw unexpected('ARGUMENT', subject('reads'), 'an array of names', reads);
@@ -25,7 +28,7 @@ export function detailsOf(name: string, { op, reads, scalars, phase, constants, 
   }
   let json: string;
   try {
-    json = JSON.stringify({ op, reads, scalars, phase, constants }, spellOut);
+    json = JSON.stringify({ op, reads, scalars, phase, constants, source }, spellOut);
   } catch (cause) {
     throw new TensorDumpError('ARGUMENT', `${subject()}: expected what JSON can hold: ${messageOf(cause)}`, { cause });
   }

@@ -3,7 +3,7 @@ import { existsSync } from 'node:fs';
 import { messageOf } from '../errors.js';
 import { openDump } from '../read/open.js';
 import { announceExit } from '../record/exit.js';
-import { sayBeforeExit } from '../record/say.js';
+import { say } from '../record/say.js';
 import { shellWord } from '../text.js';
 import { ADAPTERS } from './adapters.js';
 
@@ -36,9 +36,9 @@ export function reportRun(runFolder: string, code: number, attached: readonly st
   if (existsSync(runFolder)) announceExit(code);
   try {
     const reasons = existsSync(runFolder) ? reasonsForEmpty(runFolder) : [];
-    if (reasons) sayBeforeExit(nothingCaptured([...reasons], attached));
-    else sayBeforeExit(`the dump is in ${runFolder}. Try: npx tensordump check ${shellWord(runFolder)}`);
+    if (reasons) say(nothingCaptured([...reasons], attached));
+    else say(`the dump is in ${runFolder}. Try: npx tensordump check ${shellWord(runFolder)}`);
   } catch (error) {
-    sayBeforeExit(`the dump in ${runFolder} cannot be read: ${messageOf(error)}`);
+    say(`the dump in ${runFolder} cannot be read: ${messageOf(error)}`);
   }
 }

@@ -48,6 +48,7 @@ Config configOf(const Napi::Object& from) {
       .hangWarning = Milliseconds(integer(from["hangWarningMs"])),
       .quiet = from.Get("quiet").ToBoolean(),
       .watchForNaN = from.Get("watchForNaN").ToBoolean(),
+      .holdsSteps = from.Get("holdsSteps").ToBoolean(),
       .foldsOwnRun = from.Get("foldsOwnRun").ToBoolean(),
       .foldsEarlierRuns = from.Get("foldsEarlierRuns").ToBoolean(),
   };
@@ -66,6 +67,8 @@ Napi::Value open(Call call) {
   });
 }
 
+double offsetOrNone(std::optional<uint64_t> offset) { return offset ? static_cast<double>(*offset) : -1; }
+
 // TypeScript has checked this too, but a getter that ran since may have detached or shrunk the buffer.
 bool liesWithin(const Tensor& tensor, int64_t offset, size_t bufferBytes) {
   const uint64_t bytes = tensor.bytes();
@@ -79,7 +82,7 @@ bool liesWithin(const Tensor& tensor, int64_t offset, size_t bufferBytes) {
 
 // Even the result crosses in the array, and the handle is bound to the function: each N-API call is 3% of the whole.
 napi_value record(napi_env env, napi_callback_info info) {
-  std::array<napi_value, 4> arguments;
+  std::array<napi_value, 5> arguments;
   size_t count = arguments.size();
   void* bound = nullptr;
   napi_get_cb_info(env, info, &count, arguments.data(), nullptr, &bound);
@@ -95,7 +98,7 @@ napi_value record(napi_env env, napi_callback_info info) {
   for (size_t i = 0; i < ndim + strided; i++) extents[i] = slot(Handle::kExtents + i);
 
   Tensor& tensor = handle.tensor;
-  tensor.label = {text(1, handle.name), text(2, handle.task), text(3, handle.model)};
+  tensor.label = {text(1, handle.name), text(2, handle.task), text(3, handle.model), text(4, handle.text)};
   tensor.dtype = static_cast<Dtype>(slot(Handle::kDtype));
   tensor.shape = {extents.data(), ndim};
   tensor.strides = {extents.data() + ndim, strided};
@@ -115,7 +118,12 @@ napi_value record(napi_env env, napi_callback_info info) {
   if (!liesWithin(tensor, slot(Handle::kOffset), bytes)) return nullptr;
   tensor.origin =
       static_cast<std::byte*>(data) + static_cast<size_t>(slot(Handle::kOffset)) * elementBytes(tensor.dtype);
-  const Recorded result = handle.collector->record(tensor);
+  Recorded result;
+  if ((flags & Handle::kHeld) != 0) {
+    handle.numbers[Handle::kHeldAt] = offsetOrNone(handle.collector->hold(tensor));
+  } else {
+    result = handle.collector->record(tensor);
+  }
   handle.numbers[Handle::kResult] = (result.taken ? Handle::kTaken : 0) | (result.sawNaN ? Handle::kSawNaN : 0);
   return nullptr;
 }
@@ -129,13 +137,21 @@ Napi::Value recorderOf(Call call) {
 
 Napi::Value beginTask(Call call) {
   Handle& handle = handleOf(call);
-  const Label label{text(call, 1, handle.name), {}, text(call, 2, handle.model), text(call, 3, handle.text)};
+  const Label label{text(call, 1, handle.name), text(call, 4, handle.task), text(call, 2, handle.model),
+                    text(call, 3, handle.text)};
   const auto slot = [&](size_t index) { return static_cast<uint64_t>(handle.numbers[index]); };
   std::array<format::Edge, format::kMostEdges> edges;
   for (size_t i = 0; i < slot(Handle::kNdim); i++) edges[i] = {slot(Handle::kExtents + i)};
-  const format::Links links{{slot(Handle::kFlags)}, {edges.data(), slot(Handle::kNdim)}};
-  const TaskToken token =
-      handle.collector->beginTask(slot(Handle::kTask), static_cast<uint32_t>(slot(Handle::kStep)), label, links);
+  const format::Links links{{slot(Handle::kFlags) & ~uint64_t{Handle::kHeld}}, {edges.data(), slot(Handle::kNdim)}};
+  const auto step = static_cast<uint32_t>(slot(Handle::kStep));
+  TaskToken token;
+  if ((slot(Handle::kFlags) & Handle::kHeld) != 0) {
+    const HeldTask task = handle.collector->holdTask(slot(Handle::kTask), step, label, links);
+    token = task.token;
+    handle.numbers[Handle::kHeldAt] = offsetOrNone(task.offset);
+  } else {
+    token = handle.collector->beginTask(slot(Handle::kTask), step, label, links);
+  }
   return number(call, 2 * token.slot + (token.hasFrame ? 1 : 0));
 }
 
@@ -149,6 +165,14 @@ void endTask(Call call) {
 void remark(Call call) {
   collectorOf(call).remark(static_cast<format::Kind>(integer(call[1])), static_cast<uint64_t>(integer(call[2])),
                            text(call, 3, handleOf(call).text));
+}
+
+void copyHeld(Call call) { collectorOf(call).copyHeld(static_cast<uint64_t>(integer(call[1])), viewed(call[2])); }
+
+void release(Call call) { collectorOf(call).release(static_cast<uint64_t>(integer(call[1]))); }
+
+void countSteps(Call call) {
+  collectorOf(call).countSteps(static_cast<uint64_t>(integer(call[1])), static_cast<uint64_t>(integer(call[2])));
 }
 
 Napi::Value nanMatters(Call call) { return Napi::Boolean::New(call.Env(), collectorOf(call).nanMatters()); }
@@ -226,6 +250,9 @@ void exportCollector(Napi::Env env, Napi::Object exports) {
   exports["beginTask"] = Napi::Function::New<beginTask>(env);
   exports["endTask"] = Napi::Function::New<endTask>(env);
   exports["remark"] = Napi::Function::New<remark>(env);
+  exports["copyHeld"] = Napi::Function::New<copyHeld>(env);
+  exports["release"] = Napi::Function::New<release>(env);
+  exports["countSteps"] = Napi::Function::New<countSteps>(env);
   exports["nanMatters"] = Napi::Function::New<nanMatters>(env);
   exports["isNaNUnread"] = Napi::Function::New<isNaNUnread>(env);
   exports["holdWeakly"] = Napi::Function::New<holdWeakly>(env);

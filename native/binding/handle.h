@@ -15,8 +15,9 @@ struct Handle {
 
   // Numbers cross in one array that JavaScript fills, which is far cheaper than an argument each.
   // For a task, kFlags holds its traits, kNdim the number of its edges, and the edges start at kExtents.
-  enum Slot : uint8_t { kDtype, kRole, kFlags, kStep, kTask, kOffset, kNdim, kIdentity, kResult, kExtents };
-  enum Flag : uint8_t { kKeepValues = 1, kMarked = 2, kPartial = 4, kStrided = 8, kReplayed = 16 };
+  // With the flag kHeld, a frame is held and not recorded. kHeldAt then gets its offset, or -1.
+  enum Slot : uint8_t { kDtype, kRole, kFlags, kStep, kTask, kOffset, kNdim, kIdentity, kResult, kHeldAt, kExtents };
+  enum Flag : uint8_t { kKeepValues = 1, kMarked = 2, kPartial = 4, kStrided = 8, kReplayed = 16, kHeld = 32 };
   enum Result : uint8_t { kTaken = 1, kSawNaN = 2, kBufferGone = 4 };
   static constexpr size_t kMaxNameBytes = 4096;
   static constexpr size_t kMaxTextBytes = 16384;

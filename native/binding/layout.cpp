@@ -81,7 +81,7 @@ void describeFrames(Constants& out) {
   out.table("KIND", "The kinds of frame.", {
       {"pad", Kind::Pad}, {"tensor", Kind::Tensor}, {"piece", Kind::Piece}, {"begin", Kind::TaskBegin},
       {"end", Kind::TaskEnd}, {"drop", Kind::Drop}, {"skip", Kind::Skip}, {"filter", Kind::Filter},
-      {"note", Kind::Note}, {"disagreement", Kind::Disagreement}});
+      {"note", Kind::Note}, {"disagreement", Kind::Disagreement}, {"source", Kind::Source}});
   out.table("AT", "The byte at which each field of a frame's head lies.", {
       BYTE_OF(Header, version), BYTE_OF(Header, kind), BYTE_OF(Header, position), BYTE_OF(Header, headBytes),
       BYTE_OF(Header, payloadBytes), BYTE_OF(Header, payloadChecksum), BYTE_OF(Header, step),
@@ -118,7 +118,7 @@ void describeState(Constants& out) {
       BYTE_OF(State, fixedChecksum), BYTE_OF(State, finalChecksum), BYTE_OF(State, sealed), BYTE_OF(State, stored),
       BYTE_OF(State, head), BYTE_OF(State, offered), BYTE_OF(State, recorded), BYTE_OF(State, lastDropReason),
       BYTE_OF(State, lostTaskEnds), BYTE_OF(State, status), BYTE_OF(State, reason), BYTE_OF(State, identity),
-      BYTE_OF(State, tasks)});
+      BYTE_OF(State, tasks), BYTE_OF(State, watched), BYTE_OF(State, wentWrong)});
   out.number("STATE_BYTES", "", sizeof(State));
   out.table("TASK_SLOT", "", {BYTE_OF(TaskSlot, step), BYTE_OF(TaskSlot, name), {"bytes", sizeof(TaskSlot)}});
   out.list("STATUSES", "", {
@@ -131,10 +131,10 @@ void describeCalls(Constants& out) {
   out.table("SLOT", "The array of numbers that `record` and `beginTask` read.", {
       {"dtype", H::kDtype}, {"role", H::kRole}, {"flags", H::kFlags}, {"step", H::kStep}, {"task", H::kTask},
       {"offset", H::kOffset}, {"ndim", H::kNdim}, {"identity", H::kIdentity}, {"result", H::kResult},
-      {"extents", H::kExtents}});
+      {"heldAt", H::kHeldAt}, {"extents", H::kExtents}});
   out.table("FLAG", "", {
       {"keepValues", H::kKeepValues}, {"marked", H::kMarked}, {"partial", H::kPartial}, {"strided", H::kStrided},
-      {"replayed", H::kReplayed}});
+      {"replayed", H::kReplayed}, {"held", H::kHeld}});
   out.table("RESULT", "", {{"taken", H::kTaken}, {"sawNaN", H::kSawNaN}, {"bufferGone", H::kBufferGone}});
   out.number("MAX_NAME_BYTES", "", H::kMaxNameBytes);
   out.number("MAX_DETAILS_BYTES", "", H::kMaxTextBytes);

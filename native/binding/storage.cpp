@@ -47,6 +47,11 @@ uint64_t offsetOf(const Napi::Value& value) { return static_cast<uint64_t>(value
 
 void sealFrames(const Napi::CallbackInfo& call) { format::sealFrames(viewed(call[0]), offsetOf(call[1])); }
 
+Napi::Value recoverHeld(const Napi::CallbackInfo& call) {
+  const size_t length = format::recoverHeld(viewed(call[0]), offsetOf(call[1]), offsetOf(call[2]), viewed(call[3]));
+  return Napi::Number::New(call.Env(), static_cast<double>(length));
+}
+
 Napi::Value framesAreIntact(const Napi::CallbackInfo& call) {
   return Napi::Boolean::New(call.Env(),
                             parallel::framesAreIntact(viewed(call[0]), descriptorOf(call[1]), offsetOf(call[2])));
@@ -75,6 +80,7 @@ void exportStorage(Napi::Env env, Napi::Object exports) {
   exports["followHeads"] = Napi::Function::New<followHeads>(env);
   exports["fillColumns"] = Napi::Function::New<fillColumns>(env);
   exports["sealFrames"] = Napi::Function::New<sealFrames>(env);
+  exports["recoverHeld"] = Napi::Function::New<recoverHeld>(env);
   exports["framesAreIntact"] = Napi::Function::New<framesAreIntact>(env);
   exports["statisticsOfFile"] = Napi::Function::New<statisticsOfFile>(env);
   exports["isLocked"] = Napi::Function::New<isLocked>(env);

@@ -7,11 +7,11 @@
 
 namespace tensordump {
 
-void Arena::open(Os& os, const Config& config, const Volume& volume) {
+void Arena::open(Os& os, const std::string& path, const Config& config, const Volume& volume, uint64_t mostBytes) {
   os_ = &os;
-  uint64_t capacity = format::roundUp(config.bufferBytes, kGranule);
+  uint64_t capacity = format::roundUp(mostBytes, kGranule);
   if (volume.mappable) {
-    file_ = File(os, config.arenaPath(), OpenMode::CreateNew);
+    file_ = File(os, path, OpenMode::CreateNew);
     capacity = std::min({capacity, config.arenaShare() / 2, volume.totalBytes > 0 ? volume.freeBytes / 4 : capacity});
   }
   capacity = std::max(format::roundDown(capacity, kGranule), kGranule);

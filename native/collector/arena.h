@@ -18,7 +18,8 @@ class Arena {
   // What an arena counts for against a size limit. Its start is free, or a small limit would be all arena.
   static uint64_t countedBytes(uint64_t size) { return size - std::min(size, 2 * kGranule); }
 
-  void open(Os& os, const Config& config, const Volume& volume);
+  // It grows to `mostBytes` if the disk and the size limit allow.
+  void open(Os& os, const std::string& path, const Config& config, const Volume& volume, uint64_t mostBytes);
   void close();
   void removeFile() const;
 

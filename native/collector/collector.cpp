@@ -86,6 +86,30 @@ void TensorDumpCollector::remark(format::Kind kind, uint64_t count, std::string_
   });
 }
 
+std::optional<uint64_t> TensorDumpCollector::hold(const Tensor& tensor) {
+  std::optional<uint64_t> offset;
+  if (producer_) produce(*shared_, [&] { offset = producer_->held().hold(tensor); });
+  return offset;
+}
+
+HeldTask TensorDumpCollector::holdTask(uint64_t id, uint32_t step, const Label& label, const format::Links& links) {
+  HeldTask task;
+  if (producer_) produce(*shared_, [&] { task = producer_->holdTask(id, step, label, links); });
+  return task;
+}
+
+void TensorDumpCollector::copyHeld(uint64_t offset, std::span<std::byte> out) {
+  produce(*shared_, [&] { std::ranges::copy(producer_->held().valuesAt(offset).first(out.size()), out.begin()); });
+}
+
+void TensorDumpCollector::release(uint64_t offset) {
+  produce(*shared_, [&] { producer_->held().release(offset); });
+}
+
+void TensorDumpCollector::countSteps(uint64_t watched, uint64_t wentWrong) {
+  if (producer_) produce(*shared_, [&] { producer_->countSteps(watched, wentWrong); });
+}
+
 uint64_t TensorDumpCollector::requestFlush() {
   const uint64_t request = ++shared_->flushesAsked;
   shared_->pollBell.ring();

@@ -35,6 +35,13 @@ class TensorDumpCollector {
   bool nanMatters() const { return producer_ && producer_->trail().matters(); }
   bool isNaNUnread(uint64_t sequence) const { return producer_ && producer_->trail().isUnread(sequence); }
 
+  // For level `watch`. HeldFrames and Producer say what they do.
+  std::optional<uint64_t> hold(const Tensor& tensor);
+  HeldTask holdTask(uint64_t id, uint32_t step, const Label& label, const format::Links& links);
+  void copyHeld(uint64_t offset, std::span<std::byte> out);
+  void release(uint64_t offset);
+  void countSteps(uint64_t watched, uint64_t wentWrong);
+
   // Syncs all that was recorded to the device.
   void flush();
   // The one way out. Drains the arena, joins the threads and closes the files, whatever happened before.

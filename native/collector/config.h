@@ -42,12 +42,14 @@ struct Config {
   Milliseconds hangWarning{};     // 0 is never
   bool quiet = false;             // print nothing
   bool watchForNaN = false;       // scan every tensor on the calling thread
+  bool holdsSteps = false;        // make the `held` file, for level `watch`
   bool foldsOwnRun = false;       // fold the arenas of the run's streams that die, unless a wrapper does
   bool foldsEarlierRuns = false;  // and at the start those of the runs beside it
 
   std::string streamFolder() const { return runFolder + "/" + streamName; }
   std::string statePath() const { return streamFolder() + "/state"; }
   std::string arenaPath() const { return streamFolder() + "/arena"; }
+  std::string heldPath() const { return streamFolder() + "/held"; }
 
   // The size limit of either kind, or 0.
   uint64_t limitBytes() const { return std::max(maxBytes, keepLastBytes); }

@@ -10,6 +10,7 @@ namespace tensordump {
 namespace {
 
 constexpr Milliseconds kBusyTick{20};
+constexpr uint64_t kMostHeldBytes = 1024 * MiB;
 
 class Mgmt {
  public:
@@ -29,6 +30,7 @@ class Mgmt {
     while (!shared_.started.load() || !shared_.isQuiet() || !shared_.watchdog.isOver(ThreadId::Poll) ||
            !shared_.watchdog.isOver(ThreadId::Writer)) {
       growArena();
+      guarded([&] { growHeld(); });
       const bool isBusy = tick();
       if (hasArenaToGrow()) continue;
       shared_.mgmtBell.wait(isBusy ? std::min<Clock::duration>(kBusyTick, idleTick()) : idleTick());
@@ -77,7 +79,8 @@ class Mgmt {
                   " loses its last moments, and maxBytes holds for each process. A local dir has neither limit.");
     }
     shared_.budget = Budget(os_, config_, volume);
-    shared_.arena.open(os_, config_, volume);
+    shared_.arena.open(os_, config_.arenaPath(), config_, volume, config_.bufferBytes);
+    if (config_.holdsSteps) shared_.held.open(os_, config_.heldPath(), config_, volume, kMostHeldBytes);
     // A producer that may not wait needs every page at once.
     while (config_.onFull == OnFull::Drop && shared_.arena.isGrowing()) room_.growArena();
   }
@@ -92,6 +95,14 @@ class Mgmt {
       if (!shared_.arena.isGrowing()) shared_.wakeThreads();
       shared_.wakeCallers();
     }
+  }
+
+  void growHeld() const {
+    Arena& held = shared_.held;
+    const uint64_t wanted = format::roundUp(shared_.heldWanted.load(), kGranule);
+    if (!held.isGrowing() || held.size() >= wanted || shared_.failed.load()) return;
+    while (held.isGrowing() && held.size() < wanted) held.growTo(std::min(held.nextSize(), wanted));
+    shared_.wakeCallers();
   }
 
   // True if the producer is at work.
@@ -167,6 +178,7 @@ class Mgmt {
     }
     if (!isAlone) return;
     shared_.arena.close();
+    shared_.held.close();
     shared_.budget = {};
     shared_.state = {};
     if (!isKept) return removeRun();
@@ -210,6 +222,7 @@ class Mgmt {
     // After a failure the arena stays: it holds what the segments lack.
     if (!shared_.failed.load()) {
       shared_.arena.removeFile();
+      if (!shared_.holdsFrames.load()) shared_.held.removeFile();
       if (unused) unused->discard(os_);
       if (shared_.kept) evict(os_, config_, config_.keepLastBytes, UINT64_MAX);
     }

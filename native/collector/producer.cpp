@@ -16,15 +16,6 @@ namespace {
 
 constexpr uint64_t kReservedBytes = 4 * KiB;
 
-uint64_t nowUs() {
-  using namespace std::chrono;
-  return static_cast<uint64_t>(duration_cast<microseconds>(system_clock::now().time_since_epoch()).count());
-}
-
-uint32_t eventBytes(const Label& label, std::span<const format::Edge> edges = {}) {
-  return static_cast<uint32_t>(sizeof(EventHead) + label.paddedBytes() + edges.size_bytes());
-}
-
 }  // namespace
 
 Producer::Producer(Shared& shared)
@@ -33,7 +24,8 @@ Producer::Producer(Shared& shared)
       patience_(shared.config.onFull == OnFull::Block ? Ring::Patience::WhileProgress : Ring::Patience::Never),
       largestKept_(shared.config.largestTensorKept()),
       ring_(shared),
-      tasks_(state_) {}
+      tasks_(state_),
+      held_(shared) {}
 
 Recorded Producer::record(const Tensor& tensor) {
   const DropReason markerRefusal = hasUnmarkedDrops_ ? markDrops() : DropReason::None;
@@ -60,8 +52,7 @@ Recorded Producer::record(const Tensor& tensor) {
 
 DropReason Producer::store(const Tensor& tensor, std::optional<Stats>& stats) {
   const uint64_t bytes = tensor.bytes();
-  const auto headBytes = static_cast<uint32_t>(sizeof(TensorHead) + tensor.label.paddedBytes() +
-                                               tensor.shape.size_bytes() + tensor.strides.size_bytes());
+  const uint32_t headBytes = headBytesOf(tensor);
   const bool keep = tensor.keepValues && mayKeepValues(tensor, headBytes, bytes);
   Repeats::Entry* entry = keep && Repeats::isCandidate(tensor, bytes) ? &repeats_.entryFor(tensor) : nullptr;
   const bool repeat = entry != nullptr && ring_.isNear(entry->position, ring_.plan(headBytes, {}).end) &&
@@ -71,8 +62,9 @@ DropReason Producer::store(const Tensor& tensor, std::optional<Stats>& stats) {
   if (const DropReason refusal = admit(headBytes, payload, Priority::Normal); refusal != DropReason::None) {
     return refusal;
   }
-  TensorHead* head = beginTensor(tensor, headBytes, payload);
-  if (head == nullptr) return DropReason::Failure;
+  Header* frame = ring_.begin(Kind::Tensor, headBytes, payload, patience_);
+  if (frame == nullptr) return DropReason::Failure;
+  TensorHead* head = writeHead(frame, tensor, state_.recorded.load(std::memory_order_relaxed));
 
   if (repeat) {
     if (!entry->stats) entry->stats = stats ? *stats : scanner_.statisticsOf(tensor);
@@ -129,24 +121,6 @@ DropReason Producer::admit(uint32_t headBytes, Ring::Payload payload, Priority p
   return verdict == Budget::Verdict::Granted ? DropReason::None : DropReason::MaxBytes;
 }
 
-TensorHead* Producer::beginTensor(const Tensor& tensor, uint32_t headBytes, Ring::Payload payload) {
-  auto* head = reinterpret_cast<TensorHead*>(ring_.begin(Kind::Tensor, headBytes, payload, patience_));
-  if (head == nullptr) return nullptr;
-  Header header = head->piece.header;
-  header.step = tensor.step;
-  header.timeUs = nowUs();
-  const auto flags =
-      static_cast<uint8_t>((tensor.strides.empty() ? 0 : format::kHasStrides) | (tensor.marked ? format::kMarked : 0) |
-                           (tensor.partial ? format::kPartial : 0) | (tensor.replayed ? format::kReplayed : 0));
-  head->piece = {header, {}, tensor.dtype, 0, tensor.role, static_cast<uint8_t>(tensor.shape.size()), flags, {}};
-  head->sequence = state_.recorded.load(std::memory_order_relaxed);
-  head->task = tensor.task;
-  head->source = 0;
-  auto* extents = reinterpret_cast<int64_t*>(tensor.label.writeTo(head->label));
-  std::ranges::copy(tensor.strides, std::ranges::copy(tensor.shape, extents).out);
-  return head;
-}
-
 bool Producer::writeValues(const Tensor& tensor, Header* frame, uint64_t bytes) {
   for (uint64_t done = 0;;) {
     if (bytes > 0)
@@ -161,38 +135,39 @@ bool Producer::writeValues(const Tensor& tensor, Header* frame, uint64_t bytes) 
   }
 }
 
-bool Producer::writeEvent(Kind kind, uint64_t value, uint64_t detail, const Label& label, uint32_t step,
-                          std::span<const format::Edge> edges) {
-  auto* head = reinterpret_cast<EventHead*>(ring_.begin(kind, eventBytes(label, edges), {}, patience_));
-  if (head == nullptr) return false;
-  head->header.step = step;
-  head->header.timeUs = nowUs();
-  head->value = value;
-  head->detail = detail;
-  std::ranges::copy(edges, reinterpret_cast<format::Edge*>(label.writeTo(head->label)));
-  ring_.commit(head->header);
+bool Producer::writeEvent(const Event& event) {
+  Header* frame = ring_.begin(event.kind, headBytesOf(event), {}, patience_);
+  if (frame == nullptr) return false;
+  writeHead(frame, event);
+  ring_.commit(*frame);
   return true;
 }
 
 DropReason Producer::markDrops() {
-  const DropReason refusal = admit(eventBytes({}), {}, Priority::Normal);
+  const Event drop{Kind::Drop, state_.offered - state_.recorded, state_.lastDropReason};
+  const DropReason refusal = admit(headBytesOf(drop), {}, Priority::Normal);
   if (refusal != DropReason::None) return refusal;
-  hasUnmarkedDrops_ = !writeEvent(Kind::Drop, state_.offered - state_.recorded, state_.lastDropReason, {});
+  hasUnmarkedDrops_ = !writeEvent(drop);
   return hasUnmarkedDrops_ ? DropReason::Failure : DropReason::None;
 }
 
 TaskToken Producer::beginTask(uint64_t id, uint32_t step, const Label& label, const format::Links& links) {
   if (shared_.config.watchForNaN) trail_.beginTask(id, links);
   // Its end is paid for now, in a segment and in the index, so that `maxBytes` never leaves it looking unfinished.
+  const Event begin{Kind::TaskBegin, id, links.traits.bits, label, step, links.edges};
   const bool hasFrame =
-      admit(eventBytes(label, links.edges), {}, Priority::Normal, 2 * sizeof(EventHead)) == DropReason::None &&
-      writeEvent(Kind::TaskBegin, id, links.traits.bits, label, step, links.edges);
+      admit(headBytesOf(begin), {}, Priority::Normal, 2 * sizeof(EventHead)) == DropReason::None && writeEvent(begin);
   return {static_cast<uint32_t>(tasks_.add(id, step, label.name)), hasFrame};
+}
+
+HeldTask Producer::holdTask(uint64_t id, uint32_t step, const Label& label, const format::Links& links) {
+  const auto offset = held_.hold(Event{Kind::TaskBegin, id, links.traits.bits, label, step, links.edges});
+  return {{static_cast<uint32_t>(tasks_.add(id, step, label.name)), false}, offset};
 }
 
 void Producer::endTask(uint64_t id, TaskToken token, uint8_t endFlags, std::string_view error) {
   if (token.hasFrame &&
-      (shared_.failed.load(std::memory_order_relaxed) || !writeEvent(Kind::TaskEnd, id, endFlags, {.text = error}))) {
+      (shared_.failed.load(std::memory_order_relaxed) || !writeEvent({Kind::TaskEnd, id, endFlags, {.text = error}}))) {
     increment(state_.lostTaskEnds);
   }
   tasks_.remove(id, token.slot);
@@ -200,15 +175,20 @@ void Producer::endTask(uint64_t id, TaskToken token, uint8_t endFlags, std::stri
 }
 
 bool Producer::remark(Kind kind, uint64_t count, std::string_view text) {
-  const Label label{.text = text};
-  DropReason refusal = admit(eventBytes(label), {}, Priority::Reserved);
-  if (refusal == DropReason::None && !writeEvent(kind, count, 0, label)) refusal = DropReason::Failure;
+  const Event event{kind, count, 0, {.text = text}};
+  DropReason refusal = admit(headBytesOf(event), {}, Priority::Reserved);
+  if (refusal == DropReason::None && !writeEvent(event)) refusal = DropReason::Failure;
   if (refusal == DropReason::None) return true;
   if (count > 0) {
     increment(state_.offered, count);
     noteDrop(refusal);
   }
   return false;
+}
+
+void Producer::countSteps(uint64_t watched, uint64_t wentWrong) {
+  increment(state_.watched, watched);
+  increment(state_.wentWrong, wentWrong);
 }
 
 void Producer::noteDrop(DropReason reason) {

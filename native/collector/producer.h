@@ -1,5 +1,6 @@
 #pragma once
 
+#include "collector/held_frames.h"
 #include "collector/nan_trail.h"
 #include "collector/open_tasks.h"
 #include "collector/repeats.h"
@@ -18,6 +19,11 @@ struct TaskToken {
   bool hasFrame = false;
 };
 
+struct HeldTask {
+  TaskToken token;
+  std::optional<uint64_t> offset;  // of its TaskBegin among the held frames
+};
+
 // Runs on the calling thread: decides what is taken, and turns it into frames.
 class Producer {
  public:
@@ -26,10 +32,15 @@ class Producer {
   Recorded record(const Tensor& tensor);
   TaskToken beginTask(uint64_t id, uint32_t step, const Label& label, const format::Links& links);
   void endTask(uint64_t id, TaskToken token, uint8_t endFlags, std::string_view error);
-  // A Skip, Filter, Note or Disagreement. False if it was refused, and the tensors of a Skip then count as dropped.
+  // A frame that has only a text. False if it was refused, and the tensors of a Skip then count as dropped.
   bool remark(format::Kind kind, uint64_t count, std::string_view text);
   // Of the program's own NaNs, and only with Config::watchForNaN.
   const NaNTrail& trail() const { return trail_; }
+
+  // These three are for level `watch`. A held task is named if it hangs, and is ended by `endTask`.
+  HeldFrames& held() { return held_; }
+  HeldTask holdTask(uint64_t id, uint32_t step, const Label& label, const format::Links& links);
+  void countSteps(uint64_t watched, uint64_t wentWrong);
 
  private:
   // Under `drop`, the arena's last stretch is kept for the small frames that explain the rest.
@@ -38,10 +49,8 @@ class Producer {
   format::DropReason store(const Tensor& tensor, std::optional<Stats>& stats);
   bool mayKeepValues(const Tensor& tensor, uint32_t headBytes, uint64_t bytes);
   format::DropReason admit(uint32_t headBytes, Ring::Payload payload, Priority priority, uint64_t prepaid = 0);
-  format::TensorHead* beginTensor(const Tensor& tensor, uint32_t headBytes, Ring::Payload payload);
   bool writeValues(const Tensor& tensor, format::Header* frame, uint64_t bytes);
-  bool writeEvent(format::Kind kind, uint64_t value, uint64_t detail, const Label& label, uint32_t step = 0,
-                  std::span<const format::Edge> edges = {});
+  bool writeEvent(const Event& event);
   void noteDrop(format::DropReason reason);
   format::DropReason markDrops();
 
@@ -51,6 +60,7 @@ class Producer {
   const uint64_t largestKept_;
   Ring ring_;
   OpenTasks tasks_;
+  HeldFrames held_;
   Repeats repeats_;
   Scanner scanner_;
   NaNTrail trail_;

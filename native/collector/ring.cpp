@@ -99,16 +99,7 @@ Header* Ring::begin(Kind kind, uint32_t headBytes, Payload payload, Patience pat
 
 Header* Ring::claim(Kind kind, uint32_t headBytes, uint64_t payloadBytes) const {
   auto* frame = reinterpret_cast<Header*>(shared_.arena.data() + (at_.position - at_.lapStart));
-  *frame = {0,
-            format::kFrameMagic,
-            format::kVersion,
-            kind,
-            at_.position,
-            headBytes,
-            static_cast<uint32_t>(payloadBytes),
-            0,
-            0,
-            0};
+  *frame = format::headerOf(kind, at_.position, headBytes, payloadBytes);
   return frame;
 }
 

@@ -32,11 +32,12 @@ struct Shared {
   // Mgmt makes these before it sets `ready`, and lets them go once no other thread can touch them.
   StateFile state;
   Arena arena;
+  Arena held;  // only with Config::holdsSteps. It grows as the arena does, but is no ring: see HeldFrames
   Budget budget;
 
   std::optional<KeptFrames> kept;  // the writer's, and mgmt's once the writer has exited
 
-  std::atomic<bool> ready{false};    // from mgmt to the constructor: the three above are there
+  std::atomic<bool> ready{false};    // from mgmt to the constructor: the four above are there
   std::atomic<bool> started{false};  // from the constructor to mgmt: poll and the writer run, or never will
   std::atomic<bool> failed{false};   // from anyone to all: `failure` is set, and nothing more is stored
 
@@ -46,6 +47,8 @@ struct Shared {
 
   alignas(64) std::atomic<bool> pollDozes{false};  // from poll to the producer: its next look is far off
   std::atomic<uint64_t> arenaWanted{0};            // from the producer to mgmt: the size that it is to grow to
+  std::atomic<uint64_t> heldWanted{0};             // the same for `held`
+  std::atomic<bool> holdsFrames{false};  // from the producer to mgmt: `held` is not empty, so its file must stay
   // From mgmt and the writer to the producer: the positions at which the disk is down to its reserve, and to half of
   // it.
   std::atomic<uint64_t> valuesEnd{UINT64_MAX};

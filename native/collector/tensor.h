@@ -10,7 +10,9 @@
 
 namespace tensordump {
 
-// The strings of a frame. Each of the first three is at most 4 KiB, and all four together 24 KiB.
+// The strings of a frame. Each of the first three is at most 4 KiB, and all four together 25 KiB.
+// The label that the program gave a step goes in the string that the kind of frame has no other use for: `text` in a
+// Tensor, and `task` in a TaskBegin.
 struct Label {
   std::string_view name{}, task{}, model{}, text{};
 

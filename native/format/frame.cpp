@@ -1,6 +1,8 @@
 #include "format/frame.h"
 
 #include <algorithm>
+#include <cstring>
+#include <map>
 
 #include "kernels/kernels.h"
 
@@ -61,7 +63,28 @@ Links EventHead::links() const {
 
 void seal(Header& frame) {
   if (carriesValues(frame)) sealValues(reinterpret_cast<PieceHead&>(frame));
-  frame.headChecksum = headChecksum(frame);
+  sealHead(frame);
+}
+
+void sealHead(Header& frame) { frame.headChecksum = headChecksum(frame); }
+
+size_t recoverHeld(std::span<const std::byte> file, uint64_t position, uint64_t sequence, std::span<std::byte> out) {
+  std::map<uint64_t, const Header*> frames;
+  for (size_t at = 0; at < file.size();) {
+    const auto* frame = reinterpret_cast<const Header*>(file.data() + at);
+    const bool isWhole = isSound(file.subspan(at)) && frame->frameBytes() <= file.size() - at;
+    if (isWhole) frames[frame->position] = frame;
+    at += isWhole ? frame->frameBytes() : 8;
+  }
+  size_t length = 0;
+  for (const auto& [serial, frame] : frames) {
+    auto* copy = static_cast<Header*>(std::memcpy(out.data() + length, frame, frame->frameBytes()));
+    copy->position = position + length;
+    if (copy->kind == Kind::Tensor) reinterpret_cast<TensorHead*>(copy)->sequence = sequence++;
+    length += copy->frameBytes();
+  }
+  sealFrames(out.first(length), position);
+  return length;
 }
 
 void sealFrames(std::span<std::byte> frames, uint64_t position) {

@@ -19,7 +19,19 @@ inline constexpr uint16_t kFrameMagic = 0x4454;  // "TD"
 constexpr uint64_t roundUp(uint64_t bytes, uint64_t unit) { return (bytes + unit - 1) / unit * unit; }
 constexpr uint64_t roundDown(uint64_t bytes, uint64_t unit) { return bytes / unit * unit; }
 
-enum class Kind : uint8_t { Pad = 1, Tensor, Piece, TaskBegin, TaskEnd, Drop, Skip, Filter, Note, Disagreement };
+enum class Kind : uint8_t {
+  Pad = 1,
+  Tensor,
+  Piece,
+  TaskBegin,
+  TaskEnd,
+  Drop,
+  Skip,
+  Filter,
+  Note,
+  Disagreement,
+  Source
+};
 enum class Role : uint8_t { Value, Input, Output };
 enum class DropReason : uint8_t { None, BufferFull, MaxBytes, FreeSpace, Failure };
 
@@ -49,6 +61,11 @@ struct Header {
   std::span<const std::byte> head() const { return {reinterpret_cast<const std::byte*>(this), headBytes}; }
   std::span<const std::byte> payload() const { return {head().data() + headBytes, payloadBytes}; }
 };
+
+// A header that is yet to be sealed.
+inline Header headerOf(Kind kind, uint64_t position, uint32_t headBytes, uint64_t payloadBytes) {
+  return {0, kFrameMagic, kVersion, kind, position, headBytes, static_cast<uint32_t>(payloadBytes), 0, 0, 0};
+}
 
 // The lengths of four UTF-8 strings, which follow it back to back and are padded with zeros.
 struct LabelLengths {
@@ -129,6 +146,13 @@ static_assert(sizeof(Header) == 40 && sizeof(PieceHead) == 136 && sizeof(TensorH
 
 // Fills in a frame's statistics and checksums.
 void seal(Header& frame);
+
+// Fills in only the checksum of its head.
+void sealHead(Header& frame);
+
+// Copies the frames of a `held` file to `out`, which is as large, in their order. They are sealed as if they had been
+// recorded at `position`, after `sequence` tensors. Returns their length.
+size_t recoverHeld(std::span<const std::byte> file, uint64_t position, uint64_t sequence, std::span<std::byte> out);
 
 // Seals the frames of a copied arena, which starts at `position`, up to the first that is not whole.
 void sealFrames(std::span<std::byte> frames, uint64_t position);

@@ -40,6 +40,8 @@ struct State {
   Word recorded;
   Word lastDropReason;
   Word lostTaskEnds;
+  Word watched;    // steps that level `watch` has looked at
+  Word wentWrong;  // those of them that went wrong
 
   alignas(64) Word status;
   std::array<Word, 95> reason;     // UTF-8 ended by a zero, as is `identity`

@@ -1,18 +1,11 @@
 import { runtimeKindOf } from '../tensor/runtime-tensors.js';
-import type { TensorData, TensorLike } from '../tensor/tensor.js';
+import type { TensorData } from '../tensor/tensor.js';
 import { type View, viewOf } from '../tensor/view.js';
 import type { Stream } from './stream.js';
-
-/** An input or output of a task that has been checked and has passed the filters. */
-export interface Argument {
-  readonly name: string;
-  readonly tensor: TensorLike;
-  readonly view: View;
-  readonly flags: number;
-}
+import type { Argument } from './task-call.js';
 
 /** A buffer that a task will fill, held weakly. */
-export class HeldOutput {
+export class OutputBuffer {
   readonly name: string;
   readonly flags: number;
   readonly #stream: Stream;

@@ -1,0 +1,80 @@
+// The calls of `record` and `beginTask` in a watched step. They are held, and made again in earnest if it goes wrong.
+import type { TensorData } from '../../tensor/tensor.js';
+import { keyOf } from '../edges.js';
+import { withLabel } from '../label.js';
+import type { NamedTensor } from '../recorder.js';
+import type { Argument } from '../task-call.js';
+import type { HeldTensor } from './held.js';
+
+/** What a call costs in memory besides its values. */
+const CALL_BYTES = 4096;
+
+export interface Call {
+  readonly label: string;
+  readonly tensors: readonly HeldTensor[];
+  readonly repeat: (tensors: NamedTensor[]) => void;
+  /** For the beginning of a task: whether that is still open, and otherwise its end. */
+  isOpen?: boolean;
+  end?: Call;
+}
+
+/** Stands for one of the program's buffers without keeping it alive. Its copies share an array, which links their tasks. */
+interface StandIn {
+  data?: TensorData['data'];
+}
+
+const bytesOf = (call: Call): number => call.tensors.reduce((sum, { bytes }) => sum + bytes, CALL_BYTES);
+
+export class Backlog {
+  readonly calls = new Set<Call>();
+  /** Whether calls were let go for want of room. */
+  hasOverflowed = false;
+  readonly #standIns = new WeakMap<object, StandIn>();
+  #bytes = 0;
+
+  constructor(private readonly mostBytes: number) {}
+
+  /** `given` are the tensors of which the call has copies. */
+  add(call: Call, given: readonly Argument[]): Call {
+    for (const [i, { tensor }] of given.entries()) {
+      const standIn = this.#standIns.get(keyOf(tensor)) ?? {};
+      this.#standIns.set(keyOf(tensor), standIn).set(call.tensors[i], standIn);
+    }
+    this.#bytes += bytesOf(call);
+    for (const oldest of this.calls) {
+      if (this.#bytes <= this.mostBytes) break;
+      if (oldest.isOpen) continue;
+      this.hasOverflowed = true;
+      this.drop(oldest);
+    }
+    this.calls.add(call);
+    return call;
+  }
+
+  drop(call: Call): void {
+    if (!this.calls.delete(call)) return;
+    this.#bytes -= bytesOf(call);
+    for (const tensor of call.tensors) {
+      tensor.release();
+      delete this.#standIns.get(tensor)?.data;
+    }
+    if (call.end) this.drop(call.end);
+  }
+
+  /** Makes the calls again and empties the backlog. Those under another label belong to another request. */
+  repeat(label: string): void {
+    const calls = [...this.calls];
+    for (const call of calls) {
+      if (call.label !== label && !call.isOpen) continue;
+      const tensors = call.tensors.map((tensor): NamedTensor => {
+        const standIn = this.#standIns.get(tensor) ?? {};
+        const copy = tensor.read(standIn.data);
+        standIn.data = copy.data;
+        return [tensor.name, copy];
+      });
+      if (call.label === label) call.repeat(tensors);
+      else withLabel(call.label, () => call.repeat(tensors));
+    }
+    for (const call of calls) this.drop(call);
+  }
+}

@@ -1,0 +1,47 @@
+// Bounds what level `watch` keeps and what it spends, however many steps go wrong.
+
+export const KEPT_OF_EACH_ORIGIN = 3;
+export const MOST_KEPT = 100;
+
+/** After so many other steps, one more investigation costs the program under a hundredth of its time. */
+const QUIET_STEPS = 1000;
+
+interface Symptom {
+  seen: number;
+  /** The count of `seen` from which it is investigated again. */
+  next: number;
+  /** How many investigations in a row have kept nothing. */
+  futile: number;
+  /** The count of healthy steps at the last one. */
+  healthySteps: number;
+}
+
+export class Quota {
+  #kept = 0;
+  readonly #keptOf = new Map<string, number>();
+  readonly #symptoms = new Map<string, Symptom>();
+
+  /** Takes a place for a step with this origin. Gives its number among those of the origin from 1, or 0 if none is left. */
+  take(origin: string, symptom: string | undefined): number {
+    const number = (this.#keptOf.get(origin) ?? 0) + 1;
+    if (number > KEPT_OF_EACH_ORIGIN || this.#kept === MOST_KEPT) return 0;
+    this.#kept++;
+    this.#keptOf.set(origin, number);
+    const fruitful = this.#symptoms.get(symptom as string);
+    if (fruitful) Object.assign(fruitful, { next: 0, futile: 0 });
+    return number;
+  }
+
+  /**
+   * Whether to pay for finding a step's origin. Another origin may show the same symptom, so it never stops for good:
+   * it waits twice as long after each investigation that kept nothing.
+   */
+  mayInvestigate(name: string, healthySteps: number): boolean {
+    const symptom = this.#symptoms.get(name) ?? { seen: 0, next: 0, futile: 0, healthySteps };
+    if (this.#kept === MOST_KEPT || (symptom.seen === 0 && this.#symptoms.size === MOST_KEPT)) return false;
+    this.#symptoms.set(name, symptom);
+    if (++symptom.seen < symptom.next && healthySteps < symptom.healthySteps + QUIET_STEPS) return false;
+    Object.assign(symptom, { next: symptom.seen + 2 ** ++symptom.futile, healthySteps });
+    return true;
+  }
+}

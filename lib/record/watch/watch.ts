@@ -1,0 +1,24 @@
+import type { TaskOptions } from '../recorder.js';
+import type { HeldTask } from './held.js';
+
+/** Tensors by name, as the program has them. */
+export type Named = Readonly<Record<string, unknown>>;
+
+/**
+ * How an adapter runs a step at level `watch` without copying every tensor: it looks at the results itself, and records
+ * into the step only once that is kept.
+ */
+export interface Watch {
+  /** Whether the step's `record` and `beginTask` now work as at level `full`. */
+  readonly isKept: boolean;
+  /** Whether the option `when` is set. */
+  readonly hasCondition: boolean;
+  /** Begins a task that is in the dump, with its inputs, only if the process dies before it is released. */
+  hold(name: string, options: TaskOptions): HeldTask;
+  /** What `when` says. It never throws. */
+  isWanted(outputs: Named, inputs: Named): boolean;
+  /** Counts the step as wrong. True if its origin is worth finding, where that costs as much as a replay. */
+  mayInvestigate(symptom: string): boolean;
+  /** Counts the step as wrong, and keeps it unless enough of that origin are kept. `why` is told to the program. */
+  keep(origin: string, why: string): boolean;
+}
