@@ -12,6 +12,7 @@ export type TensorRow = Pick<
   | 'stored'
   | 'stats'
   | 'model'
+  | 'label'
   | 'rank'
   | 'marked'
   | 'partial'
@@ -25,9 +26,25 @@ export const processOf = (stream: Process | null): Process | null =>
   stream && { host: stream.host, pid: stream.pid, thread: stream.thread };
 
 export function describeTensor(tensor: DumpTensor): TensorRow {
-  const { name, step, task, role, dtype, shape, stored, stats, model, rank, marked, partial, replayed } = tensor;
+  const { name, step, task, role, dtype, shape, stored, stats, model, label, rank, marked, partial, replayed } = tensor;
   const process = processOf(tensor.stream);
-  return { name, step, task, role, dtype, shape, stored, stats, model, rank, marked, partial, replayed, process };
+  return {
+    name,
+    step,
+    task,
+    role,
+    dtype,
+    shape,
+    stored,
+    stats,
+    model,
+    label,
+    rank,
+    marked,
+    partial,
+    replayed,
+    process,
+  };
 }
 
 /** The bytes of values that the dump holds for it. */

@@ -16,6 +16,7 @@ const FILTERS: Record<keyof TensorFilter, () => Option> = {
   task: () => new Option('--task <glob>', 'only tensors of tasks with such a name'),
   role: () => new Option('--role <role>', 'only tensors with this role').choices(ROLES),
   model: () => new Option('--model <name>', 'only this model'),
+  label: () => new Option('--label <text>', 'only what was recorded inside withLabel with this text'),
   rank: () => new Option('--rank <n>', 'only this rank of a job').argParser(wholeNumber),
   pid: () => new Option('--pid <n>', 'only this process').argParser(wholeNumber),
   thread: () => new Option('--thread <n>', 'only this worker thread; the main thread is 0').argParser(wholeNumber),

@@ -116,11 +116,12 @@ function asText(tensor: DumpTensor, dump: Dump, options: Options): string[] {
 }
 
 function heading(tensor: DumpTensor, { streams }: Dump, colors: Colors): string[] {
-  const { name, dtype, shape, strides, step, task, role, model, rank, stats } = tensor;
+  const { name, dtype, shape, strides, step, task, role, model, label, rank, stats } = tensor;
   const context = [
     step !== null && `step ${step}`,
     task !== null && `${role} of ${task}`,
     model !== null && `model ${model}`,
+    label !== null && `label ${label}`,
     byWhom({ rank, process: tensor.stream }, streams).replace(/^ (in|on) /, ''),
     tensor.replayed && 'from a replay',
     strides && `strides ${formatShape(strides)}`,

@@ -43,6 +43,7 @@ export const COLUMNS: readonly (readonly [name: string, ColumnType, (tensor: Dum
   ['std', 'double', (_, { stats }) => stats.std],
   ['firstNaN', 'long', (_, { stats }) => stats.firstNaN],
   ['firstInf', 'long', (_, { stats }) => stats.firstInf],
+  ['label', 'text', (t) => t.label],
 ];
 
 /** A file of tensors has no run id, and goes by its name. */

@@ -35,12 +35,13 @@ export function provenanceMaker(): (tensor: Exported, key: string) => Provenance
     }
     return origins.get(stream);
   };
-  return ({ name, dtype, step, model, task, role, rank, stream, origin, replayed }, key) => ({
+  return ({ name, dtype, step, model, label, task, role, rank, stream, origin, replayed }, key) => ({
     key,
     name: name === key ? undefined : name,
     dtype,
     step: step ?? undefined,
     model: model ?? undefined,
+    label: label ?? undefined,
     task: task ?? undefined,
     role: role === 'value' ? undefined : role,
     rank: rank || undefined,

@@ -10,6 +10,8 @@ interface Storage {
   fillColumns(heads: Uint8Array, ordinal: number, columns: Record<string, ArrayBufferView>, counts: Uint32Array): void;
   /** Gives the frames of a copied arena, which start at `position`, their statistics and checksums. */
   sealFrames(frames: Uint8Array, position: number): void;
+  /** Puts the frames of a `held` file in order, as if recorded at `position`. Gives their length. */
+  recoverHeld(file: Uint8Array, position: number, sequence: number, out: Uint8Array): number;
   /** This and the next are in native/parallel/scan.h. */
   framesAreIntact(heads: Uint8Array, fd: number, offset: number): boolean;
   /** False if the values could not be read. */

@@ -1,9 +1,9 @@
-import type { EdgeKind, Identity, NaNUse, Status } from '../native/format.js';
+import type { EdgeKind, Identity, NaNUse, SourceLine, Status } from '../native/format.js';
 import type { Constant, Disagreement } from '../replayed.js';
 import type { Dtype, TypedArray } from '../tensor/dtypes.js';
 import type { Stats } from '../tensor/stats.js';
 
-export type { Constant, Disagreement, Status };
+export type { Constant, Disagreement, SourceLine, Status };
 export type Role = 'value' | 'input' | 'output';
 
 /** The collector of one process or worker thread. */
@@ -40,6 +40,8 @@ export interface DumpTensor {
   /** Its task's `id`, or 0. */
   readonly taskId: number;
   readonly model: string | null;
+  /** That of the `withLabel` in which it was recorded. */
+  readonly label: string | null;
   readonly role: Role;
   readonly dtype: Dtype;
   readonly shape: readonly number[];
@@ -92,6 +94,7 @@ export interface TaskBegin {
   readonly id: number;
   readonly name: string;
   readonly model: string | null;
+  readonly label: string | null;
   readonly step: number;
   readonly stream: StreamInfo;
   /** Read from disk when asked for. */
@@ -121,6 +124,8 @@ export interface TaskDetails {
   readonly phase?: 'forward' | 'backward';
   /** Those of `reads` that are weights. */
   readonly constants?: Readonly<Record<string, Constant>>;
+  /** The line of the user's code that began it. */
+  readonly source?: SourceLine;
 }
 
 /** The end of a task. Its outputs come before it. */
@@ -160,7 +165,15 @@ export interface DisagreementEvent extends Disagreement {
   readonly stream: StreamInfo;
 }
 
-export type DumpEvent = DumpTensor | TaskBegin | TaskEnd | Hole | Note | DisagreementEvent;
+/** The line of the user's code that made a task, by its `id`, or a tensor outside any task, by its `sequence`. */
+export interface SourceEvent extends SourceLine {
+  readonly kind: 'source';
+  readonly task?: number;
+  readonly tensor?: number;
+  readonly stream: StreamInfo;
+}
+
+export type DumpEvent = DumpTensor | TaskBegin | TaskEnd | Hole | Note | DisagreementEvent | SourceEvent;
 
 /** @internal A few numbers for each tensor of a batch. They may be longer than its `count`. */
 export interface Columns {
@@ -241,6 +254,9 @@ export interface DumpSummary {
   readonly recorded: number;
   readonly dropped: number;
   readonly overwritten: number;
+  /** How many steps level `watch` looked at, and how many of them went wrong. It keeps only some of those. */
+  readonly watched: number;
+  readonly wentWrong: number;
   /** Oldest first. */
   readonly unfinished: readonly UnfinishedTask[];
 }
@@ -252,6 +268,7 @@ export interface TensorFilter {
   task?: string;
   role?: Role;
   model?: string;
+  label?: string;
   rank?: number;
   /** One process of a run, or with `thread` one of its worker threads. The main thread is 0. */
   pid?: number;

@@ -7,6 +7,7 @@ export const FILTER_KEYS: readonly (keyof TensorFilter)[] = [
   'task',
   'role',
   'model',
+  'label',
   'rank',
   'pid',
   'thread',
@@ -23,7 +24,7 @@ export function streamPasses(stream: StreamInfo, { rank, pid, thread }: TensorFi
 
 /** A test for the tensors that pass the filter. */
 export function tensorTest(filter: TensorFilter): (tensor: DumpTensor) => boolean {
-  const { step, role, model, rank, pid, thread } = filter;
+  const { step, role, model, label, rank, pid, thread } = filter;
   const name = filter.name === undefined ? undefined : globMatcher(filter.name);
   const task = filter.task === undefined ? undefined : globMatcher(filter.task);
   return (tensor) =>
@@ -33,6 +34,7 @@ export function tensorTest(filter: TensorFilter): (tensor: DumpTensor) => boolea
     (pid === undefined || tensor.stream?.pid === pid) &&
     (thread === undefined || tensor.stream?.thread === thread) &&
     (model === undefined || tensor.model === model) &&
+    (label === undefined || tensor.label === label) &&
     (!name || name(tensor.name)) &&
     (!task || (tensor.task !== null && task(tensor.task)));
 }

@@ -75,6 +75,8 @@ export function openFiles(path: string, options: OpenOptions = {}): Dump | undef
       recorded: files.reduce((count, { headers }) => count + headers.length, 0),
       dropped: 0,
       overwritten: 0,
+      watched: 0,
+      wentWrong: 0,
       unfinished: [],
     }),
     close,

@@ -15,6 +15,7 @@ export interface Provenance {
   readonly dtype: Dtype;
   readonly step?: number;
   readonly model?: string;
+  readonly label?: string;
   readonly task?: string;
   readonly role?: Role;
   readonly rank?: number;
@@ -33,10 +34,10 @@ export const COMMENT_PREFIX = 'tensordump:';
 export const isCount = (value: unknown): value is number => Number.isSafeInteger(value) && (value as number) >= 0;
 
 function isProvenance(value: unknown): value is Provenance {
-  const { key, name = '', dtype, model = '', task = '', role = 'value' } = Object(value);
+  const { key, name = '', dtype, model = '', label = '', task = '', role = 'value' } = Object(value);
   const { step = 0, rank = 0, origin = 0 } = Object(value);
   return (
-    [key, name, model, task].every((text) => typeof text === 'string') &&
+    [key, name, model, label, task].every((text) => typeof text === 'string') &&
     [step, rank, origin].every(isCount) &&
     isDtype(dtype) &&
     ROLES.includes(role)

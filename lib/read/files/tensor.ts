@@ -46,6 +46,7 @@ export class FileTensor implements DumpTensor {
   readonly task: string | null;
   readonly taskId = 0;
   readonly model: string | null;
+  readonly label: string | null;
   readonly role: Role;
   readonly dtype: Dtype;
   readonly shape: readonly number[];
@@ -77,6 +78,7 @@ export class FileTensor implements DumpTensor {
     this.step = provenance?.step ?? null;
     this.task = provenance?.task ?? null;
     this.model = provenance?.model ?? null;
+    this.label = provenance?.label ?? null;
     this.role = provenance?.role ?? 'value';
     this.rank = provenance?.rank ?? 0;
     this.origin = provenance?.origin ?? 0;

@@ -79,9 +79,8 @@ function gap({ state, spans, folder }: StreamBytes, from: number, to: number, ne
   return { kind: 'gap', cause: 'damaged', reason };
 }
 
-function* keptBefore({ folder }: StreamBytes, position: number): Generator<Recovered> {
-  const path = join(folder, 'kept');
-  const file = new Heads(new Uint8Array(existsSync(path) ? readFileSync(path) : []));
+/** The sound frames that lie back to back at the start of `file`, before a position. `end` is the offset after them. */
+function inMemory(file: Heads, position: number): { heads: Heads; source: ByteSource; end: number } {
   const frames: Held[] = [];
   const heads: Uint8Array[] = [];
   let at = 0;
@@ -89,9 +88,29 @@ function* keptBefore({ folder }: StreamBytes, position: number): Generator<Recov
     frames.push({ start: file.u64(at + AT.position), bytes: file.bytes.subarray(at, at + file.frameBytes(at)) });
     heads.push(file.bytes.subarray(at, file.next(at)));
   }
-  yield { kind: 'kept', heads: Heads.join(heads), source: heldSource(frames) };
-  if (at < file.bytes.length && !file.isSound(at))
+  return { heads: Heads.join(heads), source: heldSource(frames), end: at };
+}
+
+function* keptBefore({ folder }: StreamBytes, position: number): Generator<Recovered> {
+  const path = join(folder, 'kept');
+  const file = new Heads(new Uint8Array(existsSync(path) ? readFileSync(path) : []));
+  const { heads, source, end } = inMemory(file, position);
+  yield { kind: 'kept', heads, source };
+  if (end < file.bytes.length && !file.isSound(end))
     yield { kind: 'gap', cause: 'damaged', reason: `${path} is damaged` };
+}
+
+/** The frames of the steps that level `watch` was holding when the stream ended, as if it had recorded them last. */
+export function openSteps(
+  { folder, state }: StreamBytes,
+  sequence: number,
+): { heads: Heads; source: ByteSource } | undefined {
+  const path = join(folder, 'held');
+  // While the stream is written, the file changes at every step.
+  if (state.isLocked || !existsSync(path)) return undefined;
+  const file = new Uint8Array(readFileSync(path));
+  const frames = new Uint8Array(file.length);
+  return inMemory(new Heads(frames.subarray(0, storage().recoverHeld(file, state.head, sequence, frames))), Infinity);
 }
 
 /** The sound frames of a span, from its start or from one of them on. */

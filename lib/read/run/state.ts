@@ -21,6 +21,8 @@ const COUNTERS = [
   'recorded',
   'lastDropReason',
   'lostTaskEnds',
+  'watched',
+  'wentWrong',
 ] as const;
 type Counters = Readonly<Record<(typeof COUNTERS)[number], number>>;
 

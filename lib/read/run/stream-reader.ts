@@ -4,7 +4,7 @@ import { AT } from '../../layout.js';
 import type { Hole, StreamInfo } from '../dump.js';
 import { type BatchContext, dropHole, StoredBatch } from './batch.js';
 import { type ByteSource, Heads } from './frames.js';
-import { type FramePosition, type Frames, recover } from './recovery.js';
+import { type FramePosition, type Frames, openSteps, recover } from './recovery.js';
 import type { StreamBytes } from './stream-bytes.js';
 import { type StreamTotals, Tally } from './tally.js';
 
@@ -40,11 +40,14 @@ export class StreamReader {
       }
     }
 
-    const totals = this.#tally.totals();
-    const lastDrops = totals.dropped - this.#tally.dropped;
+    // The state's counts know nothing of held tensors, so the drops are counted before those are added.
+    const { recorded, dropped } = this.#tally.totals();
+    const open = openSteps(bytes, recorded);
+    if (open) yield* this.#add(open.heads, open.heads, open.source, false);
+    const lastDrops = dropped - this.#tally.dropped;
     if (lastDrops > 0) this.#holes.push(dropHole(stream, lastDrops, bytes.state.lastDropReason));
     yield* this.#add(Heads.NONE, Heads.NONE, bytes, false);
-    onEnd(totals);
+    onEnd({ ...this.#tally.totals(), dropped });
   }
 
   *#addFrames(frames: Frames, isSuspect: boolean): Generator<StoredBatch> {

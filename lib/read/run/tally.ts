@@ -86,6 +86,8 @@ export function summarize(streams: readonly StreamTotals[]): DumpSummary {
     recorded: sum('recorded'),
     dropped: sum('dropped'),
     overwritten: sum('overwritten'),
+    watched: all.reduce((total, state) => total + state.watched, 0),
+    wentWrong: all.reduce((total, state) => total + state.wentWrong, 0),
     unfinished: streams.flatMap(({ unfinished }) => unfinished),
   };
 }

@@ -36,6 +36,10 @@ export class StoredTask implements TaskBegin {
     return this.#heads.string(this.#at + AT.eventLabel, LABEL.model) || null;
   }
 
+  get label(): string | null {
+    return this.#heads.string(this.#at + AT.eventLabel, LABEL.task) || null;
+  }
+
   get details(): TaskDetails {
     this.#details ??= JSON.parse(this.#heads.string(this.#at + AT.eventLabel, LABEL.text) || '{}') as TaskDetails;
     return this.#details;

@@ -92,6 +92,10 @@ export class StoredTensor implements DumpTensor {
     return this.#heads.string(this.#at + AT.tensorLabel, LABEL.task) || null;
   }
 
+  get label(): string | null {
+    return this.#heads.string(this.#at + AT.tensorLabel, LABEL.text) || null;
+  }
+
   get model(): string | null {
     return this.#heads.string(this.#at + AT.tensorLabel, LABEL.model) || null;
   }

@@ -1,0 +1,210 @@
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import fc from 'fast-check';
+import { describe, expect, test } from 'vitest';
+import { checkDump, TensorDumpCollector, withLabel } from '../../lib/index.js';
+import { Quota } from '../../lib/record/watch/quota.js';
+import { bytesBelow, contents, filesBelow } from '../support/dump.js';
+import { node, start } from '../support/process.js';
+import { f32, recordRun } from '../support/record.js';
+import { scratch } from '../support/scratch.js';
+
+const WATCH = { level: 'watch' };
+const FIXTURE = join(import.meta.dirname, 'fixtures', 'watched.cjs');
+
+/** A step of three tasks. It takes the logarithm of `x - 1`. */
+function step(dump, x: number, name = 'log') {
+  const given = f32(x, 3);
+  dump.record('x', given);
+  const shifted = given.map((value) => value - 1);
+  dump.beginTask('shift', { op: 'Sub', inputs: { given }, scalars: { by: 1 } }).end({ shifted });
+  const logs = new Float32Array(2);
+  const task = dump.beginTask(name, { op: 'Log', inputs: { shifted }, outputs: { logs } });
+  logs.set(shifted.map(Math.log));
+  task.end();
+  dump.beginTask('sum', { op: 'Sum', inputs: { logs } }).end({ sum: f32(logs[0] + logs[1]) });
+  dump.nextStep();
+}
+
+/** What two dumps of the same step have in common. */
+function recorded(path: string, wanted: number) {
+  const { events, tensors } = contents(path);
+  const first = tensors.find((tensor) => tensor.step === wanted).sequence;
+  return events
+    .filter((event) => event.step === wanted)
+    .map((event) =>
+      event.kind === 'tensor'
+        ? [event.name, event.task, event.role, event.shape, [...event.read()]]
+        : [event.name, event.details, event.edges.map(({ source }) => source && source - first)],
+    );
+}
+
+test('healthy steps leave only their count', () => {
+  const path = recordRun((dump) => {
+    for (let i = 0; i < 5000; i++) step(dump, 2);
+  }, WATCH);
+  expect(contents(path)).toMatchObject({ events: [], watched: 5000, wentWrong: 0, recorded: 0, dropped: 0 });
+  expect(bytesBelow(path)).toBeLessThan(10_000);
+});
+
+test('a step that goes wrong is recorded as at level full, wherever it comes', () => {
+  fc.assert(
+    fc.property(fc.nat(5), fc.constantFrom(0, 1, Number.NaN), (bad, x) => {
+      const program = (dump) => {
+        for (let i = 0; i < 6; i++) step(dump, i === bad ? x : 2);
+      };
+      const [watched, full] = [recordRun(program, WATCH), recordRun(program)];
+      expect(recorded(watched, bad)).toEqual(recorded(full, bad));
+      expect(new Set(contents(watched).tensors.map((tensor) => tensor.step))).toEqual(new Set([bad]));
+      expect(checkDump(watched).findings.map(({ message }) => message)).toEqual(
+        checkDump(full).findings.map(({ message }) => message),
+      );
+    }),
+    { seed: 1, numRuns: 12 },
+  );
+});
+
+test('an Inf that a task is given is not new, and one that it makes is', () => {
+  const path = recordRun((dump) => {
+    for (const given of [-Infinity, 0]) {
+      dump.beginTask('t', { inputs: { x: f32(given) } }).end({ y: f32(-Infinity) });
+      dump.nextStep();
+    }
+  }, WATCH);
+  expect(contents(path).tensors.map((tensor) => tensor.step)).toEqual([1, 1]);
+});
+
+test('a task that throws is kept with its inputs as they were, and its partial outputs', () => {
+  const path = recordRun((dump) => {
+    const [x, y] = [f32(1, 2, 3, 4), f32(0, 0)];
+    const task = dump.beginTask('t', { inputs: { x: { data: x, shape: [2, 2], strides: [1, 2] } }, outputs: { y } });
+    x.fill(9);
+    y[0] = 5;
+    task.fail(new Error('no'));
+  }, WATCH);
+  const { tensors, events, wentWrong } = contents(path);
+  expect(tensors.map((tensor) => [[...tensor.read()], tensor.partial])).toEqual([
+    [[1, 3, 2, 4], false],
+    [[5, 0], true],
+  ]);
+  expect([events.at(-1).error, wentWrong]).toEqual(['no', 1]);
+});
+
+test('when every step is bad, three of each origin are kept and all are counted', () => {
+  const path = recordRun((dump) => {
+    for (let i = 0; i < 1000; i++) step(dump, 0, i < 900 ? 'early' : 'late');
+  }, WATCH);
+  const { tensors, watched, wentWrong } = contents(path);
+  expect([...new Set(tensors.map((tensor) => tensor.step))]).toEqual([0, 1, 2, 900, 901, 902]);
+  expect([watched, wentWrong]).toEqual([1000, 1000]);
+});
+
+test('a step that never ends is bounded before its fault and after it', () => {
+  const path = recordRun(
+    (dump) => {
+      for (let i = 0; i < 60_000; i++) dump.record('x', f32(i === 20_000 ? Number.NaN : i));
+    },
+    { ...WATCH, bufferBytes: 2 ** 20 },
+  );
+  const { tensors, events } = contents(path);
+  expect(tensors.length).toBeLessThan(17_000);
+  const at = tensors.findIndex((tensor) => !tensor.finite);
+  expect([tensors[at - 1].read()[0], tensors[at + 1].read()[0]]).toEqual([19_999, 20_001]);
+  expect(events.filter(({ kind }) => kind === 'note')).toHaveLength(2);
+});
+
+describe('when', () => {
+  test('keeps the steps that it asks for', () => {
+    const when = (outputs, inputs) => outputs.sum.data[0] > 2 && inputs.given.data[0] === 10;
+    const path = recordRun((dump) => [2, 10, 20].map((x) => step(dump, x)), { ...WATCH, when });
+    expect(recorded(path, 1)).toEqual(
+      recorded(
+        recordRun((dump) => [2, 10].map((x) => step(dump, x))),
+        1,
+      ),
+    );
+    expect(contents(path)).toMatchObject({ recorded: 7, watched: 3, wentWrong: 1 });
+  });
+
+  test('does not disturb the program by throwing', () => {
+    const path = recordRun((dump) => [2, 3].map((x) => step(dump, x)), { ...WATCH, when: ({ absent }) => absent.data });
+    expect(contents(path).events).toMatchObject([{ kind: 'note', message: expect.stringContaining('"when" threw') }]);
+  });
+});
+
+test('inputs that the file has no room for are kept all the same', () => {
+  const path = recordRun(
+    (dump) => dump.beginTask('t', { inputs: { x: new Float32Array(2 ** 20).fill(7) } }).end({ y: f32(Number.NaN) }),
+    { ...WATCH, maxBytes: 2 ** 24 },
+  );
+  expect(contents(path).tensors[0].stats).toMatchObject({ min: 7, max: 7 });
+});
+
+describe('the open step is in the dump, with its inputs and its label, after', () => {
+  const expectOpenStep = (dir: string, status: string) => {
+    const dump = contents(dir);
+    expect(dump).toMatchObject({ status, watched: 5, dropped: 0, unfinished: [{ name: 'run', step: 2 }] });
+    expect(dump.tensors).toMatchObject([
+      { name: 'x', label: 'request 2', shape: [300_002], stats: { min: 2, max: 2 } },
+    ]);
+    expect(dump.tensors[0].read().at(-1)).toBe(2);
+  };
+
+  test.each([
+    ['kill', 'killed'],
+    ['throw', 'aborted'],
+  ])('a %s', async (ending, status) => {
+    const dir = scratch();
+    await node([FIXTURE, dir, ending]);
+    expectOpenStep(dir, status);
+  });
+
+  test('a hang, which is named while it lasts', async () => {
+    const dir = scratch();
+    const { child, printed, ended } = start(process.execPath, [FIXTURE, dir, 'hang']);
+    await printed('"run" (step 2)');
+    child.kill('SIGKILL');
+    await ended;
+    expectOpenStep(dir, 'killed');
+  });
+});
+
+test('a run that ends well leaves no held file', () => {
+  const path = recordRun((dump) => dump.record('x', f32(1)), WATCH);
+  expect(existsSync(path) && filesBelow(path).filter((file) => file.endsWith('held'))).toEqual([]);
+});
+
+test('labels follow promises, and a step of a model keeps the one that it began with', async () => {
+  const dump = new TensorDumpCollector({ dir: scratch() });
+  const model = withLabel('first', () => dump.beginStep('model'));
+  await Promise.all(
+    ['a', 'b'].map((label) =>
+      withLabel(label, async () => {
+        await null;
+        dump.record(label, f32(1));
+        model.beginTask('task', { inputs: { x: f32(1) } }).end();
+      }),
+    ),
+  );
+  dump.record('outside', f32(1));
+  await dump.finalize();
+  const { tensors, events } = contents(dump.path);
+  expect(tensors.map(({ label }) => label)).toEqual(['a', 'first', 'b', 'first', null]);
+  expect(events.filter(({ kind }) => kind === 'begin').map(({ label }) => label)).toEqual(['first', 'first']);
+});
+
+describe('the quota', () => {
+  const investigations = (steps: number, healthyBetween: number) => {
+    const quota = new Quota();
+    let count = 0;
+    for (let i = 0; i < steps; i++) {
+      if (!quota.mayInvestigate('NaN', i * healthyBetween)) continue;
+      count++;
+      quota.take('origin', 'NaN');
+    }
+    return count;
+  };
+
+  test('all but stops investigating when every step is bad', () => expect(investigations(100_000, 0)).toBeLessThan(25));
+  test('investigates every rare one', () => expect(investigations(50, 10_000)).toBe(50));
+});
