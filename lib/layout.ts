@@ -126,7 +126,9 @@ export const STATE_AT = {
   tasks: 2048,
   watched: 232,
   wentWrong: 240,
+  keptSteps: 248,
 } as const;
+export const STEP_COUNT = { watched: 0, wentWrong: 1, kept: 2 } as const;
 export const STATE_BYTES = 16384;
 export const TASK_SLOT = { step: 8, name: 16, bytes: 128 } as const;
 export const STATUSES = ['running', 'complete', 'aborted', 'killed', 'failed'] as const;

@@ -4,8 +4,9 @@ import type { Scanned } from './check/explain.js';
 import { findingsOf } from './check/findings.js';
 import { describeOperation } from './check/operation.js';
 import { findOrigins } from './check/origins.js';
-import type { CheckFacts, CheckReport, RankReport, Sighting, TaskReport } from './check/report.js';
+import type { CheckFacts, CheckReport, Located, RankReport, Sighting, TaskReport } from './check/report.js';
 import { DESCRIBED_TASKS, type OpenTask, Scan } from './check/scan.js';
+import { sourceOfTask } from './check/source.js';
 import { Dataflow } from './dataflow.js';
 import { processOf } from './describe.js';
 
@@ -60,24 +61,25 @@ function verifyValues(reader: Reader, scan: Scan, { onProgress }: CheckOptions):
   }
 }
 
-function describeOpenTask({ begin, near, partial }: OpenTask, { graph }: Scanned): TaskReport {
+function describeOpenTask({ begin, near, partial }: OpenTask, scanned: Scanned): TaskReport & Located {
+  const { graph } = scanned;
   const unread = { begin, beginsAt: near, end: null, operands: [], outputs: [] };
-  return describeOperation({ ...(graph.operation(begin.stream, begin.id, near) ?? unread), outputs: partial }, graph);
+  const task = describeOperation(
+    { ...(graph.operation(begin.stream, begin.id, near) ?? unread), outputs: partial },
+    graph,
+  );
+  return { ...task, source: sourceOfTask(begin, near, scanned), label: begin.label };
 }
 
 function explainAll(dump: Dump, scanned: Scanned, options: CheckOptions): CheckFacts {
   const { scan } = scanned;
-  const { status, reason, recorded, dropped, overwritten, unfinished } = dump.summary();
+  const { unfinished, ...summary } = dump.summary();
   const { firstNaNOfRank, ...origins } = findOrigins(scanned);
   return {
     path: dump.path,
     kind: dump.kind,
     runId: dump.runId,
-    status,
-    reason,
-    recorded,
-    dropped,
-    overwritten,
+    ...summary,
     checked: scan.tensors,
     damaged: scan.damaged,
     verified: options.verify ?? false,
@@ -99,7 +101,7 @@ function explainAll(dump: Dump, scanned: Scanned, options: CheckOptions): CheckF
       first: scan.failed.first.map((task) => ({ ...describeOpenTask(task, scanned), error: task.error })),
     },
     holes: [...scan.holes.values()].map((hole) =>
-      hole.cause === 'overwritten' ? { ...hole, count: overwritten } : hole,
+      hole.cause === 'overwritten' ? { ...hole, count: summary.overwritten } : hole,
     ),
     notes: [...scan.notes],
     ranks: ranksOf(dump, scan, firstNaNOfRank),

@@ -1,7 +1,8 @@
 // What `check` and `diff` have to say. The commands, the closing lines of `run`, the matchers and the viewer all print
 // these, so they cannot differ.
+import { relative } from 'node:path';
 import { plural } from '../format.js';
-import type { Hole } from '../read/dump.js';
+import type { Hole, SourceLine } from '../read/dump.js';
 import { printable } from '../text.js';
 import type { Operation } from './dataflow.js';
 import type { Process } from './describe.js';
@@ -14,22 +15,46 @@ export interface Finding<Topic extends string = string> {
   readonly text: string;
   /** What limits the claim. Whoever shows the text shows these with it. */
   readonly caveats: readonly string[];
+  /** The user's own line and label, as in `at src/app.ts:12, under the label "a7"`. Shown with the text too. */
+  readonly location?: string;
   /** Null if it is about the whole run, or about a file. */
   readonly process: Process | null;
 }
 
 export type Maybe<Value> = Value | false | null | undefined;
 
+/** A path below the working folder as a relative one, and any other as it is. */
+export function nearbyPath(path: string): string {
+  const nearby = relative('', path);
+  return nearby.startsWith('..') || nearby.startsWith('-') ? path : nearby;
+}
+
+interface About {
+  process?: Process | null;
+  caveats?: readonly Maybe<string>[];
+  source?: SourceLine | null;
+  label?: string | null;
+}
+
 /** Makes the texts printable, and leaves out the caveats that do not apply. */
 export function finding<Topic extends string>(
   topic: Topic,
   severity: Finding['severity'],
   text: string,
-  { process = null, caveats = [] }: { process?: Process | null; caveats?: readonly Maybe<string>[] } = {},
+  { process = null, caveats = [], source, label }: About = {},
 ): Finding<Topic> {
   const said = caveats.flatMap((caveat) => (caveat ? printable(caveat) : []));
-  return { topic, severity, text: printable(text), caveats: said, process };
+  const parts = [
+    source && `at ${nearbyPath(source.file)}:${source.line}`,
+    label && `under the label ${JSON.stringify(label)}`,
+  ];
+  const location = printable(parts.filter(Boolean).join(', '));
+  return { topic, severity, text: printable(text), caveats: said, ...(location && { location }), process };
 }
+
+/** What stands under a finding's text wherever that is shown. */
+export const remarksOf = ({ location, caveats }: Finding): readonly string[] =>
+  location ? [location, ...caveats] : caveats;
 
 /** Where an operation lies among the steps of a model, if it is in none of them. */
 export interface Between {

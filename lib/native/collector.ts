@@ -50,7 +50,7 @@ export interface NativeCollector {
   remark(handle: Handle, kind: number, count: number, text: string): void;
   copyHeld(handle: Handle, offset: number, out: ArrayBufferView): void;
   release(handle: Handle, offset: number): void;
-  countSteps(handle: Handle, watched: number, wentWrong: number): void;
+  countStep(handle: Handle, count: number): void;
   nanMatters(handle: Handle): boolean;
   isNaNUnread(handle: Handle, sequence: number): boolean;
   holdWeakly(handle: Handle, target: object): number;

@@ -254,9 +254,10 @@ export interface DumpSummary {
   readonly recorded: number;
   readonly dropped: number;
   readonly overwritten: number;
-  /** How many steps level `watch` looked at, and how many of them went wrong. It keeps only some of those. */
+  /** How many steps level `watch` looked at, how many of them went wrong, and how many of those it kept. */
   readonly watched: number;
   readonly wentWrong: number;
+  readonly keptSteps: number;
   /** Oldest first. */
   readonly unfinished: readonly UnfinishedTask[];
 }

@@ -1,5 +1,5 @@
 import * as timers from 'node:timers';
-import { END_FLAG, FLAG, KIND, MAX_NDIM, MOST_EDGES, RESULT, SLOT, STATUSES } from '../layout.js';
+import { END_FLAG, FLAG, KIND, MAX_NDIM, MOST_EDGES, RESULT, SLOT, STATUSES, STEP_COUNT } from '../layout.js';
 import { type Handle, type NativeConfig, type NativeRecorder, nativeCollector } from '../native/collector.js';
 import type { Status } from '../native/format.js';
 import { donated, type View } from '../tensor/view.js';
@@ -159,8 +159,8 @@ export class Stream {
     if (this.isOpen) this.#native.release(this.#handle, offset);
   }
 
-  countSteps(watched: number, wentWrong: number): void {
-    if (this.isOpen) this.#native.countSteps(this.#handle, watched, wentWrong);
+  countStep(count: keyof typeof STEP_COUNT): void {
+    if (this.isOpen) this.#native.countStep(this.#handle, STEP_COUNT[count]);
   }
 
   holdWeakly(target: object): number {

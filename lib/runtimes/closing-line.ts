@@ -15,7 +15,7 @@ export function nothingCaptured(reasons: readonly string[], attached: readonly s
   return `nothing was captured: the program ran nothing on a supported runtime (${runtimes}). A bundled one needs attach(), and a collector that the program makes itself keeps its own dump`;
 }
 
-/** Why a dump holds no tensor, as far as it tells. Undefined if it holds one, which is then all that is read. */
+/** Why a dump holds no tensor, as far as it tells. Undefined if it holds one, or the count of level `watch`. */
 function reasonsForEmpty(runFolder: string): Set<string> | undefined {
   const dump = openDump(runFolder);
   try {
@@ -25,7 +25,7 @@ function reasonsForEmpty(runFolder: string): Set<string> | undefined {
       if (event.kind === 'hole') reasons.add(event.reason);
       if (event.kind === 'note') reasons.add(event.message);
     }
-    return reasons;
+    return dump.summary().watched > 0 ? undefined : reasons;
   } finally {
     dump.close();
   }

@@ -1,5 +1,6 @@
 // What a test's failure says of its dump.
 import { checkDump } from '../analyze/check.js';
+import { remarksOf } from '../analyze/finding.js';
 import { messageOf } from '../errors.js';
 import type { Summary } from '../record/stream.js';
 import { printable } from '../text.js';
@@ -9,7 +10,7 @@ function findingsOf({ path }: Summary): string[] {
     const report = checkDump(path);
     // That the run was aborted is no news here, unless it was inside a task.
     const news = report.findings.filter(({ topic }) => topic !== 'ending' || report.unfinished.length > 0);
-    return news.flatMap(({ text, caveats }) => [text, ...caveats.map((caveat) => `  ${caveat}`)]);
+    return news.flatMap((found) => [found.text, ...remarksOf(found).map((remark) => `  ${remark}`)]);
   } catch (error) {
     return [`The dump could not be read: ${printable(messageOf(error))}`];
   }

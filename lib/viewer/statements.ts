@@ -2,6 +2,7 @@ import type { CheckReport, CheckTopic, TaskReport } from '../analyze/check/repor
 import { describeTensor, type TensorRow } from '../analyze/describe.js';
 import type { DiffReport, DiffTopic, PairReport } from '../analyze/diff/report.js';
 import { differenceLines } from '../analyze/diff/wording.js';
+import { remarksOf } from '../analyze/finding.js';
 import { toJson } from '../json.js';
 import type { Ref, Statement } from './protocol.js';
 import type { TensorIndex } from './tensor-index.js';
@@ -23,7 +24,9 @@ const SUBJECTS: Partial<Record<CheckTopic, (report: CheckReport, item: number) =
 
 /** What `check` found. */
 export function checkStatements(report: CheckReport, tensors: TensorIndex): Statement[] {
-  return report.findings.map(({ topic, severity, text, caveats, item = 0 }) => {
+  return report.findings.map((found) => {
+    const { topic, severity, text, item = 0 } = found;
+    const caveats = remarksOf(found);
     const rows = (SUBJECTS[topic]?.(report, item) ?? []).flatMap((row) => row ?? []).slice(0, MOST_REFS);
     // Of tensors that are alike, a task that hangs was given the last, and any other finding is about the first.
     return {

@@ -171,9 +171,7 @@ void copyHeld(Call call) { collectorOf(call).copyHeld(static_cast<uint64_t>(inte
 
 void release(Call call) { collectorOf(call).release(static_cast<uint64_t>(integer(call[1]))); }
 
-void countSteps(Call call) {
-  collectorOf(call).countSteps(static_cast<uint64_t>(integer(call[1])), static_cast<uint64_t>(integer(call[2])));
-}
+void countStep(Call call) { collectorOf(call).countStep(static_cast<format::StepCount>(integer(call[1]))); }
 
 Napi::Value nanMatters(Call call) { return Napi::Boolean::New(call.Env(), collectorOf(call).nanMatters()); }
 
@@ -252,7 +250,7 @@ void exportCollector(Napi::Env env, Napi::Object exports) {
   exports["remark"] = Napi::Function::New<remark>(env);
   exports["copyHeld"] = Napi::Function::New<copyHeld>(env);
   exports["release"] = Napi::Function::New<release>(env);
-  exports["countSteps"] = Napi::Function::New<countSteps>(env);
+  exports["countStep"] = Napi::Function::New<countStep>(env);
   exports["nanMatters"] = Napi::Function::New<nanMatters>(env);
   exports["isNaNUnread"] = Napi::Function::New<isNaNUnread>(env);
   exports["holdWeakly"] = Napi::Function::New<holdWeakly>(env);

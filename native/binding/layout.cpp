@@ -118,7 +118,9 @@ void describeState(Constants& out) {
       BYTE_OF(State, fixedChecksum), BYTE_OF(State, finalChecksum), BYTE_OF(State, sealed), BYTE_OF(State, stored),
       BYTE_OF(State, head), BYTE_OF(State, offered), BYTE_OF(State, recorded), BYTE_OF(State, lastDropReason),
       BYTE_OF(State, lostTaskEnds), BYTE_OF(State, status), BYTE_OF(State, reason), BYTE_OF(State, identity),
-      BYTE_OF(State, tasks), BYTE_OF(State, watched), BYTE_OF(State, wentWrong)});
+      BYTE_OF(State, tasks), BYTE_OF(State, watched), BYTE_OF(State, wentWrong), BYTE_OF(State, keptSteps)});
+  out.table("STEP_COUNT", "", {
+      {"watched", StepCount::Watched}, {"wentWrong", StepCount::WentWrong}, {"kept", StepCount::Kept}});
   out.number("STATE_BYTES", "", sizeof(State));
   out.table("TASK_SLOT", "", {BYTE_OF(TaskSlot, step), BYTE_OF(TaskSlot, name), {"bytes", sizeof(TaskSlot)}});
   out.list("STATUSES", "", {

@@ -106,8 +106,8 @@ void TensorDumpCollector::release(uint64_t offset) {
   produce(*shared_, [&] { producer_->held().release(offset); });
 }
 
-void TensorDumpCollector::countSteps(uint64_t watched, uint64_t wentWrong) {
-  if (producer_) produce(*shared_, [&] { producer_->countSteps(watched, wentWrong); });
+void TensorDumpCollector::countStep(format::StepCount count) {
+  if (producer_) produce(*shared_, [&] { producer_->countStep(count); });
 }
 
 uint64_t TensorDumpCollector::requestFlush() {

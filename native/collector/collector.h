@@ -40,7 +40,7 @@ class TensorDumpCollector {
   HeldTask holdTask(uint64_t id, uint32_t step, const Label& label, const format::Links& links);
   void copyHeld(uint64_t offset, std::span<std::byte> out);
   void release(uint64_t offset);
-  void countSteps(uint64_t watched, uint64_t wentWrong);
+  void countStep(format::StepCount count);
 
   // Syncs all that was recorded to the device.
   void flush();

@@ -186,9 +186,9 @@ bool Producer::remark(Kind kind, uint64_t count, std::string_view text) {
   return false;
 }
 
-void Producer::countSteps(uint64_t watched, uint64_t wentWrong) {
-  increment(state_.watched, watched);
-  increment(state_.wentWrong, wentWrong);
+void Producer::countStep(format::StepCount count) {
+  using enum format::StepCount;
+  increment(count == Watched ? state_.watched : count == WentWrong ? state_.wentWrong : state_.keptSteps);
 }
 
 void Producer::noteDrop(DropReason reason) {

@@ -40,7 +40,7 @@ class Producer {
   // These three are for level `watch`. A held task is named if it hangs, and is ended by `endTask`.
   HeldFrames& held() { return held_; }
   HeldTask holdTask(uint64_t id, uint32_t step, const Label& label, const format::Links& links);
-  void countSteps(uint64_t watched, uint64_t wentWrong);
+  void countStep(format::StepCount count);
 
  private:
   // Under `drop`, the arena's last stretch is kept for the small frames that explain the rest.

@@ -22,6 +22,9 @@ struct TaskSlot {
   std::array<Word, 14> name;  // UTF-8, cut short or ended by a zero
 };
 
+// The counts of level `watch` in State.
+enum class StepCount : uint8_t { Watched, WentWrong, Kept };
+
 struct State {
   // Set before anything is recorded, with `magic` last.
   Word magic;
@@ -42,6 +45,7 @@ struct State {
   Word lostTaskEnds;
   Word watched;    // steps that level `watch` has looked at
   Word wentWrong;  // those of them that went wrong
+  Word keptSteps;  // and those of them that it recorded
 
   alignas(64) Word status;
   std::array<Word, 95> reason;     // UTF-8 ended by a zero, as is `identity`

@@ -153,8 +153,8 @@ test('csv has a row of statistics for each tensor, and no name is a formula', as
   await exportDump(run, { out });
   expect(readFileSync(out, 'utf8').replace(/^job,[^,]+,2,[^,]+,/gm, '…')).toBe(
     '\ufeffrun,host,rank,stream,seq,step,place,model,task,name,role,dtype,shape,size,stored,partial,' +
-      'nan,posInf,negInf,zeros,min,max,mean,std,firstNaN,firstInf\n' +
-      `…0,0,0,,,'=1+1,value,float32,"[2,2]",4,false,false,1,1,0,0,-3,-1,-2,1,1,3\n` +
-      '…1,0,1,,,"层,""1""\n",value,int8,[0],0,false,false,0,0,0,0,,,,,,\n',
+      'nan,posInf,negInf,zeros,min,max,mean,std,firstNaN,firstInf,label\n' +
+      `…0,0,0,,,'=1+1,value,float32,"[2,2]",4,false,false,1,1,0,0,-3,-1,-2,1,1,3,\n` +
+      '…1,0,1,,,"层,""1""\n",value,int8,[0],0,false,false,0,0,0,0,,,,,,,\n',
   );
 });

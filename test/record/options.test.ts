@@ -61,7 +61,7 @@ describe('steps', () => {
 
 describe('a wrong option', () => {
   test.each([
-    [{ level: 'all' }, /level: expected one of off, marked, stats, full, received 'all'/],
+    [{ level: 'all' }, /level: expected one of off, watch, marked, stats, full, received 'all'/],
     [{ maxbytes: 5 }, /expected one of .*maxBytes.*received 'maxbytes'/],
     [{ bufferBytes: -1 }, /bufferBytes/],
     [{ maxBytes: '2GB' }, /maxBytes: expected a whole number of bytes/],

@@ -56,9 +56,10 @@ test('a step that goes wrong is recorded as at level full, wherever it comes', (
       const [watched, full] = [recordRun(program, WATCH), recordRun(program)];
       expect(recorded(watched, bad)).toEqual(recorded(full, bad));
       expect(new Set(contents(watched).tensors.map((tensor) => tensor.step))).toEqual(new Set([bad]));
-      expect(checkDump(watched).findings.map(({ message }) => message)).toEqual(
-        checkDump(full).findings.map(({ message }) => message),
-      );
+      const origins = (path) =>
+        checkDump(path).findings.flatMap(({ topic, text }) => (['nan', 'inf'].includes(topic) ? text : []));
+      expect(origins(watched)).toEqual(origins(full));
+      expect(origins(watched)[0]).toMatch(/^(NaN|Inf) (born|first seen)/);
     }),
     { seed: 1, numRuns: 12 },
   );

@@ -7,6 +7,7 @@ import { disagreementSentence } from '../disagreement.js';
 import { byWhom, finding, type Maybe, notLookedAt, taskLabel, whereabouts } from '../finding.js';
 import type { CheckFacts, CheckFinding, CheckReport, InfOrigin, NaNOrigin, Origin, TaskReport } from './report.js';
 import type { Fault } from './scan.js';
+import { cleanWatchSentence, onlyCounted, watchFinding } from './watch.js';
 
 const LISTED = 5;
 
@@ -43,15 +44,17 @@ export function findingsOf(facts: CheckFacts): CheckFinding[] {
     ...(status === 'aborted' ? [...failures, ...errors] : [...errors, ...failures]),
     status === 'complete' && unfinished.length > 0 && endingFinding(facts),
     isJob && killed,
-    !nanOrigin &&
-      finding('verdict', checked === 0 ? 'error' : facts.holes.length > 0 ? 'warning' : 'fine', verdictSentence(facts)),
+    !nanOrigin && finding('verdict', verdictSeverity(facts), verdictSentence(facts)),
+    watchFinding(facts),
     !isJob && killed,
     ...disagreementFindings(facts),
     ...infFindings(facts),
     discardFinding(facts),
   ].filter((found) => found !== false && found !== null);
   // The finding about drops or damage has just said so.
-  const gaps = checked === 0 ? [] : notLookedAt(facts.holes.filter(({ cause }) => cause !== first.topic));
+  const holes = checked + facts.watched === 0 ? [] : facts.holes.filter(({ cause }) => cause !== first.topic);
+  // Beside a NaN, the other steps that went wrong change nothing. Without one, they may have held it.
+  const gaps = [...notLookedAt(holes), ...(nanOrigin ? [] : onlyCounted(facts))];
   const limit = gaps.length > 0 ? printable(`. Not all was looked at: ${gaps.join('; ')}`) : '';
   return [{ ...first, text: first.text + limit }, ...rest];
 }
@@ -85,6 +88,7 @@ function nanFinding(origin: NaNOrigin, facts: CheckFacts): CheckFinding {
   const later = facts.bornLater?.task ? taskLabel(facts.bornLater.task) : facts.bornLater?.tensor.name;
   const lacksInputs = kind === 'seen' && tensor.role === 'output' && !tensor.partial;
   return finding('nan', 'error', (onlyIn ? ONLY_IN[onlyIn].lead : '') + originSentence('NaN', origin, facts), {
+    ...origin,
     process: tensor.process,
     caveats: [
       onlyIn && ONLY_IN[onlyIn].caveat,
@@ -198,10 +202,17 @@ function endingFinding(facts: CheckFacts): CheckFinding {
   const open = `${taskLabel(task)}${whereabouts(task, processes)}`;
   const text =
     status === 'complete' ? `${ending}, but ${open} never ended${others}` : `${ending} inside ${open}${others}`;
-  return finding('ending', severity, text + members, { process });
+  return finding('ending', severity, text + members, { ...task, process });
 }
 
-function verdictSentence({ checked, recorded, tensorsWithInf, kind, holes, discarded }: CheckFacts): string {
+function verdictSeverity({ checked, watched, wentWrong, keptSteps, holes }: CheckFacts): CheckFinding['severity'] {
+  if (checked === 0 && (watched === 0 || wentWrong > 0)) return 'error';
+  return holes.length > 0 || wentWrong > keptSteps ? 'warning' : 'fine';
+}
+
+function verdictSentence(facts: CheckFacts): string {
+  const { checked, recorded, tensorsWithInf, kind, holes, discarded } = facts;
+  if (checked === 0 && facts.watched > 0 && facts.wentWrong === 0) return cleanWatchSentence(facts);
   if (checked === 0) {
     if (kind === 'file') return 'There are no tensors to check';
     const [hole] = holes;

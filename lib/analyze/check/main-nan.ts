@@ -6,6 +6,7 @@ import { explain, type Scanned } from './explain.js';
 import { type Fate, isEvidenceOnly } from './fates.js';
 import { infOriginOf, infParents, isMask } from './infs.js';
 import type { NaNOrigin } from './report.js';
+import { sourceOf } from './source.js';
 
 const isReplayedHalf = (tensor: DumpTensor | undefined): boolean =>
   tensor?.replayed === true && tensor.dtype === 'float16';
@@ -41,6 +42,8 @@ export class MainNaN {
     const swallower = reachesOutput || fate.isUnread ? undefined : fate.swallowedBy;
     this.origin = {
       ...origin,
+      source: sourceOf(tensor, scanned),
+      label: tensor.label,
       fromInf: inf ? { ...infOriginOf(inf, scanned), mask: isMask(inf, graph), via: via.map(tensorLabel) } : null,
       missingBefore: scan.missingBefore(tensor),
       swallowedBy: swallower ? operationLabel(swallower) : null,

@@ -1,5 +1,5 @@
 import type { JsonNumber } from '../../json.js';
-import type { Constant, Disagreement, Hole, Status } from '../../read/dump.js';
+import type { Constant, Disagreement, Hole, SourceLine, Status } from '../../read/dump.js';
 import type { Process, TensorRow } from '../describe.js';
 import type { Between, Finding, Gap, Member } from '../finding.js';
 import type { JsonElement } from '../values.js';
@@ -61,7 +61,15 @@ export interface Origin {
   cause: string | null;
 }
 
-export interface NaNOrigin extends Origin {
+/** Where something happened, in the user's terms. */
+export interface Located {
+  /** The line of the user's own code that made the operation or call. */
+  source: SourceLine | null;
+  /** That of `withLabel`. */
+  label: string | null;
+}
+
+export interface NaNOrigin extends Origin, Located {
   /** The Inf that led to the NaN, traced back through the outputs that passed it on, which are named in order. */
   fromInf: (Origin & { mask: boolean; via: string[] }) | null;
   /** Why tensors are missing before it. Unless this is empty, the true origin may be earlier. */
@@ -116,7 +124,7 @@ export interface RankReport {
 }
 
 export type CheckTopic =
-  'nan' | 'ending' | 'failed' | 'damaged' | 'dropped' | 'verdict' | 'disagreement' | 'inf' | 'discarded';
+  'nan' | 'ending' | 'failed' | 'damaged' | 'dropped' | 'verdict' | 'watch' | 'disagreement' | 'inf' | 'discarded';
 
 export interface CheckFinding extends Finding<CheckTopic> {
   /** Its place in `infs.first` or `disagreements`. */
@@ -141,6 +149,10 @@ export interface CheckFacts {
   recorded: number;
   dropped: number;
   overwritten: number;
+  /** How many steps level `watch` looked at, how many of them went wrong, and how many of those the dump has. */
+  watched: number;
+  wentWrong: number;
+  keptSteps: number;
   /** The tensors that are there, and were looked at. */
   checked: number;
   /** Places where records are damaged. Without `verified`, only those that reading the index met. */
@@ -167,8 +179,8 @@ export interface CheckFacts {
   disagreements: (Disagreement & Pick<TaskReport, 'step' | 'model' | 'rank' | 'process'> & { steps: number })[];
 
   /** Oldest first. The newest 20 have the other fields of a task too. */
-  unfinished: (Pick<TaskReport, 'name' | 'step' | 'rank'> & Partial<TaskReport>)[];
-  failed: Sample<TaskReport & { error: string }>;
+  unfinished: (Pick<TaskReport, 'name' | 'step' | 'rank'> & Partial<TaskReport & Located>)[];
+  failed: Sample<TaskReport & Located & { error: string }>;
   /** One entry for each cause and reason, with its total where that is known. */
   holes: Gap[];
   notes: string[];

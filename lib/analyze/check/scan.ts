@@ -5,6 +5,8 @@ import type {
   DumpTensor,
   Entry,
   Hole,
+  SourceEvent,
+  SourceLine,
   StreamInfo,
   TaskBegin,
   TaskEnd,
@@ -37,6 +39,8 @@ export class StreamScan {
   /** The first hole of each kind, with where it came. */
   readonly holes = new Map<string, Gap & { readonly sequence: number; readonly step: number }>();
   readonly open = new Map<number, OpenTask>();
+  /** Those that were stored after the fact, by `task ID` or `tensor SEQUENCE`. */
+  readonly sources = new Map<string, SourceLine>();
 
   constructor(
     readonly stream: StreamInfo | null,
@@ -148,6 +152,7 @@ export class Scan {
     if (event.kind === 'begin') scan.open.set(event.id, { begin: event, near: scan.next, partial: [] });
     else if (event.kind === 'end') this.#addEnd(scan, event, time);
     else if (event.kind === 'hole') this.#addHole(event);
+    else if (event.kind === 'source') this.#addSource(scan, event);
     else if (event.kind === 'disagreement') this.#addDisagreement(event);
     else if (event.kind === 'note' && this.notes.size < LISTED_REMARKS) this.notes.add(event.message);
   }
@@ -160,6 +165,10 @@ export class Scan {
     // Streams are read one after another, so an earlier failure may come later.
     if (task) this.failed.first.push({ ...task, error, time });
     this.failed.first.sort((a, b) => a.time - b.time).splice(DESCRIBED_TASKS);
+  }
+
+  #addSource({ sources }: StreamScan, { task, tensor, file, line }: SourceEvent): void {
+    sources.set(task === undefined ? `tensor ${tensor}` : `task ${task}`, { file, line });
   }
 
   #addDisagreement(event: DisagreementEvent): void {

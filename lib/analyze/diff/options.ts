@@ -36,6 +36,11 @@ export const ONE_SIDED = ['rank', 'step', 'pid', 'thread'] as const;
 
 const WHOLE_NUMBERS = [...ONE_SIDED.flatMap((key) => [key, `${key}A`, `${key}B`] as const), 'maxPairs'] as const;
 
+function hasLabels(dump: Dump): boolean {
+  for (const { label } of dump.tensors()) if (label !== null) return true;
+  return false;
+}
+
 /** A process id means something in one run only, so `pid` selects on the side that has it. */
 export function filtersOf(options: DiffOptions, dumps: Sides<Dump>): Sides<TensorFilter> {
   const has = (side: Side) => dumps[side].streams.some(({ pid }) => pid === options.pid);
@@ -45,7 +50,10 @@ export function filtersOf(options: DiffOptions, dumps: Sides<Dump>): Sides<Tenso
     const [rank, step, pid, thread] = ONE_SIDED.map(
       (key) => options[`${key}${suffix}`] ?? (key === 'pid' && isOthers ? undefined : options[key]),
     );
-    return { name, task, role, model, rank, step, ...(dumps[side].kind === 'run' && { pid, thread }) };
+    // A reference that was made without labels is compared as it is.
+    const isLabelled = (dump: Dump) => options.label !== undefined && hasLabels(dump);
+    const label = isLabelled(dumps[side]) || !isLabelled(dumps[side === 'a' ? 'b' : 'a']) ? options.label : undefined;
+    return { name, task, role, model, label, rank, step, ...(dumps[side].kind === 'run' && { pid, thread }) };
   };
   return { a: filterOf('a', 'A'), b: filterOf('b', 'B') };
 }

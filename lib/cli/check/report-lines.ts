@@ -18,6 +18,7 @@ const DETAILS: Record<CheckTopic, (report: CheckReport, colors: Colors, finding:
   discarded: (report) =>
     report.discarded.first.slice(1, LISTED_TASKS).map((it) => printable(discardSentence(it, report))),
   disagreement: () => [],
+  watch: () => [],
   ending: unfinishedDetails,
   failed: failureDetails,
   damaged: (report) => [
@@ -27,8 +28,8 @@ const DETAILS: Record<CheckTopic, (report: CheckReport, colors: Colors, finding:
       : ['Only the index was read. "tensordump check --verify" tests every record.']),
   ],
   dropped: (report) => reasons(report, 'dropped'),
-  verdict: ({ recorded, kind, holes, notes }) =>
-    recorded === 0 && kind === 'run' && holes.length + notes.length === 0
+  verdict: ({ recorded, watched, kind, holes, notes }) =>
+    recorded + watched === 0 && kind === 'run' && holes.length + notes.length === 0
       ? ['The program ran no model on a supported runtime, and made no call of record or beginTask.']
       : [],
 };
@@ -41,8 +42,8 @@ export function reportLines(report: CheckReport, colors: Colors): string[] {
     fine: colors.green,
   };
   const sections = report.findings.map((finding) => {
-    const { topic, severity, text, caveats } = finding;
-    const details = DETAILS[topic](report, colors, finding);
+    const { topic, severity, text, caveats, location } = finding;
+    const details = [...(location ? [location] : []), ...DETAILS[topic](report, colors, finding)];
     const remarks = topic === 'nan' ? [...caveats.map(colors.yellow), ...spread(report)] : caveats;
     const gap = topic === 'nan' && remarks.length > 0 ? [''] : [];
     return [colors.bold(paints[severity](text)), ...indented([...details, ...gap, ...remarks])];

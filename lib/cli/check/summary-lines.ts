@@ -48,6 +48,7 @@ export function summaryLines(report: CheckReport, colors: Colors): string[] {
     steps && (steps.first === steps.last ? ` in step ${steps.first}` : ` in steps ${steps.first} to ${steps.last}`);
   const facts = [
     kind === 'run' && status,
+    report.watched > 0 && `${plural(report.watched, 'step')} watched`,
     plural(recorded, 'tensor') + (span ?? ''),
     verified && damaged === 0 && 'verified',
   ];

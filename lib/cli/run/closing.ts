@@ -1,8 +1,8 @@
 import { readdirSync, statSync } from 'node:fs';
-import { join, relative } from 'node:path';
+import { join } from 'node:path';
 import type { CheckReport } from '../../analyze/check/report.js';
 import { checkDump } from '../../analyze/check.js';
-import { whereabouts } from '../../analyze/finding.js';
+import { nearbyPath, remarksOf, whereabouts } from '../../analyze/finding.js';
 import { messageOf } from '../../errors.js';
 import { formatBytes, plural } from '../../format.js';
 import { supervisedStreams } from '../../read/run/discover.js';
@@ -42,20 +42,19 @@ function bytesBelow(folder: string): number {
   return entries.reduce((total, entry) => total + (entry?.isFile() ? entry.size : 0), 0);
 }
 
-/** The shortest way to type a path, as one word of a shell. */
-function asTyped(path: string): string {
-  const nearby = relative('', path);
-  return shellWord(nearby.startsWith('..') || nearby.startsWith('-') ? path : nearby);
-}
+const asTyped = (path: string): string => shellWord(nearbyPath(path));
 
 function closingLines(report: CheckReport): string[] {
-  const { path, recorded, dropped, holes, notes, unfinished } = report;
+  const { path, recorded, dropped, holes, notes, unfinished, watched } = report;
   const colors = colorsFor('stderr');
   const lines: string[] = [];
-  if (recorded + dropped === 0) {
+  if (recorded + dropped + watched === 0) {
     lines.push(nothingCaptured([...holes.map(({ reason }) => reason), ...notes]));
   } else {
-    lines.push(`recorded ${plural(recorded, 'tensor')} in ${asTyped(path)} (${formatBytes(bytesBelow(path))})`);
+    const looked = watched > 0 ? `watched ${plural(watched, 'step')}, and ` : '';
+    lines.push(
+      `${looked}recorded ${plural(recorded, 'tensor')} in ${asTyped(path)} (${formatBytes(bytesBelow(path))})`,
+    );
     const losses = holes.filter(({ cause }) => cause !== 'filtered').slice(0, LISTED);
     for (const { cause, count, reason } of losses)
       lines.push(`${cause}${count ? ` ${plural(count, 'tensor')}` : ''}: ${reason}`);
@@ -68,13 +67,13 @@ function closingLines(report: CheckReport): string[] {
   }
 
   const worthSaying = report.findings.filter(
-    ({ topic }) => topic !== 'dropped' && (topic !== 'verdict' || recorded > 0),
+    ({ topic }) => topic !== 'dropped' && (topic !== 'verdict' || recorded + watched > 0),
   );
   return [
     ...lines.map(printable),
-    ...worthSaying.flatMap(({ severity, text, caveats }) => [
-      severity === 'error' ? colors.red(text) : text,
-      ...caveats.map((caveat) => `  ${caveat}`),
+    ...worthSaying.flatMap((found) => [
+      found.severity === 'error' ? colors.red(found.text) : found.text,
+      ...remarksOf(found).map((remark) => `  ${remark}`),
     ]),
     ...(recorded + unfinished.length > 0
       ? [printable(`next: tensordump ${report.ok ? 'ls' : 'check'} ${asTyped(path)}`)]

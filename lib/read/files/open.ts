@@ -77,6 +77,7 @@ export function openFiles(path: string, options: OpenOptions = {}): Dump | undef
       overwritten: 0,
       watched: 0,
       wentWrong: 0,
+      keptSteps: 0,
       unfinished: [],
     }),
     close,

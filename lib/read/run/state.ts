@@ -23,6 +23,7 @@ const COUNTERS = [
   'lostTaskEnds',
   'watched',
   'wentWrong',
+  'keptSteps',
 ] as const;
 type Counters = Readonly<Record<(typeof COUNTERS)[number], number>>;
 

@@ -80,14 +80,16 @@ export function summarize(streams: readonly StreamTotals[]): DumpSummary {
     .map((state) => (state.status === 'failed' ? state : (states.get(state.identity.supervisor ?? '') ?? state)))
     .sort((a, b) => WORST_FIRST.indexOf(a.status) - WORST_FIRST.indexOf(b.status));
   const sum = (key: 'recorded' | 'dropped' | 'overwritten') => streams.reduce((total, it) => total + it[key], 0);
+  const count = (key: 'watched' | 'wentWrong' | 'keptSteps') => all.reduce((total, state) => total + state[key], 0);
   return {
     status: endings[0]?.status ?? 'killed',
     reason: endings[0]?.reason ?? null,
     recorded: sum('recorded'),
     dropped: sum('dropped'),
     overwritten: sum('overwritten'),
-    watched: all.reduce((total, state) => total + state.watched, 0),
-    wentWrong: all.reduce((total, state) => total + state.wentWrong, 0),
+    watched: count('watched'),
+    wentWrong: count('wentWrong'),
+    keptSteps: count('keptSteps'),
     unfinished: streams.flatMap(({ unfinished }) => unfinished),
   };
 }

@@ -24,6 +24,7 @@ export class WatchedStep extends Scope implements Watch {
   readonly #watcher: Watcher;
   #backlog: Backlog | undefined;
   #isWrong = false;
+  #wasKept = false;
   /** Set by a fault that was not kept. What the step computes from it is no new origin. */
   #isSpoilt = false;
   #symptom: string | undefined;
@@ -99,6 +100,8 @@ export class WatchedStep extends Scope implements Watch {
     if (this.isKept) return true;
     this.#countAsWrong();
     if (!this.#recording.isOpen || !this.#watcher.admit(this, origin, why, this.#symptom)) return false;
+    if (!this.#wasKept) this.#recording.stream.countStep('kept');
+    this.#wasKept = true;
     this.#keptUntil = { tensors: Infinity, bytes: Infinity };
     if (this.#backlog?.hasOverflowed) {
       this.#recording.remarkOnce(

@@ -39,12 +39,12 @@ export class Watcher {
     this.#programStep = programStep;
     if (!counts) return;
     this.#healthySteps++;
-    this.recording.stream.countSteps(1, 0);
+    this.recording.stream.countStep('watched');
   }
 
   countWrongStep(): void {
     this.#healthySteps--;
-    this.recording.stream.countSteps(0, 1);
+    this.recording.stream.countStep('wentWrong');
   }
 
   mayInvestigate(symptom: string): boolean {

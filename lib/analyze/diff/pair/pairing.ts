@@ -74,7 +74,8 @@ function byName({ catalogs, notes }: Pairing, aliases: ReadonlyMap<string, strin
   const ranks = new Set(Array.from(a.scopes, ({ rank }) => rank));
   const byRank = [...b.scopes].some(({ rank }) => ranks.has(rank));
   const hasSteps = a.hasSteps && b.hasSteps;
-  const byStep = hasSteps && a.filter.step === b.filter.step;
+  // A request has whatever step it happened to get in each run.
+  const byStep = hasSteps && a.filter.step === b.filter.step && (a.filter.label ?? b.filter.label) === undefined;
   return {
     groupOf: {
       a: ({ rank, model }) => JSON.stringify({ rank: byRank && rank, model: models && model }),
