@@ -21,19 +21,30 @@ export interface Contents {
   readonly shape: readonly number[];
   /** Little-endian, perhaps unaligned, and packed where an element is narrower than a byte. */
   bytes(dtype: DtypeInfo): Uint8Array;
+  /** The same in pieces, for values that are read from a file. */
+  pieces?(dtype: DtypeInfo): Iterable<Uint8Array>;
   /** Of a sparse tensor, the elements that it lists. The others are zero. */
   readonly listed?: Contents;
 }
 
+const PIECE_BYTES = 2 ** 20;
+
 export function tensorContents(tensor: Message, external: ExternalData): Contents {
   const shape = tensor.ints(TENSOR.dims);
+  const file = externalValues(tensor);
   const bytes = (dtype: DtypeInfo): Uint8Array => {
-    const file = externalValues(tensor);
     if (file) return external(file.location, file.offset, packedBytes(dtype, sizeOf(shape)));
     const plain = plainValues(tensor);
     return plain ? tensor.joined(plain.field) : Buffer.concat([...decodeValues(tensor, dtype)]);
   };
-  return { type: ELEMENTS[tensor.int(TENSOR.element)], shape, bytes };
+  function* pieces(dtype: DtypeInfo): Iterable<Uint8Array> {
+    if (!file) return yield bytes(dtype);
+    const length = packedBytes(dtype, sizeOf(shape));
+    for (let at = 0; at < length; at += PIECE_BYTES) {
+      yield external(file.location, file.offset + at, Math.min(PIECE_BYTES, length - at));
+    }
+  }
+  return { type: ELEMENTS[tensor.int(TENSOR.element)], shape, bytes, pieces };
 }
 
 /** Its indices are either one flat index for each listed element, or one row of coordinates. */
@@ -101,7 +112,11 @@ export class Weight {
     const { type } = this.contents;
     // The one float that is narrower than a byte has no NaN and no infinity.
     if (!isDtype(type) || DTYPES[type].bits < 8 || !['float', 'complex'].includes(DTYPES[type].kind)) return true;
-    const stats = statistics(DTYPES[type], (this.contents.listed ?? this.contents).bytes(DTYPES[type]));
-    return stats[STAT.nan] + stats[STAT.posInf] + stats[STAT.negInf] === 0;
+    const contents = this.contents.listed ?? this.contents;
+    for (const piece of contents.pieces?.(DTYPES[type]) ?? [contents.bytes(DTYPES[type])]) {
+      const stats = statistics(DTYPES[type], piece);
+      if (stats[STAT.nan] + stats[STAT.posInf] + stats[STAT.negInf] > 0) return false;
+    }
+    return true;
   }
 }

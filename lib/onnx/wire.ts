@@ -6,7 +6,7 @@ export const MODEL = { irVersion: 1, graph: 7, opsets: 8, functions: 25 } as con
 export const OPSET = { version: 2 } as const;
 export const FUNCTION = { name: 1, outputs: 5, nodes: 7, domain: 10 } as const;
 export const GRAPH = { nodes: 1, name: 2, weights: 5, inputs: 11, outputs: 12, values: 13, sparseWeights: 15 } as const;
-export const NODE = { inputs: 1, outputs: 2, name: 3, op: 4, attributes: 5, domain: 7 } as const;
+export const NODE = { inputs: 1, outputs: 2, name: 3, op: 4, attributes: 5, doc: 6, domain: 7, metadata: 9 } as const;
 export const ATTRIBUTE = {
   name: 1,
   float: 2,
@@ -30,6 +30,7 @@ export const TENSOR = {
   doubles: 10,
   uint64s: 11,
   external: 13,
+  dataLocation: 14,
 } as const;
 export const SPARSE = { values: 1, indices: 2, dims: 3 } as const;
 export const VALUE = { name: 1, type: 2 } as const;

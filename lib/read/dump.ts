@@ -126,6 +126,9 @@ export interface TaskDetails {
   readonly constants?: Readonly<Record<string, Constant>>;
   /** The line of the user's code that began it. */
   readonly source?: SourceLine;
+  /** For a node of an exported model: its PyTorch module, such as `layers.0.mlp`, and the line of Python that made it. */
+  readonly module?: string;
+  readonly python?: SourceLine;
 }
 
 /** The end of a task. Its outputs come before it. */

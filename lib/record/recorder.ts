@@ -32,6 +32,9 @@ export interface TaskOptions extends RecordOptions {
   results?: readonly string[];
   /** The line of the user's code that began the task. */
   source?: SourceLine;
+  /** For a node of an exported model: its PyTorch module, such as `layers.0.mlp`, and the line of Python that made it. */
+  module?: string;
+  python?: SourceLine;
 }
 
 /** An operation that has begun. Only the first call of `end` or `fail` counts. */

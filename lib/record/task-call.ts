@@ -24,6 +24,8 @@ const OPTIONS: readonly (keyof TaskOptions)[] = [
   'replayed',
   'results',
   'source',
+  'module',
+  'python',
 ];
 
 /** An input or output of a task that has been checked and has passed the filters. */

@@ -14,9 +14,9 @@ const isObject = (value: unknown): boolean => value === undefined || (typeof val
 /** What a task says of itself besides its name, as JSON. Empty if there is nothing. */
 export function detailsOf(
   name: string,
-  { op, reads, scalars, phase, constants, results, source }: TaskOptions,
+  { op, reads, scalars, phase, constants, results, source, module, python }: TaskOptions,
 ): string {
-  if ((op ?? reads ?? scalars ?? phase ?? constants ?? source) === undefined) return '';
+  if ((op ?? reads ?? scalars ?? phase ?? constants ?? source ?? module ?? python) === undefined) return '';
   const subject = (key = 'scalars'): string => `${key} of task ${JSON.stringify(name)}`;
   if (op !== undefined && !isText(op)) throw unexpected('ARGUMENT', subject('op'), 'a string', op);
   if (!areNames(reads)) throw unexpected('ARGUMENT', subject('reads'), 'an array of names', reads);
@@ -28,7 +28,7 @@ export function detailsOf(
   }
   let json: string;
   try {
-    json = JSON.stringify({ op, reads, scalars, phase, constants, source }, spellOut);
+    json = JSON.stringify({ op, reads, scalars, phase, constants, source, module, python }, spellOut);
   } catch (cause) {
     throw new TensorDumpError('ARGUMENT', `${subject()}: expected what JSON can hold: ${messageOf(cause)}`, { cause });
   }

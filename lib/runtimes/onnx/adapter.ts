@@ -63,6 +63,7 @@ class Sessions {
         return settleInTurn(Promise.resolve(session), true, () => this.#backendOf(session.handler));
       },
       (error) => {
+        if (source instanceof ModelSource) source.close();
         if (this.#wasm && isTurnWaiting()) return settleInTurn(Promise.reject(error), true);
         throw error;
       },

@@ -1,19 +1,24 @@
 // Records the runs of one of the program's sessions.
-import { isNumeric, type Value } from '../../onnx/elements.js';
+import type { Value } from '../../onnx/elements.js';
 import { parseModel } from '../../onnx/graph.js';
+import { CallSite } from '../../record/call-site.js';
 import type { Step, StepSource } from '../../record/recorder.js';
-import { bytesOf } from '../../tensor/dtypes.js';
-import { isInMemory } from '../../tensor/onnx.js';
+import type { Watch } from '../../record/watch/watch.js';
 import type { AdapterContext } from '../adapter.js';
 import { modelName } from '../model-names.js';
 import type { Backend, Handler, Values } from './backend.js';
 import { Diagnosis } from './diagnosis.js';
-import { locate } from './external.js';
+import { changedAFeed, type Feeds, feedsIn, isReadable, snapshot } from './feeds.js';
+import { free } from './memory.js';
+import { ModelFile } from './model-file.js';
+import { OriginProbe } from './origin-probe.js';
 import { blamedNode, NodeFailure, Replayer } from './replay.js';
 import { RunRecorder, SKIPPED } from './run-recorder.js';
 import { SessionPool } from './session-pool.js';
 import { digest, type ModelSource } from './source.js';
-import { type Finish, inTurn } from './turns.js';
+import { type Finish, inTurn, type Outcome } from './turns.js';
+import { type Symptom, WatchedRun } from './watched-run.js';
+import { WeightFiles } from './weight-files.js';
 
 export interface Session {
   readonly inputNames: readonly string[];
@@ -21,26 +26,7 @@ export interface Session {
   readonly handler: Handler;
 }
 
-const isOrtFormat = (bytes: Uint8Array): boolean => String.fromCharCode(...bytes.subarray(4, 8)) === 'ORTM';
-
-/** A copy, because the real run overwrites an input that the program also gave it as an output. */
-function snapshot(tensor: Value): Value {
-  if (!isInMemory(tensor)) return tensor;
-  const { type, dims, data } = tensor;
-  const copy = Array.isArray(data) ? [...data] : Uint8Array.prototype.slice.call(data);
-  return { type, dims: [...dims], data: copy, location: 'cpu' };
-}
-
-/** Whether the program wrote to a feed while the run waited for its turn. The run itself writes only to its outputs. */
-function changedAFeed(given: ReadonlyMap<Value, Value>, outputs: Values): boolean {
-  const written = new Set(Object.values(outputs).flatMap((output) => (isInMemory(output) ? [output.data] : [])));
-  return [...given].some(([copy, tensor]) => {
-    if (!isNumeric(copy) || !isInMemory(tensor) || written.has(tensor.data)) return false;
-    const [before, after] = [copy, tensor].map(({ data }) => data as ArrayBufferView);
-    // A buffer that was transferred is empty.
-    return after.byteLength > 0 && Buffer.compare(bytesOf(before), bytesOf(after)) !== 0;
-  });
-}
+const isOrtFormat = (file: ModelFile): boolean => file.read(4, 8).toString('latin1') === 'ORTM';
 
 const isOnGpu = (tensor: Value): boolean => tensor.location === 'gpu-buffer';
 
@@ -52,7 +38,7 @@ const models = new Map<string, object>();
  * The inputs and outputs tell apart the many files that are called model.onnx, in whatever order they are loaded.
  */
 function sessionName(collector: StepSource, session: Session, source: ModelSource | Error): string {
-  const signature = digest(JSON.stringify([session.inputNames, session.outputNames])).slice(0, 4);
+  const signature = digest([JSON.stringify([session.inputNames, session.outputNames])]).slice(0, 4);
   if (source instanceof Error) return modelName(collector, session, `model@${signature}`);
   const name = `${source.label}@${signature}`;
   const key = `${name} ${source.identity}`;
@@ -60,6 +46,20 @@ function sessionName(collector: StepSource, session: Session, source: ModelSourc
   models.set(key, model);
   return modelName(collector, model, name);
 }
+
+const UNWATCHED_ON_GPU = 'level watch does not look at the outputs of an ONNX run that stay in GPU memory';
+
+/** One call of `session.run` in a sampled step. */
+interface Call {
+  readonly collector: StepSource;
+  readonly step: Step;
+  readonly model: string;
+  /** The program's own tensors. */
+  readonly feeds: Feeds;
+  readonly site: CallSite;
+}
+
+const outputsOf = (outcome: Outcome): Values => ('outputs' in outcome ? outcome.outputs : {});
 
 export class Capture {
   #collector?: StepSource;
@@ -88,41 +88,95 @@ export class Capture {
 
   async release(): Promise<void> {
     const pools = Object.values(this.#pools);
+    if (!(this.source instanceof Error)) this.source.close();
     this.source = new Error('its session was released');
     this.#parsed = undefined;
     this.#pools = {};
     for (const pool of pools) await pool.close().catch((error) => this.context.warn('a replay was not freed', error));
   }
 
-  /** Records the inputs of a sampled step. */
+  /** Takes the inputs of a sampled step. */
   begin(collector: StepSource, step: Step, given: Partial<Values>): Finish {
-    const feeds = new Map<string, Value>();
-    for (const name of this.session.inputNames) {
-      const tensor = given[name];
-      // Whatever is wrong with any other feed, the runtime is about to say so.
-      if (Array.isArray(tensor?.dims) && tensor.location !== 'none') feeds.set(name, snapshot(tensor));
-    }
-    const originals = new Map([...feeds].map(([name, copy]) => [copy, given[name] as Value]));
-    const open = () => new RunRecorder(collector, step, this.#model, feeds);
+    const feeds = feedsIn(given, this.session.inputNames);
+    const call = { collector, step, model: this.#model, feeds, site: new CallSite() };
+    return step.watch ? this.#beginWatched(call, step.watch, given) : this.#beginRecorded(call);
+  }
+
+  #beginRecorded(call: Call): Finish {
+    const { collector, step, model, feeds } = call;
+    const copies = new Map([...feeds].map(([name, feed]) => [name, snapshot(feed)]));
+    const open = () => new RunRecorder(collector, step, model, copies, call.site.source());
     // The real run waits for a turn of the event loop, so the copies are made before it.
-    const opening = [...feeds.values()].some(isOnGpu) ? inTurn(() => this.#download(feeds).then(open)) : open();
+    const opening = [...feeds.values()].some(isOnGpu) ? inTurn(() => this.#download(copies).then(open)) : open();
     // Its failure is reported when the run is over.
     if (opening instanceof Promise) opening.catch(() => {});
     return async (outcome) => {
       try {
-        const recorder = opening instanceof RunRecorder ? opening : await opening;
-        if ('outputs' in outcome) {
-          recorder.setOutputs(await this.#download(new Map(Object.entries(outcome.outputs))));
-          await this.#replay(recorder, () => changedAFeed(originals, outcome.outputs)).finally(() => recorder.end());
-          return;
-        }
-        // An error that blames no node is about the call, and a replay would take feeds that the model refuses.
-        if (blamedNode(outcome.error) !== undefined) await this.#replay(recorder, () => changedAFeed(originals, {}));
-        recorder.fail(outcome.error);
+        await this.#record(call, opening instanceof RunRecorder ? opening : await opening, outcome);
       } finally {
         step.end();
       }
     };
+  }
+
+  #beginWatched(call: Call, watch: Watch, given: Partial<Values>): Finish {
+    const run = new WatchedRun(watch, call.model, call.feeds, given);
+    const end = () => {
+      run.release();
+      call.step.end();
+    };
+    return (outcome) => {
+      let symptom: Symptom | undefined;
+      try {
+        if (Object.values(outputsOf(outcome)).some(isOnGpu)) call.collector.note(UNWATCHED_ON_GPU);
+        symptom = run.symptomOf(outcome);
+      } finally {
+        if (!symptom) end();
+      }
+      return symptom && this.#keep(call, watch, run, symptom, outcome).finally(end);
+    };
+  }
+
+  /** Records a watched run that went wrong, unless enough of its kind are kept. */
+  async #keep(
+    call: Call,
+    watch: Watch,
+    run: WatchedRun,
+    { key, why, fault }: Symptom,
+    outcome: Outcome,
+  ): Promise<void> {
+    const { collector, step, model } = call;
+    if (!(fault ? watch.mayInvestigate(key) : watch.keep(key, why))) return;
+    const copies = await this.#download(run.copyFeeds());
+    try {
+      if (fault) {
+        const probe = new OriginProbe(fault, (name) => step.wants(name));
+        await this.#replay(call, new RunRecorder({ skip() {} }, probe, model, copies), outcome);
+        if (!watch.keep(probe.origin === undefined ? key : `${fault.kind} at ${probe.origin}`, why)) return;
+      }
+      const recorder = new RunRecorder(collector, step, model, copies, call.site.source());
+      run.release();
+      await this.#record(call, recorder, outcome);
+    } finally {
+      // The next such run may be days away.
+      await this.#parsed?.then(
+        (parsed) => parsed?.replayer.close(),
+        () => {},
+      );
+    }
+  }
+
+  /** Records all that follows the inputs of a run. */
+  async #record(call: Call, recorder: RunRecorder, outcome: Outcome): Promise<void> {
+    if ('outputs' in outcome) {
+      recorder.setOutputs(await this.#download(new Map(Object.entries(outcome.outputs))));
+      await this.#replay(call, recorder, outcome).finally(() => recorder.end());
+    } else {
+      // An error that blames no node is about the call, and a replay would take feeds that the model refuses.
+      if (blamedNode(outcome.error) !== undefined) await this.#replay(call, recorder, outcome);
+      recorder.fail(outcome.error);
+    }
+    free([...recorder.feeds.values()].filter(isReadable).map(({ data }) => (data as ArrayBufferView).buffer));
   }
 
   /** Replaces the values that are in GPU memory with copies. One that stays there is counted as skipped. */
@@ -133,7 +187,7 @@ export class Capture {
         const backend = await this.backend();
         // The replay's wasm instance does not know the program's buffers.
         if (backend.kind === 'wasm') break;
-        this.#pools.download ??= new SessionPool(backend, this.source);
+        this.#pools.download ??= new SessionPool(backend, this.source, new WeightFiles(this.source));
         values.set(name, await this.#pools.download.download(value));
       }
     } catch (error) {
@@ -143,12 +197,13 @@ export class Capture {
   }
 
   /** Records the inner values of a run, and the cause if its outputs are not the program's. */
-  async #replay(recorder: RunRecorder, feedChanged: () => boolean): Promise<void> {
+  async #replay({ step, feeds }: Call, recorder: RunRecorder, outcome: Outcome): Promise<void> {
+    const feedChanged = () => changedAFeed(recorder.feeds, feeds, outputsOf(outcome));
     this.#parsed ??= this.#parse();
     try {
       const parsed = await this.#parsed;
       if (!parsed) return recorder.collector.skip(SKIPPED.ortFormat);
-      await parsed.replayer.replay(recorder, feedChanged);
+      await parsed.replayer.replay(recorder, feedChanged, !step.watch);
     } catch (error) {
       if (error instanceof NodeFailure) return;
       recorder.collector.skip(SKIPPED.unreplayed);
@@ -162,21 +217,25 @@ export class Capture {
   async #parse(): Promise<{ replayer: Replayer; diagnosis: Diagnosis } | undefined> {
     const { source, context } = this;
     if (source instanceof Error) throw source;
-    const given = source.bytes();
-    if (isOrtFormat(given)) return undefined;
+    if (isOrtFormat(source.file)) return undefined;
     const backend = await this.backend();
-    const { bytes: written, folder, external } = locate(given, source, backend);
-    const pool = new SessionPool(backend, source, folder);
+    const weights = new WeightFiles(source);
+    const written = weights.followLinks(weights.withoutLargeWeights(source.file), backend.kind);
+    const pool = new SessionPool(backend, source, weights);
     this.#pools.replay = pool;
     let bytes = written;
     try {
-      if (context.asOptimized) bytes = await pool.optimized(bytes);
+      if (context.asOptimized) bytes = weights.withoutLargeWeights(ModelFile.copyOf(await pool.optimized(bytes)));
     } catch (error) {
       context.warn(`${this.#model}: its optimized graph is not to be had, so it is recorded as it is written`, error);
     }
-    const model = parseModel(bytes, external);
+    const model = parseModel(bytes, weights.read);
     const asWritten = bytes === written;
-    const diagnosis = new Diagnosis(model, external, asWritten ? new SessionPool(backend, source, folder) : undefined);
+    const diagnosis = new Diagnosis(
+      model,
+      weights.read,
+      asWritten ? new SessionPool(backend, source, weights) : undefined,
+    );
     return { replayer: new Replayer(model, pool, asWritten), diagnosis };
   }
 }

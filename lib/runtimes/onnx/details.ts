@@ -8,6 +8,7 @@ import { fitsIn } from '../../record/names.js';
 import type { TaskOptions } from '../../record/recorder.js';
 import type { Constant } from '../../replayed.js';
 import { DTYPES, sizeOf } from '../../tensor/dtypes.js';
+import { pytorchSourceOf } from './pytorch-source.js';
 
 export type Details = TaskOptions & { readonly op: string; readonly reads: readonly string[] };
 
@@ -86,5 +87,6 @@ export function detailsOf(graph: Graph, node: Node): Details {
     reads: boundedReads(node.inputs.slice(0, node.inputs.findLastIndex(Boolean) + 1)),
     scalars: objectOf([...operands, ...attributes].filter(([, value]) => value !== undefined)),
     constants: objectOf(constantsIn(graph, node.inputs)),
+    ...pytorchSourceOf(node),
   };
 }

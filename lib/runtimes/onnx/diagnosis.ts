@@ -8,6 +8,7 @@ import type { ExternalData } from '../../onnx/weight.js';
 import type { Disagreement, Fusion } from '../../replayed.js';
 import { agreementOf, INCOMPARABLE, MAGNIFIED_ROUNDING_SNR, QUANTIZED_CHAIN_SNR } from './agreement.js';
 import { runAtOnce } from './backend.js';
+import type { Feeds } from './feeds.js';
 import { mainFrame } from './frame.js';
 import { masksAWholeRow } from './masked-rows.js';
 import { type Divergence, type Finding, Search } from './optimizer/search.js';
@@ -16,8 +17,6 @@ import type { SessionPool } from './session-pool.js';
 
 /** Undefined for a healthy model that magnifies rounding. */
 type Verdict = Pick<Disagreement, 'cause' | 'fusion'> | undefined;
-
-type Feeds = ReadonlyMap<string, Value>;
 
 interface PastVerdict {
   readonly snr: number;

@@ -13,7 +13,8 @@ export interface RunnableModel extends Model {
 /** Undefined stands for a value that is left out or unavailable. */
 export type Arguments = readonly (Value | undefined)[];
 
-export const bytesIn = ({ data }: Value): number => (ArrayBuffer.isView(data) ? data.byteLength : 0);
+export const bytesIn = (value: Value | undefined): number =>
+  ArrayBuffer.isView(value?.data) ? value.data.byteLength : 0;
 
 export class Frame {
   readonly values = new Map<string, Value>();

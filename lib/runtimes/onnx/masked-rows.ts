@@ -28,8 +28,8 @@ export async function masksAWholeRow(frame: Frame): Promise<boolean> {
   const { graph } = frame;
   const watched = new Set(graph.nodes.filter((node) => has(isSoftmax, node, graph)));
   const wanted = new Set([...watched].flatMap((node) => [...node.needs, ...node.outputs]));
-  for (const stage of new Plan(graph, wanted, [], frame.missing).stages(frame)) {
-    await stage.runOnce(frame);
+  for await (const stage of new Plan(graph, wanted, [], frame.missing).stages(frame)) {
+    await stage.run(frame);
     for (const node of stage.nodes.filter((each) => watched.has(each))) {
       if (isSoftmax(node) && hasMaskedRow(frame.valueOrWeight(node.inputs[0]))) return true;
       const inner = subgraphRuns(node, frame).next();

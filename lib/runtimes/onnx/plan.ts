@@ -1,17 +1,64 @@
-// Which nodes of a graph a replay runs, and in what stages. Stages keep the values in memory to a few tens of MB,
-// which the allocator and the caches can reuse, and let the writer work on one while the next is computed.
-import type { Value } from '../../onnx/elements.js';
+// Which nodes of a graph a replay runs, and in what stages. All the values of a stage are in memory at once, so a
+// stage whose values would be large is run in halves, down to single nodes.
 import type { Node, Nodes } from '../../onnx/graph.js';
 import { downstreamOf, upstreamOf } from '../../onnx/lineage.js';
+import { sizeOf } from '../../tensor/dtypes.js';
 import { bytesIn, type Frame } from './frame.js';
 import { mayDivideIntegers } from './hazards.js';
+import { free } from './memory.js';
 import { Stage } from './stage.js';
 
 const STAGE_BYTES = 8 * 2 ** 20;
-/** Each stage is a session, with its threads. */
-const MAX_STAGES = 64;
-/** The inputs say little of what follows them: a few token ids can grow into gigabytes. */
-const FIRST_STAGE_NODES = 64;
+const STAGE_NODES = 64;
+const LARGE_WEIGHT_ELEMENTS = 2 ** 20;
+
+/** The nodes from `start` up to `end`. */
+interface Range {
+  readonly start: number;
+  readonly end: number;
+  readonly stage: Stage;
+  /** Present if its last run was in halves. */
+  halves?: readonly Range[];
+  /** Whether it always runs in halves from now on. */
+  isSplit?: boolean;
+}
+
+/**
+ * Whether a node's output can be out of all proportion to its inputs, as embeddings are to token ids, and attention
+ * scores to queries and keys. A stage ends there, so that the size is known before more values of that size are made.
+ */
+function mayGrow(graph: Nodes, { op, inputs }: Node): boolean {
+  const weights = inputs.map((name) => graph.weight(name));
+  if (op.startsWith('Gather')) return (weights[0]?.contents.shape.length ?? 0) > 1;
+  return /^((Fused)?MatMul|Einsum)$/.test(op) && !weights.some(Boolean);
+}
+
+/**
+ * As a decoder does with its embeddings, to get its logits. The optimizer does that once, and so does a replay: the
+ * node is a stage of its own, which keeps its output in place of a session.
+ */
+function transposesAWeight(graph: Nodes, { op, standard, inputs }: Node): boolean {
+  return (
+    standard && op === 'Transpose' && sizeOf(graph.weight(inputs[0])?.contents.shape ?? []) >= LARGE_WEIGHT_ELEMENTS
+  );
+}
+
+/** The bytes of the nodes' outputs, if each is as large as its node's largest input. */
+function estimatedBytes(nodes: readonly Node[], frame: Frame): number {
+  const sizes = new Map<string, number>();
+  let total = 0;
+  for (const { op, needs, outputs } of nodes) {
+    if (op === 'Shape' || op === 'Size') continue;
+    let bytes = needs.reduce((most, name) => Math.max(most, sizes.get(name) ?? bytesIn(frame.get(name))), 0);
+    // A weight counts only where it alone is read, as when it is transposed or dequantized into float32.
+    if (bytes === 0 && needs.length > 0 && needs.every((name) => frame.graph.weight(name))) {
+      bytes = 4 * sizeOf(frame.graph.weight(needs[0])?.contents.shape ?? []);
+    }
+    for (const name of outputs) sizes.set(name, bytes);
+    total += bytes;
+  }
+  return total;
+}
 
 /** How many of the values in a node's subgraphs are wanted. */
 export function wantedInside({ subgraphs }: Node, wanted: ReadonlySet<string>): number {
@@ -35,9 +82,7 @@ export class Plan {
   readonly #fetched: ReadonlySet<string>;
   /** For each value, the index of the last node that makes or needs it. */
   readonly #lastUse = new Map<string, number>();
-  /** Where the stage that starts at an index ends. The first run decides it. */
-  readonly #ends = new Map<number, number>();
-  readonly #stages = new Map<string, Stage>();
+  readonly #ranges: Range[] = [];
 
   /** `results` are needed after the graph has run. `missing` are the inputs and captures that are unavailable. */
   constructor(
@@ -59,41 +104,68 @@ export class Plan {
       for (const name of [...node.needs, ...node.outputs]) this.#lastUse.set(name, index);
     });
     for (const name of results) this.#lastUse.set(name, Infinity);
-  }
-
-  /** Each stage, for the caller to run. The values that no later one needs then leave the frame and go to `free`. */
-  *stages(frame: Frame, free?: (values: Value[]) => void): Generator<Stage, void> {
-    const inputs = new Set(frame.values.values());
-    let bytesPerNode = [...inputs].reduce((largest, value) => Math.max(largest, bytesIn(value)), 0);
-    for (let start = 0; start < this.#nodes.length; ) {
-      const end = this.#ends.get(start) ?? this.#endOfStage(start, bytesPerNode);
-      this.#ends.set(start, end);
-      yield this.#stageOf(start, end);
-      const computed = [...frame.values].filter(([, value]) => !inputs.has(value));
-      const dead = computed.filter(([name]) => !this.#isLive(name, end));
-      bytesPerNode = computed.reduce((sum, [, value]) => sum + bytesIn(value), 0) / (end - start);
-      for (const [name] of dead) frame.values.delete(name);
-      free?.(dead.map(([, value]) => value));
-      start = end;
+    for (let start = 0; start < this.#nodes.length; start = (this.#ranges.at(-1) as Range).end) {
+      this.#ranges.push(this.#rangeOf(start, this.#endOfStage(start)));
     }
   }
 
-  /** A stage for the nodes of another from index `from` up to `to`. */
-  partOf(stage: Stage, from: number, to: number): Stage {
-    const start = this.#nodes.indexOf(stage.nodes[0]);
-    return this.#stageOf(start + from, start + to);
+  /**
+   * Each stage, for the caller to run. Afterwards the values that no later stage needs leave the frame, and the stage's
+   * session is closed, unless `keepSessions` says that the graph is likely to run again.
+   */
+  async *stages(frame: Frame, { keepSessions = false, freeValues = false } = {}): AsyncGenerator<Stage, void> {
+    const borrowed = new Set(frame.values.values());
+    for (const whole of this.#ranges) {
+      for await (const { stage, end } of this.#fitted(whole, frame, keepSessions)) {
+        yield stage;
+        if (keepSessions) for (const value of stage.constants.values()) borrowed.add(value);
+        const dead = [...frame.values].filter(([name, value]) => !borrowed.has(value) && !this.#isLive(name, end));
+        for (const [name] of dead) frame.values.delete(name);
+        if (freeValues) free(dead.flatMap(([, { data }]) => (ArrayBuffer.isView(data) ? [data.buffer] : [])));
+      }
+    }
   }
 
-  #stageOf(start: number, end: number): Stage {
-    const known = this.#stages.get(`${start} ${end}`);
-    if (known) return known;
+  /** A stage for the nodes of another from index `from` up to `to`, for the caller to close. */
+  partOf(stage: Stage, from: number, to: number): Stage {
+    const start = this.#nodes.indexOf(stage.nodes[0]);
+    return this.#rangeOf(start + from, start + to).stage;
+  }
+
+  /**
+   * The range, or parts of it that are small enough for the values in the frame. Either the range or its halves keep
+   * sessions, never both, so each weight is held once. The halves take over at the second large run in a row, so one
+   * long prompt among short runs leaves nothing behind.
+   */
+  async *#fitted(range: Range, frame: Frame, keepSessions: boolean): AsyncGenerator<Range, void> {
+    const { start, end, stage } = range;
+    const isLarge = range.isSplit || (end - start > 1 && estimatedBytes(stage.nodes, frame) > STAGE_BYTES);
+    const middle = isLarge ? this.#afterSequences(start, (start + end) >>> 1) : end;
+    if (middle < end) {
+      range.isSplit = range.halves !== undefined;
+      if (range.isSplit) await stage.close(frame);
+      range.halves ??= [this.#rangeOf(start, middle), this.#rangeOf(middle, end)];
+      for (const half of range.halves) yield* this.#fitted(half, frame, keepSessions && range.isSplit);
+      return;
+    }
+    range.halves = undefined;
+    try {
+      yield range;
+    } finally {
+      if (!keepSessions) await stage.close(frame);
+    }
+  }
+
+  #rangeOf(start: number, end: number): Range {
     const nodes = this.#nodes.slice(start, end);
     const fetched = nodes
       .flatMap((node) => node.outputs)
       .filter((name) => name && this.graph.type(name).tensor && (this.#fetched.has(name) || this.#isLive(name, end)));
-    const stage = new Stage(this.graph, nodes, fetched);
-    this.#stages.set(`${start} ${end}`, stage);
-    return stage;
+    return {
+      start,
+      end,
+      stage: new Stage(this.graph, nodes, fetched, nodes.length === 1 && transposesAWeight(this.graph, nodes[0])),
+    };
   }
 
   /** Whether a value is still needed once the nodes before `index` have run. */
@@ -101,16 +173,23 @@ export class Plan {
     return (this.#lastUse.get(name) ?? -1) >= index;
   }
 
-  #endOfStage(start: number, bytesPerNode: number): number {
-    const { length } = this.#nodes;
-    const fitting = Math.min(STAGE_BYTES / (bytesPerNode + 1), start === 0 ? FIRST_STAGE_NODES : length);
-    let end = Math.min(length, start + Math.ceil(Math.max(fitting, length / MAX_STAGES)));
-    const division = this.#nodes.slice(start + 1, end).findIndex((node) => mayDivideIntegers(this.graph, node));
-    if (division >= 0) end = start + 1 + division;
-    // A sequence cannot be handed from one stage to the next.
+  #endOfStage(start: number): number {
+    const { graph } = this;
+    const limit = Math.min(this.#nodes.length, start + STAGE_NODES);
+    const isLast = (node: Node) => mayGrow(graph, node) || transposesAWeight(graph, node);
+    const isFirst = (node: Node) => mayDivideIntegers(graph, node) || transposesAWeight(graph, node);
+    let end = start + 1;
+    while (end < limit && !isLast(this.#nodes[end - 1]) && !isFirst(this.#nodes[end])) end++;
+    return this.#afterSequences(start, end);
+  }
+
+  /** A sequence cannot be handed from one stage to the next, so a stage goes on to its last reader. */
+  #afterSequences(start: number, earliest: number): number {
+    let end = earliest;
     for (let index = start; index < end; index++) {
       for (const name of this.#nodes[index].outputs) {
-        if (!this.graph.type(name).tensor) end = Math.max(end, Math.min(length, (this.#lastUse.get(name) ?? 0) + 1));
+        if (this.graph.type(name).tensor) continue;
+        end = Math.max(end, Math.min(this.#nodes.length, (this.#lastUse.get(name) ?? 0) + 1));
       }
     }
     return end;

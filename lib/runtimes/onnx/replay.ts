@@ -1,12 +1,11 @@
 // Runs a model a second time, beside the program's own session, and records every wanted value.
-import { MessageChannel, type MessagePort } from 'node:worker_threads';
 import { messageOf } from '../../errors.js';
-import type { Value } from '../../onnx/elements.js';
 import type { Graph, Model, Node } from '../../onnx/graph.js';
 import { downstreamOf, givesFloat16, mayBeRounded } from '../../onnx/lineage.js';
 import { type SubgraphRun, subgraphRuns } from './control.js';
 import { type Details, detailsOf, withOutputsOf } from './details.js';
-import { type Arguments, bytesIn, type Frame, mainFrame, type RunnableModel } from './frame.js';
+import { type Arguments, type Frame, mainFrame, type RunnableModel } from './frame.js';
+import { reuseFreedMemory } from './memory.js';
 import { Plan, wantedInside } from './plan.js';
 import { type RunRecorder, SKIPPED } from './run-recorder.js';
 import type { SessionPool } from './session-pool.js';
@@ -24,21 +23,8 @@ interface Run {
   readonly frame: Frame;
   readonly plan: Plan;
   readonly recorder: RunRecorder;
-}
-
-const WORTH_FREEING_BYTES = 2 ** 15;
-let closedPort: MessagePort | undefined;
-
-/** A buffer that is sent to a closed port is freed now. The garbage collector would let several steps' worth pile up. */
-function free(values: readonly Value[]): void {
-  const large = values.filter((value) => bytesIn(value) >= WORTH_FREEING_BYTES);
-  const buffers = large.map(({ data }) => (data as Uint8Array<ArrayBuffer>).buffer);
-  if (buffers.length === 0) return;
-  if (!closedPort) {
-    closedPort = new MessageChannel().port1;
-    closedPort.close();
-  }
-  closedPort.postMessage(null, buffers);
+  /** Whether the graph is likely to run again, in a later step or a later iteration. */
+  readonly keepSessions: boolean;
 }
 
 export class Replayer {
@@ -57,26 +43,41 @@ export class Replayer {
   }
 
   /** `feedChanged` says whether the real run had other values than the recorded feeds. */
-  async replay(recorder: RunRecorder, feedChanged: () => boolean): Promise<void> {
-    const { graph, pool } = this.#model;
+  async replay(recorder: RunRecorder, feedChanged: () => boolean, keepSessions: boolean): Promise<void> {
+    const { graph } = this.#model;
     if (this.#hasWhileLoop && feedChanged())
       throw new Error('a feed changed, and a Loop might never end on the old one');
     if (graph.names.some((name) => recorder.wants(name) !== this.#wanted.has(name))) {
       this.#wanted = new Set(graph.names.filter((name) => recorder.wants(name)));
-      this.#plans.clear();
-      await pool.close();
+      await this.close();
     }
+    if (!this.#wantsInnerValues()) return;
+    if (keepSessions) reuseFreedMemory();
     recorder.setGraph(graph.outputs, this.#inFloat16);
-    await this.#runGraph({ frame: mainFrame(this.#model, recorder.feeds), carried: [] }, recorder);
+    await this.#runGraph({ frame: mainFrame(this.#model, recorder.feeds), carried: [] }, recorder, keepSessions);
   }
 
-  async #runGraph({ frame, carried }: SubgraphRun, recorder: RunRecorder): Promise<Arguments> {
+  /** Frees the sessions, and with them the replay's copy of the weights. */
+  close(): Promise<void> {
+    this.#plans.clear();
+    return this.#model.pool.close();
+  }
+
+  /** False if a filter leaves only inputs and outputs, which the program's own run has. */
+  #wantsInnerValues(): boolean {
+    const { names, inputs, outputs } = this.#model.graph;
+    const ends = new Set([...inputs, ...outputs]);
+    return names.every((name) => this.#wanted.has(name)) || [...this.#wanted].some((name) => !ends.has(name));
+  }
+
+  async #runGraph({ frame, carried }: SubgraphRun, recorder: RunRecorder, keepSessions: boolean): Promise<Arguments> {
     const { graph, missing } = frame;
     const plans = this.#plans.get(graph) ?? new Map<string, Plan>();
     const plan = plans.get(JSON.stringify(missing)) ?? new Plan(graph, this.#wanted, carried, missing);
     this.#plans.set(graph, plans.set(JSON.stringify(missing), plan));
     recorder.collector.skip(SKIPPED.afterSequence, plan.lost);
-    for (const stage of plan.stages(frame, free)) await this.#runStage({ frame, plan, recorder }, stage);
+    const run = { frame, plan, recorder, keepSessions };
+    for await (const stage of plan.stages(frame, { keepSessions, freeValues: true })) await this.#runStage(run, stage);
     return carried.map((name) => frame.valueOrWeight(name));
   }
 
@@ -103,7 +104,10 @@ export class Replayer {
   /** A failed stage gives no values at all, so the nodes before the one that failed are run again without it. */
   async #runUpToFailure(run: Run, stage: Stage, error: unknown): Promise<void> {
     const { nodes } = stage;
-    const runPart = (from: number, to: number) => this.#runStage(run, run.plan.partOf(stage, from, to));
+    const runPart = (from: number, to: number) => {
+      const part = run.plan.partOf(stage, from, to);
+      return this.#runStage(run, part).finally(() => part.close(run.frame));
+    };
     const blamed = blamedNode(error);
     if (blamed === undefined) throw error;
     const index = nodes.length === 1 ? 0 : nodes.findIndex((node) => node.name === blamed);
@@ -139,7 +143,7 @@ export class Replayer {
         recorder.recordNode(`${node.name}/iteration`, { ...details, scalars: { iteration } }, names, values, false);
       }
       last = graph;
-      next = runs.next(await this.#runGraph(next.value, recorder));
+      next = runs.next(await this.#runGraph(next.value, recorder, run.keepSessions || node.op !== 'If'));
     }
     if (!next.value) recorder.collector.skip(SKIPPED.closedNode, wantedInside(node, this.#wanted));
     return last;

@@ -3,15 +3,17 @@
 import { MAX_NAME_BYTES } from '../../layout.js';
 import { optimizedName, replayedName } from '../../names.js';
 import type { DenseTensor } from '../../native/comparison.js';
+import type { SourceLine } from '../../native/format.js';
 import { ONNX_RUN } from '../../native/nan-use.js';
 import { isNumeric, toTensor, type Value } from '../../onnx/elements.js';
 import type { Weight } from '../../onnx/weight.js';
 import { fitsIn } from '../../record/names.js';
-import type { NamedTensor, Step, StepSource, Task } from '../../record/recorder.js';
+import type { NamedTensor, Recorder, Step, StepSource, Task } from '../../record/recorder.js';
 import type { Disagreement, Fusion } from '../../replayed.js';
 import { isInMemory } from '../../tensor/onnx.js';
 import { agreementOf } from './agreement.js';
 import { boundedReads, type Details } from './details.js';
+import type { Feeds } from './feeds.js';
 
 export const SKIPPED = {
   notNumeric: 'ONNX strings, sequences, maps and optionals are not numeric tensors',
@@ -31,9 +33,12 @@ export interface Difference {
   readonly snr: number;
 }
 
+/** What a run is recorded into: its step, or a stand-in. */
+export type RunTarget = Recorder & Pick<Step, 'disagree'>;
+
 const MOST_NAMED_OUTPUTS = 3;
 
-const fits = (name: string): boolean => fitsIn(name, MAX_NAME_BYTES);
+export const fits = (name: string): boolean => fitsIn(name, MAX_NAME_BYTES);
 
 function reasonToSkip(name: string, value: Value | undefined): string | undefined {
   if (!isNumeric(value)) return SKIPPED.notNumeric;
@@ -57,12 +62,13 @@ export class RunRecorder {
 
   /** Begins the task of the whole run, which is all that a hang or a crash leaves. */
   constructor(
-    readonly collector: StepSource,
-    private readonly step: Step,
+    readonly collector: Pick<StepSource, 'skip'>,
+    private readonly step: RunTarget,
     readonly model: string,
-    readonly feeds: ReadonlyMap<string, Value>,
+    readonly feeds: Feeds,
+    source?: SourceLine,
   ) {
-    this.#run = step.beginTask(model, { op: ONNX_RUN, inputs: this.#tensors(feeds) });
+    this.#run = step.beginTask(model, { op: ONNX_RUN, inputs: this.#tensors(feeds), source });
   }
 
   /** A name that is too long to ask about is wanted, so that it is counted as skipped. */

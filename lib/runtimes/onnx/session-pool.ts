@@ -5,36 +5,42 @@ import { identityModel } from '../../onnx/build.js';
 import type { Value } from '../../onnx/elements.js';
 import { type Backend, FATAL_ONLY, type Handler, runAtOnce, withTemporaryModel } from './backend.js';
 import { FOLDER_OPTION, type ModelSource, type SessionOptions } from './source.js';
+import type { WeightFiles } from './weight-files.js';
 
 /** Each session has its own threads, and a replay has several sessions. More threads would only wait for memory. */
 const MAX_THREADS = 4;
+/** A deep model has hundreds of stages, whose threads could use up those that a container allows. */
+const MAX_THREADED_SESSIONS = { heavy: 160, light: 32 };
 /** Settings under `extra` that write files, or that describe the file that the program loaded. */
 const NOT_REPEATED = /^ep$|^save_|^debug_|^optimized_model_|^load_model_format$|^use_ort_model_|^collect_node_memory/;
 
 export class SessionPool {
-  readonly #handlers: Handler[] = [];
+  readonly #handlers = new Set<Handler>();
+  readonly #threaded = new Set<Handler>();
   /** The sessions of `download`, by element type. */
   readonly #copiers = new Map<string, Handler>();
 
-  /** `folder` is where the model's locations of external data start. */
   constructor(
     readonly backend: Backend,
     private readonly source: ModelSource,
-    private readonly folder = source.folder,
+    private readonly weights: WeightFiles,
   ) {}
 
-  /** A session that runs each node as it is written. It stays open until `close`. */
-  async open(model: Uint8Array): Promise<Handler> {
+  /** A session that runs each node as it is written. `isHeavy` says that it gains much from threads. */
+  async open(model: Uint8Array, isHeavy = true): Promise<Handler> {
     const threads = this.source.options.intraOpNumThreads || availableParallelism();
+    // A legacy version's sessions cannot be disposed of, nor their threads kept from spinning.
+    const isSingle =
+      this.backend.kind === 'legacy' || this.#threaded.size >= MAX_THREADED_SESSIONS[isHeavy ? 'heavy' : 'light'];
     const handler = await this.#load(model, {
       graphOptimizationLevel: 'disabled',
-      // A legacy version's sessions cannot be disposed of, nor their threads kept from spinning.
-      intraOpNumThreads: this.backend.kind === 'legacy' ? 1 : Math.min(threads, MAX_THREADS),
+      intraOpNumThreads: isSingle ? 1 : Math.min(threads, MAX_THREADS),
       // An arena would keep every session's values allocated between runs.
       enableCpuMemArena: false,
       enableMemPattern: false,
     });
-    this.#handlers.push(handler);
+    this.#handlers.add(handler);
+    if (!isSingle) this.#threaded.add(handler);
     return handler;
   }
 
@@ -65,30 +71,26 @@ export class SessionPool {
   }
 
   async discard(handler: Handler): Promise<void> {
-    await this.#handlers.splice(this.#handlers.indexOf(handler), 1)[0].dispose();
+    this.#threaded.delete(handler);
+    if (this.#handlers.delete(handler)) await handler.dispose();
   }
 
   async close(): Promise<void> {
     this.#copiers.clear();
-    for (const handler of this.#handlers.splice(0)) await handler.dispose();
+    for (const handler of this.#handlers) await this.discard(handler);
   }
 
   /** Of the program's options, only those that bear on the values: the others would log, profile or save twice. */
   #load(model: Uint8Array, own: SessionOptions): Promise<Handler> {
-    const { options: given, externalFiles } = this.source;
+    const given = this.source.options;
     const extra = JSON.parse(JSON.stringify(given.extra), (key, value) => (NOT_REPEATED.test(key) ? undefined : value));
     // Threads that spin while they wait would take the cores from the collector's.
     extra.session = {
       ...extra.session,
       'intra_op.allow_spinning': '0',
-      ...(this.backend.kind !== 'wasm' && { [FOLDER_OPTION]: this.folder }),
+      ...(this.backend.kind !== 'wasm' && { [FOLDER_OPTION]: this.weights.folder }),
     };
-    return this.backend.load(model, {
-      ...own,
-      extra,
-      logSeverityLevel: FATAL_ONLY,
-      executionProviders: given.executionProviders,
-      ...(externalFiles.length > 0 && { externalData: externalFiles }),
-    });
+    const options = { ...own, extra, logSeverityLevel: FATAL_ONLY, executionProviders: given.executionProviders };
+    return this.weights.withWeights(model, (whole) => this.backend.load(whole, options));
   }
 }

@@ -1,88 +1,70 @@
-// What a session was made from, kept until a recorded step needs it. By then the program may have reused its buffers.
+// What a session was made from, kept until a recorded step needs it.
 import { createHash } from 'node:crypto';
-import { readFileSync, statSync } from 'node:fs';
-import { dirname, parse, resolve } from 'node:path';
+import { dirname, normalize, parse, resolve } from 'node:path';
 import { types } from 'node:util';
-
-export interface ExternalFile {
-  readonly path: string;
-  /** onnxruntime-web also takes the name of a file. */
-  readonly data: unknown;
-}
+import { ModelFile } from './model-file.js';
 
 export interface SessionOptions {
   readonly executionProviders?: readonly (string | { readonly name: string })[];
-  readonly externalData?: readonly (string | ExternalFile)[];
+  readonly externalData?: readonly (string | { readonly path: string; readonly data: unknown })[];
   readonly extra?: Readonly<Record<string, unknown>>;
   readonly intraOpNumThreads?: number;
   readonly [option: string]: unknown;
 }
 
-/** A smaller file is read at once, so that it may be removed or replaced. A larger one waits until it is needed. */
-const READ_AT_ONCE_BYTES = 64 * 2 ** 20;
-
 export const FOLDER_OPTION = 'model_external_initializers_file_folder_path';
 
-export const digest = (data: Uint8Array | string): string => createHash('sha1').update(data).digest('hex');
-
-function copyOf(data: unknown, offset?: unknown, length?: unknown): unknown {
-  if (ArrayBuffer.isView(data)) return new Uint8Array(data.buffer, data.byteOffset, data.byteLength).slice();
-  if (!types.isAnyArrayBuffer(data)) return typeof data === 'string' ? resolve(data) : data;
-  const [start, count] = [offset, length].map((value) => (typeof value === 'number' ? value : undefined));
-  return new Uint8Array(data, start, count).slice();
+export function digest(pieces: Iterable<Uint8Array | string>): string {
+  const hash = createHash('sha1');
+  for (const piece of pieces) hash.update(piece);
+  return hash.digest('hex');
 }
 
-function fileState(path: string): { size: number; version: string } {
-  const { dev, ino, size, mtimeMs } = statSync(path);
-  return { size, version: [dev, ino, size, mtimeMs].join() };
+/** The runtime takes a path, a typed array, or a buffer with an offset and a length. */
+function fileOf(data: unknown, offset?: unknown, length?: unknown): ModelFile {
+  if (typeof data === 'string') return ModelFile.open(resolve(data));
+  if (ArrayBuffer.isView(data)) return ModelFile.copyOf(new Uint8Array(data.buffer, data.byteOffset, data.byteLength));
+  if (!types.isAnyArrayBuffer(data)) throw new Error('it is neither a path nor bytes');
+  const [start, count] = [offset, length].map((value) => (typeof value === 'number' ? value : undefined));
+  return ModelFile.copyOf(new Uint8Array(data, start, count));
 }
 
 export class ModelSource {
   /** The file's name less its extension. */
-  readonly label: string = 'model';
+  readonly label: string;
   readonly options: SessionOptions;
-  readonly externalFiles: readonly ExternalFile[];
-  /** Where external data is looked for, if not among `externalFiles`. */
+  readonly file: ModelFile;
+  /** The external data that the program gave, by location. */
+  readonly externalFiles = new Map<string, ModelFile>();
+  /** Where other external data is looked for. */
   readonly folder: string;
-  readonly #path: string = '';
-  readonly #bytes?: Uint8Array;
   #identity?: string;
 
   /** Takes the arguments of `InferenceSession.create`. */
   constructor([model, ...rest]: readonly unknown[]) {
-    const options = (rest.find((argument) => typeof argument === 'object') ?? {}) as SessionOptions;
+    const { externalData = [], ...options } = (rest.find((each) => typeof each === 'object') ?? {}) as SessionOptions;
     this.options = {
       ...options,
       executionProviders: options.executionProviders?.slice(),
       extra: JSON.parse(JSON.stringify(options.extra ?? {})),
     };
-    this.externalFiles = (options.externalData ?? [])
-      .map((file) => (typeof file === 'string' ? { path: file, data: file } : file))
-      .map(({ path, data }) => ({ path, data: copyOf(data) }));
-    // The option would keep the program's own buffers alive.
-    Reflect.deleteProperty(this.options, 'externalData');
     const stated = Reflect.get(Object(options.extra?.session), FOLDER_OPTION) as string | undefined;
     this.folder = resolve(stated ?? (typeof model === 'string' ? dirname(model) : '.'));
-    if (typeof model !== 'string') {
-      this.#bytes = copyOf(model, ...rest) as Uint8Array;
-      return;
+    this.label = typeof model === 'string' ? parse(model).name : 'model';
+    this.file = fileOf(model, ...rest);
+    for (const each of externalData) {
+      const { path, data } = typeof each === 'string' ? { path: each, data: each } : each;
+      this.externalFiles.set(normalize(path), fileOf(data));
     }
-    this.#path = resolve(model);
-    this.label = parse(model).name;
-    const { size, version } = fileState(model);
-    if (size <= READ_AT_ONCE_BYTES) this.#bytes = readFileSync(model);
-    else this.#identity = version;
   }
 
   /** The same for two sessions of one model. */
   get identity(): string {
-    this.#identity ??= digest(this.bytes());
+    this.#identity ??= this.file.version ?? digest(this.file.pieces());
     return this.#identity;
   }
 
-  bytes(): Uint8Array {
-    if (this.#bytes) return this.#bytes;
-    if (fileState(this.#path).version !== this.#identity) throw new Error(`${this.#path} changed after it was loaded`);
-    return readFileSync(this.#path);
+  close(): void {
+    for (const file of [this.file, ...this.externalFiles.values()]) file.close();
   }
 }

@@ -45,9 +45,14 @@ function needsNdims({ op, subgraphs }: Node): boolean {
   return op === 'Scan' || [...subgraphs.values()].some((inner) => inner.nodes.some(needsNdims));
 }
 
+const isHeavy = ({ op, subgraphs }: Node): boolean =>
+  /MatMul|Gemm|Conv|Attention|Einsum|LSTM|GRU/.test(op) || subgraphs.size > 0;
+
 export class Stage {
   /** The outputs that their kernels turned out to leave empty. */
   readonly empty = new Set<string>();
+  /** The outputs of a constant stage, once it has run. */
+  readonly constants = new Map<string, Value>();
   /** Opened by the first run, which gives the types of the inputs. One that fails to open is not tried again. */
   #session?: Promise<StageSession>;
 
@@ -55,10 +60,23 @@ export class Stage {
     private readonly graph: Nodes,
     readonly nodes: readonly Node[],
     private readonly fetched: readonly string[],
+    private readonly isConstant = false,
   ) {}
 
   /** Adds the fetched values to the frame. */
   async run(frame: Frame): Promise<void> {
+    if (!this.isConstant) return this.#compute(frame, frame.values);
+    if (this.constants.size === 0) await this.#compute(frame, this.constants).finally(() => this.#closeSession(frame));
+    for (const [name, value] of this.constants) frame.values.set(name, value);
+  }
+
+  /** Frees its copy of the weights. Another run makes another. */
+  close(frame: Frame): Promise<void> {
+    this.constants.clear();
+    return this.#closeSession(frame);
+  }
+
+  async #compute(frame: Frame, into: Map<string, Value>): Promise<void> {
     if (this.fetched.length === this.empty.size) return;
     this.#session ??= this.#open(frame);
     const { handler, inputs, outputs } = await this.#session;
@@ -71,21 +89,22 @@ export class Stage {
       const results = await runAtOnce(handler, feeds, keys);
       for (const { name, key, carries } of outputs) {
         const { type, dims, data } = results[key];
-        frame.values.set(name, { type, dims, data, location: 'cpu', carries });
+        into.set(name, { type, dims, data, location: 'cpu', carries });
       }
     } catch (error) {
       const empty = outputs.find(({ name }) => name === emptyValueIn(messageOf(error)));
       if (!empty) throw error;
       this.empty.add(empty.name);
-      this.#session = undefined;
-      await frame.model.pool.discard(handler);
-      await this.run(frame);
+      await this.#closeSession(frame);
+      await this.#compute(frame, into);
     }
   }
 
-  /** For a stage that will not run again, so that its copy of the weights is freed at once. */
-  runOnce(frame: Frame): Promise<void> {
-    return this.run(frame).finally(() => frame.model.pool.close());
+  async #closeSession({ model }: Frame): Promise<void> {
+    const session = await this.#session?.catch(() => undefined);
+    if (!session) return;
+    this.#session = undefined;
+    await model.pool.discard(session.handler);
   }
 
   async #open(frame: Frame): Promise<StageSession> {
@@ -119,7 +138,7 @@ export class Stage {
       outputs.flatMap(output),
       unfetched.flatMap((name) => output({ name, key: name })),
     );
-    const handler = await pool.open(Buffer.concat([...header, ...body]));
+    const handler = await pool.open(Buffer.concat([...header, ...body]), nodes.some(isHeavy));
     // The runtime has the last word on the types.
     const refused = new Set(
       handler.outputMetadata?.filter(({ type = '' }) => !isFetchable(type)).map(({ name }) => name),

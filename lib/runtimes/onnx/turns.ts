@@ -58,9 +58,13 @@ export async function settleInTurn<Result>(
   } catch (error) {
     outcome = { error };
   }
+  const wasAlone = unsettled === 1 && waitingTurns === 0;
   const turn = inTurn(async () => {
     try {
-      await finish(outcome);
+      const work = finish(outcome);
+      // Nothing was put off, and no other call is under way, as with most healthy runs at level `watch`.
+      if (work === undefined && wasAlone && unsettled === 1) return;
+      await work;
     } catch (fault) {
       onFault(fault);
     }

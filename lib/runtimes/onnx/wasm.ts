@@ -1,6 +1,5 @@
 // A second instance of onnxruntime-web, for replays alone. The sessions of one instance share its memory, its stack and
 // its table of external data, and a trap in one of them can break them all.
-import { readFileSync } from 'node:fs';
 import Module, { createRequire, isBuiltin } from 'node:module';
 import { resolve } from 'node:path';
 import * as timers from 'node:timers';
@@ -22,8 +21,8 @@ const { setTimeout, clearTimeout } = timers;
 
 /**
  * Keeps the event loop turning while WebAssembly is compiled. With nothing else to wait for, Node blocks until V8's
- * threads are done, and hangs for good if one of them is waiting for a garbage collection (nodejs/node#54918). Our
- * copy of a model is large enough to call for one.
+ * threads are done, and hangs for good if one of them is waiting for a garbage collection (nodejs/node#54918). A
+ * model's bytes are large enough to call for one.
  */
 export function keepLoopTurning(until: Promise<unknown>): void {
   const timer = setTimeout(() => {}, LONGEST_LOAD_MS);
@@ -72,15 +71,7 @@ export async function wasmBackend({ env }: WebRuntime, file: string | undefined)
   Object.assign(copy.env.wasm, env.wasm, { numThreads: 1, proxy: false, initTimeout: 0, trace: false });
   copy.env.logLevel = 'fatal';
   const load: Backend['load'] = async (model, options) => {
-    // The runtime would read a file in the background, and let the program's callbacks in.
-    const externalData = options.externalData?.map((each) =>
-      typeof each === 'object' && typeof each.data === 'string' ? { ...each, data: readFileSync(each.data) } : each,
-    );
-    const session = await copy.InferenceSession.create(model, {
-      ...options,
-      externalData,
-      executionProviders: ['wasm'],
-    });
+    const session = await copy.InferenceSession.create(model, { ...options, executionProviders: ['wasm'] });
     return session.handler;
   };
   // The first session starts the instance.

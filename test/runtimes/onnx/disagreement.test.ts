@@ -1,4 +1,4 @@
-import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import {
   fourBitProduct,
   HALF_CHAIN,
@@ -11,7 +11,7 @@ import {
   padPoolGraph,
 } from './faults.js';
 import { chain, float, graph, int64s, model, op, T, value, weight } from './models.js';
-import { ort, record, recordRun, require, tensor } from './recording.js';
+import { countSessions, ort, record, recordRun, tensor } from './recording.js';
 
 const image = tensor(noise(300, 9), [1, 3, 10, 10]);
 const x = tensor([1, 2]);
@@ -21,16 +21,6 @@ const PAD_POOL = { name: '/pool/MaxPool', op: 'MaxPool', value: 'pooled', replac
 const onX86 = process.arch === 'x64';
 
 const find = ({ tensors }, wanted) => tensors.filter(({ name }) => name === wanted);
-
-/** Counts the sessions that are made from here on. */
-function countSessions() {
-  const { binding } = require('onnxruntime-node/dist/binding.js');
-  const Native = binding.InferenceSession;
-  const construct = vi.fn(() => new Native());
-  binding.InferenceSession = new Proxy(Native, { construct });
-  onTestFinished(() => Reflect.set(binding, 'InferenceSession', Native));
-  return () => construct.mock.calls.length;
-}
 
 describe("an output's name stands for what the program got, once a step", () => {
   test('where the replay agrees, it is the output of its node', async () => {
@@ -43,7 +33,7 @@ describe("an output's name stands for what the program got, once a step", () => 
     ]);
   });
 
-  test.each([{}, { include: ['y'] }, { exclude: ['pooled'] }, { level: 'marked', mark: ['y'] }])(
+  test.each([{}, { include: ['y', 'flat'] }, { exclude: ['pooled'] }, { level: 'marked', mark: ['y', 'flat'] }])(
     "where it does not, it is the run's, and the node has another name (%j)",
     async (options) => {
       const run = await recordRun(padPool(), { x: image }, options);

@@ -55,7 +55,7 @@ const restarted = ({ model, graph, inputs, outer }: Frame): Frame => new Frame(m
 class LazyRun {
   readonly frame: Frame;
   readonly held = new Map<string, Value | undefined>();
-  readonly #stages: Iterator<Stage, void>;
+  readonly #stages: AsyncIterator<Stage, void>;
 
   constructor(
     frame: Frame,
@@ -70,9 +70,9 @@ class LazyRun {
   /** Without names it runs to the end. */
   async runTo(names?: readonly string[]): Promise<void> {
     while (names?.some((name) => this.pending.has(name)) ?? true) {
-      const { value: stage } = this.#stages.next();
+      const { value: stage } = await this.#stages.next();
       if (!stage) return;
-      await stage.runOnce(this.frame);
+      await stage.run(this.frame);
       for (const name of outputsOf(stage.nodes)) {
         if (this.pending.delete(name)) this.held.set(name, this.frame.values.get(name));
       }
@@ -123,14 +123,14 @@ export async function compareInLockstep(
     if (blocks.length === 1) knownBlock ??= blocks[0];
   };
 
-  for (const stage of plan.stages(frame)) {
+  for await (const stage of plan.stages(frame)) {
     const outputs = outputsOf(stage.nodes);
     await optimizedRun.runTo(outputs.flatMap(partnersOf));
     for (const name of outputs.filter((output) => output.startsWith(OWN)).map((output) => output.slice(OWN.length))) {
       const value = optimizedRun.held.get(name);
       if (value) frame.values.set(name, value);
     }
-    await stage.runOnce(frame);
+    await stage.run(frame);
     for (const output of outputs) {
       for (const partner of partnersOf(output)) {
         compare(output.replace(OWN, ''), frame.values.get(output), partner);

@@ -1,0 +1,102 @@
+// The bytes of a model or of its weights, as they were when the session was made. By the time that a run is replayed,
+// the program may have reused its buffer or removed its file. Only small ones are kept in memory.
+import {
+  closeSync,
+  copyFileSync,
+  fstatSync,
+  mkdtempSync,
+  openSync,
+  readFileSync,
+  rmSync,
+  statSync,
+  writeFileSync,
+} from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { readFully } from '../../read/descriptors.js';
+import { free } from './memory.js';
+
+const IN_MEMORY_BYTES = 4 * 2 ** 20;
+/** A larger file is only held open, which outlasts its removal or replacement, but not a write into it. */
+const COPIED_BYTES = 64 * 2 ** 20;
+const PIECE_BYTES = 2 ** 20;
+
+/** Closes the files of sessions that the program drops without releasing them. */
+const abandoned = new FinalizationRegistry(closeSync);
+
+function versionOf(fd: number): string {
+  const { dev, ino, size, mtimeMs } = fstatSync(fd);
+  return [dev, ino, size, mtimeMs].join();
+}
+
+/** An open file with no name, which ends with the process. Undefined where none can be written, as in some containers. */
+function unnamedFile(write: (path: string) => void): number | undefined {
+  let folder: string | undefined;
+  try {
+    folder = mkdtempSync(join(tmpdir(), 'tensordump-'));
+    write(join(folder, 'model'));
+    return openSync(join(folder, 'model'), 'r');
+  } catch {
+    return undefined;
+  } finally {
+    if (folder) rmSync(folder, { recursive: true, force: true });
+  }
+}
+
+export class ModelFile {
+  readonly size: number;
+  /** Of the program's own file, which differs for any other file and after any write. Absent for a copy. */
+  readonly version?: string;
+  /** The bytes, or a descriptor. */
+  #contents: Uint8Array | number | undefined;
+
+  static copyOf(bytes: Uint8Array): ModelFile {
+    const fd = bytes.length > IN_MEMORY_BYTES ? unnamedFile((path) => writeFileSync(path, bytes)) : undefined;
+    return new ModelFile(fd ?? new Uint8Array(bytes));
+  }
+
+  static open(path: string): ModelFile {
+    const { size } = statSync(path);
+    if (size <= IN_MEMORY_BYTES) return new ModelFile(readFileSync(path));
+    const copy = size <= COPIED_BYTES ? unnamedFile((to) => copyFileSync(path, to)) : undefined;
+    return copy === undefined ? new ModelFile(openSync(path, 'r'), path) : new ModelFile(copy);
+  }
+
+  private constructor(
+    contents: Uint8Array | number,
+    private readonly original?: string,
+  ) {
+    this.#contents = contents;
+    this.size = typeof contents === 'number' ? fstatSync(contents).size : contents.length;
+    if (typeof contents !== 'number') return;
+    if (original) this.version = versionOf(contents);
+    abandoned.register(this, contents, this);
+  }
+
+  /** A copy of the bytes from `start` up to `end`. */
+  read(start: number, end: number): Buffer {
+    const contents = this.#contents;
+    if (contents === undefined) throw new Error('its session was released');
+    if (typeof contents !== 'number') return Buffer.from(contents.subarray(start, end));
+    const bytes = Buffer.allocUnsafe(Math.max(0, Math.min(end, this.size) - start));
+    readFully(contents, bytes, start);
+    if (this.version && versionOf(contents) !== this.version)
+      throw new Error(`${this.original} changed after it was loaded`);
+    return bytes;
+  }
+
+  /** The whole file. A piece is valid until the next is asked for. */
+  *pieces(): Generator<Buffer> {
+    for (let start = 0; start < this.size; start += PIECE_BYTES) {
+      const piece = this.read(start, start + PIECE_BYTES);
+      yield piece;
+      free([piece.buffer]);
+    }
+  }
+
+  close(): void {
+    if (typeof this.#contents === 'number') closeSync(this.#contents);
+    abandoned.unregister(this);
+    this.#contents = undefined;
+  }
+}

@@ -1,0 +1,107 @@
+// One `session.run` at level `watch`. Its inputs are held for a crash, and its real outputs say whether it went wrong.
+import { messageOf } from '../../errors.js';
+import { ONNX_RUN } from '../../native/nan-use.js';
+import { toTensor, toValue, type Value } from '../../onnx/elements.js';
+import type { NamedTensor } from '../../record/recorder.js';
+import { describeFault, type Fault, faultIn, WANTED } from '../../record/watch/fault.js';
+import type { HeldTask } from '../../record/watch/held.js';
+import type { Named, Watch } from '../../record/watch/watch.js';
+import { type Dtype, sizeOf } from '../../tensor/dtypes.js';
+import type { TensorLike } from '../../tensor/tensor.js';
+import type { Values } from './backend.js';
+import { type Feeds, isReadable, snapshot } from './feeds.js';
+import { bytesIn } from './frame.js';
+import { blamedNode } from './replay.js';
+import { fits } from './run-recorder.js';
+import type { Outcome } from './turns.js';
+
+/** How a run went wrong. */
+export interface Symptom {
+  /** The same for the runs that go wrong in the same way. */
+  readonly key: string;
+  readonly why: string;
+  /** Present if an output is not finite. Only a replay can tell where that began. */
+  readonly fault?: Fault;
+}
+
+/** A smaller cache is scanned whole. */
+const LARGE_CACHE_BYTES = 2 ** 16;
+
+/** The values of the outputs that were found finite. */
+const scanned = new WeakSet<object>();
+
+/**
+ * The part of an output that has to be scanned. A decoder gives back its key-value cache, which is most of its outputs,
+ * with the new tokens appended. If the cache came from an earlier run, only those are new.
+ */
+function unscannedPart(name: string, output: Value, feeds: Feeds): TensorLike {
+  const tensor = toTensor(output);
+  const past = name.startsWith('present') ? feeds.get(name.replace('present', 'past_key_values')) : undefined;
+  if (!past || !isReadable(past) || bytesIn(past) < LARGE_CACHE_BYTES || !scanned.has(past.data)) return tensor;
+  const { dims } = output;
+  const [axis, ...others] = [...dims.keys()].filter((each) => dims[each] !== past.dims[each]);
+  if (past.dims.length !== dims.length || others.length > 0 || !(dims[axis] > past.dims[axis])) return tensor;
+  const strides = dims.map((_, each) => sizeOf(dims.slice(each + 1)));
+  const shape = dims.with(axis, dims[axis] - past.dims[axis]);
+  return { ...tensor, shape, strides, offset: past.dims[axis] * strides[axis] };
+}
+
+const readable = (values: Iterable<readonly [string, Value]>) =>
+  [...values].filter(([name, value]) => isReadable(value) && fits(name));
+
+const tensorsOf = (feeds: Feeds): NamedTensor[] => readable(feeds).map(([name, value]) => [name, toTensor(value)]);
+
+export class WatchedRun {
+  readonly #held: HeldTask;
+
+  /** `given` is the program's own object of feeds. */
+  constructor(
+    private readonly watch: Watch,
+    model: string,
+    private readonly feeds: Feeds,
+    private readonly given: Named,
+  ) {
+    this.#held = watch.hold(model, { op: ONNX_RUN, inputs: tensorsOf(feeds) });
+  }
+
+  /** Undefined for a healthy run. */
+  symptomOf(outcome: Outcome): Symptom | undefined {
+    if ('error' in outcome) {
+      const message = messageOf(outcome.error);
+      // The numbers in a message, such as a shape or an index, differ from request to request.
+      const place = blamedNode(message) ?? message.replace(/-?\d+/g, '');
+      return { key: `error ${place}`, why: `it threw ${message}` };
+    }
+    const fault = this.#faultIn(outcome.outputs);
+    if (fault) return { key: `${fault.kind} ${fault.name}`, why: describeFault(fault), fault };
+    return this.watch.isWanted(outcome.outputs, this.given) ? { key: 'when', why: WANTED } : undefined;
+  }
+
+  /** Copies of the feeds as they were at the call. One that was not held, such as a string, is taken as it is now. */
+  copyFeeds(): Map<string, Value> {
+    const held = new Map(this.#held.tensors.map((tensor) => [tensor.name, tensor.read()]));
+    const copies = new Map<string, Value>();
+    for (const [name, feed] of this.feeds) {
+      const copy = held.get(name);
+      if (copy) copies.set(name, toValue(copy.dtype as Dtype, copy.shape, copy.data as ArrayBufferView));
+      else if (feed.location !== 'none') copies.set(name, snapshot(feed));
+    }
+    return copies;
+  }
+
+  release(): void {
+    this.#held.release();
+  }
+
+  #faultIn(results: Values): Fault | undefined {
+    const outputs = readable(Object.entries(results));
+    const parts = outputs.map(([name, output]): NamedTensor => [name, unscannedPart(name, output, this.feeds)]);
+    let allFinite = true;
+    const fault = faultIn(parts, () => {
+      allFinite = false;
+      return tensorsOf(this.copyFeeds());
+    });
+    if (allFinite) for (const [, { data }] of outputs) scanned.add(data);
+    return fault;
+  }
+}

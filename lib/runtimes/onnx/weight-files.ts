@@ -1,0 +1,177 @@
+// Where a replay finds a model's large weights. They stay in files, and only the sessions of a replay hold them in
+// memory. The replay's models are not beside those files, and the runtime is little help: it follows no link out of the
+// folder that it is told, and versions before 1.21 cannot be told one.
+import { closeSync, existsSync, openSync, realpathSync } from 'node:fs';
+import { dirname, normalize, relative, resolve, sep } from 'node:path';
+import { externalValues, plainValues } from '../../onnx/tensor-proto.js';
+import { type ExternalData, tensorContents } from '../../onnx/weight.js';
+import {
+  ATTRIBUTE,
+  type Chunks,
+  ENTRY,
+  FUNCTION,
+  GRAPH,
+  type Message,
+  MODEL,
+  messageField,
+  NODE,
+  openMessage,
+  parseMessage,
+  SPARSE,
+  stringField,
+  TENSOR,
+} from '../../onnx/wire.js';
+import { readFully } from '../../read/descriptors.js';
+import { DTYPES, type Dtype, isDtype } from '../../tensor/dtypes.js';
+import type { Backend } from './backend.js';
+import { free } from './memory.js';
+import type { ModelFile } from './model-file.js';
+import type { ModelSource } from './source.js';
+
+/** For each kind of message, the fields that lead to tensors. */
+const FIELDS_TO_TENSORS: Readonly<Record<string, Readonly<Record<number, string>>>> = {
+  model: { [MODEL.graph]: 'graph', [MODEL.functions]: 'function' },
+  function: { [FUNCTION.nodes]: 'node' },
+  graph: { [GRAPH.nodes]: 'node', [GRAPH.weights]: 'tensor', [GRAPH.sparseWeights]: 'sparse' },
+  node: { [NODE.attributes]: 'attribute' },
+  attribute: { [ATTRIBUTE.tensor]: 'tensor', [ATTRIBUTE.graph]: 'graph', [ATTRIBUTE.sparse]: 'sparse' },
+  sparse: { [SPARSE.values]: 'tensor', [SPARSE.indices]: 'tensor' },
+};
+
+const LARGE_WEIGHT_BYTES = 2 ** 16;
+/** A version before 1.21 puts a folder of its own before every location, even an absolute one. */
+const UP_TO_ROOT = Array(64).fill('..').join(sep);
+
+/** A model's fields, with its tensors rewritten. A part for which `mayChange` is false is left as it is. */
+function withTensors(
+  message: Message,
+  mayChange: (part: Message) => boolean,
+  rewrite: (tensor: Message) => Chunks,
+  kind = 'model',
+): Chunks {
+  if (kind === 'tensor') return rewrite(message);
+  const fields = Object.keys(FIELDS_TO_TENSORS[kind]).map(Number);
+  const inner = fields.flatMap((field) =>
+    message.messages(field).flatMap((part) => {
+      if (!mayChange(part)) return part.asField();
+      return messageField(field, withTensors(part, mayChange, rewrite, FIELDS_TO_TENSORS[kind][field]));
+    }),
+  );
+  return message.without(...fields).concat(inner);
+}
+
+/** The same for the tensors whose values are in a file. `rewrite` gives undefined for one that stays as it is. */
+function withExternalTensors(
+  model: Uint8Array,
+  rewrite: (tensor: Message, location: string) => Chunks | undefined,
+): Chunks {
+  return withTensors(
+    parseMessage(model),
+    (part) => part.asField().some((bytes) => (bytes as Buffer).includes('location')),
+    (tensor) => {
+      const file = externalValues(tensor);
+      return (file && rewrite(tensor, file.location)) ?? tensor.without();
+    },
+  );
+}
+
+const entry = (key: string, value: string): Chunks =>
+  messageField(TENSOR.external, stringField(ENTRY.key, key), stringField(ENTRY.value, value));
+
+function movedTo(tensor: Message, location: string): Chunks {
+  const others = tensor.messages(TENSOR.external).filter((each) => each.string(ENTRY.key) !== 'location');
+  return [
+    ...tensor.without(TENSOR.external),
+    ...entry('location', location),
+    ...others.flatMap((each) => each.asField()),
+  ];
+}
+
+function folderAround([first, ...others]: readonly string[]): string {
+  let folder = dirname(first);
+  while (others.some((path) => relative(folder, path).startsWith(`..${sep}`))) folder = dirname(folder);
+  return folder;
+}
+
+export class WeightFiles {
+  /** Where the locations of the files that the runtime reads itself start. */
+  folder: string;
+  /** By location, the files that the runtime cannot read: the model's own, and those that the program gave it. */
+  readonly #held: Map<string, ModelFile>;
+
+  constructor(source: ModelSource) {
+    this.folder = source.folder;
+    this.#held = new Map(source.externalFiles);
+  }
+
+  /** A model whose large weights are references to its file. */
+  withoutLargeWeights(file: ModelFile): Uint8Array {
+    const location = `tensordump.model.${this.#held.size}`;
+    const isLarge = ({ size }: Message) => size >= LARGE_WEIGHT_BYTES;
+    const model = openMessage(file.size, (start, end) => file.read(start, end));
+    return Buffer.concat(
+      withTensors(model, isLarge, (tensor) => {
+        const values = isDtype(tensorContents(tensor, this.read).type) && plainValues(tensor);
+        if (!values) return tensor.without();
+        this.#held.set(location, file);
+        const reference = [...entry('location', location), ...entry('offset', String(values.start))];
+        return [...tensor.without(values.field, TENSOR.external), ...reference];
+      }),
+    );
+  }
+
+  /** Sets `folder`, and gives the model with the locations of the real files behind any links. */
+  followLinks(model: Uint8Array, kind: Backend['kind']): Uint8Array {
+    const realPaths = new Map<string, string>();
+    withExternalTensors(model, (_, location) => {
+      const path = resolve(this.folder, location);
+      const isNew = !realPaths.has(location) && !this.#held.has(normalize(location));
+      if (isNew && existsSync(path)) realPaths.set(location, realpathSync(path));
+      return [];
+    });
+    if (realPaths.size > 0) this.folder = folderAround([...realPaths.values()]);
+    const moves = new Map<string, string>();
+    for (const [location, path] of realPaths) {
+      const moved = kind === 'legacy' ? UP_TO_ROOT + path : relative(this.folder, path);
+      if (moved !== location) moves.set(location, moved);
+    }
+    if (moves.size === 0) return model;
+    return Buffer.concat(
+      withExternalTensors(model, (tensor, location) => movedTo(tensor, moves.get(location) ?? location)),
+    );
+  }
+
+  /** Gives `load` the model with the weights in it that the runtime cannot read, and frees that copy afterwards. */
+  async withWeights<Result>(model: Uint8Array, load: (model: Uint8Array) => Promise<Result>): Promise<Result> {
+    if (this.#held.size === 0) return load(model);
+    const copies: ArrayBufferLike[] = [];
+    const whole = Buffer.concat(
+      withExternalTensors(model, (tensor, location) => {
+        if (!this.#held.has(normalize(location))) return undefined;
+        const contents = tensorContents(tensor, this.read);
+        const values = contents.bytes(DTYPES[contents.type as Dtype]);
+        copies.push(values.buffer);
+        return [...tensor.without(TENSOR.external, TENSOR.dataLocation), ...messageField(TENSOR.raw, [values])];
+      }),
+    );
+    free(copies);
+    return load(whole).finally(() => free([whole.buffer]));
+  }
+
+  readonly read: ExternalData = (location, offset, length) => {
+    const bytes =
+      this.#held.get(normalize(location))?.read(offset, offset + length) ?? this.#readFile(location, offset, length);
+    if (bytes.length < length) throw new Error(`${location} ends before the weights that it should hold`);
+    return bytes;
+  };
+
+  #readFile(location: string, offset: number, length: number): Uint8Array {
+    const bytes = Buffer.allocUnsafe(length);
+    const fd = openSync(resolve(this.folder, location), 'r');
+    try {
+      return bytes.subarray(0, readFully(fd, bytes, offset));
+    } finally {
+      closeSync(fd);
+    }
+  }
+}
