@@ -69,7 +69,7 @@ test('a run that goes wrong is recorded as at level full, and check says the sam
     const [ours, theirs] = [watched, full].map(({ path }) => {
       const { ok, nanOrigin, infOrigin, failed } = checkDump(path);
       const origins = [nanOrigin, infOrigin].map((origin) => origin && [origin.kind, origin.tensor.name, origin.cause]);
-      return { ok, origins, failed: failed.items.map(({ name }) => name) };
+      return { ok, origins, failed: failed.first.map(({ name }) => name) };
     });
     expect(ours).toEqual(theirs);
     expect([...ours.origins, ...ours.failed].some(Boolean)).toBe(true);
