@@ -14,7 +14,8 @@ const LAYERS = [
   ['onnx'],
   ['read', 'record'],
   ['analyze', 'export', 'runtimes'],
-  ['viewer', 'testing'],
+  ['viewer', 'testing', 'browser'],
+  ['listen'],
   ['cli'],
   ['index.ts'],
 ];

@@ -10,6 +10,7 @@ type Load = () => Promise<{ define(command: Command): void }>;
 // Only the chosen command's code is loaded: loading is most of the time that a command takes on a small dump.
 const COMMANDS: readonly [name: string, summary: string, load: Load][] = [
   ['run', 'run a command and record its tensors', () => import('./run.js')],
+  ['listen', 'record the tensors of pages in a browser', () => import('./listen.js')],
   ['check', 'find where the first NaN was born, and what else went wrong', () => import('./check.js')],
   ['diff', 'find where two runs, or a run and a reference, part', () => import('./diff.js')],
   ['ls', 'list the tensors, with their statistics', () => import('./ls.js')],

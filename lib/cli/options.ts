@@ -39,3 +39,10 @@ export function dtypeOption(): Option {
     return text;
   });
 }
+
+export function portOption(): Option {
+  return new Option('--port <n>', 'listen on this port (default: a free one)').argParser((text) => {
+    if (wholeNumber(text) > 65535) throw new InvalidArgumentError('Expected a port from 0 to 65535.');
+    return Number(text);
+  });
+}

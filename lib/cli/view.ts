@@ -12,7 +12,7 @@ import { openPaths } from './diff/open.js';
 import { reportLines as diffLines } from './diff/report-lines.js';
 import { addComparisonOptions } from './diff.js';
 import { OPTIONAL_PATH_HELP, openPath } from './open.js';
-import { dtypeOption, wholeNumber } from './options.js';
+import { dtypeOption, portOption } from './options.js';
 import { PLAIN, printLines, tell } from './output.js';
 import { withProgress } from './progress.js';
 
@@ -27,12 +27,6 @@ interface Flags extends DiffOptions {
   html?: string;
 }
 
-function portNumber(text: string): number {
-  const port = wholeNumber(text);
-  if (port > 65535) throw new InvalidArgumentError('Expected a port from 0 to 65535.');
-  return port;
-}
-
 function fileName(text: string): string {
   if (text === '' || text.endsWith('/')) throw new InvalidArgumentError('Expected a file, such as report.html.');
   return text;
@@ -42,7 +36,7 @@ export function define(command: Command): void {
   command
     .argument('[path]', OPTIONAL_PATH_HELP)
     .argument('[other]', 'a reference to compare it with')
-    .option('--port <n>', 'listen on this port (default: a free one)', portNumber)
+    .addOption(portOption())
     .option('--no-open', 'do not start a browser')
     .addOption(
       new Option('--html <file>', 'write one self-contained report, and exit').argParser(fileName).conflicts('port'),

@@ -1,50 +1,9 @@
-// Finds the line of the user's own code from which a call came, through source maps.
-import { readFileSync } from 'node:fs';
-import { SourceMap, type SourceMapping } from 'node:module';
-import { join, sep } from 'node:path';
-import { fileURLToPath, pathToFileURL } from 'node:url';
-import { fromMapFileSource, fromSource } from 'convert-source-map';
 import { parse } from 'stacktrace-parser';
 import type { SourceLine } from '../native/format.js';
+import { usersLine } from './source-file.js';
 
 /** A backward pass lies this many frames below the user's call. */
 const FRAMES = 64;
-
-const OWN_CODE = join(__dirname, '..') + sep;
-
-/** By the path of a compiled file. Null for one that has no map. */
-const maps = new Map<string, { map: SourceMap; url: URL } | null>();
-
-function loadMap(file: string): { map: SourceMap; url: URL } | null {
-  try {
-    const code = readFileSync(file, 'utf8');
-    let url = pathToFileURL(file);
-    const readMap = (name: string): string => {
-      url = new URL(name, url);
-      return readFileSync(url, 'utf8');
-    };
-    const payload = (fromSource(code) ?? fromMapFileSource(code, readMap))?.toObject();
-    if (payload?.sourceRoot) url = new URL(payload.sourceRoot.replace(/\/?$/, '/'), url);
-    return payload ? { map: new SourceMap(payload), url } : null;
-  } catch {
-    // The file or its map was not deployed, so the compiled line is the best there is.
-    return null;
-  }
-}
-
-function original(file: string, line: number, column: number): SourceLine {
-  if (!maps.has(file)) maps.set(file, loadMap(file));
-  const found = maps.get(file);
-  const entry = found?.map.findEntry(line - 1, column - 1) as Partial<SourceMapping> | undefined;
-  if (!found || entry?.originalSource === undefined || entry.generatedLine !== line - 1) return { file, line };
-  const url = new URL(entry.originalSource, found.url);
-  return {
-    file: url.protocol === 'file:' ? fileURLToPath(url) : entry.originalSource,
-    line: Number(entry.originalLine) + 1,
-  };
-}
-
-const isUsers = (file: string): boolean => !file.startsWith(OWN_CODE) && !/(^|\/)node_modules\//.test(file);
 
 /** The stack at the time of its construction. That takes microseconds, and `source` takes far longer. */
 export class CallSite {
@@ -54,19 +13,16 @@ export class CallSite {
     const { stackTraceLimit } = Error;
     // Unlike an assignment, these do not throw if the program has frozen `Error`.
     Reflect.set(Error, 'stackTraceLimit', FRAMES);
-    Error.captureStackTrace(this, CallSite);
+    Error.captureStackTrace?.(this, CallSite);
     Reflect.set(Error, 'stackTraceLimit', stackTraceLimit);
   }
 
-  /** The innermost line outside Node, `node_modules` and this package. */
+  /** The innermost line of the user's own code. */
   source(): SourceLine | undefined {
     try {
       for (const { file, lineNumber, column } of parse(String(this.stack))) {
-        const path = file?.startsWith('file:') ? fileURLToPath(file) : file;
-        if (!path?.startsWith('/') || !lineNumber || !isUsers(path)) continue;
-        // A bundle holds libraries too, which only its map tells apart.
-        const source = original(path, lineNumber, column ?? 1);
-        if (isUsers(source.file)) return source;
+        const source = file && lineNumber ? usersLine(file, lineNumber, column ?? 1) : undefined;
+        if (source) return source;
       }
     } catch {
       // The program's own `Error.prepareStackTrace` threw.

@@ -50,7 +50,8 @@ export class Unread {
 export function keyOf(tensor: TensorLike): object {
   if (ArrayBuffer.isView(tensor)) return tensor;
   // The `data` of a runtime's own tensor may be a getter that throws.
-  return (tensor as TensorData).handle ?? (Object.hasOwn(tensor, 'data') ? (tensor as TensorData).data : tensor);
+  const { key, handle } = tensor as TensorData;
+  return key ?? handle ?? (Object.hasOwn(tensor, 'data') ? (tensor as TensorData).data : tensor);
 }
 
 /** Where the tensors that the program still holds were last recorded. */

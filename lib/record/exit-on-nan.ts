@@ -1,7 +1,8 @@
 // Decides when `exitOnNan` ends the program. A NaN in a runtime's operation first gets the chance to meet a guard.
 import * as timers from 'node:timers';
 import { EAGER_MODEL } from '../native/format.js';
-import type { Site, Stream } from './stream.js';
+import type { Site } from './sink.js';
+import type { Stream } from './stream.js';
 
 /** A guard has to come within this many tensors. */
 const LONGEST_WAIT = 2 ** 14;

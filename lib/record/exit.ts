@@ -7,7 +7,7 @@ import { nativeCollector } from '../native/collector.js';
 
 interface Open {
   beforeEnd(error: string | undefined): void;
-  readonly exitOnNaN: { atEnd(): void };
+  readonly exitOnNaN?: { atEnd(): void };
 }
 
 /** A place on the list of what is finalized at exit. It holds its recording weakly, unless `held` is set. */
@@ -43,7 +43,7 @@ export function announceExit(code: number): void {
 
 function onExit(code: number): void {
   for (const { weak } of listings) weak.deref()?.beforeEnd(errorOf(code));
-  if (code === 0) for (const { weak } of listings) weak.deref()?.exitOnNaN.atEnd();
+  if (code === 0) for (const { weak } of listings) weak.deref()?.exitOnNaN?.atEnd();
   announceExit(code);
   // A later listener may still record. Then the addon finalizes after it, as the thread or the process ends.
   if (process.listeners('exit').at(-1) === onExit) nativeCollector().finalizeAll();

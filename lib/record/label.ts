@@ -1,13 +1,8 @@
-import { AsyncLocalStorage } from 'node:async_hooks';
 import { unexpected } from '../errors.js';
+import { labels } from './label-store.js';
 
 /** A longer label is cut. It may come from a request, so its length is no reason to fail. */
-const LONGEST_LABEL = 256;
-
-// On the global object, so that the preload's copy of this package and the program's own share it.
-const KEY = Symbol.for('tensordump.label');
-if (!Object.hasOwn(globalThis, KEY)) Object.defineProperty(globalThis, KEY, { value: new AsyncLocalStorage() });
-const labels: AsyncLocalStorage<string> = Reflect.get(globalThis, KEY);
+export const LONGEST_LABEL = 256;
 
 /** Runs `body`. Steps begun inside it, through its promises and callbacks, carry the label, such as a request's id. */
 export function withLabel<Result>(text: string, body: () => Result): Result {

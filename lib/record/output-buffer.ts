@@ -1,19 +1,28 @@
 import { runtimeKindOf } from '../tensor/runtime-tensors.js';
 import type { TensorData } from '../tensor/tensor.js';
 import { type View, viewOf } from '../tensor/view.js';
-import type { Stream } from './stream.js';
+import type { NamedTensor } from './recorder.js';
+import type { Sink } from './sink.js';
 import type { Argument } from './task-call.js';
+
+/** Ends the holds, and gives the buffers that still exist. */
+export function takeAll(buffers: readonly OutputBuffer[]): NamedTensor[] {
+  return buffers.flatMap((buffer): NamedTensor[] => {
+    const view = buffer.take();
+    return view ? [[buffer.name, { ...view, dtype: view.dtype.name, offset: view.offset || undefined }]] : [];
+  });
+}
 
 /** A buffer that a task will fill, held weakly. */
 export class OutputBuffer {
   readonly name: string;
   readonly flags: number;
-  readonly #stream: Stream;
+  readonly #stream: Sink;
   readonly #key: number;
   /** Where the tensor lies in its buffer. Undefined for a runtime's tensor, which knows that itself. */
   readonly #layout: (Omit<TensorData, 'data'> & { byteOffset: number; byteLength: number }) | undefined;
 
-  constructor(stream: Stream, { name, tensor, view, flags }: Argument) {
+  constructor(stream: Sink, { name, tensor, view, flags }: Argument) {
     this.name = name;
     this.flags = flags;
     this.#stream = stream;

@@ -42,6 +42,8 @@ export interface Task {
   /** Records the outputs, each under its key, with role `output`. Without any, those given to `beginTask`. */
   end(outputs?: Tensors): void;
   fail(error: unknown): void;
+  /** @internal The output buffers that `beginTask` was given, which it then no longer holds. */
+  takeOutputs?(): NamedTensor[];
   /** @internal Stores `source` after the task has begun, for one that has turned out to be bad. */
   locate(site: CallSite): void;
 }

@@ -3,14 +3,12 @@ import { RESULT } from '../layout.js';
 import type { View } from '../tensor/view.js';
 import type { CallSite } from './call-site.js';
 import { Producers } from './edges.js';
-import { type Listing, listForExit, unlist } from './exit.js';
-import { ExitOnNaN } from './exit-on-nan.js';
+import type { ExitOnNaN } from './exit-on-nan.js';
 import { checkName, FILTERED, NameFilter } from './names.js';
 import { type CollectorOptions, DEFAULTS } from './options.js';
-import type { Placement } from './placement.js';
+import { ReadBackQueue } from './read-back.js';
 import type { RecordOptions } from './recorder.js';
-import { STOPS, type Stop, stopProgram } from './stop.js';
-import { type Ending, type Site, Stream } from './stream.js';
+import type { Ending, Sink, Site } from './sink.js';
 import type { OpenTask } from './task.js';
 import { Watcher } from './watch/watcher.js';
 
@@ -21,41 +19,40 @@ const MOST_REMARKS = 1024;
 const RECORD_OPTIONS: readonly (keyof RecordOptions)[] = ['mark'];
 
 /** What the steps and tasks of one collector share. */
-export class Recording {
+export abstract class Recording<Target extends Sink = Sink> {
   isOpen = true;
-  readonly stream: Stream;
-  readonly exitOnNaN: ExitOnNaN;
+  readonly queue: ReadBackQueue;
+  /** Only with the option `exitOnNan`. */
+  exitOnNaN: ExitOnNaN | undefined;
   /** Only at level `watch`. */
   readonly watcher: Watcher | undefined;
   readonly producers = new Producers();
-  readonly #placement: Placement;
   readonly #names: NameFilter;
   readonly #awaited = new Set<OpenTask>();
   readonly #remarks = new Set<string>();
-  readonly #listing: Listing;
-  #openTasks = 0;
   #lastTaskId = 0;
   #hasFiltered = false;
 
-  constructor(options: CollectorOptions, placement: Placement) {
-    const { level, maxBytes = 0, keepLastBytes = 0, exitOnNan = false, ...rest } = { ...DEFAULTS, ...options };
-    this.#placement = placement;
+  /** `folder` is the run's, for messages. */
+  constructor(
+    options: CollectorOptions,
+    readonly stream: Target,
+    folder: string,
+  ) {
+    const { level, when, bufferBytes, stallTimeoutMs } = { ...DEFAULTS, ...options };
     this.#names = new NameFilter(options);
-    this.stream = new Stream({
-      ...placement,
-      identity: JSON.stringify({ ...placement.identity, level }),
-      bufferBytes: rest.bufferBytes,
-      onFull: rest.onFull,
-      stallTimeoutMs: Math.ceil(rest.stallTimeoutMs),
-      hangWarningMs: Math.ceil(rest.hangWarningMs),
-      maxBytes,
-      keepLastBytes,
-      watchForNaN: exitOnNan,
-      holdsSteps: level === 'watch',
-    });
-    if (level === 'watch') this.watcher = new Watcher(this, placement.runFolder, options.when, rest.bufferBytes);
-    this.exitOnNaN = new ExitOnNaN(this.stream, (where) => this.stop(STOPS.nan, `${STOPS.nan.reason}, in ${where}`));
-    this.#listing = listForExit(this);
+    this.queue = new ReadBackQueue(this, stallTimeoutMs);
+    if (level === 'watch') this.watcher = new Watcher(this, folder, when, bufferBytes);
+  }
+
+  /** Ends the recording, and the program if it can, as `exitAfterStep` asks. */
+  abstract stopAfterStep(reason: string): void;
+
+  /** Told whenever a task begins or ends. */
+  countOpenTasks(_change: 1 | -1): void {}
+
+  wants(name: string, marked?: boolean): boolean {
+    return this.flagsOf(name, marked) !== FILTERED;
   }
 
   /** Checks a tensor's name, and gives its flags or `FILTERED`. */
@@ -84,7 +81,7 @@ export class Recording {
   store(name: string, view: View, step: Site, site: Site, role: number, flags: number): number | undefined {
     const result = this.stream.record(name, view, site, role, flags);
     const sequence = result & RESULT.taken ? this.stream.recorded - 1 : undefined;
-    if (result & RESULT.sawNaN) this.exitOnNaN.add(name, sequence, step);
+    if (result & RESULT.sawNaN) this.exitOnNaN?.add(name, sequence, step);
     return sequence;
   }
 
@@ -96,12 +93,6 @@ export class Recording {
 
   newTaskId(): number {
     return ++this.#lastTaskId;
-  }
-
-  /** A task that waits for ever on a promise could be garbage-collected. While one is open, this recording is held. */
-  countOpenTasks(change: 1 | -1): void {
-    this.#openTasks += change;
-    this.#listing.held = this.#openTasks > 0 ? this : undefined;
   }
 
   awaitOutputs(task: OpenTask): void {
@@ -117,15 +108,14 @@ export class Recording {
 
   /** Records what only JavaScript can, before the dump is finalized. `error` says why the program did not end well. */
   beforeEnd(error: string | undefined): void {
+    this.queue.abandon();
     for (const step of this.watcher?.backlogged ?? []) step.settle({ error });
     for (const task of this.#awaited) task.recordPartialOutputs();
   }
 
-  /** Finalizes, and ends the program. */
-  stop(stop: Stop, reason: string): void {
-    this.close({ status: stop.status, reason });
-    this.stream.join();
-    stopProgram(stop, reason, this.#placement);
+  async flush(): Promise<void> {
+    if (this.queue.isBusy) await this.queue.drained();
+    await this.stream.flush();
   }
 
   /** Begins to finalize. Only the first ending counts. */
@@ -134,6 +124,5 @@ export class Recording {
     this.beforeEnd(ending.status === 'complete' ? undefined : (ending.reason ?? ending.status));
     this.isOpen = false;
     this.stream.requestFinalize(ending);
-    unlist(this.#listing);
   }
 }

@@ -8,7 +8,7 @@ import { currentLabel } from './label.js';
 import { FILTERED, fitsIn } from './names.js';
 import type { RecordOptions, Step, Task, TaskOptions } from './recorder.js';
 import type { Recording } from './recording.js';
-import type { Site } from './stream.js';
+import type { Site } from './sink.js';
 import { IGNORED_TASK, OpenTask } from './task.js';
 import type { Watch } from './watch/watch.js';
 
@@ -68,7 +68,7 @@ export class Scope implements Step, Site {
     const sequence = recording.store(name, viewOf(tensor, name), this, this, VALUE, flags);
     this.names.set(name, sequence);
     // Inside a model's step this is a weight, which is recorded in the middle of a replay.
-    recording.exitOnNaN.afterCall(this.model !== '');
+    recording.exitOnNaN?.afterCall(this.model !== '');
     return sequence !== undefined;
   }
 
@@ -77,7 +77,7 @@ export class Scope implements Step, Site {
   }
 
   wants(name: string): boolean {
-    return this.#recording?.isOpen ? this.#recording.flagsOf(name, false) !== FILTERED : false;
+    return this.#recording?.isOpen ? this.#recording.wants(name) : false;
   }
 
   disagree(disagreement: Disagreement): void {
@@ -92,7 +92,7 @@ export class Scope implements Step, Site {
   settle(_ending?: { error: string | undefined }): void {}
 
   end(): void {
-    this.#recording?.exitOnNaN.afterStep(this);
+    this.#recording?.exitOnNaN?.afterStep(this);
     this.#onEnd?.();
   }
 }

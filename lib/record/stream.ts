@@ -1,8 +1,11 @@
 import * as timers from 'node:timers';
 import { END_FLAG, FLAG, KIND, MAX_NDIM, MOST_EDGES, RESULT, SLOT, STATUSES, STEP_COUNT } from '../layout.js';
-import { type Handle, type NativeConfig, type NativeRecorder, nativeCollector } from '../native/collector.js';
+import { type Handle, type NativeRecorder, nativeCollector } from '../native/collector.js';
 import type { Status } from '../native/format.js';
 import { donated, type View } from '../tensor/view.js';
+import { type CollectorOptions, DEFAULTS } from './options.js';
+import type { Placement } from './placement.js';
+import type { Ending, Sink, Site } from './sink.js';
 
 /** How the recording went. Every tensor that passed the filters counts in `recorded` or in `dropped`. */
 export interface Summary {
@@ -18,27 +21,6 @@ export interface Summary {
   readonly stalled?: true;
 }
 
-/** How the program ended, as far as the dump is concerned. */
-export interface Ending {
-  readonly status: 'complete' | 'aborted' | 'killed';
-  readonly reason?: string;
-  /** @internal The dump is about to be removed, so it need not reach the device. */
-  readonly unsynced?: boolean;
-  /** @internal The collector's threads remove the run, which must be its alone, in place of writing it out. */
-  readonly discarded?: boolean;
-}
-
-/** The step, and the task if any, that a tensor is recorded in. */
-export interface Site {
-  readonly step: number;
-  readonly model: string;
-  /** 0 outside a task. */
-  readonly taskId: number;
-  readonly task: string;
-  /** Of `withLabel`, or empty. */
-  readonly label: string;
-}
-
 /** Below this many elements, computing the statistics again is quicker than looking them up. */
 const LEAST_IDENTIFIED = 1024;
 
@@ -50,9 +32,8 @@ async function until(isDone: () => boolean): Promise<void> {
   for (let looks = 0; !isDone(); looks++) await new Promise((resolve) => setTimeout(resolve, looks < 100 ? 1 : 5));
 }
 
-/** One native collector. It trusts its arguments, and ignores every call that comes after finalize has begun. */
-export class Stream {
-  /** How many tensors were taken, which is the sequence number of the next. */
+/** One native collector. */
+export class Stream implements Sink {
   recorded = 0;
   recordedBytes = 0;
   readonly #native = nativeCollector();
@@ -65,13 +46,26 @@ export class Stream {
   isOpen = true;
   #summary: Summary | undefined;
 
-  constructor(config: NativeConfig) {
-    this.#path = config.runFolder;
+  constructor(options: CollectorOptions, placement: Placement) {
+    const { level, maxBytes = 0, keepLastBytes = 0, exitOnNan = false, ...rest } = { ...DEFAULTS, ...options };
+    const config = {
+      ...placement,
+      identity: JSON.stringify({ ...placement.identity, level }),
+      bufferBytes: rest.bufferBytes,
+      onFull: rest.onFull,
+      stallTimeoutMs: Math.ceil(rest.stallTimeoutMs),
+      hangWarningMs: Math.ceil(rest.hangWarningMs),
+      maxBytes,
+      keepLastBytes,
+      watchForNaN: exitOnNan,
+      holdsSteps: level === 'watch',
+    };
+    this.#path = placement.runFolder;
     this.#handle = this.#native.open(config, this.#numbers);
     this.#record = this.#native.recorderOf(this.#handle);
   }
 
-  /** Gives bits of `RESULT`. `sawNaN`, and the two calls on NaNs below, work only with `watchForNaN`. */
+  /** The result's `sawNaN`, and the two calls on NaNs below, work only with `exitOnNan`. */
   record(name: string, view: View, site: Site, role: number, flags: number): number {
     if (!this.isOpen) return 0;
     const { shape, strides } = view;
@@ -117,7 +111,6 @@ export class Stream {
     return this.#lastIdentity;
   }
 
-  /** Returns the token for `endTask`. */
   beginTask(site: Site, details: string, traits: number, edges: readonly number[]): number {
     if (!this.isOpen) return 0;
     const numbers = this.#numbers;
@@ -141,12 +134,10 @@ export class Stream {
     if (this.isOpen) this.#native.remark(this.#handle, KIND[kind], count, text.slice(0, 1000));
   }
 
-  /** The JSON must fit in a task's details. */
   remarkInJson(kind: 'disagreement' | 'source', json: string): void {
     if (this.isOpen) this.#native.remark(this.#handle, KIND[kind], 0, json);
   }
 
-  /** After a `record` or `beginTask` with the flag `held`: its frame's offset, or undefined if there was no room. */
   get heldAt(): number | undefined {
     return this.isOpen && this.#numbers[SLOT.heldAt] >= 0 ? this.#numbers[SLOT.heldAt] : undefined;
   }
@@ -167,7 +158,6 @@ export class Stream {
     return this.isOpen ? this.#native.holdWeakly(this.#handle, target) : 0;
   }
 
-  /** Ends the hold. Undefined if the target has been collected. */
   takeBack(key: number): object | undefined {
     return this.isOpen ? this.#native.takeBack(this.#handle, key) : undefined;
   }
@@ -178,7 +168,6 @@ export class Stream {
     await until(() => this.#summary !== undefined || this.#native.isFlushed(this.#handle, request));
   }
 
-  /** Only the first ending counts. */
   requestFinalize(ending: Ending): void {
     const { status, reason = '', unsynced = false } = ending;
     if (this.isOpen && ending.discarded) this.#native.requestDiscard(this.#handle);

@@ -9,7 +9,7 @@ import { checkName, FILTERED } from './names.js';
 import type { NamedTensor, TaskOptions, Tensors } from './recorder.js';
 import type { Recording } from './recording.js';
 import type { Scope } from './scope.js';
-import type { Site } from './stream.js';
+import type { Site } from './sink.js';
 import { detailsOf } from './task-details.js';
 
 const OPTIONS: readonly (keyof TaskOptions)[] = [

@@ -1,11 +1,11 @@
 import { messageOf } from '../errors.js';
 import { FLAG, ROLES } from '../layout.js';
 import type { CallSite } from './call-site.js';
-import { OutputBuffer } from './output-buffer.js';
-import type { Task, TaskOptions, Tensors } from './recorder.js';
+import { OutputBuffer, takeAll } from './output-buffer.js';
+import type { NamedTensor, Task, TaskOptions, Tensors } from './recorder.js';
 import type { Recording } from './recording.js';
 import type { Scope } from './scope.js';
-import type { Site } from './stream.js';
+import type { Site } from './sink.js';
 import { type Argument, TaskCall } from './task-call.js';
 
 const INPUT = ROLES.indexOf('input');
@@ -40,7 +40,7 @@ export class OpenTask implements Task {
       this.#buffers = outputs.map((output) => new OutputBuffer(stream, output));
       recording.awaitOutputs(this);
     }
-    recording.exitOnNaN.afterCall(replayed);
+    recording.exitOnNaN?.afterCall(replayed);
   }
 
   end(outputs?: Tensors): void {
@@ -58,6 +58,10 @@ export class OpenTask implements Task {
 
   locate(site: CallSite): void {
     this.#recording.locate({ task: this.#site.taskId }, site);
+  }
+
+  takeOutputs(): NamedTensor[] {
+    return takeAll(this.#takeBuffers());
   }
 
   recordPartialOutputs(): void {
@@ -102,6 +106,6 @@ export class OpenTask implements Task {
     this.#recording.countOpenTasks(-1);
     this.releaseOutputs();
     this.#recording.stream.endTask(this.#site.taskId, this.#token, error, this.#call.lacksOutputs);
-    this.#recording.exitOnNaN.afterCall(this.#results !== undefined);
+    this.#recording.exitOnNaN?.afterCall(this.#results !== undefined);
   }
 }

@@ -14,13 +14,27 @@ export interface TensorData {
   handle?: object;
   /** @internal */
   storage?: object;
+  /** @internal In a copy, what the original is known by. */
+  key?: object;
+}
+
+/** A tensor whose values are on a device. It takes its place in the dump at once, and its values when they arrive. */
+export interface DeviceTensor {
+  /** Called once, during the call that records it, unless it is filtered out. Gives the values in row-major order. */
+  readBack(): PromiseLike<ArrayBufferView>;
+  shape: readonly number[];
+  dtype: Dtype;
+  /** @internal As in `TensorData`. */
+  handle?: object;
+  /** @internal */
+  storage?: object;
 }
 
 /** A tensor of ONNX Runtime, transformers.js, TensorFlow.js or jax-js. */
 export type RuntimeTensor = { readonly dims: readonly number[] } | { readonly shape: readonly number[] };
 
 /** Whatever `record` and the matchers take as a tensor. */
-export type TensorLike = ArrayBufferView | TensorData | RuntimeTensor;
+export type TensorLike = ArrayBufferView | TensorData | DeviceTensor | RuntimeTensor;
 
 /** Reads one runtime's own tensors, without importing the runtime. */
 export interface TensorKind {

@@ -3,7 +3,7 @@ import { AsyncLocalStorage } from 'node:async_hooks';
 import { stripVTControlCharacters } from 'node:util';
 import type { TensorDumpCollector } from '../record/collector.js';
 import { type CollectorSource, inertCollector, setFallbackSource } from '../record/current.js';
-import type { Ending } from '../record/stream.js';
+import type { Ending } from '../record/sink.js';
 import { TestDumps } from './dumps.js';
 import { describeDump } from './failure.js';
 import { type DeclaredTest, type NextSlot, SnapshotFolder, type SnapshotState } from './snapshots/folder.js';

@@ -1,15 +1,12 @@
-import { once } from 'node:events';
 import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
-import type { AddressInfo } from 'node:net';
 import { messageOf, TensorDumpError, unexpected } from '../errors.js';
 import { toJson } from '../json.js';
+import { isLoopbackHost, isOwnConnection, isSecret, LOOPBACK, listenOnLoopback, newSecret } from '../loopback.js';
 import { buildDocument } from './document.js';
 import type { Follower } from './follow.js';
-import { isLoopbackHost, isOwnConnection, isSecret, newSecret } from './guard.js';
 import type { Answer, Topic } from './protocol.js';
 import { parseQuery, type QueryFields } from './query.js';
 
-const ADDRESS = '127.0.0.1';
 /** A query may hold the longest name that a tensor can have, escaped. */
 const MOST_HEADER_BYTES = 256 * 1024;
 
@@ -71,7 +68,7 @@ export async function serve(dump: Follower, port: number): Promise<Serving> {
     };
     const toPage = () => send(302, 'text', '', { Location: `/${token}/` });
 
-    if (!isLoopbackHost(request.headers.host)) return send(403, 'text', `Use ${ADDRESS} or localhost as the host.`);
+    if (!isLoopbackHost(request.headers.host)) return send(403, 'text', `Use ${LOOPBACK} or localhost as the host.`);
     const [, given = '', path = '', query] = /^\/([^/?]*)([^?]*)\??(.*)$/.exec(request.url ?? '') ?? [];
     if (isSecret(given, ticket) && isOwnConnection(request.socket)) {
       ticket = newSecret();
@@ -95,12 +92,7 @@ export async function serve(dump: Follower, port: number): Promise<Serving> {
   }
 
   const server = createServer({ maxHeaderSize: MOST_HEADER_BYTES }, respond);
-  await once(server.listen(port, ADDRESS), 'listening').catch((cause: NodeJS.ErrnoException) => {
-    const problem = cause.code === 'EADDRINUSE' ? 'is in use' : `cannot be used (${cause.code})`;
-    const advice = 'Give another --port, or none for a free one.';
-    throw new TensorDumpError('OPTION', `port ${port} ${problem}. ${advice}`, { cause });
-  });
-  const origin = `http://${ADDRESS}:${(server.address() as AddressInfo).port}`;
+  const origin = await listenOnLoopback(server, port);
   return {
     url: `${origin}/${token}/`,
     ticketUrl: `${origin}/${ticket}`,

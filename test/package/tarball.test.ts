@@ -51,9 +51,9 @@ describe('the tarball', () => {
 
   test('passes attw', async () => {
     const attw = [tool('attw'), packed.tarball, '--no-definitely-typed'];
-    await succeed(checkout, [...attw, '--exclude-entrypoints', 'vitest']);
+    await succeed(checkout, [...attw, '--exclude-entrypoints', 'vitest', 'browser']);
     // vitest itself cannot be required, and so neither can its set-up file.
-    await succeed(checkout, [...attw, '--entrypoints', 'vitest', '--profile', 'esm-only']);
+    await succeed(checkout, [...attw, '--entrypoints', 'vitest', 'browser', '--profile', 'esm-only']);
   });
 
   test('is never made with a prebuild of other sources', async () => {

@@ -7,7 +7,7 @@ import { messageOf } from '../../errors.js';
 import { formatBytes, plural } from '../../format.js';
 import { supervisedStreams } from '../../read/run/discover.js';
 import type { TensorDumpCollector } from '../../record/collector.js';
-import type { Ending } from '../../record/stream.js';
+import type { Ending } from '../../record/sink.js';
 import { nothingCaptured } from '../../runtimes/closing-line.js';
 import { printable, shellWord } from '../../text.js';
 import { colorsFor, tell } from '../output.js';
@@ -44,7 +44,7 @@ function bytesBelow(folder: string): number {
 
 const asTyped = (path: string): string => shellWord(nearbyPath(path));
 
-function closingLines(report: CheckReport): string[] {
+export function closingLines(report: CheckReport): string[] {
   const { path, recorded, dropped, holes, notes, unfinished, watched } = report;
   const colors = colorsFor('stderr');
   const lines: string[] = [];

@@ -5,7 +5,7 @@ import { bytesOf, type DtypeInfo } from '../../tensor/dtypes.js';
 import type { TensorData } from '../../tensor/tensor.js';
 import type { NamedTensor } from '../recorder.js';
 import type { Recording } from '../recording.js';
-import type { Site, Stream } from '../stream.js';
+import type { Sink, Site } from '../sink.js';
 import type { Argument, TaskCall } from '../task-call.js';
 
 const NO_ROOM = 'there was no room to hold some inputs on disk, so a crash would have lost them';
@@ -14,7 +14,7 @@ export class HeldTensor {
   readonly name: string;
   readonly role: (typeof ROLES)[number];
   readonly bytes: number;
-  readonly #stream: Stream;
+  readonly #stream: Sink;
   readonly #layout: Required<Pick<TensorData, 'dtype' | 'shape'>>;
   readonly #array: DtypeInfo['array'];
   /** An offset in the `held` file or, if that had no room, the values themselves. */

@@ -61,7 +61,8 @@ export class WatchedStep extends Scope implements Watch {
     if (fault) {
       const isTaken =
         this.keepForCall(`${fault.kind} ${name}`, describeFault(fault)) && super.record(name, tensor, options);
-      if (isTaken) recording.locate({ tensor: recording.stream.recorded - 1 }, new CallSite());
+      if (isTaken)
+        recording.locate({ tensor: recording.stream.recorded - 1 }, recording.queue.callSite ?? new CallSite());
       return isTaken;
     }
     const tensors = [new HeldTensor(recording, this, 'value', { name, tensor, view, flags })];

@@ -1,6 +1,6 @@
 import { messageOf } from '../../errors.js';
 import { CallSite } from '../call-site.js';
-import { OutputBuffer } from '../output-buffer.js';
+import { OutputBuffer, takeAll } from '../output-buffer.js';
 import type { NamedTensor, Task, TaskOptions, Tensors } from '../recorder.js';
 import type { Recording } from '../recording.js';
 import type { Scope } from '../scope.js';
@@ -37,14 +37,21 @@ export class WatchedTask implements Task {
     const repeat = (inputs: NamedTensor[]): void => {
       this.#held.close();
       const details = JSON.parse(call.details || '{}');
-      this.#recorded = step.beginTask(name, { ...details, mark, replayed, results, inputs, outputs: this.#filled() });
+      this.#recorded = step.beginTask(name, {
+        ...details,
+        mark,
+        replayed,
+        results,
+        inputs,
+        outputs: this.takeOutputs(),
+      });
     };
     this.#begin = backlog.add({ label: call.site.label, tensors: this.#held.tensors, repeat, isOpen: true }, inputs);
   }
 
   end(given?: Tensors): void {
     if (this.#recorded) this.#recorded.end(given);
-    else if (this.#begin.isOpen && this.recording.isOpen) this.#look(given ?? this.#filled());
+    else if (this.#begin.isOpen && this.recording.isOpen) this.#look(given ?? this.takeOutputs());
   }
 
   fail(error: unknown): void {
@@ -57,6 +64,10 @@ export class WatchedTask implements Task {
 
   locate(site: CallSite): void {
     this.#recorded?.locate(site);
+  }
+
+  takeOutputs(): NamedTensor[] {
+    return this.#recorded?.takeOutputs?.() ?? takeAll(this.#buffers.splice(0));
   }
 
   #look(given: Tensors): void {
@@ -76,7 +87,8 @@ export class WatchedTask implements Task {
 
   /** Gives the ordinary task, if the step is kept. */
   #goWrong(kind: string, why: string): Task | undefined {
-    if (this.step.keepForCall(`${kind} ${this.#call.site.task}`, why)) this.locate(new CallSite());
+    if (this.step.keepForCall(`${kind} ${this.#call.site.task}`, why))
+      this.locate(this.recording.queue.callSite ?? new CallSite());
     this.#close();
     this.backlog.drop(this.#begin);
     return this.#recorded;
@@ -86,14 +98,5 @@ export class WatchedTask implements Task {
     this.#begin.isOpen = false;
     this.#held.close();
     for (const buffer of this.#buffers.splice(0)) buffer.release();
-  }
-
-  /** The output buffers that still exist. */
-  #filled(): NamedTensor[] {
-    return this.#buffers.splice(0).flatMap((buffer): NamedTensor[] => {
-      const view = buffer.take();
-      const offset = view?.offset || undefined;
-      return view ? [[buffer.name, { ...view, dtype: view.dtype.name, offset }]] : [];
-    });
   }
 }

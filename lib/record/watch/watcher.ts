@@ -4,7 +4,7 @@ import type { CollectorOptions } from '../options.js';
 import type { Recording } from '../recording.js';
 import { say } from '../say.js';
 import type { Scope } from '../scope.js';
-import type { Site } from '../stream.js';
+import type { Site } from '../sink.js';
 import { Quota } from './quota.js';
 import type { Named } from './watch.js';
 

@@ -1,0 +1,48 @@
+import type { CollectorOptions } from '../record/options.js';
+import { Recording } from '../record/recording.js';
+import type { Ending } from '../record/sink.js';
+import { Steps } from '../record/steps.js';
+import type { Connection, Hello } from './connection.js';
+import { PageSink } from './sink.js';
+
+class PageRecording extends Recording<PageSink> {
+  /** A page cannot be ended, so its recording ends, and the listener with it. */
+  stopAfterStep(reason: string): void {
+    this.stream.stopsListener = true;
+    this.close({ status: 'complete', reason });
+  }
+}
+
+/** Records a page's or a worker's tensors into the dump of `tensordump listen`. With no listener it does nothing. */
+export class PageCollector extends Steps {
+  readonly #recording: Recording | undefined;
+
+  /** @internal */
+  constructor(link?: { connection: Connection; hello: Hello; when: CollectorOptions['when'] }) {
+    const options: CollectorOptions = link ? { ...link.hello.options, when: link.when } : { level: 'off' };
+    const recording =
+      link && options.level !== 'off'
+        ? new PageRecording(options, new PageSink(link.connection), link.hello.folder)
+        : undefined;
+    super(options, recording);
+    this.#recording = recording;
+    if (link) link.connection.onLost = () => recording?.close({ status: 'aborted' });
+  }
+
+  /** Resolves once the dump has all that came before, or the listener is gone. */
+  async flush(): Promise<void> {
+    await this.#recording?.flush();
+  }
+
+  /** Ends this page's stream. Closing the page does the same. */
+  async finalize(ending: Ending = { status: 'complete' }): Promise<void> {
+    await this.#recording?.queue.drained();
+    this.#recording?.close(ending);
+    await this.flush();
+  }
+
+  /** @internal For a page that is being closed, and cannot wait. */
+  close(): void {
+    this.#recording?.close({ status: 'complete' });
+  }
+}

@@ -1,0 +1,101 @@
+// A page's WebSocket to `tensordump listen`. It gathers calls into messages, and never throws into the program.
+import { say } from '../record/say.js';
+import { BATCH_BYTES, type Call, PROTOCOL, padded, type Reply } from './protocol.js';
+
+interface Socket {
+  readonly bufferedAmount: number;
+  send(data: Uint8Array): void;
+  close(): void;
+  onmessage: (event: { data: string }) => void;
+  onclose: () => void;
+}
+declare const WebSocket: new (url: string, protocol: string) => Socket;
+
+export type Hello = Extract<Reply, { op: 'hello' }>;
+
+/** Something that accepts the connection and never answers must not hold up the page's start. */
+const LONGEST_HANDSHAKE_MS = 10_000;
+
+export class Connection {
+  isOpen = false;
+  /** Undefined if the listener did not answer. */
+  readonly hello: Promise<Hello | undefined>;
+  /** Called once, when a connection that was open is lost. */
+  onLost = (): void => {};
+  readonly #socket: Socket;
+  readonly #flushes: (() => void)[] = [];
+  #calls: string[] = [];
+  #callBytes = 0;
+  /** The values of the batch. A larger tensor goes into its message directly. */
+  readonly #values = new Uint8Array(BATCH_BYTES);
+  #valueBytes = 0;
+  #cause: string | undefined = 'is gone';
+
+  constructor(url: string) {
+    const socket = new WebSocket(url, PROTOCOL);
+    this.#socket = socket;
+    this.hello = new Promise((resolve) => {
+      const timer = setTimeout(() => socket.close(), LONGEST_HANDSHAKE_MS);
+      socket.onmessage = ({ data }) => {
+        const reply: Reply = JSON.parse(data);
+        if (reply.op === 'flushed') this.#flushes.shift()?.();
+        else if (reply.op === 'refused') this.#cause = `refused a message (${reply.cause})`;
+        else {
+          clearTimeout(timer);
+          this.isOpen = true;
+          resolve(reply);
+        }
+      };
+      socket.onclose = () => {
+        clearTimeout(timer);
+        if (this.#cause) say(`the listener ${this.#cause}, so this page runs on unrecorded`);
+        this.isOpen = false;
+        this.onLost();
+        for (const done of this.#flushes.splice(0)) done();
+        resolve(undefined);
+      };
+    });
+  }
+
+  /** What has been sent and has not yet left the page. */
+  get waitingBytes(): number {
+    return this.#socket.bufferedAmount;
+  }
+
+  /** The call leaves before the page next yields, at the latest. */
+  send(call: Call, values?: Uint8Array): void {
+    if (!this.isOpen) return;
+    if (call.op === 'close') this.#cause = undefined;
+    if (this.#calls.length === 0) queueMicrotask(() => this.sendNow());
+    const json = JSON.stringify(call);
+    this.#calls.push(json);
+    this.#callBytes += json.length;
+    const bytes = padded(values?.length ?? 0);
+    if (this.#callBytes + this.#valueBytes + bytes > BATCH_BYTES) this.sendNow(values);
+    else if (values) {
+      this.#values.set(values, this.#valueBytes);
+      this.#valueBytes += bytes;
+    }
+  }
+
+  /** `last` has the values of the last call, if the batch does not. */
+  sendNow(last: Uint8Array = new Uint8Array(0)): void {
+    if (this.#calls.length === 0 || !this.isOpen) return;
+    const calls = new TextEncoder().encode(`[${this.#calls.join()}]`);
+    const valuesAt = padded(4 + calls.length);
+    const message = new Uint8Array(valuesAt + this.#valueBytes + padded(last.length));
+    new DataView(message.buffer).setUint32(0, calls.length, true);
+    message.set(calls, 4);
+    message.set(this.#values.subarray(0, this.#valueBytes), valuesAt);
+    message.set(last, valuesAt + this.#valueBytes);
+    [this.#calls, this.#callBytes, this.#valueBytes] = [[], 0, 0];
+    this.#socket.send(message);
+  }
+
+  /** Resolves once the dump has all that came before, or the listener is gone. */
+  flush(): Promise<void> {
+    if (!this.isOpen) return Promise.resolve();
+    this.send({ op: 'flush' });
+    return new Promise((resolve) => this.#flushes.push(resolve));
+  }
+}

@@ -1,0 +1,10 @@
+// Stands in for the little of `node:timers` and `node:util` that the shared code uses.
+export const setTimeout = globalThis.setTimeout.bind(globalThis);
+export const setInterval = globalThis.setInterval.bind(globalThis);
+export const clearInterval = globalThis.clearInterval.bind(globalThis);
+
+export function inspect(value: unknown): string {
+  if (typeof value === 'string') return `'${value.slice(0, 80)}'`;
+  if (Array.isArray(value)) return `[${value.slice(0, 8).map(inspect).join(', ')}]`;
+  return Object(value) === value ? Object.prototype.toString.call(value) : String(value);
+}

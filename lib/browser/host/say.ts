@@ -1,0 +1,4 @@
+// Stands in for record/say.ts.
+export function say(message: string): void {
+  console.warn('%s', `tensordump: ${message}`);
+}

@@ -1,0 +1,44 @@
+// `tensordump/browser`, and the module that `tensordump listen` serves. The files in host/ stand in for Node's.
+import { messageOf, unexpected } from '../errors.js';
+import type { CollectorOptions } from '../record/options.js';
+import { say } from '../record/say.js';
+import { PageCollector } from './collector.js';
+import { Connection } from './connection.js';
+
+export { withLabel } from '../record/label.js';
+export type * from '../record/recorder.js';
+export type { PageCollector };
+
+/** A worker has no such event. */
+declare const addEventListener: ((event: 'pagehide', listener: () => void) => void) | undefined;
+
+let collector = new PageCollector();
+
+/** This page's collector. Until `connect` has resolved, and if the listener is gone, it does nothing. */
+export const currentCollector = (): PageCollector => collector;
+
+/**
+ * Starts to record into the `tensordump listen` that printed this address. The module at that address has already done so.
+ * It resolves to false, and says why on the console, if the listener cannot be reached.
+ */
+export async function connect(address: string, { when }: Pick<CollectorOptions, 'when'> = {}): Promise<boolean> {
+  if (!/^https?:\/\/[^/]+\/[^/]+\//.test(address)) {
+    throw unexpected('ARGUMENT', 'address', 'the one that "tensordump listen" printed', address);
+  }
+  try {
+    const connection = new Connection(
+      new URL('document' in globalThis ? 'page' : 'worker', address).href.replace('http', 'ws'),
+    );
+    const hello = await connection.hello;
+    if (!hello) return false;
+    const connected = new PageCollector({ connection, hello, when });
+    collector.close();
+    collector = connected;
+    if (typeof addEventListener === 'function') addEventListener('pagehide', () => connected.close());
+    return true;
+  } catch (error) {
+    // The page's Content-Security-Policy, for one.
+    say(`this page cannot reach the listener, so it runs unrecorded: ${messageOf(error)}`);
+    return false;
+  }
+}

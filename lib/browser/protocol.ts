@@ -1,0 +1,48 @@
+// What a page and `tensordump listen` say to each other over a WebSocket. docs/browser.md has the limits.
+//
+// A page sends binary messages: a u32 with the length of a JSON array of calls, that array, and then the row-major values
+// of its tensors in their order. The array and each tensor are padded to 8 bytes. The listener sends JSON text.
+import type { STEP_COUNT } from '../layout.js';
+import type { CollectorOptions } from '../record/options.js';
+import type { Site } from '../record/sink.js';
+import type { Dtype } from '../tensor/dtypes.js';
+
+/** A page's module must be of the same version as its listener. */
+export const PROTOCOL = 'tensordump.1';
+
+export const MOST_TENSOR_BYTES = 2 ** 29;
+/** A message is sent once it has so many bytes, of which its calls are a part. Its last tensor comes on top. */
+export const BATCH_BYTES = 2 ** 18;
+
+export const padded = (bytes: number): number => bytes + (-bytes & 7);
+
+/** `held` is the page's own key for a frame that is held, and not recorded. */
+export type Call =
+  | ({
+      op: 'tensor';
+      name: string;
+      dtype: Dtype;
+      shape: readonly number[];
+      role: number;
+      flags: number;
+      held?: number;
+    } & Site)
+  | ({ op: 'begin'; details: string; traits: number; edges: readonly number[]; held?: number } & Site)
+  | { op: 'end'; taskId: number; error?: string; lacksOutputs: boolean }
+  | { op: 'remark'; kind: 'skip' | 'filter' | 'note'; text: string; count: number }
+  | { op: 'json'; kind: 'disagreement' | 'source'; json: string }
+  | { op: 'release'; held: number }
+  | { op: 'count'; count: keyof typeof STEP_COUNT }
+  | { op: 'flush' }
+  /** `stop` asks the listener to end, as `exitAfterStep` would a program. */
+  | { op: 'close'; status: 'complete' | 'aborted'; reason: string; stop: boolean };
+
+/** The options that the page applies itself. */
+export type PageOptions = Omit<CollectorOptions, 'dir' | 'runId' | 'when' | 'signal'>;
+
+export type Reply =
+  | { op: 'hello'; options: PageOptions; asOptimized: boolean; folder: string }
+  /** One for each `flush`, in order. */
+  | { op: 'flushed' }
+  /** The connection is closed after it. */
+  | { op: 'refused'; cause: string };

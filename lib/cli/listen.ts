@@ -1,0 +1,66 @@
+import { existsSync } from 'node:fs';
+import type { Command } from 'commander';
+import { checkDump } from '../analyze/check.js';
+import { Page } from '../listen/page.js';
+import { listen } from '../listen/server.js';
+import { DEFAULTS, type RunOptions } from '../record/options.js';
+import { newRunId, place, runFolderOf } from '../record/placement.js';
+import type { Ending } from '../record/sink.js';
+import { STOPS } from '../record/stop.js';
+import { Stream } from '../record/stream.js';
+import { printable } from '../text.js';
+import { portOption } from './options.js';
+import { printLines, tell } from './output.js';
+import { closingLines } from './run/closing.js';
+import { addFlags } from './run/flags.js';
+
+const EPILOGUE = `
+It prints the address of a module, and records until Ctrl-C. In the page:
+  import { attach } from 'THE ADDRESS';
+  attach('onnx', ort);`;
+
+/** As `timeout` and `run` exit. */
+const TIMED_OUT = 124;
+
+export function define(command: Command): void {
+  const flags = addFlags(command);
+  command
+    .addOption(portOption())
+    .addHelpText('after', EPILOGUE)
+    .action(({ port = 0 }: { port?: number }) => record(flags().options, port));
+}
+
+async function record({ asOptimized = false, timeoutMs, ...given }: RunOptions, port: number): Promise<void> {
+  const { dir = DEFAULTS.dir, runId = newRunId(), ...options } = given;
+  const folder = runFolderOf(dir, runId);
+  let pages = 0;
+  let end: (code: number, ending?: Ending) => void = () => {};
+  const ended = new Promise<Ending | undefined>((resolve) => {
+    end = (code, ending) => {
+      process.exitCode ??= code;
+      resolve(ending);
+    };
+  });
+
+  const { url, close } = await listen(
+    {
+      hello: { op: 'hello', options, asOptimized, folder },
+      newPage() {
+        const placement = place({ ...options, dir, runId }, {});
+        // A page stands in the dump as a thread of this process.
+        return new Page(new Stream(options, { ...placement, identity: { ...placement.identity, thread: ++pages } }));
+      },
+      tell: (message) => tell(printable(message)),
+      stop: (kind) => end(STOPS[kind].code, STOPS[kind]),
+    },
+    port,
+  );
+  // Only the first of each, so that a second Ctrl-C ends the process at once.
+  for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.once(signal, () => end(0));
+  if (timeoutMs) setTimeout(end, timeoutMs, TIMED_OUT, { status: 'killed', reason: 'timed out' }).unref();
+  printLines([url]);
+  tell('import this address in a page. Ctrl-C ends the recording');
+
+  await close(await ended);
+  for (const line of existsSync(folder) ? closingLines(checkDump(folder)) : ['no page recorded anything']) tell(line);
+}

@@ -1,0 +1,100 @@
+// Serves one page's connection, from its greeting to the end of its stream.
+import type { WebSocket } from 'ws';
+import type { Reply } from '../browser/protocol.js';
+import { messageOf } from '../errors.js';
+import type { Ending } from '../record/sink.js';
+import { decodeMessage, malformed } from './decode.js';
+import type { Page } from './page.js';
+
+export interface Listener {
+  readonly hello: Extract<Reply, { op: 'hello' }>;
+  /** Starts a stream. A page that sends nothing has none. */
+  newPage(): Page;
+  tell(message: string): void;
+  /** Ends the listener, as `exitOnNan` or `exitAfterStep` would a program. */
+  stop(kind: 'nan' | 'step'): void;
+}
+
+/** The WebSocket code for a message that breaks the rules. */
+const POLICY_VIOLATION = 1008;
+
+export class PageConnection {
+  /** Resolves when the connection has closed and its stream is finalized. */
+  readonly finished: Promise<void>;
+  #page: Page | undefined;
+  #finalized: Promise<void> | undefined;
+  #flushes = Promise.resolve();
+
+  constructor(
+    private readonly socket: WebSocket,
+    private readonly listener: Listener,
+    /** A worker gets no event when its page closes, so it cannot say goodbye. */
+    isWorker: boolean,
+  ) {
+    socket.on('message', (message: Buffer, isBinary) => this.#receive(message, isBinary));
+    socket.on('error', (error) => this.#refuse(error));
+    this.finished = new Promise((resolve) => {
+      socket.on('close', () => {
+        const isIdleWorker = isWorker && !this.#page?.hasOpenTasks;
+        const reason = isWorker
+          ? 'the worker was ended, or its page crashed'
+          : 'the page crashed, or was ended before it had sent everything';
+        resolve(this.#finalize(isIdleWorker ? { status: 'complete' } : { status: 'killed', reason }));
+      });
+    });
+    this.#reply(listener.hello);
+  }
+
+  /** Ends the stream of a page that is still there. With no ending, that is complete unless it is inside a task. */
+  end(ending?: Ending): void {
+    const interrupted: Ending = { status: 'aborted', reason: 'the listener was ended' };
+    void this.#finalize(ending ?? (this.#page?.hasOpenTasks ? interrupted : { status: 'complete' }));
+    this.socket.terminate();
+  }
+
+  #receive(message: Buffer, isBinary: boolean): void {
+    try {
+      if (!isBinary) throw malformed('it is text');
+      for (const [call, values] of decodeMessage(message)) {
+        if (call.op === 'flush') this.#flush();
+        else if (this.#finalized || this.listener.hello.options.level === 'off') continue;
+        else if (call.op === 'close') {
+          void this.#finalize(call);
+          if (call.stop) this.listener.stop('step');
+        } else {
+          this.#page ??= this.listener.newPage();
+          this.#page.apply(call, values);
+          if (this.#page.hasNaN) this.listener.stop('nan');
+        }
+      }
+    } catch (error) {
+      this.#refuse(error);
+    }
+  }
+
+  #flush(): void {
+    this.#flushes = this.#flushes.then(async () => {
+      await (this.#finalized ?? this.#page?.stream.flush());
+      this.#reply({ op: 'flushed' });
+    });
+  }
+
+  #refuse(error: unknown): void {
+    if (this.#finalized) return;
+    const cause = messageOf(error);
+    this.listener.tell(`a page's message was refused: ${cause}`);
+    void this.#finalize({ status: 'aborted', reason: `a message was refused: ${cause}` });
+    this.#reply({ op: 'refused', cause });
+    this.socket.close(POLICY_VIOLATION);
+  }
+
+  #finalize({ status, reason }: Ending): Promise<void> {
+    this.#finalized ??= this.#page?.finalize({ status, reason }) ?? Promise.resolve();
+    return this.#finalized;
+  }
+
+  #reply(reply: Reply): void {
+    // The callback takes the error of a socket that has closed.
+    this.socket.send(JSON.stringify(reply), () => {});
+  }
+}

@@ -1,0 +1,115 @@
+// One page's stream. It makes the page's calls on a collector, once it has checked that they fit the calls before.
+import type { Call } from '../browser/protocol.js';
+import { EDGE_KINDS, FLAG, RESULT } from '../layout.js';
+import type { Ending } from '../record/sink.js';
+import type { Stream } from '../record/stream.js';
+import { lastAtMost } from '../sorted.js';
+import { viewOf } from '../tensor/view.js';
+import { malformed } from './decode.js';
+
+/** Of open tasks, of held frames, and of separate runs of dropped tensors. */
+export const MOST_REMEMBERED = 2 ** 16;
+
+type CallOf<Op> = Extract<Call, { op: Op }>;
+
+export class Page {
+  /** Whether a NaN has come that is past the help of any guard. Only with `exitOnNan`. */
+  hasNaN = false;
+  /** The tokens of the open tasks, by their ids. */
+  readonly #tasks = new Map<number, number>();
+  /** The collector's keys of the held frames, by the page's. */
+  readonly #held = new Map<number, number | undefined>();
+  /** The page numbers every tensor that it sends. These are the runs that the collector dropped, with its total so far. */
+  readonly #drops: { first: number; end: number; total: number }[] = [];
+  #sent = 0;
+
+  constructor(readonly stream: Stream) {}
+
+  get hasOpenTasks(): boolean {
+    return this.#tasks.size > 0;
+  }
+
+  apply(call: Exclude<Call, { op: 'flush' | 'close' }>, values?: Uint8Array): void {
+    const { stream } = this;
+    if (call.op === 'tensor') this.#record(call, values as Uint8Array);
+    else if (call.op === 'begin') this.#begin(call);
+    else if (call.op === 'end') this.#end(call);
+    else if (call.op === 'remark') stream.remark(call.kind, call.text, call.kind === 'skip' ? call.count : 0);
+    else if (call.op === 'json') this.#remarkInJson(call);
+    else if (call.op === 'count') stream.countStep(call.count);
+    else this.#release(call.held);
+  }
+
+  async finalize(ending: Ending): Promise<void> {
+    this.stream.requestFinalize(ending);
+    await this.stream.drained();
+    this.stream.join();
+  }
+
+  #record(call: CallOf<'tensor'>, data: Uint8Array): void {
+    const { name, dtype, shape, role, flags, held } = call;
+    const view = viewOf({ data, dtype, shape }, name);
+    if (held !== undefined) {
+      this.#hold(held, () => this.stream.record(name, view, call, role, flags | FLAG.held));
+      return;
+    }
+    const result = this.stream.record(name, view, call, role, flags);
+    this.hasNaN ||= (result & RESULT.sawNaN) !== 0 && call.model === '';
+    const number = this.#sent++;
+    if (result & RESULT.taken) return;
+    const last = this.#drops.at(-1);
+    // With no room for another run, the last is stretched. The tensors that it takes in only lose their edges.
+    if (last && (last.end === number || this.#drops.length === MOST_REMEMBERED))
+      Object.assign(last, { end: number + 1, total: last.total + 1 });
+    else this.#drops.push({ first: number, end: number + 1, total: (last?.total ?? 0) + 1 });
+  }
+
+  /** The sequence number in the stream of the page's nth tensor, or -1 if it has none. */
+  #sequenceOf(number: number): number {
+    const drop = this.#drops[lastAtMost(this.#drops.length, (at) => this.#drops[at].first, number)];
+    if (number >= this.#sent) throw malformed('it refers to a tensor that it has not sent');
+    return !drop ? number : number < drop.end ? -1 : number - drop.total;
+  }
+
+  #begin(call: CallOf<'begin'>): void {
+    const { taskId, details, traits, held } = call;
+    if (taskId === 0 || this.#tasks.has(taskId)) throw malformed(`the id ${taskId} is not free for a task`);
+    if (this.#tasks.size === MOST_REMEMBERED) throw malformed(`over ${MOST_REMEMBERED} tasks are open`);
+    const kinds = EDGE_KINDS.length;
+    const edges = call.edges.map((edge) =>
+      edge < kinds ? edge : (this.#sequenceOf(Math.floor(edge / kinds) - 1) + 1) * kinds + (edge % kinds),
+    );
+    const begin = (flags: number) => this.#tasks.set(taskId, this.stream.beginTask(call, details, flags, edges));
+    if (held === undefined) begin(traits);
+    else this.#hold(held, () => begin(traits | FLAG.held));
+  }
+
+  #end({ taskId, error, lacksOutputs }: CallOf<'end'>): void {
+    const token = this.#tasks.get(taskId);
+    if (token === undefined) throw malformed(`task ${taskId} is not open`);
+    this.#tasks.delete(taskId);
+    // The page does not know of the tensors that the collector has dropped.
+    this.stream.endTask(taskId, token, error, lacksOutputs || this.#drops.at(-1)?.end === this.#sent);
+    this.hasNaN ||= this.stream.nanMatters();
+  }
+
+  #remarkInJson({ kind, json }: CallOf<'json'>): void {
+    const { tensor, ...rest } = JSON.parse(json);
+    const sequence = tensor === undefined ? undefined : this.#sequenceOf(tensor);
+    if (sequence !== -1)
+      this.stream.remarkInJson(kind, tensor === undefined ? json : JSON.stringify({ ...rest, tensor: sequence }));
+  }
+
+  #hold(key: number, hold: () => unknown): void {
+    if (this.#held.has(key)) throw malformed(`the key ${key} is not free for a held frame`);
+    if (this.#held.size === MOST_REMEMBERED) throw malformed(`over ${MOST_REMEMBERED} frames are held`);
+    hold();
+    this.#held.set(key, this.stream.heldAt);
+  }
+
+  #release(key: number): void {
+    const offset = this.#held.get(key);
+    if (!this.#held.delete(key)) throw malformed(`no frame is held under the key ${key}`);
+    if (offset !== undefined) this.stream.release(offset);
+  }
+}

@@ -1,0 +1,225 @@
+// Keeps calls in their order while some of their tensors are still on their way from a device.
+import * as timers from 'node:timers';
+import { messageOf, unexpected } from '../errors.js';
+import { FLAG } from '../layout.js';
+import { denseValues } from '../native/kernels.js';
+import { byteLengthOf, bytesOf, isDtype } from '../tensor/dtypes.js';
+import type { DeviceTensor, TensorData, TensorLike } from '../tensor/tensor.js';
+import { viewOf } from '../tensor/view.js';
+import { CallSite } from './call-site.js';
+import { keyOf, Unread } from './edges.js';
+import { currentLabel, withLabel } from './label.js';
+import type { NamedTensor } from './recorder.js';
+import type { Recording } from './recording.js';
+import type { Site } from './sink.js';
+
+/** A device cannot be waited for in the middle of a call. Past either bound, tensors are skipped. */
+const MOST_WAITING_BYTES = 2 ** 30;
+const MOST_WAITING_CALLS = 2 ** 16;
+
+/** The stall timeout is counted in looks, so that a long synchronous stretch of the program does not use it up. */
+const LOOKS = 8;
+
+// Taken now, before a test can fake them.
+const { setInterval, clearInterval } = timers;
+
+export const isOnDevice = (tensor: unknown): tensor is DeviceTensor =>
+  typeof (tensor as DeviceTensor | null | undefined)?.readBack === 'function';
+
+interface Call {
+  readonly site: Site;
+  readonly label: string;
+  /** Only at level `watch`, which stores it if the call turns out to be bad. */
+  readonly callSite: CallSite | undefined;
+  /** An `Unread` stands for each tensor until its values are there, and for good if they never are. */
+  readonly tensors: [string, TensorLike][];
+  readonly make: (tensors: NamedTensor[]) => void;
+  bytes: number;
+  missing: number;
+}
+
+export class ReadBackQueue {
+  /** The stack of the call that is being made, as it was when the program made it. */
+  callSite: CallSite | undefined;
+  readonly #calls = new Set<Call>();
+  #bytes = 0;
+  #isMaking = false;
+  #idleLooks = 0;
+  #timer: ReturnType<typeof setInterval> | undefined;
+  #waiters: { last: Call; resolve(): void }[] = [];
+  #task: { id: number; token: number; key: number | undefined } | undefined;
+
+  constructor(
+    private readonly recording: Recording,
+    private readonly stallTimeoutMs: number,
+  ) {}
+
+  /** Whether a new call has to wait behind others. */
+  get isBusy(): boolean {
+    return this.#calls.size > 0 && !this.#isMaking;
+  }
+
+  /** Does the work now, or in its turn. */
+  inTurn(site: Site, work: () => void): void {
+    if (this.isBusy) this.add(site, [], work);
+    else work();
+  }
+
+  /** Checks and copies the tensors, and starts to read back those on a device. `make` gets them once all before it is made. */
+  add(site: Site, tensors: readonly NamedTensor[], make: Call['make'], mark?: boolean): void {
+    const isWanted = tensors.map(([name, tensor]) => this.recording.wants(name, mark) && !(tensor instanceof Unread));
+    const sizes = tensors.map(([name, tensor], i) => (isWanted[i] ? bytesToWaitFor(name, tensor) : 0));
+    const callSite = this.recording.watcher && new CallSite();
+    const call: Call = { site, label: currentLabel(), callSite, tensors: [], make, bytes: 0, missing: 0 };
+    for (const [i, [name, tensor]] of tensors.entries()) {
+      call.tensors[i] = [name, isWanted[i] || isOnDevice(tensor) ? unread(tensor) : tensor];
+      if (!isWanted[i]) continue;
+      if (this.#bytes + sizes[i] > MOST_WAITING_BYTES) {
+        this.#skip('1 GiB was already waiting for the device');
+        continue;
+      }
+      this.#bytes += sizes[i];
+      call.bytes += sizes[i];
+      if (isOnDevice(tensor)) this.#readBack(call, i, tensor);
+      else call.tensors[i][1] = copyOf(name, tensor, tensor);
+    }
+    this.#calls.add(call);
+    if (this.#calls.size > MOST_WAITING_CALLS) this.#giveUp(1, 'too many calls were waiting for the device');
+    else this.#advance();
+  }
+
+  /** Resolves when the calls so far have been made, which takes at most the stall timeout after the last arrival. */
+  async drained(): Promise<void> {
+    const last = [...this.#calls].at(-1);
+    if (!last) return;
+    this.#timer?.ref?.();
+    await new Promise<void>((resolve) => this.#waiters.push({ last, resolve }));
+  }
+
+  /** Makes all calls now, without the values that have not arrived. */
+  abandon(): void {
+    this.#giveUp(Infinity, 'the recording ended before the device gave their values');
+  }
+
+  #readBack(call: Call, index: number, tensor: DeviceTensor): void {
+    const [name] = call.tensors[index];
+    const { dtype } = tensor;
+    const shape = [...tensor.shape];
+    const arrive = (get: () => TensorLike): void => {
+      if (!this.#calls.has(call)) return;
+      try {
+        call.tensors[index][1] = get();
+      } catch (error) {
+        this.#skip(`the device could not give their values: ${messageOf(error)}`);
+      }
+      call.missing--;
+      this.#idleLooks = 0;
+      this.#advance();
+    };
+    call.missing++;
+    (async () => tensor.readBack())().then(
+      (data) => arrive(() => copyOf(name, { data, shape, dtype }, tensor)),
+      (error) =>
+        arrive(() => {
+          throw error;
+        }),
+    );
+  }
+
+  #giveUp(count: number, reason: string): void {
+    for (const call of this.#calls) {
+      if (count-- <= 0) break;
+      this.#skip(reason, call.missing);
+      call.missing = 0;
+    }
+    this.#advance();
+  }
+
+  #advance(): void {
+    if (this.#isMaking) return;
+    for (const call of this.#calls) {
+      if (call.missing > 0) break;
+      this.#calls.delete(call);
+      this.#bytes -= call.bytes;
+      this.#make(call);
+    }
+    const waiters = this.#waiters;
+    this.#waiters = waiters.filter(({ last }) => this.#calls.has(last));
+    for (const { last, resolve } of waiters) if (!this.#calls.has(last)) resolve();
+    const [first] = this.#calls;
+    if (first) this.#startWaiting(first);
+    else this.#stopWaiting();
+  }
+
+  #make({ label, callSite, tensors, make }: Call): void {
+    this.#isMaking = true;
+    this.callSite = callSite;
+    try {
+      if (label === currentLabel()) make(tensors);
+      else withLabel(label, () => make(tensors));
+    } catch (error) {
+      // The call has long returned, so there is nobody to throw to.
+      this.#skip(`they could not be recorded: ${messageOf(error)}`, tensors.length);
+    } finally {
+      this.#isMaking = false;
+      this.callSite = undefined;
+    }
+  }
+
+  /** The calls that wait would be lost in a crash. A task stands for them, so that the dump shows it. */
+  #startWaiting({ site: { step, model }, label }: Call): void {
+    if (this.#task) return;
+    const { stream } = this.recording;
+    const id = this.recording.newTaskId();
+    const token = stream.beginTask(
+      { step, model, label, taskId: id, task: 'reading back from the device' },
+      '',
+      FLAG.held,
+      [],
+    );
+    this.#task = { id, token, key: stream.heldAt };
+    this.#idleLooks = 0;
+    this.#timer = setInterval(() => {
+      if (++this.#idleLooks >= LOOKS) this.#giveUp(Infinity, 'the device did not give their values in time');
+    }, this.stallTimeoutMs / LOOKS);
+    this.#timer.unref?.();
+  }
+
+  #stopWaiting(): void {
+    if (!this.#task) return;
+    const { id, token, key } = this.#task;
+    this.#task = undefined;
+    clearInterval(this.#timer);
+    this.recording.stream.endTask(id, token, undefined, false);
+    if (key !== undefined) this.recording.stream.release(key);
+  }
+
+  #skip(reason: string, count = 1): void {
+    if (count > 0) this.recording.stream.remark('skip', reason, count);
+  }
+}
+
+/** Checks a tensor, without reading it. */
+function bytesToWaitFor(name: string, tensor: TensorLike): number {
+  if (!isOnDevice(tensor)) {
+    const { size, dtype } = viewOf(tensor, name);
+    return size * dtype.bytes;
+  }
+  const { dtype, shape } = tensor;
+  const subject = `tensor ${JSON.stringify(name)}, which is read back`;
+  if (!isDtype(dtype)) throw unexpected('DTYPE', `dtype of ${subject}`, 'the name of one', dtype);
+  if (!Array.isArray(shape) || !shape.every((extent) => Number.isSafeInteger(extent) && extent >= 0)) {
+    throw unexpected('SHAPE', `shape of ${subject}`, 'an array of whole numbers', shape);
+  }
+  return byteLengthOf(dtype, shape);
+}
+
+const unread = (tensor: TensorLike): Unread => new Unread(keyOf(tensor), (tensor as TensorData).storage);
+
+/** A copy that is linked to other tasks as `original` would be. */
+function copyOf(name: string, tensor: TensorLike, original: TensorLike): TensorData {
+  const view = viewOf(tensor, name);
+  const values = { data: bytesOf(denseValues(view)).slice(), shape: [...view.shape], dtype: view.dtype.name };
+  const { handle, storage } = original as TensorData;
+  return handle ? { ...values, handle, storage } : { ...values, key: keyOf(original) };
+}

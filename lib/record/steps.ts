@@ -1,0 +1,103 @@
+import { unexpected } from '../errors.js';
+import type { TensorLike } from '../tensor/tensor.js';
+import { checkName } from './names.js';
+import type { CollectorOptions } from './options.js';
+import { OrderedStep } from './ordered-step.js';
+import type { Recorder, RecordOptions, Step, StepSource, Task, TaskOptions } from './recorder.js';
+import type { Recording } from './recording.js';
+import { describeSampling, stepSampler } from './sampling.js';
+import { Scope } from './scope.js';
+import { WatchedStep } from './watch/step.js';
+
+/** The part of a collector that is the same in Node and in a page: it counts and samples steps, and records into them. */
+export class Steps implements Recorder, StepSource {
+  /** Undefined at level `off`. */
+  readonly #recording: Recording | undefined;
+  readonly #isSampled: (step: number) => boolean;
+  readonly #sampling: string;
+  readonly #lastStep: number;
+  readonly #stepsOfModel = new Map<string, number>();
+  #own: OrderedStep;
+
+  /** @internal */
+  constructor(options: CollectorOptions, recording: Recording | undefined) {
+    this.#recording = recording;
+    this.#isSampled = stepSampler(options);
+    this.#sampling = describeSampling(options);
+    this.#lastStep = options.exitAfterStep ?? Infinity;
+    this.#own = this.#stepOf(0, '');
+  }
+
+  /** The program's own step: how many times it has called `nextStep`. */
+  get step(): number {
+    return this.#own.index;
+  }
+
+  record(name: string, tensor: TensorLike, options?: RecordOptions): boolean {
+    return this.#own.record(name, tensor, options);
+  }
+
+  beginTask(name: string, options?: TaskOptions): Task {
+    return this.#own.beginTask(name, options);
+  }
+
+  wants(name: string): boolean {
+    return this.#own.wants(name);
+  }
+
+  /** Ends a step and returns the number of the next. From the first call on, models take this count for their own. */
+  nextStep(): number {
+    const ended = this.#own;
+    ended.inTurn(() => {
+      ended.scope.settle();
+      this.#recording?.exitOnNaN?.afterEagerStep();
+      this.#afterStep(ended.index);
+    });
+    this.#own = this.#stepOf(ended.index + 1, '');
+    // A task may read what an earlier step recorded, unless a step that was not recorded may have replaced it.
+    if (this.#own.sampled && !this.#own.watch) this.#own.scope.names = ended.scope.names;
+    return this.step;
+  }
+
+  beginStep(model: string): Step {
+    if (model !== '') checkName(model, 'name of a model');
+    if (this.step > 0 || !this.#recording) return this.#stepOf(this.step, model);
+    const step = this.#stepsOfModel.get(model) ?? 0;
+    this.#stepsOfModel.set(model, step + 1);
+    return this.#stepOf(step, model, () => this.step === 0 && this.#afterStep(step));
+  }
+
+  skip(reason: string, count = 1): void {
+    if (!Number.isSafeInteger(count) || count < 0) throw unexpected('ARGUMENT', 'count', 'a whole number', count);
+    if (count > 0) this.#recording?.stream.remark('skip', String(reason), count);
+  }
+
+  note(message: string): void {
+    this.#recording?.remarkOnce('note', String(message));
+  }
+
+  /** @internal */
+  hasPutOut(handle: object, storage: object | undefined): boolean {
+    return this.#recording?.producers.hasPutOut(handle, storage) ?? false;
+  }
+
+  #stepOf(step: number, model: string, onEnd?: () => void): OrderedStep {
+    return new OrderedStep(this.#scopeOf(step, model, onEnd), this.#recording);
+  }
+
+  #scopeOf(step: number, model: string, onEnd?: () => void): Scope {
+    const recording = this.#recording;
+    if (!this.#isSampled(step)) {
+      recording?.remarkOnce('filter', this.#sampling);
+      return new Scope(step, model, undefined, onEnd);
+    }
+    if (!recording?.watcher || !recording.isOpen) return new Scope(step, model, recording, onEnd);
+    // The program's own step counts only if something is recorded in it.
+    if (model !== '') recording.watcher.countStep(model, this.step);
+    return new WatchedStep(step, model, recording, recording.watcher, onEnd);
+  }
+
+  #afterStep(step: number): void {
+    if (this.#recording?.isOpen && step >= this.#lastStep) this.#recording.stopAfterStep(`ended after step ${step}`);
+  }
+}

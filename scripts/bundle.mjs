@@ -1,0 +1,74 @@
+// Bundles what runs in a browser: the viewer's page, and the module of `tensordump listen`.
+import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { dirname, join, relative } from 'node:path';
+import { build } from 'esbuild';
+import { root } from './steps.mjs';
+
+/** @type {Record<string, string>} The modules that need Node, and the files of lib/browser/host that stand in for them. */
+const STAND_INS = {
+  'node:timers': 'node.ts',
+  'node:util': 'node.ts',
+  'lib/native/addon.js': 'addon.ts',
+  'lib/record/label-store.js': 'label-store.ts',
+  'lib/record/say.js': 'say.ts',
+  'lib/record/source-file.js': 'source-file.ts',
+};
+const HOST = join(root, 'lib/browser/host');
+
+/** @type {import('esbuild').Plugin} */
+const standIns = {
+  name: 'stand-ins',
+  setup({ onResolve }) {
+    onResolve({ filter: /^(node:|\.)/ }, ({ path, importer }) => {
+      const standIn = STAND_INS[path.startsWith('.') ? relative(root, join(dirname(importer), path)) : path];
+      return standIn ? { path: join(HOST, standIn) } : undefined;
+    });
+  },
+};
+
+/** @type {(folder: string) => string} */
+function licenceOf(folder) {
+  const read = (/** @type {string} */ file) => readFileSync(join(root, folder, file), 'utf8').trim();
+  const { name, version, license, repository } = JSON.parse(read('package.json'));
+  const file = readdirSync(join(root, folder)).find((entry) => /^licen[cs]e/i.test(entry));
+  if (!file && !license) throw new Error(`${name} has no licence to ship with the bundle`);
+  return `${name} ${version}\n\n${file ? read(file) : `${license}: ${repository?.url}`}`;
+}
+
+/**
+ * The licences of the libraries go in the script itself, so that every copy of it carries them.
+ * @type {(script: string, options: import('esbuild').BuildOptions) => Promise<void>}
+ */
+async function bundle(script, options) {
+  const { metafile } = await build({
+    absWorkingDir: root,
+    bundle: true,
+    minify: true,
+    target: 'es2023',
+    legalComments: 'none',
+    ...options,
+    metafile: true,
+  });
+  const folders = Object.keys(metafile.inputs).flatMap(
+    (path) => /^.*node_modules\/(@[^/]+\/)?[^/]+/.exec(path)?.[0] ?? [],
+  );
+  const notice = [...new Set(folders)].sort().map(licenceOf).join('\n\n\n').replaceAll('\r', '');
+  const path = join(root, script);
+  writeFileSync(path, `${readFileSync(path, 'utf8')}/*! This includes:\n\n${notice}\n*/\n`);
+}
+
+await bundle('dist/viewer/page/main.js', {
+  entryPoints: ['lib/viewer/page/main.tsx', 'lib/viewer/page/styles/main.css'],
+  entryNames: '[name]',
+  outdir: 'dist/viewer/page',
+  // uPlot gives the language to Intl as it loads, which throws for the `en-US@posix` of some Linux systems.
+  define: { navigator: '{"language":"en-US"}' },
+});
+
+await bundle('dist/browser/index.mjs', {
+  entryPoints: ['lib/browser/index.mts'],
+  outfile: 'dist/browser/index.mjs',
+  format: 'esm',
+  inject: [join(HOST, 'buffer.ts')],
+  plugins: [standIns],
+});
