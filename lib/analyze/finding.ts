@@ -29,7 +29,19 @@ export function nearbyPath(path: string): string {
   return nearby.startsWith('..') || nearby.startsWith('-') ? path : nearby;
 }
 
-interface About {
+interface Exported {
+  module?: string | null;
+  python?: SourceLine | null;
+}
+
+/** Where a node of an exported model came from, as in `in the module encoder.fc, from /src/net.py:12`. May be empty. */
+export function exportedFrom({ module, python }: Exported): string {
+  return [module && `in the module ${module}`, python && `from ${python.file}:${python.line}`]
+    .filter(Boolean)
+    .join(', ');
+}
+
+interface About extends Exported {
   process?: Process | null;
   caveats?: readonly Maybe<string>[];
   source?: SourceLine | null;
@@ -41,11 +53,13 @@ export function finding<Topic extends string>(
   topic: Topic,
   severity: Finding['severity'],
   text: string,
-  { process = null, caveats = [], source, label }: About = {},
+  { process = null, caveats = [], source, label, module, python }: About = {},
 ): Finding<Topic> {
   const said = caveats.flatMap((caveat) => (caveat ? printable(caveat) : []));
+  const exported = exportedFrom({ module, python });
   const parts = [
-    source && `at ${nearbyPath(source.file)}:${source.line}`,
+    exported,
+    source && `${exported && 'run '}at ${nearbyPath(source.file)}:${source.line}`,
     label && `under the label ${JSON.stringify(label)}`,
   ];
   const location = printable(parts.filter(Boolean).join(', '));

@@ -89,6 +89,7 @@ function nanFinding(origin: NaNOrigin, facts: CheckFacts): CheckFinding {
   const lacksInputs = kind === 'seen' && tensor.role === 'output' && !tensor.partial;
   return finding('nan', 'error', (onlyIn ? ONLY_IN[onlyIn].lead : '') + originSentence('NaN', origin, facts), {
     ...origin,
+    ...task,
     process: tensor.process,
     caveats: [
       onlyIn && ONLY_IN[onlyIn].caveat,
@@ -147,7 +148,7 @@ function infFindings(facts: CheckFacts): CheckFinding[] {
   const news = listed.filter(({ origin }) => isNews(origin));
   const [overflows, masks] = [false, true].map((mask) => news.filter(({ origin }) => origin.mask === mask));
   return [...overflows.slice(0, LISTED), ...masks.slice(0, 1)].map(({ origin, item }) => {
-    const about = { process: origin.tensor.process, caveats: infCaveats(origin, facts) };
+    const about = { ...origin.task, process: origin.tensor.process, caveats: infCaveats(origin, facts) };
     return { ...finding('inf', origin.mask ? 'fine' : 'warning', originSentence('Inf', origin, facts), about), item };
   });
 }

@@ -49,10 +49,12 @@ function betweenSteps(begin: TaskBegin, near: number, graph: Dataflow): Between 
 }
 
 export function describeOperation({ begin, beginsAt, operands, outputs }: Operation, graph: Dataflow): TaskReport {
-  const { op = null, phase = null, scalars = {} } = begin.details;
+  const { op = null, module = null, python = null, phase = null, scalars = {} } = begin.details;
   return {
     name: begin.name,
     op,
+    module,
+    python,
     phase,
     model: begin.model,
     step: begin.step,

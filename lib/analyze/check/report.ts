@@ -32,6 +32,9 @@ export interface TaskInput {
 export interface TaskReport {
   name: string;
   op: string | null;
+  /** For a node of an exported model: its PyTorch module, and the line of Python that made it. */
+  module: string | null;
+  python: SourceLine | null;
   phase: 'forward' | 'backward' | null;
   model: string | null;
   step: number;

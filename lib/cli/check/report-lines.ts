@@ -1,6 +1,6 @@
 import { discardSentence, failureSentence, originSentence } from '../../analyze/check/findings.js';
 import type { CheckFinding, CheckReport, CheckTopic } from '../../analyze/check/report.js';
-import { type Finding, taskLabel, whereabouts } from '../../analyze/finding.js';
+import { exportedFrom, type Finding, taskLabel, whereabouts } from '../../analyze/finding.js';
 import { formatCount, plural } from '../../format.js';
 import type { Hole } from '../../read/dump.js';
 import { printable } from '../../text.js';
@@ -72,7 +72,8 @@ function nanDetails(report: CheckReport, colors: Colors): string[] {
   const lines = originLines(nanOrigin, colors);
   if (fromInf) {
     const sentence = `It comes from ${fromInf.mask ? 'a mask: ' : 'an '}${originSentence('Inf', fromInf, report)}`;
-    lines.push(...aside(sentence, originLines(fromInf, colors), colors));
+    const exported = printable(exportedFrom(fromInf.task ?? {}));
+    lines.push(...aside(sentence, [...(exported ? [exported] : []), ...originLines(fromInf, colors)], colors));
     const { via } = fromInf;
     const named = via.length > 6 ? [...via.slice(0, 3), `${formatCount(via.length - 5)} more`, ...via.slice(-2)] : via;
     if (via.length > 0) lines.push(`  passed on in ${printable(named.join(' → '))}`);

@@ -1,5 +1,7 @@
 // The names, metadata and doc strings are as torch 2.13 writes them.
 import { expect, test } from 'vitest';
+import { checkDump } from '../../../lib/index.js';
+import { cli } from '../../support/process.js';
 import { graph, model, op } from './models.js';
 import { recordRun, tensor } from './recording.js';
 
@@ -54,4 +56,19 @@ test.each([
   [{ docString: 'Takes the logarithm, see equation (3): it is safe.' }, undefined],
 ])("its Python line is the innermost that is not torch's own (%#)", async (fields, python) => {
   expect((await taskOf(fields)).python).toEqual(python);
+});
+
+test('check says where the NaN and the Inf behind it were written, and which line ran the model', async () => {
+  const nodes = [
+    { ...op('Exp', 'x', 'large'), name: '/block/scale/Exp' },
+    { ...op('Sub', 'large large', 'y'), ...dynamo("['', 'block.fc', 'sub']", DYNAMO_STACK) },
+  ];
+  const { path } = await recordRun(model(graph('x', nodes, 'y')), { x: tensor([100]) });
+  expect(checkDump(path).nanOrigin).toMatchObject({
+    task: { module: 'block.fc', python: { file: '/app/block.py', line: 395 } },
+    fromInf: { task: { module: 'block.scale', python: null } },
+  });
+  const { stdout } = await cli(['check', path]);
+  expect(stdout).toMatch(/\n +in the module block\.fc, from \/app\/block\.py:395, run at \S*recording\.ts:\d+\n/);
+  expect(stdout).toMatch(/\n +in the module block\.scale\n/);
 });
