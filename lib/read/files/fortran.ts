@@ -1,24 +1,112 @@
+// Column-major values in row-major order, a slab at a time.
+//
+// A slab is a part of the row-major order that fits in memory. In the source its elements are spread from end to end, so
+// fetching slab after slab would take quadratic time. Instead one pass over the source deals them out to a temporary
+// file, in which each slab is contiguous though still column-major.
 import { randomUUID } from 'node:crypto';
 import { closeSync, openSync, unlinkSync, writeSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { messageOf, TensorDumpError } from '../../errors.js';
+import { positionOf } from '../../format.js';
 import { gather } from '../../native/kernels.js';
+import { lastAtMost } from '../../sorted.js';
 import { type DtypeInfo, sizeOf } from '../../tensor/dtypes.js';
 import { readFully } from '../descriptors.js';
 import type { Source } from './source.js';
-import type { Cursor, Workspace } from './workspace.js';
+import type { Workspace } from './workspace.js';
 
 const SLAB_BYTES = 16 * 2 ** 20;
 
+/** A box of a tensor whose elements follow one another in row-major order, from the flat index `first` on. */
+interface Slab {
+  readonly first: number;
+  readonly corner: readonly number[];
+  readonly shape: readonly number[];
+}
+
+/** Cuts a shape into slabs of at most `most` elements. The first is the largest. */
+function slabsOf(whole: readonly number[], most: number): Slab[] {
+  const slabs: Slab[] = [];
+  for (let first = 0; first < sizeOf(whole); ) {
+    const corner = positionOf(first, whole);
+    const fitting = (axis: number) => Math.max(1, Math.floor(most / sizeOf(whole.slice(axis + 1))));
+    const shape = whole.map((extent, axis) => Math.min(extent - corner[axis], fitting(axis)));
+    slabs.push({ first, corner, shape });
+    first += sizeOf(shape);
+  }
+  return slabs;
+}
+
+const columnMajorStrides = (shape: readonly number[]): number[] => shape.map((_, axis) => sizeOf(shape.slice(0, axis)));
+
 /**
- * Column-major values in row-major order.
- *
- * They are turned a slab at a time. The shape is split into leading axes, one axis of `rows` and trailing axes, and a
- * slab is some rows at one leading index: a stretch of the row-major order that fits in memory. In the source its
- * elements are spread from end to end, so fetching slab after slab would take quadratic time. Instead one pass over the
- * source deals them out to a temporary file, in which each slab is contiguous though still column-major.
+ * Reads the source in blocks, which are the slabs of its reversed shape, and appends to each slab its part of each.
+ * `part` has room for a slab.
  */
+function deal(fd: number, source: Source, dtype: DtypeInfo, whole: number[], most: number, part: Uint8Array): void {
+  const slabs = slabsOf(whole, most).map((slab) => ({ ...slab, position: slab.first * dtype.bytes }));
+  const values = new Uint8Array(most * dtype.bytes);
+  for (const block of slabsOf(whole.toReversed(), most)) {
+    const [corner, shape] = [block.corner.toReversed(), block.shape.toReversed()];
+    const strides = columnMajorStrides(shape);
+    source.readInto(values.subarray(0, sizeOf(shape) * dtype.bytes), block.first * dtype.bytes);
+    for (const slab of slabs) {
+      const endOf = (axis: number) => Math.min(corner[axis] + shape[axis], slab.corner[axis] + slab.shape[axis]);
+      if (corner.some((index, axis) => Math.max(index, slab.corner[axis]) >= endOf(axis))) continue;
+      const from = corner.map((index, axis) => Math.max(index, slab.corner[axis]));
+      const shared = from.map((index, axis) => endOf(axis) - index);
+      const bytes = sizeOf(shared) * dtype.bytes;
+      const offset = from.reduce((sum, index, axis) => sum + (index - corner[axis]) * strides[axis], 0);
+      const layout = { shape: shared.toReversed(), strides: strides.toReversed(), offset };
+      gather(dtype, values, layout, part.subarray(0, bytes));
+      for (let done = 0; done < bytes; ) done += writeSync(fd, part, done, bytes - done, slab.position + done);
+      slab.position += bytes;
+    }
+  }
+}
+
+/** The descriptor of a file with no name, which `fill` has written. */
+function temporaryFile(fill: (fd: number) => void): number {
+  const path = join(tmpdir(), `tensordump-${randomUUID()}`);
+  let fd: number | undefined;
+  try {
+    fd = openSync(path, 'wx+', 0o600);
+    unlinkSync(path);
+    fill(fd);
+    return fd;
+  } catch (cause) {
+    if (fd !== undefined) closeSync(fd);
+    if (cause instanceof TensorDumpError) throw cause;
+    const problem = `a large Fortran-ordered tensor needs its own size in temporary space (${messageOf(cause)})`;
+    throw new TensorDumpError('LIMIT', `${problem}. Point TMPDIR at a disk with room.`, { cause });
+  }
+}
+
+function openSlabs(source: Source, dtype: DtypeInfo, whole: number[], most: number) {
+  const slabs = slabsOf(whole, most);
+  const values = new Uint8Array(sizeOf(slabs[0].shape) * dtype.bytes);
+  const dealt = slabs.length > 1 ? temporaryFile((fd) => deal(fd, source, dtype, whole, most, values)) : undefined;
+  let loaded: Slab | undefined;
+  function readInto(target: Uint8Array, offset: number): void {
+    for (let done = 0; done < target.length; ) {
+      const index = (offset + done) / dtype.bytes;
+      const slab = slabs[lastAtMost(slabs.length, (at) => slabs[at].first, index)];
+      const { first, shape } = slab;
+      if (slab !== loaded) {
+        loaded = undefined;
+        if (dealt === undefined) source.readInto(values, 0);
+        else readFully(dealt, values.subarray(0, sizeOf(shape) * dtype.bytes), first * dtype.bytes);
+        loaded = slab;
+      }
+      const part = target.subarray(done, done + (first + sizeOf(shape) - index) * dtype.bytes);
+      gather(dtype, values, { shape, strides: columnMajorStrides(shape), offset: 0 }, part, index - first);
+      done += part.length;
+    }
+  }
+  return { readInto, close: () => dealt !== undefined && closeSync(dealt) };
+}
+
 export function rowMajor(
   workspace: Workspace,
   source: Source,
@@ -28,136 +116,6 @@ export function rowMajor(
 ): Source {
   const axes = shape.filter((extent) => extent !== 1);
   if (axes.length < 2 || sizeOf(axes) === 0) return source;
-  const start = () => new Slabs(source, dtype, axes, slabBytes / dtype.bytes);
+  const start = () => openSlabs(source, dtype, axes, slabBytes / dtype.bytes);
   return { unordered: source, readInto: (target, offset) => workspace.cursor(start).readInto(target, offset) };
-}
-
-function columnMajorStrides(shape: readonly number[]): number[] {
-  return shape.map((_, axis) => sizeOf(shape.slice(0, axis)));
-}
-
-class Slabs implements Cursor {
-  readonly #leading: number[];
-  readonly #rows: number;
-  readonly #trailing: number[];
-  readonly #rowSize: number;
-  readonly #slabRows: number;
-  readonly #slab: Uint8Array;
-  /** The flat row-major index at which the slab in memory starts. */
-  #loaded = -1;
-  #dealt: number | undefined;
-
-  constructor(
-    private readonly source: Source,
-    private readonly dtype: DtypeInfo,
-    shape: number[],
-    private readonly slabSize: number,
-  ) {
-    const split = shape.findIndex((_, axis) => sizeOf(shape.slice(axis + 1)) <= slabSize);
-    this.#leading = shape.slice(0, split);
-    this.#rows = shape[split];
-    this.#trailing = shape.slice(split + 1);
-    this.#rowSize = sizeOf(this.#trailing);
-    this.#slabRows = Math.min(this.#rows, Math.floor(slabSize / this.#rowSize));
-    this.#slab = new Uint8Array(this.#slabRows * this.#rowSize * dtype.bytes);
-  }
-
-  readInto(target: Uint8Array, offset: number): void {
-    const { bytes } = this.dtype;
-    for (let done = 0; done < target.length; ) {
-      const index = (offset + done) / bytes;
-      const row = Math.floor(index / this.#rowSize);
-      const slabRow = row - ((row % this.#rows) % this.#slabRows);
-      const shape = [Math.min(this.#slabRows, this.#rows - (slabRow % this.#rows)), ...this.#trailing];
-      const start = slabRow * this.#rowSize;
-      const slab = this.#load(start, sizeOf(shape));
-      const part = target.subarray(done, done + slab.length - (index - start) * bytes);
-      gather(this.dtype, slab, { shape, strides: columnMajorStrides(shape), offset: 0 }, part, index - start);
-      done += part.length;
-    }
-  }
-
-  close(): void {
-    if (this.#dealt !== undefined) closeSync(this.#dealt);
-    this.#dealt = undefined;
-  }
-
-  #load(start: number, size: number): Uint8Array {
-    const slab = this.#slab.subarray(0, size * this.dtype.bytes);
-    if (start === this.#loaded) return slab;
-    this.#loaded = -1;
-    if (this.#leading.length === 0 && this.#slabRows === this.#rows) this.source.readInto(slab, 0);
-    else readFully(this.#dealt ?? this.#dealToFile(), slab, start * this.dtype.bytes);
-    this.#loaded = start;
-    return slab;
-  }
-
-  #dealToFile(): number {
-    try {
-      const path = join(tmpdir(), `tensordump-${randomUUID()}`);
-      this.#dealt = openSync(path, 'wx+', 0o600);
-      unlinkSync(path);
-      this.#deal(this.#dealt);
-      return this.#dealt;
-    } catch (cause) {
-      this.close();
-      if (cause instanceof TensorDumpError) throw cause;
-      const problem = `a large Fortran-ordered tensor needs its own size in temporary space (${messageOf(cause)})`;
-      throw new TensorDumpError('LIMIT', `${problem}. Point TMPDIR at a disk with room.`, { cause });
-    }
-  }
-
-  /** Seen as row-major, the source is [column, row, lead], where a column is an index into the trailing axes. */
-  #deal(fd: number): void {
-    const { bytes } = this.dtype;
-    const leads = sizeOf(this.#leading);
-    // A block is whole columns, or else some rows of one, so its share of a slab is contiguous there.
-    const blockRows = Math.min(this.#rows, Math.max(1, Math.floor(this.slabSize / leads)));
-    const blockColumns = Math.max(1, Math.floor(this.slabSize / (leads * this.#rows)));
-    const block = new Uint8Array(blockColumns * blockRows * leads * bytes);
-    for (let column = 0; column < this.#rowSize; column += blockColumns) {
-      const columns = Math.min(blockColumns, this.#rowSize - column);
-      for (let firstRow = 0; firstRow < this.#rows; firstRow += blockRows) {
-        const rows = Math.min(blockRows, this.#rows - firstRow);
-        const filled = block.subarray(0, columns * rows * leads * bytes);
-        this.source.readInto(filled, (column * this.#rows + firstRow) * leads * bytes);
-        for (let lead = 0; lead < leads; lead++) this.#dealBlock(fd, filled, { column, columns, firstRow, rows, lead });
-      }
-    }
-  }
-
-  #dealBlock(fd: number, block: Uint8Array, { column, columns, firstRow, rows, lead }: Share): void {
-    const { bytes } = this.dtype;
-    const leads = sizeOf(this.#leading);
-    const rowsBefore = this.#rowMajorLead(lead) * this.#rows;
-    for (let row = firstRow; row < firstRow + rows; ) {
-      const slabRow = row - (row % this.#slabRows);
-      const slabRows = Math.min(this.#slabRows, this.#rows - slabRow);
-      const count = Math.min(slabRow + slabRows, firstRow + rows) - row;
-      const part = this.#slab.subarray(0, columns * count * bytes);
-      const layout = {
-        shape: [columns, count],
-        strides: [rows * leads, leads],
-        offset: (row - firstRow) * leads + lead,
-      };
-      gather(this.dtype, block, layout, part);
-      const position = ((rowsBefore + slabRow) * this.#rowSize + column * slabRows + row - slabRow) * bytes;
-      for (let done = 0; done < part.length; ) done += writeSync(fd, part, done, part.length - done, position + done);
-      row += count;
-    }
-  }
-
-  #rowMajorLead(lead: number): number {
-    const strides = columnMajorStrides(this.#leading);
-    return this.#leading.reduce((flat, extent, axis) => flat * extent + (Math.floor(lead / strides[axis]) % extent), 0);
-  }
-}
-
-/** The elements of a block that have one leading index. */
-interface Share {
-  column: number;
-  columns: number;
-  firstRow: number;
-  rows: number;
-  lead: number;
 }

@@ -6,7 +6,7 @@ const MOST_CURSORS = 4;
 /** `DumpTensor.extents` promises that a descriptor outlasts 32 more tensors. */
 const MOST_OPEN = 40;
 
-export interface Cursor {
+interface Cursor {
   close(): void;
 }
 
