@@ -46,7 +46,7 @@ function Tensor({ detail, overview, url, navigate, select }: PanelProps & { deta
         <Faults stats={row.stats} />
         {row.match?.equal === false && <span class="badge differs">differs</span>}
       </div>
-      <p class="muted facts">
+      <p class="facts muted small clipped">
         {factsOf(row, overview.ranks)}
         {row.model !== null && [' · ', <Name key="model" text={row.model} />]}
       </p>
@@ -126,7 +126,7 @@ function Figures({ detail: { row, partner } }: { detail: Detail }) {
         </tbody>
       </table>
       {match && partner && (
-        <p class="muted facts">
+        <p class="facts muted small clipped">
           {listOf(
             String(partner.shape) !== String(row.shape) && `B has the shape ${formatShape(partner.shape)}`,
             partner.dtype !== row.dtype && `B is ${partner.dtype}`,

@@ -23,7 +23,7 @@ export function Links({ detail, select }: { detail: Detail; select: Select }) {
     links.length > 0 && (
       <div class="group">
         <h4 class="muted">{title}</h4>
-        <ul aria-label={title}>
+        <ul class="clipped" aria-label={title}>
           {links.map(({ label, row, source, inferred }, i) => (
             <li key={i} class="row wrap">
               {row ? chip(label, row) : <Name text={label} />}
@@ -39,11 +39,11 @@ export function Links({ detail, select }: { detail: Detail; select: Select }) {
 
   if (!task && consumers.length === 0) return null;
   return (
-    <div class="links">
+    <div class="links small">
       {task && (
         <div class="group">
           <h4 class="muted">Task</h4>
-          <div>
+          <div class="clipped">
             <Name text={task.label} />
             {task.scalars && <p class="muted scalars">{printable(task.scalars)}</p>}
             {task.ending && <p class="failure">{printable(task.ending.split('\n')[0])}</p>}

@@ -30,7 +30,7 @@ export const listOf = (...facts: unknown[]): string => facts.filter(Boolean).joi
 export function Name({ text }: { text: string }) {
   const shown = printable(text);
   return (
-    <bdi class="name" title={shown}>
+    <bdi class="name clipped" title={shown}>
       {shown}
     </bdi>
   );
@@ -74,7 +74,7 @@ export function Tip({ x, y, children }: { x: number; y: number; children: Compon
   const across = x < innerWidth / 2 ? { left: `${x + 14}px` } : { right: `${innerWidth - x + 14}px` };
   const down = y < innerHeight - 140 ? { top: `${y + 14}px` } : { bottom: `${innerHeight - y + 14}px` };
   return (
-    <div class="card tip" role="tooltip" style={{ ...across, ...down }}>
+    <div class="card tip small" role="tooltip" style={{ ...across, ...down }}>
       {children}
     </div>
   );

@@ -20,7 +20,7 @@ export function RunCharts({ overview, url: { from, to }, navigate, select, selec
     <section class="card charts" aria-label="The whole run">
       <div class="caption row wrap">
         <h2>{title}</h2>
-        <span class="muted hint">
+        <span class="hint muted small">
           {chart.width > 1 && `A bar holds the extremes of ${formatCount(chart.width)} tensors. `}
           Click to select, drag to zoom.
         </span>
@@ -36,7 +36,7 @@ export function RunCharts({ overview, url: { from, to }, navigate, select, selec
         <>
           <div class="caption row wrap">
             <h2>Error against B</h2>
-            <span class="muted hint">The largest difference, over the typical size of B's values.</span>
+            <span class="hint muted small">The largest difference, over the typical size of B's values.</span>
             <Legend tones={{ bar: 'within tolerance', differs: 'differs' }} />
           </div>
           <BucketPlot {...shared} label="Error against B" shows="error" height={88} />

@@ -38,7 +38,7 @@ export function Slicer({ plane, slice: asked, setSlice }: SliceChoice & { plane:
 
   if (shape.length === 0) return null;
   return (
-    <div class="slicer">
+    <div class="slicer small">
       <input
         type="text"
         aria-label="Slice"

@@ -33,10 +33,10 @@ const COLUMNS: readonly Column[] = [
     key: 'name',
     title: 'name',
     cell: ({ name, role, rank }, { ranks }) => (
-      <div class="label row">
+      <div class="row">
         {ranks > 1 && <span class="tag">rank {rank}</span>}
         {role === 'input' && <span class="tag">in</span>}
-        <span class="tail">
+        <span class="tail clipped">
           <Name text={name} />
         </span>
       </div>
@@ -125,7 +125,7 @@ export function TensorTable({ overview, url, navigate, select, selected }: Panel
         {filter('faults', 'NaN or Inf')}
         {overview.b && filter('differing', 'Differs')}
         <span class="pager row">
-          <span class="muted">
+          <span class="muted small">
             {total > 0 && `${formatCount(first + 1)}–${formatCount(first + rows.length)} of ${formatCount(total)}`}
           </span>
           <IconButton label="Previous page" disabled={!hasPage(page - 1)} onClick={() => turnTo(page - 1)}>
@@ -137,7 +137,7 @@ export function TensorTable({ overview, url, navigate, select, selected }: Panel
         </span>
       </div>
       <div ref={scroller} class="scroller">
-        <table>
+        <table class="small">
           <thead>
             <tr>
               {columns.map(({ key, title }) => (

@@ -3,10 +3,13 @@ import { useEffect, useState } from 'preact/hooks';
 const system = matchMedia('(prefers-color-scheme: dark)');
 const root = document.documentElement;
 
-/** A colour of theme.css, for a canvas. */
-export const color = (name: string): string => getComputedStyle(root).getPropertyValue(`--${name}`).trim();
-
 export const currentTheme = (): string | undefined => root.dataset.theme;
+
+/** A colour of theme.css, for a canvas. */
+export function color(name: string): string {
+  const [light, dark] = getComputedStyle(root).getPropertyValue(`--${name}`).match(/#\w+/g) as string[];
+  return currentTheme() === 'dark' ? dark : light;
+}
 
 /** Follows the system's theme, and returns a switch to the other. A change draws the calling component again. */
 export function useTheme(): () => void {
