@@ -1,3 +1,5 @@
+import { distance } from 'fastest-levenshtein';
+
 /** Distances take time by the product of the lengths, and the end of a long name is what tells it from others. */
 const COMPARED_CHARACTERS = 128;
 
@@ -5,7 +7,6 @@ const comparable = (name: string): string => name.slice(-COMPARED_CHARACTERS).to
 
 /** The distinct names that are most like the wanted one, best first. Those that contain it come before the others. */
 export function nearestNames(wanted: string, names: Iterable<string>, limit = 5): string[] {
-  const { distance }: typeof import('fastest-levenshtein') = require('fastest-levenshtein');
   const target = comparable(wanted);
   const best: { name: string; cost: number }[] = [];
   for (const name of names) {

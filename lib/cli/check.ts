@@ -5,7 +5,7 @@ import type { OpenOptions } from '../read/dump.js';
 import { reportLines } from './check/report-lines.js';
 import { OPTIONAL_PATH_HELP, openPath } from './open.js';
 import { dtypeOption } from './options.js';
-import { colorsFor, EXIT, isTerminal, printLines } from './output.js';
+import { colorsFor, EXIT, printLines } from './output.js';
 import { withProgress } from './progress.js';
 
 const EPILOGUE = `
@@ -20,15 +20,9 @@ export function define(command: Command): void {
     .option('--json', 'print JSON')
     .addHelpText('after', EPILOGUE)
     .action((path: string | undefined, { dtype, verify, json }: OpenOptions & { json?: boolean }) => {
-      const dump = openPath(path, { dtype });
-      try {
-        const report = withProgress('Checking', (onProgress) =>
-          checkDump(dump, { dtype, verify, onProgress: isTerminal('stderr') ? onProgress : undefined }),
-        );
-        process.exitCode = report.ok ? EXIT.ok : EXIT.finding;
-        printLines(json ? [toJson(report)] : reportLines(report, colorsFor('stdout')));
-      } finally {
-        dump.close();
-      }
+      using dump = openPath(path, { dtype });
+      const report = withProgress('Checking', (onProgress) => checkDump(dump, { dtype, verify, onProgress }));
+      process.exitCode = report.ok ? EXIT.ok : EXIT.finding;
+      printLines(json ? [toJson(report)] : reportLines(report, colorsFor('stdout')));
     });
 }

@@ -3,10 +3,12 @@ import type { DtypeInfo } from '../tensor/dtypes.js';
 import { MASK_RANGES } from '../tensor/mask.js';
 import { addon } from './addon.js';
 
-interface FileRange {
+/** A range of a file that holds part of a tensor's row-major, little-endian values. */
+export interface Extent {
   readonly fd: number;
   readonly offset: number;
   readonly bytes: number;
+  /** CRC-32C of the range, where the format has one. */
   readonly checksum?: number;
 }
 
@@ -16,7 +18,7 @@ export type Fetch = (offset: number, bytes: number) => Uint8Array;
 /** One side's row-major values: in memory, in files, or behind a function. */
 export interface Operand {
   readonly dtype: DtypeInfo;
-  readonly values: ArrayBufferView | readonly FileRange[] | Fetch;
+  readonly values: ArrayBufferView | readonly Extent[] | Fetch;
 }
 
 /**
@@ -71,8 +73,7 @@ export function comparePairs(pairs: readonly Operands[]): Float64Array {
   const describe = ({ dtype, values }: Operand) => {
     if (Array.isArray(values)) {
       numbers.push(dtype.code, values.length);
-      for (const { fd, offset, bytes, checksum } of values as FileRange[])
-        numbers.push(fd, offset, bytes, checksum ?? -1);
+      for (const { fd, offset, bytes, checksum } of values as Extent[]) numbers.push(fd, offset, bytes, checksum ?? -1);
     } else {
       numbers.push(dtype.code, -1);
       sources.push(values);

@@ -1,5 +1,5 @@
 // An ONNX model as far as a replay needs to know it. Nodes and weights keep their own bytes.
-import { declaredNdim, declaredType, outputType, type ValueType } from './types.js';
+import { declaredNdim, declaredType, type Operator, outputType, type ValueType } from './types.js';
 import { constantContents, type ExternalData, sparseContents, tensorContents, Weight } from './weight.js';
 import {
   ATTRIBUTE,
@@ -17,17 +17,13 @@ import {
   VALUE,
 } from './wire.js';
 
-export interface Node {
+export interface Node extends Operator {
   readonly name: string;
-  readonly op: string;
   /** Whether `op` is one of ONNX's own. */
   readonly standard: boolean;
-  /** An optional one that is left out is '', here and in `outputs`. */
-  readonly inputs: readonly string[];
   readonly outputs: readonly string[];
   /** The inputs, and what its subgraphs use from outside. */
   readonly needs: readonly string[];
-  readonly attributes: ReadonlyMap<string, Message>;
   readonly subgraphs: ReadonlyMap<string, Graph>;
   readonly callsFunction: boolean;
   /** How many values the model-local function that it calls keeps to itself. */

@@ -1,7 +1,5 @@
 // Finds the values that cannot be fetched as they are. ONNX Runtime refuses a whole session for one such output, and
 // does not say which, so they have to be known beforehand. Other element types may be left unknown.
-
-import type { Graph, Node } from './graph.js';
 import { ELEMENTS } from './tensor-proto.js';
 import { ATTRIBUTE, type Message, TENSOR, TYPE } from './wire.js';
 
@@ -9,6 +7,21 @@ export interface ValueType {
   readonly element?: string;
   /** False for a sequence, a map or an optional. */
   readonly tensor: boolean;
+}
+
+/** A graph, as far as its types go. */
+interface Typed {
+  readonly outputs: readonly string[];
+  type(name: string): ValueType;
+}
+
+/** What decides the types of a node's outputs. */
+export interface Operator {
+  readonly op: string;
+  /** An optional one that is left out is '', here and in a node's `outputs`. */
+  readonly inputs: readonly string[];
+  readonly attributes: ReadonlyMap<string, Message>;
+  readonly subgraphs: ReadonlyMap<string, Typed>;
 }
 
 export function declaredType(type: Message): ValueType | undefined {
@@ -51,7 +64,7 @@ const MAKE_CONTAINERS = ops(
   'Optional SequenceConstruct SequenceEmpty SequenceErase SequenceInsert SequenceMap SplitToSequence ZipMap',
 );
 
-function outputElement(graph: Graph, { op, inputs, attributes }: Node, index: number): string | undefined {
+function outputElement(graph: Typed, { op, inputs, attributes }: Operator, index: number): string | undefined {
   for (const name of TYPE_ATTRIBUTES) {
     const stated = ELEMENTS[attributes.get(name)?.int(ATTRIBUTE.int) ?? 0];
     if (stated) return stated;
@@ -62,7 +75,7 @@ function outputElement(graph: Graph, { op, inputs, attributes }: Node, index: nu
   return graph.type(inputs[Object.hasOwn(TYPED_BY_INPUT, op) ? TYPED_BY_INPUT[op] : 0] ?? '').element;
 }
 
-export function outputType(graph: Graph, node: Node, index: number): ValueType {
+export function outputType(graph: Typed, node: Operator, index: number): ValueType {
   const { op, inputs, subgraphs } = node;
   const [inner] = subgraphs.values();
   if (op === 'If' || op === 'Scan') return inner.type(inner.outputs[index]);

@@ -2,12 +2,22 @@ import { closeSync, openSync, readSync } from 'node:fs';
 import { processes } from '../native/processes.js';
 
 /** Undefined if there is no such file. A running dump's files come and go. */
-export function openIfThere(path: string): number | undefined {
+function openIfThere(path: string): number | undefined {
   try {
     return openSync(path, 'r');
   } catch (error) {
     if ((error as NodeJS.ErrnoException).code === 'ENOENT') return undefined;
     throw error;
+  }
+}
+
+/** Opens a file for as long as `use` takes. Undefined if there is no such file. */
+export function withFile<Result>(path: string, use: (fd: number) => Result): Result | undefined {
+  const fd = openIfThere(path);
+  try {
+    return fd === undefined ? undefined : use(fd);
+  } finally {
+    if (fd !== undefined) closeSync(fd);
   }
 }
 
@@ -52,13 +62,9 @@ export class Descriptors {
 
   /** Returns how much it read: nothing from a file that has gone. It works after `close` too, and leaves nothing open. */
   read(path: string, target: Uint8Array, offset: number): number {
-    const fd = this.#isClosed ? openIfThere(path) : this.get(path);
-    if (fd === undefined) return 0;
-    try {
-      return readFully(fd, target, offset);
-    } finally {
-      if (this.#isClosed) closeSync(fd);
-    }
+    if (this.#isClosed) return withFile(path, (fd) => readFully(fd, target, offset)) ?? 0;
+    const fd = this.get(path);
+    return fd === undefined ? 0 : readFully(fd, target, offset);
   }
 
   close(): void {

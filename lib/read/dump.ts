@@ -1,9 +1,10 @@
+import type { Extent } from '../native/compare.js';
 import type { EdgeKind, NaNUse, Status } from '../native/format.js';
 import type { Constant, Disagreement } from '../replayed.js';
 import type { Dtype, TypedArray } from '../tensor/dtypes.js';
 import type { Stats } from '../tensor/stats.js';
 
-export type { Constant, Disagreement, Status };
+export type { Constant, Disagreement, Extent, Status };
 export type Role = 'value' | 'input' | 'output';
 
 /** The collector of one process or worker thread. */
@@ -19,15 +20,6 @@ export interface StreamInfo {
   readonly format: number;
   /** How this collector ended, which under `run` may differ from how the run did. */
   readonly status: Status;
-}
-
-/** A range of a file that holds part of a tensor's row-major, little-endian values. */
-export interface Extent {
-  readonly fd: number;
-  readonly offset: number;
-  readonly bytes: number;
-  /** CRC-32C of the range, where the format has one. */
-  readonly checksum?: number;
 }
 
 export interface DumpTensor {

@@ -19,7 +19,7 @@ export interface AdapterEntry {
   readonly tested?: Readonly<Record<string, VersionRange>>;
   /** The same packages' versions, for a bundled runtime, which has no package.json. */
   exportedVersions?(runtime: Versioned): Record<string, string | undefined>;
-  /** Every Node process runs the preload, so an adapter's code is read only once its package has been. */
+  /** Not an import: every process of a command runs the preload, and most would load 70 files that they never use. */
   load(): Pick<RuntimeAdapter, 'attach'>;
 }
 

@@ -19,7 +19,8 @@ function standInForWrapper(registry: Registry): void {
   const runFolder = runFolderOf(env[variableOf('dir')] as string, env[variableOf('runId')] as string);
   foldAfterChildren(runFolder);
   process.on('exit', (code) => {
-    // Not imported: it brings in the reader, and the program's start should not wait for that.
+    // Not imported: loading the reader sets up process.stderr, which takes a descriptor from the program and makes a
+    // pipe non-blocking.
     const { reportRun }: typeof import('./closing-line.js') = require('./closing-line.js');
     reportRun(runFolder, code, registry.attached);
   });

@@ -78,10 +78,10 @@ function hasLostItsBuffer(data: ArrayBufferView): boolean {
   }
 }
 
-/** The quick path, for a tensor with no strides or offset whose shape covers its data. */
+/** A tensor with no strides or offset, whose shape covers its data, skips `laidOutView`: a seventh of a small `record`. */
 function checkedView(tensor: TensorData, name: string): View {
   const { data } = tensor;
-  const own = dtypeOfArray(data);
+  const own = DTYPE_OF_ARRAY.get(arrayName(data)) ?? DTYPES.uint8;
   const dtype =
     tensor.dtype === undefined || tensor.dtype === own.name ? own : checkedDtype(data, own, tensor.dtype, name);
   // The optimizer inlines `length`, and not `byteLength`.
@@ -129,17 +129,6 @@ function laidOutView(tensor: TensorData & OtherSpellings, dtype: DtypeInfo, name
     return { ...view, data: unpack(dtype, bytesOf(data), size), packed: data };
   }
   throw wrong('SHAPE', name, 'shape of', `one of ${length - start} elements, as its data has`, shape);
-}
-
-/** Most arrays are of the kind that the last one was, and a name costs far more to look up. */
-const lastArray: { type: unknown; dtype: DtypeInfo } = { type: Uint8Array, dtype: DTYPES.uint8 };
-
-function dtypeOfArray(data: ArrayBufferView): DtypeInfo {
-  if (data.constructor !== lastArray.type) {
-    lastArray.type = data.constructor;
-    lastArray.dtype = DTYPE_OF_ARRAY.get(arrayName(data)) ?? DTYPES.uint8;
-  }
-  return lastArray.dtype;
 }
 
 function checkedDtype(data: ArrayBufferView, own: DtypeInfo, given: unknown, name: string): DtypeInfo {

@@ -15,7 +15,7 @@ export interface RowSource {
   number(at: number, column: 'min' | 'max' | 'steps' | 'series'): number;
   isFinite(at: number): boolean;
   get(at: number): Listed | undefined;
-  matchAt(at: number): Match | undefined;
+  readonly matches: { get(at: number): Match | undefined };
 }
 
 const KEYS: Record<Exclude<SortKey, 'name' | 'at'>, (all: RowSource, at: number) => number | null | undefined> = {
@@ -29,7 +29,7 @@ const KEYS: Record<Exclude<SortKey, 'name' | 'at'>, (all: RowSource, at: number)
     const stats = all.isFinite(at) ? undefined : all.get(at)?.stats;
     return stats ? stats.nan + stats.posInf + stats.negInf : 0;
   },
-  error: (all, at) => Math.min(Number(all.matchAt(at)?.error), Number.MAX_VALUE),
+  error: (all, at) => Math.min(Number(all.matches.get(at)?.error), Number.MAX_VALUE),
 };
 
 /** A function of a tensor's name and task, which reads only the first tensor of each series. */
@@ -63,7 +63,7 @@ function alphabeticalKey(all: RowSource, indexes: Uint32Array): (at: number) => 
 export function orderOf(all: RowSource, { search, only, sort = 'at', descending = false }: Listing): Uint32Array {
   let indexes = new Uint32Array(all.count).map((_, at) => at);
   if (only === 'faults') indexes = indexes.filter((at) => !all.isFinite(at));
-  if (only === 'differing') indexes = indexes.filter((at) => all.matchAt(at)?.equal === false);
+  if (only === 'differing') indexes = indexes.filter((at) => all.matches.get(at)?.equal === false);
   if (search) indexes = indexes.filter(bySeries(all, searchTest(search)));
   if (sort === 'at') return descending ? indexes.reverse() : indexes;
 

@@ -5,6 +5,7 @@ import type { Finding } from '../analyze/finding.js';
 import type { Histogram } from '../analyze/histogram.js';
 import type { Slice } from '../analyze/slice.js';
 import type { JsonNumber } from '../json.js';
+import type { Comparison } from '../native/comparison.js';
 import type { Dump, Status } from '../read/dump.js';
 
 /**
@@ -18,14 +19,10 @@ export interface Ref {
 }
 
 /** How a tensor compares with its partner in the other dump. */
-export interface Match {
+export interface Match extends Pick<Comparison<JsonNumber>, 'equal' | 'maxAbs' | 'cosine' | 'differing'> {
   /** The partner's index. */
   partner: number;
-  equal: boolean;
   error: JsonNumber;
-  maxAbs: JsonNumber | null;
-  cosine: number | null;
-  differing: number | null;
   /** Flat index of the value that is furthest off. */
   worst: number | null;
 }

@@ -1,7 +1,8 @@
-import { closeSync, openSync, readSync, statSync, writeFileSync } from 'node:fs';
+import { readSync, statSync, writeFileSync } from 'node:fs';
 import { TensorDumpError } from '../errors.js';
 import { replaceFile } from '../export/output.js';
-import { DTYPES, sizeOf } from '../tensor/dtypes.js';
+import { withFile } from '../read/descriptors.js';
+import { byteLengthOf, sizeOf } from '../tensor/dtypes.js';
 import { buildDocument, jsonInPage, REPORT_START } from './document.js';
 import type { Overview, Row, Saved } from './protocol.js';
 import type { Snapshot } from './snapshot.js';
@@ -22,11 +23,7 @@ export function ensureReplaceable(path: string): void {
   const stats = statSync(path, { throwIfNoEntry: false });
   if (!stats) return;
   const start = Buffer.alloc(REPORT_START.length);
-  if (stats.isFile()) {
-    const fd = openSync(path, 'r');
-    readSync(fd, start);
-    closeSync(fd);
-  }
+  if (stats.isFile()) withFile(path, (fd) => readSync(fd, start));
   if (start.toString() !== REPORT_START)
     throw new TensorDumpError('EXISTS', `${path} exists and is not a tensordump report. Give --html another path.`);
 }
@@ -74,7 +71,7 @@ async function gather(snapshot: Snapshot): Promise<Saved> {
     bytes += bytesInPage(answers);
     if (bytes > DETAIL_BYTES) break;
     tensors[row.at] = answers;
-    valueBytesRead += sizeOf(row.shape) * DTYPES[row.dtype].bytes;
+    valueBytesRead += byteLengthOf(row.dtype, row.shape);
   }
   return { overview, rows: rows.sort((a, b) => a.at - b.at), tensors };
 }
@@ -85,7 +82,7 @@ async function answersAbout(row: Row, snapshot: Snapshot, withValues: boolean): 
     answers.tensor = snapshot.tensor(row);
     answers.history = snapshot.history(row);
     if (withValues && row.stored && sizeOf(row.shape) > 0) {
-      answers.plane = snapshot.plane(row, PLANE_SIDE);
+      answers.plane = snapshot.plane({ ...row, side: PLANE_SIDE });
       answers.histogram = await snapshot.histogram(row);
     }
   } catch (error) {

@@ -6,8 +6,8 @@ import { toJson } from '../json.js';
 import { buildDocument } from './document.js';
 import type { Follower } from './follow.js';
 import { isLoopbackHost, isOwnConnection, isSecret, newSecret } from './guard.js';
-import type { Answer, Topic } from './protocol.js';
-import { parseQuery, type QueryFields } from './query.js';
+import type { Topic } from './protocol.js';
+import { parseQuery } from './query.js';
 
 const ADDRESS = '127.0.0.1';
 /** A query may hold the longest name that a tensor can have, escaped. */
@@ -17,22 +17,8 @@ const REFUSAL = 'Open the whole address that "tensordump view" printed, with its
 
 const TYPES = { html: 'text/html', json: 'application/json', text: 'text/plain' } as const;
 
-type Route<T extends Topic> = (
-  dump: Follower,
-  query: QueryFields & { at: number },
-  signal: AbortSignal,
-) => Answer<T> | Promise<Answer<T>>;
-
 /** No question names a file, so nothing can be read but the dumps that the command was given. */
-const ROUTES: { readonly [T in Topic]: Route<T> } = {
-  overview: (dump) => dump.refresh().overview,
-  chart: (dump, { from = 0, to = Infinity }) => dump.latest().chart({ from, to }),
-  rows: (dump, query) => dump.latest().rows(query),
-  tensor: (dump, query) => dump.latest().tensor(query),
-  history: (dump, query) => dump.latest().history(query),
-  histogram: (dump, query, signal) => dump.latest().histogram(query, signal),
-  plane: (dump, query) => dump.latest().plane(query),
-};
+const TOPICS: readonly Topic[] = ['overview', 'chart', 'rows', 'tensor', 'history', 'histogram', 'plane'];
 
 function refuse(key: string, expected: string, text: string): never {
   throw unexpected('ARGUMENT', key, expected, text);
@@ -80,15 +66,16 @@ export async function serve(dump: Follower, port: number): Promise<Serving> {
     if (!isSecret(given, token)) return send(403, 'text', REFUSAL);
     if (request.method !== 'GET') return send(405, 'text', 'The viewer only reads.', { Allow: 'GET' });
     if (path === '') return toPage();
-    const topic = path.slice(1);
-    if (topic !== '' && !Object.hasOwn(ROUTES, topic)) return send(404, 'text', 'There is no such page.');
+    const topic = TOPICS.find((name) => path === `/${name}`);
+    if (!topic && path !== '/') return send(404, 'text', 'There is no such page.');
 
     const abandoned = new AbortController();
     response.on('close', () => abandoned.abort());
     try {
-      if (topic === '') return send(200, 'html', buildDocument({ overview: dump.refresh().overview }).html);
+      if (!topic) return send(200, 'html', buildDocument({ overview: dump.refresh().overview }).html);
       const { at = 0, ...fields } = parseQuery(query, refuse);
-      send(200, 'json', toJson(await ROUTES[topic as Topic](dump, { at, ...fields }, abandoned.signal)));
+      if (topic === 'overview') return send(200, 'json', toJson(dump.refresh().overview));
+      send(200, 'json', toJson(await dump.latest()[topic]({ at, ...fields }, abandoned.signal)));
     } catch (error) {
       send(error instanceof TensorDumpError ? 400 : 500, 'text', messageOf(error));
     }

@@ -97,11 +97,11 @@ export class Snapshot {
       ranks: check.ranks.length,
       statements: [...(this.#other?.statements ?? []), ...checked],
       transcript: transcribe(check, this.#other?.report).slice(0, TRANSCRIPT_CHARACTERS),
-      chart: this.chart({ from: 0, to: Infinity }),
+      chart: this.chart({}),
     };
   }
 
-  chart({ from, to }: Query<'chart'>): Answer<'chart'> {
+  chart({ from = 0, to = Infinity }: Partial<Query<'chart'>>): Answer<'chart'> {
     const count = Math.max(0, Math.min(to, this.#tensors.count) - from);
     const indexes = new Uint32Array(count).map((_, i) => from + i);
     return chartOf(this.#tensors, indexes, CHART_BUCKETS, from);
@@ -146,10 +146,10 @@ export class Snapshot {
     return { a, b: partner?.stored ? await histogramOf(partner, signal) : null };
   }
 
-  plane(query: Query<'plane'>, side = PLANE_SIDE): Answer<'plane'> {
+  plane({ side = PLANE_SIDE, ...query }: Query<'plane'> & { side?: number }): Answer<'plane'> {
     const { tensor, at } = this.#tensors.find(query);
     const partner = this.#partnerOf(at);
-    const match = this.#tensors.matchAt(at);
+    const match = this.#tensors.matches.get(at);
     const { firstNaN, firstInf } = tensor.stats;
     const focus = firstNaN ?? (match?.equal === false ? match.worst : null) ?? firstInf ?? 0;
     const beside = partner?.stored && sameShape(tensor.shape, partner.shape) ? partner : null;
@@ -157,11 +157,11 @@ export class Snapshot {
   }
 
   #rowOf(tensor: DumpTensor, at: number): Row {
-    return { ...describeTensor(tensor), at, match: this.#tensors.matchAt(at) };
+    return { ...describeTensor(tensor), at, match: this.#tensors.matches.get(at) };
   }
 
   #partnerOf(at: number): DumpTensor | null {
-    const match = this.#tensors.matchAt(at);
+    const match = this.#tensors.matches.get(at);
     return match && this.#other ? this.#other.tensors.find({ at: match.partner }).tensor : null;
   }
 }

@@ -52,10 +52,6 @@ export class TensorIndex {
     return this.columns[column][at];
   }
 
-  matchAt(at: number): Match | undefined {
-    return this.matches.get(at);
-  }
-
   /** The indexes at which a column holds a value. */
   where(column: keyof Columns, value: number): number[] {
     const numbers = this.columns[column];

@@ -1,9 +1,9 @@
 // Tells the runs in a folder, and their own files, from all else. It follows no link below the folder.
-import { closeSync, lstatSync, readFileSync, rmdirSync, rmSync } from 'node:fs';
+import { lstatSync, readFileSync, rmdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { messageOf } from '../../errors.js';
 import { storage } from '../../native/storage.js';
-import { openIfThere } from '../../read/descriptors.js';
+import { withFile } from '../../read/descriptors.js';
 import { entriesOf, STREAM_NAME } from '../../read/run/discover.js';
 import { readState, type StreamState } from '../../read/run/state.js';
 
@@ -38,13 +38,7 @@ function isRunning(stream: string, { isLocked, status, arenaBytes, condition }: 
   const signOfLife = statusOf(join(stream, arenaBytes === 0 ? 'state' : 'heartbeat'));
   if (signOfLife) return Date.now() - signOfLife.mtimeMs < LONGEST_SILENCE_MS;
   // Its collector has only its lock to show, which may not reach this side of a shared mount.
-  const arena = openIfThere(join(stream, 'arena'));
-  if (arena === undefined) return false;
-  try {
-    return !storage().showsLocks(arena);
-  } finally {
-    closeSync(arena);
-  }
+  return withFile(join(stream, 'arena'), (fd) => !storage().showsLocks(fd)) ?? false;
 }
 
 /** Undefined unless the folder has a stream whose state is sound. */

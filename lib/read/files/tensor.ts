@@ -31,7 +31,7 @@ export interface ReadOptions {
 /** The shape that a file claims, if it is one. */
 export function checkedShape(input: Pick<Input, 'label'>, shape: unknown): number[] {
   if (Array.isArray(shape) && shape.length > MAX_NDIM)
-    throw refusal(input, 'LIMIT', `its rank is over the limit of ${MAX_NDIM}. Reshape it before it is saved.`);
+    throw refusal(input, 'LIMIT', `it has more axes than the limit of ${MAX_NDIM}. Reshape it before it is saved.`);
   if (Array.isArray(shape) && shape.every(isCount) && isCount(sizeOf(shape))) return shape;
   throw unexpected('FORMAT', input.label, 'a shape of whole numbers with under 2^53 elements', shape);
 }

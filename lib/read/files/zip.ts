@@ -51,25 +51,21 @@ export function* members(file: Input): Generator<[Member, comment: string]> {
  * a kernel that read the file itself would skip that check.
  */
 export class Member implements Input {
+  readonly label: string;
   readonly size: number;
+  readonly workspace: Workspace;
   readonly #content: Source;
   #crc = 0;
   #covered = 0;
 
   constructor(
-    private readonly file: Input,
+    file: Input,
     readonly entry: ZipEntry,
   ) {
+    this.label = `${file.label}, member ${entry.name}`;
     this.size = entry.size;
+    this.workspace = file.workspace;
     this.#content = entry.method === DEFLATED ? sequential(this, () => inflate(file, this)) : from(file, entry.start);
-  }
-
-  get label(): string {
-    return `${this.file.label}, member ${this.entry.name}`;
-  }
-
-  get workspace(): Workspace {
-    return this.file.workspace;
   }
 
   readInto(target: Uint8Array, offset: number): void {

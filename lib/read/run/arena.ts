@@ -1,7 +1,7 @@
-import { closeSync, fstatSync } from 'node:fs';
+import { fstatSync } from 'node:fs';
 import { join } from 'node:path';
 import { storage } from '../../native/storage.js';
-import { openIfThere, readFully } from '../descriptors.js';
+import { readFully, withFile } from '../descriptors.js';
 import { readState, type StreamState } from './state.js';
 
 /** Bytes of a stream that are held in memory. */
@@ -41,9 +41,8 @@ function copyRing(fd: number, capacity: number, start: number, end: number): Uin
  */
 export function readArena(folder: string, state: StreamState): Held | undefined {
   const { arenaBytes, head } = state;
-  const fd = arenaBytes > 0 ? openIfThere(join(folder, 'arena')) : undefined;
-  if (fd === undefined) return undefined;
-  try {
+  if (arenaBytes === 0) return undefined;
+  return withFile(join(folder, 'arena'), (fd) => {
     const fileBytes = fstatSync(fd).size;
     const capacity = capacityOf(fileBytes, state);
     for (let before = state; ; ) {
@@ -64,7 +63,5 @@ export function readArena(folder: string, state: StreamState): Held | undefined 
       }
       return { start: safe, bytes: bytes.subarray(safe - start) };
     }
-  } finally {
-    closeSync(fd);
-  }
+  });
 }

@@ -1,12 +1,12 @@
 // A stream's `state` file, as docs/format.md specifies it.
-import { closeSync, readdirSync, readSync } from 'node:fs';
+import { readdirSync, readSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { TensorDumpError } from '../../errors.js';
 import { FORMAT_VERSION, STATE_AT, STATE_BYTES, STATUSES, TASK_SLOT } from '../../layout.js';
 import type { Identity } from '../../native/format.js';
 import { checksum } from '../../native/kernels.js';
 import { storage } from '../../native/storage.js';
-import { openIfThere } from '../descriptors.js';
+import { withFile } from '../descriptors.js';
 import type { Status } from '../dump.js';
 
 const MAGIC = Buffer.from('\xffTDMPST1', 'latin1');
@@ -43,19 +43,6 @@ function text(bytes: Buffer, from: number, to: number): string {
   return bytes.toString('utf8', from, zero < 0 ? to : Math.min(zero, to));
 }
 
-function load(folder: string): { bytes: Buffer; length: number; isLocked: boolean } {
-  const bytes = Buffer.alloc(STATE_BYTES);
-  const fd = openIfThere(join(folder, 'state'));
-  if (fd === undefined) return { bytes, length: 0, isLocked: false };
-  try {
-    // The lock first: a collector that finalizes in between would otherwise look killed.
-    const isLocked = storage().isLocked(fd);
-    return { bytes, length: readSync(fd, bytes, 0, STATE_BYTES, 0), isLocked };
-  } finally {
-    closeSync(fd);
-  }
-}
-
 function conditionOf(bytes: Buffer, length: number, folder: string): StreamState['condition'] {
   if (length === STATE_BYTES ? word(bytes, 0) === 0 : length === 0 && readdirSync(folder).join() === 'state')
     return 'unborn';
@@ -84,7 +71,10 @@ function openTasksOf(bytes: Buffer, length: number): StreamState['openTasks'] {
 }
 
 export function readState(folder: string): StreamState {
-  const { bytes, length, isLocked } = load(folder);
+  const bytes = Buffer.alloc(STATE_BYTES);
+  // The lock first: a collector that finalizes in between would otherwise look killed.
+  const load = (fd: number) => ({ isLocked: storage().isLocked(fd), length: readSync(fd, bytes, 0, STATE_BYTES, 0) });
+  const { isLocked = false, length = 0 } = withFile(join(folder, 'state'), load) ?? {};
   const condition = conditionOf(bytes, length, folder);
   if (condition === 'damaged') bytes.fill(0);
   const status = STATUSES[word(bytes, STATE_AT.status)] ?? 'killed';

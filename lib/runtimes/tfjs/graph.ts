@@ -1,10 +1,8 @@
 // The steps and names of tfjs-converter.
 
 import type { TfjsTensor } from '../../tensor/tfjs.js';
-import type { Exported } from '../intercept.js';
-import { watchField } from '../intercept.js';
-import type { OperationLog } from '../operations.js';
-import { endRun, type Run } from '../operations.js';
+import { type Exported, watchField } from '../intercept.js';
+import { endRun, type OperationLog, type Run } from '../operations.js';
 
 interface Graph {
   readonly nodes: Record<string, { readonly name: string }>;
@@ -81,7 +79,7 @@ export function watchGraphModels(tf: ConverterPackage, log: OperationLog<TfjsTen
       };
       return (promise) => void Promise.resolve(promise).then(end, end);
     });
-    // Several executions may be under way, and each does its work in stretches between two awaits.
+    // Several executions may be under way, and they take turns at each await.
     log.intercept<Executor, Resumption>(executors, 'processStack', (_, [, , { tensorArrayMap }]) => {
       const run = asyncRuns.get(tensorArrayMap);
       return run && log.within({ run, phase: 'forward' });

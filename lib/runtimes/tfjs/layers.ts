@@ -1,8 +1,7 @@
 // The steps and names of tfjs-layers.
 
 import type { TfjsTensor } from '../../tensor/tfjs.js';
-import type { Exported } from '../intercept.js';
-import { wrapMethod } from '../intercept.js';
+import { type Exported, wrapMethod } from '../intercept.js';
 import type { OperationLog } from '../operations.js';
 
 interface Layer {

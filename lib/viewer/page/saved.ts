@@ -26,7 +26,7 @@ const sourceOf = (rows: readonly Row[]): RowSource => ({
   number: (i, column) => ({ ...rows[i].stats, steps: rows[i].step, series: i })[column] ?? Number.NaN,
   isFinite: (i) => (rows[i].stats.firstNaN ?? rows[i].stats.firstInf) === null,
   get: (i) => rows[i],
-  matchAt: (i) => rows[i].match,
+  matches: { get: (i) => rows[i].match },
 });
 
 const ANSWERS: { [T in Topic]: (saved: Saved, query: Query<T>) => Answer<T> } = {

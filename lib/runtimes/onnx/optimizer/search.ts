@@ -135,14 +135,14 @@ export class Search {
         continue;
       }
       const partners = new Set([...sound].map((name) => matches.get(name)?.partner));
-      const stretch = upstreamOf([partner], this.optimized.graph, (name) => partners.has(name));
-      const computing = stretch.filter(({ op }) => !ADAPTER_OPS.test(op));
+      const subgraph = upstreamOf([partner], this.optimized.graph, (name) => partners.has(name));
+      const computing = subgraph.filter(({ op }) => !ADAPTER_OPS.test(op));
       if (computing.length > MOST_FUSED_NODES) {
         return this.#quantized.has(value) && snr > QUANTIZED_CHAIN_SNR ? 'rounding' : 'unclear';
       }
-      if (isUnchanged(nodes, stretch)) return 'unclear';
+      if (isUnchanged(nodes, subgraph)) return 'unclear';
       const evidence = (await this.#compare(true, value)).matches.get(value)?.tensor;
-      return { value, nodes, fused: computing.at(-1) ?? (stretch.at(-1) as Node), evidence };
+      return { value, nodes, fused: computing.at(-1) ?? (subgraph.at(-1) as Node), evidence };
     }
     return 'rounding';
   }
