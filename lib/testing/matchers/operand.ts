@@ -3,10 +3,10 @@
 import { checkKeys, unexpected } from '../../errors.js';
 import { MAX_NDIM } from '../../layout.js';
 import type { DenseTensor, Tolerance } from '../../native/comparison.js';
-import { gather } from '../../native/kernels.js';
+import { denseValues } from '../../native/kernels.js';
 import { validateTolerance } from '../../native/tolerance.js';
-import { bytesOf, DTYPES } from '../../tensor/dtypes.js';
-import { type View, viewOf } from '../../tensor/view.js';
+import { DTYPES } from '../../tensor/dtypes.js';
+import { viewOf } from '../../tensor/view.js';
 
 const SCALARS = ['number', 'bigint', 'boolean'];
 const TOLERANCE_KEYS = ['atol', 'rtol', 'precision'];
@@ -45,15 +45,6 @@ function denseLiteral(literal: unknown, name: string, againstIntegers: boolean):
   return { dtype: 'float64', shape, data: Float64Array.from(values, Number) };
 }
 
-/** They are the tensor's own memory unless it has strides. */
-function rowMajorBytes({ data, dtype, shape, strides, offset, size }: View): ArrayBufferView {
-  if (!strides && size * dtype.bytes === data.byteLength) return data;
-  if (!strides) return bytesOf(data).subarray(offset * dtype.bytes, (offset + size) * dtype.bytes);
-  const bytes = new Uint8Array(size * dtype.bytes);
-  if (size > 0) gather(dtype, data, { shape, strides, offset }, bytes);
-  return bytes;
-}
-
 /**
  * Any tensor, or values as they are typed in a test, in row-major order. Those are float64, unless they are whole and
  * hold a bigint or stand against integers.
@@ -61,7 +52,7 @@ function rowMajorBytes({ data, dtype, shape, strides, offset, size }: View): Arr
 export function denseOf(value: unknown, name: string, againstIntegers = false): DenseTensor {
   if (isLiteral(value)) return denseLiteral(value, name, againstIntegers);
   const view = viewOf(value, name);
-  return { dtype: view.dtype.name, shape: view.shape, data: rowMajorBytes(view) };
+  return { dtype: view.dtype.name, shape: view.shape, data: denseValues(view) };
 }
 
 const holdsIntegers = ({ dtype }: DenseTensor): boolean => !['float', 'complex'].includes(DTYPES[dtype].kind);
