@@ -1,4 +1,4 @@
 // Stands in for record/say.ts.
 export function say(message: string): void {
-  console.warn('%s', `tensordump: ${message}`);
+  console.warn(`tensordump: ${message}`);
 }
