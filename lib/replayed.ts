@@ -26,3 +26,28 @@ export interface Disagreement {
   readonly cause: 'optimizer' | 'float16' | 'random' | 'feed' | 'unknown';
   readonly fusion?: Fusion;
 }
+
+/** Tells whether a file has changed. `checksum` is its CRC-32C. */
+export interface Fingerprint {
+  readonly bytes: number;
+  readonly checksum: number;
+}
+
+export interface RuntimeVersion {
+  readonly name: 'onnxruntime-node' | 'onnxruntime-web';
+  readonly version: string | null;
+}
+
+/** What a session of ONNX Runtime was made from. */
+export interface SessionIdentity {
+  readonly runtime: RuntimeVersion;
+  /** Null for a model that came as bytes. */
+  readonly path: string | null;
+  readonly model: Fingerprint;
+  /** Of its files of external data end to end, or null if it has none. */
+  readonly weights: Fingerprint | null;
+  /** Those of its options that a replay applies. */
+  readonly options: Readonly<Record<string, unknown>>;
+  /** The names of its other options that may bear on its values. */
+  readonly omitted: readonly string[];
+}

@@ -1,5 +1,5 @@
 import type { EdgeKind, Identity, NaNUse, SourceLine, Status } from '../native/format.js';
-import type { Constant, Disagreement } from '../replayed.js';
+import type { Constant, Disagreement, SessionIdentity } from '../replayed.js';
 import type { Dtype, TypedArray } from '../tensor/dtypes.js';
 import type { Stats } from '../tensor/stats.js';
 
@@ -129,6 +129,8 @@ export interface TaskDetails {
   /** For a node of an exported model: its PyTorch module, such as `layers.0.mlp`, and the line of Python that made it. */
   readonly module?: string;
   readonly python?: SourceLine;
+  /** Of an `InferenceSession.run`: its model, options and runtime. */
+  readonly session?: SessionIdentity;
 }
 
 /** The end of a task. Its outputs come before it. */

@@ -1,5 +1,5 @@
 import type { SourceLine } from '../native/format.js';
-import type { Constant, Disagreement } from '../replayed.js';
+import type { Constant, Disagreement, SessionIdentity } from '../replayed.js';
 import type { TensorLike } from '../tensor/tensor.js';
 import type { CallSite } from './call-site.js';
 import type { Watch } from './watch/watch.js';
@@ -35,6 +35,8 @@ export interface TaskOptions extends RecordOptions {
   /** For a node of an exported model: its PyTorch module, such as `layers.0.mlp`, and the line of Python that made it. */
   module?: string;
   python?: SourceLine;
+  /** @internal For the task of a whole `InferenceSession.run`. */
+  session?: SessionIdentity;
 }
 
 /** An operation that has begun. Only the first call of `end` or `fail` counts. */

@@ -26,6 +26,7 @@ const OPTIONS: readonly (keyof TaskOptions)[] = [
   'source',
   'module',
   'python',
+  'session',
 ];
 
 /** An input or output of a task that has been checked and has passed the filters. */

@@ -14,7 +14,7 @@ const isObject = (value: unknown): boolean => value === undefined || (typeof val
 /** What a task says of itself besides its name, as JSON. Empty if there is nothing. */
 export function detailsOf(
   name: string,
-  { op, reads, scalars, phase, constants, results, source, module, python }: TaskOptions,
+  { op, reads, scalars, phase, constants, results, source, module, python, session }: TaskOptions,
 ): string {
   if ((op ?? reads ?? scalars ?? phase ?? constants ?? source ?? module ?? python) === undefined) return '';
   const subject = (key = 'scalars'): string => `${key} of task ${JSON.stringify(name)}`;
@@ -28,7 +28,7 @@ export function detailsOf(
   }
   let json: string;
   try {
-    json = JSON.stringify({ op, reads, scalars, phase, constants, source, module, python }, spellOut);
+    json = JSON.stringify({ op, reads, scalars, phase, constants, source, module, python, session }, spellOut);
   } catch (cause) {
     throw new TensorDumpError('ARGUMENT', `${subject()}: expected what JSON can hold: ${messageOf(cause)}`, { cause });
   }

@@ -1,4 +1,5 @@
 // The program's sessions are left as they are and give it its results. Each sampled run is then replayed beside them.
+import type { RuntimeVersion } from '../../replayed.js';
 import type { AdapterContext } from '../adapter.js';
 import { wrapMethod } from '../intercept.js';
 import { manifestAbove } from '../package-entry.js';
@@ -20,6 +21,7 @@ type Runtime = NativeRuntime & WebRuntime & { readonly InferenceSession: { reado
 type Method = (...args: unknown[]) => unknown;
 
 const NATIVE = 'onnxruntime-node';
+const WEB = 'onnxruntime-web';
 const UNKNOWN_MODEL = 'its model is unknown, as when a session is made before the adapter is attached';
 
 const captures = new WeakMap<Handler, Capture>();
@@ -29,11 +31,15 @@ class Sessions {
   #native?: NativeRuntime;
   #web?: { runtime: WebRuntime; file?: string };
   #wasm?: Promise<Backend>;
+  readonly #versions = new Map<string, string>();
 
   constructor(private readonly context: AdapterContext) {}
 
   add(runtime: Runtime, file: string | undefined): void {
     const isNative = runtime.listSupportedBackends !== undefined || (file && manifestAbove(file)?.name === NATIVE);
+    const stated = isNative ? runtime.env?.versions?.node : runtime.env?.versions?.web;
+    const version = stated ?? (file && manifestAbove(file)?.version);
+    if (typeof version === 'string') this.#versions.set(isNative ? NATIVE : WEB, version);
     if (isNative) this.#native = runtime;
     else if (!this.#web?.file) this.#web = { runtime, file };
   }
@@ -96,7 +102,10 @@ class Sessions {
     const { handler } = session;
     let capture = captures.get(handler);
     if (capture) return capture;
-    capture = new Capture(session, this.context, () => this.#backendOf(handler), source ?? new Error(UNKNOWN_MODEL));
+    const name = isWasm(handler) ? WEB : NATIVE;
+    const runtime: RuntimeVersion = { name, version: this.#versions.get(name) ?? null };
+    const backend = () => this.#backendOf(handler);
+    capture = new Capture(session, this.context, backend, source ?? new Error(UNKNOWN_MODEL), runtime);
     captures.set(handler, capture);
     watchHandler(handler);
     return capture;

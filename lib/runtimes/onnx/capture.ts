@@ -4,11 +4,13 @@ import { parseModel } from '../../onnx/graph.js';
 import { CallSite } from '../../record/call-site.js';
 import type { Step, StepSource } from '../../record/recorder.js';
 import type { Watch } from '../../record/watch/watch.js';
+import type { RuntimeVersion, SessionIdentity } from '../../replayed.js';
 import type { AdapterContext } from '../adapter.js';
 import { modelName } from '../model-names.js';
 import type { Backend, Handler, Values } from './backend.js';
 import { Diagnosis } from './diagnosis.js';
 import { changedAFeed, type Feeds, feedsIn, isReadable, snapshot } from './feeds.js';
+import { identityOf } from './identity.js';
 import { free } from './memory.js';
 import { ModelFile } from './model-file.js';
 import { OriginProbe } from './origin-probe.js';
@@ -25,8 +27,6 @@ export interface Session {
   readonly outputNames: readonly string[];
   readonly handler: Handler;
 }
-
-const isOrtFormat = (file: ModelFile): boolean => file.read(4, 8).toString('latin1') === 'ORTM';
 
 const isOnGpu = (tensor: Value): boolean => tensor.location === 'gpu-buffer';
 
@@ -57,6 +57,7 @@ interface Call {
   /** The program's own tensors. */
   readonly feeds: Feeds;
   readonly site: CallSite;
+  readonly session: SessionIdentity | undefined;
 }
 
 const outputsOf = (outcome: Outcome): Values => ('outputs' in outcome ? outcome.outputs : {});
@@ -64,6 +65,8 @@ const outputsOf = (outcome: Outcome): Values => ('outputs' in outcome ? outcome.
 export class Capture {
   #collector?: StepSource;
   #model = '';
+  /** Null if it could not be taken. */
+  #identity?: SessionIdentity | null;
   /** For the replay, and for copies out of GPU memory. */
   #pools: { replay?: SessionPool; download?: SessionPool } = {};
   /** Made by the first recorded run. Undefined for a model in .ort format. */
@@ -75,6 +78,7 @@ export class Capture {
     private readonly context: AdapterContext,
     private readonly backend: () => Promise<Backend>,
     private source: ModelSource | Error,
+    private readonly runtime: RuntimeVersion,
   ) {}
 
   beginStep(): { collector: StepSource; step: Step } {
@@ -98,14 +102,26 @@ export class Capture {
   /** Takes the inputs of a sampled step. */
   begin(collector: StepSource, step: Step, given: Partial<Values>): Finish {
     const feeds = feedsIn(given, this.session.inputNames);
-    const call = { collector, step, model: this.#model, feeds, site: new CallSite() };
+    const call = { collector, step, model: this.#model, feeds, site: new CallSite(), session: this.#identify() };
     return step.watch ? this.#beginWatched(call, step.watch, given) : this.#beginRecorded(call);
+  }
+
+  #identify(): SessionIdentity | undefined {
+    try {
+      if (this.#identity === undefined && !(this.source instanceof Error))
+        this.#identity = identityOf(this.source, this.runtime);
+    } catch {
+      // The file has changed since it was loaded. A replay of the run meets that too, and reports it.
+      this.#identity = null;
+    }
+    return this.#identity ?? undefined;
   }
 
   #beginRecorded(call: Call): Finish {
     const { collector, step, model, feeds } = call;
     const copies = new Map([...feeds].map(([name, feed]) => [name, snapshot(feed)]));
-    const open = () => new RunRecorder(collector, step, model, copies, call.site.source());
+    const open = () =>
+      new RunRecorder(collector, step, model, copies, { source: call.site.source(), session: call.session });
     // The real run waits for a turn of the event loop, so the copies are made before it.
     const opening = [...feeds.values()].some(isOnGpu) ? inTurn(() => this.#download(copies).then(open)) : open();
     // Its failure is reported when the run is over.
@@ -120,7 +136,7 @@ export class Capture {
   }
 
   #beginWatched(call: Call, watch: Watch, given: Partial<Values>): Finish {
-    const run = new WatchedRun(watch, call.model, call.feeds, given);
+    const run = new WatchedRun(watch, call.model, call.feeds, given, call.session);
     const end = () => {
       run.release();
       call.step.end();
@@ -154,7 +170,10 @@ export class Capture {
         await this.#replay(call, new RunRecorder({ skip() {} }, probe, model, copies), outcome);
         if (!watch.keep(probe.origin === undefined ? key : `${fault.kind} at ${probe.origin}`, why)) return;
       }
-      const recorder = new RunRecorder(collector, step, model, copies, call.site.source());
+      const recorder = new RunRecorder(collector, step, model, copies, {
+        source: call.site.source(),
+        session: call.session,
+      });
       run.release();
       await this.#record(call, recorder, outcome);
     } finally {
@@ -217,7 +236,7 @@ export class Capture {
   async #parse(): Promise<{ replayer: Replayer; diagnosis: Diagnosis } | undefined> {
     const { source, context } = this;
     if (source instanceof Error) throw source;
-    if (isOrtFormat(source.file)) return undefined;
+    if (source.file.isOrtFormat) return undefined;
     const backend = await this.backend();
     const weights = new WeightFiles(source);
     const written = weights.followLinks(weights.withoutLargeWeights(source.file), backend.kind);

@@ -59,7 +59,12 @@ export class ModelFile {
     const { size } = statSync(path);
     if (size <= IN_MEMORY_BYTES) return new ModelFile(readFileSync(path));
     const copy = size <= COPIED_BYTES ? unnamedFile((to) => copyFileSync(path, to)) : undefined;
-    return copy === undefined ? new ModelFile(openSync(path, 'r'), path) : new ModelFile(copy);
+    return copy === undefined ? ModelFile.inPlace(path) : new ModelFile(copy);
+  }
+
+  /** With no copy, whatever its size. */
+  static inPlace(path: string): ModelFile {
+    return new ModelFile(openSync(path, 'r'), path);
   }
 
   private constructor(
@@ -83,6 +88,10 @@ export class ModelFile {
     if (this.version && versionOf(contents) !== this.version)
       throw new Error(`${this.original} changed after it was loaded`);
     return bytes;
+  }
+
+  get isOrtFormat(): boolean {
+    return this.read(4, 8).toString('latin1') === 'ORTM';
   }
 
   /** The whole file. A piece is valid until the next is asked for. */

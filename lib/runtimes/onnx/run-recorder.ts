@@ -3,12 +3,11 @@
 import { MAX_NAME_BYTES } from '../../layout.js';
 import { optimizedName, replayedName } from '../../names.js';
 import type { DenseTensor } from '../../native/comparison.js';
-import type { SourceLine } from '../../native/format.js';
 import { ONNX_RUN } from '../../native/nan-use.js';
 import { isNumeric, toTensor, type Value } from '../../onnx/elements.js';
 import type { Weight } from '../../onnx/weight.js';
 import { fitsIn } from '../../record/names.js';
-import type { NamedTensor, Recorder, Step, StepSource, Task } from '../../record/recorder.js';
+import type { NamedTensor, Recorder, Step, StepSource, Task, TaskOptions } from '../../record/recorder.js';
 import type { Disagreement, Fusion } from '../../replayed.js';
 import { isInMemory } from '../../tensor/onnx.js';
 import { agreementOf } from './agreement.js';
@@ -66,9 +65,9 @@ export class RunRecorder {
     private readonly step: RunTarget,
     readonly model: string,
     readonly feeds: Feeds,
-    source?: SourceLine,
+    origin: Pick<TaskOptions, 'source' | 'session'> = {},
   ) {
-    this.#run = step.beginTask(model, { op: ONNX_RUN, inputs: this.#tensors(feeds), source });
+    this.#run = step.beginTask(model, { op: ONNX_RUN, inputs: this.#tensors(feeds), ...origin });
   }
 
   /** A name that is too long to ask about is wanted, so that it is counted as skipped. */

@@ -32,6 +32,8 @@ function fileOf(data: unknown, offset?: unknown, length?: unknown): ModelFile {
 export class ModelSource {
   /** The file's name less its extension. */
   readonly label: string;
+  /** Null for a model that came as bytes. */
+  readonly path: string | null;
   readonly options: SessionOptions;
   readonly file: ModelFile;
   /** The external data that the program gave, by location. */
@@ -51,6 +53,7 @@ export class ModelSource {
     const stated = Reflect.get(Object(options.extra?.session), FOLDER_OPTION) as string | undefined;
     this.folder = resolve(stated ?? (typeof model === 'string' ? dirname(model) : '.'));
     this.label = typeof model === 'string' ? parse(model).name : 'model';
+    this.path = typeof model === 'string' ? resolve(model) : null;
     this.file = fileOf(model, ...rest);
     for (const each of externalData) {
       const { path, data } = typeof each === 'string' ? { path: each, data: each } : each;

@@ -6,6 +6,7 @@ import type { NamedTensor } from '../../record/recorder.js';
 import { describeFault, type Fault, faultIn, WANTED } from '../../record/watch/fault.js';
 import type { HeldTask } from '../../record/watch/held.js';
 import type { Named, Watch } from '../../record/watch/watch.js';
+import type { SessionIdentity } from '../../replayed.js';
 import { type Dtype, sizeOf } from '../../tensor/dtypes.js';
 import type { TensorLike } from '../../tensor/tensor.js';
 import type { Values } from './backend.js';
@@ -60,8 +61,9 @@ export class WatchedRun {
     model: string,
     private readonly feeds: Feeds,
     private readonly given: Named,
+    session: SessionIdentity | undefined,
   ) {
-    this.#held = watch.hold(model, { op: ONNX_RUN, inputs: tensorsOf(feeds) });
+    this.#held = watch.hold(model, { op: ONNX_RUN, inputs: tensorsOf(feeds), session });
   }
 
   /** Undefined for a healthy run. */

@@ -75,6 +75,40 @@ function withExternalTensors(
   );
 }
 
+function* locationsIn(message: Message, kind: string): Generator<string> {
+  if (kind === 'tensor') {
+    const file = externalValues(message);
+    if (file) yield file.location;
+    return;
+  }
+  for (const [field, inner] of Object.entries(FIELDS_TO_TENSORS[kind])) {
+    for (const part of message.messages(Number(field))) yield* locationsIn(part, inner);
+  }
+}
+
+function mentions(file: ModelFile, word: string): boolean {
+  let start = 0;
+  for (const piece of file.pieces()) {
+    start += piece.length;
+    if (piece.includes(word) || file.read(Math.max(0, start - word.length), start + word.length).includes(word))
+      return true;
+  }
+  return false;
+}
+
+/** Each location that a model names, once. One that has all of its weights in it is not parsed. */
+export function externalLocations(file: ModelFile): string[] {
+  if (file.isOrtFormat || !mentions(file, 'location')) return [];
+  return [
+    ...new Set(
+      locationsIn(
+        openMessage(file.size, (start, end) => file.read(start, end)),
+        'model',
+      ),
+    ),
+  ];
+}
+
 const entry = (key: string, value: string): Chunks =>
   messageField(TENSOR.external, stringField(ENTRY.key, key), stringField(ENTRY.value, value));
 
