@@ -14,7 +14,7 @@ const LAYERS = [
   ['onnx'],
   ['read', 'record'],
   ['analyze', 'export', 'runtimes'],
-  ['viewer', 'testing', 'browser'],
+  ['viewer', 'testing', 'replay', 'browser'],
   ['listen'],
   ['cli'],
   ['index.ts'],

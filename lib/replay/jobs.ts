@@ -1,0 +1,11 @@
+// What a child process can be asked to do. A job and its result are plain data.
+import { type Progress, runModel } from './run-model.js';
+
+export const JOBS = { runModel };
+
+export type Jobs = typeof JOBS;
+
+export type ChildMessage =
+  | ({ readonly kind: 'progress' } & Progress)
+  | { readonly kind: 'done'; readonly result: unknown }
+  | { readonly kind: 'error'; readonly message: string };

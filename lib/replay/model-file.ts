@@ -1,0 +1,62 @@
+// Finds the model of a recorded step, and tells whether it is still the one that was recorded.
+import { statSync } from 'node:fs';
+import { dirname, isAbsolute, resolve } from 'node:path';
+import { TensorDumpError } from '../errors.js';
+import { allowedOptions } from '../onnx/session-options.js';
+import type { Fingerprint, SessionIdentity } from '../replayed.js';
+import { fingerprintsOf, weightFilesOf } from '../runtimes/onnx/identity.js';
+import type { SessionOptions } from '../runtimes/onnx/source.js';
+
+export interface ModelFile {
+  readonly path: string;
+  /** How it compares with the recorded model. Only a model that the user named can be other than `same`. */
+  readonly match: 'same' | 'other' | 'unknown';
+}
+
+const isFile = (path: string): boolean => statSync(path, { throwIfNoEntry: false })?.isFile() ?? false;
+
+const isSame = (a?: Fingerprint | null, b?: Fingerprint | null): boolean =>
+  a?.bytes === b?.bytes && a?.checksum === b?.checksum;
+
+/** As ONNX Runtime does. Else someone else's model could have any of the user's files read into a dump. */
+function refuseOutsideWeights(path: string): void {
+  const outside = weightFilesOf(path).find(
+    (location) => isAbsolute(location) || location.split(/[/\\]/).includes('..'),
+  );
+  if (outside === undefined) return;
+  throw new TensorDumpError('FORMAT', `${path} keeps weights in ${outside}, which has to be a file in its folder.`);
+}
+
+/** What differs from the recorded model, if anything. */
+function changeIn(path: string, session: SessionIdentity): string | undefined {
+  if (statSync(path).size !== session.model?.bytes) return 'has changed';
+  const { model, weights } = fingerprintsOf(path, { folder: dirname(path), externalFiles: [] });
+  if (!isSame(model, session.model)) return 'has changed';
+  if (isSame(weights, session.weights)) return undefined;
+  return weights ? 'has external data that has changed' : 'has lost its external data';
+}
+
+/** The file that `--model` gave, or else the recorded one. */
+export function findModel(session: SessionIdentity | undefined, given?: string): ModelFile {
+  if (given !== undefined) {
+    if (!isFile(given)) throw new TensorDumpError('NOT_FOUND', `--model: there is no file at ${given}`);
+    const path = resolve(given);
+    refuseOutsideWeights(path);
+    return { path, match: !session ? 'unknown' : changeIn(path, session) ? 'other' : 'same' };
+  }
+  const refusal = (problem: string) => new TensorDumpError('NOT_FOUND', `${problem}. Give its file with --model.`);
+  if (!session) throw refusal('the dump does not say which model this step ran');
+  const { path } = session;
+  if (typeof path !== 'string') throw refusal('the program loaded this model from bytes');
+  if (path.includes('\0') || !isFile(path)) throw refusal(`the model is no longer at ${path}`);
+  refuseOutsideWeights(path);
+  const change = changeIn(path, session);
+  if (!change) return { path, match: 'same' };
+  const advice = 'Give the recorded model with --model, or give this one to use it as it is now';
+  throw new TensorDumpError('DAMAGED', `${path} ${change} since it was recorded. ${advice}.`);
+}
+
+/** The recorded options, as far as they are safe to apply. `provider` replaces the recorded ones. */
+export function sessionOptionsOf(session: SessionIdentity | undefined, provider?: string): SessionOptions {
+  return { ...allowedOptions(session?.options), ...(provider !== undefined && { executionProviders: [provider] }) };
+}

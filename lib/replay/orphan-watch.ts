@@ -1,0 +1,6 @@
+// A thread of the child process, which ends it once its parent has gone. A node that hangs blocks the main thread.
+import { workerData as parentPid } from 'node:worker_threads';
+
+setInterval(() => {
+  if (process.ppid !== parentPid) process.kill(process.pid, 'SIGKILL');
+}, 200);

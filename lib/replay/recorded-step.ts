@@ -1,0 +1,141 @@
+// Finds a recorded `InferenceSession.run` in a dump, and reads what it was given.
+import type { CheckReport } from '../analyze/check/report.js';
+import type { Process } from '../analyze/describe.js';
+import { TensorDumpError } from '../errors.js';
+import type { Value } from '../onnx/elements.js';
+import type { Dump, DumpTensor, TaskBegin } from '../read/dump.js';
+import type { SessionIdentity } from '../replayed.js';
+
+/** What is left out matches any step. */
+export interface StepChoice {
+  readonly step?: number | null;
+  /** The model's name in the dump, such as `encoder@3f2a`. */
+  readonly model?: string | null;
+  readonly rank?: number;
+  readonly process?: Process | null;
+}
+
+export interface RecordedStep {
+  /** The task of the whole run, with its `step`, `model` and `stream`. */
+  readonly task: TaskBegin;
+  /** Undefined if the dump does not know the model. */
+  readonly session: SessionIdentity | undefined;
+  readonly inputs: readonly DumpTensor[];
+  /** `unfinished` is a crash or a hang. */
+  readonly ending: 'ended' | 'failed' | 'unfinished';
+  readonly hasNaN: boolean;
+}
+
+type OpenStep = { -readonly [Key in keyof RecordedStep]: RecordedStep[Key] } & { inputs: DumpTensor[] };
+
+export const RUN_OP = 'InferenceSession.run';
+export const RECORD_AGAIN = 'Record it with "tensordump run --dump-tensor -- COMMAND", or at level watch';
+
+/** The step of the first finding that has one. */
+export function stepOfFinding(report: CheckReport): StepChoice | undefined {
+  for (const { topic, severity, item = 0 } of report.findings) {
+    const places: Partial<Record<string, StepChoice>> = {
+      nan: report.nanOrigin?.tensor,
+      failed: report.failed.first[0],
+      ending: report.unfinished.at(-1),
+      disagreement: report.disagreements[item],
+      inf: report.infs.first[item]?.tensor,
+    };
+    const place = severity === 'fine' ? undefined : places[topic];
+    if (place) return { step: place.step, model: place.model, rank: place.rank, process: place.process };
+  }
+  return undefined;
+}
+
+function isChosen({ step, model, stream }: TaskBegin, choice: StepChoice): boolean {
+  const { host, pid, thread } = choice.process ?? stream;
+  const isOfProcess = host === stream.host && pid === stream.pid && thread === stream.thread;
+  return (
+    isOfProcess &&
+    (choice.step ?? step) === step &&
+    (choice.model ?? model) === model &&
+    (choice.rank ?? stream.rank) === stream.rank
+  );
+}
+
+const isRun = (task: TaskBegin): boolean => task.name === task.model && task.details.op === RUN_OP;
+
+/** The chosen runs of ONNX Runtime, in the order in which they began. */
+export function recordedSteps(dump: Dump, choice: StepChoice = {}): RecordedStep[] {
+  const steps: RecordedStep[] = [];
+  const open = new Map<string, OpenStep>();
+  for (const event of dump.events()) {
+    if (event.kind === 'begin' && isChosen(event, choice) && isRun(event)) {
+      const step: OpenStep = {
+        task: event,
+        session: event.details.session,
+        inputs: [],
+        ending: 'unfinished',
+        hasNaN: false,
+      };
+      open.set(`${event.stream.id} ${event.id}`, step);
+      steps.push(step);
+    } else if (event.kind === 'end' && open.size > 0) {
+      const key = `${event.stream.id} ${event.id}`;
+      const step = open.get(key);
+      if (step) step.ending = event.error === null ? 'ended' : 'failed';
+      open.delete(key);
+    } else if (event.kind === 'tensor' && open.size > 0) {
+      if (event.role === 'input') open.get(`${event.stream?.id} ${event.taskId}`)?.inputs.push(event);
+      if (event.finite || event.stats.firstNaN === null) continue;
+      // Runs that share a step are replayed one at a time, the oldest first.
+      const owner = [...open.values()].find(
+        ({ task }) => task.stream.id === event.stream?.id && task.model === event.model && task.step === event.step,
+      );
+      if (owner) owner.hasNaN = true;
+    }
+  }
+  return steps;
+}
+
+function noSuchStep(dump: Dump, { step, model }: StepChoice): TensorDumpError {
+  const all = dump.kind === 'run' ? recordedSteps(dump) : [];
+  if (all.length === 0) {
+    const problem = `${dump.path} holds no step of ONNX Runtime, and only those can be run again`;
+    return new TensorDumpError('NOT_FOUND', `${problem}. ${RECORD_AGAIN}, from a program that calls ${RUN_OP}.`);
+  }
+  const ranges = new Map<string | null, [number, number]>();
+  for (const { task } of all) ranges.set(task.model, [ranges.get(task.model)?.[0] ?? task.step, task.step]);
+  const held = [...ranges]
+    .slice(0, 8)
+    .map(([name, [first, last]]) => `${name} at ${first === last ? `step ${first}` : `steps ${first} to ${last}`}`);
+  const wanted = typeof step === 'number' ? `step ${step}` : 'such step';
+  return new TensorDumpError(
+    'NOT_FOUND',
+    `${dump.path} has no ${wanted}${model ? ` of ${model}` : ''} that ONNX Runtime ran. It has ${held.join(', ')}.`,
+  );
+}
+
+/**
+ * The chosen step. Several runs may have one number: of those it is the first that went wrong, or else the first.
+ * `others` are the names of the other models that ran in a step of that number.
+ */
+export function findStep(dump: Dump, choice: StepChoice): RecordedStep & { others: string[] } {
+  const steps = dump.kind === 'run' ? recordedSteps(dump, choice) : [];
+  if (steps.length === 0) throw noSuchStep(dump, choice);
+  const alike = steps.filter(({ task }) => task.step === steps[0].task.step);
+  const found = alike.find(({ ending, hasNaN }) => hasNaN || ending !== 'ended') ?? alike[0];
+  const names = new Set(alike.map(({ task }) => task.name));
+  return { ...found, others: [...names].filter((name) => name !== found.task.name) };
+}
+
+/** A stored tensor as a session takes it. */
+export const storedValue = (tensor: DumpTensor): Value => ({
+  type: tensor.dtype,
+  dims: tensor.shape,
+  data: tensor.read(),
+  location: 'cpu',
+});
+
+/** The feeds of a step, by name. */
+export function feedsOf({ task, inputs }: RecordedStep): Map<string, Value> {
+  const unstored = inputs.find(({ stored }) => !stored);
+  if (!unstored) return new Map(inputs.map((input) => [input.name, storedValue(input)]));
+  const problem = `the dump has the statistics of the input ${unstored.name} at step ${task.step}, but not its values`;
+  throw new TensorDumpError('NOT_STORED', `${problem}. ${RECORD_AGAIN}, or add --mark with the names of the inputs.`);
+}

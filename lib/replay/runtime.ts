@@ -1,0 +1,101 @@
+// The ONNX Runtime of the user's project. It is looked for from the working folder, never by a path in a dump.
+import { readFileSync } from 'node:fs';
+import { createRequire } from 'node:module';
+import { dirname, join, resolve } from 'node:path';
+import { TensorDumpError } from '../errors.js';
+import type { Value } from '../onnx/elements.js';
+import type { RuntimeVersion } from '../replayed.js';
+import { FATAL_ONLY, type Handler, type NativeRuntime, type Values } from '../runtimes/onnx/backend.js';
+import { weightFilesOf } from '../runtimes/onnx/identity.js';
+import type { SessionOptions } from '../runtimes/onnx/source.js';
+import type { WebRuntime } from '../runtimes/onnx/wasm.js';
+import { manifestAbove } from '../runtimes/package-entry.js';
+
+export interface InstalledRuntime extends RuntimeVersion {
+  /** What `require` loads. */
+  readonly file: string;
+}
+
+export interface Session {
+  readonly inputNames: readonly string[];
+  readonly handler: Handler;
+  run(feeds: Values, options: object): Promise<Values>;
+  /** Version 1.14 has none. */
+  release?(): Promise<void>;
+}
+
+/** The exports of either package. */
+export type Runtime = NativeRuntime &
+  WebRuntime & {
+    readonly InferenceSession: { create(model: string | Uint8Array, options: SessionOptions): Promise<Session> };
+    readonly Tensor: new (type: string, data: unknown, dims: readonly number[]) => Value;
+  };
+
+/** They bring a runtime of their own, which a package manager may keep where only they find it. */
+const HOSTS = ['@huggingface/transformers', '@xenova/transformers'];
+
+function resolveFrom(file: string, name: string): string[] {
+  try {
+    return [createRequire(file).resolve(name)];
+  } catch {
+    return [];
+  }
+}
+
+/** The recorded package if the project has it, and of its copies the one of the recorded version. */
+export function findRuntime(recorded?: RuntimeVersion, provider?: string): InstalledRuntime {
+  const wantsWeb = provider === undefined ? recorded?.name === 'onnxruntime-web' : provider === 'wasm';
+  const both = wantsWeb
+    ? (['onnxruntime-web', 'onnxruntime-node'] as const)
+    : (['onnxruntime-node', 'onnxruntime-web'] as const);
+  const names = provider === undefined || provider === 'cpu' ? both : [both[0]];
+  // From this package too, which is in the project even where the working folder is not.
+  const starts = [resolve('index.js'), __filename].flatMap((start) => [
+    start,
+    ...HOSTS.flatMap((host) => resolveFrom(start, host)),
+  ]);
+  for (const name of names) {
+    const files = starts.flatMap((start) => resolveFrom(start, name));
+    const copies = files.map((file) => ({ name, file, version: String(manifestAbove(file)?.version) }));
+    if (copies.length > 0) return copies.find(({ version }) => version === recorded?.version) ?? copies[0];
+  }
+  const problem = `this needs the project's ONNX Runtime, and ${names[0]} was not found from ${resolve('')}`;
+  throw new TensorDumpError('NOT_FOUND', `${problem}. Run it in the project's folder, or "npm install ${names[0]}".`);
+}
+
+/** Only a child process calls this: a runtime may crash or hang. */
+export function loadRuntime({ name, file }: InstalledRuntime): Runtime {
+  const runtime: Runtime = require(file);
+  if (name === 'onnxruntime-web') Object.assign(runtime.env.wasm, { numThreads: 1 });
+  return runtime;
+}
+
+/** The arguments of `InferenceSession.create`. onnxruntime-web finds no external data by itself. */
+export function sessionArguments(
+  { name }: InstalledRuntime,
+  model: string | Uint8Array,
+  given: SessionOptions,
+): [string | Uint8Array, SessionOptions] {
+  const options = { ...given, logSeverityLevel: FATAL_ONLY };
+  if (name === 'onnxruntime-node') {
+    // A step of onnxruntime-web may be replayed where only the native runtime is installed.
+    return [
+      model,
+      { ...options, executionProviders: given.executionProviders?.map((each) => (each === 'wasm' ? 'cpu' : each)) },
+    ];
+  }
+  if (typeof model !== 'string') return [model, options];
+  const externalData = weightFilesOf(model).map((path) => ({ path, data: readFileSync(join(dirname(model), path)) }));
+  return [model, { ...options, externalData }];
+}
+
+/** Runs a session on the feeds that it takes. */
+export function runSession({ Tensor }: Runtime, session: Session, feeds: ReadonlyMap<string, Value>): Promise<Values> {
+  const taken = [...feeds].filter(([name]) => session.inputNames.includes(name));
+  // A copy, as values that came from another process share a buffer, and version 1.14 reads from a buffer's start.
+  const tensors = taken.map(([name, { type, data, dims }]) => [
+    name,
+    new Tensor(type, (data as Uint8Array).slice(), dims),
+  ]);
+  return session.run(Object.fromEntries(tensors), { logSeverityLevel: FATAL_ONLY });
+}
