@@ -51,3 +51,24 @@ export interface SessionIdentity {
   /** The names of its other options that may bear on its values. */
   readonly omitted: readonly string[];
 }
+
+/** A node at which float16 fails. */
+export interface Float16Cause {
+  readonly name: string;
+  readonly op: string;
+  /** `not finite` and `error` come of values that vanish or lose their digits before it. */
+  readonly kind: 'overflow' | 'not finite' | 'error';
+  /** The magnitude that overflows, or the error as a share of the node's largest value. */
+  readonly size: number | null;
+}
+
+/** What `replay --precision float16` finds. */
+export interface Float16Advice {
+  /** The names of the nodes to keep in float32. */
+  readonly keep: readonly string[];
+  /** How many of those have no name in the model's file. */
+  readonly unnamed: number;
+  readonly causes: readonly Float16Cause[];
+  /** With them kept, the worst error of an output as a share of its largest value. Null if one is no longer finite. */
+  readonly error: number | null;
+}

@@ -1,5 +1,6 @@
 import type { Batch, Dump, OpenOptions, Reader } from '../read/dump.js';
 import { type DumpSource, dumpOf } from '../read/open.js';
+import { readAdvice } from '../read/run/advice.js';
 import type { Scanned } from './check/explain.js';
 import { findingsOf } from './check/findings.js';
 import { describeOperation } from './check/operation.js';
@@ -75,6 +76,7 @@ function explainAll(dump: Dump, scanned: Scanned, options: CheckOptions): CheckF
   const { scan } = scanned;
   const { unfinished, ...summary } = dump.summary();
   const { firstNaNOfRank, ...origins } = findOrigins(scanned);
+  const { overflow, vanish, exploding } = scan.magnitudes.result();
   return {
     path: dump.path,
     kind: dump.kind,
@@ -109,8 +111,16 @@ function explainAll(dump: Dump, scanned: Scanned, options: CheckOptions): CheckF
       const { rank, host, pid, thread, format } = stream;
       return { rank, host, pid, thread, format, status: stream.status, lastStep: scan.of(stream).step };
     }),
-    ...scan.magnitudes.result(),
+    float16: { overflow, vanish, ...adviceIn(dump) },
+    exploding,
   };
+}
+
+function adviceIn({ kind, path }: Dump): Pick<CheckReport['float16'], 'keep' | 'advice'> {
+  const saved = kind === 'run' ? readAdvice(path) : undefined;
+  if (!saved) return { keep: null, advice: null };
+  const { keep, ...advice } = saved;
+  return { keep: [...keep], advice };
 }
 
 function ranksOf(dump: Dump, scan: Scan, firstNaNs: ReadonlyMap<number, Sighting>): RankReport[] {

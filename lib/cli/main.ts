@@ -13,6 +13,11 @@ const COMMANDS: readonly [name: string, summary: string, load: Load][] = [
   ['listen', 'record the tensors of pages in a browser', () => import('./listen.js')],
   ['check', 'find where the first NaN was born, and what else went wrong', () => import('./check.js')],
   ['diff', 'find where two runs, or a run and a reference, part', () => import('./diff.js')],
+  [
+    'replay',
+    'run a recorded step again: node by node, on another model, or as in float16',
+    () => import('./replay.js'),
+  ],
   ['ls', 'list the tensors, with their statistics', () => import('./ls.js')],
   ['show', "print a tensor's values and their histogram", () => import('./show.js')],
   ['view', 'look at a dump, or at two, in the browser', () => import('./view.js')],

@@ -149,7 +149,7 @@ export class Graph {
     const listed = message.messages(NODE.attributes);
     if (standard && op === 'Constant') {
       const contents = constantContents(listed[0], surroundings.external);
-      this.#weights.set(outputs[0], new Weight(message.asField(), contents));
+      this.#weights.set(outputs[0], new Weight(message.asField(), contents, message.string(NODE.name)));
       this.constantNodes.push(...message.asField());
       return [];
     }

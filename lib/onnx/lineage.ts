@@ -59,3 +59,9 @@ export function upstreamOf(
 export function producersIn({ nodes }: Nodes): Map<string, Node> {
   return new Map(nodes.flatMap((node) => node.outputs.filter(Boolean).map((name) => [name, node] as const)));
 }
+
+/** A graph and all those inside it. */
+export const graphsIn = (graph: Graph): Graph[] => [
+  graph,
+  ...graph.nodes.flatMap((node) => [...node.subgraphs.values()].flatMap(graphsIn)),
+];

@@ -91,6 +91,8 @@ export class Weight {
     /** The field of a graph that defines it. */
     readonly definition: Chunks,
     readonly contents: Contents,
+    /** The name of its Constant node, which may be empty. An initializer has none. */
+    readonly constantNode?: string,
   ) {}
 
   /** Undefined for strings. */

@@ -67,6 +67,11 @@ export class Steps implements Recorder, StepSource {
     return this.#stepOf(step, model, () => this.step === 0 && this.#afterStep(step));
   }
 
+  /** @internal The model's next step gets this number. */
+  countFrom(model: string, step: number): void {
+    this.#stepsOfModel.set(model, step);
+  }
+
   skip(reason: string, count = 1): void {
     if (!Number.isSafeInteger(count) || count < 0) throw unexpected('ARGUMENT', 'count', 'a whole number', count);
     if (count > 0) this.#recording?.stream.remark('skip', String(reason), count);

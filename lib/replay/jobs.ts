@@ -1,7 +1,8 @@
 // What a child process can be asked to do. A job and its result are plain data.
+import { recordByNode, recordWhole } from './record-jobs.js';
 import { type Progress, runModel } from './run-model.js';
 
-export const JOBS = { runModel };
+export const JOBS = { runModel, recordWhole, recordByNode };
 
 export type Jobs = typeof JOBS;
 

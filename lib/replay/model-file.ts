@@ -1,14 +1,18 @@
 // Finds the model of a recorded step, and tells whether it is still the one that was recorded.
 import { statSync } from 'node:fs';
-import { dirname, isAbsolute, resolve } from 'node:path';
-import { TensorDumpError } from '../errors.js';
+import { isAbsolute, resolve } from 'node:path';
+import { messageOf, TensorDumpError } from '../errors.js';
+import { type Graph, parseModel } from '../onnx/graph.js';
 import { allowedOptions } from '../onnx/session-options.js';
 import type { Fingerprint, SessionIdentity } from '../replayed.js';
-import { fingerprintsOf, weightFilesOf } from '../runtimes/onnx/identity.js';
-import type { SessionOptions } from '../runtimes/onnx/source.js';
+import { fingerprintsAt, weightFilesOf } from '../runtimes/onnx/identity.js';
+import { ModelSource, type SessionOptions } from '../runtimes/onnx/source.js';
+import { WeightFiles } from '../runtimes/onnx/weight-files.js';
 
-export interface ModelFile {
+export interface FoundModel {
   readonly path: string;
+  /** Its structure, with no access to its large weights. Undefined for a model in .ort format. */
+  readonly graph: Graph | undefined;
   /** How it compares with the recorded model. Only a model that the user named can be other than `same`. */
   readonly match: 'same' | 'other' | 'unknown';
 }
@@ -17,6 +21,21 @@ const isFile = (path: string): boolean => statSync(path, { throwIfNoEntry: false
 
 const isSame = (a?: Fingerprint | null, b?: Fingerprint | null): boolean =>
   a?.bytes === b?.bytes && a?.checksum === b?.checksum;
+
+function readGraph(path: string): Graph | undefined {
+  const source = new ModelSource([path]);
+  try {
+    if (source.file.isOrtFormat) return undefined;
+    const weights = new WeightFiles(source);
+    const { graph } = parseModel(weights.withoutLargeWeights(source.file), weights.read);
+    if (graph.outputs.length === 0) throw new Error('it has no graph with outputs');
+    return graph;
+  } catch (cause) {
+    throw new TensorDumpError('FORMAT', `${path} is not an ONNX model: ${messageOf(cause)}`, { cause });
+  } finally {
+    source.close();
+  }
+}
 
 /** As ONNX Runtime does. Else someone else's model could have any of the user's files read into a dump. */
 function refuseOutsideWeights(path: string): void {
@@ -30,28 +49,30 @@ function refuseOutsideWeights(path: string): void {
 /** What differs from the recorded model, if anything. */
 function changeIn(path: string, session: SessionIdentity): string | undefined {
   if (statSync(path).size !== session.model?.bytes) return 'has changed';
-  const { model, weights } = fingerprintsOf(path, { folder: dirname(path), externalFiles: [] });
+  const { model, weights } = fingerprintsAt(path);
   if (!isSame(model, session.model)) return 'has changed';
   if (isSame(weights, session.weights)) return undefined;
   return weights ? 'has external data that has changed' : 'has lost its external data';
 }
 
 /** The file that `--model` gave, or else the recorded one. */
-export function findModel(session: SessionIdentity | undefined, given?: string): ModelFile {
+export function findModel(session: SessionIdentity | undefined, given?: string): FoundModel {
   if (given !== undefined) {
     if (!isFile(given)) throw new TensorDumpError('NOT_FOUND', `--model: there is no file at ${given}`);
     const path = resolve(given);
+    const graph = readGraph(path);
     refuseOutsideWeights(path);
-    return { path, match: !session ? 'unknown' : changeIn(path, session) ? 'other' : 'same' };
+    return { path, graph, match: !session ? 'unknown' : changeIn(path, session) ? 'other' : 'same' };
   }
   const refusal = (problem: string) => new TensorDumpError('NOT_FOUND', `${problem}. Give its file with --model.`);
   if (!session) throw refusal('the dump does not say which model this step ran');
   const { path } = session;
   if (typeof path !== 'string') throw refusal('the program loaded this model from bytes');
   if (path.includes('\0') || !isFile(path)) throw refusal(`the model is no longer at ${path}`);
+  const graph = readGraph(path);
   refuseOutsideWeights(path);
   const change = changeIn(path, session);
-  if (!change) return { path, match: 'same' };
+  if (!change) return { path, graph, match: 'same' };
   const advice = 'Give the recorded model with --model, or give this one to use it as it is now';
   throw new TensorDumpError('DAMAGED', `${path} ${change} since it was recorded. ${advice}.`);
 }

@@ -2,6 +2,7 @@
 import type { CheckReport } from '../analyze/check/report.js';
 import type { Process } from '../analyze/describe.js';
 import { TensorDumpError } from '../errors.js';
+import { ONNX_RUN } from '../native/nan-use.js';
 import type { Value } from '../onnx/elements.js';
 import type { Dump, DumpTensor, TaskBegin } from '../read/dump.js';
 import type { SessionIdentity } from '../replayed.js';
@@ -11,6 +12,7 @@ export interface StepChoice {
   readonly step?: number | null;
   /** The model's name in the dump, such as `encoder@3f2a`. */
   readonly model?: string | null;
+  readonly label?: string | null;
   readonly rank?: number;
   readonly process?: Process | null;
 }
@@ -28,7 +30,6 @@ export interface RecordedStep {
 
 type OpenStep = { -readonly [Key in keyof RecordedStep]: RecordedStep[Key] } & { inputs: DumpTensor[] };
 
-export const RUN_OP = 'InferenceSession.run';
 export const RECORD_AGAIN = 'Record it with "tensordump run --dump-tensor -- COMMAND", or at level watch';
 
 /** The step of the first finding that has one. */
@@ -42,23 +43,25 @@ export function stepOfFinding(report: CheckReport): StepChoice | undefined {
       inf: report.infs.first[item]?.tensor,
     };
     const place = severity === 'fine' ? undefined : places[topic];
-    if (place) return { step: place.step, model: place.model, rank: place.rank, process: place.process };
+    if (place)
+      return { step: place.step, model: place.model, label: place.label, rank: place.rank, process: place.process };
   }
   return undefined;
 }
 
-function isChosen({ step, model, stream }: TaskBegin, choice: StepChoice): boolean {
+function isChosen({ step, model, label, stream }: TaskBegin, choice: StepChoice): boolean {
   const { host, pid, thread } = choice.process ?? stream;
   const isOfProcess = host === stream.host && pid === stream.pid && thread === stream.thread;
   return (
     isOfProcess &&
     (choice.step ?? step) === step &&
     (choice.model ?? model) === model &&
+    (choice.label ?? label) === label &&
     (choice.rank ?? stream.rank) === stream.rank
   );
 }
 
-const isRun = (task: TaskBegin): boolean => task.name === task.model && task.details.op === RUN_OP;
+const isRun = (task: TaskBegin): boolean => task.name === task.model && task.details.op === ONNX_RUN;
 
 /** The chosen runs of ONNX Runtime, in the order in which they began. */
 export function recordedSteps(dump: Dump, choice: StepChoice = {}): RecordedStep[] {
@@ -93,33 +96,48 @@ export function recordedSteps(dump: Dump, choice: StepChoice = {}): RecordedStep
   return steps;
 }
 
-function noSuchStep(dump: Dump, { step, model }: StepChoice): TensorDumpError {
+const wentWrong = ({ ending, hasNaN }: RecordedStep): boolean => hasNaN || ending !== 'ended';
+
+function noSuchStep(dump: Dump, { step, model, label }: StepChoice): TensorDumpError {
   const all = dump.kind === 'run' ? recordedSteps(dump) : [];
   if (all.length === 0) {
     const problem = `${dump.path} holds no step of ONNX Runtime, and only those can be run again`;
-    return new TensorDumpError('NOT_FOUND', `${problem}. ${RECORD_AGAIN}, from a program that calls ${RUN_OP}.`);
+    return new TensorDumpError('NOT_FOUND', `${problem}. ${RECORD_AGAIN}, from a program that calls ${ONNX_RUN}.`);
   }
   const ranges = new Map<string | null, [number, number]>();
   for (const { task } of all) ranges.set(task.model, [ranges.get(task.model)?.[0] ?? task.step, task.step]);
   const held = [...ranges]
     .slice(0, 8)
     .map(([name, [first, last]]) => `${name} at ${first === last ? `step ${first}` : `steps ${first} to ${last}`}`);
-  const wanted = typeof step === 'number' ? `step ${step}` : 'such step';
+  const wanted = [
+    typeof step === 'number' ? `step ${step}` : 'step',
+    model && `of ${model}`,
+    label && `with the label ${JSON.stringify(label)}`,
+  ]
+    .filter(Boolean)
+    .join(' ');
   return new TensorDumpError(
     'NOT_FOUND',
-    `${dump.path} has no ${wanted}${model ? ` of ${model}` : ''} that ONNX Runtime ran. It has ${held.join(', ')}.`,
+    `${dump.path} has no ${wanted} that ONNX Runtime ran. It has ${held.join(', ')}.`,
   );
 }
 
 /**
- * The chosen step. Several runs may have one number: of those it is the first that went wrong, or else the first.
- * `others` are the names of the other models that ran in a step of that number.
+ * The chosen step. Several runs may have one number. Of those that `suits` holds of, or else of all, it is the first
+ * that went wrong, or else the first. `others` are the names of the other models that ran in a step of that number.
  */
-export function findStep(dump: Dump, choice: StepChoice): RecordedStep & { others: string[] } {
+export function findStep(
+  dump: Dump,
+  choice: StepChoice,
+  suits = (step: RecordedStep) => Boolean(step.session?.path),
+): RecordedStep & { others: string[] } {
   const steps = dump.kind === 'run' ? recordedSteps(dump, choice) : [];
   if (steps.length === 0) throw noSuchStep(dump, choice);
-  const alike = steps.filter(({ task }) => task.step === steps[0].task.step);
-  const found = alike.find(({ ending, hasNaN }) => hasNaN || ending !== 'ended') ?? alike[0];
+  // A label may span many steps, as a generation does.
+  const { step: number } = ((choice.label && steps.find(wentWrong)) || steps[0]).task;
+  const alike = steps.filter(({ task }) => task.step === number);
+  const suited = alike.some(suits) ? alike.filter(suits) : alike;
+  const found = suited.find(wentWrong) ?? suited[0];
   const names = new Set(alike.map(({ task }) => task.name));
   return { ...found, others: [...names].filter((name) => name !== found.task.name) };
 }

@@ -5,6 +5,7 @@ import { printable } from '../../text.js';
 import { processOf } from '../describe.js';
 import { disagreementSentence } from '../disagreement.js';
 import { byWhom, finding, type Maybe, notLookedAt, taskLabel, whereabouts } from '../finding.js';
+import { float16Verdict } from './float16.js';
 import type { CheckFacts, CheckFinding, CheckReport, InfOrigin, NaNOrigin, Origin, TaskReport } from './report.js';
 import type { Fault } from './scan.js';
 import { cleanWatchSentence, onlyCounted, watchFinding } from './watch.js';
@@ -44,6 +45,7 @@ export function findingsOf(facts: CheckFacts): CheckFinding[] {
     ...(status === 'aborted' ? [...failures, ...errors] : [...errors, ...failures]),
     status === 'complete' && unfinished.length > 0 && endingFinding(facts),
     isJob && killed,
+    float16Finding(facts),
     !nanOrigin && finding('verdict', verdictSeverity(facts), verdictSentence(facts)),
     watchFinding(facts),
     !isJob && killed,
@@ -108,6 +110,12 @@ function nanFinding(origin: NaNOrigin, facts: CheckFacts): CheckFinding {
 
 export function discardSentence(origin: CheckFacts['discarded']['first'][number], facts: CheckFacts): string {
   return `${origin.guard ?? 'A guard'} discards a ${originSentence('NaN', origin, facts)}`;
+}
+
+function float16Finding({ float16: { keep, advice } }: CheckFacts): CheckFinding | null {
+  if (!keep || !advice) return null;
+  const { isFine, text, caveats } = float16Verdict({ keep, ...advice });
+  return finding('float16', isFine ? 'fine' : 'warning', text, { caveats });
 }
 
 function discardFinding(facts: CheckFacts): CheckFinding | null {

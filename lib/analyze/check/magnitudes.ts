@@ -117,13 +117,14 @@ export class Magnitudes {
     }
   }
 
-  result(): Pick<CheckReport, 'float16' | 'exploding'> {
+  result(): Pick<CheckReport['float16'], 'overflow' | 'vanish'> & Pick<CheckReport, 'exploding'> {
     const explosions = [...this.#exploded].flatMap(
       ([{ hasExploded, step, peak, calmStep, calmPeak }, first]): Explosion[] =>
         hasExploded ? [{ ...first, step, maxAbs: peak, from: { step: calmStep, maxAbs: calmPeak } }] : [],
     );
     return {
-      float16: { overflow: this.#overflow.sample, vanish: this.#vanish.sample },
+      overflow: this.#overflow.sample,
+      vanish: this.#vanish.sample,
       exploding: { count: explosions.length, first: explosions.slice(0, LISTED) },
     };
   }

@@ -1,5 +1,6 @@
 import type { JsonNumber } from '../../json.js';
 import type { Constant, Disagreement, Hole, SourceLine, Status } from '../../read/dump.js';
+import type { Float16Advice } from '../../replayed.js';
 import type { Process, TensorRow } from '../describe.js';
 import type { Between, Finding, Gap, Member } from '../finding.js';
 import type { JsonElement } from '../values.js';
@@ -127,7 +128,17 @@ export interface RankReport {
 }
 
 export type CheckTopic =
-  'nan' | 'ending' | 'failed' | 'damaged' | 'dropped' | 'verdict' | 'watch' | 'disagreement' | 'inf' | 'discarded';
+  | 'nan'
+  | 'ending'
+  | 'failed'
+  | 'damaged'
+  | 'dropped'
+  | 'verdict'
+  | 'watch'
+  | 'disagreement'
+  | 'inf'
+  | 'discarded'
+  | 'float16';
 
 export interface CheckFinding extends Finding<CheckTopic> {
   /** Its place in `infs.first` or `disagreements`. */
@@ -192,6 +203,13 @@ export interface CheckFacts {
   processes: (Member & { format: number; status: Status; lastStep: number | null })[];
 
   /** Tensors that float16 could not hold: a value would become Inf, or all would become 0. Each name is listed once. */
-  float16: { overflow: Sample<Magnitude>; vanish: Sample<Magnitude> };
+  float16: {
+    overflow: Sample<Magnitude>;
+    vanish: Sample<Magnitude>;
+    /** Of a `replay --precision float16`, the names of all nodes to keep in float32. Null for any other dump. */
+    keep: string[] | null;
+    /** Why they are kept, and how close the outputs then are. */
+    advice: Omit<Float16Advice, 'keep'> | null;
+  };
   exploding: Sample<Explosion>;
 }

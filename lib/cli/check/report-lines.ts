@@ -1,7 +1,9 @@
 import { discardSentence, failureSentence, originSentence } from '../../analyze/check/findings.js';
+import { causeSentence } from '../../analyze/check/float16.js';
 import type { CheckFinding, CheckReport, CheckTopic } from '../../analyze/check/report.js';
 import { exportedFrom, type Finding, taskLabel, whereabouts } from '../../analyze/finding.js';
 import { formatCount, plural } from '../../format.js';
+import { ONNX_RUN } from '../../native/nan-use.js';
 import type { Hole } from '../../read/dump.js';
 import { printable } from '../../text.js';
 import type { Colors } from '../output.js';
@@ -19,6 +21,7 @@ const DETAILS: Record<CheckTopic, (report: CheckReport, colors: Colors, finding:
     report.discarded.first.slice(1, LISTED_TASKS).map((it) => printable(discardSentence(it, report))),
   disagreement: () => [],
   watch: () => [],
+  float16: keepDetails,
   ending: unfinishedDetails,
   failed: failureDetails,
   damaged: (report) => [
@@ -93,6 +96,9 @@ function unfinishedDetails(report: CheckReport, colors: Colors): string[] {
   const unlisted = report.unfinished.length - LISTED_TASKS;
   return [
     ...taskLines(newest, colors),
+    ...(newest.op === ONNX_RUN && report.notes.length === 0
+      ? ['"tensordump replay" runs this step again, and names the node.']
+      : []),
     ...older.flatMap((task) =>
       aside(`Also open: ${taskLabel(task)}${whereabouts(task, report.processes)}`, taskLines(task, colors), colors),
     ),
@@ -109,4 +115,20 @@ function failureDetails(report: CheckReport, colors: Colors): string[] {
     ...later.flatMap((task) => aside(failureSentence(task, report), taskLines(task, colors), colors)),
     ...(unlisted > 0 ? ['', `${plural(unlisted, 'more task')} failed.`] : []),
   ];
+}
+
+/** The list is Python, with one name a line. */
+function keepDetails({ float16: { keep, advice } }: CheckReport): string[] {
+  if (!keep?.length || !advice) return [];
+  const [, ...later] = advice.causes.slice(0, LISTED_TASKS);
+  const unlisted = advice.causes.length - LISTED_TASKS;
+  return [
+    ...later.map(causeSentence),
+    ...(unlisted > 0 ? [`--json lists ${plural(unlisted, 'more such node')}.`] : []),
+    '',
+    'node_block_list = [',
+    ...keep.map((name) => `    ${JSON.stringify(name)},`),
+    ']',
+    '',
+  ].map(printable);
 }

@@ -76,7 +76,7 @@ export function closingLines(report: CheckReport): string[] {
       ...remarksOf(found).map((remark) => `  ${remark}`),
     ]),
     ...(recorded + unfinished.length > 0
-      ? [printable(`next: tensordump ${report.ok ? 'ls' : 'check'} ${asTyped(path)}`)]
+      ? [printable(`next: tensordump ${report.ok && !report.float16.keep?.length ? 'ls' : 'check'} ${asTyped(path)}`)]
       : []),
   ];
 }

@@ -1,8 +1,16 @@
 // Why the outputs of a replay are not the program's.
 
 import { isNumeric, toTensor, type Value } from '../../onnx/elements.js';
-import { type Graph, type Model, type Node, parseModel } from '../../onnx/graph.js';
-import { downstreamOf, drawsRandomly, givesFloat16, mayBeRounded, producersIn, quantizes } from '../../onnx/lineage.js';
+import { type Model, type Node, parseModel } from '../../onnx/graph.js';
+import {
+  downstreamOf,
+  drawsRandomly,
+  givesFloat16,
+  graphsIn,
+  mayBeRounded,
+  producersIn,
+  quantizes,
+} from '../../onnx/lineage.js';
 import { loadableAsWritten } from '../../onnx/rewrite.js';
 import type { ExternalData } from '../../onnx/weight.js';
 import type { Disagreement, Fusion } from '../../replayed.js';
@@ -31,11 +39,6 @@ const MOST_REPLACED = 16;
 
 /** ONNX Runtime's name for the float32 form of a float16 value. */
 const widenedFrom = (name: string): string => name.replace(/^InsertedPrecisionFreeCast_/, '');
-
-const graphsIn = (graph: Graph): Graph[] => [
-  graph,
-  ...graph.nodes.flatMap((node) => [...node.subgraphs.values()].flatMap(graphsIn)),
-];
 
 export class Diagnosis {
   readonly #random: ReadonlySet<string>;

@@ -82,7 +82,8 @@ export class Stage {
     const { handler, inputs, outputs } = await this.#session;
     if (outputs.length === 0) return;
     const [first] = this.nodes;
-    if (wouldTrap(first, frame)) throw new Error(`${first.name} would divide integers by zero, or overflow`);
+    if (!frame.model.mayCrash && wouldTrap(first, frame))
+      throw new Error(`${first.name} would divide integers by zero, or overflow`);
     const feeds = inputs.map(({ name, key }) => [key, this.#feed(frame, name)] as const);
     const keys = outputs.map(({ key }) => key);
     try {
