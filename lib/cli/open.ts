@@ -12,7 +12,7 @@ export const OPTIONAL_PATH_HELP = `${PATH_HELP} (default: tensor-dumps, or $TENS
 export const defaultDir = (): string => process.env.TENSORDUMP_DIR || 'tensor-dumps';
 
 /** Opens a command's PATH. If that is a folder of runs, says which one was taken. */
-export function openPath(path: string | undefined, { dtype }: OpenOptions): Dump {
+export function openPath(path: string | undefined, { dtype }: OpenOptions = {}): Dump {
   const given = path ?? defaultDir();
   if (path === undefined && !existsSync(given)) {
     const advice = 'Give the path of one, or record one with "tensordump run -- COMMAND".';
