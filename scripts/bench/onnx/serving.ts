@@ -7,7 +7,7 @@ import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { CLI, ROOT } from '../measure.js';
 
-const { graph, int64s, model, op, T, value } = require('../../../test/runtimes/onnx/models.ts');
+const { graph, model, op, T, value } = require('../../../test/runtimes/onnx/models.ts');
 
 const CLIENTS = 8;
 
@@ -22,12 +22,12 @@ export function pretrained(name: string): string {
 export function pooledEncoder(folder: string): string {
   const nodes = [
     op('Cast', 'attention_mask', 'pool_mask', { to: T.float32 }),
-    op('Unsqueeze', 'pool_mask pool_axis', 'pool_row'),
+    op('Unsqueeze', 'pool_mask', 'pool_row', { axes: [1] }),
     op('MatMul', 'pool_row last_hidden_state', 'pool_sum'),
     op('ReduceSum', 'pool_row', 'pool_count'),
     op('Div', 'pool_sum pool_count', 'embedding'),
   ];
-  const pooling = model(graph([], nodes, [value('embedding')], [int64s('pool_axis', [1])]), { opsetImport: [] });
+  const pooling = model(graph([], nodes, [value('embedding')]), { opsetImport: [] });
   const path = join(folder, 'pooled.onnx');
   writeFileSync(path, Buffer.concat([readFileSync(pretrained('minilm')), pooling]));
   return path;
