@@ -88,8 +88,9 @@ export class Dataflow {
     if (!stream || !task) return null;
     if (role === 'output') {
       const isInner = (it: DumpTensor) => it.role === 'output' && it.taskId > tensor.taskId;
-      // A task with an op computes its outputs, and any that began meanwhile are its neighbours.
-      return task.encloses && !task.begin.details.op ? this.#alike(tensor, reach, 'made', isInner) : null;
+      // A task with an op computes its outputs, and any that began meanwhile are its neighbours. But a `jit` has parts.
+      const { op } = task.begin.details;
+      return task.encloses && (!op || op === 'jit') ? this.#alike(tensor, reach, 'made', isInner) : null;
     }
     const edge = edgeOf(tensor, task);
     const recorded = edge && edge.source !== null ? this.tensorAt(stream, edge.source) : null;

@@ -5,6 +5,7 @@ import { addon } from './addon.js';
 
 interface Kernels {
   statistics(dtype: number, values: ArrayBufferView, out: Float64Array): void;
+  allFinite(values: ArrayBufferView): boolean;
   mergeStatistics(total: Float64Array, next: Float64Array): void;
   checksum(bytes: ArrayBufferView, seed: number): number;
   decode(dtype: number, values: ArrayBufferView, out: Float64Array): void;
@@ -19,6 +20,9 @@ export function statistics(dtype: DtypeInfo, values: ArrayBufferView): Float64Ar
   addon<Kernels>().statistics(dtype.code, values, out);
   return out;
 }
+
+/** Whether float32 values hold no NaN and no infinity. It is several times as quick as `statistics`. */
+export const allFinite = (values: ArrayBufferView): boolean => addon<Kernels>().allFinite(values);
 
 /** Extends `total` by the statistics of the values that follow it. */
 export function mergeStatistics(total: Float64Array, next: Float64Array): void {

@@ -14,7 +14,7 @@ export class LocalRecording extends Recording<Stream> {
   #openTasks = 0;
 
   constructor(options: CollectorOptions, placement: Placement) {
-    super(options, new Stream(options, placement), placement.runFolder);
+    super(options, new Stream(options, placement), placement.isOfTest ? undefined : placement.runFolder);
     this.#placement = placement;
     const stop = (where: string): void => this.#stop(STOPS.nan, `${STOPS.nan.reason}, in ${where}`);
     if (options.exitOnNan) this.exitOnNaN = new ExitOnNaN(this.stream, stop);

@@ -1,7 +1,7 @@
 // The step and the task that callers get. They pass each call straight on, unless it has to wait for a read-back.
 import type { Disagreement } from '../replayed.js';
 import type { TensorLike } from '../tensor/tensor.js';
-import type { CallSite } from './call-site.js';
+import type { Locatable } from './call-site.js';
 import { Unread } from './edges.js';
 import { FILTERED } from './names.js';
 import { isOnDevice } from './read-back.js';
@@ -68,7 +68,7 @@ class OrderedTask implements Task {
     this.#isOver = true;
   }
 
-  locate(site: CallSite): void {
+  locate(site: Locatable): void {
     this.recording.queue.inTurn(this.scope, () => this.#task?.locate(site));
   }
 }

@@ -54,10 +54,13 @@ export interface Supervision {
   readonly supervisor?: string;
   /** This collector is the wrapper's own. */
   readonly isSupervisor?: boolean;
+  /** Its dump is a test's, and goes if that passes. */
+  readonly isOfTest?: boolean;
 }
 
 export interface Placement {
   readonly runFolder: string;
+  readonly isOfTest?: boolean;
   readonly streamName: string;
   /** A mapped file is shared only within a machine, so each has its own. */
   readonly budgetName: string;
@@ -72,7 +75,7 @@ export interface Placement {
 
 let lastDir: string | undefined;
 
-export function place(options: CollectorOptions, { supervisor, isSupervisor }: Supervision): Placement {
+export function place(options: CollectorOptions, { supervisor, isSupervisor, isOfTest }: Supervision): Placement {
   const { dir = DEFAULTS.dir, runId = newRunId(), rank = launcherRank() } = options;
   const foldsOwnRun = !supervisor || isSupervisor === true;
   const foldsEarlierRuns = foldsOwnRun && dir !== lastDir;
@@ -82,6 +85,7 @@ export function place(options: CollectorOptions, { supervisor, isSupervisor }: S
     streamName: isSupervisor && supervisor ? supervisor : newStreamName(),
     budgetName: fileName(`${host()}.budget`),
     quiet: isSupervisor ?? false,
+    isOfTest,
     foldsOwnRun,
     foldsEarlierRuns,
     identity: { runId, host: host(), pid: process.pid, thread: threadId, rank, startedAt: trueTime(), supervisor },

@@ -1,7 +1,7 @@
 import type { SourceLine } from '../native/format.js';
 import type { Constant, Disagreement, SessionIdentity } from '../replayed.js';
 import type { TensorLike } from '../tensor/tensor.js';
-import type { CallSite } from './call-site.js';
+import type { Locatable } from './call-site.js';
 import type { Watch } from './watch/watch.js';
 
 /** Pairs are quicker than an object whose keys are put together at run time. */
@@ -47,7 +47,7 @@ export interface Task {
   /** @internal The output buffers that `beginTask` was given, which it then no longer holds. */
   takeOutputs?(): NamedTensor[];
   /** @internal Stores `source` after the task has begun, for one that has turned out to be bad. */
-  locate(site: CallSite): void;
+  locate(site: Locatable): void;
 }
 
 /** What a collector, and one step of one model, both record with. */
@@ -75,6 +75,8 @@ export interface Step extends Recorder {
 export interface StepSource {
   /** The program's own step: how many times it has called `nextStep`. */
   readonly step: number;
+  /** @internal Whether the level is `watch`. */
+  readonly isWatching: boolean;
   /** Counts a step of the named model. */
   beginStep(model: string): Step;
   /** Counts tensors that could not be captured. `check` and `run` list each reason once, with its total. */

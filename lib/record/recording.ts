@@ -1,7 +1,7 @@
 import { checkKeys } from '../errors.js';
 import { RESULT } from '../layout.js';
 import type { View } from '../tensor/view.js';
-import type { CallSite } from './call-site.js';
+import type { Locatable } from './call-site.js';
 import { Producers } from './edges.js';
 import type { ExitOnNaN } from './exit-on-nan.js';
 import { checkName, FILTERED, NameFilter } from './names.js';
@@ -33,11 +33,11 @@ export abstract class Recording<Target extends Sink = Sink> {
   #lastTaskId = 0;
   #hasFiltered = false;
 
-  /** `folder` is the run's, for messages. */
+  /** `folder` is the run's, for messages. A test's has none, as it goes if the test passes. */
   constructor(
     options: CollectorOptions,
     readonly stream: Target,
-    folder: string,
+    folder: string | undefined,
   ) {
     const { level, when, bufferBytes, stallTimeoutMs } = { ...DEFAULTS, ...options };
     this.#names = new NameFilter(options);
@@ -72,7 +72,7 @@ export abstract class Recording<Target extends Sink = Sink> {
   }
 
   /** Stores the line of the user's code that made a task, or a tensor outside any task. */
-  locate(subject: { task: number } | { tensor: number }, site: CallSite): void {
+  locate(subject: { task: number } | { tensor: number }, site: Locatable): void {
     const source = site.source();
     if (source) this.stream.remarkInJson('source', JSON.stringify({ ...subject, ...source }));
   }

@@ -3,6 +3,7 @@ import { readFileSync } from 'node:fs';
 import { SourceMap, type SourceMapping } from 'node:module';
 import { join, sep } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
+import { runInThisContext } from 'node:vm';
 import { fromMapFileSource, fromSource } from 'convert-source-map';
 import type { SourceLine } from '../native/format.js';
 
@@ -50,3 +51,7 @@ export function usersLine(file: string, line: number, column: number): SourceLin
   const source = original(path, line, column);
   return isUsers(source.file) ? source : undefined;
 }
+
+/** What formats a stack. In a sandbox that has none, such as jest's, Node takes that of the outer realm. */
+export const stackFormatter = (): typeof Error.prepareStackTrace | undefined =>
+  Error.prepareStackTrace ?? runInThisContext('Error').prepareStackTrace;

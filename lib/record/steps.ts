@@ -33,6 +33,11 @@ export class Steps implements Recorder, StepSource {
     return this.#own.index;
   }
 
+  /** @internal */
+  get isWatching(): boolean {
+    return this.#recording?.watcher !== undefined;
+  }
+
   record(name: string, tensor: TensorLike, options?: RecordOptions): boolean {
     return this.#own.record(name, tensor, options);
   }

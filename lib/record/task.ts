@@ -1,6 +1,6 @@
 import { messageOf } from '../errors.js';
 import { FLAG, ROLES } from '../layout.js';
-import type { CallSite } from './call-site.js';
+import type { Locatable } from './call-site.js';
 import { OutputBuffer, takeAll } from './output-buffer.js';
 import type { NamedTensor, Task, TaskOptions, Tensors } from './recorder.js';
 import type { Recording } from './recording.js';
@@ -56,7 +56,7 @@ export class OpenTask implements Task {
     this.#close(messageOf(error));
   }
 
-  locate(site: CallSite): void {
+  locate(site: Locatable): void {
     this.#recording.locate({ task: this.#site.taskId }, site);
   }
 

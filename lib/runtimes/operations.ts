@@ -1,21 +1,49 @@
 // Turns the operations of a runtime that executes them one at a time into steps and tasks.
-import { hasKind, messageOf } from '../errors.js';
-import { STAT } from '../layout.js';
 import { EAGER_MODEL } from '../native/format.js';
-import { statistics } from '../native/kernels.js';
 import { PROGRAM_READ } from '../native/nan-use.js';
-import { Unread } from '../record/edges.js';
-import type { NamedTensor, Step, StepSource, Task, TaskOptions } from '../record/recorder.js';
-import type { TensorData, TensorLike } from '../tensor/tensor.js';
-import { viewOf } from '../tensor/view.js';
+import type { Locatable } from '../record/call-site.js';
+import type { Step, StepSource, TaskOptions } from '../record/recorder.js';
+import { sizeOf } from '../tensor/dtypes.js';
 import type { AdapterContext } from './adapter.js';
 import { type After, type Intercept, interceptor } from './intercept.js';
 import { modelName } from './model-names.js';
+import { namedTensors } from './operations/named.js';
+import type { Call, Compiled } from './operations/operation.js';
+import { countOf, Reader, type Runtime, statsIfBad } from './operations/reader.js';
+import { Recorder } from './operations/recorder.js';
+import { Trail } from './operations/trail.js';
+import { type Copies, StepWatcher } from './operations/watcher.js';
+
+interface RuntimeTensor {
+  readonly shape: readonly number[];
+  readonly dtype: string;
+}
+
+/** A step that has begun. */
+interface OpenStep {
+  readonly step: Step;
+  readonly capture: Capture;
+  readonly programStep: number;
+  /** Only at level `watch`. */
+  readonly watcher: StepWatcher<RuntimeTensor> | undefined;
+}
+
+/** What is kept for one collector. */
+interface Capture {
+  readonly recorder: Recorder<RuntimeTensor>;
+  readonly trail: Trail;
+  /** It is left, never ended: `exitAfterStep` must wait for the model's step that follows. */
+  eager?: OpenStep;
+}
 
 /** One run of a model. Its step begins with its first operation, so a call that computes nothing counts for nothing. */
 export interface Run {
   readonly model: string;
-  step?: Step;
+  /** The tensors that the program gave it, alone or in arrays and objects. */
+  inputs?: unknown;
+  /** What it has given back, if the option `when` asks. */
+  outputs?: Copies;
+  open?: OpenStep;
 }
 
 /** Where in the program an operation runs. */
@@ -26,53 +54,44 @@ export interface Scope {
   /** What the names of the tensors start with. */
   readonly prefix: string;
   readonly phase?: TaskOptions['phase'];
+  /** In a backward pass, where the user's code made the forward operation. */
+  readonly site?: Locatable;
 }
 
 export interface Operation<Tensor> {
   readonly op: string;
   readonly inputs: Iterable<readonly [string | number, Tensor | null | undefined]>;
   readonly scalars?: TaskOptions['scalars'];
+  readonly compiled?: Compiled;
 }
 
-/** Gives a tensor's values, or the reason why it is skipped. */
-export type Reader<Tensor> = (tensor: Tensor) => TensorData | string;
+/** For an operation whose line is not known. The one on the stack would be wrong. */
+export const NO_SITE: Locatable = { source: () => undefined };
 
-export function endRun(run: Run): void {
-  const { step } = run;
-  run.step = undefined;
-  step?.end();
+/** A step that takes no arguments has those of its first operation held, unless they are as large as a data set. */
+const MAX_GUESSED_ELEMENTS = 2 ** 20;
+
+function callOf<Tensor>({ op, inputs, scalars, compiled }: Operation<Tensor>, scope: Scope): Call<Tensor> {
+  const { prefix, phase, task = op, site } = scope;
+  const name = prefix + op;
+  const given: [string, Tensor][] = [];
+  for (const [key, tensor] of inputs) if (tensor) given.push([`${name}:${key}`, tensor]);
+  const options = { op, phase, scalars: scalars && Object.keys(scalars).length > 0 ? scalars : undefined };
+  return { task, name, options, inputs: given, site, compiled };
 }
 
-const holdsNaN = (values: TensorData): boolean => {
-  const { dtype, data } = viewOf(values, 'read');
-  return statistics(dtype, data)[STAT.nan] > 0;
-};
-
-/** Attributes too long to store, such as the sizes of a split into thousands, must not cost the tensors. */
-function beginTask(step: Step, name: string, options: TaskOptions): Task {
-  try {
-    return step.beginTask(name, options);
-  } catch (error) {
-    if (!hasKind(error, 'LIMIT')) throw error;
-    return step.beginTask(name, { ...options, scalars: { omitted: 'the attributes were too long to store' } });
-  }
-}
-
-export class OperationLog<Tensor extends TensorLike> {
+export class OperationLog<Tensor extends RuntimeTensor> {
   readonly intercept: Intercept;
   scope: Scope = { prefix: '' };
-  #muted = false;
-  /** These steps are left, never ended: `exitAfterStep` must wait for the model's step that follows. */
-  readonly #eager = new WeakMap<StepSource, { step: Step; programStep: number }>();
+  readonly #reader: Reader<RuntimeTensor>;
+  readonly #captures = new WeakMap<StepSource, Capture>();
 
   constructor(
-    private readonly runtime: string,
-    private readonly context: AdapterContext,
-    private readonly read: Reader<Tensor>,
-    /** What a tensor shares with its aliases, where the runtime makes some outside its operations. */
-    private readonly storageOf?: (tensor: Tensor) => object,
+    runtime: Runtime<Tensor>,
+    readonly context: AdapterContext,
   ) {
-    this.intercept = interceptor(runtime, context);
+    this.intercept = interceptor(runtime.name, context);
+    this.#reader = new Reader<RuntimeTensor>(runtime, context);
   }
 
   /** The name under which a model's steps are counted, given the name that it has in the program. */
@@ -82,133 +101,156 @@ export class OperationLog<Tensor extends TensorLike> {
 
   /** Whether the runtime is inside an operation, or in other work of its own that is not recorded. */
   get muted(): boolean {
-    return this.#muted;
+    return this.#reader.muted;
   }
 
   /** Whether the current model's step is known to be passed over, so that names need not be kept. */
   get idle(): boolean {
-    return this.scope.run?.step?.sampled === false;
+    return this.scope.run?.open?.step.sampled === false;
   }
 
   /** Changes the scope until the returned function is called. */
   within(change: Partial<Scope>): () => void {
     const outer = this.scope;
     // Spreading objects of many shapes would take several times as long.
-    const { run = outer.run, task = outer.task, prefix = outer.prefix } = change;
-    this.scope = { run, task, prefix, phase: 'phase' in change ? change.phase : outer.phase };
+    const { run = outer.run, task = outer.task, prefix = outer.prefix, site = outer.site } = change;
+    this.scope = { run, task, prefix, site, phase: 'phase' in change ? change.phase : outer.phase };
     return () => {
       this.scope = outer;
     };
   }
 
   /** The same for a named part of the current scope, such as a layer. */
-  withinPart(name: string, run?: Run): () => void {
+  withinPart(name: string): () => void {
     const task = this.scope.prefix + name;
-    return this.within({ run, task, prefix: `${task}/` });
+    return this.within({ task, prefix: `${task}/` });
   }
 
   /** The same for a run of a model. Inside another run it is part of that one's step. */
-  withinModel(model: () => string): () => void {
-    if (this.scope.run) return this.within({});
-    const run: Run = { model: model() };
-    const leave = this.within({ run, phase: 'forward' });
-    return () => {
+  withinModel(model: () => string, inputs?: unknown): After {
+    const outer = this.scope.run;
+    const run = outer ?? { model: model() };
+    run.inputs ??= inputs;
+    const leave = this.within(outer ? {} : { run, phase: 'forward' });
+    return (outcome, threw) => {
       leave();
-      endRun(run);
+      if (!outer) this.endRun(run, outcome, threw);
+      else if (!threw) this.#copyOutputs(run, outcome);
     };
+  }
+
+  endRun(run: Run, outcome?: unknown, threw = false): void {
+    // At level `watch` a call that throws has gone wrong, even if it has computed nothing.
+    if (threw && !run.open && this.context.collector().isWatching) this.#beginRun(run, []);
+    const { open } = run;
+    try {
+      if (!threw) this.#copyOutputs(run, outcome);
+      open?.watcher?.end(threw ? { error: { thrown: outcome } } : { outputs: run.outputs });
+    } finally {
+      run.open = undefined;
+      open?.step.end();
+    }
+  }
+
+  /** Runs work of the adapter's outside any intercepted call. A fault in it must not become the program's. */
+  guarded<Result>(work: () => Result): Result | undefined {
+    try {
+      return work();
+    } catch (fault) {
+      this.context.warn(`some ${this.#reader.runtime.name} tensors were not captured`, fault);
+      return undefined;
+    }
   }
 
   /** Records nothing until the returned function is called. */
   mute(): (() => void) | undefined {
-    if (this.#muted) return undefined;
-    this.#muted = true;
+    if (this.muted) return undefined;
+    this.#reader.muted = true;
     return this.#unmute;
   }
 
   readonly #unmute = (): void => {
-    this.#muted = false;
+    this.#reader.muted = false;
   };
 
-  /** Records the inputs of an operation now, and its outcome later. Those that it is made of are not recorded. */
+  /** To be called before an operation. Those that it is made of are not recorded. */
   begin(describe: () => Operation<Tensor>): After | undefined {
-    if (this.#muted) return undefined;
-    const step = this.#step();
+    if (this.muted) return undefined;
+    const { scope } = this;
+    const call = () => callOf(describe(), scope);
+    const { step, watcher, capture } = scope.run?.open ?? this.#begin(call);
     if (!step.sampled) return this.mute();
-    const { op, inputs, scalars: attributes } = describe();
-    const scalars = attributes && Object.keys(attributes).length > 0 ? attributes : undefined;
-    const { prefix, phase, task: scopeName } = this.scope;
-    const name = prefix + op;
-    const given: NamedTensor[] = [];
-    for (const [key, tensor] of inputs) if (tensor) this.#add(given, `${name}:${key}`, tensor, step);
-    const task = beginTask(step, scopeName ?? op, { inputs: given, op, scalars, phase });
-    this.#muted = true;
+    const after = watcher ? watcher.begin(call) : capture.recorder.begin(step, call());
+    this.#reader.muted = true;
     return (outcome, threw) => {
-      this.#muted = false;
-      if (threw) return task.fail(outcome);
-      const outputs = (Array.isArray(outcome) ? outcome : [outcome]) as Tensor[];
-      const made: NamedTensor[] = [];
-      try {
-        if (outputs.length === 1) this.#add(made, name, outputs[0], step);
-        else for (const [i, tensor] of outputs.entries()) this.#add(made, `${name}.${i}`, tensor, step);
-        task.end(made);
-      } catch (fault) {
-        // A task that was left open would be taken for a hang.
-        task.end();
-        this.context.collector().skip(`they could not be recorded: ${messageOf(fault)}`, outputs.length);
-        throw fault;
-      }
+      this.#reader.muted = false;
+      after(outcome, threw);
     };
   }
 
   /** To be called when the program asks for a tensor's values. A NaN among them is past the help of any guard. */
   readonly beforeRead = (handle: Tensor): undefined => {
-    const storage = this.storageOf?.(handle);
-    if (this.#muted || this.scope.run || !this.context.collector().hasPutOut(handle, storage)) return;
-    const values = this.#valuesOf(handle);
-    if (!values || !holdsNaN(values)) return;
-    const inputs = { values: new Unread(handle, storage) };
-    this.#step().beginTask('read', { op: PROGRAM_READ, inputs }).end();
+    if (this.muted || this.scope.run) return;
+    const [reader, collector] = [this.#reader, this.context.collector()];
+    if (collector.isWatching && !this.#captures.get(collector)?.trail.read(reader.keyOf(handle))) return;
+    if (!collector.hasPutOut(handle, reader.runtime.storageOf?.(handle))) return;
+    if (countOf('NaN', statsIfBad(reader.operand('', handle, reader.tryRead(handle))[1])) === 0) return;
+    const { step } = this.#eagerStep();
+    const options = { op: PROGRAM_READ, inputs: [reader.operand('values', handle, undefined)] };
+    (step.watch?.beginKeptTask('read', options) ?? step.beginTask('read', options)).end();
   };
 
-  #add(tensors: NamedTensor[], name: string, handle: Tensor, step: Step): void {
-    const storage = this.storageOf?.(handle);
-    const values = step.wants(name) ? this.#valuesOf(handle) : undefined;
-    if (!values) return void tensors.push([name, new Unread(handle, storage)]);
-    const { data, shape, dtype, identity } = values;
-    tensors.push([name, { data, shape, dtype, identity, handle, storage }]);
+  #copyOutputs(run: Run, outcome: unknown): void {
+    if (!run.open?.step.watch?.hasCondition) return;
+    const outputs = namedTensors<Tensor>(outcome, 'output').flatMap(([name, tensor]): Copies => {
+      const values = this.#reader.copy(this.#reader.tryRead(tensor));
+      return values ? [[name, { data: values.data, shape: values.shape, dtype: values.dtype }]] : [];
+    });
+    if (outputs.length > 0) run.outputs = outputs;
   }
 
-  #valuesOf(tensor: Tensor): TensorData | undefined {
-    const unmute = this.mute();
-    let values: TensorData | string;
-    try {
-      values = this.read(tensor);
-    } catch (fault) {
-      // A disposed input is the program's mistake, which the runtime is about to report.
-      const disposed = hasKind(fault, 'DISPOSED');
-      if (!disposed) this.context.warn(`some ${this.runtime} tensors could not be read`, fault);
-      values = disposed ? 'they had been disposed' : `${this.runtime} could not give their values: ${messageOf(fault)}`;
-    }
-    unmute?.();
-    if (typeof values !== 'string') return values;
-    this.context.collector().skip(values);
-    return undefined;
-  }
-
-  #step(): Step {
+  #begin(firstCall: () => Call<Tensor>): OpenStep {
     const { run } = this.scope;
-    if (run?.step) return run.step;
+    if (!run) return this.#eagerStep();
+    const isGuessed = run.inputs === undefined && this.context.collector().isWatching;
+    return this.#beginRun(run, isGuessed ? firstCall().inputs.map(([, tensor]) => tensor) : []);
+  }
+
+  #beginRun(run: Run, firstInputs: readonly Tensor[]): OpenStep {
+    const open = this.#open(run.model);
+    run.open = open;
+    open.capture.eager = undefined;
+    if (open.watcher) {
+      const guessed = firstInputs.filter(({ shape }) => sizeOf(shape) <= MAX_GUESSED_ELEMENTS);
+      const inputs = namedTensors<Tensor>(run.inputs ?? guessed, 'input').flatMap(([name, tensor]): Copies => {
+        const values = this.#reader.tryRead(tensor);
+        return typeof values === 'string' ? [] : [[name, values]];
+      });
+      open.watcher.hold(inputs);
+    }
+    // A run may outlive its arguments, and must not keep them alive.
+    run.inputs = null;
+    return open;
+  }
+
+  #eagerStep(): OpenStep {
     const collector = this.context.collector();
-    if (run) {
-      this.#eager.delete(collector);
-      run.step = collector.beginStep(run.model);
-      return run.step;
-    }
-    let eager = this.#eager.get(collector);
-    if (eager?.programStep !== collector.step) {
-      eager = { step: collector.beginStep(EAGER_MODEL), programStep: collector.step };
-      this.#eager.set(collector, eager);
-    }
-    return eager.step;
+    const known = this.#captures.get(collector)?.eager;
+    if (known?.programStep === collector.step) return known;
+    const open = this.#open(undefined);
+    open.capture.eager = open;
+    return open;
+  }
+
+  #open(model: string | undefined): OpenStep {
+    const collector = this.context.collector();
+    const capture = this.#captures.get(collector) ?? {
+      recorder: new Recorder(this.#reader, collector),
+      trail: new Trail((message) => collector.note(message)),
+    };
+    this.#captures.set(collector, capture);
+    const step = collector.beginStep(model ?? EAGER_MODEL);
+    const watcher = step.watch && new StepWatcher(step.watch, model, collector.step, this.#reader, capture.trail);
+    return { step, capture, programStep: collector.step, watcher };
   }
 }

@@ -42,7 +42,7 @@ export class TestDumps {
   start(title: string, file: string): TensorDumpCollector {
     const runId = this.isOff ? undefined : this.#reserve(title, newRunId());
     this.#hasStarted = !this.isOff;
-    const collector = new TensorDumpCollector({ ...this.#options, dir: this.#dir, runId });
+    const collector = new TensorDumpCollector({ ...this.#options, dir: this.#dir, runId }, { isOfTest: true });
     collector.note(`the test "${title}" in ${basename(file)}`);
     return collector;
   }

@@ -15,6 +15,10 @@ void statistics(const Napi::CallbackInfo& call) {
   viewed<Stats>(call[2]).front() = kernels::statistics(dtypeOf(call[0]), viewed(call[1]));
 }
 
+Napi::Value allFinite(const Napi::CallbackInfo& call) {
+  return Napi::Boolean::New(call.Env(), kernels::allFinite(viewed<float>(call[0])));
+}
+
 void mergeStatistics(const Napi::CallbackInfo& call) {
   kernels::merge(viewed<Stats>(call[0]).front(), Stats(viewed<Stats>(call[1]).front()));
 }
@@ -56,6 +60,7 @@ void countInBins(const Napi::CallbackInfo& call) {
 
 void exportKernels(Napi::Env env, Napi::Object exports) {
   exports["statistics"] = Napi::Function::New<statistics>(env);
+  exports["allFinite"] = Napi::Function::New<allFinite>(env);
   exports["mergeStatistics"] = Napi::Function::New<mergeStatistics>(env);
   exports["checksum"] = Napi::Function::New<checksum>(env);
   exports["decode"] = Napi::Function::New<decode>(env);

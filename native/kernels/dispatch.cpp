@@ -19,6 +19,8 @@ const Width& widest = *supportedWidths().back();
 
 Stats statistics(Dtype dtype, std::span<const std::byte> values) { return widest.statistics(dtype, values); }
 
+bool allFinite(std::span<const float> values) { return widest.allFinite(values); }
+
 void decode(Dtype dtype, std::span<const std::byte> values, double* out) { widest.decode(dtype, values, out); }
 
 void swapBytes(size_t wordBytes, std::span<std::byte> words) { widest.swapBytes(wordBytes, words); }

@@ -13,6 +13,9 @@ namespace tensordump::kernels {
 // Statistics of whole elements in row-major order.
 Stats statistics(Dtype dtype, std::span<const std::byte> values);
 
+// Whether there is no NaN and no infinity. Level `watch` asks this of every result, so it does nothing else.
+bool allFinite(std::span<const float> values);
+
 // Extends `total` by the elements that follow it. Indexes in `next` count from its own start.
 void merge(Stats& total, const Stats& next);
 

@@ -24,6 +24,7 @@ using CountReaching = void(std::span<const T> values, std::span<const T> levels,
 struct Width {
   const char* name;
   Stats (*statistics)(Dtype dtype, std::span<const std::byte> values);
+  decltype(kernels::allFinite)* allFinite;
   decltype(kernels::decode)* decode;
   decltype(kernels::swapBytes)* swapBytes;
   // For real dtypes, in floats where they serve and otherwise in doubles. It leaves the sums unscaled, and gives the

@@ -16,6 +16,8 @@ export interface Workload {
   runSaving(save: (values: ArrayBufferView) => void): void;
   /** The target for level `stats`, in percent. */
   statsUnder?: number;
+  /** The same for level `watch`. */
+  watchUnder?: number;
 }
 
 /** Runs a job on the runtime as it was before the adapter was attached. */
@@ -75,11 +77,11 @@ function sharingRow(name: string, path: string): Row {
 }
 
 export async function* adapterRows(folder: string, plainly: Plainly, workload: Workload): AsyncIterable<Row> {
-  const { name, rounds, run, statsUnder } = workload;
+  const { name, rounds, run, statsUnder, watchUnder } = workload;
   const dir = join(folder, 'workload');
   mkdirSync(dir);
-  const settings = [{ steps: '1000000000' }, { level: 'stats' } as const, {}];
-  const [unsampled, stats, full] = settings.map((options) => new TensorDumpCollector({ dir, ...options }));
+  const settings = [{ steps: '1000000000' }, { level: 'watch' } as const, { level: 'stats' } as const, {}];
+  const [unsampled, watch, stats, full] = settings.map((options) => new TensorDumpCollector({ dir, ...options }));
   // As under `tensordump run`. Entering a scope at each step is a cost that no program has.
   const into = (dump: TensorDumpCollector) => () => {
     setFallbackSource(() => dump);
@@ -94,6 +96,7 @@ export async function* adapterRows(folder: string, plainly: Plainly, workload: W
     return { work: `${name}: added by ${work}`, unit: '%', ours: 100 * (ratio - 1), target: { under }, remark };
   };
   yield added('a step that is not sampled', unsampled, 2);
+  yield added('level watch', watch, watchUnder);
   yield added('level stats', stats, statsUnder);
 
   const synced = await race({
@@ -111,7 +114,7 @@ export async function* adapterRows(folder: string, plainly: Plainly, workload: W
     peer: { name: 'a file for each output, and no inputs', cost: synced.script - synced.plain },
   };
   setFallbackSource(undefined);
-  for (const dump of [unsampled, stats, full]) await dump.finalize();
+  for (const dump of [unsampled, watch, stats, full]) await dump.finalize();
   yield sharingRow(name, full.path);
   rmSync(dir, { recursive: true });
 }

@@ -13,6 +13,7 @@ const FIRST_SEEDS = Array.from({ length: rounds(1, 25) }, (_, i) => i * PROGRAMS
 const SETTINGS = [
   ['level full', { TENSORDUMP_LEVEL: 'full' }],
   ['level stats', { TENSORDUMP_LEVEL: 'stats' }],
+  ['level watch', { TENSORDUMP_LEVEL: 'watch' }],
   ['sampling and a filter', { TENSORDUMP_EVERY: '2', TENSORDUMP_EXCLUDE: '*:*' }],
 ];
 
@@ -50,7 +51,8 @@ describe.each([
       const heading = plain.lines.slice(0, first + 1).findLast((line) => line.startsWith('program'));
       expect(around(recorded), heading).toEqual(around(plain));
       expect(recorded).toEqual(plain);
-      expect(contents(dir).outputs.length).toBeGreaterThan(5 * PROGRAMS_PER_PROCESS);
+      if (settings.TENSORDUMP_LEVEL === 'watch') expect(contents(dir).errors).not.toEqual([]);
+      else expect(contents(dir).outputs.length).toBeGreaterThan(5 * PROGRAMS_PER_PROCESS);
     });
   });
 });

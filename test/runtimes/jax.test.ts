@@ -115,11 +115,11 @@ describe('tasks', () => {
         .neg()
         .dispose(),
     );
-    expect(outline(dump)).toEqual(expect.arrayContaining(['grad 0 sqrt forward', 'grad 0 mul backward']));
+    expect(outline(dump)).toEqual(expect.arrayContaining(['grad 0 sqrt forward', 'grad 0 sqrt backward']));
     expect(outline(dump).at(-1)).toBe('eager 0 neg -');
     expect(checkDump(dump.path).nanOrigin).toMatchObject({
       kind: 'born',
-      tensor: { name: 'grad/mul' },
+      tensor: { name: 'sqrt/grad/mul' },
       task: { phase: 'backward' },
     });
   });
@@ -129,7 +129,7 @@ describe('tasks', () => {
       const [y, backward] = vjp(np.exp, [np.array([1, 2])]);
       np.log(backward(y.neg())[0]).dispose();
     });
-    expect(outline(dump)).toEqual(['grad 0 exp forward', 'eager 0 neg -', 'grad 0 mul backward', 'eager 0 log -']);
+    expect(outline(dump)).toEqual(['grad 0 exp forward', 'eager 0 neg -', 'grad 0 exp backward', 'eager 0 log -']);
   });
 
   test('a step that is passed over keeps the count, even when it compiles a function', async () => {

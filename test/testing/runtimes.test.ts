@@ -2,7 +2,7 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { graph, model, op } from '../runtimes/onnx/models.js';
-import { atHand, hasJest, install, listed, project, type Runner } from './project.js';
+import { atHand, hasJest, install, listed, project, RUNNERS, type Runner } from './project.js';
 
 install('onnxruntime-node', '@tensorflow/tfjs-core', '@tensorflow/tfjs-backend-cpu', '@jax-js/jax');
 
@@ -23,6 +23,17 @@ test.each(atHand(MODES))('%s %s captures the runtimes into the dump of each test
   expect([passed, listed(dumps).length]).toEqual([2, 2]);
   expect(output).not.toContain('open handle');
 });
+
+test.each(RUNNERS)(
+  'at level watch, only the failed test of %s keeps a dump, and nothing else is said',
+  async (runner) => {
+    const { run, dumps } = project('watched.test.js');
+    const { failures, passed, output } = await run(runner, [], { TENSORDUMP_LEVEL: 'watch' });
+    expect(failures, output).toEqual({ fails: expect.stringMatching(/NaN born in Sqrt.*watched\.test\.js:7/s) });
+    expect([passed, listed(dumps).length]).toEqual([1, 1]);
+    expect(output).not.toContain('It is kept in');
+  },
+);
 
 test.runIf(hasJest)("jest's mocks are left as the user made them", async () => {
   const { failures, passed, output } = await project('mocks.test.js').run('jest');

@@ -16,7 +16,7 @@ const NAN_CODES: Partial<Record<Dtype, number>> = {
   float8_e8m0fnu: 0xff,
 };
 
-/** Fills in only the counts of NaNs and infinities. */
+/** Fills in only the counts of NaNs and infinities, and for float32 and float64 the zeros and the range, which tell a mask. */
 function statistics(code: number, values: ArrayBufferView, out: Float64Array): void {
   const { name, array, bits } = DTYPES_BY_CODE[code];
   const { buffer, byteOffset, byteLength } = values.byteOffset % 8 === 0 ? values : bytesOf(values).slice();
@@ -26,9 +26,17 @@ function statistics(code: number, values: ArrayBufferView, out: Float64Array): v
     byteLength / (array as Float32ArrayConstructor).BYTES_PER_ELEMENT,
   ) as Float32Array;
   if (array === Float32Array || array === Float64Array) {
+    out[STAT.count] = elements.length;
+    out[STAT.min] = Infinity;
+    out[STAT.max] = -Infinity;
     for (let i = 0; i < elements.length; i++) {
       const value = elements[i];
       if (!Number.isFinite(value)) out[value > 0 ? STAT.posInf : value < 0 ? STAT.negInf : STAT.nan]++;
+      else {
+        if (value === 0) out[STAT.zeros]++;
+        out[STAT.min] = Math.min(out[STAT.min], value);
+        out[STAT.max] = Math.max(out[STAT.max], value);
+      }
     }
     return;
   }
@@ -55,6 +63,9 @@ function gather(source: ArrayBufferView, width: number, layout: Float64Array, fi
   }
 }
 
-const KERNELS = { statistics, gather };
+const allFinite = ({ buffer, byteOffset, byteLength }: ArrayBufferView): boolean =>
+  new Float32Array(buffer, byteOffset, byteLength / 4).every(Number.isFinite);
+
+const KERNELS = { statistics, allFinite, gather };
 
 export const addon = <Part>(): Part => KERNELS as Part;

@@ -1,5 +1,6 @@
 // Stands in for the little of `node:timers` and `node:util` that the shared code uses.
 export const setTimeout = globalThis.setTimeout.bind(globalThis);
+export const setImmediate = (callback: () => void) => setTimeout(callback);
 export const setInterval = globalThis.setInterval.bind(globalThis);
 export const clearInterval = globalThis.clearInterval.bind(globalThis);
 

@@ -8,3 +8,5 @@ const LIBRARY =
 export function usersLine(file: string, line: number, _column: number): SourceLine | undefined {
   return /^https?:/.test(file) && !LIBRARY.test(file) ? { file: file.replace(/[?#].*/, ''), line } : undefined;
 }
+
+export const stackFormatter = (): undefined => undefined;

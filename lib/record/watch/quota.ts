@@ -21,10 +21,14 @@ export class Quota {
   readonly #keptOf = new Map<string, number>();
   readonly #symptoms = new Map<string, Symptom>();
 
+  hasRoomFor(origin: string): boolean {
+    return (this.#keptOf.get(origin) ?? 0) < KEPT_OF_EACH_ORIGIN && this.#kept < MOST_KEPT;
+  }
+
   /** Takes a place for a step with this origin. Gives its number among those of the origin from 1, or 0 if none is left. */
   take(origin: string, symptom: string | undefined): number {
+    if (!this.hasRoomFor(origin)) return 0;
     const number = (this.#keptOf.get(origin) ?? 0) + 1;
-    if (number > KEPT_OF_EACH_ORIGIN || this.#kept === MOST_KEPT) return 0;
     this.#kept++;
     this.#keptOf.set(origin, number);
     const fruitful = this.#symptoms.get(symptom as string);

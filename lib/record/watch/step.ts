@@ -28,6 +28,7 @@ export class WatchedStep extends Scope implements Watch {
   /** Set by a fault that was not kept. What the step computes from it is no new origin. */
   #isSpoilt = false;
   #symptom: string | undefined;
+  #beforeEnd: (() => void) | undefined;
   /** The stream's counts up to which the step is recorded. Undefined while it is not. */
   #keptUntil: { tensors: number; bytes: number } | undefined;
 
@@ -116,6 +117,24 @@ export class WatchedStep extends Scope implements Watch {
     return true;
   }
 
+  hasRoomFor(origin: string): boolean {
+    return this.#watcher.hasRoomFor(this.model, origin);
+  }
+
+  resume(): void {
+    if (this.isOpenEnded) this.#keptUntil = undefined;
+  }
+
+  beginKeptTask(name: string, options: TaskOptions): Task {
+    return super.beginTask(name, options);
+  }
+
+  beforeEnd(settle: (() => void) | undefined): void {
+    this.#beforeEnd = settle;
+    if (settle) this.#watcher.backlogged.add(this);
+    else if (!this.#backlog?.calls.size) this.#watcher.backlogged.delete(this);
+  }
+
   /** The same for a fault in a call of `record` or `beginTask`. */
   keepForCall(origin: string, why: string): boolean {
     const isKept = !this.#isSpoilt && this.keep(origin, why);
@@ -125,6 +144,9 @@ export class WatchedStep extends Scope implements Watch {
 
   /** Lets go of the backlog, unless `when` wants it. With an ending, the collector is closing, and `error` says why. */
   override settle(ending?: { error: string | undefined }): void {
+    const beforeEnd = this.#beforeEnd;
+    this.#beforeEnd = undefined;
+    beforeEnd?.();
     const backlog = this.#backlog;
     const calls = [...(backlog?.calls ?? [])];
     const error = ending?.error ?? (ending && calls.some(({ isOpen }) => isOpen) ? 'a task never ended' : undefined);

@@ -1,5 +1,5 @@
 import { messageOf } from '../../errors.js';
-import { CallSite } from '../call-site.js';
+import { CallSite, type Locatable } from '../call-site.js';
 import { OutputBuffer, takeAll } from '../output-buffer.js';
 import type { NamedTensor, Task, TaskOptions, Tensors } from '../recorder.js';
 import type { Recording } from '../recording.js';
@@ -62,7 +62,7 @@ export class WatchedTask implements Task {
     task?.fail(error);
   }
 
-  locate(site: CallSite): void {
+  locate(site: Locatable): void {
     this.#recorded?.locate(site);
   }
 

@@ -1,4 +1,4 @@
-import type { TaskOptions } from '../recorder.js';
+import type { Task, TaskOptions } from '../recorder.js';
 import type { HeldTask } from './held.js';
 
 /** Tensors by name, as the program has them. */
@@ -21,4 +21,12 @@ export interface Watch {
   mayInvestigate(symptom: string): boolean;
   /** Counts the step as wrong, and keeps it unless enough of that origin are kept. `why` is told to the program. */
   keep(origin: string, why: string): boolean;
+  /** Whether `keep` would keep the step. It counts nothing. */
+  hasRoomFor(origin: string): boolean;
+  /** Goes back to watching, if the step is kept and may never end. */
+  resume(): void;
+  /** Records a task whether or not the step is kept, for one that belongs to another step's fault. */
+  beginKeptTask(name: string, options: TaskOptions): Task;
+  /** Has `settle` called once if the step ends or the collector closes. Undefined takes that back. */
+  beforeEnd(settle: (() => void) | undefined): void;
 }

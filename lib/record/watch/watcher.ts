@@ -22,7 +22,8 @@ export class Watcher {
 
   constructor(
     private readonly recording: Recording,
-    private readonly folder: string,
+    /** Undefined if the dump may yet be removed, and so the program is not told of it. */
+    private readonly folder: string | undefined,
     private readonly when: CollectorOptions['when'],
     /** The most that one step may hold. */
     readonly mostHeldBytes: number,
@@ -51,11 +52,16 @@ export class Watcher {
     return this.#quota.mayInvestigate(symptom, this.#healthySteps);
   }
 
+  hasRoomFor(model: string, origin: string): boolean {
+    return this.#quota.hasRoomFor(`${model}\0${origin}`);
+  }
+
   /** Whether the step may be kept. The program is told of the first of each origin. */
   admit({ step, model, label }: Site, origin: string, why: string, symptom: string | undefined): boolean {
     const number = this.#quota.take(`${model}\0${origin}`, symptom);
     const which = `step ${step}${model && ` of ${model}`}${label && ` (${label})`}`;
-    if (number === 1) say(`${which} went wrong: ${why.split('\n')[0].slice(0, 200)}. It is kept in ${this.folder}`);
+    if (number === 1 && this.folder)
+      say(`${which} went wrong: ${why.split('\n')[0].slice(0, 200)}. It is kept in ${this.folder}`);
     return number > 0;
   }
 

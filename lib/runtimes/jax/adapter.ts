@@ -4,8 +4,14 @@ import type { JaxArray } from '../../tensor/jax-values.js';
 import type { TensorData } from '../../tensor/tensor.js';
 import type { AdapterContext } from '../adapter.js';
 import type { After } from '../intercept.js';
-import { endRun, OperationLog, type Reader } from '../operations.js';
-import { type GradPackage, watchGradients } from './gradients.js';
+import type { Compiled } from '../operations/operation.js';
+import type { Runtime } from '../operations/reader.js';
+import { NO_SITE, OperationLog } from '../operations.js';
+import { watchGradients } from './gradients.js';
+import { hasConstant, type Jaxpr, nameOf, type Params } from './jaxpr.js';
+import { namesOf, Origins } from './origins.js';
+import { type Interpreter, replayJaxpr } from './replay.js';
+import { findTraces, type TracePackage } from './traces.js';
 
 const RUNTIME = 'jax-js';
 
@@ -14,17 +20,20 @@ const MAX_ELEMENTS = 2 ** 28;
 
 const REMEMBERED_BYTES = 2 ** 25;
 
-/** What the transformations append to the name of a compiled function. */
-const TRANSFORMED = /_(vmap|jvp)(_(vmap|jvp|peval|resid|t))*$/;
-
 const LIBRARIES = ['numpy', 'nn', 'lax', 'random', 'scipySpecial'] as const;
 
-type Jax = GradPackage &
-  Partial<Record<(typeof LIBRARIES)[number], object>> & { readonly Array: { prototype: object } };
-type Params = { readonly name?: string; readonly numConsts?: number };
-type PrimitiveCall = [op: string, inputs: JaxArray[], params: Params];
+interface Jax extends TracePackage, Partial<Record<Exclude<(typeof LIBRARIES)[number], 'numpy'>, object>> {
+  readonly numpy: TracePackage['numpy'] & Pick<Interpreter, 'array'>;
+}
 
-function arrayReader(context: AdapterContext): Reader<JaxArray> {
+interface Evaluator {
+  processPrimitive(...call: PrimitiveCall): JaxArray[];
+}
+
+type PrimitiveCall = [op: string, inputs: JaxArray[], params: Params];
+type Read = Runtime<JaxArray>['read'];
+
+function arrayReader(context: AdapterContext): Read {
   return (array) => {
     const { device } = array;
     if (device !== 'cpu' && device !== 'wasm') {
@@ -37,7 +46,7 @@ function arrayReader(context: AdapterContext): Reader<JaxArray> {
 }
 
 /** A read is a copy. Arrays never change, so the copy of an output serves again when that is an input. */
-function remembering(read: Reader<JaxArray>): Reader<JaxArray> {
+function remembering(read: Read): Read {
   let copies = new WeakMap<JaxArray, TensorData>();
   let bytes = 0;
   return (array) => {
@@ -53,31 +62,58 @@ function remembering(read: Reader<JaxArray>): Reader<JaxArray> {
   };
 }
 
-function watchPrimitives(jax: Jax, evaluator: object, log: OperationLog<JaxArray>): void {
-  // Much of the library is compiled too, and a call of `tanh` is no step.
-  const isLibrary = (name: string) => LIBRARIES.some((key) => Object.hasOwn(jax[key] ?? {}, name));
+function watchPrimitives(jax: Jax, evaluator: Evaluator, log: OperationLog<JaxArray>, origins: Origins): void {
+  const interpreter: Interpreter = {
+    array: jax.numpy.array,
+    run: ({ primitive, params }, inputs) => evaluator.processPrimitive(primitive, inputs, params),
+    // Much of the library is compiled too, and a call of `tanh` is one operation and no step.
+    isLibrary: (name) => LIBRARIES.some((key) => Object.hasOwn(jax[key] ?? {}, name)),
+    origins,
+  };
 
-  function beginCompiled(inputs: JaxArray[], { name: fullName = 'closure', numConsts = 0 }: Params): After {
-    const name = fullName.replace(TRANSFORMED, '');
-    const run = log.scope.run || isLibrary(name) ? undefined : { model: `jit(${name})` };
-    const leave = log.withinPart(name, run);
+  function compiledOf(jaxpr: Jaxpr, device: string): Compiled {
+    const { prefix, phase, task } = log.scope;
+    // In a backward pass the parts are named after their own forward operations.
+    const place = { jaxpr, device, phase, prefix: prefix.endsWith('grad/') ? `${task}/` : prefix };
+    return {
+      hasMaskConstant: () => hasConstant(jaxpr, -Infinity),
+      replay(call) {
+        const unmute = log.mute();
+        const replay = log.guarded(() => replayJaxpr(interpreter, place, call));
+        unmute?.();
+        if (!replay) log.context.collector().note(`a replay could not show where inside ${task} its fault began`);
+        return replay;
+      },
+    };
+  }
+
+  function beginCompiled(inputs: JaxArray[], params: Params): After | undefined {
+    const { jaxpr, numConsts = 0 } = params;
+    const name = nameOf('jit', params);
+    const isUsers = !interpreter.isLibrary(name);
+    const compiled = isUsers && jaxpr ? compiledOf(jaxpr, inputs[0]?.device) : undefined;
+    const run = isUsers && !log.scope.run ? { model: `jit(${name})`, inputs: inputs.slice(numConsts) } : undefined;
     const keyOf = (i: number) => (i < numConsts ? `const${i}` : i - numConsts);
-    try {
-      const after = log.begin(() => ({ op: 'jit', inputs: inputs.map((input, i) => [keyOf(i), input]) }));
-      return (outcome, threw) => {
-        after?.(outcome, threw);
-        if (run) endRun(run);
-      };
-    } finally {
-      leave();
-    }
+    log.within({ run });
+    const after = log.begin(() => ({ op: 'jit', inputs: inputs.map((input, i) => [keyOf(i), input]), compiled }));
+    return (outcome, threw) => {
+      after?.(outcome, threw);
+      if (run) log.endRun(run, outcome, threw);
+    };
   }
 
   log.intercept<unknown, PrimitiveCall>(evaluator, 'processPrimitive', (_, [op, inputs, params]) => {
-    if (op === 'jit') return beginCompiled(inputs, params);
-    // It hands back its input, and `grad` calls it on every argument that is not differentiated.
-    if (op === 'stop_gradient') return undefined;
-    return log.begin(() => ({ op, inputs: inputs.entries(), scalars: params }));
+    // `stop_gradient` hands back its input, and `grad` calls it on every argument that is not differentiated.
+    if (log.muted || op === 'stop_gradient') return undefined;
+    const origin = origins.at(op, params);
+    const site = log.scope.phase === 'backward' ? (origin?.site ?? NO_SITE) : undefined;
+    const leave = log.within({ ...namesOf(op, params, origin, ''), site });
+    try {
+      if (op === 'jit') return beginCompiled(inputs, params);
+      return log.begin(() => ({ op, inputs: inputs.entries(), scalars: { ...params } }));
+    } finally {
+      leave();
+    }
   });
 }
 
@@ -89,14 +125,17 @@ export function attach(runtime: unknown, context: AdapterContext): void {
   if (attached.has(jax.Array)) return;
   attached.add(jax.Array);
   const read = remembering(arrayReader(context));
-  const log = new OperationLog(RUNTIME, context, read);
+  const log = new OperationLog({ name: RUNTIME, read, consumesInputs: true }, context);
+  const origins = new Origins(log);
   const probe = jax.numpy.zeros([]);
   probe.dispose();
-  watchPrimitives(jax, Object.getPrototypeOf(probe._trace), log);
+  watchPrimitives(jax, Object.getPrototypeOf(probe._trace), log, origins);
   for (const method of ['data', 'dataSync']) log.intercept(jax.Array.prototype, method, log.beforeRead);
   const unmute = log.mute();
   try {
-    watchGradients(jax, log);
+    const traces = findTraces(jax);
+    origins.watch(traces);
+    watchGradients(jax, traces.linear, log, origins);
   } catch (fault) {
     context.warn(`in this version of ${RUNTIME}, \`grad\` gets no step of its own and no backward phase`, fault);
   } finally {

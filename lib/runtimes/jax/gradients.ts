@@ -2,25 +2,10 @@
 // the forward pass builds a linear program, and the backward pass walks it in reverse.
 import type { JaxArray } from '../../tensor/jax-values.js';
 import { watchField } from '../intercept.js';
-import { endRun, type OperationLog, type Run } from '../operations.js';
-
-interface Trace {
-  /** Its place on the stack of traces. Disposing pops that stack. */
-  readonly main: Disposable & { readonly level: number };
-}
-
-interface Traced {
-  readonly _trace: Trace;
-  readonly tangent: Traced;
-  dispose(): void;
-}
-
-export interface GradPackage {
-  readonly numpy: { zeros(shape: number[]): Traced };
-  readonly Jaxpr: { readonly prototype: object };
-  readonly ClosedJaxpr: { readonly prototype: object };
-  grad(f: (x: Traced) => Traced): (x: Traced) => Traced;
-}
+import type { OperationLog, Run } from '../operations.js';
+import type { Jaxpr } from './jaxpr.js';
+import type { Origins } from './origins.js';
+import type { TracePackage } from './traces.js';
 
 interface ForwardPass {
   readonly trace: object;
@@ -29,31 +14,16 @@ interface ForwardPass {
   leave(): void;
 }
 
-/** The trace that builds the linear program, which only a differentiated function gets to see. */
-function linearizer(jax: GradPackage): Trace {
-  const zero = jax.numpy.zeros([]);
-  let trace: Trace | undefined;
-  try {
-    jax.grad((x) => {
-      trace = x.tangent._trace;
-      throw new Error('stopped before the program is built, whose variables would take numbers from a shared count');
-    })(zero);
-  } catch (error) {
-    if (!trace) throw error;
-  }
-  return trace as Trace;
-}
-
-function linearizers(jax: GradPackage): object {
-  const [first, second] = [linearizer(jax), linearizer(jax)];
-  // jax-js leaves each of these traces on its stack, and its errors tell how deep that is.
-  if (second.main.level > first.main.level) for (const { main } of [second, first]) main[Symbol.dispose]();
-  return Object.getPrototypeOf(first);
-}
-
-export function watchGradients(jax: GradPackage, log: OperationLog<JaxArray>): void {
+export function watchGradients(jax: TracePackage, linear: object, log: OperationLog<JaxArray>, origins: Origins): void {
   const passes: ForwardPass[] = [];
   let recoveryDue = false;
+  let latest: Run | undefined;
+
+  /** A pass that throws, and a `vjp` whose backward pass never comes, have no end at which to be judged. */
+  function leaveLatest(): void {
+    log.guarded(() => latest?.open?.watcher?.end());
+    latest = undefined;
+  }
 
   /** Nothing announces that a pass has thrown. But passes are synchronous, so none is left when the stack is empty. */
   function recoverLater(): void {
@@ -64,42 +34,53 @@ export function watchGradients(jax: GradPackage, log: OperationLog<JaxArray>): v
       recoveryDue = false;
       passes.length = 0;
       log.scope = { prefix: '' };
+      origins.reset();
+      leaveLatest();
     });
   }
 
   /** The backward pass reads the outputs, then each equation, and last the inputs. */
-  function watchBackward(program: object, run: Run | undefined): void {
+  function watchBackward(program: Jaxpr, run: Run | undefined): void {
+    origins.watchEquations(program);
     let previous = '';
     let leave: (() => void) | undefined;
     for (const field of ['inBinders', 'outs', 'eqns']) {
       watchField(program, field, () => {
         if (field === 'eqns' && previous === 'outs') {
-          const { prefix } = log.scope;
-          leave = log.within({ run: log.scope.run ?? run, prefix: `${prefix}grad/`, phase: 'backward' });
+          const leaveScope = log.within({ run: log.scope.run ?? run, phase: 'backward' });
+          const endPass = origins.beginBackward();
+          leave = () => {
+            endPass();
+            leaveScope();
+          };
           recoverLater();
         } else if (field !== 'eqns' && leave) {
           leave();
           leave = undefined;
-          if (run) endRun(run);
+          if (run) log.guarded(() => log.endRun(run));
         }
         previous = field;
       });
     }
   }
 
-  log.intercept<object>(linearizers(jax), 'newArg', (trace) => {
-    if (passes.at(-1)?.trace === trace) return undefined;
-    const run = log.scope.run ? undefined : { model: 'grad' };
-    passes.push({ trace, run, leave: log.within(run ? { run, phase: 'forward' } : {}) });
+  log.intercept<object, [{ val: unknown }]>(linear, 'newArg', (trace, [{ val }]) => {
+    if (passes.at(-1)?.trace !== trace) {
+      const run = log.scope.run ? undefined : { model: 'grad', inputs: [] };
+      if (run) leaveLatest();
+      latest ??= run;
+      passes.push({ trace, run, leave: log.within(run ? { run, phase: 'forward' } : {}) });
+    }
+    // Inside `jit` or `vmap` an argument has no values.
+    if (val instanceof jax.Array) (passes.at(-1)?.run?.inputs as unknown[] | undefined)?.push(val);
     recoverLater();
     return undefined;
   });
 
-  // A forward pass ends by simplifying its program. Others are simplified on the way, to trace or run a `jit`.
-  log.intercept(jax.ClosedJaxpr.prototype, 'mapJaxpr', () => log.mute());
+  // A forward pass ends by simplifying its program. Those that a `jit` simplifies on the way are muted.
   log.intercept(jax.Jaxpr.prototype, 'simplify', () => {
     const pass = log.muted ? undefined : passes.pop();
     pass?.leave();
-    return pass && ((program, threw) => threw || watchBackward(program as object, pass.run));
+    return pass && ((program, threw) => threw || watchBackward(program as Jaxpr, pass.run));
   });
 }

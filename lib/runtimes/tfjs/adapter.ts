@@ -29,8 +29,10 @@ export function attach(runtime: unknown, context: AdapterContext): void {
     context.warn(`this version of ${RUNTIME} has no engine or model class to watch, so it is not captured`);
     return;
   }
-  const storageOf = (tensor: TfjsTensor) => tensor.dataId;
-  log ??= new OperationLog(RUNTIME, context, (tensor) => read(tensor, context), storageOf);
+  log ??= new OperationLog<TfjsTensor>(
+    { name: RUNTIME, read: (tensor) => read(tensor, context), storageOf: (tensor) => tensor.dataId },
+    context,
+  );
   if (tf.engine) {
     watchEngine(tf.engine(), log);
     watchReads(tf as CorePackage, log);

@@ -2,7 +2,7 @@
 
 import type { TfjsTensor } from '../../tensor/tfjs.js';
 import { type Exported, watchField } from '../intercept.js';
-import { endRun, type OperationLog, type Run } from '../operations.js';
+import type { OperationLog, Run } from '../operations.js';
 
 interface Graph {
   readonly nodes: Record<string, { readonly name: string }>;
@@ -69,15 +69,15 @@ export function watchGraphModels(tf: ConverterPackage, log: OperationLog<TfjsTen
     log.intercept<Executor, AsyncCall>(executors, '_executeAsync', (executor, args) => {
       const model = modelOf.get(executor);
       if (!model) return undefined;
-      const run: Run = { model: nameOfModel(model) };
+      const run: Run = { model: nameOfModel(model), inputs: args[0] };
       args[3] ??= {};
       asyncRuns.set(args[3], run);
       const unwatch = whileExecuting(executor);
-      const end = () => {
+      const end = (threw: boolean) => (outcome: unknown) => {
         unwatch();
-        endRun(run);
+        log.guarded(() => log.endRun(run, outcome, threw));
       };
-      return (promise) => void Promise.resolve(promise).then(end, end);
+      return (promise) => void Promise.resolve(promise).then(end(false), end(true));
     });
     // Several executions may be under way, and they take turns at each await.
     log.intercept<Executor, Resumption>(executors, 'processStack', (_, [, , { tensorArrayMap }]) => {
@@ -94,13 +94,13 @@ export function watchGraphModels(tf: ConverterPackage, log: OperationLog<TfjsTen
   }
 
   log.intercept<GraphModel>(tf.GraphModel.prototype, 'executeAsync', prepare);
-  log.intercept<GraphModel>(tf.GraphModel.prototype, 'execute', (model) => {
+  log.intercept<GraphModel>(tf.GraphModel.prototype, 'execute', (model, [inputs]) => {
     prepare(model);
-    const leave = log.withinModel(() => nameOfModel(model));
+    const leave = log.withinModel(() => nameOfModel(model), inputs);
     const unwatch = model.executor && whileExecuting(model.executor);
-    return () => {
+    return (outcome, threw) => {
       unwatch?.();
-      leave();
+      leave(outcome, threw);
     };
   });
 }

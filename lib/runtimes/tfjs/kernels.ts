@@ -1,7 +1,9 @@
 // What tfjs-core does: kernels, gradients and the updates of variables.
+
+import { CallSite } from '../../record/call-site.js';
 import type { TfjsTensor } from '../../tensor/tfjs.js';
 import type { Exported } from '../intercept.js';
-import type { OperationLog } from '../operations.js';
+import { NO_SITE, type OperationLog } from '../operations.js';
 
 interface TapeNode {
   readonly kernelName: string;
@@ -9,7 +11,7 @@ interface TapeNode {
 }
 
 interface Engine {
-  readonly state: { readonly activeTape: TapeNode[] };
+  readonly state: { readonly activeTape: TapeNode[]; readonly kernelDepth: number };
 }
 
 export interface CorePackage {
@@ -31,6 +33,8 @@ export function watchEngine(engine: Engine, log: OperationLog<TfjsTensor>): void
   log.intercept<Engine>(engine, 'addTapeNode', ({ state }) => {
     if (log.idle) return undefined;
     const { task, prefix } = log.scope;
+    // Only the operations on the tape pay for a stack. Inside a kernel they are the copies that it saves.
+    const site = log.scope.site ?? (state.kernelDepth === 0 ? new CallSite() : NO_SITE);
     return () => {
       const node = state.activeTape.at(-1);
       const gradient = node?.gradient;
@@ -39,7 +43,7 @@ export function watchEngine(engine: Engine, log: OperationLog<TfjsTensor>): void
       const op = node.kernelName.replace(/__op$/, '');
       // The gradient returns thunks that run right after it, so its scope lasts until the next one's.
       node.gradient = (...args) => {
-        log.within({ task: task ?? op, prefix: `${prefix}${op}/grad/`, phase: 'backward' });
+        log.within({ task: task ?? op, prefix: `${prefix}${op}/grad/`, phase: 'backward', site });
         return gradient(...args);
       };
     };

@@ -1,7 +1,7 @@
 // The steps and names of tfjs-layers.
 
 import type { TfjsTensor } from '../../tensor/tfjs.js';
-import { type Exported, wrapMethod } from '../intercept.js';
+import { type After, type Exported, wrapMethod } from '../intercept.js';
 import type { OperationLog } from '../operations.js';
 
 interface Layer {
@@ -26,35 +26,36 @@ let depth = 0;
 
 export function watchLayers(tf: LayersPackage, log: OperationLog<TfjsTensor>): void {
   const models = tf.LayersModel.prototype;
-  const enter = (inner: Model, activity = '') => {
+  const enter = (inner: Model, inputs: unknown, activity = '') => {
     const model = sequentialOf.get(inner) ?? inner;
-    return deeper(log.withinModel(() => log.nameOf(model, model.name) + activity));
+    return deeper(log.withinModel(() => log.nameOf(model, model.name) + activity, inputs));
   };
 
   log.intercept<Model>(tf.Sequential?.prototype, 'build', (sequential) => () => {
     if (sequential.model) sequentialOf.set(sequential.model, sequential);
   });
-  for (const method of ['predictLoop', 'execute']) log.intercept<Model>(models, method, (model) => enter(model));
-  log.intercept<Layer>(tf.layers?.Layer?.prototype, 'apply', (layer) => {
+  for (const method of ['predictLoop', 'execute'])
+    log.intercept<Model>(models, method, (model, [inputs]) => enter(model, inputs));
+  log.intercept<Layer>(tf.layers?.Layer?.prototype, 'apply', (layer, [inputs]) => {
     if (log.idle) return undefined;
-    return depth === 0 && layer instanceof tf.LayersModel ? enter(layer) : deeper(log.withinPart(layer.name));
+    return depth === 0 && layer instanceof tf.LayersModel ? enter(layer, inputs) : deeper(log.withinPart(layer.name));
   });
 
   // Each way to train or evaluate calls, for every batch, a function that one of these two methods has made.
   log.intercept<Model>(models, 'makeTestFunction', (model) => () => {
-    log.intercept(model, 'testFunction', () => enter(model, '/evaluate'));
+    log.intercept(model, 'testFunction', (_, [batch]) => enter(model, batch, '/evaluate'));
   });
   wrapMethod<Model>(models, 'makeTrainFunction', (make, model, args) => {
     const made = { trainFunction: Reflect.apply(make, model, args) };
-    log.intercept(made, 'trainFunction', () => enter(model, '/train'));
+    log.intercept(made, 'trainFunction', (_, [batch]) => enter(model, batch, '/train'));
     return made.trainFunction;
   });
 }
 
-function deeper(leave: () => void): () => void {
+function deeper(leave: After): After {
   depth++;
-  return () => {
+  return (outcome, threw) => {
     depth--;
-    leave();
+    leave(outcome, threw);
   };
 }

@@ -4,6 +4,7 @@
 
 #include "kernels/wide/compare.h"
 #include "kernels/wide/decode.h"
+#include "kernels/wide/finite.h"
 #include "kernels/wide/profile.h"
 #include "kernels/wide/reach.h"
 #include "kernels/wide/statistics.h"
@@ -16,6 +17,7 @@ namespace tensordump::kernels::TENSORDUMP_WIDTH {
 
 constinit const Width kWidth{TENSORDUMP_NAME(TENSORDUMP_WIDTH),
                              statistics,
+                             allFinite,
                              decode,
                              swapBytes,
                              compareBlock,

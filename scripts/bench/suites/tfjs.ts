@@ -72,5 +72,8 @@ export const suite: Suite = async function* (folder) {
   const perceptron = models.perceptron({ inputs: 784, units: 128, optimizer });
   const [x, y] = [random([64, 784]), random([64, 1])];
   const train = () => optimizer.minimize(() => tf.losses.meanSquaredError(y, perceptron.apply(x)));
-  yield* adapterRows(folder, plainly, workload('a training batch of a perceptron, wasm', 101, train));
+  yield* adapterRows(folder, plainly, {
+    ...workload('a training batch of a perceptron, wasm', 101, train),
+    watchUnder: 8,
+  });
 };

@@ -1,0 +1,110 @@
+// One step at level `watch`. It looks at the result of each operation, and holds the step's inputs against a crash.
+import { messageOf } from '../../errors.js';
+import { CallSite } from '../../record/call-site.js';
+import type { NamedTensor } from '../../record/recorder.js';
+import { WANTED } from '../../record/watch/fault.js';
+import type { HeldTask } from '../../record/watch/held.js';
+import type { Watch } from '../../record/watch/watch.js';
+import type { TensorData } from '../../tensor/tensor.js';
+import type { After } from '../intercept.js';
+import { type Call, type Finished, type Operand, outputName } from './operation.js';
+import { isFloat, type Reader, statsIfBad, statsOf } from './reader.js';
+import type { Trail, TrailStep } from './trail.js';
+
+export type Copies = readonly (readonly [name: string, values: TensorData])[];
+
+export class StepWatcher<Tensor extends { readonly dtype: string }> implements TrailStep {
+  readonly isEager: boolean;
+  #held: HeldTask | undefined;
+  #hasThrown = false;
+
+  constructor(
+    readonly watch: Watch,
+    /** Undefined outside a model. */
+    private readonly model: string | undefined,
+    readonly programStep: number,
+    private readonly reader: Reader<Tensor>,
+    private readonly trail: Trail,
+  ) {
+    this.isEager = model === undefined;
+  }
+
+  hold(inputs: readonly NamedTensor[]): void {
+    if (this.model !== undefined) this.#held = this.watch.hold(this.model, { inputs });
+  }
+
+  /** One that is not finite is left to the operation that reads it, whose task says what became of it. */
+  storeInputs(): void {
+    const inputs = this.#takeInputs().filter(([, values]) => !statsIfBad(values));
+    if (this.model && inputs.length > 0) this.watch.beginKeptTask(this.model, { inputs }).end();
+  }
+
+  /** A healthy operation is never described, unless its inputs have to be read before it. */
+  begin(describe: () => Call<Tensor>): After {
+    const { reader } = this;
+    const early = reader.runtime.consumesInputs ? describe() : undefined;
+    const given = early?.inputs.map(([, tensor]) => reader.tryRead(tensor));
+    return (outcome, threw) => {
+      const tensors = (threw ? [] : Array.isArray(outcome) ? outcome : [outcome]) as Tensor[];
+      const stats = tensors.map((tensor) => this.#look(tensor));
+      if (!threw && !this.trail.hasBegun && !this.watch.isKept && !stats.some(Boolean)) return;
+
+      const call = early ?? describe();
+      const valuesOfInputs = () => given ?? call.inputs.map(([, tensor]) => reader.tryRead(tensor));
+      const outputs = tensors.map((tensor, i) => {
+        return { key: reader.keyOf(tensor), name: outputName(call.name, i, tensors.length), stats: stats[i] };
+      });
+      const copy = (): Finished => ({
+        task: call.task,
+        options: call.options,
+        inputs: valuesOfInputs().map((values, i) => this.#copyOf(...call.inputs[i], values)),
+        outputs: tensors.map((tensor, i) => this.#copyOf(outputs[i].name, tensor, reader.tryRead(tensor))),
+        site: threw || stats.some(Boolean) ? (call.site ?? new CallSite()) : undefined,
+        error: threw ? { thrown: outcome } : undefined,
+      });
+      this.#hasThrown ||= threw;
+      if (threw) return this.trail.fail(this, `error ${call.name}`, `${call.name} threw ${messageOf(outcome)}`, copy);
+      const inputs = call.inputs.map(([, tensor]) => reader.keyOf(tensor));
+      const inputStats = () => valuesOfInputs().flatMap((it) => (typeof it !== 'string' && statsOf(it)) || []);
+      this.trail.add(this, { call, inputs, outputs, inputStats }, copy);
+    };
+  }
+
+  /** `outputs` are for the option `when`. An error may have come from the model's own code, outside any operation. */
+  end({ outputs, error }: { outputs?: Copies; error?: { thrown: unknown } } = {}): void {
+    const { watch, model = '' } = this;
+    const asObject = Object.fromEntries;
+    try {
+      const isWrong = this.trail.settle(this) || this.#hasThrown;
+      if (error && !this.#hasThrown && watch.keep('error', `it threw ${messageOf(error.thrown)}`)) {
+        const task = watch.beginKeptTask(model, { inputs: this.#takeInputs() });
+        task.locate(new CallSite());
+        task.fail(error.thrown);
+      } else if (outputs && !isWrong && watch.isWanted(asObject(outputs), asObject(this.#held?.inputs() ?? []))) {
+        if (watch.keep('when', WANTED)) watch.beginKeptTask(model, { inputs: this.#takeInputs() }).end(outputs);
+      }
+    } finally {
+      this.#held?.release();
+      this.#held = undefined;
+    }
+  }
+
+  #takeInputs(): Copies {
+    const inputs = (this.#held?.inputs() ?? []) as Copies;
+    this.#held?.release();
+    this.#held = undefined;
+    return inputs;
+  }
+
+  #look(tensor: Tensor): ReturnType<typeof statsIfBad> {
+    if (!isFloat(tensor.dtype)) return undefined;
+    const values = this.reader.tryRead(tensor);
+    if (typeof values !== 'string') return statsIfBad(values);
+    this.trail.note(`some results were not looked at, as ${values}`);
+    return undefined;
+  }
+
+  #copyOf(name: string, tensor: Tensor, values: TensorData | string): Operand {
+    return this.reader.operand(name, tensor, this.reader.copy(values));
+  }
+}
