@@ -98,7 +98,7 @@ export const TASK_TRAIT = { nanUse: 3, replayed: 4, ownCount: 8 } as const;
 export const END_FLAG = { failed: 1, lacksOutputs: 2 } as const;
 
 /** The bits of a batch's column of `traits`. */
-export const TRAIT = { nan: 1, inf: 2, float: 4, partial: 8 } as const;
+export const TRAIT = { nan: 1, inf: 2, float: 4, partial: 8, blank: 16 } as const;
 
 /** How an operand of a task is recorded. */
 export const EDGE_KINDS = ['named', 'copied', 'omitted', 'outside'] as const;

@@ -8,6 +8,7 @@ import { findOrigins } from './check/origins.js';
 import type { CheckFacts, CheckReport, Located, RankReport, Sighting, TaskReport } from './check/report.js';
 import { DESCRIBED_TASKS, type OpenTask, Scan } from './check/scan.js';
 import { sourceOfTask } from './check/source.js';
+import { findSuspects } from './check/suspects.js';
 import { Dataflow } from './dataflow.js';
 import { processOf } from './describe.js';
 
@@ -89,6 +90,7 @@ function explainAll(dump: Dump, scanned: Scanned, options: CheckOptions): CheckF
     tensorsWithNaN: scan.tensorsWithNaN,
     tensorsWithInf: scan.streams.reduce((total, { infs }) => total + infs.length, 0),
     ...origins,
+    suspects: findSuspects(scanned, dump.streams),
     disagreements: [...scan.disagreements.values()].map(({ kind: _, stream, ...found }) => ({
       ...found,
       rank: stream.rank,

@@ -178,6 +178,8 @@ export interface Columns {
   /** -1 for a tensor with no step. */
   readonly steps: Float64Array;
   readonly series: Float64Array;
+  /** A hash of the stream and the model. 0 in a file. */
+  readonly models: Uint32Array;
   /** NaN if no value is finite, as is `max`. */
   readonly min: Float64Array;
   readonly max: Float64Array;

@@ -17,6 +17,7 @@ const tensorsOf = ({ inputs = [], outputs = [] }: Partial<TaskReport> = {}) => [
 const SUBJECTS: Partial<Record<CheckTopic, (report: CheckReport, item: number) => (TensorRow | null | undefined)[]>> = {
   nan: ({ nanOrigin }) => [nanOrigin?.tensor, nanOrigin?.fromInf?.tensor],
   inf: ({ infs }, item) => [infs.first[item].tensor],
+  suspect: ({ suspects }, item) => [suspects[item].origin, suspects[item].tensor],
   discarded: ({ discarded }) => discarded.first.map(({ tensor }) => tensor),
   ending: ({ unfinished }) => tensorsOf(unfinished.at(-1)),
   failed: ({ failed }) => tensorsOf(failed.first[0]),

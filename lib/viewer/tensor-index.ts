@@ -1,9 +1,11 @@
 import { TensorDumpError } from '../errors.js';
 import { formatCount } from '../format.js';
 import { TRAIT } from '../layout.js';
-import type { Batch, Columns, Dump, DumpTensor, Reader, StreamInfo } from '../read/dump.js';
+import type { Batch, Dump, DumpTensor, Reader, StreamInfo } from '../read/dump.js';
 import { lastAtMost } from '../sorted.js';
 import type { Match, Ref } from './protocol.js';
+
+type Columns = Omit<Batch['columns'], 'models'>;
 
 /** A batch without its tensors, which can be read again. */
 export type BatchColumns = Pick<Batch, 'stream' | 'position' | 'count' | 'columns'>;

@@ -102,7 +102,7 @@ void describeFrames(Constants& out) {
       {"nanUse", TaskTraits::kNaNUse}, {"replayed", TaskTraits::kReplayed}, {"ownCount", TaskTraits::kOwnCount}});
   out.table("END_FLAG", "", {{"failed", kFailed}, {"lacksOutputs", kLacksOutputs}});
   out.table("TRAIT", "The bits of a batch's column of `traits`.", {
-      {"nan", kHasNaN}, {"inf", kHasInf}, {"float", kIsFloat}, {"partial", kIsPartial}});
+      {"nan", kHasNaN}, {"inf", kHasInf}, {"float", kIsFloat}, {"partial", kIsPartial}, {"blank", kIsBlank}});
   out.list("EDGE_KINDS", "How an operand of a task is recorded.", {
       {"named", Edge::kNamed}, {"copied", Edge::kCopied}, {"omitted", Edge::kOmitted}, {"outside", Edge::kOutside}});
   out.number("MOST_EDGES", "", kMostEdges);

@@ -34,10 +34,10 @@ Element* column(const Napi::Value& columns, const char* name) {
 
 void fillColumns(const Napi::CallbackInfo& call) {
   const Napi::Value out = call[2];
-  const format::Columns columns{column<uint32_t>(out, "offsets"), column<double>(out, "sequences"),
-                                column<double>(out, "steps"),     column<double>(out, "series"),
-                                column<double>(out, "min"),       column<double>(out, "max"),
-                                column<uint8_t>(out, "traits"),   column<uint32_t>(out, "highlights")};
+  const format::Columns columns{
+      column<uint32_t>(out, "offsets"), column<double>(out, "sequences"), column<double>(out, "steps"),
+      column<double>(out, "series"),    column<uint32_t>(out, "models"),  column<double>(out, "min"),
+      column<double>(out, "max"),       column<uint8_t>(out, "traits"),   column<uint32_t>(out, "highlights")};
   viewed<format::ColumnCounts>(call[3]).front() =
       format::fillColumns(viewed(call[0]), call[1].As<Napi::Number>().Uint32Value(), columns);
 }

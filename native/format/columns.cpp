@@ -1,11 +1,22 @@
 #include "format/columns.h"
 
 #include <limits>
+#include <string_view>
 
 #include "kernels/kernels.h"
 
 namespace tensordump::format {
 namespace {
+
+uint32_t modelOf(const TensorHead& tensor, uint32_t ordinal) {
+  const auto* name = reinterpret_cast<const char*>(&tensor + 1) + tensor.label.name + tensor.label.task;
+  return static_cast<uint32_t>(std::hash<std::string_view>()({name, tensor.label.model})) + ordinal;
+}
+
+bool isBlank(const PieceHead& tensor, const Stats& stats) {
+  if (tensor.role != Role::Output || (tensor.flags & kReplayed) != 0) return false;
+  return stats.count == 0 || (stats.count > 1 && stats.min == stats.max && tensor.dtype >= Dtype::Float16);
+}
 
 class ColumnFiller {
  public:
@@ -47,11 +58,13 @@ class ColumnFiller {
     columns_.sequences[row] = static_cast<double>(tensor.sequence);
     columns_.steps[row] = tensor.piece.header.step;
     columns_.series[row] = seriesOf(tensor, ordinal_);
+    columns_.models[row] = modelOf(tensor, ordinal_);
     columns_.min[row] = anyFinite ? stats_.min : kNaN;
     columns_.max[row] = anyFinite ? stats_.max : kNaN;
     columns_.traits[row] = static_cast<uint8_t>((stats_.nan > 0 ? kHasNaN : 0) | (infinities > 0 ? kHasInf : 0) |
                                                 (tensor.piece.dtype >= Dtype::Float16 ? kIsFloat : 0) |
-                                                ((tensor.piece.flags & kPartial) != 0 ? kIsPartial : 0));
+                                                ((tensor.piece.flags & kPartial) != 0 ? kIsPartial : 0) |
+                                                (isBlank(tensor.piece, stats_) ? kIsBlank : 0));
     return true;
   }
 

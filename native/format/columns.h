@@ -5,7 +5,13 @@
 // Turns sound heads into columns with a row for each tensor, so that the reader makes no object for most of them.
 namespace tensordump::format {
 
-enum Trait : uint8_t { kHasNaN = 1, kHasInf = 2, kIsFloat = 4, kIsPartial = 8 };
+enum Trait : uint8_t {
+  kHasNaN = 1,
+  kHasInf = 2,
+  kIsFloat = 4,
+  kIsPartial = 8,
+  kIsBlank = 16,  // an output that the program got, and that is empty or one float throughout
+};
 
 // Each has room for every head.
 struct Columns {
@@ -13,7 +19,8 @@ struct Columns {
   double* sequences;
   double* steps;
   double* series;
-  double* min;  // NaN if no value is finite, as is `max`
+  uint32_t* models;  // a hash of the stream's ordinal and the model's name
+  double* min;       // NaN if no value is finite, as is `max`
   double* max;
   uint8_t* traits;
   uint32_t* highlights;  // the offsets of the other frames, but for the tasks that begin and end well among these heads

@@ -46,9 +46,10 @@ export function findingsOf(facts: CheckFacts): CheckFinding[] {
     status === 'complete' && unfinished.length > 0 && endingFinding(facts),
     isJob && killed,
     float16Finding(facts),
-    !nanOrigin && finding('verdict', verdictSeverity(facts), verdictSentence(facts)),
+    !nanOrigin && finding('verdict', verdictSeverity(facts), verdictSentence(facts) + suspectCount(facts)),
     watchFinding(facts),
     !isJob && killed,
+    ...suspectFindings(facts),
     ...disagreementFindings(facts),
     ...infFindings(facts),
     discardFinding(facts),
@@ -161,6 +162,16 @@ function infFindings(facts: CheckFacts): CheckFinding[] {
   });
 }
 
+const suspectCount = ({ suspects }: CheckFacts): string =>
+  suspects.length > 0 ? `, but ${plural(suspects.length, 'suspect')}` : '';
+
+function suspectFindings({ suspects }: CheckFacts): CheckFinding[] {
+  return suspects.slice(0, LISTED).map(({ message, tensor: { process } }, item) => ({
+    ...finding('suspect', 'warning', `Suspect: ${message}`, { process }),
+    item,
+  }));
+}
+
 function disagreementFindings({ disagreements, processes, nanOrigin }: CheckFacts): CheckFinding[] {
   return disagreements.slice(0, LISTED).flatMap((found, item) => {
     // The NaN's finding has said as much.
@@ -214,9 +225,16 @@ function endingFinding(facts: CheckFacts): CheckFinding {
   return finding('ending', severity, text + members, { ...task, process });
 }
 
-function verdictSeverity({ checked, watched, wentWrong, keptSteps, holes }: CheckFacts): CheckFinding['severity'] {
+function verdictSeverity({
+  checked,
+  watched,
+  wentWrong,
+  keptSteps,
+  holes,
+  suspects,
+}: CheckFacts): CheckFinding['severity'] {
   if (checked === 0 && (watched === 0 || wentWrong > 0)) return 'error';
-  return holes.length > 0 || wentWrong > keptSteps ? 'warning' : 'fine';
+  return holes.length + suspects.length > 0 || wentWrong > keptSteps ? 'warning' : 'fine';
 }
 
 function verdictSentence(facts: CheckFacts): string {

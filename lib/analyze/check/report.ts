@@ -120,6 +120,21 @@ export interface Sample<Item> {
   first: Item[];
 }
 
+export type SuspectKind =
+  'zeros' | 'constant' | 'constant-channel' | 'same-output' | 'masked-row' | 'empty-batch' | 'saturation';
+
+/** Something that looks wrong, although no value is NaN. */
+export interface Suspect {
+  kind: SuspectKind;
+  /** The operation where it begins, or the model's input if it was fed so. */
+  name: string;
+  message: string;
+  /** The tensor in which it shows. */
+  tensor: TensorRow;
+  /** That operation's output, or that input. */
+  origin: TensorRow;
+}
+
 export interface RankReport {
   rank: number;
   hosts: string[];
@@ -136,12 +151,13 @@ export type CheckTopic =
   | 'verdict'
   | 'watch'
   | 'disagreement'
+  | 'suspect'
   | 'inf'
   | 'discarded'
   | 'float16';
 
 export interface CheckFinding extends Finding<CheckTopic> {
-  /** Its place in `infs.first` or `disagreements`. */
+  /** Its place in `infs.first`, `suspects` or `disagreements`. */
   readonly item?: number;
 }
 
@@ -189,6 +205,8 @@ export interface CheckFacts {
   infLedToNaN: boolean | null;
   /** Every place where an Inf begins, up to the NaN that matters. Each name is listed once, and masks last. */
   infs: Sample<InfOrigin>;
+  /** They do not change `ok`. */
+  suspects: Suspect[];
   /** Where a replay did not give what the program got: the first of each model and cause, with its number of `steps`. */
   disagreements: (Disagreement & Pick<TaskReport, 'step' | 'model' | 'rank' | 'process'> & { steps: number })[];
 

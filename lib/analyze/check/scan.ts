@@ -14,6 +14,7 @@ import type {
 import { type Gap, isSampling } from '../finding.js';
 import { Magnitudes } from './magnitudes.js';
 import type { CheckReport, Sample } from './report.js';
+import { StepSample } from './suspects/steps.js';
 
 export type Fault = 'NaN' | 'Inf';
 
@@ -51,6 +52,7 @@ export class StreamScan {
 /** The pass over the whole dump. Of a run, it reads only the index. */
 export class Scan {
   readonly magnitudes = new Magnitudes();
+  readonly stepSample = new StepSample();
   readonly failed: Sample<OpenTask & { error: string; time: number }> = { count: 0, first: [] };
   readonly holes = new Map<string, { -readonly [Key in keyof Gap]: Gap[Key] }>();
   readonly notes = new Set<string>();
@@ -86,6 +88,7 @@ export class Scan {
     this.#addRows(scan, batch, row, batch.count);
     this.tensors += batch.count;
     this.magnitudes.add(batch);
+    this.stepSample.add(batch);
     for (const { message } of batch.unreadable ?? []) this.addDamage({ cause: 'damaged', count: 1, reason: message });
   }
 

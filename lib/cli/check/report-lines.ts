@@ -8,7 +8,7 @@ import type { Hole } from '../../read/dump.js';
 import { printable } from '../../text.js';
 import type { Colors } from '../output.js';
 import { magnitudeSections, summaryLines } from './summary-lines.js';
-import { indented, originLines, taskLines } from './task-lines.js';
+import { indented, originLines, suspectLines, taskLines } from './task-lines.js';
 
 const LISTED_TASKS = 5;
 
@@ -19,6 +19,7 @@ const DETAILS: Record<CheckTopic, (report: CheckReport, colors: Colors, finding:
     nanOrigin && infs.first[item].mask ? [] : originLines(infs.first[item], colors),
   discarded: (report) =>
     report.discarded.first.slice(1, LISTED_TASKS).map((it) => printable(discardSentence(it, report))),
+  suspect: ({ suspects }, colors, { item = 0 }) => suspectLines(suspects[item], colors),
   disagreement: () => [],
   watch: () => [],
   float16: keepDetails,

@@ -1,4 +1,4 @@
-import type { Origin, TaskInput, TaskReport } from '../../analyze/check/report.js';
+import type { Origin, Suspect, TaskInput, TaskReport } from '../../analyze/check/report.js';
 import type { TensorRow } from '../../analyze/describe.js';
 import { formatNumber, formatShape, plural } from '../../format.js';
 import { toJson } from '../../json.js';
@@ -74,4 +74,9 @@ export function taskLines({ inputs = [], outputs = [], scalars = {} }: Partial<T
 export function originLines({ kind, task, tensor }: Origin, colors: Colors): string[] {
   if (task) return taskLines(kind === 'fed' ? { inputs: task.inputs } : task, colors);
   return [...table(COLUMNS, [tensorCells(tensor.role, tensor, colors)], colors)];
+}
+
+export function suspectLines({ tensor, origin }: Suspect, colors: Colors): string[] {
+  const begins = origin.name === tensor.name ? [] : [tensorCells('begins', origin, colors)];
+  return [...table(COLUMNS, [tensorCells('shows', tensor, colors), ...begins], colors)];
 }

@@ -38,6 +38,7 @@ function batchOf(group: readonly DumpTensor[], position: number, valueBytes: num
       sequences: new Float64Array(rows.length),
       steps: Float64Array.from(rows, ({ step }) => step ?? -1),
       series: Float64Array.from(rows, ({ series }) => series),
+      models: new Uint32Array(rows.length),
       min: Float64Array.from(rows, ({ stats }) => stats.min ?? Number.NaN),
       max: Float64Array.from(rows, ({ stats }) => stats.max ?? Number.NaN),
       traits: Uint8Array.from(traits),

@@ -51,9 +51,9 @@ function columnsOf({ bytes: heads }: Heads, ordinal: number) {
   const room = Math.ceil(heads.length / AT.tensorLabel);
   const doubles = () => new Float64Array(room);
   const [sequences, steps, series, min, max] = [doubles(), doubles(), doubles(), doubles(), doubles()];
-  const [traits, offsets] = [new Uint8Array(room), new Uint32Array(room)];
+  const [traits, models, offsets] = [new Uint8Array(room), new Uint32Array(room), new Uint32Array(room)];
   const highlights = new Uint32Array(Math.ceil(heads.length / AT.eventLabel));
-  const columns = { sequences, steps, series, min, max, traits };
+  const columns = { sequences, steps, series, models, min, max, traits };
   const counts = new Uint32Array(3);
   storage().fillColumns(heads, ordinal, { ...columns, offsets, highlights }, counts);
   const [rows, others, bytes] = counts;

@@ -1,0 +1,121 @@
+// Finds what went into a model and what came out of it, in one step.
+import { replayedName } from '../../../names.js';
+import { EAGER_MODEL } from '../../../native/format.js';
+import { ONNX_RUN } from '../../../native/nan-use.js';
+import type { DumpTensor, TaskBegin, TaskEnd } from '../../../read/dump.js';
+import type { Scanned } from '../explain.js';
+import type { StepRange } from './steps.js';
+
+/** No more than this many tensors of one step are looked at. */
+const LONGEST_STEP = 2 ** 15;
+/** A program's own step may hold many runs of an ONNX model. */
+const MOST_RUNS_IN_A_STEP = 4;
+
+/** One call of a model. */
+export interface Call {
+  /** With TensorFlow.js, the weights are among them, as the dump cannot tell those apart. */
+  readonly inputs: readonly DumpTensor[];
+  /** Those of `inputs` that are taken to be data. */
+  readonly feeds: readonly DumpTensor[];
+  /** What the program got. */
+  readonly outputs: readonly DumpTensor[];
+  /** Everything that its tasks put out, in order. */
+  readonly computed: readonly DumpTensor[];
+  /** The op of the task that put a tensor out, or that task's name. */
+  opOf(tensor: DumpTensor): string;
+  /** The tensors that went into one, within the call. An operand that is a copy is replaced by what it is a copy of. */
+  parentsOf(tensor: DumpTensor): DumpTensor[];
+}
+
+type Event = DumpTensor | TaskBegin | TaskEnd;
+
+function eventsOf({ stream, step, first, last }: StepRange, { graph }: Scanned): Event[] {
+  const start = graph.tensorAt(stream, first);
+  const begin = start && graph.operationOf(start)?.begin;
+  if (!start || start.model === EAGER_MODEL) return [];
+  const events: Event[] = begin ? [begin] : [];
+  for (const event of graph.eventsFrom(stream, first, 1, Infinity)) {
+    if (event.kind === 'tensor' && event.sequence > Math.min(last, first + LONGEST_STEP)) break;
+    if (event.kind === 'end' || (event.step === step && event.model === start.model)) events.push(event);
+  }
+  return events;
+}
+
+export function callsIn(range: StepRange, scanned: Scanned): Call[] {
+  const { graph } = scanned;
+  const events = eventsOf(range, scanned);
+  const tasks = new Map(events.filter((event) => event.kind === 'begin').map((task) => [task.id, task]));
+  const tensors = events.filter((event) => event.kind === 'tensor');
+  const originalOf = (tensor: DumpTensor): DumpTensor => {
+    const source = tensor.role === 'input' && !isRun(tasks.get(tensor.taskId)) && graph.sourceOf(tensor, 1)?.tensor;
+    return source && source.sequence >= range.first ? originalOf(source) : tensor;
+  };
+  const links: Pick<Call, 'opOf' | 'parentsOf'> = {
+    opOf: ({ taskId }) => tasks.get(taskId)?.details.op ?? tasks.get(taskId)?.name ?? '',
+    parentsOf(tensor) {
+      if (tensor.role !== 'output') return [];
+      if (!isRun(tasks.get(tensor.taskId))) return graph.parentsOf(tensor, 1).map(originalOf);
+      // An output that the replay did not reproduce belongs to the whole run. The replay's value leads to the nodes.
+      const name = replayedName(tensor.name);
+      const replayed = tensors.findLast((it) => it.sequence < tensor.sequence && it.name === name);
+      return replayed ? [replayed] : [];
+    },
+  };
+  const found = [...tasks.values()].some(isRun)
+    ? onnxRuns(events, tasks)
+    : wholeStep(range, events, tasks, scanned, originalOf);
+  return found.map((call) => ({ ...call, ...links }));
+}
+
+const isRun = (task: TaskBegin | undefined): boolean => task?.replayed === false && task.details.op === ONNX_RUN;
+
+type Tensors = Omit<Call, 'opOf' | 'parentsOf'>;
+
+/** A run's nodes are recorded together, just before its end. */
+function onnxRuns(events: readonly Event[], tasks: ReadonlyMap<number, TaskBegin>): Tensors[] {
+  const runs: Tensors[] = [];
+  const inputs: DumpTensor[] = [];
+  let computed: DumpTensor[] = [];
+  for (const event of events) {
+    if (event.kind === 'tensor' && event.role !== 'value') (event.role === 'input' ? inputs : computed).push(event);
+    if (event.kind !== 'end' || !isRun(tasks.get(event.id))) continue;
+    const feeds = inputs.filter(({ taskId }) => taskId === event.id);
+    const outputs = computed.filter(({ replayed }) => !replayed);
+    if (event.error === null) runs.push({ inputs: feeds, feeds, outputs, computed });
+    if (runs.length === MOST_RUNS_IN_A_STEP) break;
+    computed = [];
+  }
+  return runs;
+}
+
+/** Other runtimes do not say what a model's outputs are. They are what no task reads, so the step must be whole. */
+function wholeStep(
+  { stream, first, last }: StepRange,
+  events: readonly Event[],
+  tasks: ReadonlyMap<number, TaskBegin>,
+  { scan }: Scanned,
+  originalOf: (tensor: DumpTensor) => DumpTensor,
+): Tensors[] {
+  const { holes, next } = scan.of(stream);
+  const ends = events.filter((event): event is TaskEnd => event.kind === 'end' && tasks.has(event.id));
+  const isCutShort = last - first > LONGEST_STEP || (last + 1 === next && stream.status !== 'complete');
+  const hasLosses = [...holes.values()].some(({ cause }) => cause === 'dropped' || cause === 'damaged');
+  const endedWell = ends.length === tasks.size && ends.every(({ error }) => error === null);
+  // Zero gradients and states that stay the same are usual in training.
+  const trains = () => [...tasks.values()].some(({ details }) => details.phase === 'backward');
+  if (isCutShort || hasLosses || !endedWell || trains()) return [];
+
+  const tensors = events.filter((event) => event.kind === 'tensor');
+  const computed = tensors.filter(({ role }) => role === 'output');
+  const operands = tensors.filter(({ role }) => role === 'input').map(originalOf);
+  const inputs = operands.filter(({ role }) => role !== 'output');
+  const read = new Set([...tasks.values()].flatMap(({ edges }) => edges.map(({ source }) => source)));
+  const usedTasks = new Set([...operands, ...computed.filter((it) => read.has(it.sequence))].map(producerOf));
+  // A program's own tasks often lack the edges between them, so only the last is taken to give the result.
+  const isResult = ({ taskId, model }: DumpTensor) =>
+    model === null ? taskId === ends.at(-1)?.id : !usedTasks.has(taskId);
+  const feeds = inputs[0]?.model === null ? inputs : inputs.slice(0, 1);
+  return [{ inputs, feeds, outputs: computed.filter(isResult), computed }];
+}
+
+const producerOf = ({ role, taskId }: DumpTensor): number => (role === 'output' ? taskId : 0);

@@ -1,0 +1,114 @@
+// A channel of an output that is constant, while the others vary.
+import { formatNumber, plural } from '../../../format.js';
+import type { DumpTensor } from '../../../read/dump.js';
+import { DTYPES, sizeOf } from '../../../tensor/dtypes.js';
+import { isMaskValue } from '../../../tensor/mask.js';
+import { groupBy } from '../../group.js';
+import type { Call } from './calls.js';
+import { type Found, isConstant, isData, isFloat, originLabel, type Rule, traceBack, type Values } from './suspect.js';
+
+/** These give a constant channel only if a weight is wrong. Activations, padding and rounding do so all the time. */
+const ARITHMETIC =
+  /^(mul|multiply|matmul\w*|batchmatmul|gemm|einsum|conv\w*|depthwiseconv\w*|\w*norm(alization)?|sub|div|realdiv)$/i;
+/** They may end in an activation, as may a program's own task. */
+const FUSED = /^_?fused/i;
+
+interface Channel {
+  readonly tensor: DumpTensor;
+  readonly axis: number;
+  readonly index: number;
+  readonly value: number;
+}
+
+/** The last axis holds the features. An image's channels may be on axis 1 instead. */
+const channelAxes = ({ shape }: DumpTensor): number[] =>
+  shape.length >= 4 ? [1, shape.length - 1] : shape.length >= 2 ? [shape.length - 1] : [];
+
+/** For each of some channels, its first value, and how many values in a row are equal to that. */
+function runsOf(tensor: DumpTensor, axis: number, indexes: readonly number[], values: Values) {
+  const [extent, inner] = [tensor.shape[axis], sizeOf(tensor.shape.slice(axis + 1))];
+  return values.ask(tensor, (valueAt) => {
+    const runs = indexes.map((index) => ({ index, value: 0, length: 0 }));
+    let unbroken = runs;
+    for (let start = 0; start < tensor.size && unbroken.length > 0; start += extent * inner) {
+      unbroken = unbroken.filter((run) => {
+        const first = start + run.index * inner;
+        if (start === 0) run.value = valueAt(first);
+        for (let at = first; at < first + inner; at++, run.length++) if (valueAt(at) !== run.value) return false;
+        return true;
+      });
+    }
+    return runs;
+  });
+}
+
+/** Undefined if the tensor does not show whether any channel is constant. */
+function constantChannels(tensor: DumpTensor, axis: number, values: Values): Channel[] | undefined {
+  const extent = tensor.shape[axis];
+  const samples = tensor.size / extent;
+  if (extent < 2 || !(samples >= (DTYPES[tensor.dtype].bytes < 4 ? 8 : 3))) return undefined;
+  const runs = runsOf(tensor, axis, [...Array(extent).keys()], values) ?? [];
+  const broken = runs.map(({ length }) => length).filter((length) => length < samples);
+  const shortest = broken.reduce((a, b) => Math.min(a, b), samples);
+  // Where values are coarse, a channel may be constant by chance. Others then come close to it.
+  if (broken.length === 0 || broken.some((length) => length - shortest > (samples - shortest) / 2)) return undefined;
+  return runs
+    .filter(({ length, value }) => length === samples && Number.isFinite(value) && !isMaskValue(value))
+    .map(({ index, value }) => ({ tensor, axis, index, value }));
+}
+
+/** The same channel in an operand, if it is constant there too. A transpose may have moved it to another axis. */
+function parentChannel({ tensor, axis, index }: Channel, call: Call, values: Values): Channel | undefined {
+  const extent = tensor.shape[axis];
+  for (const parent of call.parentsOf(tensor).filter((it) => it.size > extent && isData(it, call))) {
+    for (const at of [...parent.shape.keys()].filter((it) => parent.shape[it] === extent)) {
+      const [run] = runsOf(parent, at, [index], values) ?? [];
+      if (run?.length === parent.size / extent) return { tensor: parent, axis: at, index, value: run.value };
+    }
+  }
+  return undefined;
+}
+
+function isFault({ tensor, value }: Channel, call: Call): boolean {
+  const op = call.opOf(tensor);
+  const isBound = value === tensor.stats.min || value === tensor.stats.max;
+  if (tensor.role !== 'output' || !isFloat(tensor)) return false;
+  return ARITHMETIC.test(op) || ((FUSED.test(op) || tensor.model === null) && !isBound);
+}
+
+/** A channel must be constant in every call that shows it. */
+function channelsOfOutput(
+  outputs: readonly { tensor: DumpTensor; call: Call }[],
+  axis: number,
+  values: Values,
+): Found[] {
+  let found: { channels: Channel[]; call: Call } | undefined;
+  for (const { tensor, call } of outputs) {
+    const channels = constantChannels(tensor, axis, values);
+    if (!channels) continue;
+    const isAlsoHere = ({ index }: Channel) => channels.some((it) => it.index === index);
+    found = found ? { ...found, channels: found.channels.filter(isAlsoHere) } : { channels, call };
+    if (found.channels.length === 0) return [];
+  }
+  if (!found) return [];
+  const { channels, call } = found;
+  const [{ tensor, index, value }] = channels;
+  const origin = traceBack(channels[0], (it) => parentChannel(it, call, values)).pop() as Channel;
+  if (!isFault(origin, call)) return [];
+  const others =
+    channels.length > 1
+      ? `, and ${plural(channels.length - 1, 'other channel is', 'other channels are')} constant too,`
+      : '';
+  const what = `Channel ${index} on axis ${axis} of ${tensor.name} is all ${value === 0 ? 'zeros' : formatNumber(value)}${others}`;
+  const begins = `It begins in ${originLabel(origin.tensor, call)}`;
+  return [{ kind: 'constant-channel', tensor, origin: origin.tensor, what, begins }];
+}
+
+export const deadChannels: Rule = (calls, values) => {
+  const all = calls.flatMap((call) =>
+    call.outputs.filter((it) => isFloat(it) && !isConstant(it)).map((tensor) => ({ tensor, call })),
+  );
+  return [...groupBy(all, ({ tensor }) => `${tensor.series} ${tensor.shape.length}`).values()].flatMap((outputs) =>
+    channelAxes(outputs[0].tensor).flatMap((axis) => channelsOfOutput(outputs, axis, values)),
+  );
+};

@@ -1,0 +1,65 @@
+// An output that is constant or all zeros, and a call whose batch is empty.
+import { formatNumber, formatShape } from '../../../format.js';
+import type { DumpTensor } from '../../../read/dump.js';
+import type { Call } from './calls.js';
+import { DECISIONS, type Found, isConstant, isData, isFloat, originLabel, type Rule, traceBack } from './suspect.js';
+
+/** A detector that finds nothing puts out zeros through one of these, or through a decision. */
+const PROBABILITIES = /sigmoid$/i;
+/** One operand of zeros makes all of their output zeros. */
+const PRODUCTS = /mul|gemm|conv/i;
+/** The length of their output depends on the values, and is 0 where nothing was found. */
+const SEARCHES = /^(nonzero|nonmaxsuppression|compress|unique|where|topk)/i;
+
+const varies = (tensor: DumpTensor): boolean => tensor.size > 1 && !isConstant(tensor);
+const isZeros = (tensor: DumpTensor): boolean => tensor.size > 0 && tensor.stats.zeros === tensor.size;
+
+/** The operands that are not weights. Integers that go into floats are shapes, axes and indexes. */
+function dataOf(tensor: DumpTensor, call: Call): DumpTensor[] {
+  return call.parentsOf(tensor).filter((it) => isData(it, call) && (isFloat(it) || it.size >= tensor.size));
+}
+
+function constantParent(tensor: DumpTensor, call: Call): DumpTensor | undefined {
+  const data = dataOf(tensor, call);
+  if (!data.some(varies)) return data.find(isConstant);
+  return PRODUCTS.test(call.opOf(tensor)) ? data.find(isZeros) : undefined;
+}
+
+function constantOutput(tensor: DumpTensor, call: Call, isAlwaysConstant: boolean): Found[] {
+  const path = traceBack(tensor, (it) => constantParent(it, call));
+  const origin = path[path.length - 1];
+  const op = origin.role === 'output' ? call.opOf(origin) : '';
+  if (DECISIONS.test(op) || (PROBABILITIES.test(op) && isZeros(origin))) return [];
+  // An input that is constant only at times is a warm-up or silence. Where no data is lost, the output is a fill.
+  const isGiven = origin.role !== 'output' || origin.task === origin.model;
+  if (isGiven ? !isAlwaysConstant : !path.some((it) => dataOf(it, call).some(varies))) return [];
+  const kind = isZeros(tensor) ? 'zeros' : 'constant';
+  const what = `${tensor.name} is all ${kind === 'zeros' ? 'zeros' : formatNumber(tensor.stats.min)}`;
+  return [{ kind, tensor, origin, what, begins: `It begins in ${originLabel(origin, call)}` }];
+}
+
+export const constantOutputs: Rule = (calls) => {
+  const isAlwaysConstant = calls.every(({ outputs }) => !outputs.filter(isFloat).some(varies));
+  return calls.flatMap((call) =>
+    call.outputs
+      .filter((it) => isFloat(it) && isConstant(it))
+      .flatMap((it) => constantOutput(it, call, isAlwaysConstant)),
+  );
+};
+
+const allAreEmpty = (tensors: readonly DumpTensor[]): boolean =>
+  tensors.length > 0 && tensors.every(({ size }) => size === 0);
+
+/** One empty tensor among others is usual: a cache before the first token, say. */
+function emptyBatch(call: Call): Found[] {
+  const feeds = call.feeds.filter(({ shape }) => shape.length > 0);
+  const [tensor] = allAreEmpty(feeds) ? feeds : allAreEmpty(call.outputs) ? call.outputs : [];
+  if (!tensor) return [];
+  const path = traceBack(tensor, (it) => call.parentsOf(it).find(({ size }) => size === 0));
+  const origin = path[path.length - 1];
+  if (origin.role === 'output' && (SEARCHES.test(call.opOf(origin)) || origin.task === origin.model)) return [];
+  const what = `The batch is empty: ${tensor.name} has the shape ${formatShape(tensor.shape)}`;
+  return [{ kind: 'empty-batch', tensor, origin, what, begins: `It begins in ${originLabel(origin, call)}` }];
+}
+
+export const emptyBatches: Rule = (calls) => calls.flatMap(emptyBatch);
