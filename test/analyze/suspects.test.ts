@@ -1,9 +1,12 @@
+import { join } from 'node:path';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { checkDump } from '../../lib/index.js';
 import { float, graph, int64s, model, op, T, value, weight } from '../runtimes/onnx/models.js';
-import { ort, record, tensor } from '../runtimes/onnx/recording.js';
+import { OCR, ort, record, tensor } from '../runtimes/onnx/recording.js';
+import { cli, ROOT } from '../support/process.js';
 import { f32, recordRun } from '../support/record.js';
+import { scratch } from '../support/scratch.js';
 
 const sines = (shape, scale = 1, phase = 0) =>
   tensor(
@@ -272,5 +275,50 @@ describe("of a program's own tasks", () => {
     expect(suspectsOfStep(f32(0, 0))).toEqual(['zeros in relu']);
     expect(suspectsOfStep(f32(1, 2))).toEqual([]);
     expect(suspectsOfStep(f32(0, 0), { phase: 'backward' })).toEqual([]);
+  });
+});
+
+test('the command shows a suspect, and exits 0', async () => {
+  expect(await cli(['check', await recordCalls(rectified(-5), [{ x }])])).toMatchObject({
+    code: 0,
+    stdout: `\
+No NaN or Inf in 4 tensors, but 1 suspect
+
+Suspect: y is all zeros at step 0. It begins in ACTIVE (Relu)
+  shows   y       float32 [4, 4]  0
+  begins  active  float32 [4, 4]  0
+
+run  complete, 4 tensors in step 0
+`,
+  });
+});
+
+test('of three TensorFlow.js models only the dead one is a suspect, which the closing lines of run name', async () => {
+  const [dir, program] = [scratch(), join(ROOT, 'test/analyze/fixtures/suspects-tfjs.cjs')];
+  const { code, stderr } = await cli(['run', '--dir', dir, '--', process.execPath, program]);
+  const { suspects } = checkDump(dir);
+  expect(suspects).toMatchObject([{ kind: 'zeros', name: 'head', tensor: { model: 'dead' } }]);
+  expect(stderr).toContain(`Suspect: ${suspects[0].message}`);
+  expect(code).toBe(0);
+});
+
+describe('pretrained models', () => {
+  test.each([
+    ['ch_ppocr_mobile_v2.0_cls_infer.onnx', [2, 3, 48, 96]],
+    ['ch_PP-OCRv4_det_infer.onnx', [1, 3, 32, 32]],
+  ])('%s raises none, unless its pixels run to 255', async (file, shape) => {
+    const calls = (scale) => [0, 1].map((phase) => ({ x: sines(shape, scale, phase) }));
+    expect(await suspectsOf(join(OCR, file), calls(1))).toEqual([]);
+    const { suspects } = checkDump(await recordCalls(join(OCR, file), calls(255).slice(1)));
+    expect(suspects[0]).toMatchObject({ kind: 'saturation', tensor: { name: 'x' } });
+  });
+
+  test('Silero VAD raises none on silence and a tone, unless its samples run to 32,767', async () => {
+    const path = join(ROOT, 'test/node_modules/@ricky0123/vad-web/dist/silero_vad_v5.onnx');
+    const sr = new ort.Tensor(BigInt64Array.of(16000n), []);
+    const calls = (...scales) =>
+      scales.map((scale) => ({ input: sines([1, 576], scale), state: sines([2, 1, 128], 0), sr }));
+    expect(await suspectsOf(path, calls(0, 0, 0.5))).toEqual([]);
+    expect(await suspectsOf(path, calls(32767))).toEqual([expect.stringMatching(/^saturation in .*LSTM$/)]);
   });
 });

@@ -43,7 +43,7 @@ async function healthyRun(baseline: Baseline, context: Context): Promise<void> {
   const causes = report.disagreements.map(({ cause }) => cause);
   const isTrue =
     causes.length === 0 || (causes.every((cause) => cause === 'float16') && (await baseline.changesInFloat16()));
-  mistakes.push(...alarmIf(failed || !isTrue));
+  mistakes.push(...alarmIf(failed || !isTrue || report.suspects.length > 0));
   context.report({ ...control, tool: 'tensordump', mistakes, detail });
   if (!context.peer) return;
   const answer = await peer.validate(baseline.workspace, baseline.workspace.healthy, calls);

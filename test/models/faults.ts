@@ -19,7 +19,7 @@ const DRAWS = 10;
 const UNOPTIMIZED = { graphOptimizationLevel: 'disabled' } as const;
 
 /** The first call that executes a graph, with the values of the healthy model. */
-interface Target {
+export interface Target {
   call: Call;
   read(): ModelProto;
   healthy(): Promise<Evaluation>;
@@ -32,7 +32,7 @@ interface Fault extends Culprit {
   differs: boolean;
 }
 
-async function targetsOf({ workspace, plain }: Baseline): Promise<Target[]> {
+export async function targetsOf({ workspace, plain }: Baseline): Promise<Target[]> {
   const roundEach = workspace.variant.dtype === 'fp16';
   const targets = new Map<string, Target>();
   for (const call of (await plain()).calls) {

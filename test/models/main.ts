@@ -13,6 +13,7 @@ import type { Kind } from './kinds.js';
 import type { Context, Outcome } from './outcome.js';
 import { Random } from './random.js';
 import { missedTargets, scoreTable } from './score.js';
+import { runSuspects, suspectCases } from './suspects.js';
 import { DTYPES, MODELS, type Variant, variantName } from './variants.js';
 import { Workspace } from './workspace.js';
 
@@ -72,6 +73,7 @@ async function runVariant(variant: Variant, folder: string, kinds: Kind[]): Prom
     // Faults are planted only where the model is healthy without them.
     const [chosen, other] = (await first.failsInFloat16()) ? [second, first] : [first, second];
     await runControls(chosen, other, context);
+    await runSuspects(first.padded ? first : second, context);
     if (await chosen.failsInFloat16()) context.skip(variantName(variant), 'it gives NaN in float16 with no fault');
     else await runFaults(chosen, kinds, context);
   } catch (error) {
@@ -87,7 +89,9 @@ async function main(): Promise<void> {
   const models = MODELS.filter(({ large }) => options.large || !large);
   const variants = models.flatMap((model) => DTYPES.map((dtype) => ({ model, dtype })));
   const wanted = [...deal(variants, faults, seed)].filter(([variant, kinds]) =>
-    [...CONTROLS, ...kinds.map(({ name }) => name)].some((name) => context.wanted(`${variantName(variant)}/${name}`)),
+    [...CONTROLS, ...[...kinds, ...suspectCases(variant)].map(({ name }) => name)].some((name) =>
+      context.wanted(`${variantName(variant)}/${name}`),
+    ),
   );
   if (options.peer) buildPython();
   const jobs = wanted.map(([variant, kinds]) => ({ variant, kinds, folder: buildModel(variant.model.name) })).values();

@@ -11,7 +11,7 @@ export interface Outcome {
   tool: Tool;
   /** A fault's kind, or the sort of control. */
   kind: string;
-  group: 'fault' | 'healthy run' | 'twins' | 'twins apart' | 'float16 NaN';
+  group: 'fault' | 'suspect' | 'healthy run' | 'twins' | 'twins apart' | 'float16 NaN';
   /** The planted node, or what else sets the case apart. */
   subject: string;
   mistakes: Mistake[];

@@ -11,6 +11,7 @@ const rightNodes = (faults: Outcome[]) => faults.length - having(faults, 'wrong 
 /** Each measure, from the outcomes of one tool. */
 function measures(outcomes: Outcome[]): Record<string, string> {
   const [faults, half] = [inGroup(outcomes, 'fault'), inGroup(outcomes, 'float16 NaN')];
+  const suspects = inGroup(outcomes, 'suspect');
   const alarms = (group: Outcome['group']) =>
     `${having(inGroup(outcomes, group), 'false alarm')} of ${inGroup(outcomes, group).length}`;
   const kinds = [...new Set(faults.map(({ kind }) => kind))].sort().map((kind) => {
@@ -23,6 +24,7 @@ function measures(outcomes: Outcome[]): Record<string, string> {
     'false alarms on correct twins': alarms('twins'),
     'a node blamed for quantization noise': alarms('twins apart'),
     'NaN that only float16 gives, found': `${half.length - having(half, 'not noticed')} of ${half.length}`,
+    'suspects found, at the right node': `${rightNodes(suspects)} of ${suspects.length}`,
     'right node': `${rightNodes(faults)} of ${faults.length}`,
     ...Object.fromEntries(kinds),
   };
@@ -51,6 +53,7 @@ export function missedTargets(outcomes: Outcome[], whole: boolean): string[] {
     ['no false alarm', having(outcomes, 'false alarm') === 0],
     ['no program disturbed', having(outcomes, 'program disturbed') === 0],
     ['no fault unnoticed', having(outcomes, 'not noticed') === 0],
+    ['the right node for every suspect', having(inGroup(outcomes, 'suspect'), 'wrong node') === 0],
     [`the right node for ${100 * LEAST_RIGHT} of 100`, rightNodes(faults) >= LEAST_RIGHT * faults.length],
   ];
   return targets.filter(([, met]) => !met).map(([target]) => target);

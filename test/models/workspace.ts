@@ -28,6 +28,8 @@ export function execute(command: string, args: string[], env = process.env): Pro
 export interface Settings {
   padded: boolean;
   session?: { intraOpNumThreads?: number; graphOptimizationLevel?: 'disabled' | 'basic' };
+  /** A mistake in what it feeds. */
+  misuse?: 'inverted-mask' | 'empty-batch' | 'pixels-to-255';
   /** Where it saves its results, for `readResults`. */
   resultsFile?: string;
 }

@@ -13,6 +13,9 @@ const ARITHMETIC =
 /** They may end in an activation, as may a program's own task. */
 const FUSED = /^_?fused/i;
 
+/** Above any vocabulary. A longer axis holds samples, and not channels. */
+const MOST_CHANNELS = 2 ** 19;
+
 interface Channel {
   readonly tensor: DumpTensor;
   readonly axis: number;
@@ -46,7 +49,7 @@ function runsOf(tensor: DumpTensor, axis: number, indexes: readonly number[], va
 function constantChannels(tensor: DumpTensor, axis: number, values: Values): Channel[] | undefined {
   const extent = tensor.shape[axis];
   const samples = tensor.size / extent;
-  if (extent < 2 || !(samples >= (DTYPES[tensor.dtype].bytes < 4 ? 8 : 3))) return undefined;
+  if (extent < 2 || extent > MOST_CHANNELS || !(samples >= (DTYPES[tensor.dtype].bytes < 4 ? 8 : 3))) return undefined;
   const runs = runsOf(tensor, axis, [...Array(extent).keys()], values) ?? [];
   const broken = runs.map(({ length }) => length).filter((length) => length < samples);
   const shortest = broken.reduce((a, b) => Math.min(a, b), samples);

@@ -10,6 +10,8 @@ import { type Found, isFloat, originLabel, type Rule, traceBack, type Values } f
 /** No score that is seen is lower. Two masks that are added may give a number that is no mask's by itself. */
 const HIDDEN = -9000;
 
+const MOST_ITEMS = 4096;
+
 /** By this name, 1 is a token and 0 is padding. Other masks may mean the opposite. */
 const ATTENTION_MASK = /attention_mask$/;
 
@@ -45,7 +47,7 @@ function unexplainedRow({ shape, size }: DumpTensor, valueAt: (index: number) =>
   // All heads have the same mask, so the first stands for the others.
   const items = shape.length > 1 ? shape[0] : 1;
   const itemRows = size / items / columns;
-  const matrices = Array.from({ length: items }, (_, item) =>
+  const matrices = Array.from({ length: Math.min(items, MOST_ITEMS) }, (_, item) =>
     matrixAt(valueAt, item * itemRows * columns, rows, columns),
   );
   // A batch of a fixed size is filled up at its end, and some real item starts at the first place.
