@@ -65,10 +65,7 @@ class Trend {
   calmStep = 0;
   calmPeak = 0;
 
-  constructor(
-    readonly series: number,
-    public step: number,
-  ) {}
+  constructor(public step: number) {}
 
   add(step: number, magnitude: number): void {
     if (step !== this.step) {
@@ -90,13 +87,32 @@ class Trend {
   }
 }
 
+/** A hash table by series. With a Map, looking up a million names takes longer than all the rest of a check. */
+class Trends {
+  /** The series plus 1, or 0 in a free slot. */
+  readonly #keys = new Float64Array(4 * FOLLOWED_SERIES);
+  readonly #indexes = new Uint32Array(this.#keys.length);
+  readonly #trends: Trend[] = [];
+
+  of(series: number, step: number): Trend | undefined {
+    const keys = this.#keys;
+    let slot = series & (keys.length - 1);
+    while (keys[slot] !== 0 && keys[slot] !== series + 1) slot = (slot + 1) % keys.length;
+    if (keys[slot] === 0) {
+      if (this.#trends.length === FOLLOWED_SERIES) return undefined;
+      keys[slot] = series + 1;
+      this.#indexes[slot] = this.#trends.push(new Trend(step)) - 1;
+    }
+    return this.#trends[this.#indexes[slot]];
+  }
+}
+
 /** Looks for values that float16 cannot hold, and for magnitudes that explode over the steps. */
 export class Magnitudes {
   readonly #overflow = new Listing();
   readonly #vanish = new Listing();
   readonly #masks = new Masks();
-  /** By the low bits of the series, or the next free number. A Map is several times quicker with small integers. */
-  readonly #trends = new Map<number, Trend>();
+  readonly #trends = new Trends();
   /** Those that have exploded at some time. */
   readonly #exploded = new Map<Trend, Magnitude>();
 
@@ -110,7 +126,7 @@ export class Magnitudes {
       if (magnitude >= FLOAT16_INF) this.#overflow.add(batch, row, magnitude);
       else if (magnitude <= FLOAT16_ZERO && !mayBeMask) this.#vanish.add(batch, row, magnitude);
 
-      const trend = this.#trendOf(series[row], steps[row]);
+      const trend = this.#trends.of(series[row], steps[row]);
       trend?.add(steps[row], magnitude);
       if (trend?.hasExploded && !this.#exploded.has(trend))
         this.#exploded.set(trend, magnitudeOf(batch.tensor(row), magnitude));
@@ -127,15 +143,5 @@ export class Magnitudes {
       vanish: this.#vanish.sample,
       exploding: { count: explosions.length, first: explosions.slice(0, LISTED) },
     };
-  }
-
-  #trendOf(series: number, step: number): Trend | undefined {
-    for (let key = series & (2 ** 30 - 1); ; key++) {
-      const known = this.#trends.get(key);
-      if (known?.series === series) return known;
-      if (known) continue;
-      if (this.#trends.size === FOLLOWED_SERIES) return undefined;
-      return this.#trends.set(key, new Trend(series, step)).get(key);
-    }
   }
 }

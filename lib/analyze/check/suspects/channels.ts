@@ -27,21 +27,24 @@ interface Channel {
 const channelAxes = ({ shape }: DumpTensor): number[] =>
   shape.length >= 4 ? [1, shape.length - 1] : shape.length >= 2 ? [shape.length - 1] : [];
 
-/** For each of some channels, its first value, and how many values in a row are equal to that. */
-function runsOf(tensor: DumpTensor, axis: number, indexes: readonly number[], values: Values) {
+/** For each channel, its first value, and how many values in a row are equal to that. */
+function runsOf(tensor: DumpTensor, axis: number, values: Values) {
   const [extent, inner] = [tensor.shape[axis], sizeOf(tensor.shape.slice(axis + 1))];
+  const [firsts, lengths] = [new Float64Array(extent), new Float64Array(extent)];
   return values.ask(tensor, (valueAt) => {
-    const runs = indexes.map((index) => ({ index, value: 0, length: 0 }));
-    let unbroken = runs;
-    for (let start = 0; start < tensor.size && unbroken.length > 0; start += extent * inner) {
-      unbroken = unbroken.filter((run) => {
-        const first = start + run.index * inner;
-        if (start === 0) run.value = valueAt(first);
-        for (let at = first; at < first + inner; at++, run.length++) if (valueAt(at) !== run.value) return false;
-        return true;
-      });
+    for (let start = 0, seen = 0, unbroken = extent; start < tensor.size && unbroken > 0; start += extent * inner) {
+      for (let index = 0; index < extent; index++) {
+        if (lengths[index] < seen) continue;
+        const first = start + index * inner;
+        if (start === 0) firsts[index] = valueAt(first);
+        let length = 0;
+        while (length < inner && valueAt(first + length) === firsts[index]) length++;
+        lengths[index] += length;
+        if (length < inner) unbroken--;
+      }
+      seen += inner;
     }
-    return runs;
+    return { firsts, lengths };
   });
 }
 
@@ -50,14 +53,17 @@ function constantChannels(tensor: DumpTensor, axis: number, values: Values): Cha
   const extent = tensor.shape[axis];
   const samples = tensor.size / extent;
   if (extent < 2 || extent > MOST_CHANNELS || !(samples >= (DTYPES[tensor.dtype].bytes < 4 ? 8 : 3))) return undefined;
-  const runs = runsOf(tensor, axis, [...Array(extent).keys()], values) ?? [];
-  const broken = runs.map(({ length }) => length).filter((length) => length < samples);
+  const runs = runsOf(tensor, axis, values);
+  if (!runs) return undefined;
+  const { firsts, lengths } = runs;
+  if (!lengths.includes(samples)) return [];
+  const broken = lengths.filter((length) => length < samples);
   const shortest = broken.reduce((a, b) => Math.min(a, b), samples);
   // Where values are coarse, a channel may be constant by chance. Others then come close to it.
   if (broken.length === 0 || broken.some((length) => length - shortest > (samples - shortest) / 2)) return undefined;
-  return runs
-    .filter(({ length, value }) => length === samples && Number.isFinite(value) && !isMaskValue(value))
-    .map(({ index, value }) => ({ tensor, axis, index, value }));
+  return [...lengths.keys()]
+    .filter((index) => lengths[index] === samples && Number.isFinite(firsts[index]) && !isMaskValue(firsts[index]))
+    .map((index) => ({ tensor, axis, index, value: firsts[index] }));
 }
 
 /** The same channel in an operand, if it is constant there too. A transpose may have moved it to another axis. */
@@ -65,8 +71,9 @@ function parentChannel({ tensor, axis, index }: Channel, call: Call, values: Val
   const extent = tensor.shape[axis];
   for (const parent of call.parentsOf(tensor).filter((it) => it.size > extent && isData(it, call))) {
     for (const at of [...parent.shape.keys()].filter((it) => parent.shape[it] === extent)) {
-      const [run] = runsOf(parent, at, [index], values) ?? [];
-      if (run?.length === parent.size / extent) return { tensor: parent, axis: at, index, value: run.value };
+      const runs = runsOf(parent, at, values);
+      if (runs?.lengths[index] === parent.size / extent)
+        return { tensor: parent, axis: at, index, value: runs.firsts[index] };
     }
   }
   return undefined;

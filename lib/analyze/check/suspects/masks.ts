@@ -74,7 +74,9 @@ function describeMaskedRows(scores: DumpTensor, values: Values): string | undefi
 
 function maskedRow(call: Call, values: Values, { graph }: Scanned): Found | undefined {
   if (![...call.inputs, ...call.computed].some(holdsMask)) return undefined;
-  for (const origin of call.computed.filter((it) => /^(log_?)?softmax$/i.test(call.opOf(it)))) {
+  for (const origin of call.computed.filter(
+    (it) => it.maxAbs <= 1 && isFloat(it) && /^softmax$/i.test(call.opOf(it)),
+  )) {
     const [scores] = call.parentsOf(origin);
     const { axis, dim } = graph.operationOf(origin)?.begin.details.scalars ?? {};
     const isOverLastAxis = [-1, origin.shape.length - 1].includes(Number(axis ?? dim ?? -1));
