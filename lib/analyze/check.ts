@@ -5,6 +5,7 @@ import type { Scanned } from './check/explain.js';
 import { findingsOf } from './check/findings.js';
 import { describeOperation } from './check/operation.js';
 import { findOrigins } from './check/origins.js';
+import { withReduceCommand } from './check/reducible.js';
 import type { CheckFacts, CheckReport, Located, RankReport, Sighting, TaskReport } from './check/report.js';
 import { DESCRIBED_TASKS, type OpenTask, Scan } from './check/scan.js';
 import { sourceOfTask } from './check/source.js';
@@ -41,7 +42,7 @@ export function checkWith(
   if (options.verify && dump.kind === 'run') verifyValues(dump.reader(true), scan, options);
   const graph = new Dataflow(reader);
   const facts = explainAll(dump, { scan, graph }, options);
-  const findings = findingsOf(facts);
+  const findings = withReduceCommand(findingsOf(facts), facts, { scan, graph });
   return { ok: findings.every(({ severity }) => severity !== 'error'), ...facts, findings };
 }
 

@@ -17,6 +17,8 @@ export interface Finding<Topic extends string = string> {
   readonly caveats: readonly string[];
   /** The user's own line and label, as in `at src/app.ts:12, under the label "a7"`. Shown with the text too. */
   readonly location?: string;
+  /** A command that takes it further, ready for a shell: a call of `tensordump reduce`. */
+  readonly command?: string;
   /** Null if it is about the whole run, or about a file. */
   readonly process: Process | null;
 }

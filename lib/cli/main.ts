@@ -18,6 +18,7 @@ const COMMANDS: readonly [name: string, summary: string, load: Load][] = [
     'run a recorded step again: node by node, on another model, or as in float16',
     () => import('./replay.js'),
   ],
+  ['reduce', 'cut an ONNX model down to the few nodes that show a finding', () => import('./reduce.js')],
   ['ls', 'list the tensors, with their statistics', () => import('./ls.js')],
   ['show', "print a tensor's values and their histogram", () => import('./show.js')],
   ['view', 'look at a dump, or at two, in the browser', () => import('./view.js')],

@@ -1,5 +1,5 @@
 import { formatCount } from '../format.js';
-import { isTerminal, write } from './output.js';
+import { isTerminal, tell, write } from './output.js';
 
 /** Work calls this as it goes. Without a total, `done` is shown as a count. */
 export type Progress = (done: number, total?: number) => void;
@@ -12,10 +12,14 @@ const ERASE_LINE = '\r\u001b[K';
 /**
  * Runs work with a progress bar on standard error, if that is a terminal and the work proves long. The bar is drawn
  * from the work's own calls, since synchronous work lets no timer fire, and is erased when the work ends.
- * With no terminal, the work gets no function to call, so it can skip counting its total.
+ * With no terminal, the work gets no function to call, so it can skip counting its total. `say` makes a remark
+ * that stays.
  */
-export function withProgress<Result>(label: string, work: (progress?: Progress) => Result): Result {
-  if (!isTerminal('stderr')) return work();
+export function withProgress<Result>(
+  label: string,
+  work: (progress: Progress | undefined, say: typeof tell) => Result,
+): Result {
+  if (!isTerminal('stderr')) return work(undefined, tell);
   let due = Date.now() + QUIET_MS;
   let drawn = false;
   const erase = () => drawn && write('stderr', ERASE_LINE);
@@ -27,7 +31,10 @@ export function withProgress<Result>(label: string, work: (progress?: Progress) 
   };
   let result: Result | undefined;
   try {
-    result = work(progress);
+    result = work(progress, (message) => {
+      erase();
+      tell(message);
+    });
     return (result instanceof Promise ? result.finally(erase) : result) as Result;
   } finally {
     if (!(result instanceof Promise)) erase();

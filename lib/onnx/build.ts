@@ -10,6 +10,7 @@ import {
   NODE,
   OPSET,
   stringField,
+  TENSOR,
   TYPE,
   VALUE,
 } from './wire.js';
@@ -33,11 +34,22 @@ export function castNode(from: string, to: string, type: string): Chunks {
   });
 }
 
-/** Declares a tensor as one of a graph's inputs or outputs. Its extents are left open, and so is all that is not given. */
-export function declaration(field: number, name: string, type?: string, ndim?: number): Chunks {
-  const shape = ndim === undefined ? [] : messageField(TYPE.shape, ...Array(ndim).fill(messageField(TYPE.dims)));
+/** Declares a tensor as one of a graph's inputs or outputs. `dims` is its shape, or only its count of axes. */
+export function declaration(field: number, name: string, type?: string, dims?: number | readonly number[]): Chunks {
+  const extents = typeof dims === 'number' ? Array<Chunks>(dims).fill([]) : dims?.map((n) => intField(TYPE.extent, n));
+  const shape = extents ? messageField(TYPE.shape, ...extents.map((extent) => messageField(TYPE.dims, extent))) : [];
   const tensor = type && messageField(TYPE.tensor, intField(TYPE.element, elementNumber(type)), shape);
   return messageField(field, stringField(VALUE.name, name), tensor ? messageField(VALUE.type, tensor) : []);
+}
+
+/** The fields of a TensorProto, with its values last. */
+export function tensorFields(name: string, type: string, shape: readonly number[], values?: Uint8Array): Chunks {
+  return [
+    ...shape.flatMap((extent) => intField(TENSOR.dims, extent)),
+    ...intField(TENSOR.element, elementNumber(type)),
+    ...stringField(TENSOR.name, name),
+    ...(values ? messageField(TENSOR.raw, [values]) : []),
+  ];
 }
 
 /** y = x, for any shape, in a form that every version reads. */

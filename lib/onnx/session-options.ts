@@ -83,6 +83,12 @@ const IMMATERIAL = /^(log|profile|enableProfiling$|optimizedModelFilePath$|prefe
 export const allowedOptions = (options: unknown): Record<string, unknown> =>
   allowed(SESSION, Object.entries(Object(options)));
 
+/** The name of the execution provider that a session with these options asks first. */
+export function firstProvider(runtime: string | undefined, options: unknown): string {
+  const [first] = (allowedOptions(options).executionProviders ?? []) as (string | { name: string })[];
+  return (typeof first === 'string' ? first : first?.name) ?? (runtime === 'onnxruntime-web' ? 'wasm' : 'cpu');
+}
+
 /** The names of the options that may bear on the values, and that `allowedOptions` leaves out. */
 export function omittedOptions(options: Record<string, unknown>): string[] {
   const { extra, executionProviders, ...plain } = options;

@@ -34,7 +34,7 @@ export const TENSOR = {
 } as const;
 export const SPARSE = { values: 1, indices: 2, dims: 3 } as const;
 export const VALUE = { name: 1, type: 2 } as const;
-export const TYPE = { tensor: 1, sequence: 4, optional: 9, element: 1, shape: 2, dims: 1 } as const;
+export const TYPE = { tensor: 1, sequence: 4, optional: 9, element: 1, shape: 2, dims: 1, extent: 1 } as const;
 export const ENTRY = { key: 1, value: 2 } as const;
 
 /** Encoded fields that are yet to be joined, so that nesting copies nothing. */
@@ -201,7 +201,7 @@ export class Message {
 const writer = new BinaryWriter();
 
 export function intField(field: number, value: number): Chunks {
-  return [writer.tag(field, WireType.Varint).int32(value).finish()];
+  return [writer.tag(field, WireType.Varint).int64(value).finish()];
 }
 
 export function stringField(field: number, value: string): Chunks {

@@ -1,8 +1,9 @@
 // What a child process can be asked to do. A job and its result are plain data.
 import { recordByNode, recordWhole } from './record-jobs.js';
+import { outputTypes } from './reduce/output-types.js';
 import { type Progress, runModel } from './run-model.js';
 
-export const JOBS = { runModel, recordWhole, recordByNode };
+export const JOBS = { runModel, recordWhole, recordByNode, outputTypes };
 
 export type Jobs = typeof JOBS;
 

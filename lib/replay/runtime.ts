@@ -70,21 +70,20 @@ export function loadRuntime({ name, file }: InstalledRuntime): Runtime {
   return runtime;
 }
 
+/** A step of onnxruntime-web may be replayed where only the native runtime is installed. */
+export function optionsFor({ name }: InstalledRuntime, given: SessionOptions): SessionOptions {
+  if (name !== 'onnxruntime-node') return given;
+  return { ...given, executionProviders: given.executionProviders?.map((each) => (each === 'wasm' ? 'cpu' : each)) };
+}
+
 /** The arguments of `InferenceSession.create`. onnxruntime-web finds no external data by itself. */
 export function sessionArguments(
-  { name }: InstalledRuntime,
+  runtime: InstalledRuntime,
   model: string | Uint8Array,
   given: SessionOptions,
 ): [string | Uint8Array, SessionOptions] {
-  const options = { ...given, logSeverityLevel: FATAL_ONLY };
-  if (name === 'onnxruntime-node') {
-    // A step of onnxruntime-web may be replayed where only the native runtime is installed.
-    return [
-      model,
-      { ...options, executionProviders: given.executionProviders?.map((each) => (each === 'wasm' ? 'cpu' : each)) },
-    ];
-  }
-  if (typeof model !== 'string') return [model, options];
+  const options = { ...optionsFor(runtime, given), logSeverityLevel: FATAL_ONLY };
+  if (runtime.name === 'onnxruntime-node' || typeof model !== 'string') return [model, options];
   const externalData = weightFilesOf(model).map((path) => ({ path, data: readFileSync(join(dirname(model), path)) }));
   return [model, { ...options, externalData }];
 }

@@ -57,6 +57,7 @@ export function describeOperation({ begin, beginsAt, operands, outputs }: Operat
     python,
     phase,
     model: begin.model,
+    replayed: begin.replayed,
     step: begin.step,
     between: betweenSteps(begin, beginsAt, graph),
     rank: begin.stream.rank,

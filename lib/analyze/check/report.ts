@@ -38,6 +38,8 @@ export interface TaskReport {
   python: SourceLine | null;
   phase: 'forward' | 'backward' | null;
   model: string | null;
+  /** It is a node of a model's replay. */
+  replayed: boolean;
   step: number;
   /** For an eager operation, whose own step says little. */
   between: Between | null;

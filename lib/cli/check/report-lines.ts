@@ -2,6 +2,7 @@ import { discardSentence, failureSentence, originSentence } from '../../analyze/
 import { causeSentence } from '../../analyze/check/float16.js';
 import type { CheckFinding, CheckReport, CheckTopic } from '../../analyze/check/report.js';
 import { exportedFrom, type Finding, taskLabel, whereabouts } from '../../analyze/finding.js';
+import { commandLine } from '../../analyze/reduce-command.js';
 import { formatCount, plural } from '../../format.js';
 import { ONNX_RUN } from '../../native/nan-use.js';
 import type { Hole } from '../../read/dump.js';
@@ -46,11 +47,12 @@ export function reportLines(report: CheckReport, colors: Colors): string[] {
     fine: colors.green,
   };
   const sections = report.findings.map((finding) => {
-    const { topic, severity, text, caveats, location } = finding;
+    const { topic, severity, text, caveats, location, command } = finding;
     const details = [...(location ? [location] : []), ...DETAILS[topic](report, colors, finding)];
     const remarks = topic === 'nan' ? [...caveats.map(colors.yellow), ...spread(report)] : caveats;
     const gap = topic === 'nan' && remarks.length > 0 ? [''] : [];
-    return [colors.bold(paints[severity](text)), ...indented([...details, ...gap, ...remarks])];
+    const next = command ? ['', commandLine(command)] : [];
+    return [colors.bold(paints[severity](text)), ...indented([...details, ...gap, ...remarks, ...next])];
   });
   const all = [...sections, ...magnitudeSections(report, colors), summaryLines(report, colors)];
   return all.flatMap((section, i) => (i > 0 ? ['', ...section] : section));

@@ -1,5 +1,6 @@
 import type { DiffFinding, DiffReport, DiffTopic } from '../../analyze/diff/report.js';
 import { differenceLines, differingCount, figure, pairLabel } from '../../analyze/diff/wording.js';
+import { commandLine } from '../../analyze/reduce-command.js';
 import { printable } from '../../text.js';
 import type { Colors } from '../output.js';
 import { jumpLines, pairTable } from './pair-lines.js';
@@ -23,7 +24,8 @@ export function* reportLines(report: DiffReport, all: boolean, colors: Colors): 
     yield* i > 0 ? ['', ...lines] : lines;
 }
 
-const caveatLines = ({ caveats }: DiffFinding): string[] => caveats.map((caveat) => `  ${caveat}`);
+const caveatLines = ({ caveats, command }: DiffFinding): string[] =>
+  [...caveats, ...(command ? [commandLine(command)] : [])].map((caveat) => `  ${caveat}`);
 
 function* verdictLines({ text, severity }: DiffFinding, report: DiffReport, colors: Colors): Generator<string> {
   const { firstDivergence: first, largestError: largest } = report;

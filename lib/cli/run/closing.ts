@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import type { CheckReport } from '../../analyze/check/report.js';
 import { checkDump } from '../../analyze/check.js';
 import { nearbyPath, remarksOf, whereabouts } from '../../analyze/finding.js';
+import { commandLine } from '../../analyze/reduce-command.js';
 import { messageOf } from '../../errors.js';
 import { formatBytes, plural } from '../../format.js';
 import { supervisedStreams } from '../../read/run/discover.js';
@@ -74,6 +75,7 @@ export function closingLines(report: CheckReport): string[] {
     ...worthSaying.flatMap((found) => [
       found.severity === 'error' ? colors.red(found.text) : found.text,
       ...remarksOf(found).map((remark) => `  ${remark}`),
+      ...(found.command ? [`  ${commandLine(found.command)}`] : []),
     ]),
     ...(recorded + unfinished.length > 0
       ? [printable(`next: tensordump ${report.ok && !report.float16.keep?.length ? 'ls' : 'check'} ${asTyped(path)}`)]

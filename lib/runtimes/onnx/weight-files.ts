@@ -61,7 +61,7 @@ function withTensors(
 }
 
 /** The same for the tensors whose values are in a file. `rewrite` gives undefined for one that stays as it is. */
-function withExternalTensors(
+export function withExternalTensors(
   model: Uint8Array,
   rewrite: (tensor: Message, location: string) => Chunks | undefined,
 ): Chunks {
@@ -109,7 +109,7 @@ export function externalLocations(file: ModelFile): string[] {
   ];
 }
 
-const entry = (key: string, value: string): Chunks =>
+export const entry = (key: string, value: string): Chunks =>
   messageField(TENSOR.external, stringField(ENTRY.key, key), stringField(ENTRY.value, value));
 
 function movedTo(tensor: Message, location: string): Chunks {

@@ -7,6 +7,7 @@ import { describePair } from '../compare/pair.js';
 import type { DiffFinding } from '../report.js';
 import { SIDES } from '../sides.js';
 import { pairLabel, placeOf } from '../wording.js';
+import { optimizerCommand } from './commands.js';
 import { type DiffFacts, finding, labelOf, type Maybe, processOfPair } from './facts.js';
 
 const QUANTIZED = ['int8', 'uint8', 'int4', 'uint4'] as const;
@@ -49,6 +50,7 @@ export function disagreementFindings(facts: DiffFacts): Maybe<DiffFinding>[] {
       return finding('disagreement', isUnchecked ? 'error' : 'warning', disagreementSentence(event, where), {
         process: processOf(stream),
         side,
+        command: optimizerCommand(event, catalogs[side], facts),
         caveats: [isUnchecked && "What the program got was not compared, and the inner values are the replay's."],
       });
     });

@@ -14,7 +14,7 @@ export interface DiffFacts extends Pairing, Explanation {
 
 export type { Maybe };
 
-type Details = Partial<Pick<DiffFinding, 'process' | 'side'>> & { caveats?: Maybe<string>[] };
+type Details = Partial<Pick<DiffFinding, 'process' | 'side' | 'command'>> & { caveats?: Maybe<string>[] };
 
 export function finding(
   topic: DiffTopic,
@@ -22,7 +22,8 @@ export function finding(
   text: string,
   details: Details = {},
 ): DiffFinding {
-  return { ...plainFinding(topic, severity, text, details), side: details.side ?? null };
+  const { side = null, command } = details;
+  return { ...plainFinding(topic, severity, text, details), side, ...(command && { command }) };
 }
 
 export const labelOf = ({ isSnapshot }: DiffFacts, side: Side): string =>

@@ -5,6 +5,7 @@ import type { DiffFinding } from '../report.js';
 import { SIDES } from '../sides.js';
 import { pairLabel } from '../wording.js';
 import { disagreementFindings, jumpFinding, nanFinding } from './causes.js';
+import { providerCommand } from './commands.js';
 import { type DiffFacts, finding, labelOf, processOfPair } from './facts.js';
 import { pairingFindings, sideFindings } from './gaps.js';
 
@@ -69,6 +70,7 @@ function verdictOf(facts: DiffFacts, others: readonly DiffFinding[]): DiffFindin
     const lacksEarlier = SIDES.some((side) => report[side].overwritten + report[side].damaged > 0);
     return finding('divergence', 'error', `First divergence: ${pairLabel(first, report)}${limit}`, {
       process: processOfPair(first),
+      command: providerCommand(facts),
       caveats: [
         lacksEarlier && 'The runs may have parted earlier, in what was evicted or damaged.',
         matched.length > 1 &&

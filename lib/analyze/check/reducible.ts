@@ -1,0 +1,77 @@
+// Which findings of `check` the command `reduce` can show in a smaller model, and where it has to look.
+import { ONNX_RUN } from '../../native/nan-use.js';
+import type { StreamInfo } from '../../read/dump.js';
+import { mayBeOptimizer, reduceCommand } from '../reduce-command.js';
+import type { Scanned } from './explain.js';
+import type { CheckFacts, CheckFinding, TaskReport } from './report.js';
+import type { StreamScan } from './scan.js';
+
+type Place = Pick<TaskReport, 'model' | 'rank' | 'process'> & { step: number | null };
+
+export interface Reducible {
+  /** `unfinished` is a crash or a hang. */
+  readonly kind: 'nan' | 'error' | 'unfinished' | 'optimizer';
+  readonly place: Place;
+  /** The node at fault, if the dump names one, and the others that take part. */
+  readonly node?: string;
+  readonly others?: readonly string[];
+  /** The tensor that holds the NaN. */
+  readonly value?: string;
+  readonly error?: string;
+}
+
+const placeOf = ({ step, model, rank, process }: Place): Place => ({ step, model, rank, process });
+
+const isSamePlace = (a: Place, b: Place): boolean => JSON.stringify(placeOf(a)) === JSON.stringify(placeOf(b));
+
+function ofNaN({ nanOrigin }: CheckFacts): Reducible | undefined {
+  if (!nanOrigin || nanOrigin.kind === 'fed') return undefined;
+  const { task, tensor, kind } = nanOrigin;
+  // A weight is recorded in its model's step, outside any task.
+  if (task ? !task.replayed && task.op !== ONNX_RUN : tensor.model === null) return undefined;
+  const node = kind === 'born' && task?.replayed ? task.name : undefined;
+  return { kind: 'nan', place: placeOf(tensor), node, value: tensor.name };
+}
+
+function ofFailure({ failed }: CheckFacts): Reducible | undefined {
+  const [first] = failed.first;
+  const run = failed.first.find((task) => task.op === ONNX_RUN && isSamePlace(task, first));
+  // The runtime also refuses feeds that do not fit the model. Then no node has run.
+  if (!first.replayed && !run?.error.includes('Status Message: ')) return undefined;
+  return { kind: 'error', place: placeOf(first), node: first.replayed ? first.name : undefined, error: first.error };
+}
+
+function ofEnding({ unfinished }: CheckFacts): Reducible | undefined {
+  const task = unfinished.at(-1) as TaskReport | undefined;
+  if (!task?.replayed && task?.op !== ONNX_RUN) return undefined;
+  return { kind: 'unfinished', place: placeOf(task), node: task.replayed ? task.name : undefined };
+}
+
+export function reducibleOf({ topic, item = 0 }: CheckFinding, facts: CheckFacts): Reducible | undefined {
+  if (topic === 'nan') return ofNaN(facts);
+  if (topic === 'failed') return ofFailure(facts);
+  if (topic === 'ending') return ofEnding(facts);
+  const found = topic === 'disagreement' && facts.disagreements[item];
+  if (!found || !mayBeOptimizer(found)) return undefined;
+  return { kind: 'optimizer', place: placeOf(found), node: found.fusion?.name, others: found.fusion?.replaces };
+}
+
+/** Whether a NaN that is in no task is in a step of ONNX Runtime, whose next task is then a node's. */
+function isInWeight({ scan, graph }: Scanned, stream: StreamInfo): boolean {
+  const sequence = scan.of(stream).first.NaN?.sequence ?? 0;
+  for (const event of graph.eventsFrom(stream, sequence, 1)) if (event.kind === 'begin') return event.replayed;
+  return false;
+}
+
+/** Gives the `command` to the finding that `reduce` takes, which is the first that it can. */
+export function withReduceCommand(findings: CheckFinding[], facts: CheckFacts, scanned: Scanned): CheckFinding[] {
+  const index = findings.findIndex((each) => reducibleOf(each, facts));
+  if (index < 0) return findings;
+  const { kind, place } = reducibleOf(findings[index], facts) as Reducible;
+  const isOfPlace = ({ stream }: StreamScan) =>
+    stream?.pid === place.process?.pid && stream?.thread === place.process?.thread;
+  const stream = scanned.scan.streams.find(isOfPlace)?.stream;
+  if (!stream || stream.level === 'stats') return findings;
+  if (kind === 'nan' && !facts.nanOrigin?.task && !isInWeight(scanned, stream)) return findings;
+  return findings.with(index, { ...findings[index], command: reduceCommand(facts.path) });
+}

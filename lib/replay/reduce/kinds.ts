@@ -1,0 +1,136 @@
+// For each kind of finding: its symptom, and where the search for it starts.
+import type { Reducible } from '../../analyze/check/reducible.js';
+import { holdsNaN } from '../../analyze/describe.js';
+import { programName } from '../../names.js';
+import { graphsIn } from '../../onnx/lineage.js';
+import type { Outcome } from '../child.js';
+import { cutOut } from './cut.js';
+import { firstRuns, Search } from './search.js';
+import { type Case, kernelMessage, providerOf, type Setup, type Symptom } from './symptom.js';
+import type { NodeRun, Trace } from './trace.js';
+import type { Trials } from './trials.js';
+
+/** No model was seen to show the finding. */
+export class NotShown extends Error {}
+
+export interface Found {
+  readonly least: Case;
+  readonly symptom: Symptom;
+}
+
+interface Context {
+  readonly trace: Trace;
+  readonly trials: Trials;
+  /** That of the recorded session. */
+  readonly setup: Setup;
+}
+
+function searchFor(symptom: Symptom, { trace, trials }: Context): Search {
+  const givesOutputs = symptom.kind === 'nan' || symptom.kind === 'difference';
+  const shapes = givesOutputs ? (['fixed', 'open'] as const) : (['open', 'fixed'] as const);
+  return new Search({ trace, shapes, test: (cut) => trials.test(cut, symptom) });
+}
+
+function found(least: Case | undefined, symptom: Symptom): Found {
+  if (least) return { least, symptom };
+  throw new NotShown('no part of the model showed the finding when it was run on the recorded values');
+}
+
+/** The runs of the node in which the NaN was born, or of those that read the weight that holds it. */
+function* runsWithNaN({ node, value = '' }: Reducible, { trace }: Context): Generator<NodeRun> {
+  const readers = graphsIn(trace.graph).flatMap((graph) =>
+    graph.weight(value) ? graph.nodes.filter(({ inputs }) => inputs.includes(value)) : [],
+  );
+  for (const name of node === undefined ? readers.map((reader) => reader.name) : [node]) {
+    for (const run of trace.runsOf(name)) {
+      const outputs = node === undefined ? run.node.outputs : [programName(value)];
+      if (outputs.map(run.tensor).some((tensor) => tensor && holdsNaN(tensor))) yield run;
+    }
+  }
+}
+
+/** Only the node that `check` blames is tried. Any other NaN that a search met might be one that a guard discards. */
+async function ofNaN(finding: Reducible, context: Context): Promise<Found> {
+  const symptom: Symptom = { kind: 'nan', setup: context.setup };
+  const [run] = runsWithNaN(finding, context);
+  return found(run && (await searchFor(symptom, context).exactly([run.node], run)), symptom);
+}
+
+/** Each trial would cost a whole timeout, so the script's own run is the only one. */
+function ofHang({ node = '' }: Reducible, symptom: Symptom, { trace }: Context): Found {
+  const [run] = trace.runsOf(node, 'last');
+  if (!run) {
+    throw new NotShown('each node ends in time by itself, so the model may only be slow. Try a longer --timeout');
+  }
+  const cut = cutOut([run.node], run, 'open');
+  return found(cut && { cut }, symptom);
+}
+
+/** Around the node that the dump names, and failing that in the whole model. */
+async function searched(
+  symptom: Symptom,
+  runs: Iterable<NodeRun>,
+  context: Context,
+  others?: readonly string[],
+): Promise<Found> {
+  const search = searchFor(symptom, context);
+  for (const run of runs) {
+    const least = await search.around(run, others);
+    if (least) return { least, symptom };
+  }
+  return found(await search.within(context.trace.main), symptom);
+}
+
+function symptomOf(outcome: Exclude<Outcome<unknown>, { kind: 'done' }>, setup: Setup): Symptom {
+  return outcome.kind === 'error'
+    ? { kind: 'error', message: kernelMessage(outcome.message), setup }
+    : { ...outcome, setup };
+}
+
+/** `ending` is how the replay ended, which tells a crash from a hang. */
+export async function findCase(
+  finding: Reducible,
+  ending: Outcome<unknown> | undefined,
+  context: Context,
+): Promise<Found> {
+  const { trace, setup } = context;
+  const { kind, node = '', others } = finding;
+  if (kind === 'nan') return ofNaN(finding, context);
+  if (kind === 'optimizer') {
+    const reference = { ...setup, options: { ...setup.options, graphOptimizationLevel: 'disabled' } };
+    return searched({ kind: 'difference', setup, reference }, firstRuns(trace.runsOf(node)), context, others);
+  }
+  const outcome = kind === 'error' ? ({ kind, message: finding.error ?? '' } as const) : ending;
+  if (!outcome || outcome.kind === 'done') throw new NotShown('the step came to its end when it was run again');
+  const symptom = symptomOf(outcome, setup);
+  if (symptom.kind === 'hang') return ofHang(finding, symptom, context);
+  const [run] = trace.runsOf(node, 'last');
+  return searched(symptom, run ? [run] : [], context);
+}
+
+/** The CPU's values are the expected ones, or else the recorded provider's. One that fails alone is a finding too. */
+export async function findProviderCase(other: Setup, context: Context): Promise<Found> {
+  const { trace, trials } = context;
+  const [reference, setup] = providerOf(other) === 'cpu' ? [other, context.setup] : [context.setup, other];
+  const whole = cutOut(trace.graph.nodes, trace.main, 'open');
+  if (!whole) throw new NotShown('the model has no output that can be compared');
+  const run = trials.prepare(whole);
+  const outcomes = [await run(setup), await run(reference)];
+  if (outcomes.every(({ kind }) => kind !== 'done')) {
+    throw new NotShown(
+      'the model does not come to its end on either provider. Leave out --against to cut it down to that',
+    );
+  }
+  const failing = outcomes.findIndex(({ kind }) => kind !== 'done');
+  const outcome = outcomes[failing];
+  if (outcome?.kind === 'hang') {
+    throw new NotShown(
+      `the model does not end within ${outcome.afterMs / 1000} s on one provider. Try a longer --timeout`,
+    );
+  }
+  if (outcome && outcome.kind !== 'done') return searched(symptomOf(outcome, [setup, reference][failing]), [], context);
+  const symptom: Symptom = { kind: 'difference', setup, reference };
+  const least = await searchFor(symptom, context).within(trace.main);
+  if (least) return { least, symptom };
+  throw new NotShown("the two providers agree on the model's outputs at this step");
+}

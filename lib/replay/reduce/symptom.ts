@@ -1,0 +1,85 @@
+// What a finding looks like from outside a model, and whether one run of a cut shows it.
+import { compareTensors } from '../../native/comparison.js';
+import { statistics } from '../../native/kernels.js';
+import { isNumeric, toTensor, type Value } from '../../onnx/elements.js';
+import { downstreamOf, drawsRandomly, givesFloat16, quantizes } from '../../onnx/lineage.js';
+import { firstProvider } from '../../onnx/session-options.js';
+import { agreementOf, MAGNIFIED_ROUNDING_SNR } from '../../runtimes/onnx/agreement.js';
+import { DTYPES } from '../../tensor/dtypes.js';
+import { decodeStats } from '../../tensor/stats.js';
+import type { Outcome } from '../child.js';
+import type { ModelJob } from '../run-model.js';
+import { optionsFor } from '../runtime.js';
+import type { Cut } from './cut.js';
+
+/** What a model is run on. */
+export type Setup = Pick<ModelJob, 'runtime' | 'options'>;
+
+export const providerOf = ({ runtime, options }: Setup): string =>
+  firstProvider(runtime.name, optionsFor(runtime, options));
+
+export type Outputs = ReadonlyMap<string, Value>;
+
+export type Symptom = { readonly setup: Setup } & (
+  | { readonly kind: 'nan' }
+  | { readonly kind: 'error'; readonly message: string }
+  | { readonly kind: 'crash'; readonly reason: string }
+  | { readonly kind: 'hang'; readonly afterMs: number }
+  /** The outputs are not those that `reference` gives. */
+  | { readonly kind: 'difference'; readonly reference: Setup }
+);
+
+/** A cut that shows the symptom. */
+export interface Case {
+  readonly cut: Cut;
+  /** None, if the run does not come to its end. */
+  readonly expected?: Outputs;
+  /** The output that differs most, and by how much. The error is infinite if a NaN, an Inf or the shape differs. */
+  readonly worst?: { readonly name: string; readonly error: number };
+}
+
+/** The kernel's own words. Those before them name the nodes around it, which a cut may lack. */
+export const kernelMessage = (message: string): string => (message.split('Status Message: ').at(-1) as string).trim();
+
+function holdsNaN(value: Value): boolean {
+  if (!isNumeric(value)) return false;
+  const { dtype, data } = toTensor(value);
+  return decodeStats(statistics(DTYPES[dtype], data)).nan > 0;
+}
+
+/** Leaves out what healthy models show too: random numbers, and rounding that float16 or a quantizer magnifies. */
+function worstOutput(cut: Cut, outputs: Outputs, expected: Outputs): Case['worst'] {
+  const { graph } = cut.run;
+  const part = { nodes: cut.nodes, type: graph.type.bind(graph), weight: graph.weight.bind(graph) };
+  const [random, quantized, inFloat16] = [drawsRandomly, quantizes, givesFloat16].map((trait) =>
+    downstreamOf(trait, part),
+  );
+  const differing = cut.outputs.flatMap((name) => {
+    const pair = [outputs.get(name), expected.get(name)].filter(isNumeric).map(toTensor);
+    if (pair.length < 2 || random.has(name)) return [];
+    const { agrees, snr, withinOneStep } = agreementOf(pair[0], pair[1], inFloat16.has(name));
+    const magnifies = quantized.has(name) || inFloat16.has(name);
+    if (agrees || (magnifies && snr >= MAGNIFIED_ROUNDING_SNR) || (quantized.has(name) && withinOneStep)) return [];
+    const { sameShape, maxAbs } = compareTensors(pair[0], pair[1]);
+    return { name, snr, error: sameShape ? Number(maxAbs) : Infinity };
+  });
+  return differing.sort((a, b) => a.snr - b.snr)[0];
+}
+
+export async function caseOf(
+  cut: Cut,
+  symptom: Symptom,
+  run: (setup: Setup) => Promise<Outcome<Outputs>>,
+): Promise<Case | undefined> {
+  const outcome = await run(symptom.setup);
+  const shownIf = (shows: boolean, more?: Omit<Case, 'cut'>) => (shows ? { cut, ...more } : undefined);
+  if (symptom.kind === 'hang') return shownIf(outcome.kind === 'hang');
+  if (symptom.kind === 'crash') return shownIf(outcome.kind === 'crash' && outcome.reason === symptom.reason);
+  if (symptom.kind === 'error') return shownIf(outcome.kind === 'error' && outcome.message.includes(symptom.message));
+  if (outcome.kind !== 'done') return undefined;
+  if (symptom.kind === 'nan') return shownIf([...outcome.result.values()].some(holdsNaN), { expected: outcome.result });
+  const reference = await run(symptom.reference);
+  if (reference.kind !== 'done') return undefined;
+  const worst = worstOutput(cut, outcome.result, reference.result);
+  return shownIf(worst !== undefined, { expected: reference.result, worst });
+}
