@@ -43,6 +43,7 @@ export function descriptorShare(): number {
 /** Keeps the most recently used files open. A run may have more than a process can hold. */
 export class Descriptors {
   readonly #open = new Map<string, number>();
+  #newest = '';
   #isClosed = false;
 
   constructor(private readonly mostOpen = descriptorShare()) {}
@@ -50,7 +51,9 @@ export class Descriptors {
   /** Undefined if the file has gone, or these descriptors are closed. */
   get(path: string): number | undefined {
     const fd = this.#isClosed ? undefined : (this.#open.get(path) ?? openIfThere(path));
-    if (fd === undefined) return undefined;
+    // Most reads are of the same file as the last, and to move a key makes garbage.
+    if (fd === undefined || path === this.#newest) return fd;
+    this.#newest = path;
     this.#open.delete(path);
     if (this.#open.set(path, fd).size > this.mostOpen) {
       const [[oldest, oldestFd]] = this.#open;

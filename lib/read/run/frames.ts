@@ -50,8 +50,11 @@ export class Heads {
     return this.words[at >>> 2];
   }
 
+  /** The product would make a boxed double even of a small number, in every object that keeps it. */
   u64(at: number): number {
-    return this.words[at >>> 2] + this.words[(at >>> 2) + 1] * 2 ** 32;
+    const low = this.words[at >>> 2];
+    const high = this.words[(at >>> 2) + 1];
+    return high === 0 ? low : low + high * 2 ** 32;
   }
 
   /** The length of the frame with its payload. */

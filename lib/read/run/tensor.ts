@@ -172,11 +172,16 @@ export class StoredTensor implements DumpTensor {
   }
 
   #findPieces(): Piece[] | undefined {
-    this.#pieces ??= this.#has(TENSOR_FLAG.shared)
-      ? findPieces(this.#source, this.#heads.u64(this.#at + AT.source), this.byteLength)
-      : [this.#at, ...otherPieces(this.#heads, this.#at)].map((at) => pieceOf(this.#heads, at));
-    const bytes = this.#pieces?.reduce((total, piece) => total + piece.bytes, 0);
-    return bytes === this.byteLength ? this.#pieces : undefined;
+    const isShared = this.#has(TENSOR_FLAG.shared);
+    const pieces =
+      this.#pieces ??
+      (isShared
+        ? findPieces(this.#source, this.#heads.u64(this.#at + AT.source), this.byteLength)
+        : [this.#at, ...otherPieces(this.#heads, this.#at)].map((at) => pieceOf(this.#heads, at)));
+    // A single piece is quickly found again. If each tensor kept its own, V8 would take them all for long-lived.
+    if (isShared || pieces?.length !== 1) this.#pieces = pieces;
+    const bytes = pieces?.reduce((total, piece) => total + piece.bytes, 0);
+    return bytes === this.byteLength ? pieces : undefined;
   }
 
   #storedPieces(): Piece[] {

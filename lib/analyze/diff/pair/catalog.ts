@@ -102,13 +102,14 @@ export class Catalog {
     let next = 0;
     return (entry) => {
       let tensor = held.get(entry);
-      held.delete(entry);
+      if (tensor) held.delete(entry);
       for (; next <= entry.position; next++) {
         tensor = tensors.next().value;
         if (next < entry.position && isWanted(this.entries[next])) held.set(this.entries[next], tensor);
       }
-      if (tensor?.name === entry.name && tensor.rank === entry.scope.rank && (tensor.step ?? -1) === entry.step)
-        return tensor;
+      // A name takes time to decode, and only a running dump can have gained or lost one.
+      const isNamed = this.summary.status !== 'running' || tensor?.name === entry.name;
+      if (isNamed && tensor?.rank === entry.scope.rank && (tensor.step ?? -1) === entry.step) return tensor;
       const problem = 'it changed while it was being compared. Try again once its program has ended.';
       throw new TensorDumpError('DAMAGED', `${this.dump.path}: ${problem}`);
     };

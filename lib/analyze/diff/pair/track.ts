@@ -5,6 +5,8 @@ import type { PairError } from '../error.js';
 /** The kinds of hole that may have taken an earlier occurrence of a name. These are bits. */
 export const HOLE = { lost: 1, skipped: 2 } as const;
 
+const MOST_SHARED_NAMES = 2 ** 16;
+
 /** The tensors of one model in one stream. */
 export interface Scope {
   readonly rank: number;
@@ -45,6 +47,7 @@ export class Track {
   #dropped = 0;
   #nextSequence = -1;
   #isEvicting = false;
+  readonly #names = new Map<string, string>();
   readonly #scopes = new Map<string | null, Scope>();
   /** For each model, the kinds of hole since its last tensor, and the last step that each kind may lie in. */
   readonly #reaches = new Map<string | null, { unseen: number; lost: number; skipped: number }>();
@@ -82,7 +85,7 @@ export class Track {
   }
 
   add(tensor: DumpTensor, position: number): Entry {
-    const { name, role, replayed, taskId, sequence, rank, model, step } = tensor;
+    const { role, replayed, taskId, sequence, rank, model, step } = tensor;
     const jumps = sequence !== this.#nextSequence;
     this.#nextSequence = sequence + 1;
     // No hole is reported between the frames that outlive an eviction.
@@ -91,7 +94,7 @@ export class Track {
     const scope = this.#scopes.get(model) ?? { rank, model, track: this };
     this.#scopes.set(model, scope);
     const entry: Entry = {
-      name,
+      name: this.#shared(tensor.name),
       role,
       replayed,
       taskId,
@@ -114,6 +117,13 @@ export class Track {
   find(key: 'sequence' | 'ordinal', number: number): Entry | undefined {
     const entry = this.entries[lastAtMost(this.entries.length, (at) => this.entries[at][key], number)];
     return entry?.[key] === number ? entry : undefined;
+  }
+
+  /** Each step repeats the names of the last, and each tensor decodes a string of its own. */
+  #shared(name: string): string {
+    const known = this.#names.get(name);
+    if (known === undefined && this.#names.size < MOST_SHARED_NAMES) this.#names.set(name, name);
+    return known ?? name;
   }
 
   #noteHole(kind: number): void {
