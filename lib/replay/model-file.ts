@@ -13,6 +13,8 @@ export interface FoundModel {
   readonly path: string;
   /** Its structure, with no access to its large weights. Undefined for a model in .ort format. */
   readonly graph: Graph | undefined;
+  /** The files of its external data, from its folder. */
+  readonly weightFiles: readonly string[];
   /** How it compares with the recorded model. Only a model that the user named can be other than `same`. */
   readonly match: 'same' | 'other' | 'unknown';
 }
@@ -37,12 +39,14 @@ function readGraph(path: string): Graph | undefined {
   }
 }
 
-/** As ONNX Runtime does. Else someone else's model could have any of the user's files read into a dump. */
-function refuseOutsideWeights(path: string): void {
-  const outside = weightFilesOf(path).find(
-    (location) => isAbsolute(location) || location.split(/[/\\]/).includes('..'),
-  );
-  if (outside === undefined) return;
+/**
+ * Refuses any outside its folder, as ONNX Runtime does.
+ * Else someone else's model could have any of the user's files read into a dump.
+ */
+function ownWeightFiles(path: string): string[] {
+  const locations = weightFilesOf(path);
+  const outside = locations.find((location) => isAbsolute(location) || location.split(/[/\\]/).includes('..'));
+  if (outside === undefined) return locations;
   throw new TensorDumpError('FORMAT', `${path} keeps weights in ${outside}, which has to be a file in its folder.`);
 }
 
@@ -61,8 +65,8 @@ export function findModel(session: SessionIdentity | undefined, given?: string):
     if (!isFile(given)) throw new TensorDumpError('NOT_FOUND', `--model: there is no file at ${given}`);
     const path = resolve(given);
     const graph = readGraph(path);
-    refuseOutsideWeights(path);
-    return { path, graph, match: !session ? 'unknown' : changeIn(path, session) ? 'other' : 'same' };
+    const weightFiles = ownWeightFiles(path);
+    return { path, graph, weightFiles, match: !session ? 'unknown' : changeIn(path, session) ? 'other' : 'same' };
   }
   const refusal = (problem: string) => new TensorDumpError('NOT_FOUND', `${problem}. Give its file with --model.`);
   if (!session) throw refusal('the dump does not say which model this step ran');
@@ -70,9 +74,9 @@ export function findModel(session: SessionIdentity | undefined, given?: string):
   if (typeof path !== 'string') throw refusal('the program loaded this model from bytes');
   if (path.includes('\0') || !isFile(path)) throw refusal(`the model is no longer at ${path}`);
   const graph = readGraph(path);
-  refuseOutsideWeights(path);
+  const weightFiles = ownWeightFiles(path);
   const change = changeIn(path, session);
-  if (!change) return { path, graph, match: 'same' };
+  if (!change) return { path, graph, weightFiles, match: 'same' };
   const advice = 'Give the recorded model with --model, or give this one to use it as it is now';
   throw new TensorDumpError('DAMAGED', `${path} ${change} since it was recorded. ${advice}.`);
 }

@@ -16,10 +16,10 @@ export function savedModel(bytes, folder = scratch()) {
 }
 
 /** Records a program that runs the model at this path. Gives the folder of runs. */
-export async function recorded(model, steps, { flags = [], ...job } = {}) {
+export async function recorded(model, steps, { flags = [], env, ...job } = {}) {
   const dir = scratch();
   const command = [process.execPath, PROGRAM, JSON.stringify({ model, steps, ...job })];
-  await cli(['run', '--dir', dir, ...flags, '--', ...command]);
+  await cli(['run', '--dir', dir, ...flags, '--', ...command], { env });
   return dir;
 }
 

@@ -3,6 +3,7 @@ import { isFetchable } from '../../onnx/elements.js';
 import type { Graph, Node } from '../../onnx/graph.js';
 import { drawsRandomly, has, upstreamOf } from '../../onnx/lineage.js';
 import type { DumpTensor } from '../../read/dump.js';
+import { isDtype } from '../../tensor/dtypes.js';
 import type { GraphRun } from './trace.js';
 
 /**
@@ -35,7 +36,7 @@ function variablesOf(graph: Graph): Set<string> {
 
 function canFetch(graph: Graph, name: string): boolean {
   const { element, tensor } = graph.type(name);
-  return tensor && (element === undefined || isFetchable(element));
+  return tensor && (element === undefined || (isDtype(element) && isFetchable(element)));
 }
 
 const needsOf = (nodes: Iterable<Node>): Set<string> => new Set([...nodes].flatMap((node) => node.needs));

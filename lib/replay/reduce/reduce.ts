@@ -6,7 +6,6 @@ import type { Reducible } from '../../analyze/check/reducible.js';
 import { TensorDumpError } from '../../errors.js';
 import { parseModel } from '../../onnx/graph.js';
 import type { Dump } from '../../read/dump.js';
-import { weightFilesOf } from '../../runtimes/onnx/identity.js';
 import { ModelSource } from '../../runtimes/onnx/source.js';
 import { WeightFiles } from '../../runtimes/onnx/weight-files.js';
 import type { Outcome } from '../child.js';
@@ -49,7 +48,7 @@ function checkPlan({ step, model, out, force }: ReducePlan): void {
     throw new TensorDumpError('FORMAT', `${model.path} is in .ort format. Give its .onnx file with --model.`);
   }
   feedsFor(model.graph, feeds, model.match === 'same');
-  const weights = weightFilesOf(model.path).map((location) => join(dirname(model.path), location));
+  const weights = model.weightFiles.map((location) => join(dirname(model.path), location));
   checkDestination(out, force, [model.path, ...weights]);
 }
 

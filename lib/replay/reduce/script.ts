@@ -67,8 +67,8 @@ async function main() {
     await run();
     report(false);
   } catch (error) {
-    if (!error.message.includes(settings.message)) throw error;
-    report(true, \`The run fails: \${inspect(error.message, { breakLength: Infinity })}\`);
+    if (!String(error).includes(settings.message)) throw error;
+    report(true, \`The run fails: \${inspect(String(error), { breakLength: Infinity })}\`);
   }
 }
 `,
@@ -113,7 +113,7 @@ async function main() {
 
 const TAIL = `
 main().catch((error) => {
-  console.error(error.message.split('\\n').map((line) => inspect(line)).join('\\n'));
+  console.error(String(error).split('\\n').map((line) => inspect(line)).join('\\n'));
   process.exitCode = 2;
 });
 `;

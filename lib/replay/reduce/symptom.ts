@@ -39,7 +39,7 @@ export interface Case {
 }
 
 /** The kernel's own words. Those before them name the nodes around it, which a cut may lack. */
-export const kernelMessage = (message: string): string => (message.split('Status Message: ').at(-1) as string).trim();
+export const kernelMessage = (message: string): string => message.split('Status Message: ').at(-1)?.trim() || message;
 
 function holdsNaN(value: Value): boolean {
   if (!isNumeric(value)) return false;

@@ -1,7 +1,7 @@
 import { existsSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { checkDump } from '../../../lib/index.js';
+import { checkDump, diffDumps } from '../../../lib/index.js';
 import { halfChain, noise, PADS, padAndPool, padPool } from '../../runtimes/onnx/faults.js';
 import { countdown } from '../../runtimes/onnx/hazards.js';
 import { chain, graph, int64s, model, op, T, value, weight } from '../../runtimes/onnx/models.js';
@@ -146,12 +146,19 @@ test('where the dump names no fusion, the whole model is searched, and its subgr
 // Chromium's SwiftShader is a Vulkan device that needs no GPU.
 const env = { LD_LIBRARY_PATH: '/usr/lib/chromium', VK_ICD_FILENAMES: '/usr/lib/chromium/vk_swiftshader_icd.json' };
 
-test.skipIf(!existsSync(env.VK_ICD_FILENAMES) || process.arch !== 'x64')(
+const hasWebGpu = existsSync(env.VK_ICD_FILENAMES) && process.arch === 'x64';
+
+/** WGSL promises the accuracy of a sine only between -π and π. */
+const SINE = model(
+  graph('x', [op('Mul', 'x two', 'a'), op('Neg', 'a', 'b'), op('Sin', 'b', 'c'), op('Add', 'c two', 'y')], 'y', [
+    weight('two', [2], []),
+  ]),
+);
+
+test.skipIf(!hasWebGpu)(
   'two providers come down to the node on which they disagree, and to nothing where they agree',
   async () => {
-    // WGSL promises the accuracy of a sine only between -π and π.
-    const nodes = [op('Mul', 'x two', 'a'), op('Neg', 'a', 'b'), op('Sin', 'b', 'c'), op('Add', 'c two', 'y')];
-    const dump = await recorded(savedModel(model(graph('x', nodes, 'y', [weight('two', [2], [])]))), [x(0.75), x(1e8)]);
+    const dump = await recorded(savedModel(SINE), [x(0.75), x(1e8)]);
     const agreeing = await reduced(dump, ['--against', 'webgpu', '--step', '0'], { env });
     expect(agreeing).toMatchObject({
       code: 1,
@@ -167,3 +174,12 @@ test.skipIf(!existsSync(env.VK_ICD_FILENAMES) || process.arch !== 'x64')(
     expect(result.stdout).toContain('shows that webgpu disagrees with cpu');
   },
 );
+
+test.skipIf(!hasWebGpu)('diff suggests --against for one model on two providers, and not for two models', async () => {
+  const [path, steps] = [savedModel(SINE), [x(1e8)]];
+  const onCpu = await recorded(path, steps);
+  const onGpu = await recorded(path, steps, { options: { executionProviders: ['webgpu'] }, env });
+  const commandOf = (a, b) => diffDumps(a, b).findings[0].command;
+  expect(commandOf(onCpu, onGpu)).toMatch(/^tensordump reduce \S+ --step 0 --against webgpu --out reduced$/);
+  expect(commandOf(await dumpOf(chain(), { x: tensor([1e8]) }), onGpu)).toBeUndefined();
+});
