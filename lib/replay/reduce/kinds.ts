@@ -132,5 +132,5 @@ export async function findProviderCase(other: Setup, context: Context): Promise<
   const symptom: Symptom = { kind: 'difference', setup, reference };
   const least = await searchFor(symptom, context).within(trace.main);
   if (least) return { least, symptom };
-  throw new NotShown("the two providers agree on the model's outputs at this step");
+  throw new NotShown("the two providers agree on the model's outputs at this step, within the tolerance");
 }

@@ -4,11 +4,10 @@ import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import type { Reducible } from '../../analyze/check/reducible.js';
 import { TensorDumpError } from '../../errors.js';
-import { parseModel } from '../../onnx/graph.js';
+import { type Graph, parseModel } from '../../onnx/graph.js';
 import type { Dump } from '../../read/dump.js';
 import { ModelSource } from '../../runtimes/onnx/source.js';
 import { WeightFiles } from '../../runtimes/onnx/weight-files.js';
-import type { Outcome } from '../child.js';
 import { feedsFor } from '../feeds.js';
 import { sessionOptionsOf } from '../model-file.js';
 import { feedsOf } from '../recorded-step.js';
@@ -71,10 +70,14 @@ async function withScratch<Result>(work: (folder: string) => Promise<Result>): P
   return work(folder).finally(cleanUp);
 }
 
-/** The replay's finding of the recorded kind. A NaN that is in no node of the written graph is the optimizer's. */
+/** A NaN is in no node of the written graph if only the program's outputs hold it. */
+const isUnplacedNaN = ({ kind, node, value = '' }: Reducible, graph: Graph): boolean =>
+  kind === 'nan' && !node && !graph.weight(value);
+
+/** The replay's finding of the recorded kind. A NaN that the replay cannot place either is the optimizer's. */
 function sameFinding(recorded: Reducible | undefined, { findings, trace }: Replayed): Reducible | undefined {
   const same = findings.find(({ kind }) => kind === (recorded?.kind ?? kind));
-  if (same?.kind !== 'nan' || same.node || trace.graph.weight(same.value ?? '')) return same;
+  if (!same || !isUnplacedNaN(same, trace.graph)) return same;
   return findings.find(({ kind }) => kind === 'optimizer') ?? same;
 }
 
@@ -87,7 +90,7 @@ async function search(
   const { step, runtime, finding, against } = plan;
   const setup = { runtime, options: sessionOptionsOf(step.session) };
   const own = plan.model.match === 'same' ? new Trace(plan.dump, step, source.graph) : undefined;
-  const isEnough = against || (finding && finding.kind !== 'unfinished' && (finding.node || finding.kind !== 'nan'));
+  const isEnough = against || (finding && finding.kind !== 'unfinished' && !isUnplacedNaN(finding, source.graph));
   if (against) await checkProvider(against, trials);
   const replayed = own?.isWhole && isEnough ? undefined : await replay();
   const context = { trace: replayed?.trace ?? (own as Trace), trials, setup };
@@ -104,7 +107,7 @@ async function search(
 }
 
 async function checkProvider(setup: Setup, trials: Trials): Promise<void> {
-  const outcome: Outcome<unknown> = await trials.probe(setup);
+  const outcome = await trials.probe(setup);
   if (outcome.kind === 'done') return;
   const { name, version } = setup.runtime;
   const why = outcome.kind === 'error' ? outcome.message : `a model of one Identity gives a ${outcome.kind}`;
