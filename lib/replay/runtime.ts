@@ -72,8 +72,9 @@ export function loadRuntime({ name, file }: InstalledRuntime): Runtime {
 
 /** A step of onnxruntime-web may be replayed where only the native runtime is installed. */
 export function optionsFor({ name }: InstalledRuntime, given: SessionOptions): SessionOptions {
-  if (name !== 'onnxruntime-node') return given;
-  return { ...given, executionProviders: given.executionProviders?.map((each) => (each === 'wasm' ? 'cpu' : each)) };
+  // Version 1.14 refuses an option that is there and undefined.
+  if (name !== 'onnxruntime-node' || !given.executionProviders) return given;
+  return { ...given, executionProviders: given.executionProviders.map((each) => (each === 'wasm' ? 'cpu' : each)) };
 }
 
 /** The arguments of `InferenceSession.create`. onnxruntime-web finds no external data by itself. */
