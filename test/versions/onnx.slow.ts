@@ -24,9 +24,12 @@ import { install, type Project, projectAt } from './project.js';
 let dumps = 0;
 
 /** Records a program, and expects it to print what it does unrecorded, and to end in the same way. */
-async function recorded({ folder, node, tensordump }: Project, program: string[]) {
+async function recorded({ folder, node, tensordump }: Project, program: string[], level = 'full') {
   const dir = join(folder, `dumps-${dumps++}`);
-  const [plain, run] = await Promise.all([node(...program), tensordump('run', '--dir', dir, '--', 'node', ...program)]);
+  const [plain, run] = await Promise.all([
+    node(...program),
+    tensordump('run', `--dump-tensor=${level}`, '--dir', dir, '--', 'node', ...program),
+  ]);
   expect({ code: run.code, lines: run.stdout.split('\n') }, run.stderr.slice(-2000)).toEqual({
     code: plain.code,
     lines: plain.stdout.split('\n'),
@@ -107,6 +110,16 @@ describe.each([
     });
     const { notes, values } = await onceAt(project, join(folder, 'model.onnx'), [1, 2]);
     expect([notes, values]).toEqual([[], { x: [[1, 2]], a: [[2, 6]], y: [[-2, -6]] }]);
+  });
+
+  test('at level watch only a bad run is kept, with weights that are too large to hold in memory', async () => {
+    const nodes = [op('Mul', 'x w', 'a'), op('ReduceSum', 'a', 'sum'), op('Log', 'sum', 'y')];
+    const ones = weight('w', new Float32Array(2 ** 21).fill(1));
+    writeFiles(project.folder, { 'wide.onnx': portable(graph('x', nodes, 'y', [ones])) });
+    const watched = (x: number) => recorded(project, ['onnx-once.cjs', 'wide.onnx', `[${x}]`, '[1]'], 'watch');
+    expect((await watched(1)).names).toEqual([]);
+    const { notes, values } = await watched(-1);
+    expect([notes, values]).toEqual([[], { x: [[-1]], sum: [[-(2 ** 21)]], y: [[Number.NaN]] }]);
   });
 
   test('a wrong fusion is named, in the versions that make it', async () => {
