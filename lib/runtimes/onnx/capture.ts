@@ -49,6 +49,8 @@ function sessionName(collector: StepSource, session: Session, source: ModelSourc
 
 const UNWATCHED_ON_GPU = 'level watch does not look at the outputs of an ONNX run that stay in GPU memory';
 
+const RELEASED = new Error('its session was released');
+
 /** One call of `session.run` in a sampled step. */
 interface Call {
   readonly collector: StepSource;
@@ -93,7 +95,7 @@ export class Capture {
   async release(): Promise<void> {
     const pools = Object.values(this.#pools);
     if (!(this.source instanceof Error)) this.source.close();
-    this.source = new Error('its session was released');
+    this.source = RELEASED;
     this.#parsed = undefined;
     this.#pools = {};
     for (const pool of pools) await pool.close().catch((error) => this.context.warn('a replay was not freed', error));
@@ -195,7 +197,7 @@ export class Capture {
       if (blamedNode(outcome.error) !== undefined) await this.#replay(call, recorder, outcome);
       recorder.fail(outcome.error);
     }
-    free([...recorder.feeds.values()].filter(isReadable).map(({ data }) => (data as ArrayBufferView).buffer));
+    free([...recorder.feeds.values()].filter(isReadable).map(({ data }) => data));
   }
 
   /** Replaces the values that are in GPU memory with copies. One that stays there is counted as skipped. */
@@ -226,6 +228,8 @@ export class Capture {
     } catch (error) {
       if (error instanceof NodeFailure) return;
       recorder.collector.skip(SKIPPED.unreplayed);
+      // Before 1.21, a session still runs after it has been released.
+      if (error === RELEASED) return;
       this.context.warn(`${recorder.model}: not all of its inner values could be captured`, error);
     }
     if (recorder.differences.length === 0) return;

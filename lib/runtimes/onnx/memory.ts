@@ -8,9 +8,13 @@ const REUSED_BLOCK_BYTES = 31 * 2 ** 20;
 let closedPort: MessagePort | undefined;
 let isReusing = false;
 
-/** Frees buffers now, by sending them to a closed port. The garbage collector would let several steps' worth pile up. */
-export function free(buffers: Iterable<ArrayBufferLike>): void {
-  const large = [...buffers].filter(({ byteLength }) => byteLength >= WORTH_FREEING_BYTES);
+/** A small `Buffer` lies in a pool that others share. */
+const ownsALargeBuffer = (array: unknown): array is ArrayBufferView =>
+  ArrayBuffer.isView(array) && array.byteLength >= WORTH_FREEING_BYTES && array.byteLength === array.buffer.byteLength;
+
+/** Frees arrays now, by sending them to a closed port. The garbage collector would let several steps' worth pile up. */
+export function free(arrays: readonly unknown[]): void {
+  const large = arrays.filter(ownsALargeBuffer).map(({ buffer }) => buffer);
   if (large.length === 0) return;
   if (!closedPort) {
     closedPort = new MessageChannel().port1;
@@ -25,6 +29,6 @@ export function free(buffers: Iterable<ArrayBufferLike>): void {
  * The block is never touched, and a program that has set its own thresholds keeps them.
  */
 export function reuseFreedMemory(): void {
-  if (!isReusing) free([new ArrayBuffer(REUSED_BLOCK_BYTES)]);
+  if (!isReusing) free([new Uint8Array(REUSED_BLOCK_BYTES)]);
   isReusing = true;
 }

@@ -99,7 +99,7 @@ export class ModelFile {
     for (let start = 0; start < this.size; start += PIECE_BYTES) {
       const piece = this.read(start, start + PIECE_BYTES);
       yield piece;
-      free([piece.buffer]);
+      free([piece]);
     }
   }
 

@@ -121,7 +121,7 @@ export class Plan {
         if (keepSessions) for (const value of stage.constants.values()) borrowed.add(value);
         const dead = [...frame.values].filter(([name, value]) => !borrowed.has(value) && !this.#isLive(name, end));
         for (const [name] of dead) frame.values.delete(name);
-        if (freeValues) free(dead.flatMap(([, { data }]) => (ArrayBuffer.isView(data) ? [data.buffer] : [])));
+        if (freeValues) free(dead.map(([, { data }]) => data));
       }
     }
   }

@@ -178,18 +178,18 @@ export class WeightFiles {
   /** Gives `load` the model with the weights in it that the runtime cannot read, and frees that copy afterwards. */
   async withWeights<Result>(model: Uint8Array, load: (model: Uint8Array) => Promise<Result>): Promise<Result> {
     if (this.#held.size === 0) return load(model);
-    const copies: ArrayBufferLike[] = [];
+    const copies: Uint8Array[] = [];
     const whole = Buffer.concat(
       withExternalTensors(model, (tensor, location) => {
         if (!this.#held.has(normalize(location))) return undefined;
         const contents = tensorContents(tensor, this.read);
         const values = contents.bytes(DTYPES[contents.type as Dtype]);
-        copies.push(values.buffer);
+        copies.push(values);
         return [...tensor.without(TENSOR.external, TENSOR.dataLocation), ...messageField(TENSOR.raw, [values])];
       }),
     );
     free(copies);
-    return load(whole).finally(() => free([whole.buffer]));
+    return load(whole).finally(() => free([whole]));
   }
 
   readonly read: ExternalData = (location, offset, length) => {

@@ -11,11 +11,13 @@ const { graph, model, op, T, value } = require('../../../test/runtimes/onnx/mode
 
 const CLIENTS = 8;
 
-/** The file of a model that `npm run test:models` has built. */
-export function pretrained(name: string): string {
-  const path = join(ROOT, '.tools', 'models', name, 'onnx', 'model.onnx');
-  if (!existsSync(path)) throw new Error(`${path} is missing: run "npm run test:models" once, which builds it`);
-  return path;
+export const pretrained = (name: string): string => join(ROOT, '.tools', 'models', name, 'onnx', 'model.onnx');
+
+/** Says so if one of these files is missing, so that the other suites can go on. */
+export function isBuilt(...paths: string[]): boolean {
+  const missing = paths.find((path) => !existsSync(path));
+  if (missing) console.error(`skipped: ${missing} is missing. "npm run test:models" builds it`);
+  return !missing;
 }
 
 /** MiniLM with the usual mean over the unmasked tokens, as `embedding`. Protobuf merges two models that are joined. */

@@ -1,5 +1,5 @@
 // What recording costs on pretrained models under ONNX Runtime, as ratios to the plain run.
-import { existsSync, mkdtempSync, rmSync } from 'node:fs';
+import { mkdtempSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { type CollectorOptions, TensorDumpCollector } from '../../../dist/index.js';
 import { captureInto } from '../../../dist/runtimes/registry.js';
@@ -17,7 +17,7 @@ import {
   settleDisk,
   timed,
 } from '../measure.js';
-import { pooledEncoder, pretrained, serve } from '../onnx/serving.js';
+import { isBuilt, pooledEncoder, pretrained, serve } from '../onnx/serving.js';
 
 const { chain } = require('../../../test/runtimes/onnx/models.ts');
 const { ort, sentences, decoding } = require('../onnx/workloads.cjs');
@@ -173,7 +173,6 @@ function* memoryRows(folder: string): Iterable<Row> {
 
 /** Ten steps of the encoder. Unlike `tensordump run`, Polygraphy does not sync what it saves. */
 function* polygraphyRows(folder: string): Iterable<Row> {
-  if (!existsSync(POLYGRAPHY)) throw new Error(`${POLYGRAPHY} is missing: install polygraphy into that Python`);
   const model = pretrained('minilm');
   const saved = join(folder, 'outputs.json');
   const ranges = { input_ids: '[1000,9999]', attention_mask: '[1,1]', token_type_ids: '[0,0]' };
@@ -202,6 +201,7 @@ function* polygraphyRows(folder: string): Iterable<Row> {
 }
 
 export const suite: Suite = async function* (folder) {
+  if (!isBuilt(...['minilm', 'resnet-50', 'distilgpt2'].map(pretrained), POLYGRAPHY)) return;
   captureInto({ collector: () => collector }).loaded('onnxruntime-node', ort);
   // First, as a replay makes the allocator keep freed memory, which also speeds up the plain run.
   yield await watched(ENCODER, folder, 1.03);

@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { checkDump, openDump } from '../../../dist/index.js';
 import { bytesBelow } from '../../../test/support/dump.js';
 import { median, type Suite } from '../measure.js';
-import { pooledEncoder, serve } from '../onnx/serving.js';
+import { isBuilt, pooledEncoder, pretrained, serve } from '../onnx/serving.js';
 
 const MINUTES = Number(process.env.SOAK_MINUTES ?? 1);
 const SAMPLES = 40;
@@ -24,6 +24,7 @@ function labelsIn(dir: string): string[] {
 
 export const suite: Suite = async function* (folder) {
   ok(MINUTES > 0, 'SOAK_MINUTES must be a number above 0');
+  if (!isBuilt(pretrained('minilm'))) return;
   const dir = join(folder, 'dump');
   const server = await serve(pooledEncoder(folder), 16, dir);
   const [spoilt, memory]: number[][] = [[], []];
