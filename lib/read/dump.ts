@@ -229,7 +229,7 @@ export interface Batch extends BatchInfo {
 
 /** @internal A dump as it was at one moment. It is the one way in which a dump is read. */
 export interface Reader {
-  /** The one pass over all batches, stream after stream. */
+  /** The one pass, stream after stream. A batch is valid until the next is asked for. Its tensors and events last. */
   batches(): Iterable<Batch>;
   /** How far the pass has come: in the tensors of a run or the bytes of a file, with their total if it is known. */
   progress(): [done: number, total?: number];

@@ -12,7 +12,8 @@ export type BatchColumns = Pick<Batch, 'stream' | 'position' | 'count' | 'column
 
 export function columnsOf({ stream, position, count, columns, unreadable }: Batch): BatchColumns {
   if (unreadable?.length) throw unreadable[0];
-  return { stream, position, count, columns };
+  const copies = Object.entries(columns).map(([name, column]) => [name, column.slice(0, count)]);
+  return { stream, position, count, columns: Object.fromEntries(copies) };
 }
 
 /**

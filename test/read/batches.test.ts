@@ -131,11 +131,32 @@ test('the batches divide the tensors among them, and each can be read again by i
   const reader = dump.reader();
   const [stream] = dump.streams;
   const namesIn = (batch) => batch.entries().map(({ event }) => Number(event.name));
-  const { position } = [...reader.batches()].find(({ columns }) => columns.traits.some((traits) => traits & 1));
+  let position = 0;
+  for (const batch of reader.batches())
+    if (batch.columns.traits.subarray(0, batch.count).some((traits) => traits & 1)) position = batch.position;
   expect(50_000 - namesIn(reader.seek(stream, position))[0]).toSatisfy((back) => back >= 0 && back < 1500);
   const names = reader.index(stream).map((_, at) => namesIn(reader.seek(stream, at)));
   expect(names.map(([first]) => first)).toEqual(reader.index(stream).map(({ firstSequence }) => firstSequence));
   expect(names.flat()).toEqual(Array.from({ length: 60_000 }, (_, i) => i));
+  dump.close();
+});
+
+test('the tensors and tasks of a batch outlast it', () => {
+  const dump = openDump(
+    recordRun((collector) => {
+      for (let i = 0; i < 6000; i++) collector.beginTask(`open${i}`, { inputs: { [`x${i}`]: f32(i) } });
+    }),
+  );
+  const kept = Array.from(dump.reader().batches(), (batch) => [
+    batch.firstSequence,
+    batch.tensor(0),
+    batch.highlights[1],
+  ]);
+  expect(kept.length).toBeGreaterThan(3);
+  for (const [first, tensor, { event }] of kept) {
+    expect([tensor.name, tensor.stats.max, [...tensor.read()]]).toEqual([`x${first}`, first, [first]]);
+    expect(event.name).toBe(`open${event.id - 1}`);
+  }
   dump.close();
 });
 

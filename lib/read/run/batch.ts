@@ -2,7 +2,7 @@ import { AT, DROP_REASONS, END_FLAG, KIND } from '../../layout.js';
 import { storage } from '../../native/storage.js';
 import type { Batch, Columns, DumpEvent, Entry, Hole, StreamInfo } from '../dump.js';
 import { type ByteSource, Heads, LABEL } from './frames.js';
-import { type FramePosition, readHeads } from './recovery.js';
+import { type FramePosition, INDEX_READ_BYTES, readHeads } from './recovery.js';
 import type { StreamBytes } from './stream-bytes.js';
 import { StoredTask } from './task.js';
 import { StoredTensor } from './tensor.js';
@@ -46,14 +46,25 @@ export interface BatchContext {
   readonly dropped: number;
 }
 
-/** Runs the native pass over the heads. `bytes` leaves out a last tensor whose pieces are still to come. */
-function columnsOf({ bytes: heads }: Heads, ordinal: number) {
-  const room = Math.ceil(heads.length / AT.tensorLabel);
-  const doubles = () => new Float64Array(room);
+/** Room for the columns of a batch with this many bytes of heads. */
+function newColumns(headBytes: number) {
+  const rows = Math.ceil(headBytes / AT.tensorLabel);
+  const doubles = () => new Float64Array(rows);
   const [sequences, steps, series, min, max] = [doubles(), doubles(), doubles(), doubles(), doubles()];
-  const [traits, models, offsets] = [new Uint8Array(room), new Uint32Array(room), new Uint32Array(room)];
-  const highlights = new Uint32Array(Math.ceil(heads.length / AT.eventLabel));
-  const columns = { sequences, steps, series, models, min, max, traits };
+  const columns = { sequences, steps, series, min, max, models: new Uint32Array(rows), traits: new Uint8Array(rows) };
+  return { columns, offsets: new Uint32Array(rows), highlights: new Uint32Array(Math.ceil(headBytes / AT.eventLabel)) };
+}
+
+/** What the batches of one pass take turns to use. New memory for each would double the time of a scan. */
+export class SharedMemory {
+  readonly heads = Buffer.allocUnsafeSlow(INDEX_READ_BYTES);
+  readonly columns = newColumns(INDEX_READ_BYTES);
+}
+
+/** Runs the native pass over the heads. `bytes` leaves out a last tensor whose pieces are still to come. */
+function columnsOf({ bytes: heads }: Heads, ordinal: number, shared: SharedMemory | undefined) {
+  const { columns, offsets, highlights } =
+    shared && heads.length <= INDEX_READ_BYTES ? shared.columns : newColumns(heads.length);
   const counts = new Uint32Array(3);
   storage().fillColumns(heads, ordinal, { ...columns, offsets, highlights }, counts);
   const [rows, others, bytes] = counts;
@@ -83,11 +94,13 @@ export class StoredBatch implements Batch {
   /** How many tensors the stream has dropped by its end. */
   dropped: number;
   readonly #context: BatchContext;
+  readonly #isShared: boolean;
   readonly #highlightAt = new Map<number, Entry>();
 
-  constructor(heads: Heads, context: BatchContext) {
+  constructor(heads: Heads, context: BatchContext, shared?: SharedMemory) {
     for (const at of context.damaged ?? []) heads.bytes[at + AT.kind] = DAMAGED_TENSOR;
-    const { offsets, highlights, bytes, columns } = columnsOf(heads, context.ordinal);
+    const { offsets, highlights, bytes, columns } = columnsOf(heads, context.ordinal, shared);
+    this.#isShared = shared !== undefined;
     this.#context = context;
     this.stream = context.stream;
     this.rank = context.stream.rank;
@@ -109,7 +122,8 @@ export class StoredBatch implements Batch {
   }
 
   tensor(row: number): StoredTensor {
-    return new StoredTensor(this.#context, this.heads, this.offsets[row], this.columns.series[row]);
+    const [heads, at] = this.#lasting(this.offsets[row], this.offsets[row + 1]);
+    return new StoredTensor(this.#context, heads, at, this.columns.series[row]);
   }
 
   entries(): Entry[] {
@@ -124,6 +138,11 @@ export class StoredBatch implements Batch {
       if (at === offsets[row]) row++;
     }
     return entries;
+  }
+
+  /** Heads that outlast the batch, and where the one at `from` lies among them. */
+  #lasting(from: number, to?: number): [Heads, number] {
+    return this.#isShared ? [this.heads.slice(from, to).copy(), 0] : [this.heads, from];
   }
 
   #leadingHoles(): Entry[] {
@@ -142,7 +161,7 @@ export class StoredBatch implements Batch {
     const text = () => heads.string(at + AT.eventLabel, LABEL.text);
     switch (heads.bytes[at + AT.kind]) {
       case KIND.begin:
-        return new StoredTask(stream, heads, at);
+        return new StoredTask(stream, ...this.#lasting(at, heads.next(at)));
       case KIND.end: {
         const error = detail & END_FLAG.failed ? text() : null;
         return { kind: 'end', id: value, stream, error, lacksOutputs: (detail & END_FLAG.lacksOutputs) !== 0 };

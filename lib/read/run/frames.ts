@@ -41,6 +41,10 @@ export class Heads {
     return new Heads(this.bytes.subarray(from, to));
   }
 
+  copy(): Heads {
+    return new Heads(new Uint8Array(this.bytes));
+  }
+
   /** The offset of the following head. */
   next(at: number): number {
     return at + this.u32(at + AT.headBytes);

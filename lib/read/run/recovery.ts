@@ -9,7 +9,7 @@ import { type ByteSource, Heads, MAX_HEAD_BYTES } from './frames.js';
 import { heldSource, indexPath, type Span, type StreamBytes } from './stream-bytes.js';
 
 /** How much of an index is read at once: some 1,000 tensors. */
-const INDEX_READ_BYTES = 2 ** 18;
+export const INDEX_READ_BYTES = 2 ** 18;
 /** A segment is read in smaller parts, since most of it is values that are skipped. */
 const SEGMENT_READ_BYTES = 2 * MAX_HEAD_BYTES;
 
@@ -37,15 +37,21 @@ export type Recovered =
 
 const EVICTED: Recovered = { kind: 'gap', cause: 'overwritten', reason: 'keepLastBytes removed them' };
 
-/** With `verify`, the index counts only as far as the segments agree with it and the values pass their checksums. */
-export function* recover(bytes: StreamBytes, verify: boolean): Generator<Recovered> {
+export interface RecoveryOptions {
+  /** The index counts only as far as the segments agree with it and the values pass their checksums. */
+  readonly verify?: boolean;
+  /** The index is read into this, so that frames are valid only until the next are asked for. */
+  readonly buffer?: Buffer;
+}
+
+export function* recover(bytes: StreamBytes, { verify, buffer }: RecoveryOptions): Generator<Recovered> {
   const { state, spans, arena } = bytes;
   // With no arena, the last block of a stream that died may end in zeros where a frame was to go on.
   let trustedEnd = verify || arena ? Infinity : state.stored;
   let position = state.evicts ? (spans[0]?.start ?? state.head) : 0;
   if (position > 0) yield* [EVICTED, ...keptBefore(bytes, position)];
   for (const span of spans) {
-    for (const frames of framesOf(bytes, span, { verify })) {
+    for (const frames of framesOf(bytes, span, { verify, buffer })) {
       // Later tensors may go on from these frames, or share their values.
       if (verify && (frames.indexOffset === Infinity || frames.start !== position)) trustedEnd = -1;
       if (frames.start !== position) yield gap(bytes, position, frames.start, span);
@@ -117,16 +123,16 @@ export function openSteps(
 export function* framesOf(
   bytes: StreamBytes,
   span: Span,
-  { verify = false, from = { start: span.start, indexOffset: 0 } }: { verify?: boolean; from?: FramePosition } = {},
+  options: RecoveryOptions & { readonly from?: FramePosition } = {},
 ): Generator<Frames> {
-  let { start, indexOffset } = from;
+  let { start, indexOffset } = options.from ?? { start: span.start, indexOffset: 0 };
   while (span.path && indexOffset < Infinity && start < span.end) {
-    const buffer = Buffer.allocUnsafeSlow(INDEX_READ_BYTES);
+    const buffer = options.buffer ?? Buffer.allocUnsafeSlow(INDEX_READ_BYTES);
     const read = buffer.subarray(0, bytes.descriptors.read(indexPath(span.path), buffer, indexOffset));
     const range = Float64Array.of(start, span.end);
     const heads = new Heads(read.subarray(0, storage().followHeads(read, range)));
     const frames = { heads, start, end: range[0], indexOffset };
-    if (frames.end === start || (verify && !isIntact(bytes, frames))) break;
+    if (frames.end === start || (options.verify && !isIntact(bytes, frames))) break;
     yield frames;
     start = frames.end;
     indexOffset += heads.bytes.length;

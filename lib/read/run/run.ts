@@ -13,6 +13,7 @@ import type {
 } from '../dump.js';
 import { filterTensors } from '../filter.js';
 import { eventsOf, readerOf } from '../reader.js';
+import { SharedMemory } from './batch.js';
 import { type FoundRun, streamsOf } from './discover.js';
 import { mendIndexes } from './repair.js';
 import { readState, type StreamState } from './state.js';
@@ -58,7 +59,7 @@ export class RunDump implements Dump {
   }
 
   reader(verify = this.#verify): Reader {
-    return readerOf(this.#batchesOfStreams(verify));
+    return readerOf(this.#batchesOfStreams(verify, new SharedMemory()));
   }
 
   events(): IterableIterator<DumpEvent> {
@@ -83,14 +84,14 @@ export class RunDump implements Dump {
   }
 
   /** Starts a pass over each stream as it is now. Once all of them have ended, the summary is theirs. */
-  #batchesOfStreams(verify: boolean): Iterable<Batch>[] {
+  #batchesOfStreams(verify: boolean, shared?: SharedMemory): Iterable<Batch>[] {
     this.#refresh();
     const totals: StreamTotals[] = [];
     let unread = this.#found.size;
     return [...this.#found.values()].map(({ folder, state, info }, ordinal) => {
       const bytes = new StreamBytes(folder, state, this.#descriptors);
       if (verify) mendIndexes(bytes);
-      return new StreamReader(bytes, info, ordinal).read(verify, (total) => {
+      return new StreamReader(bytes, info, ordinal, shared).read(verify, (total) => {
         totals[ordinal] = total;
         if (--unread === 0) this.#summary = summarize(totals);
       });

@@ -2,7 +2,7 @@
 import { basename } from 'node:path';
 import { AT } from '../../layout.js';
 import type { Hole, StreamInfo } from '../dump.js';
-import { type BatchContext, dropHole, StoredBatch } from './batch.js';
+import { type BatchContext, dropHole, type SharedMemory, StoredBatch } from './batch.js';
 import { type ByteSource, Heads } from './frames.js';
 import { type FramePosition, type Frames, openSteps, recover } from './recovery.js';
 import type { StreamBytes } from './stream-bytes.js';
@@ -20,6 +20,7 @@ export class StreamReader {
     private readonly bytes: StreamBytes,
     private readonly stream: StreamInfo,
     private readonly ordinal: number,
+    private readonly shared: SharedMemory | undefined,
   ) {
     this.#tally = new Tally(bytes.state, stream);
   }
@@ -30,7 +31,7 @@ export class StreamReader {
       const reason = `the state file of ${basename(bytes.folder)} is damaged or missing`;
       this.#holes.push({ kind: 'hole', cause: 'damaged', count: 0, reason, stream });
     }
-    for (const found of recover(bytes, verify)) {
+    for (const found of recover(bytes, { verify, buffer: this.shared?.heads })) {
       if (found.kind === 'frames') yield* this.#addFrames(found, found.isSuspect);
       else if (found.kind === 'kept') yield* this.#add(found.heads, found.heads, found.source, true);
       else {
@@ -57,7 +58,7 @@ export class StreamReader {
     const inFrames = frames.heads.bytes.length - rest.bytes.length;
     const restOffset = inFrames < 0 ? indexOffset : frames.indexOffset + inFrames;
     this.#carried =
-      rest.bytes.length > 0 ? { heads: rest, start: rest.u64(AT.position), indexOffset: restOffset } : undefined;
+      rest.bytes.length > 0 ? { heads: rest.copy(), start: rest.u64(AT.position), indexOffset: restOffset } : undefined;
   }
 
   /** Yields a batch unless it would be empty, and returns the heads of a last tensor that is not yet whole. */
@@ -79,14 +80,14 @@ export class StreamReader {
       position: this.#position,
       holes: this.#holes,
     };
-    const batch = new StoredBatch(heads, context);
+    const batch = new StoredBatch(heads, context, this.shared);
     if (batch.heads.bytes.length === 0 && this.#holes.length === 0) return heads;
     this.#position++;
     this.#holes = [];
     this.#tally.addBatch(batch);
 
     const damaged = isSuspect ? [...batch.offsets].filter((_, row) => !batch.tensor(row).verify()) : [];
-    yield damaged.length > 0 ? new StoredBatch(batch.heads, { ...context, damaged }) : batch;
+    yield damaged.length > 0 ? new StoredBatch(batch.heads, { ...context, damaged }, this.shared) : batch;
     return heads.slice(batch.heads.bytes.length);
   }
 }
