@@ -53,3 +53,6 @@ export function positionOf(index: number, shape: readonly number[]): number[] {
   }
   return position;
 }
+
+/** `61%`, `0.35%` */
+export const formatPercent = (share: number): string => `${formatNumber(100 * share, 2)}%`;

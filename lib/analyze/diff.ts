@@ -4,6 +4,7 @@ import { processOf } from './describe.js';
 import { Comparer } from './diff/compare/comparer.js';
 import { describePair } from './diff/compare/pair.js';
 import type { Tally } from './diff/compare/tally.js';
+import type { Suspicion } from './diff/explain/blame.js';
 import { type Explanation, explain } from './diff/explain/explain.js';
 import { findingsOf, isDifference } from './diff/findings/verdict.js';
 import { openSides } from './diff/open.js';
@@ -39,7 +40,7 @@ export function diffDumps(a: DumpSource, b: DumpSource, options: DiffOptions = {
 
 function reportOf(pairing: Pairing, tally: Tally, explanation: Explanation, options: DiffOptions): DiffReport {
   const { a, b } = pairing.catalogs;
-  const jump = explanation.suspicion?.between === 0 ? explanation.suspicion : null;
+  const { suspicion, ranking, logits } = explanation;
   const report = {
     compared: tally.compared,
     different: tally.different,
@@ -49,7 +50,10 @@ function reportOf(pairing: Pairing, tally: Tally, explanation: Explanation, opti
     onlyInA: unpairedNames(a),
     onlyInB: unpairedNames(b),
     firstDivergence: tally.first && describePair(tally.first),
-    errorJump: jump && { task: jump.task, op: jump.op, inputs: jump.inputs, output: jump.output },
+    ...describeSuspicion(suspicion),
+    errorSources: ranking.sources,
+    errorByModule: ranking.modules,
+    logits,
     largestError: tally.largest && describePair(tally.largest),
     a: describeSide(a, tally.damaged.a),
     b: describeSide(b, tally.damaged.b),
@@ -60,6 +64,13 @@ function reportOf(pairing: Pairing, tally: Tally, explanation: Explanation, opti
   const findings = findingsOf({ ...pairing, ...explanation, report, tally, isSnapshot: options.snapshot ?? false });
   const ok = findings.every(({ severity }) => severity !== 'error');
   return { equal: !findings.some(isDifference), ok, findings, ...report };
+}
+
+function describeSuspicion(suspicion: Suspicion | null): Pick<DiffReport, 'errorJump' | 'errorRegion'> {
+  if (!suspicion) return { errorJump: null, errorRegion: null };
+  const { task, op, module, nodes, inputs, uncomparedInputs, output } = suspicion;
+  if (suspicion.isOfOneNode) return { errorJump: { task, op, module, inputs, output }, errorRegion: null };
+  return { errorJump: null, errorRegion: { module, nodes, inputs, uncomparedInputs, output } };
 }
 
 function unpairedNames({ selected }: Catalog): string[] {
@@ -81,6 +92,7 @@ function describeSide({ dump, summary, selected, damaged, disagreements }: Catal
     partnerEvicted: count('evicted'),
     uncertain: count('uncertain'),
     notChosen: count('notChosen'),
+    converted: count('converted'),
     dropped: summary.dropped,
     overwritten: summary.overwritten,
     damaged: damaged + unreadable,

@@ -1,4 +1,4 @@
-import { formatNumber } from '../format.js';
+import { formatNumber, formatPercent } from '../format.js';
 import type { DRIFTS } from '../layout.js';
 
 /** Errors that are too steady or too widespread for rounding, although each is within its value's bound. */
@@ -11,7 +11,7 @@ export interface Drift {
   amount: number;
 }
 
-const percent = (share: number): string => `${formatNumber(100 * Math.abs(share), 2)}%`;
+const percent = (share: number): string => formatPercent(Math.abs(share));
 
 const WORDS: Record<Drift['kind'], (amount: number) => string> = {
   scale: (amount) => `the values are steadily about ${percent(amount)} too ${amount > 0 ? 'large' : 'small'}`,

@@ -51,11 +51,11 @@ function locate(row: TensorRow, tensors: TensorIndex, search: 'find' | 'findLast
 
 /** What `diff` found, the answer first. */
 export function diffStatements(report: DiffReport, indexOf: (position: number) => number | undefined): Statement[] {
-  const { findings, firstDivergence, errorJump, largestError } = report;
+  const { findings, firstDivergence, errorJump, errorRegion, largestError } = report;
   const subjects: Partial<Record<DiffTopic, PairReport | null>> = {
     divergence: firstDivergence,
     verdict: largestError,
-    jump: errorJump?.output,
+    jump: (errorJump ?? errorRegion)?.output,
   };
   return findings.map(({ topic, severity, text, caveats: limits }) => {
     const how = topic === 'divergence' && firstDivergence ? differenceLines(firstDivergence).slice(0, 1) : [];

@@ -1,4 +1,4 @@
-// Usage: npm run test:models -- [--seed N] [--filter REGEX] [--faults N] [--large] [--peer] [--keep]
+// Usage: npm run test:models -- [--seed N] [--filter REGEX] [--faults N] [--ranked N] [--large] [--peer] [--keep]
 // docs/accuracy.md describes the method and the options.
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
@@ -11,7 +11,9 @@ import { deal } from './deal.js';
 import { runFaults } from './faults.js';
 import type { Kind } from './kinds.js';
 import type { Context, Outcome } from './outcome.js';
+import { quantizationCases, runQuantizationFaults } from './quantization.js';
 import { Random } from './random.js';
+import { REFERENCE_CASES, runReference } from './reference.js';
 import { missedTargets, scoreTable } from './score.js';
 import { runSuspects, suspectCases } from './suspects.js';
 import { DTYPES, MODELS, type Variant, variantName } from './variants.js';
@@ -24,18 +26,19 @@ const { values: options } = parseArgs({
     seed: { type: 'string', default: '1' },
     filter: { type: 'string', default: '' },
     faults: { type: 'string', default: '7' },
+    ranked: { type: 'string', default: '1' },
     large: { type: 'boolean', default: false },
     peer: { type: 'boolean', default: false },
     keep: { type: 'boolean', default: false },
   },
 });
 
-function wholeNumber(option: 'seed' | 'faults'): number {
+function wholeNumber(option: 'seed' | 'faults' | 'ranked'): number {
   if (!/^\d+$/.test(options[option])) throw new Error(`--${option} must be a whole number, not "${options[option]}".`);
   return Number(options[option]);
 }
 
-const [seed, faults] = [wholeNumber('seed'), wholeNumber('faults')];
+const [seed, faults, ranked] = [wholeNumber('seed'), wholeNumber('faults'), wholeNumber('ranked')];
 const filter = new RegExp(options.filter);
 const outcomes: Outcome[] = [];
 const unfinished: string[] = [];
@@ -59,7 +62,7 @@ const context: Context = {
     if (tool !== 'tensordump') console.log(`peer  ${id}: ${verdict ? `${verdict}; ${detail}` : 'right'}`);
     else if (!verdict) console.log(`ok    ${id}: ${subject}`);
     else {
-      const again = `--seed ${seed} --faults ${faults}${options.large ? ' --large' : ''} --filter '^${id}$' --keep`;
+      const again = `--seed ${seed} --faults ${faults} --ranked ${ranked}${options.large ? ' --large' : ''} --filter '^${id}$' --keep`;
       console.log(`MISS  ${id}: ${verdict}\n      ${subject}\n      ${detail}\n      npm run test:models -- ${again}`);
     }
   },
@@ -76,6 +79,9 @@ async function runVariant(variant: Variant, folder: string, kinds: Kind[]): Prom
     await runSuspects(first.padded ? first : second, context);
     if (await chosen.failsInFloat16()) context.skip(variantName(variant), 'it gives NaN in float16 with no fault');
     else await runFaults(chosen, kinds, context);
+    const unpadded = first.padded ? second : first;
+    await runQuantizationFaults(unpadded, ranked, context);
+    await runReference(unpadded, context);
   } catch (error) {
     // The other variants still run.
     console.error(`ERROR ${variantName(variant)}:`, error);
@@ -89,9 +95,12 @@ async function main(): Promise<void> {
   const models = MODELS.filter(({ large }) => options.large || !large);
   const variants = models.flatMap((model) => DTYPES.map((dtype) => ({ model, dtype })));
   const wanted = [...deal(variants, faults, seed)].filter(([variant, kinds]) =>
-    [...CONTROLS, ...[...kinds, ...suspectCases(variant)].map(({ name }) => name)].some((name) =>
-      context.wanted(`${variantName(variant)}/${name}`),
-    ),
+    [
+      ...CONTROLS,
+      ...REFERENCE_CASES,
+      ...quantizationCases(ranked),
+      ...[...kinds, ...suspectCases(variant)].map(({ name }) => name),
+    ].some((name) => context.wanted(`${variantName(variant)}/${name}`)),
   );
   if (options.peer) buildPython();
   const jobs = wanted.map(([variant, kinds]) => ({ variant, kinds, folder: buildModel(variant.model.name) })).values();

@@ -1,9 +1,10 @@
 import type { Answer } from './tensordump.js';
 
-export type Tool = 'tensordump' | 'Polygraphy';
+export type Tool = 'tensordump' | 'Polygraphy' | 'qdq_loss_debug';
 
 /** The ways to get a case wrong. */
-export type Mistake = 'false "Equal"' | 'false alarm' | 'wrong node' | 'not noticed' | 'program disturbed';
+export type Mistake =
+  'false "Equal"' | 'false alarm' | 'wrong node' | 'not noticed' | 'program disturbed' | 'modules not paired';
 
 /** How one tool did on one case. */
 export interface Outcome {
@@ -11,7 +12,7 @@ export interface Outcome {
   tool: Tool;
   /** A fault's kind, or the sort of control. */
   kind: string;
-  group: 'fault' | 'suspect' | 'healthy run' | 'twins' | 'twins apart' | 'float16 NaN';
+  group: 'fault' | 'suspect' | 'healthy run' | 'twins' | 'twins apart' | 'float16 NaN' | 'ranking' | 'reference';
   /** The planted node, or what else sets the case apart. */
   subject: string;
   mistakes: Mistake[];

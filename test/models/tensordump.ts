@@ -60,6 +60,8 @@ export async function askCheck(dump: string, question: Question, culprit: string
   return { alarm: failed && report.nanOrigin !== null, blamed: origin ? [nameOf(origin)] : [], detail };
 }
 
+export const diffReport = async (a: string, b: string) => (await ask<DiffReport>('diff', a, b)).report;
+
 export async function diff(a: string, b: string): Promise<Comparison> {
   const { failed, report } = await ask<DiffReport>('diff', a, b);
   const { different, firstDivergence, errorJump } = report;

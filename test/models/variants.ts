@@ -7,18 +7,20 @@ export interface Model {
   task: 'embed' | 'write' | 'transcribe' | 'classify';
   /** The precisions that are also run on the wasm back end. */
   wasm?: Variant['dtype'][];
+  /** Compared with its PyTorch form, which scripts/models/hooks.py loads. */
+  hooked?: boolean;
   /** Built and run only on request. */
   large?: boolean;
 }
 
 export const MODELS: Model[] = [
-  { name: 'distilgpt2', task: 'write' },
+  { name: 'distilgpt2', task: 'write', hooked: true },
   { name: 'whisper-tiny', task: 'transcribe', wasm: ['fp32'] },
-  { name: 'resnet-50', task: 'classify', wasm: ['fp32'] },
-  { name: 'minilm', task: 'embed', wasm: ['fp32', 'q4'] },
-  { name: 'minilm-dynamo', task: 'embed' },
+  { name: 'resnet-50', task: 'classify', wasm: ['fp32'], hooked: true },
+  { name: 'minilm', task: 'embed', wasm: ['fp32', 'q4'], hooked: true },
+  { name: 'minilm-dynamo', task: 'embed', hooked: true },
   { name: 'minilm-sdpa', task: 'embed', wasm: ['fp32'] },
-  { name: 'smollm2', task: 'write', large: true },
+  { name: 'smollm2', task: 'write', hooked: true, large: true },
 ];
 
 export interface Variant {

@@ -1,6 +1,6 @@
 // A variant's scratch copy, and the program that runs it.
 import { execFile } from 'node:child_process';
-import { constants, cpSync, readFileSync, rmSync } from 'node:fs';
+import { constants, cpSync, existsSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { deserialize } from 'node:v8';
 import type { Call } from './onnx/graph.js';
@@ -16,9 +16,9 @@ export interface Ending {
   stderr: string;
 }
 
-export function execute(command: string, args: string[], env = process.env): Promise<Ending> {
+export function execute(command: string, args: string[], env = process.env, cwd?: string): Promise<Ending> {
   return new Promise((resolve) => {
-    execFile(command, args, { env, maxBuffer: 2 ** 28, timeout: 600_000 }, (error, stdout, stderr) =>
+    execFile(command, args, { env, cwd, maxBuffer: 2 ** 28, timeout: 600_000 }, (error, stdout, stderr) =>
       resolve({ status: error ? (error.signal ?? error.code ?? 1) : 0, stdout, stderr }),
     );
   });
@@ -62,6 +62,13 @@ export class Workspace {
     const own = new RegExp(`(model|merged)${SUFFIXES[variant.dtype]}\\.onnx(_data)?$`);
     const filter = (path: string) => !/\.onnx(_data)?$/.test(path) || own.test(path);
     cpSync(healthy, this.copy, { recursive: true, filter, mode: constants.COPYFILE_FICLONE });
+  }
+
+  /** Gives the copy the weights of a file of another precision, and returns their folder. */
+  copyWeights(file: string): string {
+    const [from, to] = [this.healthy, this.copy].map((folder) => join(folder, 'onnx', `${file}_data`));
+    if (existsSync(from)) cpSync(from, to, { mode: constants.COPYFILE_FICLONE });
+    return join(this.copy, 'onnx');
   }
 
   newPath(name: string): string {

@@ -23,6 +23,8 @@ export type PairedTensor = Pick<
 export interface PairReport
   extends Pick<DumpTensor, 'name' | 'step' | 'task' | 'role'>,
     Comparison<JsonNumber, JsonElement> {
+  /** The op of its task, if it is an output. */
+  op: string | null;
   /** Its place among the pairs, in execution order. */
   order: number;
   a: PairedTensor;
@@ -37,9 +39,70 @@ export interface PairReport
 export interface ErrorJump {
   task: string;
   op: string | null;
+  /** The PyTorch module that it was exported from. */
+  module: string | null;
   /** The inputs that were compared, each with its `error`. */
   inputs: { name: string; error: number }[];
   output: PairReport;
+}
+
+/** Where the error began, if the values between several operations have no partner. Any of the `nodes` may be at fault. */
+export interface ErrorRegion extends Pick<ErrorJump, 'module' | 'inputs' | 'output'> {
+  nodes: Pick<ErrorJump, 'task' | 'op' | 'module'>[];
+  /** The model's inputs that go into these nodes, and were not compared. */
+  uncomparedInputs: string[];
+}
+
+/** The channels that hold far more than their share of an error. */
+export interface Channels {
+  axis: number;
+  count: number;
+  worst: { index: number; share: number }[];
+}
+
+/** What a quantizer does to its input. */
+export interface Quantizer {
+  task: string;
+  input: string;
+  /** The least and the greatest value that it can hold, and the step between two. */
+  range: [number, number];
+  scale: number;
+  /** How many values were looked at, how many lie outside the range, and how many others it rounds to zero. */
+  values: number;
+  clipped: number;
+  erased: number;
+  error: number;
+}
+
+/** An operation that adds error of its own. Each error is the norm of the difference over that of the reference. */
+export interface ErrorSource extends Pick<ErrorJump, 'task' | 'op' | 'module'> {
+  model: string | null;
+  step: number;
+  output: string;
+  added: JsonNumber;
+  /** Its part of the squared error that all operations add. */
+  share: number;
+  inputError: JsonNumber;
+  outputError: JsonNumber;
+  channels: Channels | null;
+  /** Its own, or that of its input under dynamic quantization. */
+  quantizer: Quantizer | null;
+}
+
+/** The sum of the shares of a layer's operations. */
+export interface ModuleError {
+  module: string;
+  operations: number;
+  share: number;
+}
+
+export interface LogitsReport {
+  name: string;
+  /** How many rows were looked at, and in how many the largest value has the same place. */
+  rows: number;
+  topAgrees: number;
+  /** The mean Kullback-Leibler divergence of A's softmax from B's, in nats. */
+  kl: JsonNumber;
 }
 
 export interface SideReport {
@@ -54,6 +117,8 @@ export interface SideReport {
   partnerEvicted: number;
   uncertain: number;
   notChosen: number;
+  /** Inner values that only this side has because a converter changed the graph. They are no difference. */
+  converted: number;
   dropped: number;
   overwritten: number;
   /** Damaged places, and tensors whose values could not be trusted and were not compared. */
@@ -66,6 +131,9 @@ export type DiffTopic =
   | 'verdict'
   | 'divergence'
   | 'jump'
+  | 'sources'
+  | 'modules'
+  | 'logits'
   | 'disagreement'
   | 'nan'
   | 'unpaired'
@@ -107,6 +175,11 @@ export interface DiffReport {
   onlyInB: string[];
   firstDivergence: PairReport | null;
   errorJump: ErrorJump | null;
+  errorRegion: ErrorRegion | null;
+  /** The operations that add the most error, worst first, and the sums by module. */
+  errorSources: ErrorSource[];
+  errorByModule: ModuleError[];
+  logits: LogitsReport | null;
   /** The pair with the greatest `error`, equal or not. Null if none has any. */
   largestError: PairReport | null;
   a: SideReport;

@@ -5,9 +5,9 @@ import type { Comparison } from '../../native/comparison.js';
 import { describeDrift } from '../../native/drift.js';
 import { sizeOf } from '../../tensor/dtypes.js';
 import { printable } from '../../text.js';
-import { byWhom } from '../finding.js';
+import { byWhom, taskLabel } from '../finding.js';
 import type { JsonElement } from '../values.js';
-import type { DiffReport, PairedTensor, PairReport } from './report.js';
+import type { DiffReport, ErrorJump, PairedTensor, PairReport } from './report.js';
 import type { Sides } from './sides.js';
 
 type Members = Pick<DiffReport, 'a' | 'b'>;
@@ -33,6 +33,11 @@ export function placeOf({ a, b, step }: PairReport, sides: Members): string {
     inA && inB && inA !== inB ? `${inA} against ${inB.replace(' in ', '')}` : inA || (inB && `${inB} of B`),
     a.rank + b.rank === 0 ? '' : ` on rank ${against(a.rank, b.rank)}`,
   ].join('');
+}
+
+/** `node_3 (MatMul) of model.fc`. The module is left out where the name has it, as those with slashes do. */
+export function nodeLabel({ task, op, module }: Pick<ErrorJump, 'task' | 'op' | 'module'>): string {
+  return taskLabel({ name: task, op }) + (module && !task.startsWith('/') ? ` of ${module}` : '');
 }
 
 /** `h from layer1 at step 2` */

@@ -1,6 +1,6 @@
-import type { ErrorJump, PairReport } from '../../analyze/diff/report.js';
-import { differenceLines, figure, nameOf } from '../../analyze/diff/wording.js';
-import { formatCosine, formatCount, formatShape, positionOf } from '../../format.js';
+import type { ErrorJump, ErrorSource, PairReport } from '../../analyze/diff/report.js';
+import { differenceLines, figure, nameOf, nodeLabel } from '../../analyze/diff/wording.js';
+import { formatCosine, formatCount, formatPercent, formatShape, positionOf } from '../../format.js';
 import { printable } from '../../text.js';
 import type { Colors } from '../output.js';
 import { type Cell, type Column, table } from '../table.js';
@@ -44,4 +44,18 @@ export function pairTable(pairs: readonly PairReport[], colors: Colors): Iterabl
     ];
   });
   return table(COLUMNS, rows, colors);
+}
+
+const SOURCE_COLUMNS: readonly Column[] = [
+  ...['share', 'added', 'error in', 'error out'].map((title) => ({ title, align: 'right' as const })),
+  { title: 'operation' },
+];
+
+export function sourceTable(sources: readonly ErrorSource[], colors: Colors): Iterable<string> {
+  const rows = sources.map((source) => [
+    formatPercent(source.share),
+    ...[source.added, source.inputError, source.outputError].map((error) => figure(error)),
+    printable(nodeLabel(source)),
+  ]);
+  return table(SOURCE_COLUMNS, rows, colors);
 }

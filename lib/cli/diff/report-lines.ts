@@ -1,24 +1,30 @@
-import type { DiffFinding, DiffReport, DiffTopic } from '../../analyze/diff/report.js';
+import { isCopy } from '../../analyze/diff/ops.js';
+import type { DiffFinding, DiffReport, DiffTopic, PairReport } from '../../analyze/diff/report.js';
 import { differenceLines, differingCount, figure, pairLabel } from '../../analyze/diff/wording.js';
 import { commandLine } from '../../analyze/reduce-command.js';
 import { printable } from '../../text.js';
 import type { Colors } from '../output.js';
-import { jumpLines, pairTable } from './pair-lines.js';
+import { jumpLines, pairTable, sourceTable } from './pair-lines.js';
 
-const SHOWN_PAIRS = 10;
+const SHOWN_ROWS = 10;
 
-/** These explain the answer, and come before the list of pairs. */
-const CAUSES: readonly DiffTopic[] = ['jump', 'disagreement'];
+/** These explain the answer, and come before the list of pairs. Each list is a paragraph. */
+const CAUSES: readonly DiffTopic[][] = [['jump'], ['modules', 'logits'], ['divergence'], ['disagreement']];
 
 /** The report for people: the answer first, then its cause, then the pairs, then whatever qualifies it. */
 export function* reportLines(report: DiffReport, all: boolean, colors: Colors): Generator<string> {
   const [verdict, ...rest] = report.findings;
   const linesOf = (finding: DiffFinding) => [...findingLines(finding, report, all, colors), ...caveatLines(finding)];
+  const [headline, ...details] = linesOf(verdict);
+  const paint = { error: colors.red, warning: colors.yellow, fine: colors.green }[verdict.severity];
+  const [jump, ...causes] = CAUSES.map((topics) => rest.filter(({ topic }) => topics.includes(topic)).flatMap(linesOf));
   const paragraphs = [
-    [...verdictLines(verdict, report, colors), ...caveatLines(verdict)],
-    ...CAUSES.map((cause) => rest.filter(({ topic }) => topic === cause).flatMap(linesOf)),
+    [headline.replace(/^[^:.]*[:.]/, (lead) => paint(lead)), ...details],
+    jump,
+    [...sourceLines(report, all, colors)],
+    ...causes,
     [...pairLines(report, all, colors)],
-    rest.filter(({ topic }) => !CAUSES.includes(topic)).flatMap(linesOf),
+    rest.filter(({ topic }) => !CAUSES.flat().includes(topic)).flatMap(linesOf),
   ];
   for (const [i, lines] of paragraphs.filter((lines) => lines.length > 0).entries())
     yield* i > 0 ? ['', ...lines] : lines;
@@ -27,16 +33,11 @@ export function* reportLines(report: DiffReport, all: boolean, colors: Colors): 
 const caveatLines = ({ caveats, command }: DiffFinding): string[] =>
   [...caveats, ...(command ? [commandLine(command)] : [])].map((caveat) => `  ${caveat}`);
 
-function* verdictLines({ text, severity }: DiffFinding, report: DiffReport, colors: Colors): Generator<string> {
-  const { firstDivergence: first, largestError: largest } = report;
-  const paint = { error: colors.red, warning: colors.yellow, fine: colors.green }[severity];
-  yield (first ? text : `${text}.`).replace(/^[^:.]*[:.]/, (lead) => paint(lead));
-  if (first) for (const line of differenceLines(first)) yield `  ${line}`;
-  else if (largest) yield `  The largest error is ${figure(largest.maxAbs)}, in ${pairLabel(largest, report)}.`;
-}
-
 function findingLines({ topic, text, side }: DiffFinding, report: DiffReport, all: boolean, colors: Colors): string[] {
-  const { errorJump, firstDivergence: first } = report;
+  const { errorJump, firstDivergence: first, largestError: largest } = report;
+  if (topic === 'divergence' && first) return [text, ...differenceLines(first).map((line) => `  ${line}`)];
+  if (topic === 'verdict' && largest && !first)
+    return [`${text}.`, `  The largest error is ${figure(largest.maxAbs)}, in ${pairLabel(largest, report)}.`];
   if (topic === 'jump' && errorJump && first) return [`${text}:`, ...jumpLines(errorJump, first, colors)];
   if (topic !== 'unpaired') return [`${text}.`];
   if (!all) return [text.replace(/, and more$/, '$& (--all lists them)')];
@@ -44,9 +45,18 @@ function findingLines({ topic, text, side }: DiffFinding, report: DiffReport, al
   return [text.slice(0, text.indexOf(':') + 1), ...names.map((name) => `  ${printable(name)}`)];
 }
 
+function* sourceLines({ errorSources }: DiffReport, all: boolean, colors: Colors): Generator<string> {
+  if (errorSources.length < 2) return;
+  yield 'The operations that add the most error:';
+  yield* sourceTable(all ? errorSources : errorSources.slice(0, SHOWN_ROWS), colors);
+}
+
 function* pairLines(report: DiffReport, all: boolean, colors: Colors): Generator<string> {
-  const { pairs, pairsPerEntry, different } = report;
-  const shown = all ? pairs : pairs.filter(({ equal }) => !equal).slice(0, SHOWN_PAIRS);
+  const { pairs, pairsPerEntry, different, firstDivergence: first } = report;
+  // A copy repeats the figures of the value before it, unless it is where the error begins.
+  const isNews = ({ equal, op, order, a }: PairReport) =>
+    !equal && (!isCopy(op) || order === first?.order || !a.replayed);
+  const shown = all ? pairs : pairs.filter(isNews).slice(0, SHOWN_ROWS);
   const listed = all || different > 1;
   if (different > 0) yield differingCount(report) + (listed && shown.length > 0 ? ':' : '.');
   if (!listed || shown.length === 0) return;

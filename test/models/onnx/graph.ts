@@ -56,7 +56,7 @@ export function makeTensor(name: string, { type, dims, data }: Values): TensorPr
 export const typeOf = ({ dataType }: TensorProto): TypeName | undefined =>
   (Object.keys(TYPES) as TypeName[]).find((name) => TYPES[name].code === dataType);
 
-function storedBytes(tensor: TensorProto, folder: string): Uint8Array {
+export function storedBytes(tensor: TensorProto, folder: string): Uint8Array {
   if (tensor.externalData.length === 0) return tensor.rawData;
   const { location, offset, length } = Object.fromEntries(tensor.externalData.map(({ key, value }) => [key, value]));
   const bytes = new Uint8Array(Number(length));

@@ -4,10 +4,11 @@ import { OUTCOME, OUTCOME_FIELDS } from '../../../layout.js';
 import { comparePairs, type Fetch, type Operand, type Operands } from '../../../native/compare.js';
 import { comparisonAt, incomparable, sameShape } from '../../../native/comparison.js';
 import { ruleFor, type Tolerance } from '../../../native/tolerance.js';
+import type { DumpTensor } from '../../../read/dump.js';
 import { DTYPES } from '../../../tensor/dtypes.js';
 import type { Side } from '../sides.js';
 import { compareStatistics } from './by-statistics.js';
-import { hasValues, type Pair } from './pair.js';
+import { hasValues, type Tensors } from './pair.js';
 
 /** Both sides may be one dump, whose descriptors last for 32 tensors. */
 export const MOST_PAIRS = 15;
@@ -16,8 +17,8 @@ export const MOST_PAIRS = 15;
 const WINDOW_BYTES = 2 * 2 ** 20;
 
 /** Compares up to `MOST_PAIRS` pairs, together so that they can share the cores, and sets what came of each. */
-export function compareBatch(pairs: readonly Pair[], tolerance: Tolerance): void {
-  const together: Pair[] = [];
+export function compareBatch(pairs: readonly Tensors[], tolerance: Tolerance): void {
+  const together: Tensors[] = [];
   const operands: Operands[] = [];
   for (const pair of pairs) {
     const { a, b } = pair;
@@ -45,7 +46,14 @@ export function compareBatch(pairs: readonly Pair[], tolerance: Tolerance): void
   if (together.length > 0) settle(together, operands);
 }
 
-function noteFault(pair: Pair, side: Side, fault: number): void {
+/** Undefined if either is damaged. */
+export function compareTwo(a: DumpTensor, b: DumpTensor, tolerance: Tolerance): Tensors['result'] {
+  const pair: Tensors = { a, b };
+  compareBatch([pair], tolerance);
+  return pair.result;
+}
+
+function noteFault(pair: Tensors, side: Side, fault: number): void {
   if (fault > 0) {
     const problem = `its values in ${side.toUpperCase()} could not be read (${getSystemErrorName(-fault)}).`;
     throw new TensorDumpError('DAMAGED', `${pair[side].name}: ${problem}`);
@@ -53,7 +61,7 @@ function noteFault(pair: Pair, side: Side, fault: number): void {
   if (fault < 0) pair.damaged = [...(pair.damaged ?? []), side];
 }
 
-function settle(pairs: readonly Pair[], operands: readonly Operands[]): void {
+function settle(pairs: readonly Tensors[], operands: readonly Operands[]): void {
   const outcomes = comparePairs(operands);
   pairs.forEach((pair, i) => {
     const at = i * OUTCOME_FIELDS;
@@ -63,7 +71,7 @@ function settle(pairs: readonly Pair[], operands: readonly Operands[]): void {
   });
 }
 
-function operandOf(pair: Pair, side: Side): Operand {
+function operandOf(pair: Tensors, side: Side): Operand {
   const tensor = pair[side];
   const values = noting(
     pair,
@@ -74,7 +82,7 @@ function operandOf(pair: Pair, side: Side): Operand {
 }
 
 /** Damage is a finding about the pair, and any other error ends the comparison. */
-function noting<Result>(pair: Pair, side: Side, read: () => Result): Result {
+function noting<Result>(pair: Tensors, side: Side, read: () => Result): Result {
   try {
     return read();
   } catch (error) {
@@ -83,7 +91,7 @@ function noting<Result>(pair: Pair, side: Side, read: () => Result): Result {
   }
 }
 
-function windowOn(pair: Pair, side: Side): Fetch {
+function windowOn(pair: Tensors, side: Side): Fetch {
   const tensor = pair[side];
   const buffer = new Uint8Array(WINDOW_BYTES);
   let [start, end] = [0, 0];

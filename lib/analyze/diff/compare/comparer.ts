@@ -18,7 +18,7 @@ const BYTES_PER_RECORD = 16 * 1024;
 const isOfWholeRun = ({ role, task, model }: DumpTensor): boolean =>
   role === 'output' && task !== null && task === model;
 
-/** Compares partners. If the leading side has a graph, its entries get the errors of what each operation computed. */
+/** Compares partners. If the leading side has a graph, the entries get the errors of what each operation computed. */
 export class Comparer {
   /** The side that gives the order of execution and the graph: A, unless only B is a run. */
   readonly leading: Side;
@@ -32,7 +32,7 @@ export class Comparer {
   readonly #precisionOf: PrecisionOf | undefined;
 
   constructor(
-    catalogs: Sides<Catalog>,
+    readonly catalogs: Sides<Catalog>,
     private readonly options: DiffOptions,
   ) {
     this.leading = catalogs.a.dump.kind === 'run' || catalogs.b.dump.kind === 'file' ? 'a' : 'b';
@@ -65,16 +65,15 @@ export class Comparer {
       );
     };
     for (const entry of leader.entries) {
+      const add = (pair: Pair) => batch.push(pair) === MOST_PAIRS && flush(entry.position);
       const standIn = this.#standIns.get(entry);
       if (!entry.partner && !standIn) continue;
       const tensor = readOwn(entry);
-      if (standIn) batch.push(this.#pairOf(entry, tensor, standIn, readStandIn(standIn), order));
-      if (entry.partner) {
-        batch.push(this.#pairOf(entry, tensor, entry.partner, readPartner(entry.partner), order++));
-        bytes += storedBytes(tensor);
-      }
-      // The next entry may add two pairs.
-      if (batch.length + 2 > MOST_PAIRS || bytes - bytesDone >= BATCH_BYTES) flush(entry.position);
+      if (standIn) add(this.#pairOf(entry, tensor, standIn, readStandIn(standIn), order));
+      for (const partner of this.#partnersOf(entry))
+        add(this.#pairOf(entry, tensor, partner, readPartner(partner), order++));
+      if (entry.partner) bytes += storedBytes(tensor);
+      if (bytes - bytesDone >= BATCH_BYTES) flush(entry.position);
     }
     flush(leader.entries.length);
     return tally;
@@ -84,7 +83,8 @@ export class Comparer {
   compareOne(own: Entry, paired = own): ComparedPair | undefined {
     const partner = this.#standIns.get(paired) ?? paired.partner;
     if (!partner) return undefined;
-    const order = this.leader.selected.filter((entry) => entry.partner && entry.position < paired.position).length;
+    const earlier = this.leader.selected.filter(({ position }) => position < paired.position);
+    const order = earlier.reduce((count, entry) => count + this.#partnersOf(entry).length, 0);
     const pair = this.#pairOf(own, this.leader.reader()(own), partner, this.other.reader()(partner), order);
     this.#compare([pair], () => {});
     return isCompared(pair) ? pair : undefined;
@@ -99,13 +99,17 @@ export class Comparer {
     );
   }
 
+  #partnersOf(entry: Entry): Entry[] {
+    return entry.partner ? [entry.partner, ...(this.leader.morePartners.get(entry) ?? [])] : [];
+  }
+
   #pairOf(entry: Entry, lead: DumpTensor, partner: Entry, other: DumpTensor, order: number): Pair {
     const { leading } = this;
     const [a, b] = leading === 'a' ? [lead, other] : [other, lead];
     const entries = leading === 'a' ? { a: entry, b: partner } : { a: partner, b: entry };
     // Where one side has an output from its model's whole run, the node that gives it on the other is not at fault.
     const task = isOfWholeRun(other) && !lead.replayed ? (lead.model ?? lead.task) : lead.task;
-    return { a, b, entries, leading, lead, order, task };
+    return { a, b, entries, leading, lead, order, task, op: lead.role === 'output' ? this.leader.opOf(lead) : null };
   }
 
   /** A pair's precision may follow from those before it, so each is handed on before the next is settled. */
@@ -128,7 +132,11 @@ export class Comparer {
       return;
     }
     const hasReplay = !isStandIn && this.hasReplay(pair);
-    if (this.leader.hasTasks && !hasReplay) entry.error = pairErrorOf(pair);
+    if (this.leader.hasTasks && !hasReplay) {
+      const error = pairErrorOf(pair);
+      pair.entries[otherSide(this.leading)].error = error;
+      if (entry.error?.agrees !== false) entry.error = error;
+    }
     if (isStandIn) return;
     if (hasReplay && !pair.result.equal) pair.task = this.#taskBehind(pair);
     tally.add(pair);

@@ -8,8 +8,14 @@ import type { Entry } from '../pair/track.js';
 import type { PairedTensor, PairReport } from '../report.js';
 import type { Side, Sides } from '../sides.js';
 
+export interface Tensors extends Sides<DumpTensor> {
+  /** Set once they are compared, unless a side proves damaged. */
+  result?: Comparison & Partial<Pick<PairReport, 'statistic'>>;
+  damaged?: Side[];
+}
+
 /** Two tensors that are partners. */
-export interface Pair extends Sides<DumpTensor> {
+export interface Pair extends Tensors {
   readonly order: number;
   readonly entries: Sides<Entry>;
   /** The side whose dump gives the execution order and the graph, and its tensor. */
@@ -17,20 +23,23 @@ export interface Pair extends Sides<DumpTensor> {
   readonly lead: DumpTensor;
   /** The task that the two differ in, if they do. */
   task: string | null;
-  /** Set once they are compared, unless a side proves damaged. */
-  result?: Comparison & Partial<Pick<PairReport, 'statistic'>>;
-  damaged?: Side[];
+  readonly op: string | null;
 }
 
 export type ComparedPair = Pair & Required<Pick<Pair, 'result'>>;
 
 export const isCompared = (pair: Pair): pair is ComparedPair => pair.result !== undefined;
 
-export const hasValues = ({ a, b }: Pair): boolean => a.stored && b.stored;
+export const hasValues = ({ a, b }: Tensors): boolean => a.stored && b.stored;
 
 /** What orders pairs by how far apart they are. Those that could not be laid side by side come first. */
 export function errorOf({ sameShape, error }: Pick<PairReport, 'sameShape' | 'error'>): number {
   return sameShape && error !== null ? Number(error) : Infinity;
+}
+
+/** The norm of the error over that of the reference. */
+export function rmsOf(result: Comparison): number {
+  return result.sameShape && result.snr !== null ? 10 ** (-result.snr / 20) : errorOf(result);
 }
 
 export function pairErrorOf(pair: ComparedPair): PairError {
@@ -41,7 +50,7 @@ export function pairErrorOf(pair: ComparedPair): PairError {
   const isExact = peak === 0 && result.equal;
   return {
     peak: isExact ? 0 : Math.max(peak, Number.MIN_VALUE),
-    rms: isExact ? 0 : isMeasured ? 10 ** (-Number(result.snr) / 20) : peak,
+    rms: isExact ? 0 : rmsOf(result),
     maxAbs: isExact ? 0 : isMeasured ? Number(result.maxAbs) : Infinity,
     agrees: result.equal,
     byStatistics: !hasValues(pair),
@@ -58,6 +67,7 @@ export function describePair(pair: ComparedPair): PairReport {
     name: lead.name,
     step: lead.step,
     task: pair.task,
+    op: pair.task === lead.task ? pair.op : null,
     role: lead.role,
     order: pair.order,
     a: describeSide(pair.a, pair.entries.a),

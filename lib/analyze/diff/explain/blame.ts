@@ -2,10 +2,13 @@
 import type { Tolerance } from '../../../native/tolerance.js';
 import type { DumpTensor } from '../../../read/dump.js';
 import { DTYPES } from '../../../tensor/dtypes.js';
+import type { Operation } from '../../dataflow.js';
 import type { Comparer } from '../compare/comparer.js';
 import { type ComparedPair, describePair, pairErrorOf } from '../compare/pair.js';
+import { commonModule } from '../modules.js';
+import { moduleOf, opOf } from '../ops.js';
 import type { Catalog } from '../pair/catalog.js';
-import type { ErrorJump } from '../report.js';
+import type { ErrorJump, ErrorRegion } from '../report.js';
 import { otherSide } from '../sides.js';
 import { endsBesideReplay, jumpOn, mayBeRounding } from './jump.js';
 import { type Link, trailTo } from './trail.js';
@@ -14,8 +17,11 @@ import { type Link, trailTo } from './trail.js';
 const MOST_TRACED = 64;
 const FAR_WORSE = 10;
 
-/** A jump that may also be the doing of the `between` operations before its task. */
-export type Suspicion = ErrorJump & { readonly between: number; readonly byStatistics: boolean };
+/** A jump that may also be the doing of other nodes than its task. */
+export interface Suspicion extends ErrorJump, ErrorRegion {
+  readonly isOfOneNode: boolean;
+  readonly byStatistics: boolean;
+}
 
 /** Whether this pair differs in what the programs got, with no sign that their replays do. */
 export function isBesideReplay(pair: ComparedPair, comparer: Comparer): boolean {
@@ -49,18 +55,27 @@ export function findJump(first: ComparedPair, comparer: Comparer, tolerance: Tol
       link = jumpOn(trailTo(end, leader), tolerance);
       output = link && (link.entry === renamed.entries[renamed.leading] ? renamed : comparer.compareOne(link.entry));
     }
-    if (!link?.operation || !output) continue;
-    const { name, details } = link.operation.begin;
-    return {
-      task: name,
-      op: details.op ?? null,
-      inputs: link.inputs.map(({ tensor, error }) => ({ name: tensor.name, error: error.peak })),
-      output: describePair(output),
-      between: link.between.length,
-      byStatistics: link.inputs.some(({ error }) => error.byStatistics),
-    };
+    if (link?.operation && output) return suspicionOf(link, link.operation, output);
   }
   return null;
+}
+
+function suspicionOf({ inputs, between, feeds }: Link, last: Operation, output: ComparedPair): Suspicion {
+  const operations = [...new Map(between.map(({ operation }) => [operation.begin.id, operation])).values(), last];
+  const nodes = operations.sort((x, y) => x.begin.id - y.begin.id);
+  // The nodes that ran before its last input only prepare what it needs, such as a mask for every layer.
+  const latest = Math.max(-1, ...inputs.map(({ tensor }) => tensor.sequence));
+  return {
+    task: last.begin.name,
+    op: opOf(last),
+    module: commonModule(nodes.filter(({ beginsAt }) => beginsAt > latest).map(moduleOf)),
+    nodes: nodes.map((node) => ({ task: node.begin.name, op: opOf(node), module: moduleOf(node) })),
+    inputs: inputs.map(({ tensor, error }) => ({ name: tensor.name, error: error.peak })),
+    uncomparedInputs: feeds.map(({ name }) => name),
+    output: describePair(output),
+    isOfOneNode: nodes.length === 1 && feeds.length === 0,
+    byStatistics: inputs.some(({ error }) => error.byStatistics),
+  };
 }
 
 /**
@@ -69,9 +84,9 @@ export function findJump(first: ComparedPair, comparer: Comparer, tolerance: Tol
  */
 function compareRenamed({ between, entry }: Link, output: ComparedPair, comparer: Comparer): ComparedPair | undefined {
   const { task, dtype } = output[otherSide(output.leading)];
-  const [tensor, ...rivals] = between.filter(
-    (hidden) => hidden.task === task && DTYPES[hidden.dtype].kind === DTYPES[dtype].kind,
-  );
+  const [tensor, ...rivals] = between
+    .map(({ tensor }) => tensor)
+    .filter((hidden) => hidden.task === task && DTYPES[hidden.dtype].kind === DTYPES[dtype].kind);
   const earlier = task !== output.lead.task && tensor && rivals.length === 0 && comparer.leader.entryOf(tensor);
   const pair = earlier ? comparer.compareOne(earlier, entry) : undefined;
   if (earlier && pair) earlier.error = pairErrorOf(pair);

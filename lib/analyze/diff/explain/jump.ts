@@ -3,6 +3,7 @@ import { ruleFor, type Tolerance } from '../../../native/tolerance.js';
 import type { Dtype } from '../../../tensor/dtypes.js';
 import { type ComparedPair, errorOf } from '../compare/pair.js';
 import { coarsenessOf, PRECISIONS, type Precision } from '../error.js';
+import { opOf } from '../ops.js';
 import type { Catalog } from '../pair/catalog.js';
 import type { Link } from './trail.js';
 
@@ -63,16 +64,27 @@ function mayBeTheReplays(link: Link, precision: Dtype): boolean {
   return error.rms <= rtol && error.peak <= REPLAY_PEAK * rtol;
 }
 
+/** Whether the nature of the operation explains why its relative error is larger than that of its inputs. */
+function onlyPassesOn({ operation, inputs, between, error, tensor }: Link): boolean {
+  const op = opOf(operation) ?? '';
+  const given = inputs.reduce((sum, input) => sum + input.error.maxAbs, 0);
+  if (given === 0 || error.maxAbs === Infinity) return false;
+  if (between.length === 0 && NOT_EXPANDING.test(op) && error.maxAbs <= 2 * given) return true;
+  return (error.precision === null || STEPWISE.test(op)) && (error.rms < STEP_NOISE || tensor.size < 16);
+}
+
+/** Whether a growth of error may be the operation's own doing. One that a converter changed is expected to add some. */
+export function mayAddError(link: Link, isConverted: boolean): boolean {
+  const precision = PRECISIONS[Math.max(0, coarsestIn(link))];
+  if (link.error.agrees && link.error.rms <= PEAK * ROUNDING[precision]) return false;
+  return isConverted || !(onlyPassesOn(link) || mayBeTheReplays(link, precision));
+}
+
 /** How many times the operation multiplies the error before it, or 0 if that is no sign of a fault. */
 function growthIn(link: Link, before: Level, coarseness: number): number {
   const { operation, inputs, error } = link;
-  if (!operation || link.isOpen || inputs.some((input) => !input.error.agrees)) return 0;
-  const op = operation.begin.details.op ?? '';
-  const given = inputs.reduce((sum, input) => sum + input.error.maxAbs, 0);
-  if (given > 0 && error.maxAbs < Infinity) {
-    if (link.between.length === 0 && NOT_EXPANDING.test(op) && error.maxAbs <= 2 * given) return 0;
-    if ((error.precision === null || STEPWISE.test(op)) && (error.rms < STEP_NOISE || link.tensor.size < 16)) return 0;
-  }
+  const isUnknown = link.isOpen || (link.feeds.length > 0 && inputs.length === 0);
+  if (!operation || isUnknown || inputs.some((input) => !input.error.agrees) || onlyPassesOn(link)) return 0;
   const rounding = error.agrees && coarseness >= 0 ? ROUNDING[PRECISIONS[coarseness]] : 0;
   const growthOf = (key: keyof Level, least: number) =>
     error[key] > least ? error[key] / Math.max(before[key], LEAST_ERROR) : 0;

@@ -4,6 +4,7 @@ import type { DumpTensor } from '../../../read/dump.js';
 import type { Operation } from '../../dataflow.js';
 import { isNameFilter } from '../../finding.js';
 import { coarsenessOf, type PairError } from '../error.js';
+import { isCast, opOf } from '../ops.js';
 import type { Catalog } from '../pair/catalog.js';
 import type { Entry } from '../pair/track.js';
 
@@ -19,17 +20,17 @@ export interface Link extends Compared {
   readonly operation: Operation | null;
   /** The nearest compared tensors that its values come from. */
   readonly inputs: readonly Compared[];
-  /** The outputs of other operations that lie between those and it, and were not compared. */
-  readonly between: readonly DumpTensor[];
+  /** The other operations that lie between those and it, with their outputs that were not compared. */
+  readonly between: readonly { readonly tensor: DumpTensor; readonly operation: Operation }[];
+  /** The inputs of the model that it comes from, and that have no partner. */
+  readonly feeds: readonly DumpTensor[];
   /** Whether it depends on anything else, but for weights. */
   readonly isOpen: boolean;
   /** That of the coarsest cast between its inputs and it. */
   readonly coarseness: number;
 }
 
-/** Converting a model adds these, with names that the original lacks. */
-const CASTS = new Set(['Cast', 'CastLike', 'Identity']);
-const MOST_BETWEEN = 256;
+const MOST_BETWEEN = 1024;
 const LONGEST = 20_000;
 
 const sizeOf = ({ error }: Compared): number => Math.max(error.peak, error.rms);
@@ -46,6 +47,17 @@ export function trailTo(end: DumpTensor, catalog: Catalog): Link[] {
   return trail.reverse();
 }
 
+/** Undefined if the tensor was not compared. */
+export function linkTo(tensor: DumpTensor, catalog: Catalog): Link | undefined {
+  const compared = comparedOf(tensor, catalog);
+  return compared && linkOf(compared, catalog);
+}
+
+/** An exporter computes shapes in a few whole numbers at a time. */
+const isBookkeeping = ({ replayed, dtype, shape, size }: DumpTensor, op: string | null): boolean =>
+  op === 'Constant' ||
+  (replayed && /^(int64|bool)$/.test(dtype) && shape.length < 2 && size <= 8 && !op?.startsWith('Arg'));
+
 function comparedOf(tensor: DumpTensor, catalog: Catalog): Compared | undefined {
   const entry = catalog.entryOf(tensor);
   return entry?.error ? { tensor, entry, error: entry.error } : undefined;
@@ -57,16 +69,26 @@ function linkOf(own: Compared, catalog: Catalog): Link {
   const inputs: Compared[] = [];
   const hidden = [own.tensor];
   const seen = new Set<number>();
-  const between: DumpTensor[] = [];
+  const between: Link['between'][number][] = [];
+  const feeds: DumpTensor[] = [];
   let [operation, isOpen, coarseness] = [null as Operation | null, false, -1];
   for (const tensor of hidden) {
     const origin = catalog.graph.originOf(tensor);
     const operands = origin.operation?.operands.filter(({ name }) => name !== '') ?? [];
-    const op = origin.operation?.begin.details.op ?? '';
+    const op = opOf(origin.operation);
     if (tensor === own.tensor) operation = origin.operation;
-    else if (CASTS.has(op) && tensor.finite) coarseness = Math.max(coarseness, coarsenessOf(tensor.dtype));
-    else if (origin.operation && op !== 'Constant') between.push(tensor);
-    isOpen ||= !origin.source && operands.length === 0 && op !== 'Constant';
+    else if (isCast(op) && tensor.finite) coarseness = Math.max(coarseness, coarsenessOf(tensor.dtype));
+    else if (origin.operation && !isBookkeeping(tensor, op)) between.push({ tensor, operation: origin.operation });
+    const isFeed = tensor !== own.tensor && tensor.role === 'input' && tensor.task === tensor.model && !origin.source;
+    if (isFeed && tensor.size > 0) feeds.push(tensor);
+    isOpen ||= !isFeed && !origin.source && operands.length === 0 && op !== 'Constant';
+    // No value of its input goes into a shape.
+    if (
+      op === 'Shape' &&
+      tensor !== own.tensor &&
+      comparedOf(operands[0]?.tensor ?? tensor, catalog)?.error.peak !== Infinity
+    )
+      continue;
 
     const parents = origin.source ? [origin.source] : [];
     for (const { tensor: parent, constant, missing } of operands) {
@@ -82,5 +104,5 @@ function linkOf(own: Compared, catalog: Catalog): Link {
       else isOpen = true;
     }
   }
-  return { ...own, operation, inputs, between, isOpen, coarseness };
+  return { ...own, operation, inputs, between, feeds, isOpen, coarseness };
 }

@@ -4,30 +4,54 @@ import { processOf } from '../../describe.js';
 import { disagreementSentence } from '../../disagreement.js';
 import { taskLabel, whereabouts } from '../../finding.js';
 import { describePair } from '../compare/pair.js';
+import type { Suspicion } from '../explain/blame.js';
+import { isWithin } from '../modules.js';
+import { isCopy } from '../ops.js';
 import type { DiffFinding } from '../report.js';
 import { SIDES } from '../sides.js';
-import { pairLabel, placeOf } from '../wording.js';
+import { nodeLabel, pairLabel, placeOf } from '../wording.js';
 import { optimizerCommand } from './commands.js';
-import { type DiffFacts, finding, labelOf, type Maybe, processOfPair } from './facts.js';
+import { type DiffFacts, finding, labelOf, listed, type Maybe, processOfPair } from './facts.js';
 
 const QUANTIZED = ['int8', 'uint8', 'int4', 'uint4'] as const;
+
+const SHOWN_NODES = 12;
+
+function jumpSentence({ task, op, module, nodes, isOfOneNode }: Suspicion, place: string): string {
+  const operation = nodeLabel({ task, op, module }) + place;
+  if (isOfOneNode) return `The error jumps in ${operation}, although its inputs agree`;
+  if (nodes.length === 1) return `The error shows first in ${operation}`;
+  if (module !== null) return `The error begins in the module ${module}${place}`;
+  const earlier =
+    nodes.length === 2
+      ? 'the operation before it, whose output was'
+      : `one of the ${nodes.length - 1} operations before it, whose outputs were`;
+  return `The error begins in ${operation} or in ${earlier} not compared`;
+}
+
+/** Lists the nodes that could be at fault, with those that compute before those that only move values. */
+function nodeSentences({ module, nodes }: Suspicion): Maybe<string>[] {
+  const inside = nodes.filter((node) => module === null || isWithin(node.module, module));
+  const labels = inside
+    .toSorted((x, y) => Number(isCopy(x.op)) - Number(isCopy(y.op)))
+    .map(({ task, op }) => taskLabel({ name: task, op }));
+  const outside = nodes.length - inside.length;
+  return [
+    nodes.length > 1 && `${plural(inside.length, 'node')} could be at fault: ${listed(labels, SHOWN_NODES)}.`,
+    outside > 0 && `So could ${plural(outside, 'node')} outside the module, on which these depend. --json lists all.`,
+  ];
+}
 
 export function jumpFinding(facts: DiffFacts): Maybe<DiffFinding> {
   const { report, suspicion } = facts;
   if (!suspicion || !report.firstDivergence) return null;
-  const { task, op, output, between, byStatistics } = suspicion;
-  const operation = taskLabel({ name: task, op }) + placeOf(output, report);
-  const earlier =
-    between === 1
-      ? 'the operation before it, whose output was'
-      : `one of the ${between} operations before it, whose outputs were`;
-  const text =
-    between === 0
-      ? `The error jumps in ${operation}, although its inputs agree`
-      : `The error begins in ${operation} or in ${earlier} not compared`;
-  return finding('jump', 'warning', text, {
+  const { task, output, byStatistics, uncomparedInputs } = suspicion;
+  return finding('jump', 'warning', jumpSentence(suspicion, placeOf(output, report)), {
     process: processOfPair(output),
     caveats: [
+      ...nodeSentences(suspicion),
+      uncomparedInputs.length > 0 &&
+        `It may also come from an input that was not compared: ${listed(uncomparedInputs)}.`,
       output.b.task &&
         output.a.task === task &&
         output.b.task !== task &&

@@ -34,4 +34,7 @@ export function referenceOf({ report: { a, b }, isSnapshot }: DiffFacts): Side |
   return isSnapshot || a.kind === b.kind ? null : a.kind === 'file' ? 'a' : 'b';
 }
 
+export const listed = (names: readonly string[], most = 5): string =>
+  names.slice(0, most).join(', ') + (names.length > most ? ', and more' : '');
+
 export const processOfPair = ({ a, b }: PairReport) => a.process ?? b.process;

@@ -5,20 +5,15 @@ import { processOf } from '../../describe.js';
 import { byWhom } from '../../finding.js';
 import type { DiffFinding, DiffTopic, SideReport } from '../report.js';
 import { otherSide, SIDES, type Side } from '../sides.js';
-import { type DiffFacts, finding, labelOf, type Maybe, referenceOf } from './facts.js';
+import { type DiffFacts, finding, labelOf, listed, type Maybe, referenceOf } from './facts.js';
 import { uncomparedOutputs } from './outputs.js';
-
-const SHOWN_NAMES = 5;
-
-const listed = (names: readonly string[]): string =>
-  names.slice(0, SHOWN_NAMES).join(', ') + (names.length > SHOWN_NAMES ? ', and more' : '');
 
 const onlyIn = ({ report }: DiffFacts, side: Side): string[] => (side === 'a' ? report.onlyInA : report.onlyInB);
 
 export function sideFindings(side: Side, facts: DiffFacts): Maybe<DiffFinding>[] {
   const { report, catalogs } = facts;
   const reference = referenceOf(facts);
-  const { unpaired, uncertain, status, dropped, overwritten, damaged } = report[side];
+  const { unpaired, converted, uncertain, status, dropped, overwritten, damaged } = report[side];
   const label = labelOf(facts, side);
   const about = (topic: DiffTopic, severity: DiffFinding['severity'], text: string, ...caveats: Maybe<string>[]) =>
     finding(topic, severity, text, { side, caveats });
@@ -44,6 +39,12 @@ export function sideFindings(side: Side, facts: DiffFacts): Maybe<DiffFinding>[]
           reference &&
           report.compared > 0 &&
           `The model's output was not compared: ${listed(uncompared)}. --names FILE pairs other names.`,
+      ),
+    converted > 0 &&
+      about(
+        'note',
+        'fine',
+        `${plural(converted, 'inner value')} of ${label} had no partner, as a converter changed the nodes there`,
       ),
     spare.length > 0 &&
       finding(

@@ -1,18 +1,23 @@
 // What a comparison has to say. The command, the snapshot matcher and the viewer all print this list.
 import { formatCount, plural } from '../../../format.js';
 import { notLookedAt } from '../../finding.js';
-import type { DiffFinding } from '../report.js';
+import type { DiffFinding, PairReport } from '../report.js';
 import { SIDES } from '../sides.js';
 import { pairLabel } from '../wording.js';
 import { disagreementFindings, jumpFinding, nanFinding } from './causes.js';
 import { providerCommand } from './commands.js';
-import { type DiffFacts, finding, labelOf, processOfPair } from './facts.js';
+import { type DiffFacts, finding, labelOf, processOfPair, referenceOf } from './facts.js';
 import { pairingFindings, sideFindings } from './gaps.js';
+import { logitsFinding, modulesFinding, sourcesFinding } from './sources.js';
 
 /** The most important first. The first is the answer, and says what was not looked at. */
 export function findingsOf(facts: DiffFacts): DiffFinding[] {
+  const first = facts.report.firstDivergence;
   const rest = [
     jumpFinding(facts),
+    facts.isWidespread && modulesFinding(facts),
+    logitsFinding(facts),
+    first && (facts.isWidespread || facts.isSparse) && divergenceFinding(first, facts, ''),
     ...disagreementFindings(facts),
     nanFinding(facts),
     ...SIDES.flatMap((side) => sideFindings(side, facts)),
@@ -61,24 +66,37 @@ function limitsOf(facts: DiffFacts): string[] {
   ].flatMap((limit) => limit || []);
 }
 
-function verdictOf(facts: DiffFacts, others: readonly DiffFinding[]): DiffFinding {
+function divergenceFinding(first: PairReport, facts: DiffFacts, limit: string): DiffFinding {
   const { report, matched } = facts;
+  const lacksEarlier = SIDES.some((side) => report[side].overwritten + report[side].damaged > 0);
+  return finding('divergence', 'error', `First divergence: ${pairLabel(first, report)}${limit}`, {
+    process: processOfPair(first),
+    command: providerCommand(facts),
+    caveats: [
+      lacksEarlier && 'The runs may have parted earlier, in what was evicted or damaged.',
+      matched.length > 1 &&
+        first.role !== 'output' &&
+        'If the runs shared out their work differently, no process has a true partner.',
+    ],
+  });
+}
+
+function sparseFinding(facts: DiffFacts, limit: string): DiffFinding {
+  const side = referenceOf(facts) ?? 'b';
+  const share = `only ${formatCount(facts.report.compared)} of ${plural(facts.report[side].tensors, 'tensor')} in ${labelOf(facts, side)} could be paired`;
+  return finding('verdict', 'error', `Not equal, but ${share}, too few to tell where the two part${limit}`, {
+    caveats: ['--names FILE pairs tensors whose names differ.'],
+  });
+}
+
+function verdictOf(facts: DiffFacts, others: readonly DiffFinding[]): DiffFinding {
+  const { report } = facts;
   const { firstDivergence: first, largestError: largest, compared, byStatistics, nanPairs } = report;
   const limits = limitsOf(facts);
   const limit = limits.length > 0 ? `. Not all was looked at: ${limits.join('; ')}` : '';
-  if (first) {
-    const lacksEarlier = SIDES.some((side) => report[side].overwritten + report[side].damaged > 0);
-    return finding('divergence', 'error', `First divergence: ${pairLabel(first, report)}${limit}`, {
-      process: processOfPair(first),
-      command: providerCommand(facts),
-      caveats: [
-        lacksEarlier && 'The runs may have parted earlier, in what was evicted or damaged.',
-        matched.length > 1 &&
-          first.role !== 'output' &&
-          'If the runs shared out their work differently, no process has a true partner.',
-      ],
-    });
-  }
+  if (facts.isSparse) return sparseFinding(facts, limit);
+  if (facts.isWidespread) return sourcesFinding(facts, limit);
+  if (first) return divergenceFinding(first, facts, limit);
   if (compared === 0) return finding('verdict', 'error', `Nothing was compared${limit}`);
 
   const errorless = byStatistics > 0 ? ' by their values or statistics' : ' exactly';

@@ -14,7 +14,8 @@ import { streamPasses, tensorTest } from '../../../read/filter.js';
 import type { Dtype } from '../../../tensor/dtypes.js';
 import { Dataflow } from '../../dataflow.js';
 import { storedBytes } from '../../describe.js';
-import { type Entry, type Scope, Track } from './track.js';
+import { opOf } from '../ops.js';
+import { type Entry, link, type Scope, Track } from './track.js';
 
 /** All holes with one cause and reason. */
 export type Gap = Pick<Hole, 'cause' | 'reason' | 'stream'> & { count: number };
@@ -36,6 +37,10 @@ export class Catalog {
   evidence = 0;
   /** For an output that the replay did not reproduce, the replay's value. */
   readonly replays = new Map<Entry, Entry>();
+  /** The other way round. */
+  readonly outputs = new Map<Entry, Entry>();
+  /** A reference may hold one value under several names. These are an entry's partners after its first. */
+  readonly morePartners = new Map<Entry, Entry[]>();
   /** The dtypes of the tensors that a replay computed, and the models that were replayed. */
   readonly replayedDtypes = new Set<Dtype>();
   readonly replayedModels = new Set<string | null>();
@@ -51,6 +56,8 @@ export class Catalog {
   readonly #streams: readonly StreamInfo[];
   /** The replay's values whose outputs are still to come. */
   readonly #awaited = new Map<string, Entry>();
+  readonly #ops = new Map<string | null, string | null>();
+  #ofFile: DumpTensor[] | undefined;
 
   /** `aliases` gives the names that the filter is to see instead of the dump's own. */
   constructor(
@@ -90,6 +97,34 @@ export class Catalog {
   /** The tensor of a run's entry, for following the graph from it. */
   tensorInGraph({ scope: { track }, sequence }: Entry): DumpTensor | undefined {
     return track.stream ? this.graph.tensorAt(track.stream, sequence) : undefined;
+  }
+
+  /** For a few tensors in any order. `reader` is the way to go through many. */
+  tensorOf(entry: Entry): DumpTensor {
+    if (this.dump.kind === 'run') return this.tensorInGraph(entry) ?? this.reader()(entry);
+    this.#ofFile ??= [...this.dump.tensors()];
+    return this.#ofFile[entry.position];
+  }
+
+  /** The op of a tensor's task. Tasks of one name have one op, so the graph is asked once. */
+  opOf(tensor: DumpTensor): string | null {
+    const { task } = tensor;
+    if (!this.#ops.has(task)) this.#ops.set(task, opOf(this.graph.operationOf(tensor)));
+    return this.#ops.get(task) ?? null;
+  }
+
+  /** The entry that is set against this one in the graph. For the replay's value of an output, that goes by the output. */
+  partnerInGraph(entry: Entry, other: Catalog): Entry | null {
+    const { partner } = this.outputs.get(entry) ?? entry;
+    return partner && (other.replays.get(partner) ?? partner);
+  }
+
+  addPartner(own: Entry, partner: Entry): void {
+    const first = own.partner;
+    link(own, partner);
+    if (!first) return;
+    own.partner = first;
+    this.morePartners.set(own, [...(this.morePartners.get(own) ?? []), partner]);
   }
 
   /**
@@ -144,7 +179,10 @@ export class Catalog {
 
   #linkReplay(output: Entry): void {
     const replay = this.#awaited.get(outputKey(output));
-    if (replay && this.#awaited.delete(outputKey(output))) this.replays.set(output, replay);
+    if (!replay) return;
+    this.#awaited.delete(outputKey(output));
+    this.replays.set(output, replay);
+    this.outputs.set(replay, output);
   }
 
   #addHole(hole: Hole): void {

@@ -5,13 +5,15 @@ import { groupBy } from '../../group.js';
 import { type DiffOptions, filtersOf } from '../options.js';
 import { bothSides, otherSide, SIDES, type Side, type Sides } from '../sides.js';
 import { Catalog } from './catalog.js';
+import { pairAcrossConversions } from './conversions.js';
 import { excuseEvicted, excuseNotChosen } from './excuses.js';
 import { modelsInA } from './models.js';
 import { type Names, NO_NAMES, resolveNames } from './name-columns.js';
 import type { NameTable } from './names.js';
 import { type Counting, Occurrences, type Outcome } from './occurrences.js';
 import { type Candidates, digestsOf, matchProcesses } from './processes.js';
-import type { Entry, Scope, Track } from './track.js';
+import { pairWithReference } from './reference.js';
+import { type Entry, link, type Scope, type Track } from './track.js';
 
 export interface Pairing {
   readonly catalogs: Sides<Catalog>;
@@ -34,10 +36,7 @@ interface Rule extends Counting {
 }
 
 const LINK: Outcome = {
-  paired(inA, inB) {
-    inA.partner = inB;
-    inB.partner = inA;
-  },
+  paired: link,
   uncertain(entry) {
     entry.excuse = 'uncertain';
   },
@@ -56,7 +55,15 @@ export function pairDumps(dumps: Sides<Dump>, table: NameTable | undefined, opti
     excuseEvicted(catalogs[side], catalogs[otherSide(side)]);
     excuseNotChosen(catalogs[side], catalogs[otherSide(side)]);
   }
+  if (options.match !== 'order' && !options.snapshot) pairByGraph(catalogs, options);
   return pairing;
+}
+
+/** Where names do not decide, or decide wrongly, a run's graph may. */
+function pairByGraph(catalogs: Sides<Catalog>, options: DiffOptions): void {
+  const [run, other] = catalogs.a.hasTasks ? [catalogs.a, catalogs.b] : [catalogs.b, catalogs.a];
+  if (other.hasTasks) pairAcrossConversions(catalogs);
+  else if (run.hasTasks && !other.hasSteps) pairWithReference(run, other, options);
 }
 
 /** Pairs by name and occurrence, and by rank, process, model and step where both sides have them. */

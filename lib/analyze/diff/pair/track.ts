@@ -29,11 +29,16 @@ export interface Entry extends Pick<DumpTensor, 'name' | 'role' | 'replayed' | '
   partner: Entry | null;
   /**
    * Why it needs no partner: the filters leave it out; its partner was evicted; a hole hides which occurrence of its
-   * name it is; or another process was chosen on the other side.
+   * name it is; another process was chosen on the other side; or only a converter's changes to the graph made it.
    */
-  excuse: 'unselected' | 'evicted' | 'uncertain' | 'notChosen' | null;
-  /** Set on the side whose graph is followed, once it is compared. */
+  excuse: 'unselected' | 'evicted' | 'uncertain' | 'notChosen' | 'converted' | null;
+  /** Set once it is compared, if there is a graph to follow. */
   error: PairError | null;
+}
+
+export function link(one: Entry, other: Entry): void {
+  [one.partner, one.excuse] = [other, null];
+  [other.partner, other.excuse] = [one, null];
 }
 
 /** The tensors of one stream in order, and where some are missing. A file has one for each process that it came from. */

@@ -1,0 +1,55 @@
+// What an error in the logits does to the choice that is made from them.
+import { jsonNumber } from '../../../json.js';
+import { sameShape } from '../../../native/comparison.js';
+import { DTYPES } from '../../../tensor/dtypes.js';
+import type { Catalog } from '../pair/catalog.js';
+import type { Entry } from '../pair/track.js';
+import type { LogitsReport } from '../report.js';
+import type { Sides } from '../sides.js';
+import { readNumbers } from './values.js';
+
+/** Rows are read in order until they add up to this many values. */
+const MOST_VALUES = 2 ** 23;
+
+type Row = Float32Array | Float64Array;
+
+/** The place of the largest value, and the logarithm of the softmax's denominator. */
+function softmaxOf(row: Row): { top: number; logSum: number } {
+  let [top, sum] = [0, 0];
+  for (let i = 1; i < row.length; i++) if (row[i] > row[top]) top = i;
+  for (let i = 0; i < row.length; i++) sum += Math.exp(row[i] - row[top]);
+  return { top, logSum: row[top] + Math.log(sum) };
+}
+
+function compareRows(a: Row, b: Row): { agrees: boolean; kl: number } {
+  const [inA, inB] = [softmaxOf(a), softmaxOf(b)];
+  let kl = 0;
+  for (let i = 0; i < b.length; i++) {
+    const logP = b[i] - inB.logSum;
+    if (logP !== -Infinity) kl += Math.exp(logP) * (logP - (a[i] - inA.logSum));
+  }
+  return { agrees: inA.top === inB.top && !Number.isNaN(kl), kl: Number.isNaN(kl) ? Infinity : Math.max(0, kl) };
+}
+
+/** Over the tensors that have the name of the first with "logits" in it, in the steps that `counts`. */
+export function logitsOf({ a, b }: Sides<Catalog>, counts: (entry: Entry) => boolean): LogitsReport | null {
+  const isLogits = ({ name, replayed, role }: Entry) => !replayed && role !== 'input' && /logits/i.test(name);
+  const entries = a.selected.filter((it) => it.partner && (isLogits(it) || isLogits(it.partner)) && counts(it));
+  let [rows, agreeing, kl, values] = [0, 0, 0, 0];
+  for (const entry of entries.filter(({ name }) => name === entries[0].name)) {
+    if (values >= MOST_VALUES) break;
+    const [x, y] = [a.tensorOf(entry), b.tensorOf(entry.partner as Entry)];
+    const length = x.shape.at(-1) ?? 0;
+    const areFloats = [x, y].every(({ stored, dtype }) => stored && DTYPES[dtype].kind === 'float');
+    if (!areFloats || !sameShape(x.shape, y.shape) || length < 2 || length > MOST_VALUES) continue;
+    const count = Math.min(x.size, Math.ceil((MOST_VALUES - values) / length) * length);
+    const [inA, inB] = [readNumbers(x, 0, count), readNumbers(y, 0, count)];
+    for (let at = 0; at < count; at += length, rows++) {
+      const row = compareRows(inA.subarray(at, at + length), inB.subarray(at, at + length));
+      agreeing += Number(row.agrees);
+      kl += row.kl;
+    }
+    values += count;
+  }
+  return rows > 0 ? { name: entries[0].name, rows, topAgrees: agreeing, kl: jsonNumber(kl / rows) } : null;
+}

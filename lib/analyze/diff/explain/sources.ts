@@ -1,0 +1,211 @@
+// Ranks operations by the error that they add, and not by the error that they pass on.
+import { jsonNumber } from '../../../json.js';
+import { sameShape } from '../../../native/comparison.js';
+import type { DumpTensor } from '../../../read/dump.js';
+import type { Operation } from '../../dataflow.js';
+import { groupBy } from '../../group.js';
+import { layerOf } from '../modules.js';
+import { isCopy, isQuantized, isWeighted, moduleOf, opOf } from '../ops.js';
+import type { Catalog } from '../pair/catalog.js';
+import type { Entry } from '../pair/track.js';
+import type { ErrorSource, ModuleError, Quantizer } from '../report.js';
+import { mayAddError } from './jump.js';
+import { ownShareOf } from './layer-rows.js';
+import { type Link, linkTo } from './trail.js';
+import { channelsOf, quantizerOf } from './values.js';
+
+/**
+ * An operation may magnify the error of its inputs by itself, as a norm or a softmax does. So many times that error
+ * counts as passed on: by one that a converter changed, and by one that is the same on both sides.
+ */
+const GAIN = { converted: 2, same: 10 };
+/** The split of a layer's error is less sure the more of it may have come in, so its own part is discounted by that. */
+const DOUBT = 0.5;
+const MOST_LISTED = 20;
+/** The values are read again of so many. */
+const MOST_DETAILED = 5;
+
+/** An operation with its share of the error, before the values are looked at. */
+interface Source {
+  readonly operation: Operation;
+  readonly module: string | null;
+  /** The compared value that it leads to. */
+  readonly link: Link;
+  readonly added: number;
+  readonly passed: number;
+  readonly isConverted: boolean;
+  /** Set if it is itself a quantizer. */
+  readonly quantizer?: Quantizer;
+}
+
+export interface Ranking {
+  readonly sources: ErrorSource[];
+  readonly modules: ModuleError[];
+  /** How many operations add error because a converter changed them. */
+  readonly converted: number;
+}
+
+/** What must be added to an independent error of `passed` to give `total`. */
+const beyond = (total: number, passed: number): number => (total > passed ? Math.sqrt(total ** 2 - passed ** 2) : 0);
+
+function partnerOf(entry: Entry, own: Catalog, other: Catalog): DumpTensor | null {
+  const partner = own.partnerInGraph(entry, other);
+  return partner && other.tensorOf(partner);
+}
+
+/** `own` is the side whose graph is followed. */
+class Ranker {
+  /** By the task's id. Several operations may read what one quantizer gives. */
+  readonly #quantizers = new Map<number, Source | null>();
+  readonly #computing: Source[] = [];
+
+  constructor(
+    private readonly own: Catalog,
+    private readonly other: Catalog,
+  ) {}
+
+  get sources(): Source[] {
+    return [...this.#computing, ...[...this.#quantizers.values()].filter((source) => source !== null)];
+  }
+
+  add(link: Link): void {
+    const head = link.operation;
+    if (!head || link.isOpen) return;
+    const operations = [...link.between.map(({ operation }) => operation), head];
+    const quantizers = operations.flatMap((operation) => this.#quantizerAt(operation, link) ?? []);
+    const rounded = (input: DumpTensor) =>
+      quantizers.find(({ quantizer }) => quantizer?.input === input.name)?.added ?? 0;
+    if (quantizers.length > 0 && operations.every((it) => /^(De)?QuantizeLinear$/i.test(opOf(it) ?? ''))) return;
+
+    const passed = Math.max(0, ...link.inputs.map(({ tensor, error }) => Math.hypot(error.rms, rounded(tensor))));
+    const counterpart = this.#counterpartOf(link.entry);
+    // Each static quantizer of an input is a QuantizeLinear and a DequantizeLinear. Any more are the operation's own.
+    const isConverted =
+      counterpart && link.between.length === 0
+        ? opOf(counterpart) !== opOf(head)
+        : operations.filter((it) => isQuantized(opOf(it))).length > 2 * quantizers.length;
+    if (!mayAddError(link, isConverted)) return;
+    const layers = operations.filter((it) => isWeighted(opOf(it)));
+    const added =
+      (isConverted && layers.length === 1 ? this.#addedByLayer(layers[0], link, passed) : undefined) ??
+      beyond(link.error.rms, passed * (isConverted ? GAIN.converted : GAIN.same));
+
+    const computes = (it: Operation) => !isCopy(opOf(it)) && !isQuantized(opOf(it));
+    const operation = layers.at(-1) ?? operations.findLast(computes) ?? head;
+    // A converter's new nodes may have lost the module.
+    const module = moduleOf(operation) ?? moduleOf(counterpart) ?? moduleOf(head);
+    this.#computing.push({ operation, module, link, added, passed, isConverted });
+  }
+
+  /** From the values, as a layer's gain for error varies too widely for a fixed one. Undefined if they cannot tell. */
+  #addedByLayer(layer: Operation, link: Link, passed: number): number | undefined {
+    const [input, ...others] = link.inputs.filter(({ error }) => error.precision !== null);
+    const { rms } = link.error;
+    if (!input || others.length > 0 || passed === 0 || passed + rms === Infinity) return undefined;
+    const [inputPartner, outputPartner] = [input, link].map(({ entry }) => partnerOf(entry, this.own, this.other));
+    // Under static quantization the layer reads the input's dequantized form.
+    const read = layer.operands[0]?.tensor;
+    const isDequantized = read?.dtype === input.tensor.dtype && sameShape(read.shape, input.tensor.shape);
+    const given = isDequantized ? read : input.tensor;
+    if (!inputPartner?.stored || !outputPartner?.stored || !given.stored || !link.tensor.stored) return undefined;
+    const share = ownShareOf(layer, { a: given, b: inputPartner }, { a: link.tensor, b: outputPartner });
+    return Number.isNaN(share) ? undefined : (rms * Math.sqrt(share)) / (1 + DOUBT * (passed / rms) ** 2);
+  }
+
+  /** The operation that gives the same value on the other side. */
+  #counterpartOf(entry: Entry): Operation | null {
+    const partner = this.own.partnerInGraph(entry, this.other);
+    const tensor = partner && this.other.tensorInGraph(partner);
+    return tensor ? this.other.graph.operationOf(tensor) : null;
+  }
+
+  /** A static quantizer of a compared value is a source of its own, and its error is known exactly. */
+  #quantizerAt(operation: Operation, link: Link): Source | null {
+    const input = link.inputs.find(({ tensor }) => tensor.sequence === operation.operands[0]?.tensor?.sequence);
+    if (opOf(operation) !== 'QuantizeLinear' || !input || operation === link.operation) return null;
+    if (!this.#quantizers.has(operation.begin.id)) {
+      const quantizer = quantizerOf(operation, this.#activationRange(link));
+      const module = moduleOf(this.own.graph.operationOf(input.tensor));
+      const source = { operation, module, link, passed: input.error.rms, isConverted: true };
+      this.#quantizers.set(operation.begin.id, quantizer && { ...source, added: quantizer.error, quantizer });
+    }
+    return this.#quantizers.get(operation.begin.id) ?? null;
+  }
+
+  /** That of the Relu or Clip which the other side has in place of a quantizer. */
+  #activationRange({ entry, operation }: Link): number[] | undefined {
+    const activation = opOf(operation) === 'DequantizeLinear' ? this.#counterpartOf(entry) : null;
+    if (opOf(activation) === 'Relu') return [0, Infinity];
+    const { min, max } = activation?.outputs[0].stats ?? {};
+    return opOf(activation) === 'Clip' ? [min ?? -Infinity, max ?? Infinity] : undefined;
+  }
+}
+
+/** Convolutions have their channels after the batch, and everything else has them last. */
+const channelAxis = ({ shape }: DumpTensor, op: string | null): number =>
+  shape.length > 2 && /Conv|Pool|BatchNorm/.test(op ?? '') ? 1 : shape.length - 1;
+
+function detailsOf(
+  { link, operation, quantizer }: Source,
+  own: Catalog,
+  other: Catalog,
+): Pick<ErrorSource, 'channels' | 'quantizer'> {
+  if (quantizer) return { channels: null, quantizer };
+  const partner = partnerOf(link.entry, own, other);
+  const isMeasured = partner && !link.error.byStatistics && link.error.rms < Infinity && partner.shape.length > 0;
+  const dynamic = link.between.find((hidden) => opOf(hidden.operation) === 'DynamicQuantizeLinear');
+  return {
+    channels: isMeasured ? channelsOf(link.tensor, partner, channelAxis(link.tensor, opOf(operation))) : null,
+    quantizer: dynamic ? quantizerOf(dynamic.operation) : null,
+  };
+}
+
+/** Independent errors add up as their squares do. Where some are infinite, those share the whole. */
+function sharesOf(sources: readonly Source[]): number[] {
+  const isInfinite = sources.some(({ added }) => added === Infinity);
+  const powers = sources.map(({ added }) => (isInfinite ? Number(added === Infinity) : added ** 2));
+  const total = powers.reduce((sum, power) => sum + power, 0);
+  return powers.map((power) => power / total);
+}
+
+/** Ranks the operations that give these entries of `own`. */
+export function rankSources(entries: readonly Entry[], own: Catalog, other: Catalog): Ranking {
+  const ranker = new Ranker(own, other);
+  for (const entry of entries) {
+    const isWrong = entry.role === 'output' && entry.error?.precision && entry.error.rms > 0;
+    const link = isWrong && linkTo(own.tensorOf(entry), own);
+    if (link) ranker.add(link);
+  }
+  const all = ranker.sources
+    .filter(({ added }) => added > 0)
+    .sort((x, y) => (x.added === y.added ? 0 : y.added - x.added));
+  const shares = sharesOf(all);
+  const sources = all.slice(0, MOST_LISTED).map((source, at): ErrorSource => {
+    const { operation, module, link, added, passed, quantizer } = source;
+    return {
+      task: operation.begin.name,
+      op: opOf(operation),
+      module,
+      model: operation.begin.model,
+      step: operation.begin.step,
+      output: quantizer ? operation.outputs[0].name : link.entry.name,
+      added: jsonNumber(added),
+      share: shares[at],
+      inputError: jsonNumber(passed),
+      outputError: jsonNumber(quantizer ? Math.hypot(passed, added) : link.error.rms),
+      ...(at < MOST_DETAILED ? detailsOf(source, own, other) : { channels: null, quantizer: quantizer ?? null }),
+    };
+  });
+  const inModules = all.flatMap(({ module }, at) =>
+    module === null ? [] : { module: layerOf(module), share: shares[at] },
+  );
+  const modules = Array.from(
+    groupBy(inModules, ({ module }) => module),
+    ([module, parts]) => ({
+      module,
+      operations: parts.length,
+      share: parts.reduce((sum, { share }) => sum + share, 0),
+    }),
+  ).sort((x, y) => y.share - x.share);
+  return { sources, modules, converted: all.filter(({ isConverted }) => isConverted).length };
+}

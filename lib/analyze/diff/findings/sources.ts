@@ -1,0 +1,43 @@
+// The operations that add error, and what that does to the logits.
+import { formatCount, formatNumber, formatPercent, plural } from '../../../format.js';
+import type { Channels, DiffFinding, Quantizer } from '../report.js';
+import { figure, nodeLabel } from '../wording.js';
+import { type DiffFacts, finding, type Maybe } from './facts.js';
+
+const SHOWN_MODULES = 5;
+
+function channelsSentence({ axis, count, worst }: Channels): string {
+  const share = formatPercent(worst.reduce((sum, channel) => sum + channel.share, 0));
+  const indexes = worst.map(({ index }) => index).join(', ');
+  const subject = worst.length === 1 ? `Channel ${indexes} holds` : `Channels ${indexes} hold`;
+  return `${subject} ${share} of its output's error, of ${formatCount(count)} channels on axis ${axis}.`;
+}
+
+function quantizerSentence({ input, range, scale, values, clipped, erased }: Quantizer): string {
+  const grid = `from ${formatNumber(range[0], 3)} to ${formatNumber(range[1], 3)} in steps of ${formatNumber(scale, 3)}`;
+  const losses = `clips ${formatCount(clipped)} of its ${plural(values, 'value')}, and rounds ${formatCount(erased)} to zero`;
+  return `${input} is quantized ${grid}, which ${losses}.`;
+}
+
+/** The answer where error is everywhere. `limit` says what was not looked at. */
+export function sourcesFinding({ ranking }: DiffFacts, limit: string): DiffFinding {
+  const [worst] = ranking.sources;
+  const { share, inputError, outputError, channels, quantizer } = worst;
+  const figures = `The relative error is ${figure(inputError)} before it and ${figure(outputError)} after it.`;
+  const text = `Most error is added by ${nodeLabel(worst)} at step ${worst.step}: ${formatPercent(share)} of all that is added${limit}`;
+  return finding('sources', 'error', text, {
+    caveats: [figures, channels && channelsSentence(channels), quantizer && quantizerSentence(quantizer)],
+  });
+}
+
+export function modulesFinding({ ranking: { modules } }: DiffFacts): Maybe<DiffFinding> {
+  const shown = modules.slice(0, SHOWN_MODULES).map(({ module, share }) => `${module} ${formatPercent(share)}`);
+  return modules.length > 1 && finding('modules', 'warning', `Added error by module: ${shown.join(', ')}`);
+}
+
+export function logitsFinding({ logits }: DiffFacts): Maybe<DiffFinding> {
+  if (!logits) return null;
+  const { name, rows, topAgrees, kl } = logits;
+  const choice = `the top choice is the same in ${formatCount(topAgrees)} of ${plural(rows, 'row')}`;
+  return finding('logits', 'warning', `In ${name}, ${choice}, and the mean KL divergence is ${figure(kl)}`);
+}

@@ -1,0 +1,115 @@
+// Pairs a model with its quantized, halved or fused form, whose graph has other nodes between the same values.
+import { isCast, isFused, isQuantized } from '../ops.js';
+import { bothSides, otherSide, SIDES, type Sides } from '../sides.js';
+import type { Catalog } from './catalog.js';
+import { type Node, StepGraph } from './step-graph.js';
+import { type Entry, link } from './track.js';
+
+/** Steps repeat their names, so a graph is read only of one that has a new name. This bounds how many. */
+const MOST_GRAPHS = 32;
+
+/**
+ * Static quantization drops a Relu or Clip that the quantizer's range makes needless, and gives its output's name to
+ * the node before it. That node's output is then the activation's `input`, and the activation's output is `dequantized`.
+ */
+interface DroppedActivation {
+  readonly input: string;
+  readonly dequantized: string;
+}
+
+const isActivation = (node: Node | undefined): boolean => node?.op === 'Relu' || node?.op === 'Clip';
+
+function droppedAfter(entry: Entry, own: StepGraph, other: StepGraph): DroppedActivation | undefined {
+  const [maker, activation] = [own.makerOf(entry), entry.partner ? other.makerOf(entry.partner) : undefined];
+  if (!isActivation(activation) || isActivation(maker) || maker?.op?.startsWith('Fused')) return undefined;
+  const outputBy = (op: string, input?: Entry) => input && own.readersOf(input).find((it) => it.op === op)?.outputs[0];
+  const dequantized = outputBy('DequantizeLinear', outputBy('QuantizeLinear', entry));
+  const input = activation?.inputs[0];
+  return dequantized && input && { input: input.name, dequantized: dequantized.name };
+}
+
+/** The nodes that give a value, and the replayed values between them that have no partner. */
+function stretchTo(entry: Entry, graph: StepGraph): { nodes: Node[]; hidden: Entry[] } {
+  const found = new Set([entry]);
+  for (const next of found) for (const input of graph.makerOf(next)?.inputs ?? []) if (isLone(input)) found.add(input);
+  return { nodes: [...found].flatMap((value) => graph.makerOf(value) ?? []), hidden: [...found].slice(1) };
+}
+
+/** Whether a converter explains why this side has these nodes where the other has `counterpart`. */
+function isConverted(nodes: readonly Node[], counterpart: Node | undefined, otherTasks: ReadonlySet<string>): boolean {
+  const isNew = counterpart && !nodes.some(({ op }) => op === counterpart.op);
+  return (
+    nodes.some(({ op, task }) => isQuantized(op) && !otherTasks.has(task)) ||
+    (isNew && (isQuantized(counterpart.op) || isFused(counterpart.op))) ||
+    nodes.filter(({ op }) => !isCast(op) && op !== 'Constant').length <= 1
+  );
+}
+
+const isLone = ({ partner, excuse, replayed }: Entry): boolean => replayed && !partner && !excuse;
+
+/** The graphs of the steps in which `own` first has a lone value of some name, each with that of the other side's step. */
+function* graphsOf(own: Catalog, other: Catalog): Generator<[StepGraph, StepGraph]> {
+  const seen = new Set<string>();
+  // A filter can hide the lone values, and leave a pair with two meanings.
+  const isFiltered = (own.filter.name ?? own.filter.task) !== undefined;
+  let count = 0;
+  for (const entry of own.selected) {
+    if (!(isLone(entry) || (isFiltered && entry.replayed)) || seen.has(nameInModel(entry))) continue;
+    if (count++ === MOST_GRAPHS) return;
+    const graph = new StepGraph(own, entry);
+    for (const value of graph.entries) seen.add(nameInModel(value));
+    const partner = graph.entries.find(({ partner }) => partner)?.partner;
+    if (partner) yield [graph, new StepGraph(other, partner)];
+  }
+}
+
+const nameInModel = ({ scope, name }: Entry): string => `${scope.model}\0${name}`;
+
+function pairAroundActivations(dropped: Map<string, DroppedActivation>, own: Catalog, other: Catalog): void {
+  const keyOf = ({ scope, step }: Entry, name: string) => JSON.stringify([scope.track.order, scope.model, step, name]);
+  const [inOwn, inOther] = [own, other].map(
+    ({ selected }) => new Map(selected.filter(isLone).map((entry) => [keyOf(entry, entry.name), entry])),
+  );
+  for (const entry of own.selected) {
+    const [names, activated] = [dropped.get(nameInModel(entry)), entry.partner];
+    if (!names || !activated) continue;
+    const [dequantized, input] = [
+      inOwn.get(keyOf(entry, names.dequantized)),
+      inOther.get(keyOf(activated, names.input)),
+    ];
+    // A filter may have left either out. Then the two with one name are still not alike.
+    for (const unlike of [entry, activated]) [unlike.partner, unlike.excuse] = [null, 'converted'];
+    if (input) link(entry, input);
+    if (dequantized) link(dequantized, activated);
+  }
+}
+
+/** What the graphs say of the names of one side, each with its model. */
+function conversionsIn(own: Catalog, other: Catalog) {
+  const dropped = new Map<string, DroppedActivation>();
+  const converted = new Set<string>();
+  for (const [graph, otherGraph] of graphsOf(own, other)) {
+    const otherTasks = new Set(otherGraph.nodes.map(({ task }) => task));
+    for (const entry of graph.entries) {
+      const partner = own.partnerInGraph(entry, other);
+      if (!partner) continue;
+      const found = droppedAfter(entry, graph, otherGraph);
+      if (found) dropped.set(nameInModel(entry), found);
+      const { nodes, hidden } = stretchTo(entry, graph);
+      if (hidden.length > 0 && isConverted(nodes, otherGraph.makerOf(partner), otherTasks))
+        for (const value of hidden) converted.add(nameInModel(value));
+    }
+  }
+  return { dropped, converted };
+}
+
+/** Corrects the pairs that have one name and two meanings, and excuses the values that a converter added or took away. */
+export function pairAcrossConversions(catalogs: Sides<Catalog>): void {
+  const found = bothSides((side) => conversionsIn(catalogs[side], catalogs[otherSide(side)]));
+  for (const side of SIDES)
+    if (found[side].dropped.size > 0)
+      pairAroundActivations(found[side].dropped, catalogs[side], catalogs[otherSide(side)]);
+  for (const side of SIDES)
+    for (const entry of catalogs[side].selected)
+      if (isLone(entry) && found[side].converted.has(nameInModel(entry))) entry.excuse = 'converted';
+}

@@ -1,0 +1,95 @@
+// Which values of an exported graph a forward hook can have seen, by the name that it saved them under.
+import { groupBy } from '../../group.js';
+import { enclosing, isWithin } from '../modules.js';
+import type { StepGraph } from './step-graph.js';
+import type { Entry } from './track.js';
+
+/** What a name in a reference stands for. The whole model is the module ''. */
+export interface Hook {
+  readonly module: string;
+  readonly kind: 'inputs' | 'outputs';
+  /** The name of the argument or of the result's field, if it has one. */
+  readonly key?: string;
+}
+
+/** Exporting a wrapper of the hooked model, or a part of it, adds or removes so many levels at the start of each path. */
+const MOST_LEVELS = 3;
+
+/** Reads `mlp`, `attn:1`, `attn[1]`, `attn:input:mask`, `act#2` for a second call, and `input` and `output`. */
+export function hookOf(name: string): Hook {
+  const [path, ...parts] = name.split(/[:[#]/);
+  if (path === 'input' || path === 'output')
+    return { module: '', kind: `${path}s`, key: parts.findLast((part) => /^\D/.test(part)) };
+  return { module: path, kind: parts.includes('input') ? 'inputs' : 'outputs' };
+}
+
+/** The values that enter and leave each module. */
+export class ModuleValues {
+  readonly #modules = new Map<string, Record<Hook['kind'], Set<Entry>>>();
+
+  constructor(graph: StepGraph) {
+    for (const entry of graph.entries) {
+      const maker = graph.makerOf(entry);
+      const readers = graph.readersOf(entry);
+      const isOfProgram = !entry.replayed && entry.role !== 'value' && (!maker || maker.op !== null);
+      if (isOfProgram) this.#add('', maker ? 'outputs' : 'inputs', entry);
+      for (const module of enclosing(maker?.module ?? null)) {
+        const leaves = isOfProgram || readers.length === 0 || readers.some((it) => !isWithin(it.module, module));
+        if (leaves) this.#add(module, 'outputs', entry);
+      }
+      for (const reader of readers)
+        for (const module of enclosing(reader.module))
+          if (!isWithin(maker?.module ?? null, module)) this.#add(module, 'inputs', entry);
+    }
+  }
+
+  /**
+   * For each hook, the values that it may have seen and that `fit`. The start of a path may differ between the two
+   * sides, so it is taken to differ in the way under which most hooks find a value.
+   */
+  candidates(hooks: readonly Hook[], fits: (hook: number, value: Entry) => boolean): Entry[][] {
+    const valuesOf = (module: string, at: number) =>
+      [...(this.#modules.get(module)?.[hooks[at].kind] ?? [])].filter((value) => fits(at, value));
+    const byEnd = groupBy([...this.#modules.keys()].flatMap(splits), ({ end }) => end);
+    const votes = hooks.flatMap(({ module }, at) =>
+      splits(module).flatMap((inHook) =>
+        (byEnd.get(inHook.end) ?? [])
+          .filter(({ start, end }) => valuesOf(start + end, at).length > 0)
+          .map(({ start }) => ({ from: inHook.start, to: start })),
+      ),
+    );
+    const [[best] = []] = [...groupBy(votes, ({ from, to }) => `${from} ${to}`).values()].sort(
+      (x, y) => y.length - x.length || x[0].from.length - y[0].from.length,
+    );
+    return hooks.map(({ module }, at) => {
+      if (module === '') return this.#ofModel(hooks[at]).filter((value) => fits(at, value));
+      return best && module.startsWith(best.from) ? valuesOf(best.to + module.slice(best.from.length), at) : [];
+    });
+  }
+
+  /** An argument that was not exported must not pair with another of its size, so one with a name needs that name. */
+  #ofModel({ kind, key }: Hook): Entry[] {
+    const all = [...(this.#modules.get('')?.[kind] ?? [])];
+    const named = all.filter(({ name }) => name === key);
+    return named.length > 0 || (key !== undefined && kind === 'inputs' && all.length > 1) ? named : all;
+  }
+
+  #add(module: string, kind: Hook['kind'], entry: Entry): void {
+    const values = this.#modules.get(module) ?? { inputs: new Set(), outputs: new Set() };
+    this.#modules.set(module, values);
+    values[kind].add(entry);
+  }
+}
+
+/** The ways to cut a path in two, such as `model.` and `layers.0`. A bare number is no end, as too many match it. */
+function splits(module: string): { start: string; end: string }[] {
+  const starts = [
+    '',
+    ...enclosing(module)
+      .slice(0, -1)
+      .slice(0, MOST_LEVELS)
+      .map((outer) => `${outer}.`),
+  ];
+  const all = starts.map((start) => ({ start, end: module.slice(start.length) }));
+  return all.filter(({ start, end }) => end !== '' && (start === '' || !/^\d+$/.test(end)));
+}

@@ -1,0 +1,57 @@
+import type { Operation } from '../../dataflow.js';
+import { groupBy } from '../../group.js';
+import type { Catalog } from './catalog.js';
+import type { Entry } from './track.js';
+
+/** A program that never starts a new step has all its tensors in one. */
+const MOST_ENTRIES = 50_000;
+
+export interface Node {
+  readonly task: string;
+  readonly op: string | null;
+  readonly module: string | null;
+  readonly inputs: readonly Entry[];
+  readonly outputs: readonly Entry[];
+}
+
+/** The nodes of one step of a model, with edges both ways. */
+export class StepGraph {
+  readonly entries: readonly Entry[];
+  readonly nodes: Node[] = [];
+  readonly #makers = new Map<Entry, Node>();
+  readonly #readers: Map<Entry, { node: Node }[]>;
+
+  constructor(
+    private readonly catalog: Catalog,
+    { scope, step }: Entry,
+  ) {
+    this.entries = scope.track.entries.filter((it) => it.scope === scope && it.step === step).slice(0, MOST_ENTRIES);
+    for (const entry of this.entries) {
+      const tensor = entry.role === 'output' && !this.#makers.has(entry) && catalog.tensorInGraph(entry);
+      const operation = tensor && catalog.graph.operationOf(tensor);
+      if (operation) this.#add(operation);
+    }
+    const edges = this.nodes.flatMap((node) => node.inputs.map((input) => ({ node, input })));
+    this.#readers = groupBy(edges, ({ input }) => input);
+  }
+
+  makerOf(entry: Entry): Node | undefined {
+    return this.#makers.get(entry);
+  }
+
+  readersOf(entry: Entry): Node[] {
+    return this.#readers.get(entry)?.map(({ node }) => node) ?? [];
+  }
+
+  #add({ begin, operands, outputs }: Operation): void {
+    const node: Node = {
+      task: begin.name,
+      op: begin.details.op ?? null,
+      module: begin.details.module ?? null,
+      inputs: operands.flatMap(({ tensor }) => (tensor && this.catalog.entryOf(tensor)) ?? []),
+      outputs: outputs.flatMap((tensor) => this.catalog.entryOf(tensor) ?? []),
+    };
+    this.nodes.push(node);
+    for (const output of node.outputs) this.#makers.set(output, node);
+  }
+}
