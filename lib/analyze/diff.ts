@@ -1,10 +1,12 @@
 import { withEvidenceApart } from '../read/evidence.js';
 import type { DumpSource } from '../read/open.js';
 import { processOf } from './describe.js';
+import { type Alignment, align } from './diff/align/align.js';
 import { Comparer } from './diff/compare/comparer.js';
 import { describePair } from './diff/compare/pair.js';
 import type { Tally } from './diff/compare/tally.js';
 import type { Suspicion } from './diff/explain/blame.js';
+import { type Difference, describeDifference } from './diff/explain/difference.js';
 import { type Explanation, explain } from './diff/explain/explain.js';
 import { findingsOf, isDifference } from './diff/findings/verdict.js';
 import { openSides } from './diff/open.js';
@@ -29,18 +31,25 @@ export function diffDumps(a: DumpSource, b: DumpSource, options: DiffOptions = {
   try {
     const dumps = bothSides((side) => withEvidenceApart(opened[side]));
     const pairing = pairDumps(dumps, names, options);
-    const comparer = new Comparer(pairing.catalogs, options);
+    const alignment = options.align ? align(pairing.catalogs, options) : null;
+    const comparer = new Comparer(pairing.catalogs, options, alignment);
     const tally = comparer.compareAll();
-    const explanation = explain(tally, comparer, options);
-    return reportOf(pairing, tally, explanation, options);
+    const explanation = { ...explain(tally, comparer, options), ...describeDifference(tally.first, comparer, options) };
+    return reportOf({ ...pairing, alignment }, tally, explanation, options);
   } finally {
     opened.close();
   }
 }
 
-function reportOf(pairing: Pairing, tally: Tally, explanation: Explanation, options: DiffOptions): DiffReport {
+function reportOf(
+  pairing: Pairing & { alignment: Alignment | null },
+  tally: Tally,
+  explanation: Explanation & Difference,
+  options: DiffOptions,
+): DiffReport {
   const { a, b } = pairing.catalogs;
-  const { suspicion, ranking, logits } = explanation;
+  const { suspicion, ranking, logits, relation, cause } = explanation;
+  const { parting, leftOut } = tally.feeds;
   const report = {
     compared: tally.compared,
     different: tally.different,
@@ -49,7 +58,9 @@ function reportOf(pairing: Pairing, tally: Tally, explanation: Explanation, opti
     nanPairs: tally.nanPairs,
     onlyInA: unpairedNames(a),
     onlyInB: unpairedNames(b),
-    firstDivergence: tally.first && describePair(tally.first),
+    firstDivergence: tally.first && { ...describePair(tally.first), relation },
+    parting: parting && { input: describePair(parting), leftOut },
+    alignment: pairing.alignment && { ...pairing.alignment.report, cause },
     ...describeSuspicion(suspicion),
     errorSources: ranking.sources,
     errorByModule: ranking.modules,

@@ -25,6 +25,7 @@ and the one before.
 Examples:
   tensordump diff dumps/wasm dumps/cpu
   tensordump diff tensor-dumps reference.safetensors --names layers.csv
+  tensordump diff dumps/batch dumps/one-row --align
   tensordump diff tensor-dumps --rank-a 1 --rank-b 0`;
 
 interface Flags extends DiffOptions {
@@ -45,6 +46,7 @@ export function addComparisonOptions(command: Command): Command {
     .option('--rtol <x>', 'the relative tolerance', amount)
     .option('--precision <dtype>', 'use the default tolerance of a coarser dtype, such as float16')
     .addOption(new Option('--match <by>', 'how to pair tensors (default: name)').choices(['name', 'order']))
+    .option('--align', "compare runs of different shapes where the smaller one's inputs lie in the larger's")
     .option('--names <file>', "a CSV or JSON file that pairs A's names with B's");
 }
 

@@ -52,7 +52,7 @@ function supersededIn(dump: Dump): Set<number> {
 }
 
 /** The object with some properties replaced. Its class has private fields, so it cannot be copied or inherited from. */
-function overriding<Target extends object>(target: Target, changes: Partial<Target>): Target {
+export function overriding<Target extends object>(target: Target, changes: Partial<Target>): Target {
   return new Proxy(target, {
     get(_, key) {
       const value = Reflect.get(Object.hasOwn(changes, key) ? changes : target, key);

@@ -55,10 +55,14 @@ export function diffStatements(report: DiffReport, indexOf: (position: number) =
   const subjects: Partial<Record<DiffTopic, PairReport | null>> = {
     divergence: firstDivergence,
     verdict: largestError,
+    parting: report.parting?.input,
     jump: (errorJump ?? errorRegion)?.output,
   };
   return findings.map(({ topic, severity, text, caveats: limits }) => {
-    const how = topic === 'divergence' && firstDivergence ? differenceLines(firstDivergence).slice(0, 1) : [];
+    const how =
+      topic === 'divergence' && firstDivergence
+        ? differenceLines(firstDivergence).slice(0, firstDivergence.relation ? 2 : 1)
+        : [];
     const caveats = [...how, ...limits];
     const tensor = subjects[topic]?.a;
     const at = tensor && indexOf(tensor.position);

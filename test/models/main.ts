@@ -9,6 +9,7 @@ import { Baseline } from './baseline.js';
 import { CONTROLS, runControls } from './controls.js';
 import { deal } from './deal.js';
 import { runFaults } from './faults.js';
+import { INPUT_CASES, runInputCases } from './inputs.js';
 import type { Kind } from './kinds.js';
 import type { Context, Outcome } from './outcome.js';
 import { quantizationCases, runQuantizationFaults } from './quantization.js';
@@ -77,6 +78,7 @@ async function runVariant(variant: Variant, folder: string, kinds: Kind[]): Prom
     const [chosen, other] = (await first.failsInFloat16()) ? [second, first] : [first, second];
     await runControls(chosen, other, context);
     await runSuspects(first.padded ? first : second, context);
+    await runInputCases(workspace, context);
     if (await chosen.failsInFloat16()) context.skip(variantName(variant), 'it gives NaN in float16 with no fault');
     else await runFaults(chosen, kinds, context);
     const unpadded = first.padded ? second : first;
@@ -97,6 +99,7 @@ async function main(): Promise<void> {
   const wanted = [...deal(variants, faults, seed)].filter(([variant, kinds]) =>
     [
       ...CONTROLS,
+      ...INPUT_CASES,
       ...REFERENCE_CASES,
       ...quantizationCases(ranked),
       ...[...kinds, ...suspectCases(variant)].map(({ name }) => name),

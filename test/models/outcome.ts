@@ -12,7 +12,17 @@ export interface Outcome {
   tool: Tool;
   /** A fault's kind, or the sort of control. */
   kind: string;
-  group: 'fault' | 'suspect' | 'healthy run' | 'twins' | 'twins apart' | 'float16 NaN' | 'ranking' | 'reference';
+  group:
+    | 'fault'
+    | 'suspect'
+    | 'healthy run'
+    | 'twins'
+    | 'twins apart'
+    | 'float16 NaN'
+    | 'other inputs'
+    | 'like inputs'
+    | 'ranking'
+    | 'reference';
   /** The planted node, or what else sets the case apart. */
   subject: string;
   mistakes: Mistake[];

@@ -16,6 +16,7 @@ const rightOf = (outcomes: Outcome[]) =>
 function measures(outcomes: Outcome[]): Record<string, string> {
   const [faults, half] = [inGroup(outcomes, 'fault'), inGroup(outcomes, 'float16 NaN')];
   const suspects = inGroup(outcomes, 'suspect');
+  const fed = inGroup(outcomes, 'other inputs');
   const alarms = (group: Outcome['group']) =>
     `${having(inGroup(outcomes, group), 'false alarm')} of ${inGroup(outcomes, group).length}`;
   const kinds = [...new Set(faults.map(({ kind }) => kind))].sort().map((kind) => {
@@ -29,6 +30,8 @@ function measures(outcomes: Outcome[]): Record<string, string> {
     'a node blamed for quantization noise': alarms('twins apart'),
     'NaN that only float16 gives, found': `${half.length - having(half, 'not noticed')} of ${half.length}`,
     'suspects found, at the right node': `${rightNodes(suspects)} of ${suspects.length}`,
+    'wrong inputs or positions, explained': `${fed.length - having(fed, 'not noticed')} of ${fed.length}`,
+    'false alarms on their controls': alarms('like inputs'),
     'right node': `${rightNodes(faults)} of ${faults.length}`,
     ...Object.fromEntries(kinds),
     'planted layer ranked first': rightOf(inGroup(outcomes, 'ranking')),

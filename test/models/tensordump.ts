@@ -16,7 +16,7 @@ export async function recordWhole(dump: string, program: string[]): Promise<void
   if (status !== 0) throw new Error(`node ${program.join(' ')} ended with ${status}:\n${stderr}`);
 }
 
-async function ask<Report>(...args: string[]): Promise<{ failed: boolean; report: Report }> {
+export async function ask<Report>(...args: string[]): Promise<{ failed: boolean; report: Report }> {
   const { status, stdout, stderr } = await tensordump(...args, '--json');
   if (status !== 0 && status !== 1) throw new Error(`tensordump ${args.join(' ')} ended with ${status}:\n${stderr}`);
   return { failed: status === 1, report: JSON.parse(stdout) };

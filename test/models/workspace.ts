@@ -71,6 +71,11 @@ export class Workspace {
     return join(this.copy, 'onnx');
   }
 
+  /** The healthy model's graph, for a model that has only one. */
+  get graphFile(): string {
+    return join(this.healthy, 'onnx', `model${SUFFIXES[this.variant.dtype]}.onnx`);
+  }
+
   newPath(name: string): string {
     return join(this.root, `${this.paths++}-${name}`);
   }

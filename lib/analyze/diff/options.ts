@@ -10,6 +10,8 @@ export interface DiffOptions extends Tolerance, TensorFilter, Pick<OpenOptions, 
   match?: 'name' | 'order';
   /** B's name for each name in A that it spells otherwise, or the path of a JSON or CSV file of such pairs. */
   names?: string | Readonly<Record<string, string>>;
+  /** Compares runs of different shapes, each value of the smaller with its part of the larger's. */
+  align?: boolean;
   /** Select on one side alone, to set one rank, step or process against another. */
   rankA?: number;
   rankB?: number;
@@ -65,6 +67,8 @@ export function validateOptions(options: DiffOptions): void {
   if (match === 'order' && names !== undefined) {
     throw unexpected('OPTION', 'names', 'none together with match "order", which ignores names', names);
   }
+  if (typeof (options.align ?? false) !== 'boolean')
+    throw unexpected('OPTION', 'align', 'true or false', options.align);
   for (const key of WHOLE_NUMBERS) {
     const value = options[key];
     if (value !== undefined && !(Number.isInteger(value) && value >= 0)) {

@@ -105,6 +105,45 @@ export interface LogitsReport {
   kl: JsonNumber;
 }
 
+/** A simple rule that makes A's values of B's. Of several that apply together, `kind` is the first in this order. */
+export interface Relation {
+  kind: 'axes' | 'reversed' | 'shift' | 'scale';
+  message: string;
+}
+
+/** Where two runs that were fed the same whole numbers, such as tokens, are first fed different ones. */
+export interface Parting {
+  input: PairReport;
+  /** How many later pairs follow from that. They count as neither compared nor different. */
+  leftOut: number;
+}
+
+/** Why the first divergence depends on what else the larger run has. `a` and `b` are the first values of `name`. */
+export interface AlignmentCause {
+  kind: 'position' | 'scale' | 'shape' | 'rows' | 'tokens' | 'cache';
+  name: string;
+  a: number[];
+  b: number[];
+}
+
+export interface AlignmentReport {
+  smaller: Side;
+  /** Its steps, each with the ranges of the larger run's input that it has, or null. At most 1,000 of either kind. */
+  steps: {
+    model: string | null;
+    step: number | null;
+    within: { step: number | null; input: string; shape: number[]; ranges: [from: number, to: number][] } | null;
+  }[];
+  /** How many of its steps were found and not found, and how many of the larger run's hold none of them. */
+  found: number;
+  notFound: number;
+  otherSteps: number;
+  /** Its values that were not compared: they follow from the shapes and differ, or their part cannot be told. */
+  ofShapes: number;
+  leftOut: number;
+  cause: AlignmentCause | null;
+}
+
 export interface SideReport {
   path: string;
   kind: Dump['kind'];
@@ -134,6 +173,8 @@ export type DiffTopic =
   | 'sources'
   | 'modules'
   | 'logits'
+  | 'parting'
+  | 'alignment'
   | 'disagreement'
   | 'nan'
   | 'unpaired'
@@ -173,7 +214,10 @@ export interface DiffReport {
   /** Names of tensors with no partner, each once, and at most 10,000. */
   onlyInA: string[];
   onlyInB: string[];
-  firstDivergence: PairReport | null;
+  firstDivergence: (PairReport & { relation: Relation | null }) | null;
+  parting: Parting | null;
+  /** Null unless `align` found runs of different shapes. */
+  alignment: AlignmentReport | null;
   errorJump: ErrorJump | null;
   errorRegion: ErrorRegion | null;
   /** The operations that add the most error, worst first, and the sums by module. */

@@ -7,12 +7,14 @@ import { sizeOf } from '../../tensor/dtypes.js';
 import { printable } from '../../text.js';
 import { byWhom, taskLabel } from '../finding.js';
 import type { JsonElement } from '../values.js';
-import type { DiffReport, ErrorJump, PairedTensor, PairReport } from './report.js';
+import type { DiffReport, ErrorJump, PairedTensor, PairReport, Relation } from './report.js';
 import type { Sides } from './sides.js';
 
 type Members = Pick<DiffReport, 'a' | 'b'>;
 type Figures = Comparison<JsonNumber, JsonElement>;
-type Difference = Figures & Sides<Pick<PairedTensor, 'dtype' | 'shape'>> & Partial<Pick<PairReport, 'statistic'>>;
+type Difference = Figures &
+  Sides<Pick<PairedTensor, 'dtype' | 'shape'>> &
+  Partial<Pick<PairReport, 'statistic'> & { relation: Relation | null }>;
 
 export function nameOf({ a, b }: PairReport): string {
   return printable(a.name === b.name ? a.name : `${a.name} = ${b.name}`);
@@ -64,6 +66,7 @@ export function differenceLines(pair: Difference, labels: Sides<string> = { a: '
   const { a, b, differing, drift, worst, statistic } = pair;
   const both = (inA: string, inB: string) => `${inA} in ${labels.a}, ${inB} in ${labels.b}`;
   const lines = pair.sameShape ? [] : [`the shapes differ: ${both(formatShape(a.shape), formatShape(b.shape))}`];
+  if (pair.relation) lines.push(pair.relation.message);
   if (!pair.sameShape && differing === 0 && !drift) lines.push('the values agree in row-major order');
   if (statistic)
     lines.push(

@@ -9,7 +9,13 @@ import { jumpLines, pairTable, sourceTable } from './pair-lines.js';
 const SHOWN_ROWS = 10;
 
 /** These explain the answer, and come before the list of pairs. Each list is a paragraph. */
-const CAUSES: readonly DiffTopic[][] = [['jump'], ['modules', 'logits'], ['divergence'], ['disagreement']];
+const CAUSES: readonly DiffTopic[][] = [
+  ['jump'],
+  ['modules', 'logits'],
+  ['divergence'],
+  ['parting', 'alignment'],
+  ['disagreement'],
+];
 
 /** The report for people: the answer first, then its cause, then the pairs, then whatever qualifies it. */
 export function* reportLines(report: DiffReport, all: boolean, colors: Colors): Generator<string> {

@@ -1,5 +1,6 @@
 // The words of a matcher's failure.
 
+import { relationOf } from '../../analyze/diff/relation/relation.js';
 import { differenceLines } from '../../analyze/diff/wording.js';
 import { type Element, elementsOf } from '../../analyze/values.js';
 import { formatFloat32, formatShape, positionOf } from '../../format.js';
@@ -45,7 +46,9 @@ export function excerptLines(tensors: Record<string, DenseTensor>, index: number
 /** How two tensors differ, in the words of `diff`, with the values around the worst. `other` is what the second is called. */
 export function mismatchLines(a: DenseTensor, b: DenseTensor, comparison: Comparison, other = 'expected'): string[] {
   const { differing, drift, worst } = comparison;
-  const lines = differenceLines({ ...comparison, a, b }, { a: 'received', b: other });
+  const labels = { a: 'received', b: other };
+  const relation = comparison.equal ? null : relationOf({ a, b }, labels);
+  const lines = differenceLines({ ...comparison, a, b, relation }, labels);
   if (!(differing || drift) || !worst) return lines;
   return [
     ...lines,

@@ -1,5 +1,6 @@
 import type { DumpTensor } from '../../../read/dump.js';
 import { storedBytes } from '../../describe.js';
+import type { Alignment } from '../align/align.js';
 import { DEFAULT_MAX_PAIRS, type DiffOptions } from '../options.js';
 import type { Catalog } from '../pair/catalog.js';
 import type { Entry } from '../pair/track.js';
@@ -34,8 +35,10 @@ export class Comparer {
   constructor(
     readonly catalogs: Sides<Catalog>,
     private readonly options: DiffOptions,
+    readonly alignment: Alignment | null,
   ) {
-    this.leading = catalogs.a.dump.kind === 'run' || catalogs.b.dump.kind === 'file' ? 'a' : 'b';
+    this.leading =
+      alignment?.leading ?? (catalogs.a.dump.kind === 'run' || catalogs.b.dump.kind === 'file' ? 'a' : 'b');
     const [leader, other] = [catalogs[this.leading], catalogs[otherSide(this.leading)]];
     [this.leader, this.other] = [leader, other];
     const isDefault = (options.atol ?? options.rtol ?? options.precision) === undefined;
@@ -52,8 +55,10 @@ export class Comparer {
     const tally = new Tally(options.maxPairs ?? DEFAULT_MAX_PAIRS);
     const standIns = new Set(this.#standIns.values());
     const readOwn = leader.reader();
-    const readPartner = other.reader(({ partner }) => partner !== null);
-    const readStandIn = other.reader((entry) => standIns.has(entry));
+    // An aligned tensor may be the partner of several.
+    const readAny = this.alignment && ((entry: Entry) => other.tensorOf(entry));
+    const readPartner = readAny ?? other.reader(({ partner }) => partner !== null);
+    const readStandIn = readAny ?? other.reader((entry) => standIns.has(entry));
     let batch: Pair[] = [];
     let [order, bytes, bytesDone] = [0, 0, 0];
     const flush = (position: number) => {
@@ -105,8 +110,9 @@ export class Comparer {
 
   #pairOf(entry: Entry, lead: DumpTensor, partner: Entry, other: DumpTensor, order: number): Pair {
     const { leading } = this;
-    const [a, b] = leading === 'a' ? [lead, other] : [other, lead];
+    const tensors = leading === 'a' ? { a: lead, b: other } : { a: other, b: lead };
     const entries = leading === 'a' ? { a: entry, b: partner } : { a: partner, b: entry };
+    const { a, b } = this.alignment?.narrow(entries, tensors) ?? tensors;
     // Where one side has an output from its model's whole run, the node that gives it on the other is not at fault.
     const task = isOfWholeRun(other) && !lead.replayed ? (lead.model ?? lead.task) : lead.task;
     return { a, b, entries, leading, lead, order, task, op: lead.role === 'output' ? this.leader.opOf(lead) : null };
@@ -129,6 +135,10 @@ export class Comparer {
     const isStandIn = this.#standIns.get(entry) === pair.entries[otherSide(this.leading)];
     if (!isCompared(pair)) {
       if (!isStandIn) for (const side of pair.damaged ?? []) tally.damaged[side]++;
+      return;
+    }
+    if (tally.feeds.isLeftOut(pair)) {
+      if (!isStandIn) tally.feeds.leftOut++;
       return;
     }
     const hasReplay = !isStandIn && this.hasReplay(pair);

@@ -1,5 +1,6 @@
 import { hasKind } from '../../../errors.js';
 import { groupBy } from '../../group.js';
+import { uncomparedInputOf } from '../align/values.js';
 import type { Comparer } from '../compare/comparer.js';
 import type { Tally } from '../compare/tally.js';
 import type { DiffOptions } from '../options.js';
@@ -46,6 +47,11 @@ export function explain({ first }: Tally, comparer: Comparer, options: DiffOptio
   // Then all that is known is that the model's whole run gives another value, and the node that gives it may be innocent.
   if (isBeside || isSparse) first.task = first.a.model ?? first.b.model;
   if (isSparse) return { ...UNEXPLAINED, isSparse };
+  // Aligned runs are of one model, so what matters is where they first depend on the rest of the batch.
+  if (comparer.alignment) {
+    const isOpen = uncomparedInputOf(comparer.alignment.valueOf(first.entries)) !== undefined;
+    return { ...UNEXPLAINED, suspicion: isOpen ? null : suspicion, isBesideReplay: isBeside };
+  }
 
   // The graph that shows the quantizers is the one to follow.
   const [own, reference] = countConverted(other) > countConverted(leader) ? [other, leader] : [leader, other];
@@ -63,7 +69,7 @@ export function explain({ first }: Tally, comparer: Comparer, options: DiffOptio
 }
 
 /** These figures read values again. Damage to those is reported with their pairs, and must not end the comparison. */
-function unlessDamaged<Result>(read: () => Result): Result | null {
+export function unlessDamaged<Result>(read: () => Result): Result | null {
   try {
     return read();
   } catch (error) {

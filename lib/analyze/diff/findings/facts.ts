@@ -1,15 +1,18 @@
 import { type Maybe, finding as plainFinding } from '../../finding.js';
+import type { Alignment } from '../align/align.js';
 import type { Tally } from '../compare/tally.js';
+import type { Difference } from '../explain/difference.js';
 import type { Explanation } from '../explain/explain.js';
 import type { Pairing } from '../pair/pairing.js';
 import type { DiffFinding, DiffReport, DiffTopic, PairReport } from '../report.js';
 import type { Side } from '../sides.js';
 
 /** What the findings are made from. */
-export interface DiffFacts extends Pairing, Explanation {
+export interface DiffFacts extends Pairing, Explanation, Pick<Difference, 'wouldAlign'> {
   readonly report: Omit<DiffReport, 'equal' | 'ok' | 'findings'>;
   readonly tally: Tally;
   readonly isSnapshot: boolean;
+  readonly alignment: Alignment | null;
 }
 
 export type { Maybe };

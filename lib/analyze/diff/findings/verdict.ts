@@ -8,6 +8,7 @@ import { disagreementFindings, jumpFinding, nanFinding } from './causes.js';
 import { providerCommand } from './commands.js';
 import { type DiffFacts, finding, labelOf, processOfPair, referenceOf } from './facts.js';
 import { pairingFindings, sideFindings } from './gaps.js';
+import { alignmentFindings, inputLimits, partingFinding } from './inputs.js';
 import { logitsFinding, modulesFinding, sourcesFinding } from './sources.js';
 
 /** The most important first. The first is the answer, and says what was not looked at. */
@@ -18,6 +19,8 @@ export function findingsOf(facts: DiffFacts): DiffFinding[] {
     facts.isWidespread && modulesFinding(facts),
     logitsFinding(facts),
     first && (facts.isWidespread || facts.isSparse) && divergenceFinding(first, facts, ''),
+    partingFinding(facts),
+    ...alignmentFindings(facts),
     ...disagreementFindings(facts),
     nanFinding(facts),
     ...SIDES.flatMap((side) => sideFindings(side, facts)),
@@ -61,6 +64,7 @@ function limitsOf(facts: DiffFacts): string[] {
     ...(inA === inB
       ? [inA && `in both, ${inA}`]
       : SIDES.map((side, i) => limits[i] && `in ${labelOf(facts, side)}, ${limits[i]}`)),
+    ...inputLimits(facts),
     names.unmatched.length > 0 && `${plural(names.unmatched.length, 'pair')} of names matched nothing`,
     report.byStatistics > 0 && `${plural(report.byStatistics, 'pair has', 'pairs have')} only statistics`,
   ].flatMap((limit) => limit || []);

@@ -30,8 +30,9 @@ export interface Entry extends Pick<DumpTensor, 'name' | 'role' | 'replayed' | '
   /**
    * Why it needs no partner: the filters leave it out; its partner was evicted; a hole hides which occurrence of its
    * name it is; another process was chosen on the other side; or only a converter's changes to the graph made it.
+   * Under `align`, it may also have no known part in the other run.
    */
-  excuse: 'unselected' | 'evicted' | 'uncertain' | 'notChosen' | 'converted' | null;
+  excuse: 'unselected' | 'evicted' | 'uncertain' | 'notChosen' | 'converted' | 'unaligned' | null;
   /** Set once it is compared, if there is a graph to follow. */
   error: PairError | null;
 }

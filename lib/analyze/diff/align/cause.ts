@@ -1,0 +1,63 @@
+// Why a value depends on what else is in the batch, where the graph shows it.
+import type { DumpTensor } from '../../../read/dump.js';
+import { readElements } from '../../values.js';
+import type { ComparedPair } from '../compare/pair.js';
+import { coarsenessOf } from '../error.js';
+import { isCopy } from '../ops.js';
+import type { AlignmentCause } from '../report.js';
+import { bothSides, type Sides } from '../sides.js';
+import type { Alignment } from './align.js';
+import { isPosition } from './locate.js';
+import { isNarrowed, type Range } from './part.js';
+import { type AlignedValue, uncomparedInputOf } from './values.js';
+
+const SHOWN_VALUES = 4;
+const REDUCES = /^(Reduce\w+|Global\w+Pool|Mean|Sum|Max|Min|Prod)$/;
+
+const rangesOf = ({ part = [] }: AlignedValue): Range[] => part.flat().filter(isNarrowed);
+const isMisplaced = (value: AlignedValue): boolean => value.differsByShape && rangesOf(value).some((it) => !it.isRow);
+
+/** The first value that has other numbers for the same tokens. */
+function earliestMisplaced(value: AlignedValue): AlignedValue {
+  const earlier = value.operands.find(isMisplaced);
+  return earlier ? earliestMisplaced(earlier) : value;
+}
+
+export function causeOf(first: ComparedPair, alignment: Alignment): AlignmentCause | null {
+  const { smaller, catalogs } = alignment;
+  const value = alignment.valueOf(first.entries);
+  if (!value) return null;
+  const tensorsOf = ({ entries }: AlignedValue): Sides<DumpTensor> => {
+    const bySide = bothSides((side) => entries[side === smaller ? 'small' : 'large']);
+    const tensors = bothSides((side) => catalogs[side === smaller ? 'small' : 'large'].tensorOf(bySide[side]));
+    return alignment.narrow(bySide, tensors);
+  };
+  const cause = (kind: AlignmentCause['kind'], tensors: Sides<DumpTensor>): AlignmentCause => ({
+    kind,
+    name: tensors.a.name,
+    ...bothSides((side) => (tensors[side].stored ? readElements(tensors[side], 0, SHOWN_VALUES).map(Number) : [])),
+  });
+  const isCounted = ({ a }: Sides<DumpTensor>) => coarsenessOf(a.dtype) < 0 && a.dtype !== 'bool';
+
+  if (first.lead.role !== 'output' && isPosition(first.lead.name) && isCounted(first)) return cause('position', first);
+  const input = uncomparedInputOf(value);
+  if (input) return { kind: 'cache', name: input.entries.small.name, a: [], b: [] };
+  const isKept = (range: Range) => rangesOf(value).some((kept) => JSON.stringify(kept) === JSON.stringify(range));
+  const misplaced = value.operands.find((operand) => isMisplaced(operand) && rangesOf(operand).every(isKept));
+  if (misplaced) {
+    const tensors = tensorsOf(earliestMisplaced(misplaced));
+    return cause(isCounted(tensors) ? 'position' : 'shape', tensors);
+  }
+  if (value.op === 'DynamicQuantizeLinear') {
+    const scaleIn = (side: 'a' | 'b') =>
+      catalogs[side === smaller ? 'small' : 'large'].graph.operationOf(first[side])?.outputs[1];
+    const [a, b] = [scaleIn('a'), scaleIn('b')];
+    return a && b && a.maxAbs !== b.maxAbs ? cause('scale', { a, b }) : null;
+  }
+  const size = value.operands.find(({ differsByShape, part }) => differsByShape && part);
+  if (size && !isCopy(value.op)) return cause('shape', tensorsOf(size));
+  const lost = REDUCES.test(value.op ?? '')
+    ? value.operands.flatMap(rangesOf).find((range) => !isKept(range))
+    : undefined;
+  return lost ? cause(lost.isRow ? 'rows' : 'tokens', first) : null;
+}

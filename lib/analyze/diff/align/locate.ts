@@ -1,0 +1,215 @@
+// Finds where the inputs of a smaller run's step lie in those of a larger run's.
+import { sameShape } from '../../../native/comparison.js';
+import type { DumpTensor } from '../../../read/dump.js';
+import { bytesOf, DTYPES, sizeOf } from '../../../tensor/dtypes.js';
+import { numbersOf } from '../../values.js';
+import { type Both, fits, type Part, type Range, shapesOf, whole } from './part.js';
+
+/** The usual names of a decoder's cache, and of the positions of tokens. */
+export const isCache = (name: string): boolean => /past|present|cache|(^|[._])kv/i.test(name) && !isPosition(name);
+export const isPosition = (name: string): boolean => /position|(^|[._])pos([._]|$)/i.test(name);
+
+type Origin = readonly [row: number, token: number];
+
+export interface Location {
+  /** The input that says what the model was given, such as the token ids, and its part. */
+  readonly name: string;
+  readonly part: Part;
+  /** The row, and the place in it of the smaller run's first token. A later step with a cache has the same. */
+  readonly origin: Origin;
+  /** All the ranges that the step's values may have. */
+  readonly ranges: readonly Range[];
+  /** The parts of the inputs that were located, by the smaller run's tensor. */
+  readonly parts: ReadonlyMap<DumpTensor, Part>;
+}
+
+/** The offset of each range, by its key. */
+type Offsets = ReadonlyMap<string, number>;
+
+const MOST_PLACES = 4096;
+/** How many values the search in one input may look at. */
+const MOST_WORK = 2 ** 27;
+/** Float inputs may come from another model. They match if they are within this share of the largest. */
+const SLACK = 1e-4;
+
+const ROW = 'row';
+const keyOf = (small: number, large: number): string => `${small} of ${large}`;
+const isWhole = ({ dtype }: DumpTensor): boolean => !['float', 'complex'].includes(DTYPES[dtype].kind);
+
+/** One input on both sides. Inputs share the rows, and the ranges of tokens that have the same extents. */
+class Input {
+  /** Null for an axis that is whole. */
+  readonly keys: (string | null)[];
+  readonly #strides: number[];
+  #values: Both<ArrayLike<number>> | undefined;
+  #work = 0;
+
+  constructor(readonly tensors: Both<DumpTensor>) {
+    const { small, large } = shapesOf(tensors);
+    this.keys = small.map((extent, axis) => {
+      const key = axis === 0 ? ROW : keyOf(extent, large[axis]);
+      // The height and the width of an image each have their own offset.
+      const isRepeated = axis > 1 && extent === small[axis - 1] && large[axis] === large[axis - 1];
+      return extent === large[axis] ? null : isRepeated ? `${key} again` : key;
+    });
+    this.#strides = large.map((_, axis) => sizeOf(large.slice(axis + 1)));
+  }
+
+  get values(): Both<ArrayLike<number>> {
+    const read = (tensor: DumpTensor) => numbersOf(DTYPES[tensor.dtype], bytesOf(tensor.read()));
+    this.#values ??= { small: read(this.tensors.small), large: read(this.tensors.large) };
+    return this.#values;
+  }
+
+  get isMask(): boolean {
+    const { small, large } = this.tensors;
+    return /mask|type_ids/i.test(small.name) || large.dtype === 'bool';
+  }
+
+  partAt(offsets: Offsets): Part {
+    const { small, large } = shapesOf(this.tensors);
+    return this.keys.map((key, axis) => [
+      key === null
+        ? whole(small[axis])
+        : { small: small[axis], large: large[axis], offset: offsets.get(key) ?? 0, isRow: key === ROW },
+    ]);
+  }
+
+  /** Those of `places` where it matches, each with all the offsets that it can have along axes that are still open. */
+  matchesAmong(places: readonly Offsets[]): Offsets[] {
+    const { small, large } = shapesOf(this.tensors);
+    const found: Offsets[] = [];
+    const offsets = new Map<string, number>();
+    const tolerance = isWhole(this.tensors.small) ? 0 : SLACK * this.tensors.small.maxAbs;
+    const search = (place: Offsets, axis: number, start: number): void => {
+      if (axis === small.length) {
+        if (this.#matches(0, 0, start, tolerance)) found.push(new Map([...place, ...offsets]));
+        return;
+      }
+      const key = this.keys[axis];
+      const given = key === null ? 0 : place.get(key);
+      for (let at = given ?? 0; at <= Math.min(given ?? Infinity, large[axis] - small[axis]); at++) {
+        if (found.length > MOST_PLACES || this.#work > MOST_WORK) return;
+        if (key !== null) offsets.set(key, at);
+        search(place, axis + 1, start + at * this.#strides[axis]);
+      }
+    };
+    for (const place of places) search(place, 0, 0);
+    return found.length > MOST_PLACES || this.#work > MOST_WORK ? [] : found;
+  }
+
+  /** Whether a mask has nothing but padding before the part, or after it, in the part's first row. */
+  isPadding(where: 'before' | 'after', offsets: Offsets): boolean {
+    const ranges = this.partAt(offsets).flat();
+    const { small, large, offset } = ranges.at(-1) ?? whole(1);
+    const row = ranges.slice(0, -1).reduce((sum, range, axis) => sum + range.offset * this.#strides[axis], 0);
+    const [from, to] = where === 'before' ? [0, offset] : [offset + small, large];
+    for (let at = from; at < to; at++) if (this.values.large[row + at] !== 0) return false;
+    return true;
+  }
+
+  #matches(axis: number, inSmall: number, inLarge: number, tolerance: number): boolean {
+    const { shape } = this.tensors.small;
+    if (axis === shape.length) {
+      const [x, y] = [this.values.small[inSmall], this.values.large[inLarge]];
+      this.#work++;
+      return Object.is(x, y) || Math.abs(x - y) <= tolerance;
+    }
+    for (let i = 0; i < shape[axis]; i++)
+      if (!this.#matches(axis + 1, inSmall * shape[axis] + i, inLarge + i * this.#strides[axis], tolerance))
+        return false;
+    return true;
+  }
+}
+
+/** How many tokens came before this step's, by the length of a cache or else of a mask. Undefined if neither has any. */
+function pastOf(tensors: readonly Both<DumpTensor>[], masks: readonly Input[], tokens: Both<number>) {
+  const cache = tensors.find(({ small }) => isCache(small.name) && small.shape.length > 2);
+  const axis = cache?.small.shape.findIndex((extent, at) => at > 0 && extent !== cache.large.shape[at]) ?? -1;
+  if (cache)
+    return {
+      small: cache.small.shape.at(axis > 0 ? axis : -2) ?? 0,
+      large: cache.large.shape.at(axis > 0 ? axis : -2) ?? 0,
+    };
+  const mask = masks.length === 1 ? shapesOf(masks[0].tensors) : undefined;
+  const past = mask && {
+    small: (mask.small.at(-1) ?? 0) - tokens.small,
+    large: (mask.large.at(-1) ?? 0) - tokens.large,
+  };
+  return past && Math.min(past.small, past.large) >= 0 && past.small + past.large > 0 ? past : undefined;
+}
+
+function originOf(place: Offsets, tokens: Both<number>, past: Both<number> = { small: 0, large: 0 }): Origin {
+  return [place.get(ROW) ?? 0, past.large + (place.get(keyOf(tokens.small, tokens.large)) ?? 0) - past.small];
+}
+
+/**
+ * With a cache, the offset of a step's tokens also settles those of the earlier tokens and of all together. Places are
+ * left out where the earlier ones would not fit.
+ */
+function withPast(places: readonly Offsets[], tokens: Both<number>, past: Both<number>): Offsets[] {
+  const total = { small: past.small + tokens.small, large: past.large + tokens.large };
+  return places.flatMap((place) => {
+    const [, shift] = originOf(place, tokens, past);
+    const keys = [total, past].filter(({ small, large }) => small > 0 && small < large && shift + small <= large);
+    return shift < 0 ? [] : [new Map([...keys.map((it) => [keyOf(it.small, it.large), shift] as const), ...place])];
+  });
+}
+
+/**
+ * Undefined if the inputs are not there, or if several places are as good. Only the first input with content must
+ * match. The others choose between its places where they can, for one of them may be the fault. `previous` is that of
+ * the step before, and null if that was not found.
+ */
+export function locate(tensors: readonly Both<DumpTensor>[], previous?: Location | null): Location | undefined {
+  const inputs = tensors
+    .filter((it) => it.small.stored && it.large.stored && it.small.size > 0 && fits(shapesOf(it)))
+    .map((it) => new Input(it));
+  const masks = inputs.filter((input) => input.isMask);
+  const nameOf = (input: Input) => input.tensors.small.name;
+  const contents = inputs.filter((input) => !input.isMask && !isPosition(nameOf(input)) && !isCache(nameOf(input)));
+  const main =
+    contents.find(({ tensors: { small } }) => isWhole(small) && small.shape.length > 1) ??
+    contents.find(({ tensors: { small, large } }) => !sameShape(small.shape, large.shape)) ??
+    contents[0];
+  if (!main) return undefined;
+
+  let places = main.matchesAmong([new Map()]);
+  const tokens = { small: main.tensors.small.shape[1] ?? 1, large: main.tensors.large.shape[1] ?? 1 };
+  const past = pastOf(tensors, masks, tokens);
+  const prefer = (better: Offsets[]) => {
+    if (better.length > 0) places = better;
+    return better.length > 0;
+  };
+  // One token may be anywhere by chance. It is the same token only after the same earlier ones.
+  if (past?.small && previous !== undefined)
+    places = places.filter((place) => String(originOf(place, tokens, past)) === String(previous?.origin));
+  if (past) prefer(withPast(places, tokens, past));
+  const others = [...masks, ...inputs.filter((input) => input !== main && !input.isMask)];
+  const matched = others.filter((input) => {
+    if (places.length === 1 && input.keys.every((key) => key === null || places[0].has(key))) return true;
+    if (!prefer(input.matchesAmong(places))) return false;
+    for (const where of input.isMask ? (['before', 'after'] as const) : [])
+      prefer(places.filter((place) => input.isPadding(where, place)));
+    return true;
+  });
+
+  // Rows that have the same inputs stand for each other.
+  const [place] = places;
+  const isRival = (other: Offsets) =>
+    matched.length < others.length || [...other].some(([key, offset]) => key !== ROW && offset !== place.get(key));
+  if (!place || places.slice(1).some(isRival)) return undefined;
+  const located = inputs.filter(({ keys }) => keys.every((key) => key === null || place.has(key)));
+  const parts = new Map(located.map((input) => [input.tensors.small, input.partAt(place)]));
+  const origin = originOf(place, tokens, past);
+  return { name: nameOf(main), origin, part: main.partAt(place), parts, ranges: rangesOf(place, parts) };
+}
+
+function rangesOf(place: Offsets, parts: Location['parts']): Range[] {
+  const ofTokens = [...place].flatMap(([key, offset]) => {
+    const [small, , large] = key.split(' ').map(Number);
+    return key === ROW ? [] : [{ small, large, offset, isRow: false }];
+  });
+  const row = [...parts.values()].flat(2).find(({ isRow }) => isRow);
+  return row ? [row, ...ofTokens] : ofTokens;
+}

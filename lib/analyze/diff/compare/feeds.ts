@@ -1,0 +1,54 @@
+// Two generations that are fed different tokens have nothing more in common, whatever their models do.
+import { coarsenessOf } from '../error.js';
+import type { Scope, Track } from '../pair/track.js';
+import type { ComparedPair } from './pair.js';
+
+/** What a program that records with no tasks calls the tokens that it feeds. */
+const TOKENS = /(^|[._])(ids|tokens?)$/i;
+
+interface Progress {
+  /** A model's latest step, and that step's first task. */
+  step: number;
+  taskId: number;
+  /** The first step in which an input of whole numbers agreed. */
+  agreedAt: number;
+  /** One differed by then. */
+  isApart: boolean;
+}
+
+/** Is shown every pair in order, and tells those that follow from other inputs. */
+export class Feeds {
+  /** The first input of whole numbers that differs, in a model that was given the same ones in an earlier step. */
+  parting: ComparedPair | null = null;
+  /** How many pairs follow from it. */
+  leftOut = 0;
+  readonly #models = new Map<Scope, Progress>();
+  readonly #partedTracks = new Set<Track>();
+  readonly #partedSteps = new Map<Scope, Set<number>>();
+
+  /** After a parting, a step is left out from its first input that differs. One with the same inputs counts again. */
+  isLeftOut(pair: ComparedPair): boolean {
+    const { scope, step, taskId, role, name } = pair.entries[pair.leading];
+    if (this.#partedSteps.get(scope)?.has(step)) return true;
+    const { lead, result } = pair;
+    if (!this.#models.has(scope)) this.#models.set(scope, { step, taskId, agreedAt: Infinity, isApart: false });
+    const model = this.#models.get(scope) as Progress;
+    if (step > model.step) [model.step, model.taskId] = [step, taskId];
+    const isWhole = coarsenessOf(lead.dtype) < 0;
+    const isFeed = role === 'input' ? taskId === model.taskId : role === 'value' && isWhole && TOKENS.test(name);
+    if (!isFeed) return false;
+
+    if (result.equal) {
+      if (isWhole) model.agreedAt = Math.min(model.agreedAt, step);
+      return false;
+    }
+    const hasParted = this.#partedTracks.has(scope.track);
+    // Runs that were never fed alike do not part. Their first divergence is an input.
+    model.isApart ||= isWhole && step <= model.agreedAt;
+    if (!hasParted && (!isWhole || model.isApart)) return false;
+    this.#partedTracks.add(scope.track);
+    this.#partedSteps.set(scope, (this.#partedSteps.get(scope) ?? new Set<number>()).add(step));
+    this.parting ??= pair;
+    return hasParted;
+  }
+}
