@@ -28,6 +28,19 @@ test('starts on the first NaN, and names the tensor that holds it', () => {
   });
 });
 
+test('lists a suspect, with the tensor where it begins and the one where it shows', () => {
+  const hidden = f32(0, 0);
+  const run = recordRun((dump) => {
+    dump.beginTask('relu', { inputs: { x: f32(-1, -2) } }).end({ hidden });
+    dump.beginTask('double', { inputs: { hidden } }).end({ y: f32(0, 0) });
+  });
+  expect(snapshot(run).overview.statements[1]).toMatchObject({
+    severity: 'warning',
+    text: 'Suspect: y is all zeros at step 0. It begins in relu',
+    refs: [{ at: 1 }, { at: 3 }],
+  });
+});
+
 test('links the names that a task reads to the tensors of its own step', () => {
   const { task, inputs, consumers } = snapshot(logRun()).tensor({ at: 6 });
   expect(task.label).toBe('log (Log)');
