@@ -12,10 +12,10 @@ export type Locatable = Pick<CallSite, 'source'>;
 export class CallSite {
   declare readonly stack: unknown;
 
-  constructor() {
+  constructor(frames = FRAMES) {
     const { stackTraceLimit } = Error;
     // Unlike an assignment, these do not throw if the program has frozen `Error`.
-    Reflect.set(Error, 'stackTraceLimit', FRAMES);
+    Reflect.set(Error, 'stackTraceLimit', frames);
     Error.captureStackTrace?.(this, CallSite);
     Reflect.set(Error, 'stackTraceLimit', stackTraceLimit);
   }

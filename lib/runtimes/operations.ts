@@ -41,6 +41,8 @@ export interface Run {
   readonly model: string;
   /** The tensors that the program gave it, alone or in arrays and objects. */
   inputs?: unknown;
+  /** Where the program began it, if that was before an `await` and so is no longer on the stack. */
+  readonly caller?: Locatable;
   /** What it has given back, if the option `when` asks. */
   outputs?: Copies;
   open?: OpenStep;
@@ -77,7 +79,7 @@ function callOf<Tensor>({ op, inputs, scalars, compiled }: Operation<Tensor>, sc
   const given: [string, Tensor][] = [];
   for (const [key, tensor] of inputs) if (tensor) given.push([`${name}:${key}`, tensor]);
   const options = { op, phase, scalars: scalars && Object.keys(scalars).length > 0 ? scalars : undefined };
-  return { task, name, options, inputs: given, site, compiled };
+  return { task, name, options, inputs: given, site, caller: scope.run?.caller, compiled };
 }
 
 export class OperationLog<Tensor extends RuntimeTensor> {
@@ -127,9 +129,9 @@ export class OperationLog<Tensor extends RuntimeTensor> {
   }
 
   /** The same for a run of a model. Inside another run it is part of that one's step. */
-  withinModel(model: () => string, inputs?: unknown): After {
+  withinModel(model: () => string, inputs?: unknown, caller?: Locatable): After {
     const outer = this.scope.run;
-    const run = outer ?? { model: model() };
+    const run = outer ?? { model: model(), caller };
     run.inputs ??= inputs;
     const leave = this.within(outer ? {} : { run, phase: 'forward' });
     return (outcome, threw) => {

@@ -177,6 +177,7 @@ describe('TensorFlow.js', () => {
         nanOrigin: { label: 'request 3', task: { name: 'y' } },
       });
       expect([...new Set(tasks.map(({ label }) => label))]).toEqual(['request 3', 'request 7', 'request 11']);
+      expect(lineOf({ report })).toContain('model[method]');
       for (const name of ['x', 'other/Abs']) expect(values(name)).toEqual([[3], [7], [11]]);
     },
   );
@@ -210,6 +211,51 @@ describe('TensorFlow.js', () => {
     const dump = await likeFull(() => [0, 1].map((i) => tf.grad(loss(i === 1))(tf.tensor([1 - i]))));
     expect(dump.report.nanOrigin).toMatchObject({ tensor: { name: 'Sqrt/grad/RealDiv' }, task: { phase: 'backward' } });
     expect(lineOf(dump)).toContain('const second');
+  });
+});
+
+describe('the backward pass of TensorFlow.js layers', () => {
+  class Root extends tf.layers.Layer {
+    static className = 'Root';
+    call(inputs) {
+      const size = tf.abs([inputs].flat()[0]);
+      return tf.sqrt(size);
+    }
+  }
+  const dense = (config) => tf.layers.dense({ units: 1, kernelInitializer: 'zeros', ...config });
+
+  test("has the line inside a layer of the user's", async () => {
+    const model = tf.sequential({ name: 'net', layers: [dense({ inputShape: [1] }), new Root({}), dense()] });
+    const dump = await likeFull(() =>
+      tf.variableGrads(
+        () => model.apply(tf.ones([1, 1])).sum(),
+        model.trainableWeights.map(({ val }) => val),
+      ),
+    );
+    expect(lineOf(dump)).toContain('return tf.sqrt(size)');
+  });
+
+  test("has the line of fit, or of a loss of the user's", async () => {
+    const train = (loss) => async () => {
+      const model = tf.sequential({ name: 'net', layers: [dense({ name: 'only', inputShape: [1] })] });
+      model.compile({ optimizer: 'sgd', loss });
+      await model.fit(tf.zeros([1, 1]), tf.zeros([1, 1]), { verbose: 0 });
+    };
+    expect(lineOf(await likeFull(train((_, y) => y.sqrt().mean())))).toContain('await model.fit');
+    const cancelled = (_, y) => y.sqrt().mul(0).mean();
+    expect(lineOf(await likeFull(train(cancelled)))).toContain('const cancelled');
+  });
+
+  test('has the line that applied a built-in layer', async () => {
+    const [before, layer] = [dense(), dense()];
+    for (const it of [before, layer]) it.build([1, 1]);
+    const loss = (x) => {
+      const hidden = before.apply(x);
+      const zero = layer.apply(hidden);
+      return zero.sqrt().sum();
+    };
+    const dump = await likeFull(() => tf.grad(loss)(tf.ones([1, 1])));
+    expect(lineOf(dump)).toContain('const zero');
   });
 });
 

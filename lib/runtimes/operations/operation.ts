@@ -1,6 +1,6 @@
 // One operation of a runtime, as plain data, and how it is stored as a task.
 import { hasKind } from '../../errors.js';
-import type { Locatable } from '../../record/call-site.js';
+import { CallSite, type Locatable } from '../../record/call-site.js';
 import type { Unread } from '../../record/edges.js';
 import type { Task, TaskOptions } from '../../record/recorder.js';
 import type { TensorData } from '../../tensor/tensor.js';
@@ -20,6 +20,8 @@ export interface Call<Tensor> extends Heading {
   /** Of its output. */
   readonly name: string;
   readonly inputs: readonly (readonly [name: string, tensor: Tensor])[];
+  /** Stands in if `site` has no line. */
+  readonly caller?: Locatable;
   readonly compiled?: Compiled;
 }
 
@@ -41,6 +43,11 @@ export interface Compiled {
 }
 
 export type BeginTask = (name: string, options: TaskOptions) => Task;
+
+/** To be called while the operation's caller is on the stack. */
+export function siteOf({ site = new CallSite(), caller }: Call<unknown>): Locatable {
+  return caller ? { source: () => site.source() ?? caller.source() } : site;
+}
 
 export const outputName = (name: string, index: number, count: number): string =>
   count === 1 ? name : `${name}.${index}`;

@@ -1,10 +1,9 @@
 // Records every operation of a step, as all levels do but `watch`.
 import { messageOf } from '../../errors.js';
-import { CallSite } from '../../record/call-site.js';
 import type { Step, StepSource, Task } from '../../record/recorder.js';
 import { sizeOf } from '../../tensor/dtypes.js';
 import type { After } from '../intercept.js';
-import { begin, type Call, type Operand, outputName, store } from './operation.js';
+import { begin, type Call, type Operand, outputName, siteOf, store } from './operation.js';
 import { countOf, type Kind, type Reader, statsIfBad } from './reader.js';
 
 const KINDS: readonly Kind[] = ['NaN', 'Inf'];
@@ -31,7 +30,7 @@ export class Recorder<Tensor extends object> {
     const inputs = call.inputs.map(([name, tensor]) => operand(name, tensor));
     const task = begin(beginTask, call, inputs);
     const locate = (it: Task) => {
-      const site = call.site ?? new CallSite();
+      const site = siteOf(call);
       it.locate(site);
       return site;
     };

@@ -5,9 +5,10 @@ import type { NamedTensor } from '../../record/recorder.js';
 import { WANTED } from '../../record/watch/fault.js';
 import type { HeldTask } from '../../record/watch/held.js';
 import type { Watch } from '../../record/watch/watch.js';
+import type { Stats } from '../../tensor/stats.js';
 import type { TensorData } from '../../tensor/tensor.js';
 import type { After } from '../intercept.js';
-import { type Call, type Finished, type Operand, outputName } from './operation.js';
+import { type Call, type Finished, type Operand, outputName, siteOf } from './operation.js';
 import { isFloat, type Reader, statsIfBad, statsOf } from './reader.js';
 import type { Trail, TrailStep } from './trail.js';
 
@@ -46,28 +47,40 @@ export class StepWatcher<Tensor extends { readonly dtype: string }> implements T
     const given = early?.inputs.map(([, tensor]) => reader.tryRead(tensor));
     return (outcome, threw) => {
       const tensors = (threw ? [] : Array.isArray(outcome) ? outcome : [outcome]) as Tensor[];
-      const stats = tensors.map((tensor) => this.#look(tensor));
-      if (!threw && !this.trail.hasBegun && !this.watch.isKept && !stats.some(Boolean)) return;
-
-      const call = early ?? describe();
-      const valuesOfInputs = () => given ?? call.inputs.map(([, tensor]) => reader.tryRead(tensor));
-      const outputs = tensors.map((tensor, i) => {
-        return { key: reader.keyOf(tensor), name: outputName(call.name, i, tensors.length), stats: stats[i] };
-      });
-      const copy = (): Finished => ({
-        task: call.task,
-        options: call.options,
-        inputs: valuesOfInputs().map((values, i) => this.#copyOf(...call.inputs[i], values)),
-        outputs: tensors.map((tensor, i) => this.#copyOf(outputs[i].name, tensor, reader.tryRead(tensor))),
-        site: threw || stats.some(Boolean) ? (call.site ?? new CallSite()) : undefined,
-        error: threw ? { thrown: outcome } : undefined,
-      });
-      this.#hasThrown ||= threw;
-      if (threw) return this.trail.fail(this, `error ${call.name}`, `${call.name} threw ${messageOf(outcome)}`, copy);
-      const inputs = call.inputs.map(([, tensor]) => reader.keyOf(tensor));
-      const inputStats = () => valuesOfInputs().flatMap((it) => (typeof it !== 'string' && statsOf(it)) || []);
-      this.trail.add(this, { call, inputs, outputs, inputStats }, copy);
+      const stats = tensors.map(this.#look, this);
+      if (threw || stats.some(Boolean) || this.trail.hasBegun || this.watch.isKept) {
+        this.#follow(early ?? describe(), given, tensors, stats, threw ? { thrown: outcome } : undefined);
+      }
     };
+  }
+
+  /** `given` are the values of the inputs, if they were read before the operation. */
+  #follow(
+    call: Call<Tensor>,
+    given: (TensorData | string)[] | undefined,
+    tensors: Tensor[],
+    stats: (Stats | undefined)[],
+    error: Finished['error'],
+  ): void {
+    const { reader } = this;
+    const valuesOfInputs = () => given ?? call.inputs.map(([, tensor]) => reader.tryRead(tensor));
+    const outputs = tensors.map((tensor, i) => {
+      return { key: reader.keyOf(tensor), name: outputName(call.name, i, tensors.length), stats: stats[i] };
+    });
+    const copy = (): Finished => ({
+      task: call.task,
+      options: call.options,
+      inputs: valuesOfInputs().map((values, i) => this.#copyOf(...call.inputs[i], values)),
+      outputs: tensors.map((tensor, i) => this.#copyOf(outputs[i].name, tensor, reader.tryRead(tensor))),
+      site: error || stats.some(Boolean) ? siteOf(call) : undefined,
+      error,
+    });
+    this.#hasThrown ||= error !== undefined;
+    if (error)
+      return void this.trail.fail(this, `error ${call.name}`, `${call.name} threw ${messageOf(error.thrown)}`, copy);
+    const inputs = call.inputs.map(([, tensor]) => reader.keyOf(tensor));
+    const inputStats = () => valuesOfInputs().flatMap((it) => (typeof it !== 'string' && statsOf(it)) || []);
+    this.trail.add(this, { call, inputs, outputs, inputStats }, copy);
   }
 
   /** `outputs` are for the option `when`. An error may have come from the model's own code, outside any operation. */
@@ -96,7 +109,7 @@ export class StepWatcher<Tensor extends { readonly dtype: string }> implements T
     return inputs;
   }
 
-  #look(tensor: Tensor): ReturnType<typeof statsIfBad> {
+  #look(tensor: Tensor): Stats | undefined {
     if (!isFloat(tensor.dtype)) return undefined;
     const values = this.reader.tryRead(tensor);
     if (typeof values !== 'string') return statsIfBad(values);

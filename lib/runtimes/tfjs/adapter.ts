@@ -34,7 +34,7 @@ export function attach(runtime: unknown, context: AdapterContext): void {
     context,
   );
   if (tf.engine) {
-    watchEngine(tf.engine(), log);
+    watchEngine(tf as CorePackage, log);
     watchReads(tf as CorePackage, log);
     watchOptimizers(tf as CorePackage, log);
   }

@@ -1,8 +1,10 @@
 // The steps and names of tfjs-converter.
 
+import { CallSite } from '../../record/call-site.js';
 import type { TfjsTensor } from '../../tensor/tfjs.js';
 import { type Exported, watchField } from '../intercept.js';
 import type { OperationLog, Run } from '../operations.js';
+import { ASYNC_FRAMES } from './forward-sites.js';
 
 interface Graph {
   readonly nodes: Record<string, { readonly name: string }>;
@@ -69,7 +71,7 @@ export function watchGraphModels(tf: ConverterPackage, log: OperationLog<TfjsTen
     log.intercept<Executor, AsyncCall>(executors, '_executeAsync', (executor, args) => {
       const model = modelOf.get(executor);
       if (!model) return undefined;
-      const run: Run = { model: nameOfModel(model), inputs: args[0] };
+      const run: Run = { model: nameOfModel(model), inputs: args[0], caller: new CallSite(ASYNC_FRAMES) };
       args[3] ??= {};
       asyncRuns.set(args[3], run);
       const unwatch = whileExecuting(executor);

@@ -1,9 +1,9 @@
 // What tfjs-core does: kernels, gradients and the updates of variables.
 
-import { CallSite } from '../../record/call-site.js';
 import type { TfjsTensor } from '../../tensor/tfjs.js';
 import type { Exported } from '../intercept.js';
-import { NO_SITE, type OperationLog } from '../operations.js';
+import type { OperationLog } from '../operations.js';
+import { forwardSite, OP_SUFFIX } from './forward-sites.js';
 
 interface TapeNode {
   readonly kernelName: string;
@@ -11,11 +11,12 @@ interface TapeNode {
 }
 
 interface Engine {
-  readonly state: { readonly activeTape: TapeNode[]; readonly kernelDepth: number };
+  readonly state: { readonly activeTape: TapeNode[] };
 }
 
 export interface CorePackage {
   engine(): Engine;
+  readonly losses?: object;
   readonly Optimizer: Exported;
   readonly Tensor: Exported;
 }
@@ -23,7 +24,9 @@ export interface CorePackage {
 type KernelCall = [op: string, inputs: Record<string, TfjsTensor | undefined>, attributes?: Record<string, unknown>];
 type Gradients = { name: string; tensor: unknown }[] | Record<string, unknown>;
 
-export function watchEngine(engine: Engine, log: OperationLog<TfjsTensor>): void {
+export function watchEngine(tf: CorePackage, log: OperationLog<TfjsTensor>): void {
+  const engine = tf.engine();
+  const isLibrary = (name: string) => name in tf || name in (tf.losses ?? {});
   log.intercept<Engine, KernelCall>(engine, 'runKernel', (_, [op, inputs, scalars]) =>
     log.idle ? undefined : log.begin(() => ({ op, inputs: Object.entries(inputs), scalars })),
   );
@@ -33,14 +36,13 @@ export function watchEngine(engine: Engine, log: OperationLog<TfjsTensor>): void
   log.intercept<Engine>(engine, 'addTapeNode', ({ state }) => {
     if (log.idle) return undefined;
     const { task, prefix } = log.scope;
-    // Only the operations on the tape pay for a stack. Inside a kernel they are the copies that it saves.
-    const site = log.scope.site ?? (state.kernelDepth === 0 ? new CallSite() : NO_SITE);
+    const site = log.scope.site ?? forwardSite(isLibrary);
     return () => {
       const node = state.activeTape.at(-1);
       const gradient = node?.gradient;
       if (!gradient) return;
-      // A fused or custom operation goes on the tape under its function's name, with this suffix.
-      const op = node.kernelName.replace(/__op$/, '');
+      // A fused or custom operation goes on the tape under the name of its function's scope.
+      const op = node.kernelName.replace(OP_SUFFIX, '');
       // The gradient returns thunks that run right after it, so its scope lasts until the next one's.
       node.gradient = (...args) => {
         log.within({ task: task ?? op, prefix: `${prefix}${op}/grad/`, phase: 'backward', site });
