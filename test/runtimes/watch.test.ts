@@ -163,6 +163,7 @@ describe('TensorFlow.js', () => {
     'of many bad requests to %s a few are kept, with their labels, their inputs and the rest of the step',
     async (method) => {
       const model = await rootModel();
+      await model[method](tf.tensor([-1]), 'y');
       const request = (i) =>
         withLabel(`request ${i}`, async () => {
           const [y] = await model[method]({ x: tf.tensor([i % 4 === 3 ? i : -1]) }, ['y', 'other']);

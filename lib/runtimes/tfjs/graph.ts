@@ -31,6 +31,8 @@ type Resumption = [inputs: unknown, stack: unknown, context: { readonly tensorAr
 const GENERIC_SEGMENT = /^(model|default|tfjs|\d*)$/;
 
 const modelOf = new WeakMap<Executor, GraphModel>();
+/** The call of `executeAsync` that has yet to reach its executor. Undefined if there are several, as at the first. */
+const callerOf = new WeakMap<GraphModel, CallSite | undefined>();
 const watches = new WeakMap<Executor, { executions: number; readonly undo: (() => void)[] }>();
 /** Keyed by the table of tensor arrays, the one thing that an execution shares with its loops and branches alone. */
 const asyncRuns = new WeakMap<object, Run>();
@@ -71,7 +73,8 @@ export function watchGraphModels(tf: ConverterPackage, log: OperationLog<TfjsTen
     log.intercept<Executor, AsyncCall>(executors, '_executeAsync', (executor, args) => {
       const model = modelOf.get(executor);
       if (!model) return undefined;
-      const run: Run = { model: nameOfModel(model), inputs: args[0], caller: new CallSite(ASYNC_FRAMES) };
+      const run: Run = { model: nameOfModel(model), inputs: args[0], caller: callerOf.get(model) };
+      callerOf.delete(model);
       args[3] ??= {};
       asyncRuns.set(args[3], run);
       const unwatch = whileExecuting(executor);
@@ -95,7 +98,10 @@ export function watchGraphModels(tf: ConverterPackage, log: OperationLog<TfjsTen
     watchExecutors(Object.getPrototypeOf(executor));
   }
 
-  log.intercept<GraphModel>(tf.GraphModel.prototype, 'executeAsync', prepare);
+  log.intercept<GraphModel>(tf.GraphModel.prototype, 'executeAsync', (model) => {
+    callerOf.set(model, callerOf.has(model) ? undefined : new CallSite(ASYNC_FRAMES));
+    return prepare(model);
+  });
   log.intercept<GraphModel>(tf.GraphModel.prototype, 'execute', (model, [inputs]) => {
     prepare(model);
     const leave = log.withinModel(() => nameOfModel(model), inputs);
