@@ -54,3 +54,13 @@ export function buildModel(name: string): string {
   });
   return folder;
 }
+
+/** The folder of a peer's package, such as `name==1.0`, for PYTHONPATH. It uses the libraries of the environment. */
+export function buildPackage(pin: string): string {
+  const folder = join(ROOT, '.tools', 'peers', pin);
+  refresh(folder, [PINS], () => {
+    buildPython();
+    execute(PYTHON, ['-m', 'pip', 'install', '--quiet', '--upgrade', '--no-deps', '--target', folder, pin]);
+  });
+  return folder;
+}

@@ -10,6 +10,7 @@ import { CONTROLS, runControls } from './controls.js';
 import { deal } from './deal.js';
 import { runFaults } from './faults.js';
 import { INPUT_CASES, runInputCases } from './inputs.js';
+import { runKeepLists } from './keep-lists.js';
 import type { Kind } from './kinds.js';
 import type { Context, Outcome } from './outcome.js';
 import { quantizationCases, runQuantizationFaults } from './quantization.js';
@@ -111,6 +112,7 @@ async function main(): Promise<void> {
     for (const { variant, folder, kinds } of jobs) await runVariant(variant, folder, kinds);
   };
   await Promise.all(Array.from({ length: WORKERS }, work));
+  await runKeepLists(scratch, seed, options.large, context);
 
   const own = outcomes.filter(({ tool }) => tool === 'tensordump');
   const missed = missedTargets(own, options.filter === '');

@@ -4,7 +4,13 @@ export type Tool = 'tensordump' | 'Polygraphy' | 'qdq_loss_debug';
 
 /** The ways to get a case wrong. */
 export type Mistake =
-  'false "Equal"' | 'false alarm' | 'wrong node' | 'not noticed' | 'program disturbed' | 'modules not paired';
+  | 'false "Equal"'
+  | 'false alarm'
+  | 'wrong node'
+  | 'not noticed'
+  | 'program disturbed'
+  | 'bad advice'
+  | 'modules not paired';
 
 /** How one tool did on one case. */
 export interface Outcome {
@@ -19,6 +25,7 @@ export interface Outcome {
     | 'twins'
     | 'twins apart'
     | 'float16 NaN'
+    | 'keep list'
     | 'other inputs'
     | 'like inputs'
     | 'ranking'

@@ -5,7 +5,7 @@ import type { Question } from './symptoms.js';
 import { type Ending, execute } from './workspace.js';
 
 const CLI = join(__dirname, '..', '..', 'dist', 'cli', 'main.js');
-const tensordump = (...args: string[]) => execute(process.execPath, [CLI, ...args]);
+export const tensordump = (...args: string[]) => execute(process.execPath, [CLI, ...args]);
 
 export const record = (dump: string, program: string[], ...options: string[]): Promise<Ending> =>
   tensordump('run', '--dump-tensor', '--dir', dump, ...options, '--', process.execPath, ...program);

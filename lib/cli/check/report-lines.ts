@@ -99,6 +99,7 @@ function unfinishedDetails(report: CheckReport, colors: Colors): string[] {
   const unlisted = report.unfinished.length - LISTED_TASKS;
   return [
     ...taskLines(newest, colors),
+    // A replay that came no further than this has a note that says why.
     ...(newest.op === ONNX_RUN && report.notes.length === 0
       ? ['"tensordump replay" runs this step again, and names the node.']
       : []),
