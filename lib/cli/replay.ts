@@ -46,9 +46,11 @@ export function define(command: Command): void {
 
 /** Tells which steps have the inputs that a model takes. */
 function feedsModel(file: string): (step: RecordedStep) => boolean {
-  const { graph } = findModel(undefined, file);
-  const needed = graph ? inputsNeededBy(graph) : [];
-  return ({ inputs }) => needed.every((name) => inputs.some((input) => input.name === name));
+  let needed: string[] | undefined;
+  return ({ inputs }) => {
+    needed ??= inputsNeededBy(findModel(undefined, file).graph);
+    return needed.every((name) => inputs.some((input) => input.name === name));
+  };
 }
 
 function chooseStep(dump: Dump, { step, label, of: model, rank, model: file }: Options): RecordedStep {

@@ -15,7 +15,7 @@ function converted(value: Value, type: string | undefined): Value {
   return { ...value, type, data };
 }
 
-export const inputsNeededBy = (graph: Graph): string[] => graph.inputs.filter((name) => !graph.weight(name));
+export const inputsNeededBy = (graph?: Graph): string[] => graph?.inputs.filter((name) => !graph.weight(name)) ?? [];
 
 /** Those that the graph takes, in its types. */
 export function feedsFor(

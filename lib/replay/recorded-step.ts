@@ -136,7 +136,7 @@ export function findStep(
   // A label may span many steps, as a generation does.
   const { step: number } = ((choice.label && steps.find(wentWrong)) || steps[0]).task;
   const alike = steps.filter(({ task }) => task.step === number);
-  const suited = alike.some(suits) ? alike.filter(suits) : alike;
+  const suited = alike.length > 1 && alike.some(suits) ? alike.filter(suits) : alike;
   const found = suited.find(wentWrong) ?? suited[0];
   const names = new Set(alike.map(({ task }) => task.name));
   return { ...found, others: [...names].filter((name) => name !== found.task.name) };

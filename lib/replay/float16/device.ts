@@ -50,14 +50,14 @@ function floatWeightsOf({ graph, node, needs }: NodeCall, inputs: NamedValues): 
   return weights.filter((pair): pair is [string, Weight] => pair[1]?.contents.type === 'float32');
 }
 
-const readWeight = (weight: Weight): Value => float32(weight.contents.shape, weight.read()?.data as Float32Array);
-
 export class Float16Device implements Arithmetic {
   readonly #shadows = new WeakMap<Value, Shadow>();
   readonly #history = new History();
   readonly #kept = new KeepList();
   /** Whether the two runs have come to other indices or conditions, after which their shapes may not fit. */
   #hasParted = false;
+  /** Those that the current node has read, each of which it needs at least twice. */
+  readonly #weights = new Map<Weight, Value>();
 
   constructor(private readonly runner: NodeRunner) {}
 
@@ -105,6 +105,7 @@ export class Float16Device implements Arithmetic {
     const outputs = mapValues(computed, (value, name) =>
       this.#store(value, references.get(name) as Value, own.get(name) as Gap, kept.has(node)),
     );
+    this.#weights.clear();
     this.#history.add({ call, inputs, outputs });
     return outputs;
   }
@@ -118,6 +119,12 @@ export class Float16Device implements Arithmetic {
     const errors = graph.outputs.map((name) => this.#shadows.get(values.get(name) as Value)?.gap.error ?? 0);
     const error = Math.max(0, ...errors);
     return { ...this.#kept.result(graph), error: error < Infinity ? error : null };
+  }
+
+  #read(weight: Weight): Value {
+    const value = this.#weights.get(weight) ?? float32(weight.contents.shape, weight.read()?.data as Float32Array);
+    this.#weights.set(weight, value);
+    return value;
   }
 
   /** What the device holds of a computed value, and the dump too: float16, unless that overflows. */
@@ -151,7 +158,7 @@ export class Float16Device implements Arithmetic {
     });
     for (const [name, weight] of floatWeightsOf(call, inputs)) {
       const convert = how.exact || (how.kept && this.#kept.weights.has(weight)) ? shrinkMasks : convertWeights;
-      fed.set(name, float32(weight.contents.shape, convert(floatsOf(readWeight(weight)))));
+      fed.set(name, float32(weight.contents.shape, convert(floatsOf(this.#read(weight)))));
     }
     const outputs = await this.runner.run(call, fed);
     if (call.node.op !== 'ConstantOfShape') return outputs;
@@ -166,7 +173,10 @@ export class Float16Device implements Arithmetic {
       inputs,
       (value) => this.#shadows.get(value)?.reference ?? (isFloat(value) ? float32(value.dims, floatsOf(value)) : value),
     );
-    for (const [name, weight] of floatWeightsOf(call, inputs)) fed.set(name, readWeight(weight));
+    for (const [name, weight] of floatWeightsOf(call, inputs)) fed.set(name, this.#read(weight));
+    // Most nodes of an exported graph only compute shapes, which are the same in both runs.
+    const isPlain = [...fed.values(), ...computed.values()].every((value) => !isFloat(value));
+    if (isPlain && !this.#hasParted) return computed;
     const outputs = await this.runner.run(call, fed).catch((error) => {
       if (this.#hasParted) return computed;
       throw error;
@@ -196,7 +206,7 @@ export class Float16Device implements Arithmetic {
     for (const { call, inputs } of repair) {
       this.#kept.nodes.add(call.node);
       for (const [, weight] of floatWeightsOf(call, inputs)) {
-        const values = shrinkMasks(floatsOf(readWeight(weight)));
+        const values = shrinkMasks(floatsOf(this.#read(weight)));
         if (gapOf(convertWeights(values), values).error > WEIGHT_ERROR) this.#kept.weights.add(weight);
       }
     }

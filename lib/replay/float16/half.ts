@@ -7,30 +7,28 @@ const OVERFLOW = 65520;
 export const SMALLEST_NORMAL = 2 ** -14;
 const SMALLEST = 2 ** -24;
 
-/** To the nearest float16, and to the even one of two. */
-export function roundToHalf(values: Float32Array): Float32Array {
-  const rounded = values.slice();
-  const bits = new Uint32Array(rounded.buffer);
-  for (let i = 0; i < rounded.length; i++) {
-    const magnitude = Math.abs(rounded[i]);
-    // Just above 0.5, float32's steps are those of float16's subnormals.
-    if (magnitude < SMALLEST_NORMAL) rounded[i] = Math.sign(rounded[i]) * (Math.fround(magnitude + 0.5) - 0.5);
-    else if (magnitude >= OVERFLOW) rounded[i] *= Infinity;
-    else if (magnitude > 0) bits[i] = (bits[i] + 0xfff + ((bits[i] >>> 13) & 1)) & ~0x1fff;
+function round(values: Float32Array, least: number, most: number): Float32Array {
+  const rounded = new Float32Array(values.length);
+  const [from, to] = [values, rounded].map((array) => new Int32Array(array.buffer, array.byteOffset, array.length));
+  for (let i = 0; i < values.length; i++) {
+    const magnitude = Math.abs(values[i]);
+    if (magnitude >= SMALLEST_NORMAL && magnitude < OVERFLOW) {
+      to[i] = (from[i] + 0xfff + ((from[i] >> 13) & 1)) & ~0x1fff;
+    } else if (magnitude < SMALLEST_NORMAL) {
+      // Just above 0.5, float32's steps are those of float16's subnormals.
+      rounded[i] = Math.sign(values[i]) * Math.max(least, Math.fround(magnitude + 0.5) - 0.5);
+    } else {
+      rounded[i] = magnitude < Infinity ? Math.sign(values[i]) * most : values[i];
+    }
   }
   return rounded;
 }
 
+/** To the nearest float16, and to the even one of two. */
+export const roundToHalf = (values: Float32Array): Float32Array => round(values, 0, Infinity);
+
 /** As a converter stores weights: none becomes 0 or Inf. */
-export function convertWeights(values: Float32Array): Float32Array {
-  const rounded = roundToHalf(values);
-  for (let i = 0; i < rounded.length; i++) {
-    if (rounded[i] === 0) rounded[i] = Math.sign(values[i]) * SMALLEST;
-    else if (Math.abs(rounded[i]) === Infinity && Number.isFinite(values[i]))
-      rounded[i] = Math.sign(values[i]) * LARGEST;
-  }
-  return rounded;
-}
+export const convertWeights = (values: Float32Array): Float32Array => round(values, SMALLEST, LARGEST);
 
 /** Such as -1e9, or float32's lowest or highest. A mask that shrinks to float16's range is still a mask. */
 const hasMaskScale = (value: number): boolean => value <= -1e8 || value >= 1e30;
