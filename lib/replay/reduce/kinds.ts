@@ -4,6 +4,7 @@ import { holdsNaN } from '../../analyze/describe.js';
 import { programName } from '../../names.js';
 import { graphsIn } from '../../onnx/lineage.js';
 import type { Outcome } from '../child.js';
+import { storedValue } from '../recorded-step.js';
 import { cutOut } from './cut.js';
 import { firstRuns, Search } from './search.js';
 import { type Case, kernelMessage, providerOf, type Setup, type Symptom } from './symptom.js';
@@ -26,8 +27,7 @@ interface Context {
 }
 
 function searchFor(symptom: Symptom, { trace, trials }: Context): Search {
-  const givesOutputs = symptom.kind === 'nan' || symptom.kind === 'difference';
-  const shapes = givesOutputs ? (['fixed', 'open'] as const) : (['open', 'fixed'] as const);
+  const shapes = symptom.kind === 'difference' ? (['fixed', 'open'] as const) : (['open', 'fixed'] as const);
   return new Search({ trace, shapes, test: (cut) => trials.test(cut, symptom) });
 }
 
@@ -53,7 +53,12 @@ function* runsWithNaN({ node, value = '' }: Reducible, { trace }: Context): Gene
 async function ofNaN(finding: Reducible, context: Context): Promise<Found> {
   const symptom: Symptom = { kind: 'nan', setup: context.setup };
   const [run] = runsWithNaN(finding, context);
-  return found(run && (await searchFor(symptom, context).exactly([run.node], run)), symptom);
+  const cut = run && cutOut([run.node], run, 'fixed');
+  if (!cut) return found(undefined, symptom);
+  // With recorded outputs to expect, the script's own run is the only one that is needed.
+  const recorded = cut.outputs.flatMap((name) => run.tensor(name) ?? []);
+  if (recorded.length < cut.outputs.length) return found(await context.trials.test(cut, symptom), symptom);
+  return found({ cut, expected: new Map(recorded.map((tensor, i) => [cut.outputs[i], storedValue(tensor)])) }, symptom);
 }
 
 /** Each trial would cost a whole timeout, so the script's own run is the only one. */

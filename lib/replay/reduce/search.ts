@@ -28,7 +28,7 @@ export class Search {
   constructor(private readonly settings: SearchSettings) {}
 
   /** These nodes as they are. */
-  async exactly(nodes: readonly Node[], run: GraphRun): Promise<Case | undefined> {
+  async #exactly(nodes: readonly Node[], run: GraphRun): Promise<Case | undefined> {
     for (const shapes of this.settings.shapes) {
       const found = await this.#test(nodes, run, shapes);
       if (found) return found;
@@ -40,7 +40,7 @@ export class Search {
   async around(run: NodeRun, others: readonly string[] = []): Promise<Case | undefined> {
     let nodes = run.graph.nodes.filter((node) => node === run.node || others.includes(node.name));
     for (let reach = 1; ; reach *= 2) {
-      const found = await this.exactly(nodes, run);
+      const found = await this.#exactly(nodes, run);
       if (found) return this.#shrink(found, run.node);
       const before = nodes.length;
       for (let i = 0; i < reach; i++) nodes = withNeighbours(nodes, run);
@@ -50,7 +50,7 @@ export class Search {
 
   /** Starts from a whole graph. If one If, Loop or Scan is left of it, goes on in that node's subgraphs. */
   async within(run: GraphRun): Promise<Case | undefined> {
-    const whole = await this.exactly(run.graph.nodes, run);
+    const whole = await this.#exactly(run.graph.nodes, run);
     if (!whole) return undefined;
     const least = await this.#shrink(whole);
     for (const node of least.cut.nodes.filter(isControlFlow)) {
