@@ -48,7 +48,7 @@ export function define(command: Command): void {
 function feedsModel(file: string): (step: RecordedStep) => boolean {
   let needed: string[] | undefined;
   return ({ inputs }) => {
-    needed ??= inputsNeededBy(findModel(undefined, file).graph);
+    needed ??= inputsNeededBy(findModel(undefined, file).parsed?.graph);
     return needed.every((name) => inputs.some((input) => input.name === name));
   };
 }

@@ -2,17 +2,23 @@
 import { statSync } from 'node:fs';
 import { isAbsolute, resolve } from 'node:path';
 import { messageOf, TensorDumpError } from '../errors.js';
-import { type Graph, parseModel } from '../onnx/graph.js';
+import { type Model, parseModel } from '../onnx/graph.js';
 import { allowedOptions } from '../onnx/session-options.js';
+import type { ExternalData } from '../onnx/weight.js';
 import type { Fingerprint, SessionIdentity } from '../replayed.js';
 import { fingerprintsAt, weightFilesOf } from '../runtimes/onnx/identity.js';
 import { ModelSource, type SessionOptions } from '../runtimes/onnx/source.js';
 import { WeightFiles } from '../runtimes/onnx/weight-files.js';
 
+/** Its large weights stay in their files until they are asked for. */
+export interface SourceModel extends Model {
+  readonly external: ExternalData;
+}
+
 export interface FoundModel {
   readonly path: string;
-  /** Its structure, with no access to its large weights. Undefined for a model in .ort format. */
-  readonly graph: Graph | undefined;
+  /** Undefined for a model in .ort format. */
+  readonly parsed: SourceModel | undefined;
   /** The files of its external data, from its folder. */
   readonly weightFiles: readonly string[];
   /** How it compares with the recorded model. Only a model that the user named can be other than `same`. */
@@ -24,18 +30,17 @@ const isFile = (path: string): boolean => statSync(path, { throwIfNoEntry: false
 const isSame = (a?: Fingerprint | null, b?: Fingerprint | null): boolean =>
   a?.bytes === b?.bytes && a?.checksum === b?.checksum;
 
-function readGraph(path: string): Graph | undefined {
+/** The file stays open for as long as the result is held. */
+function readModel(path: string): SourceModel | undefined {
   const source = new ModelSource([path]);
   try {
     if (source.file.isOrtFormat) return undefined;
     const weights = new WeightFiles(source);
-    const { graph } = parseModel(weights.withoutLargeWeights(source.file), weights.read);
-    if (graph.outputs.length === 0) throw new Error('it has no graph with outputs');
-    return graph;
+    const model = parseModel(weights.withoutLargeWeights(source.file), weights.read);
+    if (model.graph.outputs.length === 0) throw new Error('it has no graph with outputs');
+    return { ...model, external: weights.read };
   } catch (cause) {
     throw new TensorDumpError('FORMAT', `${path} is not an ONNX model: ${messageOf(cause)}`, { cause });
-  } finally {
-    source.close();
   }
 }
 
@@ -51,9 +56,9 @@ function ownWeightFiles(path: string): string[] {
 }
 
 /** What differs from the recorded model, if anything. */
-function changeIn(path: string, session: SessionIdentity): string | undefined {
+function changeIn(path: string, weightFiles: readonly string[], session: SessionIdentity): string | undefined {
   if (statSync(path).size !== session.model?.bytes) return 'has changed';
-  const { model, weights } = fingerprintsAt(path);
+  const { model, weights } = fingerprintsAt(path, weightFiles);
   if (!isSame(model, session.model)) return 'has changed';
   if (isSame(weights, session.weights)) return undefined;
   return weights ? 'has external data that has changed' : 'has lost its external data';
@@ -64,19 +69,24 @@ export function findModel(session: SessionIdentity | undefined, given?: string):
   if (given !== undefined) {
     if (!isFile(given)) throw new TensorDumpError('NOT_FOUND', `--model: there is no file at ${given}`);
     const path = resolve(given);
-    const graph = readGraph(path);
+    const parsed = readModel(path);
     const weightFiles = ownWeightFiles(path);
-    return { path, graph, weightFiles, match: !session ? 'unknown' : changeIn(path, session) ? 'other' : 'same' };
+    return {
+      path,
+      parsed,
+      weightFiles,
+      match: !session ? 'unknown' : changeIn(path, weightFiles, session) ? 'other' : 'same',
+    };
   }
   const refusal = (problem: string) => new TensorDumpError('NOT_FOUND', `${problem}. Give its file with --model.`);
   if (!session) throw refusal('the dump does not say which model this step ran');
   const { path } = session;
   if (typeof path !== 'string') throw refusal('the program loaded this model from bytes');
   if (path.includes('\0') || !isFile(path)) throw refusal(`the model is no longer at ${path}`);
-  const graph = readGraph(path);
+  const parsed = readModel(path);
   const weightFiles = ownWeightFiles(path);
-  const change = changeIn(path, session);
-  if (!change) return { path, graph, weightFiles, match: 'same' };
+  const change = changeIn(path, weightFiles, session);
+  if (!change) return { path, parsed, weightFiles, match: 'same' };
   const advice = 'Give the recorded model with --model, or give this one to use it as it is now';
   throw new TensorDumpError('DAMAGED', `${path} ${change} since it was recorded. ${advice}.`);
 }

@@ -86,7 +86,7 @@ const diedIn = ({ outcome }: Replay): boolean => outcome.kind === 'crash' || out
 export async function replayStep(plan: ReplayPlan): Promise<Replay> {
   const { step, model, precision, provider } = plan;
   const recorded = feedsOf(step);
-  const { graph } = model;
+  const graph = model.parsed?.graph;
   const feeds = graph ? feedsFor(graph, recorded, model.match === 'same') : recorded;
   if (precision) {
     if (!graph || graph.nodes.some((node) => has(givesFloat16, node, graph))) {

@@ -4,12 +4,10 @@ import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import type { Reducible } from '../../analyze/check/reducible.js';
 import { TensorDumpError } from '../../errors.js';
-import { type Graph, parseModel } from '../../onnx/graph.js';
+import type { Graph } from '../../onnx/graph.js';
 import type { Dump } from '../../read/dump.js';
-import { ModelSource } from '../../runtimes/onnx/source.js';
-import { WeightFiles } from '../../runtimes/onnx/weight-files.js';
 import { feedsFor } from '../feeds.js';
-import { sessionOptionsOf } from '../model-file.js';
+import { type SourceModel, sessionOptionsOf } from '../model-file.js';
 import { feedsOf } from '../recorded-step.js';
 import type { ReplayPlan } from '../replay.js';
 import { type Replayed, replayForValues } from './evidence.js';
@@ -18,7 +16,6 @@ import { type Found, findCase, findProviderCase, NotShown } from './kinds.js';
 import type { Setup } from './symptom.js';
 import { Trace } from './trace.js';
 import { Trials } from './trials.js';
-import type { SourceModel } from './write-model.js';
 
 export interface ReducePlan extends Pick<ReplayPlan, 'step' | 'model' | 'runtime' | 'timeoutMs'> {
   readonly dump: Dump;
@@ -41,20 +38,15 @@ export interface Reduction extends Found {
 }
 
 /** Throws for what can be told before the work begins. */
-function checkPlan({ step, model, out, force }: ReducePlan): void {
+function checkedModel({ step, model, out, force }: ReducePlan): SourceModel {
   const feeds = feedsOf(step);
-  if (!model.graph) {
+  if (!model.parsed) {
     throw new TensorDumpError('FORMAT', `${model.path} is in .ort format. Give its .onnx file with --model.`);
   }
-  feedsFor(model.graph, feeds, model.match === 'same');
+  feedsFor(model.parsed.graph, feeds, model.match === 'same');
   const weights = model.weightFiles.map((location) => join(dirname(model.path), location));
   checkDestination(out, force, [model.path, ...weights]);
-}
-
-/** Its large weights stay in their files until a cut needs them. */
-function readModel(file: ModelSource): SourceModel {
-  const weights = new WeightFiles(file);
-  return { ...parseModel(weights.withoutLargeWeights(file.file), weights.read), external: weights.read };
+  return model.parsed;
 }
 
 /** The folder holds real values, so it goes on Ctrl-C too. */
@@ -116,11 +108,9 @@ async function checkProvider(setup: Setup, trials: Trials): Promise<void> {
 
 /** Throws `NotShown`, and writes nothing, unless the folder's own script has shown the finding. */
 export function reduceStep(plan: ReducePlan): Promise<Reduction> {
-  const { model, out, force, timeoutMs, onProgress } = plan;
-  checkPlan(plan);
+  const { out, force, timeoutMs, onProgress } = plan;
+  const source = checkedModel(plan);
   return withScratch(async (scratch) => {
-    const file = new ModelSource([model.path]);
-    const source = readModel(file);
     let count = 0;
     const trials = new Trials(source, scratch, timeoutMs, () => onProgress?.(++count));
     let replayed: Replayed | undefined;
@@ -141,7 +131,6 @@ export function reduceStep(plan: ReducePlan): Promise<Reduction> {
       return { ...found, source, said, bytes: publish(folder, out, force) };
     } finally {
       trials.close();
-      file.close();
       replayed?.dump.close();
     }
   });

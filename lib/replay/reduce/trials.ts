@@ -7,12 +7,13 @@ import { toValue } from '../../onnx/elements.js';
 import { GRAPH, MODEL, messageField } from '../../onnx/wire.js';
 import { manifestAbove } from '../../runtimes/package-entry.js';
 import { Child, type Outcome } from '../child.js';
+import type { SourceModel } from '../model-file.js';
 import { storedValue } from '../recorded-step.js';
 import type { Cut } from './cut.js';
 import { writeCase } from './folder.js';
 import { SCRIPT_FILE, SHOWS } from './script.js';
 import { type Case, caseOf, type Outputs, type Setup, type Symptom } from './symptom.js';
-import { type Declared, type SourceModel, writeModel } from './write-model.js';
+import { type Declared, writeModel } from './write-model.js';
 
 /** For the script to start and to load its model, beside the time of its runs. */
 const STARTING_MS = 120_000;

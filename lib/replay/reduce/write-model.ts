@@ -3,7 +3,7 @@ import { appendFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { declaration, tensorFields } from '../../onnx/build.js';
 import type { Model, Node } from '../../onnx/graph.js';
-import { type Contents, type ExternalData, tensorContents, type Weight } from '../../onnx/weight.js';
+import { type Contents, tensorContents, type Weight } from '../../onnx/weight.js';
 import {
   ATTRIBUTE,
   type Chunks,
@@ -20,14 +20,11 @@ import {
 } from '../../onnx/wire.js';
 import { entry, withExternalTensors } from '../../runtimes/onnx/weight-files.js';
 import { bytesOf, DTYPES, type Dtype, isDtype } from '../../tensor/dtypes.js';
+import type { SourceModel } from '../model-file.js';
 import type { Cut } from './cut.js';
 
 export const MODEL_FILE = 'model.onnx';
 export const WEIGHTS_FILE = 'model.onnx_data';
-
-export interface SourceModel extends Model {
-  readonly external: ExternalData;
-}
 
 /** The type of an output, and its shape or only its count of axes. */
 export interface Declared {

@@ -26,13 +26,12 @@ function fingerprintOf(file: ModelFile, before: Fingerprint | null = null): Fing
   return { bytes: (before?.bytes ?? 0) + file.size, checksum: sum };
 }
 
-function fingerprintsOf({
-  file,
-  folder,
-  externalFiles,
-}: Pick<ModelSource, 'file' | 'folder' | 'externalFiles'>): Fingerprints {
+function fingerprintsOf(
+  { file, folder, externalFiles }: Pick<ModelSource, 'file' | 'folder' | 'externalFiles'>,
+  locations: readonly string[],
+): Fingerprints {
   let weights: Fingerprint | null = null;
-  for (const location of externalLocations(file)) {
+  for (const location of locations) {
     const [given, path] = [externalFiles.get(normalize(location)), resolve(folder, location)];
     if (given) weights = fingerprintOf(given, weights);
     else if (existsSync(path)) weights = withFile(path, (each) => fingerprintOf(each, weights));
@@ -43,14 +42,14 @@ function fingerprintsOf({
 /** The files of weights that a model refers to, by the names that it has for them. */
 export const weightFilesOf = (path: string): string[] => withFile(path, externalLocations);
 
-export const fingerprintsAt = (path: string): Fingerprints =>
-  withFile(path, (file) => fingerprintsOf({ file, folder: dirname(path), externalFiles: new Map() }));
+export const fingerprintsAt = (path: string, weightFiles: readonly string[]): Fingerprints =>
+  withFile(path, (file) => fingerprintsOf({ file, folder: dirname(path), externalFiles: new Map() }, weightFiles));
 
 export function identityOf(source: ModelSource, runtime: RuntimeVersion): SessionIdentity {
   return {
     runtime,
     path: source.path,
-    ...fingerprintsOf(source),
+    ...fingerprintsOf(source, externalLocations(source.file)),
     options: allowedOptions(source.options),
     omitted: omittedOptions(source.options),
   };

@@ -1,11 +1,15 @@
 import { existsSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { checkDump, diffDumps } from '../../../lib/index.js';
+import { checkDump, diffDumps, openDump } from '../../../lib/index.js';
+import { findModel } from '../../../lib/replay/model-file.js';
+import { findStep } from '../../../lib/replay/recorded-step.js';
+import { reduceStep } from '../../../lib/replay/reduce/reduce.js';
 import { halfChain, noise, PADS, padAndPool, padPool } from '../../runtimes/onnx/faults.js';
 import { countdown } from '../../runtimes/onnx/hazards.js';
 import { chain, graph, int64s, model, op, T, value, weight } from '../../runtimes/onnx/models.js';
-import { tensor } from '../../runtimes/onnx/recording.js';
+import { require, tensor } from '../../runtimes/onnx/recording.js';
+import { scratch } from '../../support/scratch.js';
 import { recorded, savedModel, x } from '../project.js';
 import { dumpOf, reduced, repro } from './reduced.js';
 
@@ -134,14 +138,34 @@ test('values that the optimizer would fold become weights, so that the fusion st
   expect(result).toMatchObject({ ops: ['Pad', 'MaxPool'], weights: ['pads'] });
 });
 
-test('where the dump names no fusion, the whole model is searched, and its subgraphs', async () => {
-  const branch = [op('Abs', 'x', 'a'), op('Neg', 'a', 'b'), ...padAndPool('b', 'c'), op('Neg', 'c', 'z')];
-  const bytes = branching([op('Neg', 'x', 'z')], branch, [PADS]);
-  const feeds = { x: ['float32', [-1, -2, -3, -4], [1, 1, 2, 2]] };
-  const dump = await recorded(savedModel(bytes), [{ feeds }], { runtime: 'onnxruntime-web' });
-  expect(checkDump(dump).disagreements).toMatchObject([{ cause: 'unknown' }]);
-  expect((await reduced(dump)).ops).toEqual(['Pad', 'MaxPool']);
+const POOL_IN_BRANCH = branching(
+  [op('Neg', 'x', 'z')],
+  [op('Abs', 'x', 'a'), op('Neg', 'a', 'b'), ...padAndPool('b', 'c'), op('Neg', 'c', 'z')],
+  [PADS],
+);
+const BELOW_ZERO = [
+  [-1, -2, -3, -4],
+  [1, 1, 2, 2],
+];
+
+test('where no node is named, the whole model is searched, and then its subgraphs', async () => {
+  const dump = openDump(await dumpOf(POOL_IN_BRANCH, { x: tensor(...BELOW_ZERO) }));
+  const step = findStep(dump, {});
+  const runtime = { name: 'onnxruntime-node', file: require.resolve('onnxruntime-node') };
+  const plan = { dump, step, runtime, model: findModel(step.session), out: scratch(), timeoutMs: 60_000, onPhase() {} };
+  const { least } = await reduceStep({ ...plan, finding: { kind: 'optimizer' } }).finally(() => dump.close());
+  expect(least.cut.nodes.map((node) => node.op)).toEqual(['Pad', 'MaxPool']);
 });
+
+test.runIf(process.env.LONG_TESTS)(
+  'a faulty optimization of onnxruntime-web, which names no fusion, is found',
+  async () => {
+    const steps = [{ feeds: { x: ['float32', ...BELOW_ZERO] } }];
+    const dump = await recorded(savedModel(POOL_IN_BRANCH), steps, { runtime: 'onnxruntime-web' });
+    expect(checkDump(dump).disagreements).toMatchObject([{ cause: 'unknown' }]);
+    expect((await reduced(dump)).ops).toEqual(['Pad', 'MaxPool']);
+  },
+);
 
 // Chromium's SwiftShader is a Vulkan device that needs no GPU.
 const env = { LD_LIBRARY_PATH: '/usr/lib/chromium', VK_ICD_FILENAMES: '/usr/lib/chromium/vk_swiftshader_icd.json' };
