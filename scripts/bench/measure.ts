@@ -1,4 +1,4 @@
-import { spawnSync } from 'node:child_process';
+import { type SpawnSyncOptions, spawnSync } from 'node:child_process';
 import { join } from 'node:path';
 
 /** One comparison. `ours`, `peer` and `limit` are costs in one unit, so less is better. */
@@ -55,10 +55,20 @@ export async function race<Name extends string>(
 }
 
 /** Runs a whole process and returns its standard output. Any exit status outside `accepted` is an error. */
-export function execute(command: string, args: string[], accepted = [0]): string {
+export function execute(
+  command: string,
+  args: string[],
+  accepted = [0],
+  more: Pick<SpawnSyncOptions, 'cwd' | 'env'> = {},
+): string {
   // Extra certificates triple the start of Node, which would flatter every ratio to it. The OpenBLAS ones slow NumPy.
-  const { NODE_EXTRA_CA_CERTS, OPENBLAS_CORETYPE, OPENBLAS_L2_SIZE, ...env } = process.env;
-  const { status, stdout, stderr, error } = spawnSync(command, args, { env, encoding: 'utf8', maxBuffer: 2 ** 30 });
+  const { NODE_EXTRA_CA_CERTS, OPENBLAS_CORETYPE, OPENBLAS_L2_SIZE, ...env } = more.env ?? process.env;
+  const { status, stdout, stderr, error } = spawnSync(command, args, {
+    ...more,
+    env,
+    encoding: 'utf8',
+    maxBuffer: 2 ** 30,
+  });
   if (status === null || !accepted.includes(status))
     throw new Error(`${command} ${args.join(' ')}: ${error ?? stderr}`);
   return stdout;

@@ -1,5 +1,4 @@
 // `reduce` beside Polygraphy's `debug reduce`, on pretrained models with a planted fault. Neither side's recording counts.
-import { execFileSync } from 'node:child_process';
 import { mkdtempSync, statSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { formatBytes, plural } from '../../../dist/format.js';
@@ -59,27 +58,20 @@ async function compare(folder: string, packages: string, [name, kind, check]: (t
   const program = [process.execPath, fixture('direct.cjs'), 'onnxruntime-node', workspace.copy, planted.calls];
   execute(process.execPath, [CLI, 'run', '--dump-tensor', '--dir', dump, '--', ...program]);
   const reduce = () =>
-    execFileSync(process.execPath, [CLI, 'reduce', dump, '--out', out, '--force'], {
-      cwd: join(ROOT, 'test'),
-      stdio: 'pipe',
-    });
+    execute(process.execPath, [CLI, 'reduce', dump, '--out', out, '--force'], [0], { cwd: join(ROOT, 'test') });
   const ours = median([0, 1, 2].map(() => timed(reduce)));
 
-  const inPeer = {
-    cwd: folder,
-    env: { ...PYTHON_ENV, PYTHONPATH: packages },
-    stdio: 'pipe',
-    maxBuffer: 2 ** 28,
-  } as const;
-  execFileSync(
+  const inPeer = { cwd: folder, env: { ...PYTHON_ENV, PYTHONPATH: packages } };
+  execute(
     PYTHON,
     [join(ROOT, 'scripts', 'models', 'peer_reduce.py'), planted.model, planted.calls, folder],
+    [0],
     inPeer,
   );
   const inputs = ['--load-inputs', 'inputs.json'];
   const run = [POLYGRAPHY, 'run', 'polygraphy_debug.onnx', '--onnxrt', ...inputs, ...check];
   const args = ['debug', 'reduce', 'folded.onnx', '--output', 'peer.onnx', ...inputs, '--check', ...run];
-  const peer = timed(() => execFileSync(POLYGRAPHY, args, inPeer));
+  const peer = timed(() => execute(POLYGRAPHY, args, [0], inPeer));
 
   const [own, theirs] = [join(out, 'model.onnx'), join(folder, 'peer.onnx')].map((path) => describe(path, planted));
   workspace.remove();
