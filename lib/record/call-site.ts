@@ -1,6 +1,6 @@
 import { parse } from 'stacktrace-parser';
 import type { SourceLine } from '../native/format.js';
-import { stackFormatter, usersLine } from './source-file.js';
+import { stackText, usersLine } from './source-file.js';
 
 /** A backward pass lies this many frames below the user's call. */
 const FRAMES = 64;
@@ -23,7 +23,7 @@ export class CallSite {
   /** The innermost line of the user's own code. */
   source(): SourceLine | undefined {
     try {
-      for (const { file, lineNumber, column } of parse(this.#format())) {
+      for (const { file, lineNumber, column } of parse(stackText(this))) {
         const source = file && lineNumber ? usersLine(file, lineNumber, column ?? 1) : undefined;
         if (source) return source;
       }
@@ -31,23 +31,5 @@ export class CallSite {
       // The program's own `Error.prepareStackTrace` threw.
     }
     return undefined;
-  }
-
-  /**
-   * A test runner, or --enable-source-maps, maps the frames as they are first read. Those of libraries are taken out
-   * before that, as a map may name a source outside `node_modules`, which those of TensorFlow.js do.
-   */
-  #format(): string {
-    const [own, format] = [Error.prepareStackTrace, stackFormatter()];
-    if (!format) return String(this.stack);
-    const isOutside = (frame: NodeJS.CallSite): boolean => !frame.getFileName()?.includes('/node_modules/');
-    Reflect.set(Error, 'prepareStackTrace', (error: Error, frames: NodeJS.CallSite[]) =>
-      format(error, frames.filter(isOutside)),
-    );
-    try {
-      return String(this.stack);
-    } finally {
-      Reflect.set(Error, 'prepareStackTrace', own);
-    }
   }
 }

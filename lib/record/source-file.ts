@@ -52,6 +52,20 @@ export function usersLine(file: string, line: number, column: number): SourceLin
   return isUsers(source.file) ? source : undefined;
 }
 
-/** What formats a stack. In a sandbox that has none, such as jest's, Node takes that of the outer realm. */
-export const stackFormatter = (): typeof Error.prepareStackTrace | undefined =>
-  Error.prepareStackTrace ?? runInThisContext('Error').prepareStackTrace;
+/**
+ * A test runner, or --enable-source-maps, maps the frames as the stack is first read. Those that are not the user's are
+ * taken out before that, as a map may name a source outside `node_modules`, which those of TensorFlow.js do.
+ */
+export function stackText(holder: { readonly stack: unknown }): string {
+  const own = Error.prepareStackTrace;
+  // In a sandbox that has no formatter, such as jest's, Node takes that of the outer realm.
+  const format = (own ?? runInThisContext('Error').prepareStackTrace) as typeof own | undefined;
+  const usersOf = (frames: NodeJS.CallSite[]) => frames.filter((frame) => isUsers(frame.getFileName() ?? ''));
+  const filtering: typeof own = (error, frames) => format?.(error, usersOf(frames));
+  if (format) Reflect.set(Error, 'prepareStackTrace', filtering);
+  try {
+    return String(holder.stack);
+  } finally {
+    if (format) Reflect.set(Error, 'prepareStackTrace', own);
+  }
+}

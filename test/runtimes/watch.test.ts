@@ -284,6 +284,13 @@ describe('jax-js', () => {
     expect(lineOf(dump)).toContain('const root');
   });
 
+  test('inside jit, a NaN that a guard discards is not taken for the origin', async () => {
+    const f = jit((x) => np.sqrt(np.nanToNum(np.log(x)).sub(1)).sum());
+    const { report } = await likeFull(() => f(array(1, -1)).dispose());
+    expect(report).toMatchObject({ nanOrigin: { task: { op: 'sqrt' } }, discarded: { count: 1 } });
+    expect(report.findings[0].caveats.join()).not.toContain('cannot tell');
+  });
+
   test("a library's compiled function has the line of each call, and not that of its first", async () => {
     const first = jit((x) => np.arcsinh(np.arccosh(x)).sum());
     const second = jit((x) => np.arccosh(x).sum());

@@ -60,8 +60,11 @@ export class Births {
     if (parents.length === 0) return { birth: { tensor } };
     const earliest = this.#earliest(parents);
     const source = this.graph.sourceOf(tensor);
-    if (source) return source.inferred && tensor.stats.min === null ? { ...earliest, isGuessed: true } : earliest;
     const operation = this.graph.operationOf(tensor) as Operation;
+    // The parts of a compiled function are recorded only if they give its outputs.
+    const isOfParts = tensor.role === 'output' && operation?.begin.details.op === 'jit';
+    const isGuessed = source?.inferred && tensor.stats.min === null && !isOfParts;
+    if (source) return isGuessed ? { ...earliest, isGuessed } : earliest;
     const op = opOf(operation);
     if (operation.begin.nanUse !== 'discards') {
       const addsMore = !earliest.rival && kindOf(op)?.elementwise && hasMore(tensor, parents, ({ nan }) => nan);

@@ -9,4 +9,4 @@ export function usersLine(file: string, line: number, _column: number): SourceLi
   return /^https?:/.test(file) && !LIBRARY.test(file) ? { file: file.replace(/[?#].*/, ''), line } : undefined;
 }
 
-export const stackFormatter = (): undefined => undefined;
+export const stackText = (holder: { readonly stack: unknown }): string => String(holder.stack);

@@ -14,6 +14,8 @@ const { setImmediate } = timers;
 const MAX_WAITING_BYTES = 2 ** 26;
 /** What a copy costs in memory besides its values. */
 const COPY_BYTES = 4096;
+/** A loop of eager operations may never let the event loop turn. Past this many, its harmless copies are let go. */
+const MAX_EAGER_COPIES = 2048;
 /** Outside a model, a guard has to come within this many operations. */
 const HORIZON = 2 ** 14;
 /** So many eager operations on the result of a kept step are kept too, to show what the program did with it. */
@@ -251,7 +253,8 @@ export class Trail {
 
   #wait(step: TrailStep, births: readonly Birth[], copy: () => Finished): void {
     const isFull = () => this.#bytes > MAX_WAITING_BYTES;
-    if (isFull() && (this.#live.size === 0 || births.some(({ at }) => at === this.#count))) {
+    const isCrowded = isFull() || (step.isEager && this.#copies.length > MAX_EAGER_COPIES);
+    if (isCrowded && (this.#live.size === 0 || births.some(({ at }) => at === this.#count))) {
       for (const dropped of this.#take((it) => !it.births.some((birth) => this.#live.has(birth)))) {
         for (const birth of dropped.births) birth.isCut = true;
       }

@@ -1,6 +1,7 @@
 import { createRequire } from 'node:module';
 import { join } from 'node:path';
 import { attach } from '../../../dist/index.js';
+import { findTraces } from '../../../dist/runtimes/jax/traces.js';
 import { adapterRows, attachRemovably, type Workload } from '../adapter-rows.js';
 import { noise, ROOT, type Suite } from '../measure.js';
 
@@ -25,7 +26,7 @@ function workload(name: string, rounds: number, step: () => { dataSync(): unknow
 }
 
 export const suite: Suite = async function* (folder) {
-  const patched = [evaluator, jax.Array.prototype, jax.Jaxpr.prototype, jax.ClosedJaxpr.prototype];
+  const patched = [evaluator, jax.Array.prototype, jax.Jaxpr.prototype, ...Object.values(findTraces(jax))];
   const plainly = attachRemovably(patched, () => attach('jax', jax));
   const [x, w, v] = [
     [64, 256],
