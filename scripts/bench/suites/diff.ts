@@ -3,7 +3,9 @@ import { closeSync, openSync, rmSync, writeSync } from 'node:fs';
 import { join } from 'node:path';
 import { besideNode, command, GIGABYTE, memoryRow, npyHeader, record } from '../command-rows.js';
 import { execute, NO_PYTHON, noise, PYTHON, type Row, race, type Suite } from '../measure.js';
+import { isBuilt, pretrained } from '../onnx/serving.js';
 
+const TOKENS = join(__dirname, '..', 'onnx', 'tokens.cjs');
 const [TENSORS, SIZE] = [264, 2 ** 20];
 
 const ALLCLOSE = `import sys, numpy as np
@@ -74,7 +76,24 @@ async function* manyRecords(folder: string): AsyncIterable<Row> {
   yield { ...memoryRow(['diff', ...manySides(folder, 1e6, 1e6)], GIGABYTE), remark: 'every name distinct' };
 }
 
+/** A quantized decoder against its float32 form, so that nearly all pairs differ and their error is ranked. */
+async function* decoderTokens(folder: string): AsyncIterable<Row> {
+  const float = pretrained('distilgpt2');
+  if (!isBuilt(float)) return;
+  const [reference, ...quantized] = ['', '_quantized', '_q4'].map((suffix) => {
+    const dir = join(folder, `decoder${suffix}`);
+    const program = [TOKENS, float.replace(/\.onnx$/, `${suffix}.onnx`), '32'];
+    command('run', '--dump-tensor', '--dir', dir, '--', process.execPath, ...program)();
+    return dir;
+  });
+  for (const [i, bits] of [8, 4].entries()) {
+    const work = `diff, 32 tokens of distilgpt2 in ${bits} bits against float32`;
+    yield await besideNode(work, ['diff', quantized[i], reference], 5, { under: 2000 });
+  }
+}
+
 export const suite: Suite = async function* (folder) {
   yield* largeValues(folder);
   yield* manyRecords(folder);
+  yield* decoderTokens(folder);
 };

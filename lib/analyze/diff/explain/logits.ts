@@ -13,22 +13,28 @@ const MOST_VALUES = 2 ** 23;
 
 type Row = Float32Array | Float64Array;
 
-/** The place of the largest value, and the logarithm of the softmax's denominator. */
-function softmaxOf(row: Row): { top: number; logSum: number } {
-  let [top, sum] = [0, 0];
+function placeOfLargest(row: Row): number {
+  let top = 0;
   for (let i = 1; i < row.length; i++) if (row[i] > row[top]) top = i;
-  for (let i = 0; i < row.length; i++) sum += Math.exp(row[i] - row[top]);
-  return { top, logSum: row[top] + Math.log(sum) };
+  return top;
 }
 
+/** With x and y the two rows less their largest values, KL = Σ eʸ (y - x) / Σ eʸ + log(Σ eˣ / Σ eʸ). */
 function compareRows(a: Row, b: Row): { agrees: boolean; kl: number } {
-  const [inA, inB] = [softmaxOf(a), softmaxOf(b)];
-  let kl = 0;
+  const [topA, topB] = [placeOfLargest(a), placeOfLargest(b)];
+  let sumA = 0;
+  let sumB = 0;
+  let gap = 0;
   for (let i = 0; i < b.length; i++) {
-    const logP = b[i] - inB.logSum;
-    if (logP !== -Infinity) kl += Math.exp(logP) * (logP - (a[i] - inA.logSum));
+    const x = a[i] - a[topA];
+    const y = b[i] - b[topB];
+    const weight = Math.exp(y);
+    sumA += Math.exp(x);
+    sumB += weight;
+    if (weight !== 0) gap += weight * (y - x);
   }
-  return { agrees: inA.top === inB.top && !Number.isNaN(kl), kl: Number.isNaN(kl) ? Infinity : Math.max(0, kl) };
+  const kl = gap / sumB + Math.log(sumA / sumB);
+  return Number.isNaN(kl) ? { agrees: false, kl: Infinity } : { agrees: topA === topB, kl: Math.max(0, kl) };
 }
 
 /** Over the tensors that have the name of the first with "logits" in it, in the steps that `counts`. */
