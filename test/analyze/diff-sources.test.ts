@@ -61,8 +61,42 @@ test('a quantized run is ranked against a reference file too', async () => {
     await run(decoder('float', options), TOKENS),
   ];
   const reference = fileOf(Object.fromEntries(float.tensors.map((found) => [found.name, found])));
-  expect(diffDumps(quantized.path, reference).errorSources[0].task).toBe('/layers.2/mlp/down_proj/MatMul_quant');
+  const task = '/layers.2/mlp/down_proj/MatMul_quant';
+  expect(diffDumps(quantized.path, reference).errorSources[0]).toMatchObject({ task, alternatives: [] });
+  const coarse = fileOf(
+    Object.fromEntries(float.tensors.filter(({ name }) => /^(x|logits)/.test(name)).map((it) => [it.name, it])),
+  );
+  const { errorSources } = diffDumps(quantized.path, coarse);
+  expect(errorSources[0]).toMatchObject({ task, alternatives: ['/layers.2/mlp/up_proj/MatMul_quant'] });
 });
+
+test.each([
+  ['int8', 200, true],
+  ['int4', 1 / 6, false],
+])(
+  "a decoder in %s is ranked against PyTorch's hooks, whether or not its new nodes have modules",
+  async (form, factor, hasModules) => {
+    const options = { outliers: 2, factor };
+    const { tensors } = await run(decoder('float', options), TOKENS);
+    const hooks = [0, 1, 2, 3].flatMap((i) => [
+      [`layers.${i}:input:0`, `x${i}`],
+      [`layers.${i}.mlp.up_proj`, `up${i}`],
+      [`layers.${i}.mlp.down_proj:input:0`, `gated${i}`],
+      [`layers.${i}.mlp.down_proj`, `down${i}`],
+      [`layers.${i}.mlp`, `down${i}`],
+    ]);
+    const saved = [...hooks, ['output', 'logits']].map(([name, value]) => [
+      name,
+      tensors.find((it) => it.name === value),
+    ]);
+    const report = diffDumps(
+      (await run(decoder(form, { ...options, hasModules }), TOKENS)).path,
+      fileOf(Object.fromEntries(saved)),
+    );
+    expect(report).toMatchObject({ onlyInB: [] });
+    expect(report.errorSources[0]).toMatchObject({ output: 'down2', module: 'layers.2.mlp.down_proj' });
+  },
+);
 
 describe('static quantization that drops a Relu', () => {
   const IMAGE = { x: tensor(noise(4 * 8 * 8, 5), [1, 4, 8, 8]) };
@@ -83,6 +117,23 @@ describe('static quantization that drops a Relu', () => {
     expect(report.errorSources[0].quantizer).toMatchObject({ clipped: 0 });
     expect(diffDumps(quantized.path, float.path, { atol: 0.1 }).ok).toBe(true);
     expect(diffDumps(quantized.path, float.path, { name: 'relu' }).different).toBe(0);
+  });
+
+  test("is compared like with like against PyTorch's hooks", async () => {
+    const { tensors } = await run(convolutions(), IMAGE);
+    const names = { 'block.conv': 'conv', 'block.relu': 'relu', block: 'relu', output: 'y' };
+    const saved = Object.entries(names).map(([name, value]) => [name, tensors.find((it) => it.name === value)]);
+    const { pairs, errorSources } = diffDumps(
+      (await run(convolutions(0.03), IMAGE)).path,
+      fileOf(Object.fromEntries(saved)),
+    );
+    expect(errorSources[0].quantizer).toMatchObject({ clipped: 0 });
+    expect(Object.fromEntries(pairs.map(({ a, b }) => [b.name, a.name]))).toEqual({
+      'block.conv': 'relu',
+      'block.relu': 'relu_dq',
+      block: 'relu_dq',
+      output: 'y',
+    });
   });
 
   test('has the values that too narrow a range clips counted, and not those that the Relu would', async () => {
@@ -110,6 +161,17 @@ describe("a converter's nodes", () => {
       op('Cast', 'wide', 'y', { to: T.float32 }),
     );
     expect(diffDumps(fused, await written())).toMatchObject({ ok: true, a: { converted: 1 }, b: { converted: 1 } });
+  });
+
+  test('need none if they were folded into a weight', async () => {
+    const unfolded = await pathOf(
+      op('Neg', 'b', 'n'),
+      op('Neg', 'n', 'bias'),
+      op('MatMul', 'x w', 'product'),
+      op('Add', 'product bias', 'sum'),
+      op('Tanh', 'sum', 'y'),
+    );
+    expect(diffDumps(await written(), unfolded)).toMatchObject({ ok: true, b: { converted: 2 } });
   });
 
   test('are told from others that only one side has', async () => {
@@ -151,10 +213,10 @@ test('logits get the agreement of their top choice and their KL divergence', () 
 
 test("a layer's own share of its error is found whatever its gain", () => {
   const [rows, inputs, outputs] = [12, 96, 256];
-  const matrix = (height, width, seed, scale) =>
-    Array.from({ length: height }, (_, i) =>
-      Array.from(noise(height * width, seed, scale).slice(i * width, (i + 1) * width)),
-    );
+  const matrix = (height, width, seed, scale) => {
+    const values = noise(height * width, seed, scale);
+    return Array.from({ length: height }, (_, i) => values.slice(i * width, (i + 1) * width));
+  };
   const times = (x, w) => x.map((row) => w[0].map((_, j) => row.reduce((sum, value, k) => sum + value * w[k][j], 0)));
   const power = (x) => x.flat().reduce((sum, value) => sum + value * value, 0);
   const property = fc.property(

@@ -50,14 +50,14 @@ const PRODUCTS = {
  * In the layer `outliers`, a channel between the two products is `factor` times as large, and its weights in `down_proj`
  * as much smaller. In floats, every such model computes the same.
  */
-export function decoder(form, { outliers = -1, factor = 1, seed = 0 } = {}) {
+export function decoder(form, { outliers = -1, factor = 1, seed = 0, hasModules = true } = {}) {
   const [nodes, weights] = [[], []];
   const product = (path, from, to, shape, change = (value, _at) => value) => {
     const values = Array.from(
       noise(shape[0] * shape[1], seed + path.length + 7 * Number(/\d/.exec(path) ?? 9), shape[0] ** -0.5),
     );
     const [more, constants] = PRODUCTS[form](path, from, to, values.map(change), shape);
-    nodes.push(...more);
+    nodes.push(...more.map((node) => (hasModules ? node : named(node.output[0], node))));
     weights.push(...constants);
   };
   for (let layer = 0; layer < LAYERS; layer++) {
@@ -88,7 +88,8 @@ export function decoder(form, { outliers = -1, factor = 1, seed = 0 } = {}) {
 
 /** Conv, Relu and Conv. With a `scale` it is statically quantized: the Relu is gone, and the Conv has its output's name. */
 export function convolutions(scale?: number) {
-  const conv = (name, from, to) => named(name, op('Conv', [from, `${name}.w`], [to], { pads: [1, 1, 1, 1] }));
+  const conv = (name, from, to) =>
+    named(name === 'first' ? '/block/conv/Conv' : name, op('Conv', [from, `${name}.w`], [to], { pads: [1, 1, 1, 1] }));
   const weights = ['first', 'second'].map((name, i) => weight(`${name}.w`, noise(4 * 4 * 9, i + 1, 0.3), [4, 4, 3, 3]));
   if (scale === undefined)
     return model(

@@ -17,6 +17,8 @@ export const moduleOf = (operation: Operation | null): string | null => operatio
 export const isCopy = (op: string | null): boolean => COPIES.test(op ?? '');
 export const isCast = (op: string | null): boolean => CASTS.test(op ?? '');
 export const isQuantized = (op: string | null): boolean => QUANTIZED.test(op ?? '');
+/** Whether it only turns values into whole numbers, or back. */
+export const isQuantizer = (op: string | null): boolean => /^(Dynamic|De)?QuantizeLinear$/i.test(op ?? '');
 export const isFused = (op: string | null): boolean => FUSED.test(op ?? '');
 /** Whether it is what a user means by a layer, beside the nodes that scale its result or add its bias. */
 export const isWeighted = (op: string | null): boolean => WEIGHTED.test(op ?? '');

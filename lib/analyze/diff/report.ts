@@ -79,6 +79,8 @@ export interface ErrorSource extends Pick<ErrorJump, 'task' | 'op' | 'module'> {
   model: string | null;
   step: number;
   output: string;
+  /** The other layers that may have added it, as the values between them have no partner. */
+  alternatives: string[];
   added: JsonNumber;
   /** Its part of the squared error that all operations add. */
   share: number;

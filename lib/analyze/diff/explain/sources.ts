@@ -5,8 +5,9 @@ import type { DumpTensor } from '../../../read/dump.js';
 import type { Operation } from '../../dataflow.js';
 import { groupBy } from '../../group.js';
 import { layerOf } from '../modules.js';
-import { isCopy, isQuantized, isWeighted, moduleOf, opOf } from '../ops.js';
+import { isCopy, isQuantized, isQuantizer, isWeighted, moduleOf, opOf } from '../ops.js';
 import type { Catalog } from '../pair/catalog.js';
+import { hookOf } from '../pair/module-values.js';
 import type { Entry } from '../pair/track.js';
 import type { ErrorSource, ModuleError, Quantizer } from '../report.js';
 import { mayAddError } from './jump.js';
@@ -71,11 +72,14 @@ class Ranker {
   add(link: Link): void {
     const head = link.operation;
     if (!head || link.isOpen) return;
-    const operations = [...link.between.map(({ operation }) => operation), head];
+    const operations = [
+      ...link.between.map(({ operation }) => operation).sort((x, y) => x.begin.id - y.begin.id),
+      head,
+    ];
     const quantizers = operations.flatMap((operation) => this.#quantizerAt(operation, link) ?? []);
     const rounded = (input: DumpTensor) =>
       quantizers.find(({ quantizer }) => quantizer?.input === input.name)?.added ?? 0;
-    if (quantizers.length > 0 && operations.every((it) => /^(De)?QuantizeLinear$/i.test(opOf(it) ?? ''))) return;
+    if (quantizers.length > 0 && operations.every((it) => isQuantizer(opOf(it)))) return;
 
     const passed = Math.max(0, ...link.inputs.map(({ tensor, error }) => Math.hypot(error.rms, rounded(tensor))));
     const counterpart = this.#counterpartOf(link.entry);
@@ -93,7 +97,7 @@ class Ranker {
     const computes = (it: Operation) => !isCopy(opOf(it)) && !isQuantized(opOf(it));
     const operation = layers.at(-1) ?? operations.findLast(computes) ?? head;
     // A converter's new nodes may have lost the module.
-    const module = moduleOf(operation) ?? moduleOf(counterpart) ?? moduleOf(head);
+    const module = moduleOf(operation) ?? moduleOf(counterpart) ?? moduleOf(head) ?? this.#hookedAt(link.entry);
     this.#computing.push({ operation, module, link, added, passed, isConverted });
   }
 
@@ -112,6 +116,16 @@ class Ranker {
     return Number.isNaN(share) ? undefined : (rms * Math.sqrt(share)) / (1 + DOUBT * (passed / rms) ** 2);
   }
 
+  /** The innermost module under whose name a reference has this output. */
+  #hookedAt(entry: Entry): string | null {
+    const own = this.own.outputs.get(entry) ?? entry;
+    const names = [own.partner, ...(this.own.morePartners.get(own) ?? [])].flatMap((it) =>
+      it && it.name !== own.name ? it.name : [],
+    );
+    const hooks = this.other.hasSteps ? [] : names.map(hookOf).filter(({ kind }) => kind === 'outputs');
+    return hooks.map(({ module }) => module).sort((x, y) => y.length - x.length)[0] || null;
+  }
+
   /** The operation that gives the same value on the other side. */
   #counterpartOf(entry: Entry): Operation | null {
     const partner = this.own.partnerInGraph(entry, this.other);
@@ -124,7 +138,7 @@ class Ranker {
     const input = link.inputs.find(({ tensor }) => tensor.sequence === operation.operands[0]?.tensor?.sequence);
     if (opOf(operation) !== 'QuantizeLinear' || !input || operation === link.operation) return null;
     if (!this.#quantizers.has(operation.begin.id)) {
-      const quantizer = quantizerOf(operation, this.#activationRange(link));
+      const quantizer = quantizerOf(operation, this.#activationRange(input.entry, link));
       const module = moduleOf(this.own.graph.operationOf(input.tensor));
       const source = { operation, module, link, passed: input.error.rms, isConverted: true };
       this.#quantizers.set(operation.begin.id, quantizer && { ...source, added: quantizer.error, quantizer });
@@ -132,12 +146,12 @@ class Ranker {
     return this.#quantizers.get(operation.begin.id) ?? null;
   }
 
-  /** That of the Relu or Clip which the other side has in place of a quantizer. */
-  #activationRange({ entry, operation }: Link): number[] | undefined {
-    const activation = opOf(operation) === 'DequantizeLinear' ? this.#counterpartOf(entry) : null;
-    if (opOf(activation) === 'Relu') return [0, Infinity];
-    const { min, max } = activation?.outputs[0].stats ?? {};
-    return opOf(activation) === 'Clip' ? [min ?? -Infinity, max ?? Infinity] : undefined;
+  /** That of the Relu or Clip which the other side has in place of a quantizer, from its values before and after. */
+  #activationRange(input: Entry, { entry, operation, between }: Link): number[] | undefined {
+    const [before, after] = [input, entry].map((it) => partnerOf(it, this.own, this.other)?.stats);
+    if (opOf(operation) !== 'DequantizeLinear' || between.length > 1 || !before || !after) return undefined;
+    const [min, max] = [after.min ?? 0, after.max ?? 0];
+    return [(before.min ?? 0) < min ? min : -Infinity, (before.max ?? 0) > max ? max : Infinity];
   }
 }
 
@@ -158,6 +172,11 @@ function detailsOf(
     channels: isMeasured ? channelsOf(link.tensor, partner, channelAxis(link.tensor, opOf(operation))) : null,
     quantizer: dynamic ? quantizerOf(dynamic.operation) : null,
   };
+}
+
+function alternativesTo({ begin }: Operation, { between, operation }: Link): string[] {
+  const layers = [...between.map((hidden) => hidden.operation), operation].filter((it) => isWeighted(opOf(it)));
+  return [...new Set(layers.flatMap((layer) => (layer && layer.begin.id !== begin.id ? layer.begin.name : [])))];
 }
 
 /** Independent errors add up as their squares do. Where some are infinite, those share the whole. */
@@ -189,6 +208,7 @@ export function rankSources(entries: readonly Entry[], own: Catalog, other: Cata
       model: operation.begin.model,
       step: operation.begin.step,
       output: quantizer ? operation.outputs[0].name : link.entry.name,
+      alternatives: quantizer ? [] : alternativesTo(operation, link),
       added: jsonNumber(added),
       share: shares[at],
       inputError: jsonNumber(passed),

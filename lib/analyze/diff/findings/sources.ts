@@ -2,9 +2,10 @@
 import { formatCount, formatNumber, formatPercent, plural } from '../../../format.js';
 import type { Channels, DiffFinding, Quantizer } from '../report.js';
 import { figure, nodeLabel } from '../wording.js';
-import { type DiffFacts, finding, type Maybe } from './facts.js';
+import { type DiffFacts, finding, listed, type Maybe } from './facts.js';
 
 const SHOWN_MODULES = 5;
+const LEAST_SHOWN = 0.001;
 
 function channelsSentence({ axis, count, worst }: Channels): string {
   const share = formatPercent(worst.reduce((sum, channel) => sum + channel.share, 0));
@@ -22,16 +23,25 @@ function quantizerSentence({ input, range, scale, values, clipped, erased }: Qua
 /** The answer where error is everywhere. `limit` says what was not looked at. */
 export function sourcesFinding({ ranking }: DiffFacts, limit: string): DiffFinding {
   const [worst] = ranking.sources;
-  const { share, inputError, outputError, channels, quantizer } = worst;
+  const { share, inputError, outputError, alternatives, channels, quantizer } = worst;
   const figures = `The relative error is ${figure(inputError)} before it and ${figure(outputError)} after it.`;
   const text = `Most error is added by ${nodeLabel(worst)} at step ${worst.step}: ${formatPercent(share)} of all that is added${limit}`;
   return finding('sources', 'error', text, {
-    caveats: [figures, channels && channelsSentence(channels), quantizer && quantizerSentence(quantizer)],
+    caveats: [
+      alternatives.length > 0 &&
+        `It may also be from a layer before it whose output has no partner: ${listed(alternatives)}.`,
+      figures,
+      channels && channelsSentence(channels),
+      quantizer && quantizerSentence(quantizer),
+    ],
   });
 }
 
 export function modulesFinding({ ranking: { modules } }: DiffFacts): Maybe<DiffFinding> {
-  const shown = modules.slice(0, SHOWN_MODULES).map(({ module, share }) => `${module} ${formatPercent(share)}`);
+  const shown = modules
+    .filter(({ share }) => share >= LEAST_SHOWN)
+    .slice(0, SHOWN_MODULES)
+    .map(({ module, share }) => `${module} ${formatPercent(share)}`);
   return modules.length > 1 && finding('modules', 'warning', `Added error by module: ${shown.join(', ')}`);
 }
 

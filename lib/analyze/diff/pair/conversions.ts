@@ -47,6 +47,15 @@ function isConverted(nodes: readonly Node[], counterpart: Node | undefined, othe
 
 const isLone = ({ partner, excuse, replayed }: Entry): boolean => replayed && !partner && !excuse;
 
+/** The values that follow from weights and shapes alone, which an optimizer computes once and stores. */
+function foldable({ nodes }: StepGraph): Set<Entry> {
+  const found = new Set<Entry>();
+  for (const { op, inputs, outputs, lacksInputs } of nodes)
+    if (op === 'Shape' || (!lacksInputs && inputs.every((input) => found.has(input))))
+      for (const output of outputs) found.add(output);
+  return found;
+}
+
 /** The graphs of the steps in which `own` first has a lone value of some name, each with that of the other side's step. */
 function* graphsOf(own: Catalog, other: Catalog): Generator<[StepGraph, StepGraph]> {
   const seen = new Set<string>();
@@ -90,6 +99,7 @@ function conversionsIn(own: Catalog, other: Catalog) {
   const converted = new Set<string>();
   for (const [graph, otherGraph] of graphsOf(own, other)) {
     const otherTasks = new Set(otherGraph.nodes.map(({ task }) => task));
+    for (const value of foldable(graph)) converted.add(nameInModel(value));
     for (const entry of graph.entries) {
       const partner = own.partnerInGraph(entry, other);
       if (!partner) continue;

@@ -1,7 +1,8 @@
 // Which values of an exported graph a forward hook can have seen, by the name that it saved them under.
 import { groupBy } from '../../group.js';
 import { enclosing, isWithin } from '../modules.js';
-import type { StepGraph } from './step-graph.js';
+import { isQuantized, isQuantizer } from '../ops.js';
+import type { Node, StepGraph } from './step-graph.js';
 import type { Entry } from './track.js';
 
 /** What a name in a reference stands for. The whole model is the module ''. */
@@ -23,6 +24,33 @@ export function hookOf(name: string): Hook {
   return { module: path, kind: parts.includes('input') ? 'inputs' : 'outputs' };
 }
 
+/** A quantizer is named after the value that it reads, so the module that uses the value is that of the node after it. */
+const usersOf = (entry: Entry, graph: StepGraph): Node[] =>
+  graph
+    .readersOf(entry)
+    .flatMap((node) => (isQuantizer(node.op) && node.outputs[0] ? usersOf(node.outputs[0], graph) : node));
+
+/** A quantized value is of the module that computed it. Its quantizer may have taken over that module's last Relu. */
+function moduleOfValue(entry: Entry, graph: StepGraph): string | null {
+  const maker = graph.makerOf(entry);
+  return maker && isQuantizer(maker.op) && maker.inputs[0]
+    ? moduleOfValue(maker.inputs[0], graph)
+    : (maker?.module ?? null);
+}
+
+/** The inputs and results of the quantized layers that lost their module in conversion. They may be any module's. */
+export function valuesWithoutModule(graph: StepGraph): Entry[] {
+  const isLost = ({ op, module }: Node) => module === null && isQuantized(op) && !isQuantizer(op);
+  const inputs = graph.entries.filter((entry) => usersOf(entry, graph).some(isLost));
+  const results = new Set(graph.nodes.filter(isLost).flatMap(({ outputs }) => outputs));
+  for (const result of results)
+    for (const { module, outputs } of graph.readersOf(result))
+      if (module === null) for (const output of outputs) results.add(output);
+  const lacksBias = (result: Entry) =>
+    graph.readersOf(result).some(({ op, inputs }) => op === 'Add' && inputs.length === 1);
+  return [...inputs, ...[...results].filter((result) => !lacksBias(result))];
+}
+
 /** The values that enter and leave each module. */
 export class ModuleValues {
   readonly #modules = new Map<string, Record<Hook['kind'], Set<Entry>>>();
@@ -30,16 +58,16 @@ export class ModuleValues {
   constructor(graph: StepGraph) {
     for (const entry of graph.entries) {
       const maker = graph.makerOf(entry);
-      const readers = graph.readersOf(entry);
+      const own = moduleOfValue(entry, graph);
+      const readers = usersOf(entry, graph);
       const isOfProgram = !entry.replayed && entry.role !== 'value' && (!maker || maker.op !== null);
       if (isOfProgram) this.#add('', maker ? 'outputs' : 'inputs', entry);
-      for (const module of enclosing(maker?.module ?? null)) {
+      for (const module of enclosing(own)) {
         const leaves = isOfProgram || readers.length === 0 || readers.some((it) => !isWithin(it.module, module));
         if (leaves) this.#add(module, 'outputs', entry);
       }
       for (const reader of readers)
-        for (const module of enclosing(reader.module))
-          if (!isWithin(maker?.module ?? null, module)) this.#add(module, 'inputs', entry);
+        for (const module of enclosing(reader.module)) if (!isWithin(own, module)) this.#add(module, 'inputs', entry);
     }
   }
 

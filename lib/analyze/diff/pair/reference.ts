@@ -7,7 +7,7 @@ import { groupBy } from '../../group.js';
 import { compareTwo } from '../compare/batch.js';
 import { rmsOf } from '../compare/pair.js';
 import type { Catalog } from './catalog.js';
-import { hookOf, ModuleValues } from './module-values.js';
+import { hookOf, ModuleValues, valuesWithoutModule } from './module-values.js';
 import { StepGraph } from './step-graph.js';
 import type { Entry } from './track.js';
 
@@ -26,6 +26,8 @@ const MOST_TRIED = 8;
 const FEWEST_VALUES = 4;
 /** An error that is this many times as large as any that follows from it was never there. */
 const VANISHES = 1000;
+/** Two tensors that have nothing to do with each other have a relative error of 1 or more. */
+const UNRELATED = 0.8;
 
 const nearest = (matches: readonly Match[]): Match | undefined =>
   matches.reduce<Match | undefined>((best, match) => (!best || match.rms < best.rms ? match : best), undefined);
@@ -126,11 +128,25 @@ class ReferencePairer {
         : shapeOf(found) === shapeOf(wanted);
     };
     const candidates = this.#graphs.map((graph) => new ModuleValues(graph).candidates(hooks, fits));
-    return saved.flatMap((entry, at) => {
-      const values = candidates.flatMap((ofGraph) => ofGraph[at]).map((value) => this.run.outputs.get(value) ?? value);
-      const selected = values.filter(({ excuse }) => excuse !== 'unselected');
-      return nearest(this.#likeliest(entry, selected).map((value) => this.#match(entry, value))) ?? [];
+    const unowned = this.#graphs.flatMap(valuesWithoutModule);
+    const matches = saved.flatMap((entry, at) => {
+      const matchesAmong = (values: Entry[]) => {
+        const selected = values
+          .map((value) => this.run.outputs.get(value) ?? value)
+          .filter(({ excuse }) => excuse !== 'unselected');
+        return this.#likeliest(entry, selected).map((value) => this.#match(entry, value));
+      };
+      const named = matchesAmong(candidates.flatMap((ofGraph) => ofGraph[at]));
+      if (unowned.length === 0 || isOfModel(entry)) return nearest(named) ?? [];
+      // The modules' bounds are then in doubt, so the values must bear each pair out.
+      const all = [...named, ...matchesAmong(unowned.filter((value) => fits(at, value)))];
+      return nearest(all.filter(({ rms }) => rms < UNRELATED)) ?? [];
     });
+    if (unowned.length === 0) return matches;
+    const alike = groupBy(matches, ({ saved }) => this.#tensor(saved).maxAbs);
+    const isOutdone = ({ saved, rms }: Match) =>
+      alike.get(this.#tensor(saved).maxAbs)?.some((other) => other.rms < rms && this.#areTwins(other.saved, saved));
+    return matches.filter((match) => isOfModel(match.saved) || !isOutdone(match));
   }
 
   /**

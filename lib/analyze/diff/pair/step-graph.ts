@@ -12,6 +12,8 @@ export interface Node {
   readonly module: string | null;
   readonly inputs: readonly Entry[];
   readonly outputs: readonly Entry[];
+  /** Whether it read anything else that is no weight. */
+  readonly lacksInputs: boolean;
 }
 
 /** The nodes of one step of a model, with edges both ways. */
@@ -50,6 +52,7 @@ export class StepGraph {
       module: begin.details.module ?? null,
       inputs: operands.flatMap(({ tensor }) => (tensor && this.catalog.entryOf(tensor)) ?? []),
       outputs: outputs.flatMap((tensor) => this.catalog.entryOf(tensor) ?? []),
+      lacksInputs: operands.some(({ missing }) => missing),
     };
     this.nodes.push(node);
     for (const output of node.outputs) this.#makers.set(output, node);
