@@ -60,6 +60,7 @@ export const KIND = {
   note: 9,
   disagreement: 10,
   source: 11,
+  backend: 12,
 } as const;
 
 /** The byte at which each field of a frame's head lies. */

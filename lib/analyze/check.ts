@@ -109,6 +109,7 @@ function explainAll(dump: Dump, scanned: Scanned, options: CheckOptions): CheckF
       hole.cause === 'overwritten' ? { ...hole, count: summary.overwritten } : hole,
     ),
     notes: [...scan.notes],
+    backends: scan.backends,
     ranks: ranksOf(dump, scan, firstNaNOfRank),
     processes: dump.streams.map((stream) => {
       const { rank, host, pid, thread, format } = stream;

@@ -90,7 +90,8 @@ function unpairedNames({ selected }: Catalog): string[] {
   return [...names];
 }
 
-function describeSide({ dump, summary, selected, damaged, disagreements }: Catalog, unreadable: number): SideReport {
+function describeSide(catalog: Catalog, unreadable: number): SideReport {
+  const { dump, summary, selected, damaged, disagreements, backends } = catalog;
   const unpaired = selected.filter(({ partner }) => !partner);
   const count = (excuse: Entry['excuse']) => unpaired.filter((entry) => entry.excuse === excuse).length;
   return {
@@ -98,6 +99,7 @@ function describeSide({ dump, summary, selected, damaged, disagreements }: Catal
     kind: dump.kind,
     status: summary.status,
     processes: dump.streams.map(({ host, pid, thread, rank }) => ({ host, pid, thread, rank })),
+    backends,
     tensors: selected.length,
     unpaired: count(null),
     partnerEvicted: count('evicted'),

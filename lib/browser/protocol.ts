@@ -2,9 +2,10 @@
 //
 // A page sends binary messages: a u32 with the length of a JSON array of calls, that array, and then the row-major values
 // of its tensors in their order. The array and each tensor are padded to 8 bytes. The listener sends JSON text.
+
 import type { STEP_COUNT } from '../layout.js';
 import type { CollectorOptions } from '../record/options.js';
-import type { Site } from '../record/sink.js';
+import type { JsonRemark, Site } from '../record/sink.js';
 import type { Dtype } from '../tensor/dtypes.js';
 
 /** A page's module must be of the same version as its listener. */
@@ -30,7 +31,7 @@ export type Call =
   | ({ op: 'begin'; details: string; traits: number; edges: readonly number[]; held?: number } & Site)
   | { op: 'end'; taskId: number; error?: string; lacksOutputs: boolean }
   | { op: 'remark'; kind: 'skip' | 'filter' | 'note'; text: string; count: number }
-  | { op: 'json'; kind: 'disagreement' | 'source'; json: string }
+  | { op: 'json'; kind: JsonRemark; json: string }
   | { op: 'release'; held: number }
   | { op: 'count'; count: keyof typeof STEP_COUNT }
   | { op: 'flush' }

@@ -1,6 +1,6 @@
 import { FLAG, MOST_EDGES, RESULT, type STEP_COUNT } from '../layout.js';
 import { denseValues } from '../native/kernels.js';
-import type { Ending, Sink, Site } from '../record/sink.js';
+import type { Ending, JsonRemark, Sink, Site } from '../record/sink.js';
 import { bytesOf } from '../tensor/dtypes.js';
 import type { View } from '../tensor/view.js';
 import type { Connection } from './connection.js';
@@ -64,7 +64,7 @@ export class PageSink implements Sink {
     this.connection.send({ op: 'remark', kind, text: text.slice(0, 1000), count });
   }
 
-  remarkInJson(kind: 'disagreement' | 'source', json: string): void {
+  remarkInJson(kind: JsonRemark, json: string): void {
     this.connection.send({ op: 'json', kind, json });
   }
 

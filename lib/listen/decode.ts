@@ -66,6 +66,7 @@ const DETAILS = v.looseObject({
   constants: v.optional(v.record(v.string(), v.looseObject({ dtype: v.string(), shape }))),
   source: v.optional(v.strictObject(sourceLine)),
 });
+const BACKEND = v.strictObject({ runtime: name, name, adapter: v.nullable(name) });
 const DISAGREEMENT = v.strictObject({
   step: whole,
   model: v.nullable(v.string()),
@@ -123,6 +124,7 @@ const CALLS: v.GenericSchema<unknown, Call[]> = v.array(
         json: v.pipe(json(DISAGREEMENT), v.nonEmpty()),
       }),
       v.object({ op: v.literal('json'), kind: v.literal('source'), json: v.pipe(json(SOURCE), v.nonEmpty()) }),
+      v.object({ op: v.literal('json'), kind: v.literal('backend'), json: v.pipe(json(BACKEND), v.nonEmpty()) }),
     ]),
     v.object({ op: v.literal('release'), held: whole }),
     v.object({ op: v.literal('count'), count: v.picklist(['watched', 'wentWrong', 'kept']) }),

@@ -1,3 +1,4 @@
+import type { BackendInfo } from '../backend.js';
 import type { Extent } from '../native/compare.js';
 import type { EdgeKind, Identity, NaNUse, SourceLine, Status } from '../native/format.js';
 import type { Constant, Disagreement, SessionIdentity } from '../replayed.js';
@@ -170,7 +171,13 @@ export interface SourceEvent extends SourceLine {
   readonly stream: StreamInfo;
 }
 
-export type DumpEvent = DumpTensor | TaskBegin | TaskEnd | Hole | Note | DisagreementEvent | SourceEvent;
+/** A back end that the stream's operations ran on. */
+export interface BackendEvent extends BackendInfo {
+  readonly kind: 'backend';
+  readonly stream: StreamInfo;
+}
+
+export type DumpEvent = DumpTensor | TaskBegin | TaskEnd | Hole | Note | DisagreementEvent | SourceEvent | BackendEvent;
 
 /** @internal A few numbers for each tensor of a batch. They may be longer than its `count`. */
 export interface Columns {

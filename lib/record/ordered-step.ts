@@ -115,6 +115,10 @@ export class OrderedStep implements Step {
     return this.scope.wants(name);
   }
 
+  whenRead(tensors: readonly NamedTensor[], work: (values: NamedTensor[]) => void): void {
+    if (this.recording?.isOpen) this.recording.queue.add(this.scope, tensors, work, 'unfiltered');
+  }
+
   disagree(disagreement: Disagreement): void {
     this.inTurn(() => this.scope.disagree(disagreement));
   }

@@ -4,6 +4,7 @@ import { messageOf, unexpected } from '../errors.js';
 import { FLAG } from '../layout.js';
 import { denseValues } from '../native/kernels.js';
 import { byteLengthOf, bytesOf, isDtype } from '../tensor/dtypes.js';
+import { deviceTensorOf } from '../tensor/runtime-tensors.js';
 import type { DeviceTensor, TensorData, TensorLike } from '../tensor/tensor.js';
 import { viewOf } from '../tensor/view.js';
 import { CallSite } from './call-site.js';
@@ -23,8 +24,7 @@ const LOOKS = 8;
 // Taken now, before a test can fake them.
 const { setInterval, clearInterval } = timers;
 
-export const isOnDevice = (tensor: unknown): tensor is DeviceTensor =>
-  typeof (tensor as DeviceTensor | null | undefined)?.readBack === 'function';
+export const isOnDevice = (tensor: unknown): boolean => deviceTensorOf(tensor) !== undefined;
 
 interface Call {
   readonly site: Site;
@@ -34,7 +34,8 @@ interface Call {
   /** An `Unread` stands for each tensor until its values are there, and for good if they never are. */
   readonly tensors: [string, TensorLike][];
   readonly make: (tensors: NamedTensor[]) => void;
-  bytes: number;
+  /** Of the values that it holds, by what stands for them. */
+  readonly bytes: Map<object, number>;
   missing: number;
 }
 
@@ -42,7 +43,10 @@ export class ReadBackQueue {
   /** The stack of the call that is being made, as it was when the program made it. */
   callSite: CallSite | undefined;
   readonly #calls = new Set<Call>();
+  /** How many calls hold each set of values. A weight that many operations read takes its memory once. */
+  readonly #holders = new Map<object, number>();
   #bytes = 0;
+  #hasAdvanced = false;
   #isMaking = false;
   #idleLooks = 0;
   #timer: ReturnType<typeof setInterval> | undefined;
@@ -66,21 +70,20 @@ export class ReadBackQueue {
   }
 
   /** Checks and copies the tensors, and starts to read back those on a device. `make` gets them once all before it is made. */
-  add(site: Site, tensors: readonly NamedTensor[], make: Call['make'], mark?: boolean): void {
-    const isWanted = tensors.map(([name, tensor]) => this.recording.wants(name, mark) && !(tensor instanceof Unread));
-    const sizes = tensors.map(([name, tensor], i) => (isWanted[i] ? bytesToWaitFor(name, tensor) : 0));
-    const callSite = this.recording.watcher && new CallSite();
-    const call: Call = { site, label: currentLabel(), callSite, tensors: [], make, bytes: 0, missing: 0 };
+  add(site: Site, tensors: readonly NamedTensor[], make: Call['make'], mark?: boolean | 'unfiltered'): void {
+    const passes = (name: string) => mark === 'unfiltered' || this.recording.wants(name, mark);
+    const isWanted = tensors.map(([name, tensor]) => passes(name) && !(tensor instanceof Unread));
+    const onDevice = tensors.map(([, tensor]) => deviceTensorOf(tensor));
+    const sizes = tensors.map(([name, tensor], i) => (isWanted[i] ? bytesToWaitFor(name, tensor, onDevice[i]) : 0));
+    const callSite = mark === 'unfiltered' ? undefined : this.recording.watcher && new CallSite();
+    const call: Call = { site, label: currentLabel(), callSite, tensors: [], make, bytes: new Map(), missing: 0 };
     for (const [i, [name, tensor]] of tensors.entries()) {
-      call.tensors[i] = [name, isWanted[i] || isOnDevice(tensor) ? unread(tensor) : tensor];
+      call.tensors[i] = [name, isWanted[i] || onDevice[i] ? unread(tensor) : tensor];
       if (!isWanted[i]) continue;
-      if (this.#bytes + sizes[i] > MOST_WAITING_BYTES) {
+      const device = onDevice[i];
+      if (!this.#reserve(call, device?.identity ?? {}, sizes[i]))
         this.#skip('1 GiB was already waiting for the device');
-        continue;
-      }
-      this.#bytes += sizes[i];
-      call.bytes += sizes[i];
-      if (isOnDevice(tensor)) this.#readBack(call, i, tensor);
+      else if (device) this.#readBack(call, i, device, tensor);
       else call.tensors[i][1] = copyOf(name, tensor, tensor);
     }
     this.#calls.add(call);
@@ -101,9 +104,27 @@ export class ReadBackQueue {
     this.#giveUp(Infinity, 'the recording ended before the device gave their values');
   }
 
-  #readBack(call: Call, index: number, tensor: DeviceTensor): void {
+  #reserve(call: Call, values: object, bytes: number): boolean {
+    if (call.bytes.has(values)) return true;
+    const holders = this.#holders.get(values) ?? 0;
+    if (holders === 0 && this.#bytes + bytes > MOST_WAITING_BYTES) return false;
+    if (holders === 0) this.#bytes += bytes;
+    this.#holders.set(values, holders + 1);
+    call.bytes.set(values, bytes);
+    return true;
+  }
+
+  #free(call: Call): void {
+    for (const [values, bytes] of call.bytes) {
+      const holders = (this.#holders.get(values) ?? 1) - 1;
+      if (holders > 0) this.#holders.set(values, holders);
+      else if (this.#holders.delete(values)) this.#bytes -= bytes;
+    }
+  }
+
+  #readBack(call: Call, index: number, tensor: DeviceTensor, original: TensorLike): void {
     const [name] = call.tensors[index];
-    const { dtype } = tensor;
+    const { dtype, identity } = tensor;
     const shape = [...tensor.shape];
     const arrive = (get: () => TensorLike): void => {
       if (!this.#calls.has(call)) return;
@@ -117,8 +138,8 @@ export class ReadBackQueue {
       this.#advance();
     };
     call.missing++;
-    (async () => tensor.readBack())().then(
-      (data) => arrive(() => copyOf(name, { data, shape, dtype }, tensor)),
+    startReading(tensor).then(
+      (data) => arrive(() => copyOf(name, { data, shape, dtype }, original, identity)),
       (error) =>
         arrive(() => {
           throw error;
@@ -140,7 +161,8 @@ export class ReadBackQueue {
     for (const call of this.#calls) {
       if (call.missing > 0) break;
       this.#calls.delete(call);
-      this.#bytes -= call.bytes;
+      this.#free(call);
+      this.#hasAdvanced = true;
       this.#make(call);
     }
     const waiters = this.#waiters;
@@ -179,10 +201,16 @@ export class ReadBackQueue {
     );
     this.#task = { id, token, key: stream.heldAt };
     this.#idleLooks = 0;
+    this.#hasAdvanced = false;
     this.#timer = setInterval(() => {
+      // A device that always has more to give is no hang, so the task is begun anew.
+      if (this.#hasAdvanced) {
+        this.#stopWaiting();
+        this.#advance();
+      }
       if (++this.#idleLooks >= LOOKS) this.#giveUp(Infinity, 'the device did not give their values in time');
     }, this.stallTimeoutMs / LOOKS);
-    this.#timer.unref?.();
+    if (this.#waiters.length === 0) this.#timer.unref?.();
   }
 
   #stopWaiting(): void {
@@ -199,13 +227,22 @@ export class ReadBackQueue {
   }
 }
 
+/** It takes no more microtasks than it must: a program may exit as soon as its own, later read has resolved. */
+function startReading(tensor: DeviceTensor): Promise<ArrayBufferView> {
+  try {
+    return Promise.resolve(tensor.readBack());
+  } catch (error) {
+    return Promise.reject(error);
+  }
+}
+
 /** Checks a tensor, without reading it. */
-function bytesToWaitFor(name: string, tensor: TensorLike): number {
-  if (!isOnDevice(tensor)) {
+function bytesToWaitFor(name: string, tensor: TensorLike, onDevice: DeviceTensor | undefined): number {
+  if (!onDevice) {
     const { size, dtype } = viewOf(tensor, name);
     return size * dtype.bytes;
   }
-  const { dtype, shape } = tensor;
+  const { dtype, shape } = onDevice;
   const subject = `tensor ${JSON.stringify(name)}, which is read back`;
   if (!isDtype(dtype)) throw unexpected('DTYPE', `dtype of ${subject}`, 'the name of one', dtype);
   if (!Array.isArray(shape) || !shape.every((extent) => Number.isSafeInteger(extent) && extent >= 0)) {
@@ -216,10 +253,11 @@ function bytesToWaitFor(name: string, tensor: TensorLike): number {
 
 const unread = (tensor: TensorLike): Unread => new Unread(keyOf(tensor), (tensor as TensorData).storage);
 
-/** A copy that is linked to other tasks as `original` would be. */
-function copyOf(name: string, tensor: TensorLike, original: TensorLike): TensorData {
+/** A copy that is linked to other tasks as `original` would be. Values with an identity never change, and need none. */
+function copyOf(name: string, tensor: TensorLike, original: TensorLike, identity?: object): TensorData {
   const view = viewOf(tensor, name);
-  const values = { data: bytesOf(denseValues(view)).slice(), shape: [...view.shape], dtype: view.dtype.name };
+  const data = identity ? view.data : new view.dtype.array(bytesOf(denseValues(view)).slice().buffer);
+  const values = { data, shape: [...view.shape], dtype: view.dtype.name, identity };
   const { handle, storage } = original as TensorData;
   return handle ? { ...values, handle, storage } : { ...values, key: keyOf(original) };
 }

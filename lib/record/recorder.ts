@@ -1,3 +1,4 @@
+import type { BackendInfo } from '../backend.js';
 import type { SourceLine } from '../native/format.js';
 import type { Constant, Disagreement, SessionIdentity } from '../replayed.js';
 import type { TensorLike } from '../tensor/tensor.js';
@@ -67,6 +68,11 @@ export interface Step extends Recorder {
   /** @internal Only at level `watch`, and only if the step is sampled. */
   readonly watch: Watch | undefined;
   end(): void;
+  /**
+   * @internal Reads tensors back, whatever the filters say, and does the work once all that came before is recorded. It gets
+   * their values, with an `Unread` for each that was skipped.
+   */
+  whenRead(tensors: readonly NamedTensor[], work: (values: NamedTensor[]) => void): void;
   /** @internal Stores that a replay of this step did not give what the program got. */
   disagree(disagreement: Disagreement): void;
 }
@@ -83,6 +89,8 @@ export interface StepSource {
   skip(reason: string, count?: number): void;
   /** Stores a remark that `check` and `run` repeat. One that was already made is ignored. */
   note(message: string): void;
+  /** @internal Stores that a runtime computes on this back end, unless that is stored already. */
+  nameBackend(backend: BackendInfo): void;
   /** @internal Whether a recorded task put out this tensor of a runtime's. */
   hasPutOut(handle: object, storage: object | undefined): boolean;
 }

@@ -1,3 +1,4 @@
+import { addBackend, type BackendInfo } from '../backend.js';
 import { checkKeys } from '../errors.js';
 import { RESULT } from '../layout.js';
 import type { View } from '../tensor/view.js';
@@ -30,6 +31,7 @@ export abstract class Recording<Target extends Sink = Sink> {
   readonly #names: NameFilter;
   readonly #awaited = new Set<OpenTask>();
   readonly #remarks = new Set<string>();
+  readonly #backends: BackendInfo[] = [];
   #lastTaskId = 0;
   #hasFiltered = false;
 
@@ -89,6 +91,10 @@ export abstract class Recording<Target extends Sink = Sink> {
     if (this.#remarks.has(text) || this.#remarks.size >= MOST_REMARKS) return;
     this.#remarks.add(text);
     this.stream.remark(kind, text);
+  }
+
+  nameBackend(backend: BackendInfo): void {
+    if (addBackend(this.#backends, backend)) this.stream.remarkInJson('backend', JSON.stringify(this.#backends.at(-1)));
   }
 
   newTaskId(): number {

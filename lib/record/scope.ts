@@ -15,7 +15,7 @@ import type { Watch } from './watch/watch.js';
 const VALUE = ROLES.indexOf('value');
 
 /** Records into one step: a model's, or the program's own. */
-export class Scope implements Step, Site {
+export class Scope implements Omit<Step, 'whenRead'>, Site {
   readonly taskId = 0;
   readonly task = '';
   readonly watch: Watch | undefined = undefined;

@@ -1,6 +1,9 @@
 import type { STEP_COUNT } from '../layout.js';
 import type { View } from '../tensor/view.js';
 
+/** The kinds of remark whose text is JSON. */
+export type JsonRemark = 'disagreement' | 'source' | 'backend';
+
 /** How the program ended, as far as the dump is concerned. */
 export interface Ending {
   readonly status: 'complete' | 'aborted' | 'killed';
@@ -37,7 +40,7 @@ export interface Sink {
   endTask(id: number, token: number, error: string | undefined, lacksOutputs: boolean): void;
   remark(kind: 'skip' | 'filter' | 'note', text: string, count?: number): void;
   /** The JSON must fit in a task's details. */
-  remarkInJson(kind: 'disagreement' | 'source', json: string): void;
+  remarkInJson(kind: JsonRemark, json: string): void;
 
   /** After a `record` or `beginTask` with the flag `held`: the key of its frame, or undefined if there was no room. */
   readonly heldAt: number | undefined;

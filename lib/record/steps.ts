@@ -1,3 +1,4 @@
+import type { BackendInfo } from '../backend.js';
 import { unexpected } from '../errors.js';
 import type { TensorLike } from '../tensor/tensor.js';
 import { checkName } from './names.js';
@@ -84,6 +85,11 @@ export class Steps implements Recorder, StepSource {
 
   note(message: string): void {
     this.#recording?.remarkOnce('note', String(message));
+  }
+
+  /** @internal */
+  nameBackend(backend: BackendInfo): void {
+    this.#recording?.nameBackend(backend);
   }
 
   /** @internal */

@@ -5,7 +5,7 @@ import type { Status } from '../native/format.js';
 import { donated, type View } from '../tensor/view.js';
 import { type CollectorOptions, DEFAULTS } from './options.js';
 import type { Placement } from './placement.js';
-import type { Ending, Sink, Site } from './sink.js';
+import type { Ending, JsonRemark, Sink, Site } from './sink.js';
 
 /** How the recording went. Every tensor that passed the filters counts in `recorded` or in `dropped`. */
 export interface Summary {
@@ -134,7 +134,7 @@ export class Stream implements Sink {
     if (this.isOpen) this.#native.remark(this.#handle, KIND[kind], count, text.slice(0, 1000));
   }
 
-  remarkInJson(kind: 'disagreement' | 'source', json: string): void {
+  remarkInJson(kind: JsonRemark, json: string): void {
     if (this.isOpen) this.#native.remark(this.#handle, KIND[kind], 0, json);
   }
 

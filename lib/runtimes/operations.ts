@@ -1,23 +1,20 @@
 // Turns the operations of a runtime that executes them one at a time into steps and tasks.
+import type { BackendInfo } from '../backend.js';
 import { EAGER_MODEL } from '../native/format.js';
 import { PROGRAM_READ } from '../native/nan-use.js';
-import type { Locatable } from '../record/call-site.js';
+import { CallSite, type Locatable } from '../record/call-site.js';
 import type { Step, StepSource, TaskOptions } from '../record/recorder.js';
 import { sizeOf } from '../tensor/dtypes.js';
 import type { AdapterContext } from './adapter.js';
 import { type After, type Intercept, interceptor } from './intercept.js';
 import { modelName } from './model-names.js';
+import { beginLater } from './operations/later.js';
 import { namedTensors } from './operations/named.js';
-import type { Call, Compiled } from './operations/operation.js';
-import { countOf, Reader, type Runtime, statsIfBad } from './operations/reader.js';
+import type { Call, Compiled, RuntimeTensor } from './operations/operation.js';
+import { countOf, isFloat, Reader, type Runtime, statsIfBad } from './operations/reader.js';
 import { Recorder } from './operations/recorder.js';
 import { Trail } from './operations/trail.js';
 import { type Copies, StepWatcher } from './operations/watcher.js';
-
-interface RuntimeTensor {
-  readonly shape: readonly number[];
-  readonly dtype: string;
-}
 
 /** A step that has begun. */
 interface OpenStep {
@@ -34,6 +31,9 @@ interface Capture {
   readonly trail: Trail;
   /** It is left, never ended: `exitAfterStep` must wait for the model's step that follows. */
   eager?: OpenStep;
+  /** The step that began last, and the back end that was named last. */
+  latest?: Step;
+  backend?: BackendInfo;
 }
 
 /** One run of a model. Its step begins with its first operation, so a call that computes nothing counts for nothing. */
@@ -73,6 +73,8 @@ export const NO_SITE: Locatable = { source: () => undefined };
 /** A step that takes no arguments has those of its first operation held, unless they are as large as a data set. */
 const MAX_GUESSED_ELEMENTS = 2 ** 20;
 
+const isGpu = (backend: BackendInfo | undefined): boolean => backend?.name === 'webgpu' || backend?.name === 'webgl';
+
 function callOf<Tensor>({ op, inputs, scalars, compiled }: Operation<Tensor>, scope: Scope): Call<Tensor> {
   const { prefix, phase, task = op, site } = scope;
   const name = prefix + op;
@@ -87,6 +89,8 @@ export class OperationLog<Tensor extends RuntimeTensor> {
   scope: Scope = { prefix: '' };
   readonly #reader: Reader<RuntimeTensor>;
   readonly #captures = new WeakMap<StepSource, Capture>();
+  /** From the first operation on a GPU, each is handled in its turn. One on the CPU may read what a GPU has made. */
+  #hasUsedGpu = false;
 
   constructor(
     runtime: Runtime<Tensor>,
@@ -147,7 +151,8 @@ export class OperationLog<Tensor extends RuntimeTensor> {
     const { open } = run;
     try {
       if (!threw) this.#copyOutputs(run, outcome);
-      open?.watcher?.end(threw ? { error: { thrown: outcome } } : { outputs: run.outputs });
+      const error = threw && open?.watcher ? { thrown: outcome, site: new CallSite() } : undefined;
+      open?.watcher?.inTurn(() => open.watcher?.end(error ? { error } : { outputs: run.outputs }));
     } finally {
       run.open = undefined;
       open?.step.end();
@@ -175,40 +180,79 @@ export class OperationLog<Tensor extends RuntimeTensor> {
     this.#reader.muted = false;
   };
 
-  /** To be called before an operation. Those that it is made of are not recorded. */
-  begin(describe: () => Operation<Tensor>): After | undefined {
+  /**
+   * To be called before an operation. Those that it is made of are not recorded. The back end is not known until the
+   * operation is over, if that is the one that starts it.
+   */
+  begin(backendOf: () => BackendInfo | undefined, describe: () => Operation<Tensor>): After | undefined {
     if (this.muted) return undefined;
+    const backend = backendOf();
+    this.#hasUsedGpu ||= isGpu(backend);
     const { scope } = this;
     const call = () => callOf(describe(), scope);
     const { step, watcher, capture } = scope.run?.open ?? this.#begin(call);
     if (!step.sampled) return this.mute();
-    const after = watcher ? watcher.begin(call) : capture.recorder.begin(step, call());
+    if (backend !== capture.backend) this.#runsOn(capture, backend);
+    const begin = (it: () => Call<RuntimeTensor>) => (watcher ? watcher.begin(it) : capture.recorder.begin(step, it()));
+    const after = this.#hasUsedGpu || !backend ? beginLater(this.#reader, step, call(), begin) : begin(call);
     this.#reader.muted = true;
     return (outcome, threw) => {
       this.#reader.muted = false;
+      if (!backend) this.#runsOn(capture, backendOf());
       after(outcome, threw);
     };
+  }
+
+  #runsOn(capture: Capture, backend: BackendInfo | undefined): void {
+    capture.backend = backend;
+    this.#hasUsedGpu ||= isGpu(backend);
+    if (backend) this.context.collector().nameBackend(backend);
   }
 
   /** To be called when the program asks for a tensor's values. A NaN among them is past the help of any guard. */
   readonly beforeRead = (handle: Tensor): undefined => {
     if (this.muted || this.scope.run) return;
-    const [reader, collector] = [this.#reader, this.context.collector()];
-    if (collector.isWatching && !this.#captures.get(collector)?.trail.read(reader.keyOf(handle))) return;
-    if (!collector.hasPutOut(handle, reader.runtime.storageOf?.(handle))) return;
-    if (countOf('NaN', statsIfBad(reader.operand('', handle, reader.tryRead(handle))[1])) === 0) return;
-    const { step } = this.#eagerStep();
-    const options = { op: PROGRAM_READ, inputs: [reader.operand('values', handle, undefined)] };
-    (step.watch?.beginKeptTask('read', options) ?? step.beginTask('read', options)).end();
+    const collector = this.context.collector();
+    const { latest, eager } = this.#captures.get(collector) ?? {};
+    if (!this.#hasUsedGpu) return void this.#recordRead(collector, handle);
+    if (!latest?.sampled || !isFloat(handle.dtype)) return;
+    const open = eager?.programStep === collector.step ? eager : undefined;
+    this.#reader.whenRead(latest, [handle], ([snapshot]) => this.#recordRead(collector, snapshot, open));
   };
+
+  #recordRead(collector: StepSource, tensor: RuntimeTensor, open?: OpenStep): void {
+    const reader = this.#reader;
+    if (collector.isWatching && !this.#captures.get(collector)?.trail.read(reader.keyOf(tensor))) return;
+    if (!collector.hasPutOut(reader.handleOf(tensor), reader.storageOf(tensor))) return;
+    if (countOf('NaN', statsIfBad(reader.operand('', tensor, reader.tryRead(tensor))[1])) === 0) return;
+    const { step } = open ?? this.#eagerStep(collector);
+    const options = { op: PROGRAM_READ, inputs: [reader.operand('values', tensor, undefined)] };
+    (step.watch?.beginKeptTask('read', options) ?? step.beginTask('read', options)).end();
+  }
+
+  /** Gives `use` the values of those tensors that have any: now, or on a GPU in its turn. */
+  #withValues(step: Step, named: readonly [string, RuntimeTensor][], use: (values: Copies) => void): void {
+    const read = (tensors: readonly RuntimeTensor[]) =>
+      use(
+        tensors.flatMap((tensor, i): Copies => {
+          const values = this.#reader.tryRead(tensor);
+          return typeof values === 'string' ? [] : [[named[i][0], values]];
+        }),
+      );
+    const tensors = named.map(([, tensor]) => tensor);
+    if (this.#hasUsedGpu) this.#reader.whenRead(step, tensors, read);
+    else read(tensors);
+  }
 
   #copyOutputs(run: Run, outcome: unknown): void {
     if (!run.open?.step.watch?.hasCondition) return;
-    const outputs = namedTensors<Tensor>(outcome, 'output').flatMap(([name, tensor]): Copies => {
-      const values = this.#reader.copy(this.#reader.tryRead(tensor));
-      return values ? [[name, { data: values.data, shape: values.shape, dtype: values.dtype }]] : [];
+    this.#withValues(run.open.step, namedTensors<Tensor>(outcome, 'output'), (outputs) => {
+      if (outputs.length === 0) return;
+      run.outputs = outputs.map(([name, values]) => {
+        const { data, shape, dtype } = this.#reader.copy(values) ?? values;
+        return [name, { data, shape, dtype }];
+      });
     });
-    if (outputs.length > 0) run.outputs = outputs;
   }
 
   #begin(firstCall: () => Call<Tensor>): OpenStep {
@@ -224,35 +268,33 @@ export class OperationLog<Tensor extends RuntimeTensor> {
     open.capture.eager = undefined;
     if (open.watcher) {
       const guessed = firstInputs.filter(({ shape }) => sizeOf(shape) <= MAX_GUESSED_ELEMENTS);
-      const inputs = namedTensors<Tensor>(run.inputs ?? guessed, 'input').flatMap(([name, tensor]): Copies => {
-        const values = this.#reader.tryRead(tensor);
-        return typeof values === 'string' ? [] : [[name, values]];
-      });
-      open.watcher.hold(inputs);
+      const inputs = namedTensors<Tensor>(run.inputs ?? guessed, 'input');
+      this.#withValues(open.step, inputs, (values) => open.watcher?.hold(values));
     }
     // A run may outlive its arguments, and must not keep them alive.
     run.inputs = null;
     return open;
   }
 
-  #eagerStep(): OpenStep {
-    const collector = this.context.collector();
+  #eagerStep(collector = this.context.collector()): OpenStep {
     const known = this.#captures.get(collector)?.eager;
     if (known?.programStep === collector.step) return known;
-    const open = this.#open(undefined);
+    const open = this.#open(undefined, collector);
     open.capture.eager = open;
     return open;
   }
 
-  #open(model: string | undefined): OpenStep {
-    const collector = this.context.collector();
+  #open(model: string | undefined, collector = this.context.collector()): OpenStep {
     const capture = this.#captures.get(collector) ?? {
       recorder: new Recorder(this.#reader, collector),
       trail: new Trail((message) => collector.note(message)),
     };
     this.#captures.set(collector, capture);
     const step = collector.beginStep(model ?? EAGER_MODEL);
-    const watcher = step.watch && new StepWatcher(step.watch, model, collector.step, this.#reader, capture.trail);
+    capture.latest = step;
+    const inTurn = (work: () => void) => (this.#hasUsedGpu ? step.whenRead([], work) : work());
+    const watcher =
+      step.watch && new StepWatcher(step.watch, model, collector.step, this.#reader, capture.trail, inTurn);
     return { step, capture, programStep: collector.step, watcher };
   }
 }

@@ -2,6 +2,7 @@
 // is submitted only once. The program would lose their errors, and its own reads would resolve sooner, in another order.
 // So they are run here as well, into the buffers that are waiting for them, and the program still runs them itself.
 import { DTYPES, type Dtype, sizeOf, type TypedArray } from './dtypes.js';
+import { describeAdapter, type GpuBuffer, type GpuDevice, readGpuBuffer } from './webgpu.js';
 
 /** A jax-js array. Every use consumes a reference, a read too, and `ref` adds one. */
 export interface JaxArray {
@@ -27,6 +28,13 @@ interface Backend {
   readSync(buffer: number, start: number, bytes: number): Uint8Array;
 }
 
+interface WebGpuBackend extends Backend {
+  readonly device: GpuDevice;
+  readonly buffers: ReadonlyMap<number, { readonly buffer: GpuBuffer }>;
+  /** The compiled shaders. */
+  pipelines: object;
+}
+
 /** A kernel, or a routine such as a sort, that has not been submitted. Each writes the whole of its outputs. */
 interface Pending {
   readonly backend: Backend;
@@ -44,6 +52,7 @@ interface Internals {
   readonly pendingOf: Getter<Pending[]>;
   /** The number of a buffer, or the expression of a lazy constant. */
   readonly sourceOf: Getter<unknown>;
+  readonly backend: Backend;
 }
 
 /** jax-js evaluates a lazy constant of fewer elements in JavaScript, whatever its device. */
@@ -52,7 +61,9 @@ const INLINE_ELEMENTS = 128;
 /** The wasm heap ends at 4 GiB, and a freed block serves only its own size again. So large arrays are read in pieces. */
 const PIECE_ELEMENTS = 2 ** 20;
 
-const internalsByClass = new WeakMap<object, Internals>();
+/** By the class of arrays, and then by device. */
+const knownInternals = new WeakMap<object, Record<string, Internals>>();
+const ownPipelines = new WeakMap<Backend, object>();
 const computed = new WeakSet<Pending>();
 
 /**
@@ -81,6 +92,7 @@ function findInternals(array: JaxArray): Internals {
   const rules = (array.constructor as unknown as { _implRules(): Rules })._implRules();
   let pendingOf: Internals['pendingOf'] | undefined;
   let sourceOf: Internals['sourceOf'] | undefined;
+  let backend: Backend | undefined;
   withPiece(array, rules, [0, 1], (element) => {
     const operands = Object.assign([element], {
       map(get: Getter<unknown>) {
@@ -92,10 +104,21 @@ function findInternals(array: JaxArray): Internals {
         return get(element);
       },
     });
-    for (const output of rules.sort(operands, {})) output.dispose();
+    for (const output of rules.sort(operands, {})) {
+      backend = pendingOf?.(output).at(-1)?.backend;
+      output.dispose();
+    }
   });
-  if (!pendingOf || !sourceOf) throw new Error('this version of jax-js cannot be read without disturbing the program');
-  return { rules, pendingOf, sourceOf };
+  if (!pendingOf || !sourceOf || !backend)
+    throw new Error('this version of jax-js cannot be read without disturbing the program');
+  return { rules, pendingOf, sourceOf, backend };
+}
+
+function internalsOf(array: JaxArray): Internals {
+  const byDevice = knownInternals.get(array.constructor) ?? {};
+  knownInternals.set(array.constructor, byDevice);
+  byDevice[array.device] ??= findInternals(array);
+  return byDevice[array.device];
 }
 
 /** The same kernel under another key. One that the program found in the cache would be ready sooner than it should. */
@@ -115,22 +138,24 @@ function compute(pending: Pending): void {
 /** jax-js keeps a bool in 32 bits. */
 const storedAs = (dtype: Dtype) => DTYPES[dtype === 'bool' ? 'int32' : dtype];
 
-function bytesOf(view: JaxArray, { pendingOf, sourceOf }: Internals): ArrayBufferView {
-  const size = sizeOf(view.shape);
-  if (size < INLINE_ELEMENTS && typeof sourceOf(view) !== 'number') return view.dataSync();
+const isInline = (array: JaxArray, { sourceOf }: Internals): boolean =>
+  sizeOf(array.shape) < INLINE_ELEMENTS && typeof sourceOf(array) !== 'number';
+
+function bytesOf(view: JaxArray, internals: Internals): ArrayBufferView {
+  const { pendingOf, backend } = internals;
+  if (isInline(view, internals)) return view.dataSync();
   const buffer = view._realizeSource();
   const pending = pendingOf(view);
   if (pending.length === 0) return view.dataSync();
   pending.forEach(compute);
-  return pending[0].backend.readSync(buffer, 0, size * storedAs(view.dtype).bytes);
+  return backend.readSync(buffer, 0, sizeOf(view.shape) * storedAs(view.dtype).bytes);
 }
 
 function bufferOf(array: JaxArray): ArrayBufferLike {
   const { shape, dtype, device } = array;
   const size = sizeOf(shape);
   if (size === 0) return new ArrayBuffer(0);
-  const internals = internalsByClass.get(array.constructor) ?? findInternals(array);
-  internalsByClass.set(array.constructor, internals);
+  const internals = internalsOf(array);
   const { rules } = internals;
   const read = (view: JaxArray) => bytesOf(view, internals).buffer;
   if (size <= PIECE_ELEMENTS || device !== 'wasm') return withView(array, rules.reshape, { shape }, read);
@@ -143,8 +168,39 @@ function bufferOf(array: JaxArray): ArrayBufferLike {
   return whole.buffer;
 }
 
+function valuesIn(buffer: ArrayBufferLike, dtype: Dtype): TypedArray {
+  const values = new (storedAs(dtype).array)(buffer);
+  return dtype === 'bool' ? new Uint8Array(values as Int32Array) : values;
+}
+
 /** A copy of an array's values. Throws what the program's own read will, if one of its kernels fails. */
-export function valuesOf(array: JaxArray): TypedArray {
-  const values = new (storedAs(array.dtype).array)(bufferOf(array));
-  return array.dtype === 'bool' ? new Uint8Array(values as Int32Array) : values;
+export const valuesOf = (array: JaxArray): TypedArray => valuesIn(bufferOf(array), array.dtype);
+
+/** False for a small lazy constant, which never gets there. */
+export const isInGpuMemory = (array: JaxArray): boolean =>
+  array.device === 'webgpu' && sizeOf(array.shape) > 0 && !isInline(array, internalsOf(array));
+
+/** The same for an array that `isInGpuMemory`. The copy is queued before this returns. */
+export function readBackValues(array: JaxArray): Promise<TypedArray> {
+  const { shape, dtype } = array;
+  const { rules, pendingOf, backend } = internalsOf(array) as Internals & { backend: WebGpuBackend };
+  const { device, pipelines } = backend;
+  // These are cached by their code, which `cachedApart` does not change.
+  const own = ownPipelines.get(backend) ?? Reflect.construct(pipelines.constructor, [device]);
+  ownPipelines.set(backend, own);
+  return withView(array, rules.reshape, { shape }, (view) => {
+    const buffer = backend.buffers.get(view._realizeSource())?.buffer as GpuBuffer;
+    backend.pipelines = own;
+    try {
+      pendingOf(view).forEach(compute);
+    } finally {
+      backend.pipelines = pipelines;
+    }
+    return readGpuBuffer(device, buffer, sizeOf(shape) * storedAs(dtype).bytes).then((it) => valuesIn(it, dtype));
+  });
+}
+
+/** The GPU that an array is on. It must have elements. */
+export function adapterOf(array: JaxArray): string | null {
+  return describeAdapter((internalsOf(array).backend as WebGpuBackend).device.adapterInfo);
 }

@@ -24,10 +24,18 @@ export interface DeviceTensor {
   readBack(): PromiseLike<ArrayBufferView>;
   shape: readonly number[];
   dtype: Dtype;
+  /** @internal As in `TensorData`. With it, the values that `readBack` gives are not copied. */
+  identity?: object;
   /** @internal As in `TensorData`. */
   handle?: object;
   /** @internal */
   storage?: object;
+}
+
+/** For values that never change. They are read back once, however many operations take them. */
+export function readOnce({ readBack, shape, dtype }: DeviceTensor): DeviceTensor {
+  let values: PromiseLike<ArrayBufferView> | undefined;
+  return { readBack: () => (values ??= readBack()), shape, dtype, identity: {} };
 }
 
 /** A tensor of ONNX Runtime, transformers.js, TensorFlow.js or jax-js. */
@@ -44,4 +52,6 @@ export interface TensorKind {
    * it was. Throws a DISPOSED error for one that is disposed or consumed, and a DTYPE error for one that is not numeric.
    */
   read(value: object): TensorData;
+  /** Defined if the values are on a GPU, where `read` would stall or fail. The tensor is left as it was, and where. */
+  onDevice?(value: object): DeviceTensor | undefined;
 }

@@ -1,6 +1,7 @@
 import { TensorDumpError, unexpected } from '../errors.js';
 import type { TypedArray } from './dtypes.js';
-import type { TensorData, TensorKind } from './tensor.js';
+import { type DeviceTensor, readOnce, type TensorData, type TensorKind } from './tensor.js';
+import { type Flags, isGpuBackend, mayChange, readFromGpu, valuesOnCpu } from './tfjs-gpu.js';
 
 /** What a TensorFlow.js tensor, and a kernel's input, are made of. */
 export interface TfjsTensor {
@@ -17,16 +18,21 @@ interface Backend {
   readonly dataIdMap?: { get(dataId: object): object };
 }
 
-interface Globals {
-  _tfengine?: { state: { tensorInfo: WeakMap<object, { backend: Backend }> } };
+interface Engine {
+  readonly ENV: Flags;
+  readonly backendName: string;
+  readonly state: { tensorInfo: WeakMap<object, { backend: Backend }> };
 }
+
+/** All copies of TensorFlow.js in a realm share it. */
+export const tfjsEngine = (): Engine | undefined => (globalThis as { _tfengine?: Engine })._tfengine;
 
 const ARRAYS = { float32: Float32Array, complex64: Float32Array, int32: Int32Array, bool: Uint8Array };
 
 const isNumeric = (dtype: string): dtype is keyof typeof ARRAYS => Object.hasOwn(ARRAYS, dtype);
 
 function backendOf(tensor: TfjsTensor): Backend {
-  const backend = (globalThis as Globals)._tfengine?.state.tensorInfo.get(tensor.dataId)?.backend;
+  const backend = tfjsEngine()?.state.tensorInfo.get(tensor.dataId)?.backend;
   // `disposeVariables` frees the values without flagging the tensor, so the engine is asked too.
   if (tensor.isDisposed || !backend) {
     throw new TensorDumpError(
@@ -36,6 +42,15 @@ function backendOf(tensor: TfjsTensor): Backend {
   }
   return backend;
 }
+
+/** A back end may keep a narrower or a wider array than the dtype's. Names, as the array may be from another realm. */
+function asDtype(values: ArrayLike<unknown>, dtype: keyof typeof ARRAYS): TypedArray {
+  const type = ARRAYS[dtype];
+  return values.constructor.name === type.name ? (values as TypedArray) : new type(values as number[]);
+}
+
+/** By `dataId`, which a reshape shares. */
+const readBacks = new WeakMap<object, DeviceTensor>();
 
 export const tfjsTensors: TensorKind = {
   is: (value) => 'dataId' in value && 'shape' in value && 'dtype' in value,
@@ -53,10 +68,20 @@ export const tfjsTensors: TensorKind = {
         identity: backend.dataIdMap?.get(tensor.dataId),
       };
     }
-    const values = backend.readSync(tensor.dataId);
-    // On cpu a widening cast keeps the array of the narrower dtype. Names, as the array may be from another realm.
-    const type = ARRAYS[dtype];
-    const data = values.constructor.name === type.name ? (values as TypedArray) : new type(values as number[]);
-    return { data, shape, dtype };
+    const values = (isGpuBackend(backend) && valuesOnCpu(backend, tensor.dataId)) || backend.readSync(tensor.dataId);
+    return { data: asDtype(values, dtype), shape, dtype };
+  },
+  onDevice(value): DeviceTensor | undefined {
+    const { dataId, shape, dtype, isDisposed } = value as TfjsTensor;
+    const engine = tfjsEngine();
+    const backend = engine?.state.tensorInfo.get(dataId)?.backend;
+    if (!engine || !backend || !isGpuBackend(backend) || isDisposed || !isNumeric(dtype)) return undefined;
+    if (valuesOnCpu(backend, dataId)) return undefined;
+    const known = readBacks.get(dataId);
+    if (known?.dtype === dtype) return { ...known, shape };
+    const readBack = () => readFromGpu(backend, dataId, engine.ENV).then((values) => asDtype(values, dtype));
+    const tensor = readOnce({ readBack, shape, dtype });
+    if (!mayChange(backend, dataId)) readBacks.set(dataId, tensor);
+    return tensor;
   },
 };

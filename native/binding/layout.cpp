@@ -81,7 +81,8 @@ void describeFrames(Constants& out) {
   out.table("KIND", "The kinds of frame.", {
       {"pad", Kind::Pad}, {"tensor", Kind::Tensor}, {"piece", Kind::Piece}, {"begin", Kind::TaskBegin},
       {"end", Kind::TaskEnd}, {"drop", Kind::Drop}, {"skip", Kind::Skip}, {"filter", Kind::Filter},
-      {"note", Kind::Note}, {"disagreement", Kind::Disagreement}, {"source", Kind::Source}});
+      {"note", Kind::Note}, {"disagreement", Kind::Disagreement}, {"source", Kind::Source},
+      {"backend", Kind::Backend}});
   out.table("AT", "The byte at which each field of a frame's head lies.", {
       BYTE_OF(Header, version), BYTE_OF(Header, kind), BYTE_OF(Header, position), BYTE_OF(Header, headBytes),
       BYTE_OF(Header, payloadBytes), BYTE_OF(Header, payloadChecksum), BYTE_OF(Header, step),

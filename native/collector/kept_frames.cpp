@@ -52,7 +52,7 @@ void KeptFrames::Frames::add(Frame frame) {
 void KeptFrames::see(const Header& frame) {
   if (frame.position % config_.segmentBytes() == 0) segments_.push_back({frame.position, tensorsBegun_});
   const bool isRemark = frame.kind == Kind::Note || frame.kind == Kind::Filter || frame.kind == Kind::Disagreement ||
-                        frame.kind == Kind::Source;
+                        frame.kind == Kind::Source || frame.kind == Kind::Backend;
 
   if (frame.kind == Kind::Tensor) {
     const auto& tensor = reinterpret_cast<const TensorHead&>(frame);

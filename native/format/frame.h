@@ -30,7 +30,8 @@ enum class Kind : uint8_t {
   Filter,
   Note,
   Disagreement,
-  Source
+  Source,
+  Backend
 };
 enum class Role : uint8_t { Value, Input, Output };
 enum class DropReason : uint8_t { None, BufferFull, MaxBytes, FreeSpace, Failure };

@@ -1,3 +1,4 @@
+import type { BackendInfo } from '../../backend.js';
 import type { JsonNumber } from '../../json.js';
 import type { Constant, Disagreement, Hole, SourceLine, Status } from '../../read/dump.js';
 import type { Float16Advice } from '../../replayed.js';
@@ -218,6 +219,8 @@ export interface CheckFacts {
   /** One entry for each cause and reason, with its total where that is known. */
   holes: Gap[];
   notes: string[];
+  /** Those that the runtimes computed on. */
+  backends: BackendInfo[];
   ranks: RankReport[];
   /** Each process and worker thread, with how its own recording ended. */
   processes: (Member & { format: number; status: Status; lastStep: number | null })[];

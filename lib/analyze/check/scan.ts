@@ -1,3 +1,4 @@
+import { addBackend, type BackendInfo } from '../../backend.js';
 import { TRAIT } from '../../layout.js';
 import type {
   Batch,
@@ -56,6 +57,7 @@ export class Scan {
   readonly failed: Sample<OpenTask & { error: string; time: number }> = { count: 0, first: [] };
   readonly holes = new Map<string, { -readonly [Key in keyof Gap]: Gap[Key] }>();
   readonly notes = new Set<string>();
+  readonly backends: BackendInfo[] = [];
   /** The first of each model, cause and fusion. */
   readonly disagreements = new Map<string, DisagreementEvent & { steps: number }>();
   tensors = 0;
@@ -156,6 +158,7 @@ export class Scan {
     else if (event.kind === 'end') this.#addEnd(scan, event, time);
     else if (event.kind === 'hole') this.#addHole(event);
     else if (event.kind === 'source') this.#addSource(scan, event);
+    else if (event.kind === 'backend') addBackend(this.backends, event);
     else if (event.kind === 'disagreement') this.#addDisagreement(event);
     else if (event.kind === 'note' && this.notes.size < LISTED_REMARKS) this.notes.add(event.message);
   }

@@ -1,3 +1,4 @@
+import type { BackendInfo } from '../../backend.js';
 import type { JsonNumber } from '../../json.js';
 import type { Comparison } from '../../native/comparison.js';
 import type { Dump, DumpTensor, Status } from '../../read/dump.js';
@@ -151,6 +152,8 @@ export interface SideReport {
   kind: Dump['kind'];
   status: Status;
   processes: Member[];
+  /** Those that its runtimes computed on. */
+  backends: BackendInfo[];
   /** How many tensors were selected, and how many of them have no partner. */
   tensors: number;
   unpaired: number;
@@ -178,6 +181,7 @@ export type DiffTopic =
   | 'parting'
   | 'alignment'
   | 'disagreement'
+  | 'backend'
   | 'nan'
   | 'unpaired'
   | 'uncertain'

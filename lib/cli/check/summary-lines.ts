@@ -1,5 +1,6 @@
 import type { CheckReport, Magnitude, Sample } from '../../analyze/check/report.js';
 import { tensorLabel, whereabouts } from '../../analyze/finding.js';
+import { describeBackend } from '../../backend.js';
 import { formatCount, formatNumber, plural } from '../../format.js';
 import { printable } from '../../text.js';
 import type { Colors } from '../output.js';
@@ -53,6 +54,7 @@ export function summaryLines(report: CheckReport, colors: Colors): string[] {
     verified && damaged === 0 && 'verified',
   ];
   const rows = [[kind, facts.filter(Boolean).join(', ')]];
+  rows.push(...report.backends.map((backend) => ['back end', describeBackend(backend)]));
 
   const hosts = [...new Set(ranks.flatMap((rank) => rank.hosts))];
   if (ranks.length > 1 || hosts.length > 1 || ranks[0]?.rank > 0) {

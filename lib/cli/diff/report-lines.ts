@@ -15,6 +15,7 @@ const CAUSES: readonly DiffTopic[][] = [
   ['divergence'],
   ['parting', 'alignment'],
   ['disagreement'],
+  ['backend'],
 ];
 
 /** The report for people: the answer first, then its cause, then the pairs, then whatever qualifies it. */

@@ -181,6 +181,8 @@ export class StoredBatch implements Batch {
         return { ...JSON.parse(text()), kind: 'disagreement', stream };
       case KIND.source:
         return { ...JSON.parse(text()), kind: 'source', stream };
+      case KIND.backend:
+        return { ...JSON.parse(text()), kind: 'backend', stream };
       case DAMAGED_TENSOR: {
         const name = JSON.stringify(heads.string(at + AT.tensorLabel, LABEL.name));
         const reason = `the values of ${name} in step ${heads.u32(at + AT.step)} fail their checksum`;

@@ -1,6 +1,7 @@
+import type { BackendInfo } from '../../backend.js';
 import { sizeOf } from '../../tensor/dtypes.js';
 import { jaxTensors } from '../../tensor/jax.js';
-import type { JaxArray } from '../../tensor/jax-values.js';
+import { adapterOf, type JaxArray } from '../../tensor/jax-values.js';
 import type { TensorData } from '../../tensor/tensor.js';
 import type { AdapterContext } from '../adapter.js';
 import type { After } from '../intercept.js';
@@ -24,6 +25,7 @@ const LIBRARIES = ['numpy', 'nn', 'lax', 'random', 'scipySpecial'] as const;
 
 interface Jax extends TracePackage, Partial<Record<Exclude<(typeof LIBRARIES)[number], 'numpy'>, object>> {
   readonly numpy: TracePackage['numpy'] & Pick<Interpreter, 'array'>;
+  defaultDevice(): string;
 }
 
 interface Evaluator {
@@ -36,12 +38,12 @@ type Read = Runtime<JaxArray>['read'];
 function arrayReader(context: AdapterContext): Read {
   return (array) => {
     const { device } = array;
-    if (device !== 'cpu' && device !== 'wasm') {
-      context.warn(`${RUNTIME} values are not captured on the device "${device}": use cpu or wasm`);
+    if (device !== 'cpu' && device !== 'wasm' && device !== 'webgpu') {
+      context.warn(`${RUNTIME} values are not captured on the device "${device}": use cpu, wasm or webgpu`);
       return `they are on the ${RUNTIME} device "${device}"`;
     }
     if (sizeOf(array.shape) > MAX_ELEMENTS) return `they are ${RUNTIME} arrays of more than 2^28 elements`;
-    return jaxTensors.read(array);
+    return jaxTensors.onDevice?.(array) ?? jaxTensors.read(array);
   };
 }
 
@@ -53,7 +55,7 @@ function remembering(read: Read): Read {
     const known = array.refCount > 0 && copies.get(array);
     if (known) return known;
     const copy = read(array);
-    if (typeof copy === 'string') return copy;
+    if (typeof copy === 'string' || 'readBack' in copy) return copy;
     const values = { ...copy, identity: copy };
     if (bytes > REMEMBERED_BYTES) [copies, bytes] = [new WeakMap(), 0];
     bytes += values.data.byteLength;
@@ -62,7 +64,29 @@ function remembering(read: Read): Read {
   };
 }
 
+/** Tells where an operation runs: on a GPU if any operand is there, and with no operand on the default device. */
+function backendFinder(jax: Jax, log: OperationLog<JaxArray>): (inputs: readonly JaxArray[]) => BackendInfo {
+  const known = new Map<string, BackendInfo>();
+  const adapterOfGpu = () => {
+    const unmute = log.mute();
+    const probe = jax.numpy.array(0, { device: 'webgpu' });
+    try {
+      return adapterOf(probe);
+    } finally {
+      probe.dispose();
+      unmute?.();
+    }
+  };
+  return (inputs) => {
+    const name = (inputs.find(({ device }) => device === 'webgpu') ?? inputs[0])?.device ?? jax.defaultDevice();
+    const backend = known.get(name) ?? { runtime: RUNTIME, name, adapter: name === 'webgpu' ? adapterOfGpu() : null };
+    known.set(name, backend);
+    return backend;
+  };
+}
+
 function watchPrimitives(jax: Jax, evaluator: Evaluator, log: OperationLog<JaxArray>, origins: Origins): void {
+  const backendOf = backendFinder(jax, log);
   const interpreter: Interpreter = {
     array: jax.numpy.array,
     run: ({ primitive, params }, inputs) => evaluator.processPrimitive(primitive, inputs, params),
@@ -78,6 +102,9 @@ function watchPrimitives(jax: Jax, evaluator: Evaluator, log: OperationLog<JaxAr
     return {
       hasMaskConstant: () => hasConstant(jaxpr, -Infinity),
       replay(call) {
+        // Its parts would have to be waited for one by one, and a replay on the CPU would not give the GPU's values.
+        if (device === 'webgpu')
+          return void log.context.collector().note(`on a GPU, a fault is not traced inside ${task}`);
         const unmute = log.mute();
         const replay = log.guarded(() => replayJaxpr(interpreter, place, call));
         unmute?.();
@@ -87,15 +114,22 @@ function watchPrimitives(jax: Jax, evaluator: Evaluator, log: OperationLog<JaxAr
     };
   }
 
-  function beginCompiled(inputs: JaxArray[], params: Params): After | undefined {
+  function beginCompiled(backend: BackendInfo, inputs: JaxArray[], params: Params): After | undefined {
     const { jaxpr, numConsts = 0 } = params;
     const name = nameOf('jit', params);
     const isUsers = !interpreter.isLibrary(name);
-    const compiled = isUsers && jaxpr ? compiledOf(jaxpr, inputs[0]?.device) : undefined;
+    const compiled = isUsers && jaxpr ? compiledOf(jaxpr, backend.name) : undefined;
     const run = isUsers && !log.scope.run ? { model: `jit(${name})`, inputs: inputs.slice(numConsts) } : undefined;
     const keyOf = (i: number) => (i < numConsts ? `const${i}` : i - numConsts);
     log.within({ run });
-    const after = log.begin(() => ({ op: 'jit', inputs: inputs.map((input, i) => [keyOf(i), input]), compiled }));
+    const after = log.begin(
+      () => backend,
+      () => ({
+        op: 'jit',
+        inputs: inputs.map((input, i) => [keyOf(i), input]),
+        compiled,
+      }),
+    );
     return (outcome, threw) => {
       after?.(outcome, threw);
       if (run) log.endRun(run, outcome, threw);
@@ -109,8 +143,11 @@ function watchPrimitives(jax: Jax, evaluator: Evaluator, log: OperationLog<JaxAr
     const site = log.scope.phase === 'backward' ? (origin?.site ?? NO_SITE) : undefined;
     const leave = log.within({ ...namesOf(op, params, origin, ''), site });
     try {
-      if (op === 'jit') return beginCompiled(inputs, params);
-      return log.begin(() => ({ op, inputs: inputs.entries(), scalars: { ...params } }));
+      if (op === 'jit') return beginCompiled(backendOf(inputs), inputs, params);
+      return log.begin(
+        () => backendOf(inputs),
+        () => ({ op, inputs: inputs.entries(), scalars: { ...params } }),
+      );
     } finally {
       leave();
     }

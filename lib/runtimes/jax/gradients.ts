@@ -21,7 +21,8 @@ export function watchGradients(jax: TracePackage, linear: object, log: Operation
 
   /** A pass that throws, and a `vjp` whose backward pass never comes, have no end at which to be judged. */
   function leaveLatest(): void {
-    log.guarded(() => latest?.open?.watcher?.end());
+    const watcher = latest?.open?.watcher;
+    log.guarded(() => watcher?.inTurn(() => watcher.end()));
     latest = undefined;
   }
 

@@ -5,6 +5,11 @@ import type { Unread } from '../../record/edges.js';
 import type { Task, TaskOptions } from '../../record/recorder.js';
 import type { TensorData } from '../../tensor/tensor.js';
 
+export interface RuntimeTensor {
+  readonly shape: readonly number[];
+  readonly dtype: string;
+}
+
 /** A tensor under its name in the dump. */
 export type Operand = readonly [name: string, values: TensorData | Unread];
 

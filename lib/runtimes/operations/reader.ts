@@ -2,16 +2,18 @@
 import { hasKind, messageOf } from '../../errors.js';
 import { allFinite, statistics } from '../../native/kernels.js';
 import { Unread } from '../../record/edges.js';
+import type { NamedTensor, Step } from '../../record/recorder.js';
 import { bytesOf, DTYPES } from '../../tensor/dtypes.js';
 import { decodeStats, type Stats } from '../../tensor/stats.js';
-import type { TensorData } from '../../tensor/tensor.js';
+import type { DeviceTensor, TensorData } from '../../tensor/tensor.js';
 import type { AdapterContext } from '../adapter.js';
-import type { Operand } from './operation.js';
+import type { Operand, RuntimeTensor } from './operation.js';
+import { NOT_ARRIVED, Snapshot } from './snapshot.js';
 
 export interface Runtime<Tensor> {
   readonly name: string;
-  /** Gives a tensor's values, dense and with their dtype, or the reason why it is skipped. */
-  read(tensor: Tensor): TensorData | string;
+  /** Gives a tensor's values, dense and with their dtype, or a read-back of them, or the reason why it is skipped. */
+  read(tensor: Tensor): TensorData | DeviceTensor | string;
   /** What a tensor shares with its aliases, where the runtime makes some outside its operations. */
   storageOf?(tensor: Tensor): object;
   /** An operation uses up its inputs. So they are read before it, and `read` gives copies. */
@@ -40,7 +42,7 @@ export function statsIfBad(values: Operand[1] | undefined): Stats | undefined {
 export const sizeInBytes = (operands: readonly Operand[]): number =>
   operands.reduce((sum, [, values]) => sum + (values instanceof Unread ? 0 : values.data.byteLength), 0);
 
-export class Reader<Tensor extends object> {
+export class Reader<Tensor extends RuntimeTensor> {
   /** Whether the runtime is inside an operation, or in other work of its own that is not recorded. */
   muted = false;
 
@@ -50,11 +52,47 @@ export class Reader<Tensor extends object> {
   ) {}
 
   keyOf(tensor: Tensor): object {
-    return this.runtime.storageOf?.(tensor) ?? tensor;
+    return this.storageOf(tensor) ?? this.handleOf(tensor);
+  }
+
+  handleOf(tensor: Tensor): object {
+    return tensor instanceof Snapshot ? tensor.handle : tensor;
+  }
+
+  storageOf(tensor: Tensor): object | undefined {
+    return tensor instanceof Snapshot ? tensor.storage : this.runtime.storageOf?.(tensor);
   }
 
   /** The values, or why there are none. */
   tryRead(tensor: Tensor): TensorData | string {
+    if (tensor instanceof Snapshot) return tensor.values;
+    const values = this.#read(tensor);
+    return typeof values === 'object' && 'readBack' in values ? 'they were on a GPU that was not in use' : values;
+  }
+
+  /** Takes snapshots of tensors now, and gives them to `work` in its turn. Those that are not wanted have no values. */
+  whenRead(
+    step: Step,
+    tensors: readonly Tensor[],
+    work: (snapshots: Snapshot[]) => void,
+    isWanted = (_tensor: Tensor, _index: number) => true,
+  ): void {
+    const snapshots = tensors.map((tensor) => new Snapshot(tensor, this.storageOf(tensor)));
+    const awaited: Snapshot[] = [];
+    const given: NamedTensor[] = [];
+    for (const [i, tensor] of tensors.entries()) {
+      const values = isWanted(tensor, i) ? this.#read(tensor) : NOT_ARRIVED;
+      if (typeof values === 'string') snapshots[i].values = values;
+      else given[awaited.push(snapshots[i]) - 1] = [this.runtime.name, values];
+    }
+    step.whenRead(given, (arrived) => {
+      for (const [i, [, values]] of arrived.entries())
+        if (!(values instanceof Unread)) awaited[i].values = values as TensorData;
+      work(snapshots);
+    });
+  }
+
+  #read(tensor: Tensor): TensorData | DeviceTensor | string {
     const { muted, runtime } = this;
     this.muted = true;
     try {
@@ -70,9 +108,9 @@ export class Reader<Tensor extends object> {
   }
 
   /** Valid until the runtime is next called. A tensor that cannot be read is counted as skipped. */
-  operand(name: string, handle: Tensor, values: TensorData | string | undefined): Operand {
-    const storage = this.runtime.storageOf?.(handle);
-    if (typeof values === 'string') this.context.collector().skip(values);
+  operand(name: string, tensor: Tensor, values: TensorData | string | undefined): Operand {
+    const [handle, storage] = [this.handleOf(tensor), this.storageOf(tensor)];
+    if (typeof values === 'string' && values !== NOT_ARRIVED) this.context.collector().skip(values);
     if (typeof values !== 'object') return [name, new Unread(handle, storage)];
     const { data, shape, dtype, identity } = values;
     return [name, { data, shape, dtype, identity, handle, storage }];

@@ -3,7 +3,7 @@ import { messageOf } from '../../errors.js';
 import type { Step, StepSource, Task } from '../../record/recorder.js';
 import { sizeOf } from '../../tensor/dtypes.js';
 import type { After } from '../intercept.js';
-import { begin, type Call, type Operand, outputName, siteOf, store } from './operation.js';
+import { begin, type Call, type Operand, outputName, type RuntimeTensor, siteOf, store } from './operation.js';
 import { countOf, type Kind, type Reader, statsIfBad } from './reader.js';
 
 const KINDS: readonly Kind[] = ['NaN', 'Inf'];
@@ -11,7 +11,7 @@ const KINDS: readonly Kind[] = ['NaN', 'Inf'];
 /** A compiled function that keeps going wrong is replayed this often, and then at every power of two. */
 const FIRST_REPLAYS = 4;
 
-export class Recorder<Tensor extends object> {
+export class Recorder<Tensor extends RuntimeTensor> {
   /** For each output that is not finite, the share of its values that are of each kind. */
   readonly #shares = new WeakMap<object, Record<Kind, number>>();
   /** How often each compiled function has made each kind of fault. */

@@ -29,6 +29,8 @@ export interface TrailStep {
   readonly programStep: number;
   /** Called before its operations are stored. */
   storeInputs(): void;
+  /** Does the work once the operations that the program has run so far have their values. */
+  inTurn(work: () => void): void;
 }
 
 /** The time that a guard has: a model's step, or for eager operations one turn of the event loop. */
@@ -163,7 +165,7 @@ export class Trail {
     const settle = () => void (period.isOver || this.settle(step));
     this.#periods.set(key, period);
     step.watch.beforeEnd(settle);
-    if (step.isEager) setImmediate(settle);
+    if (step.isEager) setImmediate(() => step.inTurn(settle));
     return period;
   }
 

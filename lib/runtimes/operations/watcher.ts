@@ -1,6 +1,6 @@
 // One step at level `watch`. It looks at the result of each operation, and holds the step's inputs against a crash.
 import { messageOf } from '../../errors.js';
-import { CallSite } from '../../record/call-site.js';
+import type { Locatable } from '../../record/call-site.js';
 import type { NamedTensor } from '../../record/recorder.js';
 import { WANTED } from '../../record/watch/fault.js';
 import type { HeldTask } from '../../record/watch/held.js';
@@ -8,13 +8,13 @@ import type { Watch } from '../../record/watch/watch.js';
 import type { Stats } from '../../tensor/stats.js';
 import type { TensorData } from '../../tensor/tensor.js';
 import type { After } from '../intercept.js';
-import { type Call, type Finished, type Operand, outputName, siteOf } from './operation.js';
+import { type Call, type Finished, type Operand, outputName, type RuntimeTensor, siteOf } from './operation.js';
 import { isFloat, type Reader, statsIfBad, statsOf } from './reader.js';
 import type { Trail, TrailStep } from './trail.js';
 
 export type Copies = readonly (readonly [name: string, values: TensorData])[];
 
-export class StepWatcher<Tensor extends { readonly dtype: string }> implements TrailStep {
+export class StepWatcher<Tensor extends RuntimeTensor> implements TrailStep {
   readonly isEager: boolean;
   #held: HeldTask | undefined;
   #hasThrown = false;
@@ -26,6 +26,7 @@ export class StepWatcher<Tensor extends { readonly dtype: string }> implements T
     readonly programStep: number,
     private readonly reader: Reader<Tensor>,
     private readonly trail: Trail,
+    readonly inTurn: (work: () => void) => void,
   ) {
     this.isEager = model === undefined;
   }
@@ -84,14 +85,14 @@ export class StepWatcher<Tensor extends { readonly dtype: string }> implements T
   }
 
   /** `outputs` are for the option `when`. An error may have come from the model's own code, outside any operation. */
-  end({ outputs, error }: { outputs?: Copies; error?: { thrown: unknown } } = {}): void {
+  end({ outputs, error }: { outputs?: Copies; error?: { thrown: unknown; site: Locatable } } = {}): void {
     const { watch, model = '' } = this;
     const asObject = Object.fromEntries;
     try {
       const isWrong = this.trail.settle(this) || this.#hasThrown;
       if (error && !this.#hasThrown && watch.keep('error', `it threw ${messageOf(error.thrown)}`)) {
         const task = watch.beginKeptTask(model, { inputs: this.#takeInputs() });
-        task.locate(new CallSite());
+        task.locate(error.site);
         task.fail(error.thrown);
       } else if (outputs && !isWrong && watch.isWanted(asObject(outputs), asObject(this.#held?.inputs() ?? []))) {
         if (watch.keep('when', WANTED)) watch.beginKeptTask(model, { inputs: this.#takeInputs() }).end(outputs);

@@ -1,5 +1,6 @@
 // What tfjs-core does: kernels, gradients and the updates of variables.
 
+import type { BackendInfo } from '../../backend.js';
 import type { TfjsTensor } from '../../tensor/tfjs.js';
 import type { Exported } from '../intercept.js';
 import type { OperationLog } from '../operations.js';
@@ -10,7 +11,10 @@ interface TapeNode {
   gradient?: (...args: unknown[]) => unknown;
 }
 
-interface Engine {
+export interface Engine {
+  /** Null until a back end is started, which the getter `backend` would do. */
+  readonly backendInstance: object | null;
+  readonly backendName: string;
   readonly state: { readonly activeTape: TapeNode[] };
 }
 
@@ -24,11 +28,19 @@ export interface CorePackage {
 type KernelCall = [op: string, inputs: Record<string, TfjsTensor | undefined>, attributes?: Record<string, unknown>];
 type Gradients = { name: string; tensor: unknown }[] | Record<string, unknown>;
 
-export function watchEngine(tf: CorePackage, log: OperationLog<TfjsTensor>): void {
+/** The input of `FromPixels` is an image. */
+const tensorsIn = (inputs: KernelCall[1]) => Object.entries(inputs).filter(([, tensor]) => tensor?.dataId);
+
+export function watchEngine(
+  tf: CorePackage,
+  log: OperationLog<TfjsTensor>,
+  backendOf: (engine: Engine) => BackendInfo | undefined,
+): void {
   const engine = tf.engine();
+  const backend = () => backendOf(engine);
   const isLibrary = (name: string) => name in tf || name in (tf.losses ?? {});
   log.intercept<Engine, KernelCall>(engine, 'runKernel', (_, [op, inputs, scalars]) =>
-    log.idle ? undefined : log.begin(() => ({ op, inputs: Object.entries(inputs), scalars })),
+    log.idle ? undefined : log.begin(backend, () => ({ op, inputs: tensorsIn(inputs), scalars })),
   );
   // The engine clones only to keep a tensor for the backward pass, which is no operation of the program's.
   log.intercept(engine, 'clone', () => (log.idle ? undefined : log.mute()));

@@ -1,4 +1,5 @@
 // What a comparison has to say. The command, the snapshot matcher and the viewer all print this list.
+import { describeBackend } from '../../../backend.js';
 import { formatCount, plural } from '../../../format.js';
 import { notLookedAt } from '../../finding.js';
 import type { DiffFinding, PairReport } from '../report.js';
@@ -22,11 +23,19 @@ export function findingsOf(facts: DiffFacts): DiffFinding[] {
     partingFinding(facts),
     ...alignmentFindings(facts),
     ...disagreementFindings(facts),
+    backendFinding(facts),
     nanFinding(facts),
     ...SIDES.flatMap((side) => sideFindings(side, facts)),
     ...pairingFindings(facts),
   ].filter((found) => !!found);
   return [verdictOf(facts, rest), ...rest];
+}
+
+/** A file, or a run that names no back end, is not known to differ. */
+function backendFinding(facts: DiffFacts): DiffFinding | false {
+  const [a, b] = SIDES.map((side) => facts.report[side].backends.map(describeBackend).sort().join(' and '));
+  const text = `The back ends differ: ${labelOf(facts, 'a')} ran ${a}, and ${labelOf(facts, 'b')} ran ${b}`;
+  return a !== '' && b !== '' && a !== b && finding('backend', 'fine', text);
 }
 
 /** Whether it keeps two sides from being equal. A run that did not complete may be equal as far as it came. */

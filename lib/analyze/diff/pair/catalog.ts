@@ -1,3 +1,4 @@
+import { addBackend, type BackendInfo } from '../../../backend.js';
 import { TensorDumpError } from '../../../errors.js';
 import { globMatcher, programName, replayedName } from '../../../names.js';
 import type {
@@ -46,6 +47,7 @@ export class Catalog {
   readonly replayedModels = new Set<string | null>();
   /** The first for each model and cause. */
   readonly disagreements: Disagreed[] = [];
+  readonly backends: BackendInfo[] = [];
   readonly gaps: Gap[] = [];
   damaged = 0;
   hasSteps = true;
@@ -76,6 +78,8 @@ export class Catalog {
         if (event.replayed) this.replayedModels.add(event.model);
       } else if (event.kind === 'hole') {
         this.#addHole(event);
+      } else if (event.kind === 'backend' && streamPasses(event.stream, filter)) {
+        addBackend(this.backends, event);
       } else if (event.kind === 'disagreement' && streamPasses(event.stream, filter)) {
         const { kind: _, ...found } = event;
         this.#addDisagreement({ ...found, rank: event.stream.rank });

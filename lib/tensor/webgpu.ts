@@ -1,0 +1,42 @@
+// The little of WebGPU that a read-back needs.
+
+export interface GpuBuffer {
+  mapAsync(mode: number): Promise<void>;
+  getMappedRange(): ArrayBuffer;
+  destroy(): void;
+}
+
+export interface GpuCommandEncoder {
+  copyBufferToBuffer(source: GpuBuffer, from: number, target: GpuBuffer, to: number, bytes: number): void;
+  finish(): object;
+}
+
+export interface GpuDevice {
+  readonly adapterInfo?: Partial<Record<'vendor' | 'architecture' | 'description', string>>;
+  readonly queue: { submit(commands: object[]): void };
+  createBuffer(descriptor: { size: number; usage: number }): GpuBuffer;
+  createCommandEncoder(): GpuCommandEncoder;
+}
+
+// Node has the globals that name these only if the program has set them up.
+const MAP_READ = 1;
+const COPY_DST = 8;
+
+/** Copies the start of a buffer as the commands submitted so far leave it. The buffer may be reused at once. */
+export function readGpuBuffer(device: GpuDevice, buffer: GpuBuffer, bytes: number): Promise<ArrayBuffer> {
+  const size = Math.ceil(bytes / 4) * 4;
+  const staging = device.createBuffer({ size, usage: MAP_READ | COPY_DST });
+  const encoder = device.createCommandEncoder();
+  encoder.copyBufferToBuffer(buffer, 0, staging, 0, size);
+  device.queue.submit([encoder.finish()]);
+  return staging.mapAsync(MAP_READ).then(() => {
+    const values = staging.getMappedRange().slice(0, bytes);
+    staging.destroy();
+    return values;
+  });
+}
+
+/** Null where the implementation does not tell. */
+export function describeAdapter(info: GpuDevice['adapterInfo']): string | null {
+  return info?.description || [info?.vendor, info?.architecture].filter(Boolean).join(' ') || null;
+}

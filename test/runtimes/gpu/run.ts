@@ -1,0 +1,25 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect } from 'vitest';
+import { node } from '../../support/process.js';
+import { scratch } from '../../support/scratch.js';
+import { SWIFTSHADER } from '../../support/swiftshader.js';
+import { REGISTER } from '../captured.js';
+
+export const fixture = (name: string) => join(import.meta.dirname, 'fixtures', name);
+
+export const lineOf = (file: string, text: string) =>
+  1 +
+  readFileSync(fixture(file), 'utf8')
+    .split('\n')
+    .findIndex((line) => line.includes(text));
+
+/** Runs a program with a `navigator.gpu`, and records it if there is a level. */
+export async function run([file, ...args]: string[], level?: string, settings = {}) {
+  const dir = scratch();
+  const env = { ...SWIFTSHADER, TENSORDUMP_DIR: dir, TENSORDUMP_LEVEL: level, ...settings };
+  const imports = [...(level ? [REGISTER] : []), fixture('dawn.mjs')].flatMap((path) => ['--import', path]);
+  const { code, stdout, stderr } = await node([...imports, fixture(file), ...args], { env });
+  expect(code, stderr).toBe(0);
+  return { dir, stdout };
+}
