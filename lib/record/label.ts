@@ -8,7 +8,8 @@ export const LONGEST_LABEL = 256;
 export function withLabel<Result>(text: string, body: () => Result): Result {
   if (typeof text !== 'string') throw unexpected('ARGUMENT', 'label', 'a string', text);
   if (typeof body !== 'function') throw unexpected('ARGUMENT', 'body of withLabel', 'a function', body);
-  return labels.run(text.slice(0, LONGEST_LABEL), body);
+  // The first `run` turns on Node's async hooks, which a program without labels must not pay for.
+  return text === currentLabel() ? body() : labels.run(text.slice(0, LONGEST_LABEL), body);
 }
 
 /** Empty outside `withLabel`. */

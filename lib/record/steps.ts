@@ -109,8 +109,8 @@ export class Steps implements Recorder, StepSource {
     }
     if (!recording?.watcher || !recording.isOpen) return new Scope(step, model, recording, onEnd);
     // The program's own step counts only if something is recorded in it.
-    if (model !== '') recording.watcher.countStep(model, this.step);
-    return new WatchedStep(step, model, recording, recording.watcher, onEnd);
+    const counted = model === '' ? undefined : recording.watcher.countStep(model, this.step);
+    return new WatchedStep(step, model, recording, recording.watcher, counted, onEnd);
   }
 
   #afterStep(step: number): void {

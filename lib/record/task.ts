@@ -1,5 +1,6 @@
 import { messageOf } from '../errors.js';
 import { FLAG, ROLES } from '../layout.js';
+import type { View } from '../tensor/view.js';
 import type { Locatable } from './call-site.js';
 import { OutputBuffer, takeAll } from './output-buffer.js';
 import type { NamedTensor, Task, TaskOptions, Tensors } from './recorder.js';
@@ -24,7 +25,14 @@ export class OpenTask implements Task {
   #buffers: readonly OutputBuffer[] = [];
   #isOver = false;
 
-  constructor(recording: Recording, scope: Scope, name: string, options: TaskOptions) {
+  /** `onOutput` sees each output while the call that gave it is on the stack. */
+  constructor(
+    recording: Recording,
+    scope: Scope,
+    name: string,
+    options: TaskOptions,
+    private readonly onOutput?: (output: View) => void,
+  ) {
     const { call, inputs, outputs } = TaskCall.check(recording, scope, name, options);
     const { replayed = false } = options;
     const { stream } = recording;
@@ -81,6 +89,7 @@ export class OpenTask implements Task {
     if (role === INPUT) producers.setCopy(tensor, sequence);
     else if (this.#results === undefined) producers.set(tensor, sequence);
     if (role === OUTPUT && sequence === undefined) this.#call.lacksOutputs = true;
+    if (role === OUTPUT) this.onOutput?.(view);
   }
 
   #takeBuffers(): readonly OutputBuffer[] {

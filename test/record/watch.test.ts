@@ -209,3 +209,125 @@ describe('the quota', () => {
   test('all but stops investigating when every step is bad', () => expect(investigations(100_000, 0)).toBeLessThan(25));
   test('investigates every rare one', () => expect(investigations(50, 10_000)).toBe(50));
 });
+
+describe('a task that is still open when its step ends', () => {
+  /** Each step has a task that ends in the next step. */
+  function overlapping(dump, results: number[]) {
+    let finish = () => {};
+    for (const result of results) {
+      dump.record('before', f32(1));
+      const task = dump.beginTask('slow', { inputs: { x: f32(2) } });
+      dump.nextStep();
+      finish();
+      finish = () => task.end({ y: f32(result) });
+    }
+    finish();
+  }
+
+  test('has its step judged once, as it ends, and then let go', () => {
+    const seen = [];
+    recordRun(
+      (dump) => {
+        overlapping(dump, [5, 6, 7]);
+        expect(seen).toEqual([5, 6, 7]);
+      },
+      { ...WATCH, when: ({ y }) => void seen.push(y?.data[0]) },
+    );
+    expect(seen).toHaveLength(3);
+  });
+
+  test('has the whole of its step kept if it goes wrong', () => {
+    const path = recordRun((dump) => overlapping(dump, [5, Number.NaN, 7]), WATCH);
+    expect(contents(path).tensors.map(({ name, step }) => name + step)).toEqual(['before1', 'x1', 'y1']);
+  });
+
+  test('lets go of its inputs if too many never end, and is still looked at', () => {
+    const path = recordRun((dump) => {
+      const tasks = Array.from({ length: 1025 }, () => {
+        const task = dump.beginTask('t', { inputs: { x: f32(1) } });
+        dump.nextStep();
+        return task;
+      });
+      for (const [i, task] of tasks.entries()) task.end({ y: f32(i < 2 ? Number.NaN : 1) });
+    }, WATCH);
+    expect(contents(path).tensors.map(({ name, step }) => name + step)).toEqual(['y0', 'x1', 'y1']);
+    expect(checkDump(path)).toMatchObject({ unfinished: [], notes: [expect.stringContaining('tasks were open')] });
+    expect(checkDump(path).nanOrigin.kind).not.toBe('born');
+  });
+});
+
+test('a step is kept whole whatever label is current when it is judged', () => {
+  const path = recordRun(
+    (dump) => {
+      withLabel('asked for', () => dump.record('wanted', f32(1)));
+      dump.nextStep();
+      const task = withLabel('bad', () => {
+        dump.record('x', f32(1));
+        return dump.beginTask('t');
+      });
+      withLabel('another', () => task.end({ y: f32(Number.NaN) }));
+    },
+    { ...WATCH, when: ({ wanted }) => wanted !== undefined },
+  );
+  const kept = contents(path).tensors.map(({ name, label }) => `${name}: ${label}`);
+  expect(kept).toEqual(['wanted: asked for', 'x: bad', 'y: bad']);
+});
+
+test('an Inf in every step does not hide a later NaN, or its line', () => {
+  const program = (bad: number) => (dump) => {
+    for (let i = 0; i < 10; i++) {
+      dump.record('mask', f32(0, -Infinity));
+      const logs = f32(-Infinity);
+      dump.beginTask('log', { op: 'Log', inputs: { x: f32(0) } }).end({ logs });
+      dump.beginTask('scale', { op: 'Mul', inputs: { logs } }).end({ y: f32(i === bad ? Number.NaN : -Infinity) });
+      dump.nextStep();
+    }
+  };
+  for (const bad of [1, 8]) {
+    const path = recordRun(program(bad), WATCH);
+    expect(recorded(path, bad)).toEqual(recorded(recordRun(program(bad)), bad));
+    expect(checkDump(path).nanOrigin.source.file).toBe(import.meta.filename);
+  }
+});
+
+test('the line that a task gives is its line at level watch too', () => {
+  const source = { file: '/model.py', line: 7 };
+  const path = recordRun((dump) => dump.beginTask('t', { source }).end({ y: f32(Number.NaN) }), WATCH);
+  expect(checkDump(path).nanOrigin.source).toEqual(source);
+});
+
+test("a model's step and the program's step around it go wrong as one", () => {
+  const path = recordRun((dump) => {
+    for (const y of [f32(1), f32(Number.NaN), f32(1)]) {
+      const model = dump.beginStep('model');
+      model.beginTask('t').end({ y });
+      model.end();
+      dump.record('y', y);
+      dump.nextStep();
+    }
+  }, WATCH);
+  expect(contents(path)).toMatchObject({ watched: 3, wentWrong: 1, keptSteps: 1 });
+});
+
+test('when is not asked about a step that has gone wrong', () => {
+  let calls = 0;
+  const path = recordRun((dump) => [0, 0, 0, 0, 0].map((x) => step(dump, x)), { ...WATCH, when: () => ++calls > 0 });
+  expect([calls, contents(path).keptSteps]).toEqual([0, 3]);
+});
+
+test('a when that is asynchronous counts as false, and its rejection does not end the program', () => {
+  const path = recordRun((dump) => step(dump, 2), { ...WATCH, when: async ({ absent }) => absent.data });
+  expect(contents(path)).toMatchObject({ wentWrong: 0, events: [{ message: expect.stringContaining('a promise') }] });
+});
+
+test('a NaN that comes after the last step that can be kept is not called absent', () => {
+  const path = recordRun((dump) => {
+    for (let i = 0; i < 100; i++) {
+      const model = dump.beginStep('model');
+      model.beginTask(`task ${i}`, { inputs: { x: f32(1) } }).fail('no');
+      model.end();
+    }
+    dump.record('y', f32(Number.NaN));
+  }, WATCH);
+  expect(checkDump(path).findings[0].text).toContain('Not all was looked at');
+});

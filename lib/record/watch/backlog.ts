@@ -61,19 +61,18 @@ export class Backlog {
     if (call.end) this.drop(call.end);
   }
 
-  /** Makes the calls again and empties the backlog. Those under another label belong to another request. */
-  repeat(label: string): void {
+  /** Makes the calls again and empties the backlog. Given a label, it leaves out those of other requests. */
+  repeat(label: string | undefined): void {
     const calls = [...this.calls];
     for (const call of calls) {
-      if (call.label !== label && !call.isOpen) continue;
+      if (label !== undefined && call.label !== label && !call.isOpen) continue;
       const tensors = call.tensors.map((tensor): NamedTensor => {
         const standIn = this.#standIns.get(tensor) ?? {};
         const copy = tensor.read(standIn.data);
         standIn.data = copy.data;
         return [tensor.name, copy];
       });
-      if (call.label === label) call.repeat(tensors);
-      else withLabel(call.label, () => call.repeat(tensors));
+      withLabel(call.label, () => call.repeat(tensors));
     }
     for (const call of calls) this.drop(call);
   }

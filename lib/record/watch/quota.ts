@@ -1,6 +1,6 @@
 // Bounds what level `watch` keeps and what it spends, however many steps go wrong.
 
-export const KEPT_OF_EACH_ORIGIN = 3;
+const KEPT_OF_EACH_ORIGIN = 3;
 export const MOST_KEPT = 100;
 
 /** After so many other steps, one more investigation costs the program under a hundredth of its time. */
@@ -21,8 +21,12 @@ export class Quota {
   readonly #keptOf = new Map<string, number>();
   readonly #symptoms = new Map<string, Symptom>();
 
+  get isUsedUp(): boolean {
+    return this.#kept === MOST_KEPT;
+  }
+
   hasRoomFor(origin: string): boolean {
-    return (this.#keptOf.get(origin) ?? 0) < KEPT_OF_EACH_ORIGIN && this.#kept < MOST_KEPT;
+    return (this.#keptOf.get(origin) ?? 0) < KEPT_OF_EACH_ORIGIN && !this.isUsedUp;
   }
 
   /** Takes a place for a step with this origin. Gives its number among those of the origin from 1, or 0 if none is left. */
@@ -42,7 +46,7 @@ export class Quota {
    */
   mayInvestigate(name: string, healthySteps: number): boolean {
     const symptom = this.#symptoms.get(name) ?? { seen: 0, next: 0, futile: 0, healthySteps };
-    if (this.#kept === MOST_KEPT || (symptom.seen === 0 && this.#symptoms.size === MOST_KEPT)) return false;
+    if (this.isUsedUp || (symptom.seen === 0 && this.#symptoms.size === MOST_KEPT)) return false;
     this.#symptoms.set(name, symptom);
     if (++symptom.seen < symptom.next && healthySteps < symptom.healthySteps + QUIET_STEPS) return false;
     Object.assign(symptom, { next: symptom.seen + 2 ** ++symptom.futile, healthySteps });

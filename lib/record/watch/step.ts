@@ -1,17 +1,20 @@
+import { ONNX_RUN } from '../../native/nan-use.js';
 import type { TensorLike } from '../../tensor/tensor.js';
 import { viewOf } from '../../tensor/view.js';
 import { CallSite } from '../call-site.js';
+import { withLabel } from '../label.js';
 import { FILTERED } from '../names.js';
 import type { NamedTensor, RecordOptions, Task, TaskOptions } from '../recorder.js';
 import type { Recording } from '../recording.js';
 import { Scope } from '../scope.js';
+import { OpenTask } from '../task.js';
 import { TaskCall } from '../task-call.js';
 import { Backlog } from './backlog.js';
-import { describeFault, faultIn, WANTED } from './fault.js';
+import { countsIn, describeFault, faultIn, WANTED } from './fault.js';
 import { HeldTask, HeldTensor } from './held.js';
-import { WatchedTask } from './task.js';
+import { type FaultKind, WatchedTask } from './task.js';
 import type { Named, Watch } from './watch.js';
-import type { Watcher } from './watcher.js';
+import type { Counted, Watcher } from './watcher.js';
 
 /** A step outside any model may never end, so what follows its fault is recorded only up to these. */
 const TAIL_TENSORS = 2 ** 14;
@@ -23,19 +26,28 @@ export class WatchedStep extends Scope implements Watch {
   readonly #recording: Recording;
   readonly #watcher: Watcher;
   #backlog: Backlog | undefined;
+  #counted: Counted | undefined;
   #isWrong = false;
-  #wasKept = false;
-  /** Set by a fault that was not kept. What the step computes from it is no new origin. */
-  #isSpoilt = false;
+  #hasEnded = false;
+  /** The kinds of fault that were not kept. What the step computes from one is no new origin. */
+  #passedOver: readonly FaultKind[] = [];
   #symptom: string | undefined;
   #beforeEnd: (() => void) | undefined;
   /** The stream's counts up to which the step is recorded. Undefined while it is not. */
   #keptUntil: { tensors: number; bytes: number } | undefined;
 
-  constructor(step: number, model: string, recording: Recording, watcher: Watcher, onEnd?: () => void) {
+  constructor(
+    step: number,
+    model: string,
+    recording: Recording,
+    watcher: Watcher,
+    counted: Counted | undefined,
+    onEnd?: () => void,
+  ) {
     super(step, model, recording, onEnd);
     this.#recording = recording;
     this.#watcher = watcher;
+    this.#counted = counted;
   }
 
   get isKept(): boolean {
@@ -59,23 +71,32 @@ export class WatchedStep extends Scope implements Watch {
     const view = viewOf(tensor, name);
     const backlog = this.#openBacklog();
     const fault = faultIn([[name, tensor]], () => []);
-    if (fault) {
-      const isTaken =
-        this.keepForCall(`${fault.kind} ${name}`, describeFault(fault)) && super.record(name, tensor, options);
-      if (isTaken)
-        recording.locate({ tensor: recording.stream.recorded - 1 }, recording.queue.callSite ?? new CallSite());
-      return isTaken;
+    let isTaken = false;
+    if (fault && this.keepForCall(fault.kind, name, describeFault(fault))) {
+      isTaken = super.record(name, tensor, options);
+      if (isTaken) recording.locate({ tensor: recording.stream.recorded - 1 }, this.callSite());
+    } else if (fault?.kind !== 'NaN') {
+      const tensors = [new HeldTensor(recording, this, 'value', { name, tensor, view, flags })];
+      const mark = options?.mark;
+      const repeat = ([[, copy]]: NamedTensor[]): void => void super.record(name, copy, { mark });
+      backlog.add({ label: this.label, tensors, repeat }, []);
+      isTaken = true;
     }
-    const tensors = [new HeldTensor(recording, this, 'value', { name, tensor, view, flags })];
-    const mark = options?.mark;
-    const repeat = ([[, copy]]: NamedTensor[]): void => void super.record(name, copy, { mark });
-    backlog.add({ label: this.label, tensors, repeat }, []);
-    return true;
+    this.afterCall();
+    return isTaken;
   }
 
   override beginTask(name: string, options: TaskOptions = {}): Task {
-    if (!this.#recording.isOpen || this.isKept) return super.beginTask(name, options);
-    return new WatchedTask(this.#recording, this, this.#openBacklog(), name, options);
+    const recording = this.#recording;
+    if (!recording.isOpen) return super.beginTask(name, options);
+    if (!this.isKept) return new WatchedTask(recording, this.#watcher, this, this.#openBacklog(), name, options);
+    // The stack of a replay is not the program's.
+    if (options?.replayed || options?.op === ONNX_RUN || options?.source) return super.beginTask(name, options);
+    // The step may have been kept for an Inf or an error, and the NaN that follows needs a line too.
+    const task: Task = new OpenTask(recording, this, name, options, (output) => {
+      if (countsIn(output).NaN > 0) task.locate(this.callSite());
+    });
+    return task;
   }
 
   override end(): void {
@@ -98,12 +119,12 @@ export class WatchedStep extends Scope implements Watch {
     return this.#watcher.mayInvestigate(this.#symptom);
   }
 
-  keep(origin: string, why: string): boolean {
+  /** With `isOfAll`, the cause is in no one request, so the calls under every label are kept. */
+  keep(origin: string, why: string, isOfAll = false): boolean {
     if (this.isKept) return true;
-    this.#countAsWrong();
+    const counted = this.#countAsWrong();
     if (!this.#recording.isOpen || !this.#watcher.admit(this, origin, why, this.#symptom)) return false;
-    if (!this.#wasKept) this.#recording.stream.countStep('kept');
-    this.#wasKept = true;
+    this.#watcher.countAsKept(counted);
     this.#keptUntil = { tensors: Infinity, bytes: Infinity };
     if (this.#backlog?.hasOverflowed) {
       this.#recording.remarkOnce(
@@ -111,7 +132,7 @@ export class WatchedStep extends Scope implements Watch {
         'the healthy start of a long step was not kept, as bufferBytes had no room for it',
       );
     }
-    this.#backlog?.repeat(this.label);
+    this.#backlog?.repeat(isOfAll ? undefined : this.label);
     const { recorded, recordedBytes } = this.#recording.stream;
     if (this.isOpenEnded) this.#keptUntil = { tensors: recorded + TAIL_TENSORS, bytes: recordedBytes + TAIL_BYTES };
     return true;
@@ -135,11 +156,22 @@ export class WatchedStep extends Scope implements Watch {
     else if (!this.#backlog?.calls.size) this.#watcher.backlogged.delete(this);
   }
 
-  /** The same for a fault in a call of `record` or `beginTask`. */
-  keepForCall(origin: string, why: string): boolean {
-    const isKept = !this.#isSpoilt && this.keep(origin, why);
-    this.#isSpoilt = !isKept && !this.isOpenEnded;
-    return isKept;
+  /** `keep`, for a fault in a call of `record` or `beginTask`. An Inf that is passed over, such as a mask, hides no NaN. */
+  keepForCall(kind: FaultKind, name: string, why: string): boolean {
+    if (this.#passedOver.includes('NaN') || this.#passedOver.includes(kind)) return false;
+    if (this.keep(`${kind} ${name}`, why)) return true;
+    if (!this.isOpenEnded) this.#passedOver = [...this.#passedOver, kind];
+    return false;
+  }
+
+  /** The stack of the program's call, which may have waited for a read-back. */
+  callSite(): CallSite {
+    return this.#recording.queue.callSite ?? new CallSite();
+  }
+
+  /** A task may outlast its step, which is then settled when the last one ends. */
+  afterCall(): void {
+    if (this.#hasEnded) this.settle();
   }
 
   /** Lets go of the backlog, unless `when` wants it. With an ending, the collector is closing, and `error` says why. */
@@ -149,7 +181,10 @@ export class WatchedStep extends Scope implements Watch {
     beforeEnd?.();
     const backlog = this.#backlog;
     const calls = [...(backlog?.calls ?? [])];
-    const error = ending?.error ?? (ending && calls.some(({ isOpen }) => isOpen) ? 'a task never ended' : undefined);
+    const hasOpenTask = calls.some(({ isOpen }) => isOpen);
+    this.#hasEnded = true;
+    if (hasOpenTask && !ending) return;
+    const error = ending?.error ?? (hasOpenTask ? 'a task never ended' : undefined);
     const copies = (isInput: boolean): Named =>
       Object.fromEntries(
         calls
@@ -157,22 +192,32 @@ export class WatchedStep extends Scope implements Watch {
           .filter(({ role }) => (role === 'input') === isInput)
           .map((tensor) => [tensor.name, tensor.read()]),
       );
-    if (calls.length > 0 && error !== undefined) this.keep('ending', error);
-    else if (calls.length > 0 && this.hasCondition && this.isWanted(copies(false), copies(true)))
-      this.keep('when', WANTED);
+    const keep = (origin: string, why: string): void => {
+      const [{ label }] = calls;
+      withLabel(calls.every((call) => call.label === label) ? label : '', () => this.keep(origin, why, true));
+    };
+    if (calls.length > 0 && error !== undefined) keep('ending', error);
+    else if (calls.length > 0 && this.hasCondition && !this.#isWrong && this.isWanted(copies(false), copies(true)))
+      keep('when', WANTED);
     for (const call of calls) if (!call.isOpen) backlog?.drop(call);
     if (!backlog?.calls.size) this.#watcher.backlogged.delete(this);
   }
 
   #openBacklog(): Backlog {
-    if (!this.#backlog && this.model === '') this.#watcher.countStep('', this.step);
+    this.#count();
     this.#backlog ??= new Backlog(this.#watcher.mostHeldBytes);
     this.#watcher.backlogged.add(this);
     return this.#backlog;
   }
 
-  #countAsWrong(): void {
-    if (!this.#isWrong) this.#watcher.countWrongStep();
+  #count(): Counted {
+    this.#counted ??= this.#watcher.countStep(this.model, this.step);
+    return this.#counted;
+  }
+
+  #countAsWrong(): Counted {
     this.#isWrong = true;
+    this.#watcher.countAsWrong(this.#count());
+    return this.#count();
   }
 }

@@ -1,17 +1,24 @@
 import { messageOf } from '../../errors.js';
-import { CallSite, type Locatable } from '../call-site.js';
+import type { Locatable } from '../call-site.js';
+import { Unread } from '../edges.js';
+import { withLabel } from '../label.js';
 import { OutputBuffer, takeAll } from '../output-buffer.js';
 import type { NamedTensor, Task, TaskOptions, Tensors } from '../recorder.js';
 import type { Recording } from '../recording.js';
 import type { Scope } from '../scope.js';
 import { TaskCall } from '../task-call.js';
 import type { Backlog, Call } from './backlog.js';
-import { describeFault, faultIn } from './fault.js';
+import { describeFault, type Fault, faultIn } from './fault.js';
 import { HeldTask, HeldTensor } from './held.js';
+import type { Watcher } from './watcher.js';
+
+export type FaultKind = Fault['kind'] | 'error';
 
 /** What a task needs of its watched step. */
 interface Host extends Scope {
-  keepForCall(origin: string, why: string): boolean;
+  keepForCall(kind: FaultKind, name: string, why: string): boolean;
+  callSite(): Locatable;
+  afterCall(): void;
 }
 
 /** A task of a step that has not been kept. If the step is kept meanwhile, it goes on as an ordinary task. */
@@ -20,10 +27,13 @@ export class WatchedTask implements Task {
   readonly #held: HeldTask;
   readonly #buffers: OutputBuffer[];
   readonly #begin: Call;
+  readonly #hasSource: boolean;
   #recorded: Task | undefined;
+  #isOver = false;
 
   constructor(
     private readonly recording: Recording,
+    private readonly watcher: Watcher,
     private readonly step: Host,
     private readonly backlog: Backlog,
     name: string,
@@ -32,10 +42,12 @@ export class WatchedTask implements Task {
     const { call, inputs, outputs } = TaskCall.check(recording, step, name, options);
     const { mark, replayed, results } = options;
     this.#call = call;
+    this.#hasSource = options.source !== undefined;
     this.#held = new HeldTask(recording, call, inputs);
     this.#buffers = outputs.map((output) => new OutputBuffer(recording.stream, output));
     const repeat = (inputs: NamedTensor[]): void => {
       this.#held.close();
+      watcher.removeOpenTask(this);
       const details = JSON.parse(call.details || '{}');
       this.#recorded = step.beginTask(name, {
         ...details,
@@ -47,19 +59,29 @@ export class WatchedTask implements Task {
       });
     };
     this.#begin = backlog.add({ label: call.site.label, tensors: this.#held.tensors, repeat, isOpen: true }, inputs);
+    watcher.addOpenTask(this);
   }
 
   end(given?: Tensors): void {
     if (this.#recorded) this.#recorded.end(given);
-    else if (this.#begin.isOpen && this.recording.isOpen) this.#look(given ?? this.takeOutputs());
+    else if (!this.#isOver && this.recording.isOpen) this.#look(given ?? this.takeOutputs());
+    this.step.afterCall();
   }
 
   fail(error: unknown): void {
-    const isWaiting = !this.#recorded && this.#begin.isOpen;
-    const task = isWaiting
-      ? this.#goWrong('error', `${this.#call.site.task} threw ${messageOf(error)}`)
-      : this.#recorded;
-    task?.fail(error);
+    if (!this.#recorded && !this.#isOver) {
+      this.#keep('error', `${this.#call.site.task} threw ${messageOf(error)}`);
+      this.#close();
+      this.backlog.drop(this.#begin);
+    }
+    this.#recorded?.fail(error);
+    this.step.afterCall();
+  }
+
+  /** Its step no longer waits for it. If it does end, its outputs are still looked at. */
+  dropInputs(): void {
+    this.backlog.drop(this.#begin);
+    this.step.afterCall();
   }
 
   locate(site: Locatable): void {
@@ -74,27 +96,32 @@ export class WatchedTask implements Task {
     const outputs = this.#call.admit(given, 'outputs');
     const named = outputs.map(({ name, tensor }): NamedTensor => [name, tensor]);
     const fault = faultIn(named, () => this.#held.inputs());
-    if (fault) {
-      this.#goWrong(fault.kind, describeFault(fault))?.end(given);
-      return;
-    }
+    if (fault) this.#keep(fault.kind, describeFault(fault));
     this.#close();
+    // An Inf that is not kept is held like any value, as a NaN may yet be traced back to it.
+    if (fault?.kind === 'NaN') this.backlog.drop(this.#begin);
+    this.#recorded?.end(given);
+    if (!this.backlog.calls.has(this.#begin)) return;
     const { site } = this.#call;
     const tensors = outputs.map((output) => new HeldTensor(this.recording, site, 'output', output));
     const repeat = (made: NamedTensor[]): void => this.#recorded?.end(made);
     this.#begin.end = this.backlog.add({ label: site.label, tensors, repeat }, outputs);
   }
 
-  /** Gives the ordinary task, if the step is kept. */
-  #goWrong(kind: string, why: string): Task | undefined {
-    if (this.step.keepForCall(`${kind} ${this.#call.site.task}`, why))
-      this.locate(this.recording.queue.callSite ?? new CallSite());
-    this.#close();
-    this.backlog.drop(this.#begin);
-    return this.#recorded;
+  /** Under its own label, as a callback that ends it may run under another request's. */
+  #keep(kind: FaultKind, why: string): void {
+    const { task, label } = this.#call.site;
+    withLabel(label, () => {
+      if (!this.step.keepForCall(kind, task, why)) return;
+      if (!this.#recorded) this.#begin.repeat(this.#held.tensors.map(({ name }) => [name, new Unread({}, undefined)]));
+      // A task of a kept step finds the line of a NaN itself.
+      if (kind !== 'NaN' && !this.#hasSource) this.locate(this.step.callSite());
+    });
   }
 
   #close(): void {
+    this.#isOver = true;
+    this.watcher.removeOpenTask(this);
     this.#begin.isOpen = false;
     this.#held.close();
     for (const buffer of this.#buffers.splice(0)) buffer.release();

@@ -3,22 +3,36 @@ import { EAGER_MODEL } from '../../native/format.js';
 import type { CollectorOptions } from '../options.js';
 import type { Recording } from '../recording.js';
 import { say } from '../say.js';
-import type { Scope } from '../scope.js';
 import type { Site } from '../sink.js';
-import { Quota } from './quota.js';
+import { MOST_KEPT, Quota } from './quota.js';
 import type { Named } from './watch.js';
+
+/** Tasks that never end must not pile up. Past this many, the oldest lets go of its inputs. */
+const MOST_OPEN_TASKS = 1024;
+
+/** What has been counted of a step. Those that count as one step share it. */
+export interface Counted {
+  isWrong: boolean;
+  isKept: boolean;
+}
+
+interface HoldsInputs {
+  dropInputs(): void;
+}
 
 /** What the steps of one collector share at level `watch`: their counts, the quota, and the option `when`. */
 export class Watcher {
   /** The steps that hold calls in a backlog. */
-  readonly backlogged = new Set<Scope>();
+  readonly backlogged = new Set<{ settle(ending: { error: string | undefined }): void }>();
   readonly hasCondition: boolean;
   readonly #quota = new Quota();
+  readonly #openTasks = new Set<HoldsInputs>();
   #healthySteps = 0;
+  #latest: Counted = { isWrong: false, isKept: false };
   /** The last of the program's own steps that has been counted, and whether a model's step stands for it. */
   #programStep = -1;
   #hasModelStep = false;
-  #whenHasThrown = false;
+  #hasComplained = false;
 
   constructor(
     private readonly recording: Recording,
@@ -32,24 +46,47 @@ export class Watcher {
   }
 
   /** Each step of a model counts. What the program does outside them counts only in a step of its own that has none. */
-  countStep(model: string, programStep: number): void {
+  countStep(model: string, programStep: number): Counted {
     const isOfModel = model !== '' && model !== EAGER_MODEL;
     const isNew = programStep !== this.#programStep;
     const counts = isNew || (isOfModel && this.#hasModelStep);
     this.#hasModelStep = isOfModel || (this.#hasModelStep && !isNew);
     this.#programStep = programStep;
-    if (!counts) return;
+    if (!counts) return this.#latest;
     this.#healthySteps++;
     this.recording.stream.countStep('watched');
+    this.#latest = { isWrong: false, isKept: false };
+    return this.#latest;
   }
 
-  countWrongStep(): void {
+  countAsWrong(step: Counted): void {
+    // Any origin may be among those that follow, so `check` must not say that there was no NaN.
+    if (this.#quota.isUsedUp) this.recording.remarkOnce('filter', `level watch keeps at most ${MOST_KEPT} steps`);
+    if (step.isWrong) return;
+    step.isWrong = true;
     this.#healthySteps--;
     this.recording.stream.countStep('wentWrong');
   }
 
+  countAsKept(step: Counted): void {
+    if (!step.isKept) this.recording.stream.countStep('kept');
+    step.isKept = true;
+  }
+
+  addOpenTask(task: HoldsInputs): void {
+    if (this.#openTasks.add(task).size <= MOST_OPEN_TASKS) return;
+    const [oldest] = this.#openTasks;
+    this.#openTasks.delete(oldest);
+    oldest.dropInputs();
+    this.recording.remarkOnce('note', `over ${MOST_OPEN_TASKS} tasks were open, so the oldest have no inputs`);
+  }
+
+  removeOpenTask(task: HoldsInputs): void {
+    this.#openTasks.delete(task);
+  }
+
   mayInvestigate(symptom: string): boolean {
-    return this.#quota.mayInvestigate(symptom, this.#healthySteps);
+    return this.recording.isOpen && this.#quota.mayInvestigate(symptom, this.#healthySteps);
   }
 
   hasRoomFor(model: string, origin: string): boolean {
@@ -67,14 +104,20 @@ export class Watcher {
 
   isWanted(outputs: Named, inputs: Named): boolean {
     try {
-      return Boolean(this.when?.(outputs, inputs));
+      const answer: unknown = this.when?.(outputs, inputs);
+      if (typeof Object(answer).then !== 'function') return Boolean(answer);
+      Promise.resolve(answer).catch(() => {});
+      this.#complain('the function "when" returned a promise, which counts as false. It must not be async');
     } catch (error) {
-      const message = `the function "when" threw, which counts as false: ${messageOf(error)}`;
-      if (this.#whenHasThrown) return false;
-      this.#whenHasThrown = true;
-      this.recording.remarkOnce('note', message);
-      say(message);
-      return false;
+      this.#complain(`the function "when" threw, which counts as false: ${messageOf(error)}`);
     }
+    return false;
+  }
+
+  #complain(message: string): void {
+    if (this.#hasComplained) return;
+    this.#hasComplained = true;
+    this.recording.remarkOnce('note', message);
+    say(message);
   }
 }

@@ -103,7 +103,7 @@ export class WatchedRun {
       allFinite = false;
       return tensorsOf(this.copyFeeds());
     });
-    if (allFinite) for (const [, { data }] of outputs) scanned.add(data);
+    if (allFinite && !fault) for (const [, { data }] of outputs) scanned.add(data);
     return fault;
   }
 }

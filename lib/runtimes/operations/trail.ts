@@ -286,7 +286,7 @@ export class Trail {
     const isKept = withLabel(first.label, () => {
       if (compiled && !home.watch.mayInvestigate(originOf(first))) return false;
       const name = lookInside(first) ?? first.name;
-      return this.#keep(home, originOf({ kind, name }), describeFault({ kind, name, isNew: true }), births);
+      return this.#keep(home, originOf({ kind, name }), describeFault({ kind, name }), births);
     });
     if (isKept && first.isCut) this.note(TOO_LARGE);
     for (const birth of births) {
