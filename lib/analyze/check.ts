@@ -1,6 +1,6 @@
 import type { Batch, Dump, OpenOptions, Reader } from '../read/dump.js';
 import { type DumpSource, dumpOf } from '../read/open.js';
-import { readAdvice } from '../read/run/advice.js';
+import { readAdvice } from '../read/run/replay-files.js';
 import type { Scanned } from './check/explain.js';
 import { findingsOf } from './check/findings.js';
 import { describeOperation } from './check/operation.js';

@@ -2,13 +2,14 @@ import { resolve } from 'node:path';
 import { type Command, Option } from 'commander';
 import { checkDump } from '../analyze/check.js';
 import type { Dump } from '../read/dump.js';
+import { openProgramRun } from '../read/open.js';
 import { inputsNeededBy } from '../replay/feeds.js';
 import { findModel } from '../replay/model-file.js';
 import { findStep, type RecordedStep, recordedSteps, stepOfFinding } from '../replay/recorded-step.js';
 import { type Replay, replayStep } from '../replay/replay.js';
 import { findRuntime } from '../replay/runtime.js';
 import { printable } from '../text.js';
-import { defaultDir, openPath } from './open.js';
+import { defaultDir, openPath, tellWhichRun } from './open.js';
 import { EXIT, tell } from './output.js';
 import { withProgress } from './progress.js';
 import { closeRun } from './run/closing.js';
@@ -68,6 +69,14 @@ function chooseStep(dump: Dump, { step, label, of: model, rank, model: file }: O
   return found;
 }
 
+/** Each replay leaves a run beside the program's. The next one must not inherit its model, provider or single step. */
+function openRecorded(path: string | undefined): Dump {
+  const folder = path ?? defaultDir();
+  const dump = openProgramRun(folder);
+  if (dump) tellWhichRun(folder, dump, 'the newest run of a program');
+  return dump ?? openPath(path);
+}
+
 function exitStatus({ outcome, ending }: Replay): number {
   if (outcome.kind === 'hang') return TIMED_OUT;
   return ending.status === 'complete' ? EXIT.ok : EXIT.finding;
@@ -75,7 +84,7 @@ function exitStatus({ outcome, ending }: Replay): number {
 
 async function replay(path: string | undefined, options: Options): Promise<void> {
   const { provider, precision, timeout: timeoutMs } = options;
-  const dump = openPath(path);
+  const dump = openRecorded(path);
   try {
     const step = chooseStep(dump, options);
     const model = findModel(step.session, options.model);

@@ -1,16 +1,17 @@
-import { readdirSync, statSync } from 'node:fs';
+import { statSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { TensorDumpError, unexpected } from '../errors.js';
 import type { Dump, OpenOptions } from './dump.js';
 import { formatOf } from './files/formats.js';
 import { openFiles } from './files/open.js';
-import { findRun } from './run/discover.js';
+import { entriesOf, findRun, type RunFilter } from './run/discover.js';
+import { isReplay } from './run/replay-files.js';
 import { RunDump } from './run/run.js';
 
 /** A folder that holds tensor files itself is taken for those, and not for a run that lies deep below it. */
-function openRuns(folder: string, options: OpenOptions, except?: string | null): Dump | undefined {
-  const holdsFiles = () => readdirSync(folder).some((name) => formatOf(name));
-  const run = findRun(folder, 1, except) ?? (holdsFiles() ? undefined : findRun(folder, undefined, except));
+function openRuns(folder: string, options: OpenOptions, isWanted: RunFilter = () => true): Dump | undefined {
+  const holdsFiles = () => entriesOf(folder).some(({ name }) => formatOf(name));
+  const run = findRun(folder, isWanted, 1) ?? (holdsFiles() ? undefined : findRun(folder, isWanted));
   return run && new RunDump(run.folders.length === 1 ? run.folders[0] : folder, run, options);
 }
 
@@ -34,7 +35,12 @@ export function openDump(where: string | URL, options: OpenOptions = {}): Dump {
 
 /** The run of a folder that is next to its newest. */
 export function openRunBefore(folder: string | URL, newest: Dump): Dump | undefined {
-  return openRuns(folder instanceof URL ? fileURLToPath(folder) : folder, {}, newest.runId);
+  return openRuns(folder instanceof URL ? fileURLToPath(folder) : folder, {}, ({ runId }) => runId !== newest.runId);
+}
+
+/** The newest run of a folder that `replay` did not make. */
+export function openProgramRun(folder: string): Dump | undefined {
+  return openRuns(folder, {}, ({ folders }) => !folders.some(isReplay));
 }
 
 /** What the library's functions read. One that is given open stays the caller's to close. */

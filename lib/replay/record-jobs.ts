@@ -59,7 +59,8 @@ class ReplayCollector extends TensorDumpCollector {
     const beginTask = step.beginTask.bind(step);
     step.beginTask = (name, options) => {
       this.onTask();
-      return beginTask(name, options);
+      // The adapter names the run's task after the file, which may be another than the recorded one.
+      return beginTask(options?.op === ONNX_RUN ? model : name, options);
     };
     return step;
   }

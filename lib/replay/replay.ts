@@ -2,7 +2,7 @@
 import { rmSync } from 'node:fs';
 import { TensorDumpError } from '../errors.js';
 import { givesFloat16, has } from '../onnx/lineage.js';
-import { saveAdvice } from '../read/run/advice.js';
+import { markAsReplay, saveAdvice } from '../read/run/replay-files.js';
 import { TensorDumpCollector } from '../record/collector.js';
 import { newRunId, newStreamName } from '../record/placement.js';
 import type { Ending } from '../record/sink.js';
@@ -64,6 +64,7 @@ async function attempt(
     { dir, runId, rank: place.rank, bufferBytes: 1 },
     { supervisor, isSupervisor: true },
   );
+  markAsReplay(collector.path);
   for (const note of plan.notes) collector.note(note);
   const options = sessionOptionsOf(step.session, provider);
   const job = { runtime, model: model.path, options, feeds, dir, runId, supervisor, place, timeoutMs, precision };

@@ -1,15 +1,16 @@
 import { readdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { diffDumps } from '../../lib/index.js';
+import { checkDump, diffDumps } from '../../lib/index.js';
 import { noise, padPool } from '../runtimes/onnx/faults.js';
 import { externalWeight } from '../runtimes/onnx/hazards.js';
 import { chain, graph, model, op, value, weight } from '../runtimes/onnx/models.js';
 import { contentsOf, ort, recordRun as recordModel, tensor } from '../runtimes/onnx/recording.js';
 import { bytesOf } from '../support/dump.js';
+import { cli } from '../support/process.js';
 import { f32, recordRun } from '../support/record.js';
 import { scratch } from '../support/scratch.js';
-import { recorded, replayed, savedModel, x } from './project.js';
+import { PROJECT, recorded, replayed, savedModel, x } from './project.js';
 
 const logarithm = () => model(graph('x', [op('Log', 'x', 'l'), op('Neg', 'l', 'y')], 'y'));
 const scaled = (location = 'weights.bin') =>
@@ -29,6 +30,16 @@ describe('the step', () => {
     expect(contentsOf(labelled.runs[0]).tensors[0]).toMatchObject({ name: 'x', step: 1, data: f32(2) });
     expect(contentsOf((await replayed(labelled.runs[0], ['--label', 'mine'])).runs[0]).values.x).toEqual([[2]]);
     expect(missing).toMatchObject({ code: 2, runs: [], stderr: expect.stringMatching(/no step 9 .* steps 0 to 3/) });
+  });
+
+  test("of a folder is the program's, and not that of an earlier replay there", async () => {
+    const dir = await recorded(savedModel(chain(2)), [x(1, 2)]);
+    const other = join(scratch(), 'other.onnx');
+    writeFileSync(other, chain(4));
+    await cli(['replay', dir, '--dir', dir, '--model', other], { cwd: PROJECT });
+    expect(contentsOf((await replayed(dir)).runs[0]).values.y).toEqual([[-3, -5]]);
+    // Named by its path, the replay is a run like any other.
+    expect(contentsOf((await replayed(checkDump(dir).path)).runs[0]).values.y).toEqual([[-5, -9]]);
   });
 
   test('is the first if there is no finding, and diff finds the replay equal', async () => {

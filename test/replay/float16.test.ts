@@ -1,4 +1,4 @@
-import { writeFileSync } from 'node:fs';
+import { existsSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
@@ -82,6 +82,8 @@ test('one pass finds every overflow, and check prints the list as Python', async
   expect(stdout).toContain('  node_block_list = [\n      "say \\"é\\"\\n",\n      "A.MEAN",\n');
   writeFileSync(join(runs[0], 'float16.json'), '{"keep":[1]}');
   expect(() => checkDump(runs[0])).toThrow(/float16.json is damaged/);
+  await cli(['clean', runs[0]]);
+  expect(existsSync(runs[0])).toBe(false);
 });
 
 test('a model that is in float16 already is refused', async () => {

@@ -5,6 +5,7 @@ import { messageOf } from '../../errors.js';
 import { storage } from '../../native/storage.js';
 import { withFile } from '../../read/descriptors.js';
 import { entriesOf, STREAM_NAME } from '../../read/run/discover.js';
+import { ADVICE_FILE, isReplay, REPLAY_MARK } from '../../read/run/replay-files.js';
 import { readState, type StreamState } from '../../read/run/state.js';
 
 const STREAM_FILE = /^(state|arena|heartbeat|kept(\.new)?|[0-9a-f]{16}\.(segment|index(\.\d+)?))$/;
@@ -58,6 +59,7 @@ export function runAt(folder: string): RunFiles | undefined {
   const files = [
     ...streams.flatMap((stream) => filesIn(stream, (name) => name !== 'state' && STREAM_FILE.test(name))),
     ...filesIn(folder, isOfRun),
+    ...(isReplay(folder) ? filesIn(folder, (name) => name === ADVICE_FILE || name === REPLAY_MARK) : []),
     ...streams.map((stream) => join(stream, 'state')),
   ];
   return {

@@ -65,11 +65,13 @@ function* runsBelow(folder: string, depth: number, deepest: number): Generator<F
   }
 }
 
-/** The newest run in a folder or below it, but for the one with the id `except`. Folders that share an id are one run. */
-export function findRun(folder: string, deepest = DEEPEST, except?: string | null): FoundRun | undefined {
+export type RunFilter = (run: FoundRun) => boolean;
+
+/** The newest wanted run in a folder or below it. Folders that share an id are one run. */
+export function findRun(folder: string, isWanted: RunFilter, deepest = DEEPEST): FoundRun | undefined {
   const runs = new Map<string, FoundRun>();
   for (const found of runsBelow(folder, 0, deepest)) {
-    if (found.runId === except) continue;
+    if (!isWanted(found)) continue;
     const run = runs.get(found.runId);
     run?.folders.push(...found.folders);
     if (run) run.startedAt = Math.max(run.startedAt, found.startedAt);
