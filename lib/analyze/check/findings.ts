@@ -1,5 +1,6 @@
 // The findings of `check`, as sentences.
 import { formatCount, formatShape, plural, positionOf } from '../../format.js';
+import { shortMessage } from '../../onnx/messages.js';
 import type { Status } from '../../read/dump.js';
 import { printable } from '../../text.js';
 import { processOf } from '../describe.js';
@@ -39,6 +40,8 @@ export function findingsOf(facts: CheckFacts): CheckFinding[] {
   const killed = status === 'complete' && unfinished.length === 0 && killedFinding(facts);
   // A pool kills its workers as a matter of course, and a job does not.
   const isJob = facts.ranks.length > 1;
+  const disagreements = disagreementFindings(facts);
+  const isOfOptimizer = ({ item = 0 }: CheckFinding) => facts.disagreements[item].cause === 'optimizer';
   const [first, ...rest] = [
     nanOrigin && nanFinding(nanOrigin, facts),
     // The task that failed says more than the exit code that followed from it.
@@ -46,11 +49,13 @@ export function findingsOf(facts: CheckFacts): CheckFinding[] {
     status === 'complete' && unfinished.length > 0 && endingFinding(facts),
     isJob && killed,
     float16Finding(facts),
+    // An output that the optimizer changed is wrong, so "No NaN" must not be the answer.
+    ...disagreements.filter(isOfOptimizer),
     !nanOrigin && finding('verdict', verdictSeverity(facts), verdictSentence(facts) + suspectCount(facts)),
     watchFinding(facts),
     !isJob && killed,
     ...suspectFindings(facts),
-    ...disagreementFindings(facts),
+    ...disagreements.filter((found) => !isOfOptimizer(found)),
     ...infFindings(facts),
     discardFinding(facts),
   ].filter((found) => found !== false && found !== null);
@@ -131,14 +136,15 @@ function discardFinding(facts: CheckFacts): CheckFinding | null {
 
 function infCaveats(
   { mask, ledToNaN, tensor, count, kind }: InfOrigin,
-  { nanOrigin, discarded }: CheckFacts,
+  { nanOrigin, discarded, float16 }: CheckFacts,
 ): Maybe<string>[] {
   const effect = !nanOrigin
     ? `${ledToNaN === null ? 'No NaN was found in what was looked at' : `It led to no NaN${discarded.count > 0 ? ' that matters' : ''}`}.`
     : ledToNaN === null
       ? 'The dump cannot tell whether it led to the NaN.'
       : `It ${ledToNaN ? 'too led' : 'did not lead'} to the NaN.`;
-  const isHalf = !mask && kind === 'born' && tensor.replayed && tensor.dtype === 'float16';
+  // In a run of `replay --precision float16` there is no CPU's run to tell it from.
+  const isHalf = !float16.advice && !mask && kind === 'born' && tensor.replayed && tensor.dtype === 'float16';
   return [
     `${mask ? 'It looks like a mask. ' : ''}${effect}`,
     isHalf && 'A float16 device meets it. The CPU computes float16 nodes in float32, so this run may not have.',
@@ -183,7 +189,8 @@ function disagreementFindings({ disagreements, processes, nanOrigin }: CheckFact
 }
 
 export function failureSentence(task: TaskReport & { error: string }, { processes }: CheckFacts): string {
-  return `${taskLabel(task)} failed${whereabouts(task, processes)}: ${task.error.trim().split('\n')[0]}`;
+  const [cause] = shortMessage(task.error.trim(), task.name).split('\n');
+  return `${taskLabel(task)} failed${whereabouts(task, processes)}: ${cause}`;
 }
 
 /** `rank 1 was killed at step 3` */

@@ -67,6 +67,8 @@ export function closingLines(report: CheckReport): string[] {
     lines.push(`unfinished: ${tasks.join(', ')}`);
   }
 
+  const hasDetails =
+    !report.ok || report.findings.some(({ topic, severity }) => severity !== 'fine' && topic !== 'verdict');
   const worthSaying = report.findings.filter(
     ({ topic }) => topic !== 'dropped' && (topic !== 'verdict' || recorded + watched > 0),
   );
@@ -78,7 +80,7 @@ export function closingLines(report: CheckReport): string[] {
       ...(found.command ? [`  ${commandLine(found.command)}`] : []),
     ]),
     ...(recorded + unfinished.length > 0
-      ? [printable(`next: tensordump ${report.ok && !report.float16.keep?.length ? 'ls' : 'check'} ${asTyped(path)}`)]
+      ? [printable(`next: tensordump ${hasDetails ? 'check' : 'ls'} ${asTyped(path)}`)]
       : []),
   ];
 }

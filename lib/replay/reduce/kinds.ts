@@ -3,11 +3,12 @@ import type { Reducible } from '../../analyze/check/reducible.js';
 import { holdsNaN } from '../../analyze/describe.js';
 import { programName } from '../../names.js';
 import { graphsIn } from '../../onnx/lineage.js';
+import { kernelMessage } from '../../onnx/messages.js';
 import type { Outcome } from '../child.js';
 import { storedValue } from '../recorded-step.js';
 import { cutOut } from './cut.js';
 import { firstRuns, Search } from './search.js';
-import { type Case, kernelMessage, providerOf, type Setup, type Symptom } from './symptom.js';
+import { type Case, providerOf, type Setup, type Symptom } from './symptom.js';
 import type { NodeRun, Trace } from './trace.js';
 import type { Trials } from './trials.js';
 

@@ -38,9 +38,6 @@ export interface Case {
   readonly worst?: { readonly name: string; readonly error: number };
 }
 
-/** The kernel's own words. Those before them name the nodes around it, which a cut may lack. */
-export const kernelMessage = (message: string): string => message.split('Status Message: ').at(-1)?.trim() || message;
-
 function holdsNaN(value: Value): boolean {
   if (!isNumeric(value)) return false;
   const { dtype, data } = toTensor(value);

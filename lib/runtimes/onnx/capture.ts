@@ -1,6 +1,7 @@
 // Records the runs of one of the program's sessions.
 import type { Value } from '../../onnx/elements.js';
 import { parseModel } from '../../onnx/graph.js';
+import { blamedNode } from '../../onnx/messages.js';
 import { CallSite } from '../../record/call-site.js';
 import type { Step, StepSource } from '../../record/recorder.js';
 import type { Watch } from '../../record/watch/watch.js';
@@ -14,7 +15,7 @@ import { identityOf } from './identity.js';
 import { free } from './memory.js';
 import { ModelFile } from './model-file.js';
 import { OriginProbe } from './origin-probe.js';
-import { blamedNode, NodeFailure, Replayer } from './replay.js';
+import { NodeFailure, Replayer } from './replay.js';
 import { RunRecorder, SKIPPED } from './run-recorder.js';
 import { SessionPool } from './session-pool.js';
 import { digest, type ModelSource } from './source.js';

@@ -2,6 +2,7 @@
 import { messageOf } from '../../errors.js';
 import type { Graph, Model, Node } from '../../onnx/graph.js';
 import { downstreamOf, givesFloat16, mayBeRounded } from '../../onnx/lineage.js';
+import { blamedNode } from '../../onnx/messages.js';
 import { type SubgraphRun, subgraphRuns } from './control.js';
 import { type Details, detailsOf, withOutputsOf } from './details.js';
 import { type Arguments, type Frame, mainFrame, type RunnableModel } from './frame.js';
@@ -10,10 +11,6 @@ import { Plan, wantedInside } from './plan.js';
 import { type RunRecorder, SKIPPED } from './run-recorder.js';
 import type { SessionPool } from './session-pool.js';
 import type { Stage } from './stage.js';
-
-/** The name of the outermost node that an error of ONNX Runtime blames. */
-export const blamedNode = (error: unknown): string | undefined =>
-  /Name:'(.*?)' Status Message/s.exec(messageOf(error))?.[1];
 
 /** A node failed in the replay. Its task has been failed, and the values before it are recorded. */
 export class NodeFailure extends Error {}

@@ -2,6 +2,7 @@
 import { messageOf } from '../../errors.js';
 import { ONNX_RUN } from '../../native/nan-use.js';
 import { toTensor, toValue, type Value } from '../../onnx/elements.js';
+import { blamedNode, shortMessage } from '../../onnx/messages.js';
 import type { NamedTensor } from '../../record/recorder.js';
 import { describeFault, type Fault, faultIn, WANTED } from '../../record/watch/fault.js';
 import type { HeldTask } from '../../record/watch/held.js';
@@ -12,7 +13,6 @@ import type { TensorLike } from '../../tensor/tensor.js';
 import type { Values } from './backend.js';
 import { type Feeds, isReadable, snapshot } from './feeds.js';
 import { bytesIn } from './frame.js';
-import { blamedNode } from './replay.js';
 import { fits } from './run-recorder.js';
 import type { Outcome } from './turns.js';
 
@@ -72,7 +72,7 @@ export class WatchedRun {
       const message = messageOf(outcome.error);
       // The numbers in a message, such as a shape or an index, differ from request to request.
       const place = blamedNode(message) ?? message.replace(/-?\d+/g, '');
-      return { key: `error ${place}`, why: `it threw ${message}` };
+      return { key: `error ${place}`, why: `it threw ${shortMessage(message)}` };
     }
     const fault = this.#faultIn(outcome.outputs);
     if (fault) return { key: `${fault.kind} ${fault.name}`, why: describeFault(fault), fault };

@@ -39,7 +39,7 @@ describe('a Pad that the optimizer wrongly folds into a MaxPool', () => {
 
   test('is named by run and by check, unless it is turned off', async () => {
     expect(optimized.stderr).toContain(CHANGE);
-    expect(await checked(optimized)).toContain(CHANGE);
+    expect((await checked(optimized)).split('\n')[0]).toContain(CHANGE);
     expect(written.stderr + (await checked(written))).not.toMatch(/optimizer|replay/);
   });
 
@@ -169,6 +169,9 @@ test("a mask that was frozen at export shows its shape beside the scores', and t
     ids: ['int64', [3, 1, 4, 1, 5], [1, 5]],
   });
   expect(run.stdout).toBe('failed\n');
+  expect(run.stderr).toMatch(
+    /: Y \(Where\) failed at step 0: Attempting to broadcast .* 5 by 12\n.*next: tensordump check/s,
+  );
   expect(await checked(run)).toMatch(
     /frozen_mask +bool \[1, 12, 12\].*scores +float32 \[1, 5, 5\].*\[3, 1, 4, 1, 5\]/s,
   );
