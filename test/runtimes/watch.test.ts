@@ -3,6 +3,7 @@ import { readFileSync } from 'node:fs';
 import fc from 'fast-check';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { attach, checkDump, withLabel } from '../../lib/index.js';
+import { allFinite } from '../../lib/native/kernels.js';
 import { cli } from '../support/process.js';
 import { scratch } from '../support/scratch.js';
 import { captured, fixture, load } from './captured.js';
@@ -58,6 +59,17 @@ const asStep = (body) =>
     return x.sum();
   })(tf.scalar(1));
 const mend = (x) => tf.where(tf.isNaN(x), tf.zerosLike(x), x);
+
+test('the scan finds one bad value wherever it lies, and no other', () => {
+  for (let size = 1; size < 80; size++) {
+    const values = new Float32Array(size + 1).fill(Number.NaN).subarray(1).fill(-3.4028234e38);
+    expect(allFinite(values)).toBe(true);
+    const missed = [...values.keys()].filter((i) =>
+      allFinite(values.with(i, [Number.NaN, Infinity, -Infinity][i % 3])),
+    );
+    expect(missed).toEqual([]);
+  }
+});
 
 describe.each(['cpu', 'wasm'])('TensorFlow.js on %s', (backend) => {
   const train = (rate) => async () => {
@@ -282,6 +294,14 @@ describe('jax-js', () => {
     expect(dump.report.nanOrigin).toMatchObject({ kind: 'born', tensor: { name } });
     expect(dump.report.nanOrigin.task.phase === 'backward').toBe(bad === 0);
     expect(lineOf(dump)).toContain('const root');
+  });
+
+  test.each([
+    ['made', () => np.log(array(1, -1))],
+    ['fed', () => array(1, Number.NaN)],
+  ])('a NaN that is %s is followed through views', async (_, make) => {
+    const { report } = await likeFull(() => np.broadcastTo(make(), [3, 2]).transpose().sum().dispose());
+    expect(report.ok).toBe(false);
   });
 
   test('inside jit, a NaN that a guard discards is not taken for the origin', async () => {

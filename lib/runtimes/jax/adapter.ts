@@ -21,9 +21,12 @@ const MAX_ELEMENTS = 2 ** 28;
 
 const REMEMBERED_BYTES = 2 ** 25;
 
+const VIEWS = new Set(['broadcast', 'reshape', 'transpose', 'flip', 'shrink']);
+
 const LIBRARIES = ['numpy', 'nn', 'lax', 'random', 'scipySpecial'] as const;
 
 interface Jax extends TracePackage, Partial<Record<Exclude<(typeof LIBRARIES)[number], 'numpy'>, object>> {
+  readonly Array: TracePackage['Array'] & { _implRules(): Record<'reshape', Rule> };
   readonly numpy: TracePackage['numpy'] & Pick<Interpreter, 'array'>;
   defaultDevice(): string;
 }
@@ -32,6 +35,7 @@ interface Evaluator {
   processPrimitive(...call: PrimitiveCall): JaxArray[];
 }
 
+type Rule = (inputs: JaxArray[], params: object) => JaxArray[];
 type PrimitiveCall = [op: string, inputs: JaxArray[], params: Params];
 type Read = Runtime<JaxArray>['read'];
 
@@ -48,18 +52,19 @@ function arrayReader(context: AdapterContext): Read {
 }
 
 /** A read is a copy. Arrays never change, so the copy of an output serves again when that is an input. */
-function remembering(read: Read): Read {
+function remembering(read: Read, originals: WeakMap<JaxArray, JaxArray>): Read {
   let copies = new WeakMap<JaxArray, TensorData>();
   let bytes = 0;
   return (array) => {
-    const known = array.refCount > 0 && copies.get(array);
+    const key = originals.get(array) ?? array;
+    const known = array.refCount > 0 && copies.get(key);
     if (known) return known;
     const copy = read(array);
     if (typeof copy === 'string' || 'readBack' in copy) return copy;
     const values = { ...copy, identity: copy };
     if (bytes > REMEMBERED_BYTES) [copies, bytes] = [new WeakMap(), 0];
     bytes += values.data.byteLength;
-    copies.set(array, values);
+    copies.set(key, values);
     return values;
   };
 }
@@ -139,19 +144,39 @@ function watchPrimitives(jax: Jax, evaluator: Evaluator, log: OperationLog<JaxAr
   log.intercept<unknown, PrimitiveCall>(evaluator, 'processPrimitive', (_, [op, inputs, params]) => {
     // `stop_gradient` hands back its input, and `grad` calls it on every argument that is not differentiated.
     if (log.muted || op === 'stop_gradient') return undefined;
+    if (log.idle) return log.mute();
     const origin = origins.at(op, params);
-    const site = log.scope.phase === 'backward' ? (origin?.site ?? NO_SITE) : undefined;
-    const leave = log.within({ ...namesOf(op, params, origin, ''), site });
-    try {
-      if (op === 'jit') return beginCompiled(backendOf(inputs), inputs, params);
-      return log.begin(
+    const begin = () =>
+      log.begin(
         () => backendOf(inputs),
         () => ({ op, inputs: inputs.entries(), scalars: { ...params } }),
       );
+    if (!origin && op !== 'jit' && !log.scope.run) return begin();
+    const site = log.scope.phase === 'backward' ? (origin?.site ?? NO_SITE) : undefined;
+    const leave = log.within({ ...namesOf(op, params, origin, ''), site });
+    try {
+      return op === 'jit' ? beginCompiled(backendOf(inputs), inputs, params) : begin();
     } finally {
       leave();
     }
   });
+}
+
+function runtimeOf(jax: Jax, context: AdapterContext): Runtime<JaxArray> {
+  const { reshape } = jax.Array._implRules();
+  const originals = new WeakMap<JaxArray, JaxArray>();
+  return {
+    name: RUNTIME,
+    read: remembering(arrayReader(context), originals),
+    // Not `ref` alone, which would hide it from the program if the operation uses the array once too often.
+    aliasOf(array) {
+      if (array.refCount <= 0) return undefined;
+      const [alias] = reshape([array.ref], { shape: array.shape });
+      originals.set(alias, array);
+      return alias;
+    },
+    isView: (op) => VIEWS.has(op),
+  };
 }
 
 const attached = new WeakSet<object>();
@@ -161,8 +186,7 @@ export function attach(runtime: unknown, context: AdapterContext): void {
   const jax = runtime as Jax;
   if (attached.has(jax.Array)) return;
   attached.add(jax.Array);
-  const read = remembering(arrayReader(context));
-  const log = new OperationLog({ name: RUNTIME, read, consumesInputs: true }, context);
+  const log = new OperationLog(runtimeOf(jax, context), context);
   const origins = new Origins(log);
   const probe = jax.numpy.zeros([]);
   probe.dispose();

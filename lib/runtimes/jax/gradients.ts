@@ -42,7 +42,7 @@ export function watchGradients(jax: TracePackage, linear: object, log: Operation
 
   /** The backward pass reads the outputs, then each equation, and last the inputs. */
   function watchBackward(program: Jaxpr, run: Run | undefined): void {
-    origins.watchEquations(program);
+    if (run?.open?.step.sampled !== false) origins.watchEquations(program);
     let previous = '';
     let leave: (() => void) | undefined;
     for (const field of ['inBinders', 'outs', 'eqns']) {

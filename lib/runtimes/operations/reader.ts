@@ -16,8 +16,13 @@ export interface Runtime<Tensor> {
   read(tensor: Tensor): TensorData | DeviceTensor | string;
   /** What a tensor shares with its aliases, where the runtime makes some outside its operations. */
   storageOf?(tensor: Tensor): object;
-  /** An operation uses up its inputs. So they are read before it, and `read` gives copies. */
-  readonly consumesInputs?: boolean;
+  /**
+   * Where an operation uses up its inputs: a second tensor on the same values, which outlasts it. Undefined for one that
+   * is used up already. The `read` of such a runtime gives copies.
+   */
+  aliasOf?(tensor: Tensor): (Tensor & { dispose(): void }) | undefined;
+  /** Whether an operation only gives a view of its one input. Reading a broadcast costs far more than making it. */
+  isView?(op: string): boolean;
 }
 
 export type Kind = 'NaN' | 'Inf';
@@ -45,6 +50,8 @@ export const sizeInBytes = (operands: readonly Operand[]): number =>
 export class Reader<Tensor extends RuntimeTensor> {
   /** Whether the runtime is inside an operation, or in other work of its own that is not recorded. */
   muted = false;
+  /** The tensors that level `watch` has found finite, in a runtime that has views. */
+  readonly finite = new WeakSet<object>();
 
   constructor(
     readonly runtime: Runtime<Tensor>,
@@ -119,7 +126,7 @@ export class Reader<Tensor extends RuntimeTensor> {
   /** Values that stay as they are, whatever the program does next. Undefined if there are none. */
   copy(values: TensorData | string): TensorData | undefined {
     if (typeof values === 'string') return undefined;
-    if (this.runtime.consumesInputs || !values.dtype) return values;
+    if (this.runtime.aliasOf || !values.dtype) return values;
     const data = new DTYPES[values.dtype].array(bytesOf(values.data).slice().buffer);
     return { ...values, data, shape: values.shape && [...values.shape] };
   }

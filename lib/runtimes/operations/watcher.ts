@@ -10,6 +10,7 @@ import type { TensorData } from '../../tensor/tensor.js';
 import type { After } from '../intercept.js';
 import { type Call, type Finished, type Operand, outputName, type RuntimeTensor, siteOf } from './operation.js';
 import { isFloat, type Reader, statsIfBad, statsOf } from './reader.js';
+import { Snapshot } from './snapshot.js';
 import type { Trail, TrailStep } from './trail.js';
 
 export type Copies = readonly (readonly [name: string, values: TensorData])[];
@@ -41,30 +42,43 @@ export class StepWatcher<Tensor extends RuntimeTensor> implements TrailStep {
     if (this.model && inputs.length > 0) this.watch.beginKeptTask(this.model, { inputs }).end();
   }
 
-  /** A healthy operation is never described, unless its inputs have to be read before it. */
+  /** A healthy operation is never described, unless it will use up its inputs. */
   begin(describe: () => Call<Tensor>): After {
-    const { reader } = this;
-    const early = reader.runtime.consumesInputs ? describe() : undefined;
-    const given = early?.inputs.map(([, tensor]) => reader.tryRead(tensor));
+    const { runtime } = this.reader;
+    const early = runtime.aliasOf && describe();
+    const aliases = early?.inputs.map(([, it]) => (it instanceof Snapshot ? undefined : runtime.aliasOf?.(it)));
     return (outcome, threw) => {
       const tensors = (threw ? [] : Array.isArray(outcome) ? outcome : [outcome]) as Tensor[];
-      const stats = tensors.map(this.#look, this);
-      if (threw || stats.some(Boolean) || this.trail.hasBegun || this.watch.isKept) {
-        this.#follow(early ?? describe(), given, tensors, stats, threw ? { thrown: outcome } : undefined);
+      try {
+        const stats =
+          early && this.#isFiniteView(early, aliases?.[0], tensors) ? [] : tensors.map((it) => this.#look(it));
+        if (threw || stats.some(Boolean) || this.trail.hasBegun || this.watch.isKept) {
+          this.#follow(early ?? describe(), aliases, tensors, stats, threw ? { thrown: outcome } : undefined);
+        }
+      } finally {
+        for (const alias of aliases ?? []) alias?.dispose();
       }
     };
   }
 
-  /** `given` are the values of the inputs, if they were read before the operation. */
+  #isFiniteView({ options, inputs }: Call<Tensor>, alias: Tensor | undefined, outputs: Tensor[]): boolean {
+    const { runtime, finite } = this.reader;
+    if (!alias || !runtime.isView?.(options.op)) return false;
+    const [[, input]] = inputs;
+    if (!finite.has(input) && this.#look(alias)) return false;
+    for (const tensor of [input, ...outputs]) finite.add(tensor);
+    return true;
+  }
+
   #follow(
     call: Call<Tensor>,
-    given: (TensorData | string)[] | undefined,
+    aliases: (Tensor | undefined)[] | undefined,
     tensors: Tensor[],
     stats: (Stats | undefined)[],
     error: Finished['error'],
   ): void {
     const { reader } = this;
-    const valuesOfInputs = () => given ?? call.inputs.map(([, tensor]) => reader.tryRead(tensor));
+    const valuesOfInputs = () => call.inputs.map(([, tensor], i) => reader.tryRead(aliases?.[i] ?? tensor));
     const outputs = tensors.map((tensor, i) => {
       return { key: reader.keyOf(tensor), name: outputName(call.name, i, tensors.length), stats: stats[i] };
     });
