@@ -29,9 +29,11 @@ const VERSIONS = {
   ],
 };
 
-// `--mode versions` runs test/versions, and any other `--mode NAME` test/package/NAME.slow.ts, instead of the usual tests.
+// Instead of the usual tests, `--mode versions` runs test/versions, `--mode browser` the slow ones of test/listen, and any
+// other `--mode NAME` test/package/NAME.slow.ts.
 export default defineConfig(({ mode }) => {
   if (mode === 'versions') return { test: VERSIONS };
+  if (mode === 'browser') return { test: { ...USUAL, include: ['test/listen/*.slow.ts'] } };
   if (mode === 'test') {
     const server = { watch: { ignored: ['.tools', 'build', 'dist'].map((name) => join(import.meta.dirname, name)) } };
     return { server, test: { ...USUAL, ...QUICK_LOOP, include: ['test/**/*.test.ts'] } };

@@ -4,14 +4,27 @@ import { dirname, join, relative } from 'node:path';
 import { build } from 'esbuild';
 import { root } from './steps.mjs';
 
-/** @type {Record<string, string>} The modules that need Node, and the files of lib/browser/host that stand in for them. */
+/** @type {Record<string, string>} The modules that need Node, and the files that stand in for them, from lib/browser/host. */
 const STAND_INS = {
+  'node:crypto': 'crypto.ts',
+  'node:fs': 'absent.ts',
+  'node:os': 'absent.ts',
+  'node:path': 'path.ts',
   'node:timers': 'node.ts',
+  'node:url': 'absent.ts',
   'node:util': 'node.ts',
+  'node:worker_threads': 'node.ts',
   'lib/native/addon.js': 'addon.ts',
+  'lib/native/comparison.js': 'absent.ts',
+  'lib/record/current.js': 'current.ts',
   'lib/record/label-store.js': 'label-store.ts',
   'lib/record/say.js': 'say.ts',
   'lib/record/source-file.js': 'source-file.ts',
+  'lib/runtimes/hooks.js': 'absent.ts',
+  'lib/runtimes/jax/adapter.js': 'absent.ts',
+  'lib/runtimes/onnx/adapter.js': '../onnx/adapter.ts',
+  'lib/runtimes/onnx/optimizer/search.js': 'absent.ts',
+  'lib/runtimes/package-entry.js': 'absent.ts',
 };
 const HOST = join(root, 'lib/browser/host');
 

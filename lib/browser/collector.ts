@@ -16,6 +16,7 @@ class PageRecording extends Recording<PageSink> {
 /** Records a page's or a worker's tensors into the dump of `tensordump listen`. With no listener it does nothing. */
 export class PageCollector extends Steps {
   readonly #recording: Recording | undefined;
+  readonly #connection: Connection | undefined;
 
   /** @internal */
   constructor(link?: { connection: Connection; hello: Hello; when: CollectorOptions['when'] }) {
@@ -26,7 +27,13 @@ export class PageCollector extends Steps {
         : undefined;
     super(options, recording);
     this.#recording = recording;
+    this.#connection = link?.connection;
     if (link) link.connection.onLost = () => recording?.close({ status: 'aborted' });
+  }
+
+  /** @internal Undefined unless it is recording. */
+  get connection(): Connection | undefined {
+    return this.#recording?.isOpen ? this.#connection : undefined;
   }
 
   /** Resolves once the dump has all that came before, or the listener is gone. */

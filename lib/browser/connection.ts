@@ -1,6 +1,6 @@
 // A page's WebSocket to `tensordump listen`. It gathers calls into messages, and never throws into the program.
 import { say } from '../record/say.js';
-import { BATCH_BYTES, type Call, PROTOCOL, padded, type Reply } from './protocol.js';
+import { BATCH_BYTES, type Call, PROTOCOL, padded, type Question, type Reply } from './protocol.js';
 
 interface Socket {
   readonly bufferedAmount: number;
@@ -13,6 +13,10 @@ declare const WebSocket: new (url: string, protocol: string) => Socket;
 
 export type Hello = Extract<Reply, { op: 'hello' }>;
 
+type Answer = Extract<Reply, { op: 'answer' }>;
+
+/** The stall timeout is counted in looks, so that a long synchronous stretch of the program does not use it up. */
+const LOOKS = 8;
 /** Something that accepts the connection and never answers must not hold up the page's start. */
 const LONGEST_HANDSHAKE_MS = 10_000;
 
@@ -20,10 +24,13 @@ export class Connection {
   isOpen = false;
   /** Undefined if the listener did not answer. */
   readonly hello: Promise<Hello | undefined>;
-  /** Called once, when a connection that was open is lost. */
+  /** Called when a connection that was open is lost. */
   onLost = (): void => {};
   readonly #socket: Socket;
   readonly #flushes: (() => void)[] = [];
+  readonly #questions: ((answer?: Answer) => void)[] = [];
+  #stallTimeoutMs = 0;
+  #watchdog: ReturnType<typeof setInterval> | undefined;
   #calls: string[] = [];
   #callBytes = 0;
   /** The values of the batch. A larger tensor goes into its message directly. */
@@ -39,19 +46,18 @@ export class Connection {
       socket.onmessage = ({ data }) => {
         const reply: Reply = JSON.parse(data);
         if (reply.op === 'flushed') this.#flushes.shift()?.();
+        else if (reply.op === 'answer') this.#answered(reply);
         else if (reply.op === 'refused') this.#cause = `refused a message (${reply.cause})`;
         else {
           clearTimeout(timer);
           this.isOpen = true;
+          this.#stallTimeoutMs = reply.stallTimeoutMs;
           resolve(reply);
         }
       };
       socket.onclose = () => {
         clearTimeout(timer);
-        if (this.#cause) say(`the listener ${this.#cause}, so this page runs on unrecorded`);
-        this.isOpen = false;
-        this.onLost();
-        for (const done of this.#flushes.splice(0)) done();
+        this.#lose();
         resolve(undefined);
       };
     });
@@ -96,6 +102,43 @@ export class Connection {
   flush(): Promise<void> {
     if (!this.isOpen) return Promise.resolve();
     this.send({ op: 'flush' });
-    return new Promise((resolve) => this.#flushes.push(resolve));
+    // The disk may take long, but the listener has to show that it is alive meanwhile.
+    const pings = setInterval(() => this.ask({ op: 'ping' }), this.#stallTimeoutMs / LOOKS);
+    return new Promise<void>((resolve) => this.#flushes.push(resolve)).finally(() => clearInterval(pings));
+  }
+
+  /** Undefined if the listener is gone. The program may be waiting, so a listener that stalls is given up. */
+  ask(question: Question, values?: Uint8Array): Promise<Answer | undefined> {
+    if (!this.isOpen) return Promise.resolve(undefined);
+    this.send(question, values);
+    if (this.#questions.length === 0) this.#watchForStall();
+    return new Promise((resolve) => this.#questions.push(resolve));
+  }
+
+  #watchForStall(): void {
+    let [idleLooks, waiting] = [0, Infinity];
+    this.#watchdog = setInterval(() => {
+      idleLooks = this.waitingBytes < waiting ? 1 : idleLooks + 1;
+      waiting = this.waitingBytes;
+      if (idleLooks < LOOKS) return;
+      this.#cause &&= 'does not answer';
+      this.#lose();
+      this.#socket.close();
+    }, this.#stallTimeoutMs / LOOKS);
+  }
+
+  #answered(answer: Answer): void {
+    clearInterval(this.#watchdog);
+    this.#questions.shift()?.(answer);
+    if (this.#questions.length > 0) this.#watchForStall();
+  }
+
+  #lose(): void {
+    if (this.#cause) say(`the listener ${this.#cause}, so this page runs on unrecorded`);
+    this.#cause = undefined;
+    this.isOpen = false;
+    clearInterval(this.#watchdog);
+    this.onLost();
+    for (const done of [...this.#flushes.splice(0), ...this.#questions.splice(0)]) done();
   }
 }

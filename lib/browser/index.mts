@@ -2,20 +2,23 @@
 import { messageOf, unexpected } from '../errors.js';
 import type { CollectorOptions } from '../record/options.js';
 import { say } from '../record/say.js';
+import type { RuntimeAdapter } from '../runtimes/adapter.js';
+import { attach as attachAdapter } from '../runtimes/attach.js';
+import { captureInto } from '../runtimes/registry.js';
 import { PageCollector } from './collector.js';
 import { Connection } from './connection.js';
+import { replaceCollector } from './host/current.js';
 
 export { withLabel } from '../record/label.js';
 export type * from '../record/recorder.js';
+export { currentCollector } from './host/current.js';
 export type { PageCollector };
 
 /** A worker has no such event. */
 declare const addEventListener: ((event: 'pagehide', listener: () => void) => void) | undefined;
 
-let collector = new PageCollector();
-
-/** This page's collector. Until `connect` has resolved, and if the listener is gone, it does nothing. */
-export const currentCollector = (): PageCollector => collector;
+/** Captures a runtime, given its exports. For `onnx` they may be those of transformers.js. */
+export const attach: (adapter: 'onnx' | 'tfjs' | RuntimeAdapter, runtime: object) => void = attachAdapter;
 
 /**
  * Starts to record into the `tensordump listen` that printed this address. The module at that address has already done so.
@@ -32,8 +35,8 @@ export async function connect(address: string, { when }: Pick<CollectorOptions, 
     const hello = await connection.hello;
     if (!hello) return false;
     const connected = new PageCollector({ connection, hello, when });
-    collector.close();
-    collector = connected;
+    replaceCollector(connected);
+    captureInto({ asOptimized: hello.asOptimized });
     if (typeof addEventListener === 'function') addEventListener('pagehide', () => connected.close());
     return true;
   } catch (error) {

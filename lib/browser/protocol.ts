@@ -6,6 +6,7 @@
 import type { STEP_COUNT } from '../layout.js';
 import type { CollectorOptions } from '../record/options.js';
 import type { JsonRemark, Site } from '../record/sink.js';
+import type { Agreement } from '../runtimes/onnx/agreement.js';
 import type { Dtype } from '../tensor/dtypes.js';
 
 /** A page's module must be of the same version as its listener. */
@@ -17,17 +18,32 @@ export const BATCH_BYTES = 2 ** 18;
 
 export const padded = (bytes: number): number => bytes + (-bytes & 7);
 
+/** A tensor whose values are in the message. */
+export interface Described {
+  dtype: Dtype;
+  shape: readonly number[];
+}
+
+/** The listener answers these at once, in order. */
+export type Question =
+  | { op: 'ping' }
+  /** The tensor with which the next `compare` compares its own. */
+  | ({ op: 'expect' } & Described)
+  | ({ op: 'compare'; inFloat16: boolean } & Described);
+
+/** JSON has no infinities, so the ratio is text. */
+export type SentAgreement = Omit<Agreement, 'snr'> & { snr: string };
+
 /** `held` is the page's own key for a frame that is held, and not recorded. */
 export type Call =
   | ({
       op: 'tensor';
       name: string;
-      dtype: Dtype;
-      shape: readonly number[];
       role: number;
       flags: number;
       held?: number;
-    } & Site)
+    } & Described &
+      Site)
   | ({ op: 'begin'; details: string; traits: number; edges: readonly number[]; held?: number } & Site)
   | { op: 'end'; taskId: number; error?: string; lacksOutputs: boolean }
   | { op: 'remark'; kind: 'skip' | 'filter' | 'note'; text: string; count: number }
@@ -35,6 +51,7 @@ export type Call =
   | { op: 'release'; held: number }
   | { op: 'count'; count: keyof typeof STEP_COUNT }
   | { op: 'flush' }
+  | Question
   /** `stop` asks the listener to end, as `exitAfterStep` would a program. */
   | { op: 'close'; status: 'complete' | 'aborted'; reason: string; stop: boolean };
 
@@ -42,8 +59,10 @@ export type Call =
 export type PageOptions = Omit<CollectorOptions, 'dir' | 'runId' | 'when' | 'signal'>;
 
 export type Reply =
-  | { op: 'hello'; options: PageOptions; asOptimized: boolean; folder: string }
+  | { op: 'hello'; options: PageOptions; asOptimized: boolean; stallTimeoutMs: number; folder: string }
   /** One for each `flush`, in order. */
   | { op: 'flushed' }
+  /** One for each question, in order. */
+  | { op: 'answer'; agreement?: SentAgreement }
   /** The connection is closed after it. */
   | { op: 'refused'; cause: string };

@@ -3,7 +3,8 @@ import type { Command } from 'commander';
 import { checkDump } from '../analyze/check.js';
 import { Page } from '../listen/page.js';
 import { listen } from '../listen/server.js';
-import { DEFAULTS, type RunOptions } from '../record/options.js';
+import { DEFAULTS } from '../record/defaults.js';
+import type { RunOptions } from '../record/options.js';
 import { newRunId, place, runFolderOf } from '../record/placement.js';
 import type { Ending } from '../record/sink.js';
 import { STOPS } from '../record/stop.js';
@@ -44,7 +45,13 @@ async function record({ asOptimized = false, timeoutMs, ...given }: RunOptions, 
 
   const { url, close } = await listen(
     {
-      hello: { op: 'hello', options, asOptimized, folder },
+      hello: {
+        op: 'hello',
+        options,
+        asOptimized,
+        stallTimeoutMs: options.stallTimeoutMs ?? DEFAULTS.stallTimeoutMs,
+        folder,
+      },
       newPage() {
         const placement = place({ ...options, dir, runId }, {});
         // A page stands in the dump as a thread of this process.

@@ -1,8 +1,9 @@
 import { resolve } from 'node:path';
 import type { Command } from 'commander';
 import { TensorDumpCollector } from '../record/collector.js';
+import { DEFAULTS } from '../record/defaults.js';
 import { dropRunVariables, runVariables, SUPERVISOR_VARIABLE } from '../record/environment.js';
-import { DEFAULTS, variableOf } from '../record/options.js';
+import { variableOf } from '../record/options.js';
 import { newRunId, newStreamName } from '../record/placement.js';
 import { nodeOptionsWithPreload } from '../runtimes/node-options.js';
 import { inheritedDescriptors } from './run/descriptors.js';

@@ -1,8 +1,10 @@
 // Serves one page's connection, from its greeting to the end of its stream.
 import type { WebSocket } from 'ws';
-import type { Reply } from '../browser/protocol.js';
+import type { Question, Reply, SentAgreement } from '../browser/protocol.js';
 import { messageOf } from '../errors.js';
+import type { DenseTensor } from '../native/comparison.js';
 import type { Ending } from '../record/sink.js';
+import { agreementOf } from '../runtimes/onnx/agreement.js';
 import { decodeMessage, malformed } from './decode.js';
 import type { Page } from './page.js';
 
@@ -24,6 +26,7 @@ export class PageConnection {
   #page: Page | undefined;
   #finalized: Promise<void> | undefined;
   #flushes = Promise.resolve();
+  #expected: DenseTensor | undefined;
 
   constructor(
     private readonly socket: WebSocket,
@@ -57,6 +60,8 @@ export class PageConnection {
       if (!isBinary) throw malformed('it is text');
       for (const [call, values] of decodeMessage(message)) {
         if (call.op === 'flush') this.#flush();
+        else if (call.op === 'ping' || call.op === 'expect' || call.op === 'compare')
+          this.#reply({ op: 'answer', agreement: this.#answer(call, values) });
         else if (this.#finalized || this.listener.hello.options.level === 'off') continue;
         else if (call.op === 'close') {
           void this.#finalize(call);
@@ -70,6 +75,17 @@ export class PageConnection {
     } catch (error) {
       this.#refuse(error);
     }
+  }
+
+  #answer(question: Question, values?: Uint8Array): SentAgreement | undefined {
+    const expected = this.#expected;
+    // A copy, as the kernels need their values aligned.
+    const tensor = question.op === 'ping' ? undefined : { ...question, data: new Uint8Array(values as Uint8Array) };
+    this.#expected = question.op === 'expect' ? tensor : undefined;
+    if (tensor?.op !== 'compare') return undefined;
+    if (!expected) throw malformed('it has nothing to compare a tensor with');
+    const agreement = agreementOf(tensor, expected, tensor.inFloat16);
+    return { ...agreement, snr: String(agreement.snr) };
   }
 
   #flush(): void {

@@ -58,13 +58,27 @@ const json = <Schema extends v.GenericSchema>(schema: Schema) =>
   );
 
 const sourceLine = { file: v.string(), line: whole };
+const fingerprint = v.strictObject({ bytes: whole, checksum: whole });
+const SESSION = v.strictObject({
+  runtime: v.strictObject({ name: v.literal('onnxruntime-web'), version: v.nullable(v.string()) }),
+  // `replay` would open it, and a page has no say in which of this machine's files are read.
+  path: v.null(),
+  model: fingerprint,
+  weights: v.nullable(fingerprint),
+  options: v.record(v.string(), v.unknown()),
+  omitted: v.array(v.string()),
+});
 const DETAILS = v.looseObject({
   op: v.optional(v.string()),
   reads: v.optional(v.array(v.string())),
   scalars: v.optional(v.record(v.string(), v.unknown())),
   phase: v.optional(v.picklist(['forward', 'backward'])),
   constants: v.optional(v.record(v.string(), v.looseObject({ dtype: v.string(), shape }))),
+  results: v.optional(v.array(v.string())),
   source: v.optional(v.strictObject(sourceLine)),
+  module: v.optional(v.string()),
+  python: v.optional(v.strictObject(sourceLine)),
+  session: v.optional(SESSION),
 });
 const BACKEND = v.strictObject({ runtime: name, name, adapter: v.nullable(name) });
 const DISAGREEMENT = v.strictObject({
@@ -87,6 +101,7 @@ const site = {
   label: text(3 * LONGEST_LABEL),
   held: v.optional(whole),
 };
+const described = { dtype: v.picklist(DTYPE_NAMES), shape };
 const sentence = v.pipe(v.string(), v.maxLength(1000));
 
 const CALLS: v.GenericSchema<unknown, Call[]> = v.array(
@@ -95,8 +110,7 @@ const CALLS: v.GenericSchema<unknown, Call[]> = v.array(
       op: v.literal('tensor'),
       ...site,
       name: v.pipe(name, v.nonEmpty()),
-      dtype: v.picklist(DTYPE_NAMES),
-      shape,
+      ...described,
       role: upTo(ROLES.length - 1),
       flags: bits(FLAG.keepValues | FLAG.marked | FLAG.partial | FLAG.replayed),
     }),
@@ -129,6 +143,9 @@ const CALLS: v.GenericSchema<unknown, Call[]> = v.array(
     v.object({ op: v.literal('release'), held: whole }),
     v.object({ op: v.literal('count'), count: v.picklist(['watched', 'wentWrong', 'kept']) }),
     v.object({ op: v.literal('flush') }),
+    v.object({ op: v.literal('ping') }),
+    v.object({ op: v.literal('expect'), ...described }),
+    v.object({ op: v.literal('compare'), ...described, inFloat16: v.boolean() }),
     v.object({
       op: v.literal('close'),
       status: v.picklist(['complete', 'aborted']),
@@ -156,7 +173,7 @@ export function decodeMessage(message: Buffer): [call: Call, values?: Uint8Array
 
   let at = padded(4 + length);
   const calls = parsed.output.map((call): [Call, Uint8Array?] => {
-    if (call.op !== 'tensor') return [call];
+    if (!('shape' in call)) return [call];
     const bytes = byteLengthOf(call.dtype, call.shape);
     if (bytes > MOST_TENSOR_BYTES) throw malformed(`a tensor takes over ${MOST_TENSOR_BYTES} bytes`);
     const values = message.subarray(at, at + bytes);

@@ -1,5 +1,5 @@
 // One page's stream. It makes the page's calls on a collector, once it has checked that they fit the calls before.
-import type { Call } from '../browser/protocol.js';
+import type { Call, Question } from '../browser/protocol.js';
 import { EDGE_KINDS, FLAG, RESULT } from '../layout.js';
 import type { Ending } from '../record/sink.js';
 import type { Stream } from '../record/stream.js';
@@ -29,7 +29,7 @@ export class Page {
     return this.#tasks.size > 0;
   }
 
-  apply(call: Exclude<Call, { op: 'flush' | 'close' }>, values?: Uint8Array): void {
+  apply(call: Exclude<Call, Question | { op: 'flush' | 'close' }>, values?: Uint8Array): void {
     const { stream } = this;
     if (call.op === 'tensor') this.#record(call, values as Uint8Array);
     else if (call.op === 'begin') this.#begin(call);

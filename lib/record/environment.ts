@@ -1,7 +1,8 @@
 import { resolve } from 'node:path';
 import { TensorDumpCollector } from './collector.js';
 import { setFallbackSource } from './current.js';
-import { DEFAULTS, type OptionName, parseOptions, type RunOptions, variableOf } from './options.js';
+import { DEFAULTS } from './defaults.js';
+import { type OptionName, parseOptions, type RunOptions, variableOf } from './options.js';
 import { newRunId } from './placement.js';
 
 /** Set by `tensordump run`, to the name of its own stream. */

@@ -3,8 +3,8 @@ import type { ChildProcess } from 'node:child_process';
 import { subscribe } from 'node:diagnostics_channel';
 import { existsSync } from 'node:fs';
 import { nativeCollector } from '../native/collector.js';
+import { DEFAULTS } from './defaults.js';
 import { optionsFromEnvironment } from './environment.js';
-import { DEFAULTS } from './options.js';
 
 /** Folds whenever a child ends badly, and at exit. The addon is not loaded unless the run has recorded. */
 export function foldAfterChildren(runFolder: string): void {

@@ -132,15 +132,6 @@ export const OPTION_ROWS = Object.entries(OPTIONS) as [OptionName, OptionRow][];
 
 const OF_CONSTRUCTOR = OPTION_ROWS.flatMap(([name, { runOnly }]) => (runOnly ? [] : name));
 
-export const DEFAULTS = {
-  dir: 'tensor-dumps',
-  level: 'full',
-  bufferBytes: 64 * 2 ** 20,
-  onFull: 'block',
-  stallTimeoutMs: 10_000,
-  hangWarningMs: 60_000,
-} as const satisfies CollectorOptions;
-
 export const flagOf = (name: OptionName): string => OPTIONS[name].flag?.split(' ')[0] ?? name;
 
 export const variableOf = (name: OptionName): string =>

@@ -4,7 +4,8 @@ import { join, resolve } from 'node:path';
 import { performance } from 'node:perf_hooks';
 import { threadId } from 'node:worker_threads';
 import type { Identity } from '../native/format.js';
-import { type CollectorOptions, DEFAULTS } from './options.js';
+import { DEFAULTS } from './defaults.js';
+import type { CollectorOptions } from './options.js';
 
 // torchrun and its like, Open MPI, MPICH, PMIx, Slurm, a Kubernetes indexed job.
 const RANK_VARIABLES = [

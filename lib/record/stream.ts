@@ -3,7 +3,8 @@ import { END_FLAG, FLAG, KIND, MAX_NDIM, MOST_EDGES, RESULT, SLOT, STATUSES, STE
 import { type Handle, type NativeRecorder, nativeCollector } from '../native/collector.js';
 import type { Status } from '../native/format.js';
 import { donated, type View } from '../tensor/view.js';
-import { type CollectorOptions, DEFAULTS } from './options.js';
+import { DEFAULTS } from './defaults.js';
+import type { CollectorOptions } from './options.js';
 import type { Placement } from './placement.js';
 import type { Ending, JsonRemark, Sink, Site } from './sink.js';
 

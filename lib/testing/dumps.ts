@@ -1,8 +1,9 @@
 import { existsSync, mkdirSync, mkdtempSync, rmdirSync, rmSync } from 'node:fs';
 import { basename, dirname, join, resolve } from 'node:path';
 import { TensorDumpCollector } from '../record/collector.js';
+import { DEFAULTS } from '../record/defaults.js';
 import { optionsFromEnvironment, SUPERVISOR_VARIABLE } from '../record/environment.js';
-import { type CollectorOptions, DEFAULTS } from '../record/options.js';
+import type { CollectorOptions } from '../record/options.js';
 import { newRunId } from '../record/placement.js';
 import { slug } from '../text.js';
 

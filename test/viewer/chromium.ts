@@ -9,6 +9,15 @@ export const CHROMIUM =
   process.env.CHROMIUM || ['chromium', 'chromium-browser', 'google-chrome'].flatMap(onPath).find(existsSync);
 
 const OFFLINE = ['--disable-quic', '--disable-background-networking', '--disable-component-update', '--disable-sync'];
+const NO_OTHER_HOSTS = '--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost';
 
-export const launchChromium = () =>
-  chromium.launch({ executablePath: CHROMIUM, args: ['--disable-gpu', '--no-first-run', ...OFFLINE] });
+/** WebGL and WebGPU on SwiftShader, which needs no GPU. */
+export const SOFTWARE_GPU = [
+  '--enable-unsafe-webgpu',
+  '--use-webgpu-adapter=swiftshader',
+  '--use-angle=swiftshader',
+  '--enable-unsafe-swiftshader',
+];
+
+export const launchChromium = (gpu = ['--disable-gpu']) =>
+  chromium.launch({ executablePath: CHROMIUM, args: [...gpu, '--no-first-run', ...OFFLINE, NO_OTHER_HOSTS] });

@@ -1,52 +1,87 @@
 // Stands in for native/addon.ts, with the few kernels that a page needs for itself. The listener computes all statistics.
 import { STAT } from '../../layout.js';
-import { bytesOf, DTYPES_BY_CODE, type Dtype } from '../../tensor/dtypes.js';
+import { bytesOf, DTYPES_BY_CODE, type Dtype, type TypedArray } from '../../tensor/dtypes.js';
 
-/** For each float: the bits of its magnitude that mean an infinity, and those from which it is a NaN. */
-const CODES: Partial<Record<Dtype, readonly [inf: number, leastNaN: number]>> = {
-  float16: [0x7c00, 0x7c01],
-  bfloat16: [0x7f80, 0x7f81],
-  float8_e5m2: [0x7c, 0x7d],
-  float8_e4m3fn: [-1, 0x7f],
-};
-/** These have one code for NaN, and no infinity. */
-const NAN_CODES: Partial<Record<Dtype, number>> = {
-  float8_e4m3fnuz: 0x80,
-  float8_e5m2fnuz: 0x80,
-  float8_e8m0fnu: 0xff,
+/** `inf` is the magnitude that means an infinity, above which all are NaN. */
+interface SmallFloat {
+  readonly mantissaBits: number;
+  readonly bias: number;
+  readonly inf?: number;
+  readonly nans?: readonly number[];
+}
+
+const SMALL_FLOATS: Partial<Record<Dtype, SmallFloat>> = {
+  float16: { mantissaBits: 10, bias: 15, inf: 0x7c00 },
+  bfloat16: { mantissaBits: 7, bias: 127, inf: 0x7f80 },
+  float8_e5m2: { mantissaBits: 2, bias: 15, inf: 0x7c },
+  float8_e4m3fn: { mantissaBits: 3, bias: 7, nans: [0x7f, 0xff] },
+  float8_e4m3fnuz: { mantissaBits: 3, bias: 8, nans: [0x80] },
+  float8_e5m2fnuz: { mantissaBits: 2, bias: 16, nans: [0x80] },
+  float8_e8m0fnu: { mantissaBits: 0, bias: 127, nans: [0xff] },
+  float4_e2m1fn: { mantissaBits: 1, bias: 1 },
 };
 
-/** Fills in only the counts of NaNs and infinities, and for float32 and float64 the zeros and the range, which tell a mask. */
-function statistics(code: number, values: ArrayBufferView, out: Float64Array): void {
+function valueOfCode(code: number, bits: number, { mantissaBits, bias, inf = Infinity, nans }: SmallFloat): number {
+  if (nans?.includes(code)) return Number.NaN;
+  // The one with no mantissa has no sign either.
+  if (mantissaBits === 0) return 2 ** (code - bias);
+  const [magnitude, sign] = [code % 2 ** (bits - 1), (code >> (bits - 1)) & 1 ? -1 : 1];
+  if (magnitude >= inf) return magnitude === inf ? sign * Infinity : Number.NaN;
+  const [exponent, fraction] = [magnitude >> mantissaBits, (magnitude / 2 ** mantissaBits) % 1];
+  return sign * (exponent === 0 ? 2 * fraction : 1 + fraction) * 2 ** (exponent - bias);
+}
+
+const valuesByCode = new Map<Dtype, Float32Array>();
+
+/** The elements in an array that holds them as numbers. */
+function elementsOf(code: number, values: ArrayBufferView): TypedArray {
   const { name, array, bits } = DTYPES_BY_CODE[code];
-  const { buffer, byteOffset, byteLength } = values.byteOffset % 8 === 0 ? values : bytesOf(values).slice();
-  const elements = new array(
-    buffer,
-    byteOffset,
-    byteLength / (array as Float32ArrayConstructor).BYTES_PER_ELEMENT,
-  ) as Float32Array;
-  if (array === Float32Array || array === Float64Array) {
-    out[STAT.count] = elements.length;
-    out[STAT.min] = Infinity;
-    out[STAT.max] = -Infinity;
-    for (let i = 0; i < elements.length; i++) {
-      const value = elements[i];
-      if (!Number.isFinite(value)) out[value > 0 ? STAT.posInf : value < 0 ? STAT.negInf : STAT.nan]++;
-      else {
-        if (value === 0) out[STAT.zeros]++;
-        out[STAT.min] = Math.min(out[STAT.min], value);
-        out[STAT.max] = Math.max(out[STAT.max], value);
-      }
+  const width = (array as Float32ArrayConstructor).BYTES_PER_ELEMENT;
+  const { buffer, byteOffset, byteLength } = values.byteOffset % width === 0 ? values : new Uint8Array(bytesOf(values));
+  const elements = new array(buffer, byteOffset, byteLength / width);
+  const format = SMALL_FLOATS[name];
+  if (!format) return elements;
+  const table =
+    valuesByCode.get(name) ?? Float32Array.from({ length: 2 ** (8 * width) }, (_, i) => valueOfCode(i, bits, format));
+  valuesByCode.set(name, table);
+  const floats = new Float32Array(elements.length);
+  for (let i = 0; i < floats.length; i++) floats[i] = table[elements[i] as number];
+  return floats;
+}
+
+function decode(code: number, values: ArrayBufferView, out: Float64Array): void {
+  const elements = elementsOf(code, values);
+  for (let i = 0; i < out.length; i++) out[i] = Number(elements[i]);
+}
+
+/** Of floats alone, and only the counts of NaNs and infinities, and the zeros and the range, which tell a mask. */
+function statistics(code: number, values: ArrayBufferView, out: Float64Array): void {
+  const elements = elementsOf(code, values);
+  if (!(elements instanceof Float32Array || elements instanceof Float64Array)) return;
+  let [min, max, zeros] = [Infinity, -Infinity, 0];
+  for (let i = 0; i < elements.length; i++) {
+    const value = elements[i];
+    if (!Number.isFinite(value)) out[value > 0 ? STAT.posInf : value < 0 ? STAT.negInf : STAT.nan]++;
+    else {
+      if (value === 0) zeros++;
+      if (value < min) min = value;
+      if (value > max) max = value;
     }
-    return;
   }
-  const [inf, leastNaN] = CODES[name] ?? [-1, Infinity];
-  const sign = 2 ** (bits - 1);
-  for (const element of name in CODES || name in NAN_CODES ? elements : []) {
-    const magnitude = element % sign;
-    if (magnitude >= leastNaN || element === NAN_CODES[name]) out[STAT.nan]++;
-    else if (magnitude === inf) out[element < sign ? STAT.posInf : STAT.negInf]++;
-  }
+  [out[STAT.count], out[STAT.min], out[STAT.max], out[STAT.zeros]] = [elements.length, min, max, zeros];
+}
+
+const CRC_32C = Int32Array.from({ length: 256 }, (_, byte) => {
+  let crc = byte;
+  for (let bit = 0; bit < 8; bit++) crc = (crc >>> 1) ^ (crc & 1 ? 0x82f63b78 : 0);
+  return crc;
+});
+
+function checksum(values: ArrayBufferView, seed: number): number {
+  const bytes = bytesOf(values);
+  let crc = ~seed;
+  for (let i = 0; i < bytes.length; i++) crc = CRC_32C[(crc ^ bytes[i]) & 0xff] ^ (crc >>> 8);
+  return ~crc >>> 0;
 }
 
 /** `layout` is the offset, the shape and the strides. */
@@ -66,6 +101,6 @@ function gather(source: ArrayBufferView, width: number, layout: Float64Array, fi
 const allFinite = ({ buffer, byteOffset, byteLength }: ArrayBufferView): boolean =>
   new Float32Array(buffer, byteOffset, byteLength / 4).every(Number.isFinite);
 
-const KERNELS = { statistics, allFinite, gather };
+const KERNELS = { statistics, allFinite, checksum, decode, gather };
 
 export const addon = <Part>(): Part => KERNELS as Part;

@@ -1,4 +1,10 @@
-// Stands in for the little of `node:timers` and `node:util` that the shared code uses.
+// Stands in for the little of `node:timers`, `node:util` and `node:worker_threads` that the shared code uses.
+export const { MessageChannel } = globalThis;
+
+export const types = {
+  isAnyArrayBuffer: (value: unknown): boolean => /ArrayBuffer]$/.test(Object.prototype.toString.call(value)),
+};
+
 export const setTimeout = globalThis.setTimeout.bind(globalThis);
 export const setImmediate = (callback: () => void) => setTimeout(callback);
 export const setInterval = globalThis.setInterval.bind(globalThis);

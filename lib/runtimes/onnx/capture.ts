@@ -1,4 +1,5 @@
 // Records the runs of one of the program's sessions.
+import { createHash } from 'node:crypto';
 import type { Value } from '../../onnx/elements.js';
 import { parseModel } from '../../onnx/graph.js';
 import { blamedNode } from '../../onnx/messages.js';
@@ -10,7 +11,7 @@ import type { AdapterContext } from '../adapter.js';
 import { modelName } from '../model-names.js';
 import type { Backend, Handler, Values } from './backend.js';
 import { Diagnosis } from './diagnosis.js';
-import { changedAFeed, type Feeds, feedsIn, isReadable, snapshot } from './feeds.js';
+import { changedAFeed, type Feeds, feedsIn, isOnGpu, isReadable, snapshot } from './feeds.js';
 import { identityOf } from './identity.js';
 import { free } from './memory.js';
 import { ModelFile } from './model-file.js';
@@ -18,9 +19,9 @@ import { OriginProbe } from './origin-probe.js';
 import { NodeFailure, Replayer } from './replay.js';
 import { RunRecorder, SKIPPED } from './run-recorder.js';
 import { SessionPool } from './session-pool.js';
-import { digest, type ModelSource } from './source.js';
+import type { ModelSource } from './source.js';
 import { type Finish, inTurn, type Outcome } from './turns.js';
-import { type Symptom, WatchedRun } from './watched-run.js';
+import { isCache, type Symptom, WatchedRun } from './watched-run.js';
 import { WeightFiles } from './weight-files.js';
 
 export interface Session {
@@ -29,7 +30,13 @@ export interface Session {
   readonly handler: Handler;
 }
 
-const isOnGpu = (tensor: Value): boolean => tensor.location === 'gpu-buffer';
+/** What runs one of the program's sessions. */
+export interface Engine {
+  readonly runtime: RuntimeVersion;
+  backend(): Promise<Backend>;
+  /** Copies a tensor out of GPU memory, as it is at the call. Without it, a session of the back end makes the copy. */
+  readBack?(tensor: Value): Promise<Value>;
+}
 
 /** One object for each model, so that its sessions share a name. */
 const models = new Map<string, object>();
@@ -39,7 +46,10 @@ const models = new Map<string, object>();
  * The inputs and outputs tell apart the many files that are called model.onnx, in whatever order they are loaded.
  */
 function sessionName(collector: StepSource, session: Session, source: ModelSource | Error): string {
-  const signature = digest([JSON.stringify([session.inputNames, session.outputNames])]).slice(0, 4);
+  const signature = createHash('sha1')
+    .update(JSON.stringify([session.inputNames, session.outputNames]))
+    .digest('hex')
+    .slice(0, 4);
   if (source instanceof Error) return modelName(collector, session, `model@${signature}`);
   const name = `${source.label}@${signature}`;
   const key = `${name} ${source.identity}`;
@@ -48,7 +58,8 @@ function sessionName(collector: StepSource, session: Session, source: ModelSourc
   return modelName(collector, model, name);
 }
 
-const UNWATCHED_ON_GPU = 'level watch does not look at the outputs of an ONNX run that stay in GPU memory';
+/** Reading it back would cost more than the run. */
+const UNWATCHED_CACHE = 'level watch does not look at a key-value cache that stays in GPU memory';
 
 const RELEASED = new Error('its session was released');
 
@@ -79,9 +90,8 @@ export class Capture {
   constructor(
     private readonly session: Session,
     private readonly context: AdapterContext,
-    private readonly backend: () => Promise<Backend>,
+    private readonly engine: Engine,
     private source: ModelSource | Error,
-    private readonly runtime: RuntimeVersion,
   ) {}
 
   beginStep(): { collector: StepSource; step: Step } {
@@ -112,7 +122,7 @@ export class Capture {
   #identify(): SessionIdentity | undefined {
     try {
       if (this.#identity === undefined && !(this.source instanceof Error))
-        this.#identity = identityOf(this.source, this.runtime);
+        this.#identity = identityOf(this.source, this.engine.runtime);
     } catch {
       // The file has changed since it was loaded. A replay of the run meets that too, and reports it.
       this.#identity = null;
@@ -125,8 +135,10 @@ export class Capture {
     const copies = new Map([...feeds].map(([name, feed]) => [name, snapshot(feed)]));
     const open = () =>
       new RunRecorder(collector, step, model, copies, { source: call.site.source(), session: call.session });
-    // The real run waits for a turn of the event loop, so the copies are made before it.
-    const opening = [...feeds.values()].some(isOnGpu) ? inTurn(() => this.#download(copies).then(open)) : open();
+    const downloadAndOpen = () => this.#download(copies).then(open);
+    // In Node the real run waits for a turn of the event loop, so the copies are made before it.
+    const afterDownload = () => (this.engine.readBack ? downloadAndOpen() : inTurn(downloadAndOpen));
+    const opening = [...feeds.values()].some(isOnGpu) ? afterDownload() : open();
     // Its failure is reported when the run is over.
     if (opening instanceof Promise) opening.catch(() => {});
     return async (outcome) => {
@@ -144,15 +156,21 @@ export class Capture {
       run.release();
       call.step.end();
     };
-    return (outcome) => {
+    const judge = (outcome: Outcome, downloaded?: Map<string, Value>) => {
       let symptom: Symptom | undefined;
       try {
-        if (Object.values(outputsOf(outcome)).some(isOnGpu)) call.collector.note(UNWATCHED_ON_GPU);
-        symptom = run.symptomOf(outcome);
+        symptom = run.symptomOf(outcome, downloaded);
       } finally {
         if (!symptom) end();
       }
       return symptom && this.#keep(call, watch, run, symptom, outcome).finally(end);
+    };
+    return (outcome) => {
+      const onGpu = Object.entries(outputsOf(outcome)).filter(([, value]) => isOnGpu(value));
+      const results = onGpu.filter(([name]) => !isCache(name));
+      if (results.length < onGpu.length) call.collector.note(UNWATCHED_CACHE);
+      if (results.length === 0) return judge(outcome);
+      return this.#download(new Map(results)).then((downloaded) => judge(outcome, downloaded));
     };
   }
 
@@ -203,19 +221,25 @@ export class Capture {
 
   /** Replaces the values that are in GPU memory with copies. One that stays there is counted as skipped. */
   async #download(values: Map<string, Value>): Promise<Map<string, Value>> {
+    const { readBack } = this.engine;
+    const onGpu = [...values].filter(([, value]) => isOnGpu(value));
     try {
-      for (const [name, value] of values) {
-        if (!isOnGpu(value) || this.source instanceof Error) continue;
-        const backend = await this.backend();
-        // The replay's wasm instance does not know the program's buffers.
-        if (backend.kind === 'wasm') break;
-        this.#pools.download ??= new SessionPool(backend, this.source, new WeightFiles(this.source));
-        values.set(name, await this.#pools.download.download(value));
-      }
+      if (readBack) await Promise.all(onGpu.map(async ([name, value]) => values.set(name, await readBack(value))));
+      else for (const [name, value] of onGpu) values.set(name, await this.#copyThroughSession(value));
     } catch (error) {
       this.context.warn(`${this.#model}: a tensor could not be copied from GPU memory`, error);
     }
     return values;
+  }
+
+  async #copyThroughSession(value: Value): Promise<Value> {
+    const { source } = this;
+    if (source instanceof Error) return value;
+    const backend = await this.engine.backend();
+    // The replay's wasm instance does not know the program's buffers.
+    if (backend.kind === 'wasm') return value;
+    this.#pools.download ??= new SessionPool(backend, source, new WeightFiles(source));
+    return this.#pools.download.download(value);
   }
 
   /** Records the inner values of a run, and the cause if its outputs are not the program's. */
@@ -242,7 +266,7 @@ export class Capture {
     const { source, context } = this;
     if (source instanceof Error) throw source;
     if (source.file.isOrtFormat) return undefined;
-    const backend = await this.backend();
+    const backend = await this.engine.backend();
     const weights = new WeightFiles(source);
     const written = weights.followLinks(weights.withoutLargeWeights(source.file), backend.kind);
     const pool = new SessionPool(backend, source, weights);

@@ -14,8 +14,8 @@ import {
 import { loadableAsWritten } from '../../onnx/rewrite.js';
 import type { ExternalData } from '../../onnx/weight.js';
 import type { Disagreement, Fusion } from '../../replayed.js';
-import { agreementOf, INCOMPARABLE, MAGNIFIED_ROUNDING_SNR, QUANTIZED_CHAIN_SNR } from './agreement.js';
-import { runAtOnce } from './backend.js';
+import { INCOMPARABLE, MAGNIFIED_ROUNDING_SNR, QUANTIZED_CHAIN_SNR } from './agreement.js';
+import { runHandler } from './backend.js';
 import type { Feeds } from './feeds.js';
 import { mainFrame } from './frame.js';
 import { masksAWholeRow } from './masked-rows.js';
@@ -109,20 +109,23 @@ export class Diagnosis {
     inFloat16: boolean,
   ): Promise<Finding | 'float16'> {
     const names = differences.map(({ name }) => name);
-    const givesRealOutputs = (outputOf: (name: string) => Value | undefined) =>
-      differences.every(({ name, real }) => {
+    const givesRealOutputs = async (outputOf: (name: string) => Value | undefined) => {
+      for (const { name, real } of differences) {
         const value = outputOf(name);
-        return isNumeric(value) && agreementOf(toTensor(value), real, this.#float16.has(name)).agrees;
-      });
+        if (!isNumeric(value)) return false;
+        if (!(await pool.backend.compare(toTensor(value), real, this.#float16.has(name))).agrees) return false;
+      }
+      return true;
+    };
     try {
       if (inFloat16) {
         // The written graph in one session, where the back end computes float16 as it likes.
-        const unrounded = await runAtOnce(await pool.open(loadableAsWritten(this.model)), feeds, names);
+        const unrounded = await runHandler(await pool.open(loadableAsWritten(this.model)), feeds, names);
         await pool.close();
-        if (givesRealOutputs((name) => unrounded[name])) return 'float16';
+        if (await givesRealOutputs((name) => unrounded[name])) return 'float16';
       }
       const search = await this.#search(pool, feeds, inFloat16);
-      if (!givesRealOutputs((name) => search.output(name))) return 'unclear';
+      if (!(await givesRealOutputs((name) => search.output(name)))) return 'unclear';
       const finding = await search.find(names);
       // The optimizer is cleared, which leaves the replay's own rounding.
       return finding === 'rounding' && inFloat16 ? 'float16' : finding;

@@ -19,6 +19,8 @@ export function feedsIn(given: Partial<Values>, names: readonly string[]): Feeds
 
 export const isReadable = (value: Value): boolean => isNumeric(value) && isInMemory(value);
 
+export const isOnGpu = (tensor: Value): boolean => tensor.location === 'gpu-buffer';
+
 /** A tensor in GPU memory is left as it is. */
 export function snapshot(tensor: Value): Value {
   if (!isInMemory(tensor)) return tensor;

@@ -1,7 +1,6 @@
 // What a dump stores of a session, so that `replay` and `reduce` can find its model and tell whether it has changed.
 import { existsSync } from 'node:fs';
 import { dirname, normalize, resolve } from 'node:path';
-import { checksum } from '../../native/kernels.js';
 import { allowedOptions, omittedOptions } from '../../onnx/session-options.js';
 import type { Fingerprint, RuntimeVersion, SessionIdentity } from '../../replayed.js';
 import { ModelFile } from './model-file.js';
@@ -21,9 +20,8 @@ function withFile<Result>(path: string, use: (file: ModelFile) => Result): Resul
 
 /** Of the file, or of what came before and then the file. */
 function fingerprintOf(file: ModelFile, before: Fingerprint | null = null): Fingerprint {
-  let sum = before?.checksum ?? 0;
-  for (const piece of file.pieces()) sum = checksum(piece, sum);
-  return { bytes: (before?.bytes ?? 0) + file.size, checksum: sum };
+  if (!before) return { bytes: file.size, checksum: file.checksum };
+  return { bytes: before.bytes + file.size, checksum: file.checksumAfter(before.checksum) };
 }
 
 function fingerprintsOf(

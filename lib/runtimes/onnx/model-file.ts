@@ -13,6 +13,7 @@ import {
 } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { checksum } from '../../native/kernels.js';
 import { readFully } from '../../read/descriptors.js';
 import { free } from './memory.js';
 
@@ -43,12 +44,23 @@ function unnamedFile(write: (path: string) => void): number | undefined {
   }
 }
 
+/** Gives a path for a model in a temporary folder, and removes the folder afterwards. */
+export async function withTemporaryModel<Result>(use: (path: string) => Promise<Result>): Promise<Result> {
+  const folder = mkdtempSync(join(tmpdir(), 'tensordump-'));
+  try {
+    return await use(join(folder, 'model.onnx'));
+  } finally {
+    rmSync(folder, { recursive: true, force: true });
+  }
+}
+
 export class ModelFile {
   readonly size: number;
   /** Of the program's own file, which differs for any other file and after any write. Absent for a copy. */
   readonly version?: string;
   /** The bytes, or a descriptor. */
   #contents: Uint8Array | number | undefined;
+  #checksum?: number;
 
   static copyOf(bytes: Uint8Array): ModelFile {
     const fd = bytes.length > IN_MEMORY_BYTES ? unnamedFile((path) => writeFileSync(path, bytes)) : undefined;
@@ -92,6 +104,19 @@ export class ModelFile {
 
   get isOrtFormat(): boolean {
     return this.read(4, 8).toString('latin1') === 'ORTM';
+  }
+
+  /** Its CRC-32C. */
+  get checksum(): number {
+    this.#checksum ??= this.checksumAfter(0);
+    return this.#checksum;
+  }
+
+  /** The CRC-32C of what came before, given that alone, and then of this file. */
+  checksumAfter(before: number): number {
+    let sum = before;
+    for (const piece of this.pieces()) sum = checksum(piece, sum);
+    return sum;
   }
 
   /** The whole file. A piece is valid until the next is asked for. */

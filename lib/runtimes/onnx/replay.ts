@@ -50,7 +50,7 @@ export class Replayer {
     }
     if (!this.#wantsInnerValues()) return;
     if (keepSessions) reuseFreedMemory();
-    recorder.setGraph(graph.outputs, this.#inFloat16);
+    recorder.setGraph(graph.outputs, this.#inFloat16, this.#model.pool.backend.compare);
     await this.#runGraph({ frame: mainFrame(this.#model, recorder.feeds), carried: [] }, recorder, keepSessions);
   }
 
@@ -94,7 +94,7 @@ export class Replayer {
       const own = this.#detailsOf(run, node);
       // The node reads its subgraph's outputs, so that a NaN is traced into the subgraph.
       const details = subgraph ? withOutputsOf(subgraph, own) : own;
-      recorder.recordNode(node.name, details, names, frame.values, !frame.outer);
+      await recorder.recordNode(node.name, details, names, frame.values, !frame.outer);
     }
   }
 
@@ -137,7 +137,13 @@ export class Replayer {
       const names = graph.inputs.filter((name) => this.#wanted.has(name));
       if (names.length > 0) {
         const details = last ? withOutputsOf(last, { op: node.op, reads: [] }) : this.#detailsOf(run, node);
-        recorder.recordNode(`${node.name}/iteration`, { ...details, scalars: { iteration } }, names, values, false);
+        await recorder.recordNode(
+          `${node.name}/iteration`,
+          { ...details, scalars: { iteration } },
+          names,
+          values,
+          false,
+        );
       }
       last = graph;
       next = runs.next(await this.#runGraph(next.value, recorder, run.keepSessions || node.op !== 'If'));

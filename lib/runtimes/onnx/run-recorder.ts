@@ -10,7 +10,7 @@ import { fitsIn } from '../../record/names.js';
 import type { NamedTensor, Recorder, Step, StepSource, Task, TaskOptions } from '../../record/recorder.js';
 import type { Disagreement, Fusion } from '../../replayed.js';
 import { isInMemory } from '../../tensor/onnx.js';
-import { agreementOf } from './agreement.js';
+import type { Backend } from './backend.js';
 import { boundedReads, type Details } from './details.js';
 import type { Feeds } from './feeds.js';
 
@@ -53,6 +53,7 @@ export class RunRecorder {
   readonly #pending = new Map<string, Value>();
   #outputNames: ReadonlySet<string> = new Set();
   #inFloat16: ReadonlySet<string> = new Set();
+  #compare!: Backend['compare'];
   /** The outputs whose latest value was recorded under the replay's name for it. */
   readonly #renamed = new Set<string>();
   readonly #weights = new Set<Weight>();
@@ -82,7 +83,8 @@ export class RunRecorder {
   }
 
   /** All of the graph's outputs, fetched or not, and the values that are computed from float16 ones. */
-  setGraph(names: readonly string[], inFloat16: ReadonlySet<string>): void {
+  setGraph(names: readonly string[], inFloat16: ReadonlySet<string>, compare: Backend['compare']): void {
+    this.#compare = compare;
     this.#outputNames = new Set(names);
     this.#inFloat16 = inFloat16;
   }
@@ -96,13 +98,13 @@ export class RunRecorder {
   }
 
   /** Records a node of the replay, or the inputs of one iteration of a loop. */
-  recordNode(
+  async recordNode(
     name: string,
     details: Details,
     names: readonly string[],
     values: ReadonlyMap<string, Value>,
     topLevel: boolean,
-  ): void {
+  ): Promise<void> {
     // Taken first, as its own outputs may have the names of its subgraph's, which it reads.
     const reads = this.#reads(details);
     const results: string[] = [];
@@ -112,7 +114,7 @@ export class RunRecorder {
       // An output that is skipped here must not be counted again when the run ends.
       if (topLevel && (!fits(output) || !isNumeric(this.#pending.get(output)))) this.#pending.delete(output);
       if (!replayed) continue;
-      const real = topLevel ? this.#realIfAgreeing(output, replayed) : undefined;
+      const real = topLevel && this.#pending.has(output) ? await this.#realIfAgreeing(output, replayed) : undefined;
       if (real) results.push(output);
       const recorded = real ? output : this.#nameInReplay(output);
       if (fits(recorded)) tensors.push([recorded, real ?? replayed]);
@@ -160,11 +162,11 @@ export class RunRecorder {
   }
 
   /** What the program got of an output, if the replay agrees. Otherwise it is left to the task of the whole run. */
-  #realIfAgreeing(name: string, replayed: DenseTensor): DenseTensor | undefined {
+  async #realIfAgreeing(name: string, replayed: DenseTensor): Promise<DenseTensor | undefined> {
     const value = this.#pending.get(name);
     if (!isNumeric(value) || !isInMemory(value)) return undefined;
     const real = toTensor(value);
-    const { agrees, snr } = agreementOf(replayed, real, this.#inFloat16.has(name));
+    const { agrees, snr } = await this.#compare(replayed, real, this.#inFloat16.has(name));
     if (!agrees) {
       this.differences.push({ name, real, snr });
       return undefined;

@@ -3,7 +3,8 @@ import { readFileSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 import { identityModel } from '../../onnx/build.js';
 import type { Value } from '../../onnx/elements.js';
-import { type Backend, FATAL_ONLY, type Handler, runAtOnce, withTemporaryModel } from './backend.js';
+import { type Backend, FATAL_ONLY, type Handler, runHandler } from './backend.js';
+import { withTemporaryModel } from './model-file.js';
 import { FOLDER_OPTION, type ModelSource, type SessionOptions } from './source.js';
 import type { WeightFiles } from './weight-files.js';
 
@@ -67,7 +68,7 @@ export class SessionPool {
   async download(tensor: Value): Promise<Value> {
     const copier = this.#copiers.get(tensor.type) ?? (await this.open(identityModel(tensor.type)));
     this.#copiers.set(tensor.type, copier);
-    return (await runAtOnce(copier, [['x', tensor]], ['y'])).y;
+    return (await runHandler(copier, [['x', tensor]], ['y'])).y;
   }
 
   async discard(handler: Handler): Promise<void> {

@@ -1,5 +1,4 @@
 // What a session was made from, kept until a recorded step needs it.
-import { createHash } from 'node:crypto';
 import { dirname, normalize, parse, resolve } from 'node:path';
 import { types } from 'node:util';
 import { ModelFile } from './model-file.js';
@@ -13,12 +12,6 @@ export interface SessionOptions {
 }
 
 export const FOLDER_OPTION = 'model_external_initializers_file_folder_path';
-
-export function digest(pieces: Iterable<Uint8Array | string>): string {
-  const hash = createHash('sha1');
-  for (const piece of pieces) hash.update(piece);
-  return hash.digest('hex');
-}
 
 /** The runtime takes a path, a typed array, or a buffer with an offset and a length. */
 function fileOf(data: unknown, offset?: unknown, length?: unknown): ModelFile {
@@ -34,16 +27,15 @@ export class ModelSource {
   readonly label: string;
   /** Null for a model that came as bytes. */
   readonly path: string | null;
-  readonly options: SessionOptions;
+  options: SessionOptions;
   readonly file: ModelFile;
   /** The external data that the program gave, by location. */
   readonly externalFiles = new Map<string, ModelFile>();
   /** Where other external data is looked for. */
   readonly folder: string;
-  #identity?: string;
 
-  /** Takes the arguments of `InferenceSession.create`. */
-  constructor([model, ...rest]: readonly unknown[]) {
+  /** Takes the arguments of `InferenceSession.create`. `label` names a model that comes as bytes. */
+  constructor([model, ...rest]: readonly unknown[], label = 'model') {
     const { externalData = [], ...options } = (rest.find((each) => typeof each === 'object') ?? {}) as SessionOptions;
     this.options = {
       ...options,
@@ -52,7 +44,7 @@ export class ModelSource {
     };
     const stated = Reflect.get(Object(options.extra?.session), FOLDER_OPTION) as string | undefined;
     this.folder = resolve(stated ?? (typeof model === 'string' ? dirname(model) : '.'));
-    this.label = typeof model === 'string' ? parse(model).name : 'model';
+    this.label = typeof model === 'string' ? parse(model).name : label;
     this.path = typeof model === 'string' ? resolve(model) : null;
     this.file = fileOf(model, ...rest);
     for (const each of externalData) {
@@ -63,8 +55,7 @@ export class ModelSource {
 
   /** The same for two sessions of one model. */
   get identity(): string {
-    this.#identity ??= this.file.version ?? digest(this.file.pieces());
-    return this.#identity;
+    return this.file.version ?? `${this.file.size} ${this.file.checksum}`;
   }
 
   close(): void {

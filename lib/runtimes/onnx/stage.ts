@@ -6,7 +6,7 @@ import type { Node, Nodes } from '../../onnx/graph.js';
 import { roundedIn, rounding } from '../../onnx/rewrite.js';
 import { type Chunks, GRAPH, MODEL, messageField, stringField } from '../../onnx/wire.js';
 import type { Dtype } from '../../tensor/dtypes.js';
-import { type Handler, runAtOnce } from './backend.js';
+import { type Handler, runHandler } from './backend.js';
 import type { Frame } from './frame.js';
 import { emptyValueIn, fetchGuards, wouldTrap } from './hazards.js';
 
@@ -87,7 +87,7 @@ export class Stage {
     const feeds = inputs.map(({ name, key }) => [key, this.#feed(frame, name)] as const);
     const keys = outputs.map(({ key }) => key);
     try {
-      const results = await runAtOnce(handler, feeds, keys);
+      const results = await runHandler(handler, feeds, keys);
       for (const { name, key, carries } of outputs) {
         const { type, dims, data } = results[key];
         into.set(name, { type, dims, data, location: 'cpu', carries });

@@ -4,6 +4,7 @@ import Module, { createRequire, isBuiltin } from 'node:module';
 import { resolve } from 'node:path';
 import * as timers from 'node:timers';
 import { identityModel } from '../../onnx/build.js';
+import { agreementOf } from './agreement.js';
 import type { Backend, Handler } from './backend.js';
 import type { SessionOptions } from './source.js';
 
@@ -79,5 +80,5 @@ export async function wasmBackend({ env }: WebRuntime, file: string | undefined)
   keepLoopTurning(first);
   await (await first).dispose();
   // 1.14 has neither float16 tensors nor a version to state.
-  return { kind: 'wasm', hasFloat16: ours !== undefined, hidesTypes: false, load };
+  return { kind: 'wasm', hasFloat16: ours !== undefined, hidesTypes: false, load, compare: agreementOf };
 }

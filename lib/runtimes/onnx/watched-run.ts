@@ -31,13 +31,16 @@ const LARGE_CACHE_BYTES = 2 ** 16;
 /** The values of the outputs that were found finite. */
 const scanned = new WeakSet<object>();
 
+/** Whether an output is a decoder's key-value cache. */
+export const isCache = (name: string): boolean => name.startsWith('present');
+
 /**
  * The part of an output that has to be scanned. A decoder gives back its key-value cache, which is most of its outputs,
  * with the new tokens appended. If the cache came from an earlier run, only those are new.
  */
 function unscannedPart(name: string, output: Value, feeds: Feeds): TensorLike {
   const tensor = toTensor(output);
-  const past = name.startsWith('present') ? feeds.get(name.replace('present', 'past_key_values')) : undefined;
+  const past = isCache(name) ? feeds.get(name.replace('present', 'past_key_values')) : undefined;
   if (!past || !isReadable(past) || bytesIn(past) < LARGE_CACHE_BYTES || !scanned.has(past.data)) return tensor;
   const { dims } = output;
   const [axis, ...others] = [...dims.keys()].filter((each) => dims[each] !== past.dims[each]);
@@ -66,15 +69,15 @@ export class WatchedRun {
     this.#held = watch.hold(model, { op: ONNX_RUN, inputs: tensorsOf(feeds), session });
   }
 
-  /** Undefined for a healthy run. */
-  symptomOf(outcome: Outcome): Symptom | undefined {
+  /** Undefined for a healthy run. `downloaded` has copies of outputs that are in GPU memory. */
+  symptomOf(outcome: Outcome, downloaded: Iterable<[string, Value]> = []): Symptom | undefined {
     if ('error' in outcome) {
       const message = messageOf(outcome.error);
       // The numbers in a message, such as a shape or an index, differ from request to request.
       const place = blamedNode(message) ?? message.replace(/-?\d+/g, '');
       return { key: `error ${place}`, why: `it threw ${shortMessage(message)}` };
     }
-    const fault = this.#faultIn(outcome.outputs);
+    const fault = this.#faultIn({ ...outcome.outputs, ...Object.fromEntries(downloaded) });
     if (fault) return { key: `${fault.kind} ${fault.name}`, why: describeFault(fault), fault };
     return this.watch.isWanted(outcome.outputs, this.given) ? { key: 'when', why: WANTED } : undefined;
   }
