@@ -91,7 +91,7 @@ export class ReadBackQueue {
     else this.#advance();
   }
 
-  /** Resolves when the calls so far have been made, which takes at most the stall timeout after the last arrival. */
+  /** Resolves when the calls so far have been made, which takes at most the stall timeout for each that is late. */
   async drained(): Promise<void> {
     const last = [...this.#calls].at(-1);
     if (!last) return;
@@ -134,7 +134,9 @@ export class ReadBackQueue {
         this.#skip(`the device could not give their values: ${messageOf(error)}`);
       }
       call.missing--;
-      this.#idleLooks = 0;
+      // Later calls may go on arriving for ever, and must not keep the first one waiting.
+      const [first] = this.#calls;
+      if (call === first) this.#idleLooks = 0;
       this.#advance();
     };
     call.missing++;
@@ -177,8 +179,7 @@ export class ReadBackQueue {
     this.#isMaking = true;
     this.callSite = callSite;
     try {
-      if (label === currentLabel()) make(tensors);
-      else withLabel(label, () => make(tensors));
+      withLabel(label, () => make(tensors));
     } catch (error) {
       // The call has long returned, so there is nobody to throw to.
       this.#skip(`they could not be recorded: ${messageOf(error)}`, tensors.length);

@@ -1,5 +1,5 @@
 import fc from 'fast-check';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
 import { checkDump, TensorDumpCollector, withLabel } from '../../lib/index.js';
 import { contents } from '../support/dump.js';
 import { node, ROOT } from '../support/process.js';
@@ -85,6 +85,15 @@ test.each([
   const { tensors, holes, unfinished } = contents(dump.path);
   expect([tensors.map(({ name }) => name), unfinished]).toEqual([['after'], []]);
   expect(holes).toMatchObject([{ cause: 'skipped', count: 1, reason: expect.stringContaining(reason) }]);
+});
+
+test('finalize gives up on a value that never arrives, though later ones keep arriving', async () => {
+  const dump = new TensorDumpCollector({ dir: scratch(), stallTimeoutMs: 2000 });
+  dump.record('lost', never);
+  const traffic = setInterval(() => dump.record('later', { ...never, readBack: async () => f32(1) }), 20);
+  onTestFinished(() => clearInterval(traffic));
+  await dump.finalize();
+  expect(contents(dump.path).holes).toMatchObject([{ count: 1, reason: expect.stringContaining('in time') }]);
 });
 
 test('a tensor that is filtered out is not read back, and a wrong one is refused at once', async () => {
