@@ -1,4 +1,5 @@
 // The line of the user's code behind a task or a tensor, where the dump has it.
+import { isDeepStrictEqual } from 'node:util';
 import { ONNX_RUN } from '../../native/nan-use.js';
 import type { DumpTensor, SourceLine, TaskBegin } from '../../read/dump.js';
 import type { Scanned } from './explain.js';
@@ -11,12 +12,18 @@ export function sourceOfTask(begin: TaskBegin, near: number, { scan, graph }: Sc
   const { stream, model, step, label } = begin;
   const own = scan.of(stream).sources.get(`task ${begin.id}`) ?? begin.details.source;
   if (own || !begin.replayed) return own ?? null;
-  // A node of a graph goes by the call that ran the graph.
+  // A node of a graph goes by the call that ran the graph. A step of the program's may have several such calls open.
+  const ended = new Set<number>();
+  const sources: (SourceLine | null)[] = [];
   for (const event of graph.eventsFrom(stream, near, -1, BLOCKS_TO_RUN)) {
+    if (event.kind === 'end') ended.add(event.id);
     const isOfStep = event.kind === 'begin' && event.step === step && event.model === model && event.label === label;
-    if (isOfStep && event.id < begin.id && event.details.op === ONNX_RUN) return event.details.source ?? null;
+    if (!isOfStep || event.replayed || event.id > begin.id || ended.has(event.id)) continue;
+    if (event.details.op !== ONNX_RUN) continue;
+    sources.push(event.details.source ?? null);
+    if (begin.hasOwnCount) break;
   }
-  return null;
+  return sources.every((source) => isDeepStrictEqual(source, sources[0])) ? (sources[0] ?? null) : null;
 }
 
 export function sourceOf(tensor: DumpTensor, scanned: Scanned): SourceLine | null {

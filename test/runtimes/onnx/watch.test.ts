@@ -1,4 +1,4 @@
-import { writeFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
@@ -123,6 +123,22 @@ test('concurrent runs settle in their order, and the kept ones have their own in
   expect(run.result).toEqual(inputs.flatMap((_, i) => [`run ${i}`, `after ${i}`]));
   const kept = run.tensors.filter(({ name }) => name === 'x').map(({ label, data }) => [label, [...data]]);
   expect(kept).toEqual([1, 3, 4].map((i) => [`request ${i}`, inputs[i]]));
+});
+
+test.each(['full', 'watch'])('at level %s, a node never gets the line of another run of its step', async (level) => {
+  const run = await record(
+    async (dump) => {
+      const session = await InferenceSession.create(threeWays());
+      dump.nextStep();
+      const bad = session.run({ x: tensor(BAD.log) });
+      const healthy = session.run({ x: tensor(HEALTHY) });
+      await Promise.all([bad, healthy]);
+    },
+    { level },
+  );
+  const { source } = checkDump(run.path).nanOrigin;
+  const line = source && readFileSync(source.file, 'utf8').split('\n')[source.line - 1];
+  expect(line).toEqual(level === 'watch' ? expect.stringContaining('const bad') : null);
 });
 
 test('a feed that is its own output is replayed as it was', async () => {
