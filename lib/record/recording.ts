@@ -88,7 +88,7 @@ export abstract class Recording<Target extends Sink = Sink> {
     return sequence;
   }
 
-  remarkOnce(kind: 'filter' | 'note', text: string): void {
+  remarkOnce(kind: 'skip' | 'filter' | 'note', text: string): void {
     if (this.#remarks.has(text) || this.#remarks.size >= MOST_REMARKS) return;
     this.#remarks.add(text);
     this.stream.remark(kind, text);

@@ -1,7 +1,7 @@
 // Level watch on TensorFlow.js and jax-js. The expected answer is that of level full, for the same program.
 import { readFileSync } from 'node:fs';
 import fc from 'fast-check';
-import { beforeAll, describe, expect, test } from 'vitest';
+import { beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { attach, checkDump, withLabel } from '../../lib/index.js';
 import { allFinite } from '../../lib/native/kernels.js';
 import { cli } from '../support/process.js';
@@ -69,6 +69,15 @@ test('the scan finds one bad value wherever it lies, and no other', () => {
     );
     expect(missed).toEqual([]);
   }
+});
+
+test('results that cannot be read are not called clean', async () => {
+  tf.registerBackend('unknown', () => new tf.MathBackendCPU());
+  for (const kernel of tf.getKernelsForBackend('cpu')) tf.registerKernel({ ...kernel, backendName: 'unknown' });
+  await tf.setBackend('unknown');
+  onTestFinished(() => tf.setBackend('cpu'));
+  const { report } = await at('watch', () => [-1, -2].map((x) => tf.sqrt(tf.scalar(x))));
+  expect(report.findings[0]).toMatchObject({ severity: 'warning', text: expect.stringContaining('were skipped') });
 });
 
 describe.each(['cpu', 'wasm'])('TensorFlow.js on %s', (backend) => {

@@ -113,6 +113,10 @@ export class WatchedStep extends Scope implements Watch {
     return this.#watcher.isWanted(outputs, inputs);
   }
 
+  skipResult(reason: string): void {
+    this.#recording.remarkOnce('skip', reason);
+  }
+
   mayInvestigate(symptom: string): boolean {
     this.#countAsWrong();
     this.#symptom = `${this.model}\0${symptom}`;

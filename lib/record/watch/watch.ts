@@ -17,6 +17,8 @@ export interface Watch {
   hold(name: string, options: TaskOptions): HeldTask;
   /** What `when` says. It never throws. */
   isWanted(outputs: Named, inputs: Named): boolean;
+  /** Stores, once and with no count, why a result was not looked at. `check` then does not call the run clean. */
+  skipResult(reason: string): void;
   /** Counts the step as wrong. True if its origin is worth finding, where that costs as much as a replay. */
   mayInvestigate(symptom: string): boolean;
   /** Counts the step as wrong, and keeps it unless enough of that origin are kept. `why` is told to the program. */

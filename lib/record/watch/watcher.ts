@@ -61,7 +61,8 @@ export class Watcher {
 
   countAsWrong(step: Counted): void {
     // Any origin may be among those that follow, so `check` must not say that there was no NaN.
-    if (this.#quota.isUsedUp) this.recording.remarkOnce('filter', `level watch keeps at most ${MOST_KEPT} steps`);
+    if (this.#quota.isUsedUp)
+      this.recording.remarkOnce('filter', `steps after the ${MOST_KEPT} that level watch keeps`);
     if (step.isWrong) return;
     step.isWrong = true;
     this.#healthySteps--;

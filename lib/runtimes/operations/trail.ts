@@ -107,7 +107,7 @@ export class Trail {
   #bytes = 0;
   #count = 0;
 
-  constructor(readonly note: (message: string) => void) {}
+  constructor(private readonly note: (message: string) => void) {}
 
   add(step: TrailStep, sighting: Sighting, copyOperation: () => Finished): void {
     this.hasBegun = true;

@@ -128,7 +128,7 @@ export class StepWatcher<Tensor extends RuntimeTensor> implements TrailStep {
     if (!isFloat(tensor.dtype)) return undefined;
     const values = this.reader.tryRead(tensor);
     if (typeof values !== 'string') return statsIfBad(values);
-    this.trail.note(`some results were not looked at, as ${values}`);
+    this.watch.skipResult(values);
     return undefined;
   }
 
