@@ -1,5 +1,6 @@
 #include "format/columns.h"
 
+#include <bit>
 #include <limits>
 #include <string_view>
 
@@ -95,12 +96,17 @@ class ColumnFiller {
 }  // namespace
 
 double seriesOf(const TensorHead& tensor, uint32_t ordinal) {
-  const auto* label = reinterpret_cast<const uint64_t*>(&tensor.label);
+  const LabelLengths lengths{tensor.label.name, tensor.label.task, tensor.label.model, 0};
+  const size_t bytes = size_t{lengths.name} + lengths.task + lengths.model;
+  const auto* words = reinterpret_cast<const uint64_t*>(&tensor + 1);
   uint64_t hash = (uint64_t{ordinal} + 1) * 0x9e37'79b9'7f4a'7c15;
-  for (const uint64_t word : std::span(label, 1 + tensor.labelBytes() / 8)) {
+  const auto mix = [&hash](uint64_t word) {
     hash = (hash ^ word) * 0xff51'afd7'ed55'8ccd;
     hash ^= hash >> 32;
-  }
+  };
+  mix(std::bit_cast<uint64_t>(lengths));
+  for (const uint64_t word : std::span(words, bytes / 8)) mix(word);
+  if (bytes % 8 != 0) mix(words[bytes / 8] << (64 - 8 * (bytes % 8)));
   return static_cast<double>(static_cast<int64_t>(hash * 0xc4ce'b9fe'1a85'ec53 >> 11));
 }
 

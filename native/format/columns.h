@@ -32,7 +32,7 @@ struct ColumnCounts {
   uint32_t bytes;  // of the heads, less those of a last tensor whose pieces are still to come
 };
 
-// A 53-bit hash of a stream's ordinal and a tensor's label.
+// A 53-bit hash of a stream's ordinal and a tensor's name, task and model. The text of withLabel is left out.
 double seriesOf(const TensorHead& tensor, uint32_t ordinal);
 
 // A tensor that lacks some of its pieces gets no row.
