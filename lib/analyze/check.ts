@@ -25,28 +25,24 @@ export interface CheckOptions extends OpenOptions {
 export function checkDump(source: DumpSource, options: CheckOptions = {}): CheckReport {
   const dump = dumpOf(source, 'checkDump', options);
   try {
-    return checkWith(dump, dump.reader(), options);
+    const reader = dump.reader();
+    const scan = scanBatches(reader, options);
+    if (options.verify && dump.kind === 'run') verifyValues(dump.reader(true), scan, options);
+    return reportOn(dump, { scan, graph: new Dataflow(reader) }, options);
   } finally {
     if (dump !== source) dump.close();
   }
 }
 
-/** @internal Scans, builds the graph, explains and reports. The viewer passes its own reader, and sees each batch. */
-export function checkWith(
-  dump: Dump,
-  reader: Reader,
-  options: CheckOptions,
-  onBatch?: (batch: Batch) => void,
-): CheckReport {
-  const scan = scanBatches(reader, options, onBatch);
-  if (options.verify && dump.kind === 'run') verifyValues(dump.reader(true), scan, options);
-  const graph = new Dataflow(reader);
-  const facts = explainAll(dump, { scan, graph }, options);
-  const findings = withReduceCommand(findingsOf(facts), facts, { scan, graph });
+/** @internal Explains what the scan found, and words it. */
+export function reportOn(dump: Dump, scanned: Scanned, options: CheckOptions): CheckReport {
+  const facts = explainAll(dump, scanned, options);
+  const findings = withReduceCommand(findingsOf(facts), facts, scanned);
   return { ok: findings.every(({ severity }) => severity !== 'error'), ...facts, findings };
 }
 
-function scanBatches(reader: Reader, { onProgress }: CheckOptions, onBatch?: (batch: Batch) => void): Scan {
+/** @internal The viewer makes its index in this same pass. */
+export function scanBatches(reader: Reader, { onProgress }: CheckOptions, onBatch?: (batch: Batch) => void): Scan {
   const scan = new Scan();
   for (const batch of reader.batches()) {
     scan.add(batch);

@@ -35,6 +35,10 @@ export function diffDumps(a: DumpSource, b: DumpSource, options: DiffOptions = {
     const comparer = new Comparer(pairing.catalogs, options, alignment);
     const tally = comparer.compareAll();
     const explanation = { ...explain(tally, comparer, options), ...describeDifference(tally.first, comparer, options) };
+    options.onDetails?.({
+      unpaired: bothSides((side) => pairing.catalogs[side].selected.filter(isUnpaired).map(({ position }) => position)),
+      shares: explanation.ranking.shares,
+    });
     return reportOf({ ...pairing, alignment }, tally, explanation, options);
   } finally {
     opened.close();
@@ -84,9 +88,11 @@ function describeSuspicion(suspicion: Suspicion | null): Pick<DiffReport, 'error
   return { errorJump: null, errorRegion: { module, nodes, inputs, uncomparedInputs, output } };
 }
 
+const isUnpaired = ({ partner, excuse }: Entry): boolean => !partner && !excuse;
+
 function unpairedNames({ selected }: Catalog): string[] {
   const names = new Set<string>();
-  for (const { name, partner, excuse } of selected) if (!partner && !excuse && names.size < MOST_NAMES) names.add(name);
+  for (const entry of selected) if (isUnpaired(entry) && names.size < MOST_NAMES) names.add(entry.name);
   return [...names];
 }
 

@@ -50,16 +50,22 @@ export function addComparisonOptions(command: Command): Command {
     .option('--names <file>', "a CSV or JSON file that pairs A's names with B's");
 }
 
+/** Adds the options that select on one side alone. */
+export function addSideOptions(command: Command): Command {
+  for (const key of ONE_SIDED) {
+    for (const side of 'AB')
+      command.option(`--${key}-${side.toLowerCase()} <n>`, `only this ${key} of ${side}`, wholeNumber);
+  }
+  return command;
+}
+
 export function define(command: Command): void {
   command
     .argument('<a>', PATH_HELP)
     .argument('[b]', 'the reference; leave it out to compare two ranks, steps or processes of A');
   addComparisonOptions(command);
   addFilterOptions(command);
-  for (const key of ONE_SIDED) {
-    for (const side of 'AB')
-      command.option(`--${key}-${side.toLowerCase()} <n>`, `only this ${key} of ${side}`, wholeNumber);
-  }
+  addSideOptions(command);
   command
     .addOption(dtypeOption())
     .option('--all', 'list every pair, and every name with no partner')

@@ -1,5 +1,6 @@
 import { once } from 'node:events';
 import { type Command, InvalidArgumentError, Option } from 'commander';
+import { selectsTwo } from '../analyze/diff/open.js';
 import type { DiffOptions } from '../analyze/diff/options.js';
 import { plural } from '../format.js';
 import { printable } from '../text.js';
@@ -10,8 +11,8 @@ import { Snapshot, type Subject } from '../viewer/snapshot.js';
 import { reportLines as checkLines } from './check/report-lines.js';
 import { openPaths } from './diff/open.js';
 import { reportLines as diffLines } from './diff/report-lines.js';
-import { addComparisonOptions } from './diff.js';
-import { OPTIONAL_PATH_HELP, openPath } from './open.js';
+import { addComparisonOptions, addSideOptions } from './diff.js';
+import { defaultDir, OPTIONAL_PATH_HELP, openPath } from './open.js';
 import { dtypeOption, portOption } from './options.js';
 import { PLAIN, printLines, tell } from './output.js';
 import { withProgress } from './progress.js';
@@ -41,18 +42,25 @@ export function define(command: Command): void {
     .addOption(
       new Option('--html <file>', 'write one self-contained report, and exit').argParser(fileName).conflicts('port'),
     );
-  addComparisonOptions(command)
+  addSideOptions(addComparisonOptions(command))
     .addOption(dtypeOption())
     .addHelpText('after', EPILOGUE)
     .action((path: string | undefined, other: string | undefined, flags: Flags) => {
       const needless = Object.keys(flags).find((key) => !['port', 'open', 'html', 'dtype'].includes(key));
-      if (other === undefined && needless) command.error(`error: --${needless} needs a second dump to compare with`);
-      return view(path, other, flags);
+      if (other !== undefined || selectsTwo(flags))
+        return view(path ?? defaultDir(), other ?? path ?? defaultDir(), flags);
+      const flag = command.options.find((option) => option.attributeName() === needless)?.long;
+      if (flag)
+        command.error(
+          `error: ${flag} needs a second dump to compare with, or two parts of one, as with --rank-a and --rank-b`,
+        );
+      return view(path, undefined, flags);
     });
 }
 
+/** With every unpaired name. The pairs are in the page's table. */
 const transcribe: Subject['transcribe'] = (check, diff) =>
-  [...(diff ? [...diffLines(diff, false, PLAIN), ''] : []), ...checkLines(check, PLAIN)].join('\n');
+  [...(diff ? [[...diffLines(diff, true, PLAIN)]] : []), checkLines(check, PLAIN)].map((lines) => lines.join('\n'));
 
 async function view(path: string | undefined, other: string | undefined, flags: Flags): Promise<void> {
   const { port = 0, open, html, ...comparison } = flags;
@@ -62,14 +70,14 @@ async function view(path: string | undefined, other: string | undefined, flags: 
       ? openPaths(path, other, flags)
       : { a: openPath(path, flags), b: undefined };
   const subject = { a, b, comparison, transcribe };
-  const read = () => withProgress('Reading', (progress) => new Snapshot(subject, 0, progress));
+  const read = () => withProgress('Reading', (onProgress) => new Snapshot(subject, { onProgress }));
 
   if (html !== undefined) {
     const { tensors } = await writeReport(read(), html);
     const withValues = Object.values(tensors).filter(({ plane }) => plane).length;
     return tell(`wrote ${printable(html)}, with values from ${plural(withValues, 'tensor')}`);
   }
-  const follower = new Follower(subject, read);
+  const follower = new Follower(subject, [path ?? defaultDir(), other], read);
   // Damage in a run is a finding, so a run is read while the browser starts. Files and comparisons may yet be refused.
   if (a.kind !== 'run' || subject.b) follower.latest();
   const { url, ticketUrl, close } = await serve(follower, port);

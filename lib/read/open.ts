@@ -43,6 +43,11 @@ export function openProgramRun(folder: string): Dump | undefined {
   return openRuns(folder, {}, ({ folders }) => !folders.some(isReplay));
 }
 
+/** A run of a folder as it is now, with the folders of processes that have joined it since. */
+export function openRunWithId(folder: string, id: string): Dump | undefined {
+  return openRuns(folder, {}, ({ runId }) => runId === id);
+}
+
 /** What the library's functions read. One that is given open stays the caller's to close. */
 export type DumpSource = string | URL | Dump;
 

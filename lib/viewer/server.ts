@@ -15,7 +15,17 @@ const REFUSAL = 'Open the whole address that "tensordump view" printed, with its
 const TYPES = { html: 'text/html', json: 'application/json', text: 'text/plain' } as const;
 
 /** No question names a file, so nothing can be read but the dumps that the command was given. */
-const TOPICS: readonly Topic[] = ['overview', 'chart', 'rows', 'tensor', 'history', 'histogram', 'plane'];
+const TOPICS: readonly Topic[] = [
+  'overview',
+  'outline',
+  'chart',
+  'rows',
+  'tensor',
+  'history',
+  'histogram',
+  'channels',
+  'plane',
+];
 
 function refuse(key: string, expected: string, text: string): never {
   throw unexpected('ARGUMENT', key, expected, text);
@@ -69,10 +79,12 @@ export async function serve(dump: Follower, port: number): Promise<Serving> {
     const abandoned = new AbortController();
     response.on('close', () => abandoned.abort());
     try {
-      if (!topic) return send(200, 'html', buildDocument({ overview: dump.refresh().overview }).html);
+      if (!topic) return send(200, 'html', buildDocument({ overview: dump.overview() }).html);
       const { at = 0, ...fields } = parseQuery(query, refuse);
-      if (topic === 'overview') return send(200, 'json', toJson(dump.refresh().overview));
-      send(200, 'json', toJson(await dump.latest()[topic]({ at, ...fields }, abandoned.signal)));
+      if (topic !== 'overview')
+        return send(200, 'json', toJson(await dump.current()[topic]({ at, ...fields }, abandoned.signal)));
+      const overview = dump.overview();
+      send(200, 'json', toJson(overview.version === fields.version ? null : overview));
     } catch (error) {
       send(error instanceof TensorDumpError ? 400 : 500, 'text', messageOf(error));
     }

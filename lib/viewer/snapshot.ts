@@ -1,23 +1,27 @@
-import { basename, resolve } from 'node:path';
 import { setImmediate } from 'node:timers/promises';
 import type { CheckReport } from '../analyze/check/report.js';
-import { type CheckOptions, checkWith } from '../analyze/check.js';
-import { Dataflow } from '../analyze/dataflow.js';
+import { type CheckOptions, reportOn } from '../analyze/check.js';
 import { describeTensor } from '../analyze/describe.js';
 import type { DiffOptions } from '../analyze/diff/options.js';
-import type { DiffReport, PairReport } from '../analyze/diff/report.js';
-import { diffDumps } from '../analyze/diff.js';
+import type { DiffReport } from '../analyze/diff/report.js';
 import { countInParts, type Histogram } from '../analyze/histogram.js';
-import { jsonNumber } from '../json.js';
 import { sameShape } from '../native/comparison.js';
-import type { Dump, DumpTensor, Status } from '../read/dump.js';
+import type { Dump, DumpTensor } from '../read/dump.js';
+import { AllTensors, type Found } from './all-tensors.js';
+import { channelErrors } from './channels.js';
 import { chartOf } from './chart.js';
-import { linksOf } from './links.js';
-import { orderOf, pageOf } from './order.js';
+import { compare } from './comparison.js';
+import { flowAround } from './flow.js';
+import { focusOf } from './focus.js';
+import { IndexedDump } from './indexed-dump.js';
+import { Linker } from './links.js';
+import { type Order, orderOf, pageOf } from './order.js';
+import { outlineOf, partsOf } from './outline.js';
 import { readPlane } from './plane.js';
-import type { Answer, Match, Overview, Query, Ref, Row, Side } from './protocol.js';
+import type { Answer, Outline, Overview, Query, Ref, Row } from './protocol.js';
+import { listingOf } from './query.js';
 import { checkStatements, diffStatements } from './statements.js';
-import { type BatchColumns, columnsOf, TensorIndex } from './tensor-index.js';
+import { titlesOf } from './titles.js';
 
 const CHART_BUCKETS = 1024;
 const HISTORY_BUCKETS = 256;
@@ -32,10 +36,13 @@ export interface Subject {
   readonly b?: Dump;
   readonly comparison?: DiffOptions;
   /** The reports as the commands print them. */
-  transcribe(check: CheckReport, diff: DiffReport | undefined): string;
+  transcribe(check: CheckReport, diff: DiffReport | undefined): string[];
 }
 
-const sideOf = ({ path, kind }: Dump, status: Status): Side => ({ title: basename(resolve(path)), kind, status });
+export type SnapshotOptions = Partial<Pick<Overview, 'opening'>> & Pick<CheckOptions, 'onProgress'>;
+
+const bounded = (text: string): string =>
+  text.length > TRANSCRIPT_CHARACTERS ? `${text.slice(0, TRANSCRIPT_CHARACTERS)}… (cut short here)` : text;
 
 /** Counts in parts, so that a huge tensor does not hold up other questions. */
 async function histogramOf(tensor: DumpTensor, signal?: AbortSignal): Promise<Histogram> {
@@ -47,121 +54,113 @@ async function histogramOf(tensor: DumpTensor, signal?: AbortSignal): Promise<Hi
   }
 }
 
-function matchOf(pair: PairReport, partner: number): Match {
-  const { equal, maxAbs = null, cosine = null, differing = null } = pair;
-  return {
-    partner,
-    equal,
-    error: jsonNumber(pair.sameShape ? Number(pair.error ?? (equal ? 0 : Infinity)) : Infinity),
-    maxAbs,
-    cosine,
-    differing: pair.drift ? null : differing,
-    worst: pair.worst?.index ?? null,
-  };
-}
-
-function compare(a: Dump, inA: TensorIndex, b: Dump, options: DiffOptions) {
-  const tensors = new TensorIndex(b);
-  const [indexInA, indexInB] = [inA.byPosition(), tensors.byPosition()];
-  const onPair = (pair: PairReport) => {
-    const [at, partner] = [indexInA(pair.a.position), indexInB(pair.b.position)];
-    if (at !== undefined && partner !== undefined) inA.matches.set(at, matchOf(pair, partner));
-  };
-  const report = diffDumps(a, b, { ...options, maxPairs: 0, onPair });
-  return { report, tensors, side: sideOf(b, report.b.status), statements: diffStatements(report, indexInA) };
-}
-
 /** Answers the page's questions about a dump as it was at one moment. */
 export class Snapshot {
   readonly overview: Overview;
-  readonly #tensors: TensorIndex;
-  readonly #graph: Dataflow;
-  readonly #other: ReturnType<typeof compare> | undefined;
-  #listed: { key: string; order: Uint32Array } | undefined;
+  readonly all: AllTensors;
+  readonly #check: CheckReport;
+  #outline: Outline | undefined;
+  #listed: { key: string; order: Order } | undefined;
 
-  constructor({ a, b, comparison, transcribe }: Subject, version = 0, onProgress?: CheckOptions['onProgress']) {
-    // The index is made in the pass of `check`, so that the two see a running dump at the same moment.
-    const reader = a.reader();
-    const batches: BatchColumns[] = [];
-    const check = checkWith(a, reader, { onProgress }, (batch) => batches.push(columnsOf(batch)));
-    this.#tensors = new TensorIndex(a, reader, batches);
-    this.#graph = new Dataflow(reader);
-    this.#other = b && compare(a, this.#tensors, b, { ...comparison, onProgress });
-    const checked = checkStatements(check, this.#tensors).filter(({ severity }) => !b || severity !== 'fine');
+  constructor({ a, b, comparison, transcribe }: Subject, { opening = 0, onProgress }: SnapshotOptions = {}) {
+    const indexed = new IndexedDump(a, { onProgress });
+    const check = reportOn(a, indexed, {});
+    const compared = b && compare(indexed, b, { ...comparison, onProgress });
+    const all = new AllTensors(indexed, compared);
+    this.all = all;
+    this.#check = check;
+    // Beside the verdict of `diff`, "No NaN" is no news.
+    const checked = checkStatements(check, all).filter((it, i) => !b || i > 0 || it.severity !== 'fine');
+    const titles = titlesOf(b ? [a.path, b.path] : [a.path], a.kind === 'run' && b?.kind === 'run', comparison);
     this.overview = {
-      version,
-      a: sideOf(a, check.status),
-      b: this.#other?.side ?? null,
-      tensors: this.#tensors.count,
+      version: 0,
+      opening,
+      a: { title: titles[0], kind: a.kind, status: check.status },
+      b: compared ? { title: titles[1], kind: compared.report.b.kind, status: compared.report.b.status } : null,
+      tensors: indexed.tensors.count,
       steps: check.steps,
-      ranks: check.ranks.length,
-      statements: [...(this.#other?.statements ?? []), ...checked],
-      transcript: transcribe(check, this.#other?.report).slice(0, TRANSCRIPT_CHARACTERS),
+      isWatched: check.watched > 0,
+      ranks: check.ranks.map(({ rank }) => rank),
+      parts: partsOf(all, check),
+      statements: [...(compared ? diffStatements(compared, indexed) : []), ...checked],
+      transcript: transcribe(check, compared?.report).map(bounded).join('\n\n'),
       chart: this.chart({}),
     };
   }
 
-  chart({ from = 0, to = Infinity }: Partial<Query<'chart'>>): Answer<'chart'> {
-    const count = Math.max(0, Math.min(to, this.#tensors.count) - from);
+  outline(): Answer<'outline'> {
+    this.#outline ??= outlineOf(this.all, this.#check, this.overview);
+    return this.#outline;
+  }
+
+  chart({ from = 0, to = Infinity, shapes = false }: Query<'chart'>): Answer<'chart'> {
+    const count = Math.max(0, Math.min(to, this.all.a.tensors.count) - from);
     const indexes = new Uint32Array(count).map((_, i) => from + i);
-    return chartOf(this.#tensors, indexes, CHART_BUCKETS, from);
+    return chartOf(this.all, indexes, { buckets: CHART_BUCKETS, from, shapes });
   }
 
   rows(query: Query<'rows'>): Answer<'rows'> {
-    const key = JSON.stringify([query.search, query.only, query.sort, query.descending]);
-    if (this.#listed?.key !== key) this.#listed = { key, order: orderOf(this.#tensors, query) };
-    const { page, indexes } = pageOf(this.#listed.order, query);
-    return { page, total: this.#listed.order.length, rows: this.rowsAt(indexes) };
+    const key = JSON.stringify(listingOf(query));
+    if (this.#listed?.key !== key) this.#listed = { key, order: orderOf(this.all, query) };
+    const { indexes, ...page } = pageOf(this.#listed.order, query);
+    return { ...page, rows: this.rowsAt(indexes) };
   }
 
   rowsAt(indexes: readonly number[]): Row[] {
-    return indexes.flatMap((at) => {
-      const tensor = this.#tensors.get(at);
-      return tensor ? this.#rowOf(tensor, at) : [];
-    });
+    return indexes.flatMap((at) => this.all.rowAt(at) ?? []);
   }
 
-  tensor(ref: Ref): Answer<'tensor'> {
-    const { tensor, at } = this.#tensors.find(ref);
-    const partner = this.#partnerOf(at);
+  tensor({ shift, ...ref }: Query<'tensor'>): Answer<'tensor'> {
+    const { all } = this;
+    const { tensor, at, side } = shift ? this.#shifted(all.find(ref), shift) : all.find(ref);
+    const row = all.rowAt(at, tensor) as Row;
+    const [partner, partnerAt] = [all.partnerOf(at), row.match?.partner ?? 0];
     return {
-      row: this.#rowOf(tensor, at),
-      partner: partner && describeTensor(partner),
-      ...linksOf(tensor, this.#graph, (linked) => this.rowsAt([this.#tensors.indexOf(linked)])[0] ?? null),
+      row,
+      partner: partner ? { ...describeTensor(partner), ...all.sideOf(partnerAt).tensors.refTo(partnerAt) } : null,
+      links: new Linker(all, side).ofTensor(tensor),
+      flow: flowAround(tensor, all, side),
     };
   }
 
   history(ref: Ref): Answer<'history'> {
-    const { at } = this.#tensors.find(ref);
-    const indexes = this.#tensors.overTheSteps(at);
+    const { at, side } = this.all.find(ref);
+    const indexes = side.tensors.overTheSteps(at);
     const own = indexes.indexOf(at);
-    const chart = chartOf(this.#tensors, Uint32Array.from(indexes), HISTORY_BUCKETS);
-    return { ...chart, previous: indexes[own - 1], next: indexes[own + 1] };
+    const chart = chartOf(this.all, Uint32Array.from(indexes), { buckets: HISTORY_BUCKETS, from: 0, shapes: true });
+    return { ...chart, current: Math.floor(own / chart.width), previous: indexes[own - 1], next: indexes[own + 1] };
   }
 
   async histogram(ref: Ref, signal?: AbortSignal): Promise<Answer<'histogram'>> {
-    const { tensor, at } = this.#tensors.find(ref);
-    const partner = this.#partnerOf(at);
+    const { tensor, at } = this.all.find(ref);
+    const partner = this.all.partnerOf(at);
     const a = await histogramOf(tensor, signal);
     return { a, b: partner?.stored ? await histogramOf(partner, signal) : null };
   }
 
-  plane({ side = PLANE_SIDE, ...query }: Query<'plane'> & { side?: number }): Answer<'plane'> {
-    const { tensor, at } = this.#tensors.find(query);
-    const partner = this.#partnerOf(at);
-    const match = this.#tensors.matches.get(at);
-    const { firstNaN, firstInf } = tensor.stats;
-    const focus = firstNaN ?? (match?.equal === false ? match.worst : null) ?? firstInf ?? 0;
-    const beside = partner?.stored && sameShape(tensor.shape, partner.shape) ? partner : null;
-    return readPlane(tensor, beside, { slice: query.slice, focus, side });
+  channels(ref: Ref): Answer<'channels'> {
+    const found = this.all.find(ref);
+    const beside = this.#beside(found);
+    return beside && channelErrors(found.tensor, beside, this.all.seriesOf(found.at).op);
   }
 
-  #rowOf(tensor: DumpTensor, at: number): Row {
-    return { ...describeTensor(tensor), at, match: this.#tensors.matches.get(at) };
+  plane({ slice, cellsASide = PLANE_SIDE, ...ref }: Query<'plane'> & { cellsASide?: number }): Answer<'plane'> {
+    const found = this.all.find(ref);
+    const beside = this.#beside(found);
+    const focus = focusOf(found.tensor, found.side, beside ? this.all.matchOf(found.at) : undefined);
+    return readPlane(found.tensor, beside, { slice, focus, side: cellsASide });
   }
 
-  #partnerOf(at: number): DumpTensor | null {
-    const match = this.#tensors.matches.get(at);
-    return match && this.#other ? this.#other.tensors.find({ at: match.partner }).tensor : null;
+  /** The partner, if its values can be laid beside the tensor's. */
+  #beside({ tensor, at }: Found): DumpTensor | null {
+    const partner = this.all.partnerOf(at);
+    return tensor.stored && partner?.stored && sameShape(tensor.shape, partner.shape) ? partner : null;
+  }
+
+  /** The same tensor some steps later or earlier, or as far as the dump goes. */
+  #shifted({ at, side }: Found, shift: number): Found {
+    const indexes = side.tensors.overTheSteps(at);
+    const place = Math.max(0, Math.min(indexes.length - 1, indexes.indexOf(at) + shift));
+    return this.all.find(side.tensors.refTo(indexes[place]));
   }
 }

@@ -1,72 +1,121 @@
-import type { CheckReport, CheckTopic, TaskReport } from '../analyze/check/report.js';
+// The findings of `check` and `diff`, each with the tensors that it is about.
+import { magnitudeLists, nanAsides } from '../analyze/check/asides.js';
+import type { CheckFinding, CheckReport, CheckTopic, Suspect } from '../analyze/check/report.js';
+import type { OpenTask } from '../analyze/check/scan.js';
 import { describeTensor, type TensorRow } from '../analyze/describe.js';
-import type { DiffReport, DiffTopic, PairReport } from '../analyze/diff/report.js';
+import type { DiffTopic, ErrorSource, PairReport } from '../analyze/diff/report.js';
 import { differenceLines } from '../analyze/diff/wording.js';
-import { remarksOf } from '../analyze/finding.js';
+import { type Finding, remarksOf, tensorLabel } from '../analyze/finding.js';
 import { toJson } from '../json.js';
-import type { Ref, Statement } from './protocol.js';
-import type { TensorIndex } from './tensor-index.js';
+import type { AllTensors } from './all-tensors.js';
+import type { Compared } from './comparison.js';
+import type { IndexedDump } from './indexed-dump.js';
+import { Linker } from './links.js';
+import type { NamedRef, Statement } from './protocol.js';
 
 const MOST_REFS = 6;
 
-const tensorsOf = ({ inputs = [], outputs = [] }: Partial<TaskReport> = {}) => [
-  ...inputs.map(({ tensor }) => tensor),
-  ...outputs,
-];
+type Described = Partial<TensorRow> & Pick<TensorRow, 'name' | 'step'>;
 
-const SUBJECTS: Partial<Record<CheckTopic, (report: CheckReport, item: number) => (TensorRow | null | undefined)[]>> = {
-  nan: ({ nanOrigin }) => [nanOrigin?.tensor, nanOrigin?.fromInf?.tensor],
+const SUBJECTS: Partial<Record<CheckTopic, (report: CheckReport, item: number) => (TensorRow | undefined)[]>> = {
+  nan: ({ nanOrigin, bornLater }) => [nanOrigin?.tensor, nanOrigin?.fromInf?.tensor, bornLater?.tensor],
   inf: ({ infs }, item) => [infs.first[item].tensor],
   suspect: ({ suspects }, item) => [suspects[item].origin, suspects[item].tensor],
   discarded: ({ discarded }) => discarded.first.map(({ tensor }) => tensor),
-  ending: ({ unfinished }) => tensorsOf(unfinished.at(-1)),
-  failed: ({ failed }) => tensorsOf(failed.first[0]),
 };
 
-/** What `check` found. */
-export function checkStatements(report: CheckReport, tensors: TensorIndex): Statement[] {
-  return report.findings.map((found) => {
-    const { topic, severity, text, item = 0 } = found;
-    const caveats = remarksOf(found);
-    const rows = (SUBJECTS[topic]?.(report, item) ?? []).flatMap((row) => row ?? []).slice(0, MOST_REFS);
-    // Of tensors that are alike, a task that hangs was given the last, and any other finding is about the first.
+/** A report describes a tensor without placing it. This is the first that fits all that is said. */
+function locate(wanted: Described, { tensors }: IndexedDump): NamedRef | undefined {
+  const { name, step, stats } = wanted;
+  const at = tensors.where('steps', step ?? -1).find((index) => {
+    const tensor = (!stats || Object.is(tensors.number(index, 'max'), stats.max ?? Number.NaN)) && tensors.get(index);
+    const row = tensor && tensor.name === name && describeTensor(tensor);
+    return row && toJson({ ...row, ...wanted }) === toJson(row);
+  });
+  return at === undefined ? undefined : { ...tensors.refTo(at), name };
+}
+
+function locateAll(rows: readonly (Described | undefined)[], side: IndexedDump): NamedRef[] {
+  const refs = rows.slice(0, MOST_REFS).flatMap((row) => (row && locate(row, side)) ?? []);
+  return refs.filter(({ at }, i) => refs.findIndex((ref) => ref.at === at) === i);
+}
+
+function statementOf(found: Finding, refs: NamedRef[], caveats = remarksOf(found)): Statement {
+  const { severity, text, command } = found;
+  return { severity, text, ...(caveats.length > 0 && { caveats }), ...(command && { command }), refs };
+}
+
+/** The task that failed or never ended. It is found by its id, as other tasks may have been given the same. */
+function openTaskOf({ topic }: CheckFinding, { dump, scan }: IndexedDump): OpenTask | undefined {
+  if (topic === 'failed') return scan.failed.first[0];
+  const task = topic === 'ending' ? dump.summary().unfinished.at(-1) : undefined;
+  return task && scan.of(task.stream).open.get(task.id);
+}
+
+function aboutTask({ begin, near, partial }: OpenTask, all: AllTensors): Pick<Statement, 'refs' | 'task'> {
+  const unread = { begin, beginsAt: near, end: null, operands: [], outputs: [] };
+  const operation = { ...(all.a.graph.operation(begin.stream, begin.id, near) ?? unread), outputs: partial };
+  const own = [...operation.operands.map(({ tensor }) => tensor), ...partial].filter((it) => it?.taskId === begin.id);
+  const refs = own.slice(0, MOST_REFS).flatMap((tensor) => (tensor && all.a.tensors.namedRefTo(tensor)) ?? []);
+  return refs.length > 0 ? { refs } : { refs, task: new Linker(all, all.a).ofTask(operation) };
+}
+
+export function checkStatements(report: CheckReport, all: AllTensors): Statement[] {
+  const findings = report.findings.map((found) => {
+    const { topic, item = 0 } = found;
+    const asides = topic === 'nan' ? nanAsides(report).map(({ sentence }) => sentence) : [];
+    const refs = locateAll(SUBJECTS[topic]?.(report, item) ?? [], all.a);
+    const task = openTaskOf(found, all.a);
+    return { ...statementOf(found, refs, [...remarksOf(found), ...asides]), ...(task && aboutTask(task, all)) };
+  });
+  const magnitudes = magnitudeLists(report).map(({ title, isGrave, items }): Statement => {
+    const tensors = items.map(({ tensor: { name, task, rank, process, step } }) => ({
+      name,
+      task,
+      rank,
+      process,
+      step,
+    }));
     return {
-      severity,
-      text,
-      ...(caveats.length > 0 && { caveats }),
-      refs: rows.flatMap((row) => locate(row, tensors, topic === 'ending' ? 'findLast' : 'find')),
+      severity: isGrave ? 'warning' : 'fine',
+      text: title,
+      caveats: items.map(({ tensor, figure }) => `${tensorLabel(tensor)} ${figure}.`),
+      refs: locateAll(tensors, all.a),
     };
   });
+  const notes = report.notes.map((text): Statement => ({ severity: 'fine', text, refs: [] }));
+  return [...findings, ...magnitudes, ...notes];
 }
 
-/** A report describes a tensor without placing it. */
-function locate(row: TensorRow, tensors: TensorIndex, search: 'find' | 'findLast'): Required<Ref>[] {
-  const { name, step, stats } = row;
-  const at = tensors.where('steps', step ?? -1)[search]((index) => {
-    const tensor = Object.is(tensors.number(index, 'max'), stats.max ?? Number.NaN) && tensors.get(index);
-    return tensor && tensor.name === name && toJson(describeTensor(tensor)) === toJson(row);
-  });
-  return at === undefined ? [] : [{ at, name, step }];
-}
+export const suspectStatement = ({ message, origin, tensor }: Suspect, { a }: AllTensors): Statement => ({
+  severity: 'warning',
+  text: message,
+  refs: locateAll([origin, tensor], a),
+});
 
-/** What `diff` found, the answer first. */
-export function diffStatements(report: DiffReport, indexOf: (position: number) => number | undefined): Statement[] {
-  const { findings, firstDivergence, errorJump, errorRegion, largestError } = report;
-  const subjects: Partial<Record<DiffTopic, PairReport | null>> = {
-    divergence: firstDivergence,
-    verdict: largestError,
-    parting: report.parting?.input,
-    jump: (errorJump ?? errorRegion)?.output,
+export const locateSource = ({ output: name, step, model }: ErrorSource, a: IndexedDump): NamedRef | undefined =>
+  locate({ name, step, model }, a) ?? locate({ name, step }, a);
+
+/** The answer comes first. */
+export function diffStatements({ report, indexInA }: Compared, a: IndexedDump): Statement[] {
+  const { findings, firstDivergence, errorJump, errorRegion, errorSources, largestError } = report;
+  const refTo = (pair?: PairReport | null) => {
+    const at = pair ? indexInA(pair.a.position) : undefined;
+    return pair && at !== undefined ? { ...a.tensors.refTo(at), name: pair.a.name } : undefined;
   };
-  return findings.map(({ topic, severity, text, caveats: limits }) => {
+  const subjects: Partial<Record<DiffTopic, () => NamedRef | undefined>> = {
+    divergence: () => refTo(firstDivergence),
+    verdict: () => refTo(largestError),
+    parting: () => refTo(report.parting?.input),
+    jump: () => refTo((errorJump ?? errorRegion)?.output),
+    sources: () => locateSource(errorSources[0], a),
+  };
+  return findings.map((found) => {
     const how =
-      topic === 'divergence' && firstDivergence
+      found.topic === 'divergence' && firstDivergence
         ? differenceLines(firstDivergence).slice(0, firstDivergence.relation ? 2 : 1)
         : [];
-    const caveats = [...how, ...limits];
-    const tensor = subjects[topic]?.a;
-    const at = tensor && indexOf(tensor.position);
-    const refs = tensor && at !== undefined ? [{ at, name: tensor.name, step: tensor.step }] : [];
-    return { severity, text, ...(caveats.length > 0 && { caveats }), refs };
+    const ref = subjects[found.topic]?.();
+    return statementOf(found, ref ? [ref] : [], [...how, ...found.caveats]);
   });
 }

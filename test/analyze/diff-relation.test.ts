@@ -2,9 +2,9 @@ import { describe, expect, test } from 'vitest';
 import { relationOf } from '../../lib/analyze/diff/relation/relation.js';
 import { diffDumps } from '../../lib/index.js';
 import { isCloseToTensor } from '../../lib/testing/matchers/values.js';
-import { diffStatements } from '../../lib/viewer/statements.js';
 import { cli } from '../support/process.js';
 import { recordRun } from '../support/record.js';
+import { snapshot } from '../viewer/viewing.js';
 
 function seeded(seed) {
   let state = Math.imul(seed + 1, 0x9e3779b9);
@@ -82,7 +82,7 @@ describe('an image that is fed wrongly', () => {
   test('is worded alike by the command, the viewer and the matchers', async () => {
     const paths = [runOf(chw(byte)), runOf(IMAGE)];
     expect((await cli(['diff', ...paths])).stdout).toContain('\n  A is 255 times B\n');
-    expect(diffStatements(diffDumps(...paths), () => 0)[0].caveats).toContain('A is 255 times B');
+    expect(snapshot(...paths).overview.statements[0].caveats).toContain('A is 255 times B');
     expect(isCloseToTensor(chw(byte), IMAGE, undefined).message()).toContain('received is 255 times expected');
   });
 });

@@ -1,19 +1,10 @@
 import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
-import { expect, onTestFinished, test } from 'vitest';
-import { openDump, TensorDumpCollector } from '../../lib/index.js';
-import { Snapshot } from '../../lib/viewer/snapshot.js';
-import { npy, saved } from '../support/files.js';
+import { expect, test } from 'vitest';
+import { npy, safetensors, saved } from '../support/files.js';
 import { f32, recordRun } from '../support/record.js';
-import { scratch } from '../support/scratch.js';
-import { logRun, numbers } from './viewing.js';
-
-function snapshot(...paths: string[]) {
-  const [a, b] = paths.map((path) => openDump(path));
-  onTestFinished(() => [a, b].map((dump) => dump?.close()));
-  return new Snapshot({ a, b, transcribe: () => '' });
-}
+import { job, logRun, numbers, snapshot } from './viewing.js';
 
 const ofTensor = (tensor) => recordRun((dump) => dump.record('t', tensor));
 const places = (links) => links.map(({ label, row }) => [label, row?.at]);
@@ -24,7 +15,7 @@ test('starts on the first NaN, and names the tensor that holds it', () => {
   expect(statements[0]).toEqual({
     severity: 'error',
     text: 'NaN born in log (Log) at step 2, in logged[0, 2]: log of a negative number',
-    refs: [{ at: 10, name: 'logged', step: 2 }],
+    refs: [{ at: 10, name: 'logged', step: 2, id: expect.stringMatching(/:10$/) }],
   });
 });
 
@@ -42,7 +33,7 @@ test('lists a suspect, with the tensor where it begins and the one where it show
 });
 
 test('links the names that a task reads to the tensors of its own step', () => {
-  const { task, inputs, consumers } = snapshot(logRun()).tensor({ at: 6 });
+  const { task, inputs, consumers } = snapshot(logRun()).tensor({ at: 6 }).links;
   expect(task.label).toBe('log (Log)');
   expect(places(inputs)).toEqual([['shifted', 5]]);
   expect(places(consumers)).toEqual([['sum (ReduceSum)', 7]]);
@@ -56,17 +47,17 @@ test("links a task's own copy of an input to the tensor that it is a copy of, an
       dump.beginTask('reuse', { inputs: { x: f32(1, 2, 6) } }).fail(new Error('no room'));
     }),
   );
-  expect(run.tensor({ at: 4 }).inputs.map(({ label, row, source }) => [label, row?.at, source?.name])).toEqual([
+  expect(run.tensor({ at: 4 }).links.inputs.map(({ label, row, source }) => [label, row?.at, source?.name])).toEqual([
     ['bias', undefined, undefined],
     ['x', 2, 'made'],
     ['w', 3, undefined],
   ]);
-  expect(places(run.tensor({ at: 0 }).consumers)).toEqual([
+  expect(places(run.tensor({ at: 0 }).links.consumers)).toEqual([
     ['use', 4],
     ['reuse', 5],
   ]);
-  expect(run.tensor({ at: 1 }).consumers).toEqual([]);
-  expect(run.tensor({ at: 5 }).task.ending).toBe('failed: no room');
+  expect(run.tensor({ at: 1 }).links.consumers).toEqual([]);
+  expect(run.tensor({ at: 5 }).links.task.ending).toBe('failed: no room');
 });
 
 test('links large tensors too, however they were cut into pieces', () => {
@@ -77,7 +68,7 @@ test('links large tensors too, however they were cut into pieces', () => {
     }),
   );
   const outputs = Array.from({ length: 11 }, (_, i) => 2 * i + 1);
-  expect(outputs.map((at) => run.tensor({ at: at + 2 }).inputs[0].source?.at)).toEqual(outputs);
+  expect(outputs.map((at) => run.tensor({ at: at + 2 }).links.inputs[0].source?.at)).toEqual(outputs);
 });
 
 test('finds every tensor of a long run by its place, and hides no NaN, Inf or spike in the chart', () => {
@@ -184,11 +175,7 @@ test.each([
   const plane = run.plane({ at: 0 });
   const cells = numbers(plane.a);
   expect(cells.length).toBeLessThanOrEqual(256 * 256);
-  expect([cells.filter(Number.isNaN).length, cells.includes(5), plane.samples !== null]).toEqual([
-    1,
-    !isSampled,
-    isSampled,
-  ]);
+  expect([cells.filter(Number.isNaN).length, cells.includes(5), plane.isSampled]).toEqual([1, !isSampled, isSampled]);
   const { counts } = (await run.histogram({ at: 0 })).a;
   expect([counts[0], counts.at(-1)]).toEqual([data.length - 2, 1]);
 });
@@ -197,7 +184,7 @@ test('compares two runs, starting on the first divergence, with both sides and t
   const run = snapshot(logRun({}, 0.25), logRun());
   expect(run.overview.statements[0]).toMatchObject({
     text: expect.stringMatching(/^First divergence: shifted.* at step 1$/),
-    caveats: ['6 of 6 values differ, in float32 [2, 3]'],
+    caveats: ['A is B plus 0.25', '6 of 6 values differ, in float32 [2, 3]'],
     refs: [{ at: 5 }],
   });
   expect(run.overview.chart.buckets.map(({ differing }) => differing).join('')).toBe('000001110000');
@@ -210,8 +197,8 @@ test('compares two runs, starting on the first divergence, with both sides and t
 test('keeps the last digit of a 64-bit integer, and shows no difference between shapes', () => {
   const [a, b] = [1n, 0n].map((last) => ofTensor(BigInt64Array.of(2n ** 60n + last, 3n)));
   const plane = snapshot(a, b).plane({ at: 0 });
-  expect([plane.a.spelled, numbers(plane.difference)]).toEqual([
-    ['1152921504606846977', '3'],
+  expect([plane.a.exact, numbers(plane.difference)]).toEqual([
+    ['1152921504606846977', 3],
     [1, 0],
   ]);
   const unlike = snapshot(a, ofTensor({ data: BigInt64Array.of(1n, 2n), shape: [2, 1] }));
@@ -230,22 +217,11 @@ test('gives the distance between complex numbers of one magnitude, anywhere in a
 });
 
 test('lists a job rank by rank, and pairs each tensor with that of its own rank', () => {
-  const job = (odd: number, order: number[]) => {
-    const dir = scratch();
-    const ranks = order.map((rank) => ({
-      rank,
-      dump: new TensorDumpCollector({ dir, runId: 'job', rank, bufferBytes: 2 ** 22 }),
-    }));
-    for (let step = 0; step < 3; step++) {
-      for (const { rank, dump } of ranks) {
-        dump.record('loss', f32(10 * rank + step + (rank === 1 && step === 1 ? odd : 0)));
-        dump.nextStep();
-      }
-    }
-    for (const { dump } of ranks) dump.finalizeSync();
-    return dir;
-  };
-  const run = snapshot(job(0.5, [0, 1]), job(0, [1, 0]));
+  const losses = (odd: number, ranks: number[]) =>
+    job(ranks, 3, (dump, rank, step) =>
+      dump.record('loss', f32(10 * rank + step + (rank === 1 && step === 1 ? odd : 0))),
+    );
+  const run = snapshot(losses(0.5, [0, 1]), losses(0, [1, 0]));
   expect(run.rows({}).rows.map(({ at, stats }) => [stats.max, run.tensor({ at }).partner.stats.max])).toEqual([
     [0, 0],
     [1, 1],
@@ -254,7 +230,7 @@ test('lists a job rank by rank, and pairs each tensor with that of its own rank'
     [11.5, 11],
     [12, 12],
   ]);
-  expect(run.overview.statements[0].refs).toEqual([{ at: 4, name: 'loss', step: 1 }]);
+  expect(run.overview.statements[0].refs).toMatchObject([{ at: 4, name: 'loss', step: 1 }]);
 });
 
 test('opens a run that has lost its start, on the NaN that outlived it', () => {
@@ -264,7 +240,7 @@ test('opens a run that has lost its start, on the NaN that outlived it', () => {
   const run = snapshot(recordRun(program, { keepLastBytes: 2 ** 23 }));
   const { statements, tensors } = run.overview;
   expect(tensors).toBeLessThan(2000);
-  expect(statements[0].refs).toEqual([{ at: 0, name: 't3', step: 0 }]);
+  expect(statements[0].refs).toMatchObject([{ at: 0, name: 't3', step: 0 }]);
   const kept = Array.from({ length: tensors - 1 }, (_, i) => i + 1);
   expect(run.rowsAt(kept).map(({ name }) => name)).toEqual(kept.map((at) => `t${3000 - tensors + at}`));
 });
@@ -291,4 +267,94 @@ test('never draws values that fail their checksum', () => {
   bytes[bytes.indexOf(Buffer.from(values.buffer))] ^= 1;
   writeFileSync(segment, bytes);
   expect(() => snapshot(path).plane({ at: 0 })).toThrow('are damaged');
+});
+
+test('links an input to its true producer, though another tensor has the same statistics, and marks a guess as one', () => {
+  const run = snapshot(
+    recordRun((dump) => {
+      const first = f32(1, 2, 3);
+      dump.beginTask('make').end({ first });
+      dump.beginTask('mirror').end({ second: f32(3, 2, 1) });
+      dump.beginTask('use', { inputs: { x: first } }).end({ y: f32(4) });
+      dump.beginTask('guess', { inputs: { x: f32(2, 1, 3) } }).end({ z: f32(5) });
+    }),
+  );
+  const sourceOf = (at: number) => run.tensor({ at }).links.inputs.map((link) => [link.source.name, link.inferred]);
+  expect([sourceOf(3), sourceOf(5)]).toEqual([[['first', false]], [['second', true]]]);
+  expect(run.tensor({ at: 1 }).links.consumers).toMatchObject([{ label: 'guess', inferred: true }]);
+  expect([3, 5].map((at) => run.tensor({ at }).flow.edges.map(({ inferred }) => inferred))).toEqual([[false], [true]]);
+});
+
+test('shows A, B and their difference at one element of each pooled cell, and says which', () => {
+  const [a, b] = [0, 1].map((seed) => Float32Array.from({ length: 600 * 700 }, (_, i) => Math.sin(i * (1 + seed / 7))));
+  a[5 * 700 + 5] = b[5 * 700 + 5] = Number.NaN;
+  const [inA, inB] = [a, b].map((data) => ofTensor({ data, shape: [600, 700] }));
+  const plane = snapshot(inA, inB).plane({ at: 0 });
+  const [down, across] = plane.block;
+  const indexes = numbers(plane.picks).map((pick, cell) => {
+    const [row, column] = [Math.floor(cell / plane.columns) * down, (cell % plane.columns) * across];
+    return (row + Math.floor(pick / across)) * 700 + column + (pick % across);
+  });
+  const differences = indexes.map((i) => a[i] - b[i] || 0);
+  expect([numbers(plane.a), numbers(plane.b), numbers(plane.difference)].map(String)).toEqual(
+    [indexes.map((i) => a[i]), indexes.map((i) => b[i]), differences].map(String),
+  );
+  expect(indexes).toContain(5 * 700 + 5);
+  const firstBlock = [0, 700, 1400].flatMap((row) =>
+    [0, 1, 2].map((column) => Math.abs(a[row + column] - b[row + column])),
+  );
+  expect([down, across, Math.abs(differences[0])]).toEqual([3, 3, Math.max(...firstBlock)]);
+});
+
+test('opens a pair on its worst difference, and not on a NaN that both have', () => {
+  const [a, b] = [9, 1].map((last) => {
+    const data = new Float32Array(5 * 4 * 4).fill(1);
+    [data[0], data[79]] = [Number.NaN, last];
+    return ofTensor({ data, shape: [5, 4, 4] });
+  });
+  const plane = snapshot(a, b).plane({ at: 0 });
+  expect(plane.focus).toEqual({ position: [4, 3, 3], reason: 'the worst difference', cell: { row: 3, column: 3 } });
+  expect(numbers(plane.difference).at(-1)).toBe(8);
+  expect(snapshot(a, b).plane({ at: 0, slice: '0' }).focus.cell).toBeNull();
+});
+
+test("opens the input of a NaN on the NaN's channel", () => {
+  const x = { data: new Float32Array(48).fill(1).fill(-1, 37, 38), shape: [3, 4, 4] };
+  const run = snapshot(
+    recordRun((dump) => {
+      dump.beginTask('make').end({ x });
+      dump.beginTask('log', { inputs: { x } }).end({ y: { ...x, data: x.data.map(Math.log) } });
+    }),
+  );
+  for (const at of [0, 1])
+    expect(run.plane({ at }).focus).toMatchObject({ position: [2, 1, 1], reason: 'where y has its first NaN' });
+});
+
+test('lists, searches and filters the tensors of a reference file under their own names', () => {
+  const header = (names: string[]) =>
+    Object.fromEntries(names.map((name, i) => [name, { dtype: 'F32', shape: [1], data_offsets: [4 * i, 4 * i + 4] }]));
+  const spare = Array.from({ length: 7 }, (_, i) => `spare${i}`);
+  const reference = saved('b.safetensors', safetensors(header(['theirs', ...spare]), f32(1, 2, 3, 4, 5, 6, 7, 8)));
+  const own = recordRun((dump) => ['ours', 'extra'].map((name) => dump.record(name, f32(1))));
+  const run = snapshot(own, reference, { names: { ours: 'theirs' } });
+  const names = (listing) => run.rows(listing).rows.map(({ name, side = 'a' }) => `${side} ${name}`);
+  expect(run.rows({ search: 'THEIR' }).rows).toMatchObject([{ name: 'ours', partnerName: 'theirs' }]);
+  expect(names({ only: 'compared' })).toEqual(['a ours']);
+  expect(names({ only: 'unpaired' })).toEqual(['a extra', ...spare.map((name) => `b ${name}`)]);
+  expect(numbers(run.plane(run.rows({ search: 'spare6' }).rows[0]).a)).toEqual([8]);
+});
+
+test('filters by rank, and sets one rank against another', () => {
+  const dir = job([0, 1, 2], 2, (dump, rank, step) => dump.record('loss', f32(step === 1 ? rank : 7)));
+  expect(snapshot(dir).rows({ rank: 1 }).rows).toMatchObject([{ at: 2 }, { at: 3 }]);
+  const run = snapshot(dir, dir, { rankA: 2, rankB: 0 });
+  expect([run.overview.a.title, run.overview.b.title]).toEqual(['job, rank 2', 'job, rank 0']);
+  expect(run.rows({}).rows.map(({ match, unpaired }) => unpaired ?? match?.equal)).toEqual([...Array(4), true, false]);
+  expect(run.tensor({ at: 5 }).partner).toMatchObject({ rank: 0, step: 1 });
+});
+
+test('tells two files of one name apart by their folders', () => {
+  const [a, b] = [1, 2].map((value) => saved('out.npy', npy('<f4', [1], f32(value))));
+  const { overview } = snapshot(a, b);
+  expect([overview.a.title, overview.b.title]).toEqual([a, b].map((path) => path.split('/').slice(-2).join('/')));
 });

@@ -4,12 +4,18 @@ import { chromium } from 'playwright-core';
 
 const onPath = (name: string) => (process.env.PATH ?? '').split(delimiter).map((folder) => join(folder, name));
 
-/** The browser for tests and the benchmark: $CHROMIUM, or one on the PATH. They are skipped without one. */
-export const CHROMIUM =
-  process.env.CHROMIUM || ['chromium', 'chromium-browser', 'google-chrome'].flatMap(onPath).find(existsSync);
+export const findProgram = (...names: string[]) => names.flatMap(onPath).find(existsSync);
 
-const OFFLINE = ['--disable-quic', '--disable-background-networking', '--disable-component-update', '--disable-sync'];
-const NO_OTHER_HOSTS = '--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost';
+/** The browser for tests and the benchmark: $CHROMIUM, or one on the PATH. They are skipped without one. */
+export const CHROMIUM = process.env.CHROMIUM || findProgram('chromium', 'chromium-browser', 'google-chrome');
+
+export const OFFLINE = [
+  '--disable-quic',
+  '--disable-background-networking',
+  '--disable-component-update',
+  '--disable-sync',
+  '--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost',
+];
 
 /** WebGL and WebGPU on SwiftShader, which needs no GPU. */
 export const SOFTWARE_GPU = [
@@ -20,4 +26,4 @@ export const SOFTWARE_GPU = [
 ];
 
 export const launchChromium = (gpu = ['--disable-gpu']) =>
-  chromium.launch({ executablePath: CHROMIUM, args: [...gpu, '--no-first-run', ...OFFLINE, NO_OTHER_HOSTS] });
+  chromium.launch({ executablePath: CHROMIUM, args: [...gpu, '--no-first-run', ...OFFLINE] });

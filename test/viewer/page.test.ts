@@ -1,54 +1,12 @@
 import { join } from 'node:path';
-import { pathToFileURL } from 'node:url';
-import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
-import { TensorDumpCollector } from '../../lib/index.js';
+import { describe, expect, test } from 'vitest';
 import { runDemo } from '../../scripts/demo/demo.js';
 import { CLI, cli, node, ROOT } from '../support/process.js';
 import { f32, recordRun } from '../support/record.js';
 import { scratch } from '../support/scratch.js';
-import { CHROMIUM, launchChromium } from './chromium.js';
-import { logRun, MARKUP, serve } from './viewing.js';
-
-let browser: Awaited<ReturnType<typeof launchChromium>>;
-
-/** Opens a page. The test fails if the page throws, breaks its policy or asks anything of another address. */
-async function visit(url: string, options = {}) {
-  const page = await browser.newPage({ viewport: { width: 1400, height: 1000 }, ...options });
-  const faults: string[] = [];
-  page.on('pageerror', (error) => faults.push(String(error)));
-  page.on('console', (message) => {
-    if (message.type() === 'error' && !message.text().includes('status of 400')) faults.push(message.text());
-  });
-  page.on('request', (request) => request.url().startsWith(url.split('#')[0]) || faults.push(request.url()));
-  onTestFinished(async () => {
-    await page.close();
-    expect(faults).toEqual([]);
-  });
-  await page.goto(url);
-  const eventually = (read: () => Promise<unknown>) => expect.poll(read, { timeout: 30_000 });
-  const text = (selector: string) => eventually(async () => (await page.locator(selector).allTextContents()).join('|'));
-  const settled = () => eventually(() => page.locator('[aria-busy=true]').count()).toBe(0);
-  /** Waits until the panel shows the tensor, and all that goes with it. */
-  const shows = async (name: string, step?: number) => {
-    await text('.title .name').toBe(name);
-    if (step !== undefined) await text('.title + .facts').toContain(`step ${step}`);
-    await settled();
-  };
-  /** The point at these fractions of an element's width and height. */
-  const point = async (selector: string, across: number, down: number): Promise<[number, number]> => {
-    const { x, y, width, height } = await page.locator(selector).first().boundingBox();
-    return [x + across * width, y + down * height];
-  };
-  const drag = async (from: [number, number], to: [number, number]) => {
-    await page.mouse.move(...from);
-    await page.mouse.down();
-    await page.mouse.move(...to, { steps: 3 });
-    await page.mouse.up();
-  };
-  return { page, eventually, text, shows, point, drag };
-}
-
-const open = async (...args: string[]) => visit((await serve(...args)).url);
+import { open, openReport, useChromium, visit } from './browsing.js';
+import { CHROMIUM } from './chromium.js';
+import { logRun, MARKUP, running, serve } from './viewing.js';
 
 /** The colour near the corner of each cell of a 2 by 3 heatmap. */
 const cellColors = (canvas) =>
@@ -58,10 +16,7 @@ const cellColors = (canvas) =>
   });
 
 describe.skipIf(!CHROMIUM)('in Chromium', () => {
-  beforeAll(async () => {
-    browser = await launchChromium();
-  });
-  afterAll(() => browser.close());
+  useChromium();
 
   test("starts on the node of a real ONNX model that made the NaN, and leads to that node's input", async () => {
     const folder = scratch();
@@ -70,6 +25,7 @@ describe.skipIf(!CHROMIUM)('in Chromium', () => {
     await text('h1').toContain('NaN born in p2o.Div.7');
     await shows('hardswish_7.tmp_0');
     await text('tr[aria-current=true] .name').toBe('hardswish_7.tmp_0');
+    await text('[aria-label=Inputs] li:last-child').toMatch(/constant 0$/);
     await page.click('[aria-label=Inputs] button');
     await shows('p2o.Mul.23');
     await text('[aria-label=Consumers] button').toBe('p2o.Div.7 (Div)');
@@ -125,22 +81,25 @@ describe.skipIf(!CHROMIUM)('in Chromium', () => {
       huge: [Float64Array.of(-Number.MAX_VALUE, Number.MAX_VALUE), '1.7976931348623157e+308'],
       tiny: [Float64Array.of(0, 5e-324), '5e-324'],
       widened: [Float64Array.of(0, Math.fround(0.1)), '0.10000000149011612'],
-      flags: [{ data: Uint8Array.of(0, 1), dtype: 'bool' }, '1'],
+      flags: [{ data: Uint8Array.of(0, 1), dtype: 'bool' }, 'True'],
       wide: [BigUint64Array.of(0n, 2n ** 64n - 1n), '18446744073709551615'],
-      complex: [{ data: f32(0, 0, 3, -4), dtype: 'complex64' }, '3 - 4i'],
-      half: [{ data: Uint16Array.of(0, 0x3e00), dtype: 'float16' }, '1.5'],
+      complex: [{ data: f32(0, 0, 3, -4), dtype: 'complex64' }, '3.-4.j'],
+      pooled: [new BigInt64Array(4096).fill(2n ** 60n + 1n), '1152921504606846977'],
+      half: [{ data: Uint16Array.of(0, 0x2e66), dtype: 'float16' }, '0.1'],
     };
     const run = recordRun((dump) => {
       dump.record('empty', { data: f32(), shape: [0, 3] });
       for (const [name, [tensor]] of Object.entries(tensors)) dump.record(name, tensor);
     });
-    const { page, text, shows, point } = await open(run);
+    const { page, text, shows, point, labels } = await open(run);
     await text('.detail .notice').toBe('It has no elements.');
     for (const [name, [, last]] of Object.entries(tensors)) {
       await page.click(`td [title=${name}]`);
       await shows(name);
       await page.mouse.move(...(await point('.heatmap canvas', 0.9, 0.5)));
       await text('.tip .exact').toBe(last);
+      await text('.panes h3').toBe(name === 'complex' ? 'Magnitudes|Histogram of magnitudes' : 'Values|Histogram');
+      if (name === 'flags') expect((await labels('Histogram')).x).toEqual(['False', 'True']);
     }
   });
 
@@ -202,7 +161,7 @@ describe.skipIf(!CHROMIUM)('in Chromium', () => {
     await text('.pager .muted').toBe('2,501–2,600 of 5,000');
     await drag(await point('.charts .u-over', 0.2, 0.5), await point('.charts .u-over', 0.3, 0.5));
     await text('.charts .hint').toBe('Click to select, drag to zoom.');
-    expect(page.url()).toMatch(/at=2500&from=(99|100)\d&to=1(49|50)\d$/);
+    expect(page.url()).toMatch(/at=2500&id=.*&from=(99|100)\d&to=1(49|50)\d$/);
   });
 
   test('shows any slice, by its controls, by typing and by dragging', async () => {
@@ -247,8 +206,7 @@ describe.skipIf(!CHROMIUM)('in Chromium', () => {
   });
 
   test('follows a running dump to its end, and keeps the selection', async () => {
-    const dump = new TensorDumpCollector({ dir: scratch(), bufferBytes: 2 ** 22 });
-    onTestFinished(() => void dump.finalizeSync());
+    const dump = running();
     const { page, text, shows } = await open(dump.path);
     await text('.status').toBe('running');
     dump.record('first', f32(1));
@@ -263,8 +221,7 @@ describe.skipIf(!CHROMIUM)('in Chromium', () => {
   });
 
   test('goes on following a running dump after an update has failed', async () => {
-    const dump = new TensorDumpCollector({ dir: scratch(), bufferBytes: 2 ** 22 });
-    onTestFinished(() => void dump.finalizeSync());
+    const dump = running();
     const { page, text } = await open(dump.path);
     await text('.status').toBe('running');
     await page.route(/overview/, (route) => route.fulfill({ status: 400, body: 'not now' }));
@@ -282,6 +239,7 @@ describe.skipIf(!CHROMIUM)('in Chromium', () => {
     await text('h1').toMatch(/^The run was killed.* inside spin/);
     await shows('operand');
     await text('tr[aria-current=true] [data-column=at]').toBe('2');
+    await text('.title .badge').toBe('never ended');
     await text('.detail .notice').toContain('Only its statistics were kept');
   });
 
@@ -292,24 +250,24 @@ describe.skipIf(!CHROMIUM)('in Chromium', () => {
         task.end({ [name]: f32(i, i === 1 ? Number.NaN : 0) });
       }
     });
-    const file = join(scratch(), 'report.html');
-    if (how === 'saved') await cli(['view', run, '--html', file]);
-    const { page, text, shows, point } = await (how === 'saved' ? visit(pathToFileURL(file).href) : open(run));
+    const { page, text, shows, point } = await (how === 'saved' ? openReport(run) : open(run));
     await text('h1').toContain(MARKUP[1]);
     await page.click('text=Full report');
     await text('pre').toContain(MARKUP[1]);
+    await page.keyboard.press('Escape');
     for (const [i, name] of MARKUP.entries()) {
       await page.click(`tbody tr[aria-current]:nth-child(${i + 1})`);
       await shows(name);
     }
     await page.reload();
     await shows(MARKUP[4]);
+    await text('.flow [aria-current=true] b').toContain(MARKUP[4]);
     await text('[aria-label=Inputs] button').toBe(MARKUP.slice(0, 4).join('|'));
     await page.mouse.move(...(await point('.heatmap canvas', 0.2, 0.5)));
     await text('.tip p').toBe('[0]|4');
     await page.fill('[type=search]', '<b>');
-    await text('td .name').toBe(MARKUP[3]);
-    expect(await page.locator('img, .app b, .app script').count()).toBe(0);
+    await text('td .what > .name').toBe(MARKUP[3]);
+    expect(await page.locator('img, .app b:not(.flow button > b), .app script').count()).toBe(0);
     expect(await page.title()).toMatch(/ · tensordump$/);
   });
 });

@@ -2,7 +2,7 @@ import { readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { expect, test } from 'vitest';
 import { cli } from '../support/process.js';
-import { recordRun } from '../support/record.js';
+import { f32, recordRun } from '../support/record.js';
 import { scratch } from '../support/scratch.js';
 import { logRun } from './viewing.js';
 
@@ -56,5 +56,18 @@ test('stays under 10 MB for a large dump with long names, and keeps what lies ar
   const { overview, tensors } = savedIn(file);
   expect(overview.tensors).toBe(3000);
   for (const at of [2499, 2500, 2501])
-    expect(Object.keys(tensors[at]).sort()).toEqual(['histogram', 'history', 'plane', 'tensor']);
+    expect(Object.keys(tensors[at]).sort()).toEqual(['channels', 'histogram', 'history', 'plane', 'tensor']);
+});
+
+test('keeps what lies around every finding, and counts the tensors that it leaves out', async () => {
+  const run = recordRun((dump) => {
+    for (let i = 0; i < 9000; i++)
+      dump.record(`t${i}`, f32(i === 10 ? Infinity : i >= 5000 && i % 10 === 0 ? Number.NaN : 1));
+  });
+  const file = join(scratch(), 'report.html');
+  await cli(['view', run, '--html', file]);
+  const { tensors, rows, totals } = savedIn(file);
+  for (const at of [9, 10, 11, 4999, 5000, 5001]) expect(tensors[at].plane).toBeDefined();
+  expect(totals).toMatchObject({ all: 9000, faults: 401 });
+  expect(rows.filter(({ stats }) => stats.nan > 0)).toHaveLength(400);
 });

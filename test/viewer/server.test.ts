@@ -4,7 +4,11 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { cli, node } from '../support/process.js';
 import { scratch } from '../support/scratch.js';
+import { CHROMIUM, OFFLINE } from './chromium.js';
 import { logRun, serve, view } from './viewing.js';
+
+/** With it, `$BROWSER` is what gets started. */
+const NO_DESKTOP = { DISPLAY: '', WAYLAND_DISPLAY: '', XDG_CURRENT_DESKTOP: 'X-Generic' };
 
 /** The status of a request that is sent as it is given, which `fetch` would tidy. */
 const statusOf = (url: string, options) =>
@@ -69,7 +73,7 @@ test.runIf(process.platform === 'linux')(
     writeFileSync(browser, '#!/bin/sh\necho "$1" > "$0.url"\n');
     chmodSync(browser, 0o755);
     const { url } = await view([logRun()], {
-      env: { BROWSER: browser, DISPLAY: '', WAYLAND_DISPLAY: '', XDG_CURRENT_DESKTOP: 'X-Generic' },
+      env: { ...NO_DESKTOP, BROWSER: browser },
     });
     await expect.poll(() => readFileSync(`${browser}.url`, 'utf8'), { timeout: 60_000 }).toMatch(/^http.*\n$/);
     const ticket = readFileSync(`${browser}.url`, 'utf8').trim();
@@ -82,6 +86,17 @@ test.runIf(process.platform === 'linux')(
     expect((await fetch(ticket)).status).toBe(403);
   },
 );
+
+test.runIf(process.platform === 'linux' && CHROMIUM)('starts a real browser, which arrives on the answer', async () => {
+  const folder = scratch();
+  const browser = join(folder, 'browser');
+  const flags = ['--headless', '--no-sandbox', '--disable-gpu', ...OFFLINE, `--user-data-dir=${folder}/profile`];
+  const call = `'${CHROMIUM}' ${flags.map((flag) => `'${flag}'`).join(' ')} --dump-dom "$1" > "$0.part"`;
+  writeFileSync(browser, `#!/bin/sh\n${call}\nmv "$0.part" "$0.html"\n`, { mode: 0o755 });
+  await view([logRun()], { env: { ...NO_DESKTOP, BROWSER: browser } });
+  const page = expect.poll(() => readFileSync(`${browser}.html`, 'utf8'), { timeout: 100_000 });
+  await page.toMatch(/<h1[^>]*>NaN born in log/);
+});
 
 test('answers a wrong question with its cause, and goes on', async () => {
   const { ask } = await serve(logRun());
@@ -102,6 +117,7 @@ test('refuses a wrong call with status 2 and its cause', async () => {
     [[run, '--port', '65536'], 'Expected a port from 0 to 65535'],
     [[run, '--port', '1', '--html', 'x.html'], 'cannot be used with'],
     [[run, '--atol', '1'], '--atol needs a second dump'],
+    [[run, '--rank-a', '1'], '--rank-a needs a second dump'],
     [[join(run, 'missing')], 'there is no dump at'],
   ] as const;
   for (const [args, message] of cases) {

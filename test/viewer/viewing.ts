@@ -1,6 +1,9 @@
 import { onTestFinished } from 'vitest';
+import { openDump, TensorDumpCollector } from '../../lib/index.js';
+import { Snapshot } from '../../lib/viewer/snapshot.js';
 import { CLI, start } from '../support/process.js';
 import { f32, recordRun } from '../support/record.js';
+import { scratch } from '../support/scratch.js';
 
 /** Starts `tensordump view` for the length of the test. */
 export async function view(args: string[], options = {}) {
@@ -20,6 +23,34 @@ export async function view(args: string[], options = {}) {
 }
 
 export const serve = (...args: string[]) => view([...args, '--no-open']);
+
+/** What the server would answer from, with no server. */
+export function snapshot(path: string, other?: string, comparison = {}) {
+  const [a, b] = [path, other].map((it) => it && openDump(it));
+  onTestFinished(() => [a, b].map((dump) => dump?.close()));
+  return new Snapshot({ a, b, comparison, transcribe: () => [] });
+}
+
+/** A collector that records until the test ends, unless it is finalized before. */
+export function running(options = {}) {
+  const dump = new TensorDumpCollector({ dir: scratch(), bufferBytes: 2 ** 22, ...options });
+  onTestFinished(() => void dump.finalizeSync());
+  return dump;
+}
+
+/** Records some steps of a job, and returns its folder of runs. */
+export function job(ranks: number[], steps: number, program: (dump, rank: number, step: number) => unknown) {
+  const dir = scratch();
+  const dumps = ranks.map((rank) => running({ dir, runId: 'job', rank }));
+  for (let step = 0; step < steps; step++) {
+    for (const [i, dump] of dumps.entries()) {
+      program(dump, ranks[i], step);
+      dump.nextStep();
+    }
+  }
+  for (const dump of dumps) dump.finalizeSync();
+  return dir;
+}
 
 export function numbers({ bits, base64 }): number[] {
   const { buffer } = new Uint8Array(Buffer.from(base64, 'base64'));

@@ -1,4 +1,5 @@
 // What the name of an operation says about its part in an error.
+import type { DumpTensor } from '../../read/dump.js';
 import type { Operation } from '../dataflow.js';
 
 /** These only move values about, or work out shapes. */
@@ -22,3 +23,12 @@ export const isQuantizer = (op: string | null): boolean => /^(Dynamic|De)?Quanti
 export const isFused = (op: string | null): boolean => FUSED.test(op ?? '');
 /** Whether it is what a user means by a layer, beside the nodes that scale its result or add its bias. */
 export const isWeighted = (op: string | null): boolean => WEIGHTED.test(op ?? '');
+
+/** An exporter computes shapes in a few whole numbers at a time. */
+export const isBookkeeping = ({ replayed, dtype, shape, size }: DumpTensor, op: string | null): boolean =>
+  op === 'Constant' ||
+  (replayed && /^(int64|bool)$/.test(dtype) && shape.length < 2 && size <= 8 && !op?.startsWith('Arg'));
+
+/** Convolutions have their channels after the batch, and everything else has them last. */
+export const channelAxis = ({ shape }: DumpTensor, op: string | null): number =>
+  shape.length > 2 && /Conv|Pool|BatchNorm/.test(op ?? '') ? 1 : shape.length - 1;

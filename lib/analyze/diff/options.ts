@@ -1,7 +1,7 @@
 import { unexpected } from '../../errors.js';
 import { type Tolerance, validateTolerance } from '../../native/tolerance.js';
 import type { Dump, OpenOptions, TensorFilter } from '../../read/dump.js';
-import type { PairReport } from './report.js';
+import type { PairReport, Share } from './report.js';
 import type { Side, Sides } from './sides.js';
 
 /** The filters apply to both sides. Only `name` applies to a file that does not say where its tensors came from. */
@@ -27,6 +27,8 @@ export interface DiffOptions extends Tolerance, TensorFilter, Pick<OpenOptions, 
   snapshot?: boolean;
   /** Called with every pair, in execution order. */
   onPair?(pair: PairReport): void;
+  /** @internal Called with what the report lists only in part. `unpaired` has the positions of those tensors. */
+  onDetails?(details: { unpaired: Sides<number[]>; shares: Share[] }): void;
   /** Called with the work done and its total. */
   onProgress?(done: number, total: number): void;
 }

@@ -99,6 +99,11 @@ export interface ModuleError {
   share: number;
 }
 
+/** @internal One operation's part of the error that all add. */
+export interface Share extends Pick<ModuleError, 'module' | 'share'> {
+  model: string | null;
+}
+
 export interface LogitsReport {
   name: string;
   /** How many rows were looked at, and in how many the largest value has the same place. */

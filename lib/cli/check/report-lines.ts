@@ -1,4 +1,5 @@
-import { discardSentence, failureSentence, originSentence } from '../../analyze/check/findings.js';
+import { nanAsides } from '../../analyze/check/asides.js';
+import { discardSentence, failureSentence } from '../../analyze/check/findings.js';
 import { causeSentence } from '../../analyze/check/float16.js';
 import type { CheckFinding, CheckReport, CheckTopic } from '../../analyze/check/report.js';
 import { exportedFrom, type Finding, taskLabel, whereabouts } from '../../analyze/finding.js';
@@ -72,21 +73,19 @@ const aside = (sentence: string, details: string[], colors: Colors): string[] =>
 ];
 
 function nanDetails(report: CheckReport, colors: Colors): string[] {
-  const { nanOrigin, bornLater } = report;
+  const { nanOrigin } = report;
   if (!nanOrigin) return [];
-  const { fromInf } = nanOrigin;
-  const lines = originLines(nanOrigin, colors);
-  if (fromInf) {
-    const sentence = `It comes from ${fromInf.mask ? 'a mask: ' : 'an '}${originSentence('Inf', fromInf, report)}`;
-    const exported = printable(exportedFrom(fromInf.task ?? {}));
-    lines.push(...aside(sentence, [...(exported ? [exported] : []), ...originLines(fromInf, colors)], colors));
-    const { via } = fromInf;
+  const asides = nanAsides(report).flatMap(({ origin, sentence }) => {
+    if (origin !== nanOrigin.fromInf) return aside(sentence, originLines(origin, colors), colors);
+    const exported = printable(exportedFrom(origin.task ?? {}));
+    const { via } = nanOrigin.fromInf;
     const named = via.length > 6 ? [...via.slice(0, 3), `${formatCount(via.length - 5)} more`, ...via.slice(-2)] : via;
-    if (via.length > 0) lines.push(`  passed on in ${printable(named.join(' → '))}`);
-  }
-  if (!bornLater) return lines;
-  const later = `Later, another ${originSentence('NaN', bornLater, report)}`;
-  return [...lines, ...aside(later, originLines(bornLater, colors), colors)];
+    return [
+      ...aside(sentence, [...(exported ? [exported] : []), ...originLines(origin, colors)], colors),
+      ...(via.length > 0 ? [`  passed on in ${printable(named.join(' → '))}`] : []),
+    ];
+  });
+  return [...originLines(nanOrigin, colors), ...asides];
 }
 
 function spread({ tensorsWithNaN }: CheckReport): string[] {

@@ -1,45 +1,22 @@
-import type { CheckReport, Magnitude, Sample } from '../../analyze/check/report.js';
-import { tensorLabel, whereabouts } from '../../analyze/finding.js';
+import { magnitudeLists } from '../../analyze/check/asides.js';
+import type { CheckReport } from '../../analyze/check/report.js';
+import { tensorLabel } from '../../analyze/finding.js';
 import { describeBackend } from '../../backend.js';
-import { formatCount, formatNumber, plural } from '../../format.js';
+import { formatCount, plural } from '../../format.js';
 import { printable } from '../../text.js';
 import type { Colors } from '../output.js';
 import { type Cell, table } from '../table.js';
 import { indented } from './task-lines.js';
 
-const LISTED_MAGNITUDES = 5;
+const LISTED_STEPS = 5;
 const LISTED_HOSTS = 8;
 const PAIR = [{ title: '' }, { title: '' }];
 
 export function magnitudeSections(report: CheckReport, colors: Colors): string[][] {
-  const section = <Item extends Magnitude>(
-    { count, first }: Sample<Item>,
-    title: string,
-    figure: (item: Item) => string,
-  ) => {
-    const rows = first.slice(0, LISTED_MAGNITUDES).map((item) => [printable(tensorLabel(item)), figure(item)]);
-    return count === 0 ? [] : [[colors.bold(title), ...indented(table(PAIR, rows, colors))]];
-  };
-  const largest = (item: Magnitude) => `${formatNumber(item.maxAbs)}${whereabouts(item, report.processes)}`;
-  const { exploding, float16 } = report;
-  const tensors = ({ count }: Sample<Magnitude>) => plural(count, 'tensor');
-  return [
-    ...section(
-      exploding,
-      `Magnitudes explode over the steps in ${tensors(exploding)}`,
-      (item) => `from ${formatNumber(item.from.maxAbs)} at step ${item.from.step} to ${largest(item)}`,
-    ),
-    ...section(
-      float16.overflow,
-      `${tensors(float16.overflow)} would overflow in float16`,
-      (item) => `reaches ${largest(item)}`,
-    ),
-    ...section(
-      float16.vanish,
-      `${tensors(float16.vanish)} would vanish in float16`,
-      (item) => `at most ${largest(item)}`,
-    ),
-  ];
+  return magnitudeLists(report).map(({ title, items }) => {
+    const rows = items.map(({ tensor, figure }) => [printable(tensorLabel(tensor)), figure]);
+    return [colors.bold(title), ...indented(table(PAIR, rows, colors))];
+  });
 }
 
 /** The closing lines: how the run went, who took part, and what was left out on purpose. */
@@ -63,7 +40,7 @@ export function summaryLines(report: CheckReport, colors: Colors): string[] {
       'ranks',
       `${numberRanges(ranks.map(({ rank }) => rank))} on ${hosts.slice(0, LISTED_HOSTS).join(', ')}${more}`,
     ]);
-    for (const [step, struck] of ranksByNaNStep(report).slice(0, LISTED_MAGNITUDES)) {
+    for (const [step, struck] of ranksByNaNStep(report).slice(0, LISTED_STEPS)) {
       rows.push(['', `first NaN at step ${step} on ${struck.length > 1 ? 'ranks' : 'rank'} ${numberRanges(struck)}`]);
     }
   }

@@ -1,8 +1,8 @@
+import { formatElements } from '../../analyze/element-text.js';
 import { readGrid, readSlice, type Slice, shapeOfSlice } from '../../analyze/slice.js';
 import { elementsOf } from '../../analyze/values.js';
 import type { DumpTensor } from '../../read/dump.js';
 import { DTYPES, sizeOf } from '../../tensor/dtypes.js';
-import { formatElements } from './elements.js';
 
 // NumPy's defaults: of an array past THRESHOLD elements, only EDGE at each end of each axis are printed.
 const THRESHOLD = 1000;

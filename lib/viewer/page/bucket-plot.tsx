@@ -1,9 +1,9 @@
 import { formatCount, plural } from '../../format.js';
-import type { Bucket, Chart } from '../protocol.js';
+import type { Chart, Ref, Summary } from '../protocol.js';
+import { maskFloor } from './masks.js';
 import { figure, Name, rangeOf } from './parts.js';
 import { type Pen, Plot } from './plot.js';
 import { scaleForErrors, scaleForRanges } from './scales.js';
-import type { Select } from './url-state.js';
 
 const WIDEST_BAR = 22;
 /** Steps are set apart where each has at least this many pixels. */
@@ -18,12 +18,12 @@ interface BucketPlotProps {
   along: 'tensors' | 'steps';
   /** The index of the bucket that holds the selected tensor. */
   current: number;
-  select: Select;
+  select(ref: Ref): void;
   onZoom?(from: number, to: number): void;
 }
 
-function BucketTip({ bucket, size }: { bucket: Bucket; size: number }) {
-  const { pick, nan, inf, differing, error } = bucket;
+function BucketTip({ bucket }: { bucket: Summary }) {
+  const { pick, nan, inf, differing, error, count: size } = bucket;
   const some = (count: number, one: string, many: string) => (size > 1 ? `${formatCount(count)} ${many}` : one);
   return (
     <>
@@ -33,7 +33,7 @@ function BucketTip({ bucket, size }: { bucket: Bucket; size: number }) {
           .filter(Boolean)
           .join(', ')}
       </p>
-      <p>{rangeOf(bucket)}</p>
+      <p>{size > 0 ? rangeOf(bucket) : 'shape bookkeeping'}</p>
       {error !== null && <p>error {figure(error, 3)}</p>}
       {nan > 0 && <span class="badge nan">{some(nan, 'NaN', 'with NaN')}</span>}
       {inf > 0 && <span class="badge inf">{some(inf, 'Inf', 'with Inf')}</span>}
@@ -42,19 +42,19 @@ function BucketTip({ bucket, size }: { bucket: Bucket; size: number }) {
   );
 }
 
-function drawRange(pen: Pen, bucket: Bucket, left: number, right: number, isSingle: boolean): void {
-  const { min, max, nan, inf, pick } = bucket;
+function drawRange(pen: Pen, bucket: Summary, left: number, right: number, floor: number): void {
+  const { min, max, nan, inf, pick, count } = bucket;
   const fault = nan > 0 ? 'nan' : inf > 0 ? 'inf' : null;
   if (min === null || max === null) return;
-  pen.fill(fault ?? 'bar', left, pen.y(max), right, pen.y(min));
-  if (isSingle && typeof pick.mean === 'number' && right - left >= 3 * pen.unit) {
+  pen.fill(fault ?? (min < floor ? 'mask' : 'bar'), left, pen.y(max), right, pen.y(min));
+  if (count === 1 && min >= floor && typeof pick.mean === 'number' && right - left >= 3 * pen.unit) {
     const y = pen.y(pick.mean);
     pen.fill('text', left, y - pen.unit / 2, right, y + pen.unit / 2, 0.7);
   }
 }
 
 /** Marks along the top, which are never thinner than a few pixels however many tensors there are. */
-function drawFaults(pen: Pen, buckets: readonly Bucket[], edge: (i: number) => number): void {
+function drawFaults(pen: Pen, buckets: readonly Summary[], edge: (i: number) => number): void {
   const { box, unit } = pen;
   for (const [line, fault] of (['nan', 'inf'] as const).entries()) {
     const top = box.top + 5 * line * unit;
@@ -68,17 +68,21 @@ function drawFaults(pen: Pen, buckets: readonly Bucket[], edge: (i: number) => n
   }
 }
 
-function drawSteps(pen: Pen, buckets: readonly Bucket[], edge: (i: number) => number): void {
+function drawSteps(pen: Pen, buckets: readonly Summary[], edge: (i: number) => number, isNamed: boolean): void {
   const starts = buckets.flatMap(({ pick }, i) => (pick.step === buckets[i - 1]?.pick.step ? [] : i));
   if (starts.length < 2 || starts.length * STEP_PIXELS * pen.unit > pen.box.width) return;
   const bottom = pen.box.top + pen.box.height;
   starts.forEach((i, n) => {
     const left = edge(i);
     pen.fill('line', left, pen.box.top, left, bottom);
-    if (edge(starts[n + 1] ?? buckets.length) - left >= STEP_PIXELS * pen.unit)
+    if (isNamed && edge(starts[n + 1] ?? buckets.length) - left >= STEP_PIXELS * pen.unit)
       pen.write(`step ${buckets[i].pick.step}`, left + 4 * pen.unit, bottom);
   });
 }
+
+/** Ranges that reach below this hold a mask, and run off the axis. */
+export const floorOf = ({ buckets }: Chart): number =>
+  maskFloor([buckets.flatMap(({ min, max }) => [min ?? [], max ?? []].flat())]);
 
 /** A bar for each bucket: the range of its values, or its error. */
 export function BucketPlot({ chart, shows, along, current, select, onZoom, ...plot }: BucketPlotProps) {
@@ -86,13 +90,15 @@ export function BucketPlot({ chart, shows, along, current, select, onZoom, ...pl
   // Each tensor is centred on its number.
   const start = from - 0.5;
   const indexAt = (x: number) => Math.max(0, Math.min(buckets.length - 1, Math.floor((x - start) / width)));
-  const y = shows === 'range' ? scaleForRanges(buckets) : scaleForErrors(buckets.map(({ error }) => Number(error)));
+  const floor = floorOf(chart);
+  const y =
+    shows === 'range' ? scaleForRanges(buckets, floor) : scaleForErrors(buckets.map(({ error }) => Number(error)));
 
   const draw = (pen: Pen) => {
     const { box, unit } = pen;
     const edge = (i: number) => pen.x(start + Math.min(count, i * width));
     const bottom = box.top + box.height;
-    if (along === 'tensors') drawSteps(pen, buckets, edge);
+    if (along === 'tensors') drawSteps(pen, buckets, edge, shows === 'range');
     if (shows === 'range') drawFaults(pen, buckets, edge);
     buckets.forEach((bucket, i) => {
       const room = edge(i + 1) - edge(i);
@@ -100,7 +106,7 @@ export function BucketPlot({ chart, shows, along, current, select, onZoom, ...pl
       // Bars that stand apart get one width, wherever the pixels fall.
       const left = Math.round(edge(i) + gap);
       const right = gap > 0 ? left + Math.round(room - 2 * gap) : edge(i + 1);
-      if (shows === 'range') drawRange(pen, bucket, left, right, width === 1);
+      if (shows === 'range') drawRange(pen, bucket, left, right, floor);
       else if (bucket.error !== null) {
         const top = Math.min(bottom - unit, pen.y(Number(bucket.error)));
         pen.fill(bucket.differing > 0 ? 'differs' : 'bar', left, top, right, bottom);
@@ -120,11 +126,7 @@ export function BucketPlot({ chart, shows, along, current, select, onZoom, ...pl
       y={y}
       xLabel={(x) => (along === 'tensors' ? formatCount(x + 0) : String(buckets[indexAt(x)]?.pick.step ?? x + 0))}
       draw={draw}
-      tip={(x) =>
-        buckets.length > 0 && (
-          <BucketTip bucket={buckets[indexAt(x)]} size={Math.min(width, count - indexAt(x) * width)} />
-        )
-      }
+      tip={(x) => buckets.length > 0 && <BucketTip bucket={buckets[indexAt(x)]} />}
       onPick={(x) => buckets.length > 0 && select(buckets[indexAt(x)].pick)}
       onZoom={
         onZoom &&

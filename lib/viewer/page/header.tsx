@@ -1,29 +1,31 @@
-import { useEffect, useRef } from 'preact/hooks';
+import { useEffect, useState } from 'preact/hooks';
 import { plural } from '../../format.js';
 import type { Overview, Side } from '../protocol.js';
+import { Dialog } from './dialog.js';
 import { SHORTCUTS, useKeys } from './keys.js';
 import { IconButton, listOf, Name } from './parts.js';
 import { saved } from './saved.js';
 
-function Dump({ side: { title, kind, status }, letter }: { side: Side; letter?: string }) {
+function Dump({ side: { title, kind, status }, letter, isLost }: { side: Side; letter?: string; isLost: boolean }) {
   return (
     <span class="dump row">
       {letter && <b class="letter">{letter}</b>}
       <Name text={title} />
-      {kind === 'run' && <span class={`status ${status}`}>{status}</span>}
+      {kind === 'run' && !isLost && <span class={`status ${status}`}>{status}</span>}
     </span>
   );
 }
 
 function factsOf({ tensors, steps, ranks }: Overview): string {
   const span = steps && (steps.first === steps.last ? `step ${steps.first}` : `steps ${steps.first} to ${steps.last}`);
-  return listOf(plural(tensors, 'tensor'), span, ranks > 1 && plural(ranks, 'rank'), saved && 'saved report');
+  const time = saved && `saved ${new Date(saved.time).toISOString().slice(0, 19).replace('T', ' ')} UTC`;
+  return listOf(plural(tensors, 'tensor'), span, ranks.length > 1 && plural(ranks.length, 'rank'), time);
 }
 
 export function Header({ overview, switchTheme }: { overview: Overview; switchTheme(): void }) {
-  const help = useRef<HTMLDialogElement>(null);
-  const toggleHelp = () => (help.current?.open ? help.current.close() : help.current?.showModal());
-  useKeys({ t: switchTheme, '?': toggleHelp });
+  const [hasHelp, setHelp] = useState(false);
+  const isLost = !!overview.lost;
+  useKeys({ t: switchTheme, '?': () => setHelp(true) });
   useEffect(() => {
     document.title = `${overview.a.title} · tensordump`;
   }, [overview.a.title]);
@@ -37,9 +39,9 @@ export function Header({ overview, switchTheme }: { overview: Overview; switchTh
         tensordump
       </span>
       <span class="dumps row wrap">
-        <Dump side={overview.a} letter={overview.b ? 'A' : undefined} />
-        {overview.b && <Dump side={overview.b} letter="B" />}
-        <span class="muted">{factsOf(overview)}</span>
+        <Dump side={overview.a} letter={overview.b ? 'A' : undefined} isLost={isLost} />
+        {overview.b && <Dump side={overview.b} letter="B" isLost={isLost} />}
+        {!isLost && <span class="muted">{factsOf(overview)}</span>}
       </span>
       <IconButton label="Light or dark" title="Light or dark (t)" onClick={switchTheme}>
         <svg viewBox="0 0 16 16" aria-hidden="true">
@@ -47,27 +49,25 @@ export function Header({ overview, switchTheme }: { overview: Overview; switchTh
           <path fill="currentColor" d="M8 1.5a6.5 6.5 0 0 1 0 13z" />
         </svg>
       </IconButton>
-      <IconButton label="Keyboard shortcuts" title="Keyboard shortcuts (?)" onClick={toggleHelp}>
+      <IconButton label="Keyboard shortcuts" title="Keyboard shortcuts (?)" onClick={() => setHelp(true)}>
         ?
       </IconButton>
-      <dialog ref={help} class="card" aria-label="Keyboard shortcuts">
-        <h2>Keyboard</h2>
-        <dl>
-          {SHORTCUTS.map(([keys, meaning]) => (
-            <div key={keys}>
-              <dt>
-                {keys.split('  ').map((key) => (
-                  <kbd key={key}>{key}</kbd>
-                ))}
-              </dt>
-              <dd>{meaning}</dd>
-            </div>
-          ))}
-        </dl>
-        <button type="button" onClick={toggleHelp}>
-          Close
-        </button>
-      </dialog>
+      {hasHelp && (
+        <Dialog title="Keyboard" onClose={() => setHelp(false)}>
+          <dl>
+            {SHORTCUTS.map(([keys, meaning]) => (
+              <div key={keys}>
+                <dt>
+                  {keys.split('  ').map((key) => (
+                    <kbd key={key}>{key}</kbd>
+                  ))}
+                </dt>
+                <dd>{meaning}</dd>
+              </div>
+            ))}
+          </dl>
+        </Dialog>
+      )}
     </header>
   );
 }

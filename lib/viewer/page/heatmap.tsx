@@ -1,13 +1,12 @@
 import { useLayoutEffect, useRef, useState } from 'preact/hooks';
-import { formatNumber } from '../../format.js';
-import { pool } from '../pool.js';
+import { outranks, pool } from '../pool.js';
 import type { Plane } from '../protocol.js';
 import type { Palette } from './palette.js';
 import { DRAG_PIXELS } from './plot.js';
 import type { Cell } from './slices.js';
 import { color } from './theme.js';
 
-const TALLEST = 224;
+const TALLEST = 200;
 const LARGEST_CELL = { width: 84, height: 28 };
 /** Cells of at least this size have their numbers written in them. */
 const LABELLED_CELL = { width: 52, height: 16 };
@@ -34,6 +33,8 @@ interface HeatmapProps {
   plane: Plane;
   values: Float32Array | Float64Array;
   palette: Palette;
+  /** The short text for a cell that has room for one. */
+  write(value: number): string;
   pointed: Pointed | null;
   onPoint(pointed: Pointed | null): void;
   onZoom?(a: Cell, b: Cell): void;
@@ -53,17 +54,17 @@ function imageFor(canvas: HTMLCanvasElement, { plane: { rows, columns }, values,
   const [width, height] = [Math.min(columns, canvas.width), Math.min(rows, canvas.height)];
   const pixelOf = (row: number, column: number) =>
     Math.floor((row * height) / rows) * width + Math.floor((column * width) / columns);
-  const shown = pool(values, columns, width * height, pixelOf);
+  const shown = pool(values.length, columns, width * height, pixelOf, (i, j) => outranks(values[i], values[j]));
   const image = new ImageData(width, height);
   const pixels = image.data.fill(255);
-  for (let i = 0; i < shown.length; i++) pixels.set(palette.of(shown[i]), 4 * i);
+  for (let i = 0; i < shown.length; i++) pixels.set(palette.of(values[shown[i]]), 4 * i);
   const drawable = new OffscreenCanvas(width, height);
   drawable.getContext('2d')?.putImageData(image, 0, 0);
   return drawable;
 }
 
 function paint(canvas: HTMLCanvasElement, props: HeatmapProps): void {
-  const { plane, values, palette } = props;
+  const { plane, values, palette, write } = props;
   const { rows, columns } = plane;
   const context = canvas.getContext('2d') as CanvasRenderingContext2D;
   const unit = devicePixelRatio;
@@ -85,7 +86,7 @@ function paint(canvas: HTMLCanvasElement, props: HeatmapProps): void {
     if (isLabelled) {
       const [red, green, blue] = palette.of(value);
       context.fillStyle = 0.3 * red + 0.6 * green + 0.1 * blue > 140 ? '#000' : '#fff';
-      context.fillText(formatNumber(value, 3), x, y, width - 4 * unit);
+      context.fillText(write(value), x, y, width - 4 * unit);
     } else if (markWidth > width || markHeight > height) {
       context.fillStyle = `rgb(${palette.of(value).join()})`;
       context.fillRect(x - markWidth / 2, y - markHeight / 2, markWidth, markHeight);
@@ -161,6 +162,7 @@ export function Heatmap(props: HeatmapProps) {
           setAnchor(null);
         }}
       />
+      {plane.focus?.cell && <div class="focus" style={outline(plane.focus.cell, plane.focus.cell)} />}
       {pointed && <div class="outline" style={outline(anchor ?? pointed, pointed)} />}
     </div>
   );

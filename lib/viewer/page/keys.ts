@@ -12,7 +12,7 @@ export const SHORTCUTS = [
   ['?', 'This list'],
 ] as const;
 
-/** Runs an action on its key, unless the key is meant for a field or for the browser. */
+/** Runs an action on its key, unless the key is meant for a field, a dialog or the browser. */
 export function useKeys(actions: Readonly<Record<string, () => unknown>>): void {
   const latest = useRef(actions);
   latest.current = actions;
@@ -20,6 +20,7 @@ export function useKeys(actions: Readonly<Record<string, () => unknown>>): void 
     const press = (event: KeyboardEvent) => {
       const field = (event.target as Element).closest('input, select');
       const isTyped = field && (field.matches('[type=search], [type=text], select') || event.key.startsWith('Arrow'));
+      if (document.querySelector('dialog[open]')) return;
       // Many keyboards reach the brackets with AltGr, which counts as Ctrl and Alt.
       const isChord = event.metaKey || (event.ctrlKey && !event.altKey) || (event.altKey && event.key.length > 1);
       if (isTyped || isChord || event.defaultPrevented || !Object.hasOwn(latest.current, event.key)) return;

@@ -1,29 +1,23 @@
 import { render } from 'preact';
-import { useEffect, useState } from 'preact/hooks';
-import type { Overview, Ref } from '../protocol.js';
-import { useAnswer } from './ask.js';
+import type { Overview } from '../protocol.js';
+import type { QueryFields } from '../query.js';
 import { TensorPanel } from './detail.js';
 import { Header } from './header.js';
-import { useKeys } from './keys.js';
+import { OutlinePanel } from './outline.js';
+import { useOverview } from './overview.js';
 import { RunCharts } from './run-charts.js';
-import { firstOverview, saved } from './saved.js';
+import { useSelection } from './selection.js';
 import { TensorTable } from './table.js';
+import { TaskPanel } from './task-panel.js';
 import { useTheme } from './theme.js';
-import { type Select, useUrlState } from './url-state.js';
+import { type Navigate, useUrlState } from './url-state.js';
 import { Verdict } from './verdict.js';
 
-const POLL_MS = 750;
-
 function App() {
-  const switchTheme = useTheme();
-  const [polls, setPolls] = useState(0);
-  const { answer: overview = firstOverview, error } = useAnswer('overview', polls > 0 ? {} : null, polls);
-  const isGrowing = !saved && (overview.a.status === 'running' || overview.b?.status === 'running');
-  useEffect(() => {
-    if (!isGrowing) return;
-    const timer = setInterval(() => setPolls((count) => count + 1), POLL_MS);
-    return () => clearInterval(timer);
-  }, [isGrowing]);
+  const [url, navigate] = useUrlState();
+  const theme = useTheme(url.theme);
+  const { overview, error = overview.lost } = useOverview();
+  const switchTheme = () => navigate({ theme: theme === 'dark' ? 'light' : 'dark' }, 'amend');
   return (
     <div class="app">
       <Header overview={overview} switchTheme={switchTheme} />
@@ -32,41 +26,32 @@ function App() {
           {error}
         </p>
       )}
-      <Run overview={overview} />
+      {!overview.lost && <Run {...{ overview, url, navigate }} />}
     </div>
   );
 }
 
-function Run({ overview }: { overview: Overview }) {
-  const [url, navigate] = useUrlState();
-  const answer: Ref = overview.statements.find(({ refs }) => refs.length > 0)?.refs[0] ?? { at: 0 };
-  const isChosen = url.at !== undefined || url.name !== undefined;
-  const wanted = isChosen ? { at: url.at ?? 0, name: url.name, step: url.step } : answer;
-  const detail = useAnswer('tensor', overview.tensors > 0 ? wanted : null, overview.version);
-  const selected = detail.waiting ? wanted.at : (detail.answer?.row.at ?? wanted.at);
-  const select: Select = ({ at, name, step }, history = 'push') =>
-    navigate({ name, step, at, slice: undefined }, history);
-  const found = detail.waiting || detail.error ? undefined : detail.answer?.row;
-  // The URL keeps the name and the latest index, by which the tensor is found again if a running dump moves it.
-  useEffect(() => {
-    if (!isChosen || !found) return;
-    const { name, step, at } = found;
-    if (at !== url.at || name !== url.name || step !== (url.step ?? null)) navigate({ name, step, at });
-  }, [found]);
-  useKeys({ a: () => select(answer) });
-  const shared = { overview, url, navigate, select, selected };
+function Run(props: { overview: Overview; url: QueryFields; navigate: Navigate }) {
+  const { overview, url, navigate } = props;
+  const { detail, finding, selected, select, selectTask } = useSelection(overview, url, navigate);
+  const shared = { ...props, select, selected };
   return (
     <>
-      <Verdict overview={overview} select={select} />
-      {overview.tensors > 0 && (
-        <>
-          <RunCharts {...shared} />
-          <main>
+      <Verdict {...{ overview, select, selectTask }} />
+      <main>
+        {finding?.task ? (
+          <TaskPanel links={finding.task} select={select} />
+        ) : (
+          overview.tensors > 0 && <TensorPanel {...shared} detail={detail} />
+        )}
+        {overview.tensors > 0 && (
+          <>
+            <RunCharts {...shared} />
+            {overview.parts.length > 0 && <OutlinePanel {...shared} detail={detail} />}
             <TensorTable {...shared} />
-            <TensorPanel {...shared} detail={detail} />
-          </main>
-        </>
-      )}
+          </>
+        )}
+      </main>
     </>
   );
 }

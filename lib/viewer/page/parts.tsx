@@ -1,14 +1,15 @@
 // The small pieces that several panels show.
 import type { ComponentChildren, ComponentProps } from 'preact';
-import { formatCount, formatNumber } from '../../format.js';
+import { formatCount, formatNumber, plural } from '../../format.js';
 import type { JsonNumber } from '../../json.js';
 import type { Stats } from '../../tensor/stats.js';
 import { printable } from '../../text.js';
-import type { Overview } from '../protocol.js';
+import type { Outline, Overview, Summary } from '../protocol.js';
 import type { QueryFields } from '../query.js';
-import type { Navigate, Select } from './url-state.js';
+import type { Select } from './selection.js';
+import type { Navigate } from './url-state.js';
 
-/** What every panel is given. `selected` is the index of the tensor that is shown. */
+/** What every panel is given. `selected` is the index of the tensor that is shown, or -1. */
 export interface PanelProps {
   overview: Overview;
   url: QueryFields;
@@ -17,8 +18,14 @@ export interface PanelProps {
   selected: number;
 }
 
+export type OutlineProps = PanelProps & { outline: Outline };
+
 export const figure = (value: JsonNumber | null | undefined, digits = 4): string =>
   value === null || value === undefined ? '–' : formatNumber(Number(value), digits);
+
+/** As many digits as it takes to tell the two ends of a range apart. */
+export const digitsBetween = (min: number, max: number): number =>
+  [3, 5, 7, 9].find((count) => min === max || figure(min, count) !== figure(max, count)) ?? 17;
 
 export const rangeOf = ({ min, max }: Pick<Stats, 'min' | 'max'>): string =>
   min === null ? 'no finite value' : min === max ? figure(min) : `${figure(min)} to ${figure(max)}`;
@@ -26,20 +33,26 @@ export const rangeOf = ({ min, max }: Pick<Stats, 'min' | 'max'>): string =>
 /** Those of the facts that apply, on one line. */
 export const listOf = (...facts: unknown[]): string => facts.filter(Boolean).join(' · ');
 
-/** Users' text. Characters that would hide or reorder the text around it are spelled out. */
-export function Name({ text }: { text: string }) {
-  const shown = printable(text);
+/**
+ * Users' text. Characters that would hide or reorder the text around it are spelled out. A long name breaks after a slash or a dot
+ * and is not cut, as any part of it may be the one that tells it from the next.
+ */
+export function Name({ text, title = text }: { text: string; title?: string }) {
+  const parts = printable(text).split(/(?<=[/:.])/);
   return (
-    <bdi class="name clipped" title={shown}>
-      {shown}
+    <bdi class="name" title={printable(title)}>
+      {parts.map((part, i) => [i > 0 && <wbr key={i} />, part])}
     </bdi>
   );
 }
 
+/** ONNX exporters name a node's output after the node. The full name is in the tooltip and the panel. */
+export const shortName = (name: string): string => name.replace(/(?<=.)_output_0$/, '');
+
 /** A name that leads to its tensor. */
 export const Chip = ({ text, ...button }: { text: string } & ComponentProps<'button'>) => (
   <button type="button" class="chip" {...button}>
-    <Name text={text} />
+    <Name text={shortName(text)} title={text} />
   </button>
 );
 
@@ -54,6 +67,17 @@ export function Faults({ stats: { nan, posInf, negInf } }: { stats: Stats }) {
       {posInf + negInf > 0 && <span class="badge inf">{formatCount(posInf + negInf)} Inf</span>}
     </>
   );
+}
+
+/** How many of some tensors are at fault. */
+export function FaultCounts({ nan, inf }: Pick<Summary, 'nan' | 'inf'>) {
+  const badge = (count: number, tone: string, fault: string) =>
+    count > 0 && (
+      <span class={`badge ${tone}`} title={`${plural(count, 'tensor')} with ${fault}`}>
+        {formatCount(count)} {fault}
+      </span>
+    );
+  return <>{nan > 0 ? badge(nan, 'nan', 'NaN') : badge(inf, 'inf', 'Inf')}</>;
 }
 
 /** A legend. `tones` has the label of each of the theme's colours that is in use, and `children` come before them. */

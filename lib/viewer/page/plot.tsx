@@ -3,12 +3,14 @@ import { useLayoutEffect, useRef, useState } from 'preact/hooks';
 import uPlot from 'uplot';
 import { formatNumber } from '../../format.js';
 import { Tip } from './parts.js';
-import type { Scale } from './scales.js';
+import type { Scale, Ticks } from './scales.js';
 import { color } from './theme.js';
 
 const FONT = '11px system-ui, sans-serif';
 /** A press that moves less than this many pixels is a click. */
 export const DRAG_PIXELS = 6;
+/** Of a digit in `FONT`, in pixels, and at most. */
+const DIGIT_WIDTH = 7;
 const WHOLE_STEPS = Array.from({ length: 12 }, (_, power) => [1, 2, 5].map((it) => it * 10 ** power)).flat();
 
 /** Draws in the canvas's own pixels, of which `unit` make one of the page. */
@@ -41,7 +43,8 @@ function penOf(plot: uPlot, { x, y }: PlotProps): Pen {
   const use = (tone: string, alpha: number) => Object.assign(ctx, { fillStyle: color(tone), globalAlpha: alpha });
   return {
     x: (value) => plot.valToPos(x.of(value), 'x', true),
-    y: (value) => plot.valToPos(y.of(value), 'y', true),
+    // What the scale leaves out, such as a mask, ends at the edge.
+    y: (value) => Math.max(bbox.top, Math.min(bbox.top + bbox.height, plot.valToPos(y.of(value), 'y', true))),
     box: bbox,
     unit,
     fill(tone, left, top, right, bottom, alpha = 1) {
@@ -57,8 +60,25 @@ function penOf(plot: uPlot, { x, y }: PlotProps): Pen {
   };
 }
 
+/** uPlot centres a label on its tick, and lets the canvas cut it. These move inward, and never touch each other. */
+function writeUnder(plot: uPlot, ticks: Ticks): void {
+  const { ctx, bbox } = plot;
+  const unit = uPlot.pxRatio;
+  const font = FONT.replace('11', String(11 * unit));
+  Object.assign(ctx, { font, fillStyle: color('muted'), globalAlpha: 1, textAlign: 'left', textBaseline: 'top' });
+  let room = ctx.canvas.width;
+  for (const [at, label] of ticks.toReversed()) {
+    const { width } = ctx.measureText(label);
+    const left = Math.max(0, Math.min(ctx.canvas.width - width, plot.valToPos(at, 'x', true) - width / 2));
+    if (left + width > room) continue;
+    ctx.fillText(label, left, bbox.top + bbox.height + 5 * unit);
+    room = left - 6 * unit;
+  }
+}
+
 function optionsFor(latest: { current: PlotProps }, width: number): uPlot.Options {
-  const axis = (key: 'x' | 'y', plain: (value: number) => string): uPlot.Axis => ({
+  let under: Ticks = [];
+  const axis = (key: 'x' | 'y'): uPlot.Axis => ({
     font: FONT,
     stroke: () => color('muted'),
     ticks: { show: false },
@@ -69,11 +89,11 @@ function optionsFor(latest: { current: PlotProps }, width: number): uPlot.Option
       const round = () => Array.from({ length: Math.floor(max / step) - first + 1 }, (_, i) => (first + i) * step);
       return latest.current[key].ticks?.map(([at]) => at) ?? round();
     },
-    values: (_plot, splits) => latest.current[key].ticks?.map(([, label]) => label) ?? splits.map(plain),
   });
   const draw = (plot: uPlot) => {
     plot.ctx.save();
     latest.current.draw(penOf(plot, latest.current));
+    writeUnder(plot, under);
     plot.ctx.restore();
   };
   const zoom = (plot: uPlot) => {
@@ -94,12 +114,23 @@ function optionsFor(latest: { current: PlotProps }, width: number): uPlot.Option
     scales: { x: { time: false, range: () => latest.current.x.range }, y: { range: () => latest.current.y.range } },
     axes: [
       {
-        ...axis('x', (value) => latest.current.xLabel?.(value) ?? ''),
+        ...axis('x'),
+        values(_plot, splits) {
+          const { x, xLabel } = latest.current;
+          under = x.ticks ?? splits.map((at) => [at, xLabel?.(at) ?? '']);
+          return splits.map(() => '');
+        },
         size: 20,
         space: (plot) => (plot.width < 500 ? 48 : 70),
         incrs: WHOLE_STEPS,
       },
-      { ...axis('y', (value) => formatNumber(value)), size: 54, space: 24 },
+      {
+        ...axis('y'),
+        values: (_plot, splits) =>
+          latest.current.y.ticks?.map(([, label]) => label) ?? splits.map((at) => formatNumber(at)),
+        size: (_plot, labels) => Math.max(50, ...(labels ?? []).map(({ length }) => length * DIGIT_WIDTH + 6)),
+        space: 24,
+      },
     ],
     series: [{}, { paths: () => null, points: { show: false } }],
     hooks: { draw: [draw], setSelect: [zoom] },
@@ -132,7 +163,11 @@ export function Plot(props: PlotProps) {
       plot.destroy();
     };
   }, []);
-  useLayoutEffect(() => chart.current?.setData([props.x.range, props.y.range]), [props.draw]);
+  useLayoutEffect(() => {
+    chart.current?.setData([props.x.range, props.y.range]);
+    // uPlot asks for labels only when a range changes, and two tensors may have the same ranges with other labels.
+    chart.current?.redraw(false, true);
+  }, [props.draw]);
 
   const tip = pointer && props.tip(pointer.value);
   return (

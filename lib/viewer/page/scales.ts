@@ -1,11 +1,13 @@
 import { formatNumber } from '../../format.js';
 
+export type Ticks = readonly (readonly [coordinate: number, label: string])[];
+
 /** How values lie along an axis: `of` gives the coordinate of a value. */
 export interface Scale {
   of(value: number): number;
   range: [number, number];
   /** In order. Without them, the chart chooses round numbers. */
-  ticks?: (readonly [coordinate: number, label: string])[];
+  ticks?: Ticks;
 }
 
 const MOST_TICKS = 6;
@@ -40,11 +42,16 @@ export function symmetricLog(min: number, max: number, unit: number): Scale {
   return { of, range, ticks: ticks.filter(([at]) => at >= range[0] && at <= range[1]) };
 }
 
-/** Linear for ranges of like size. Otherwise logarithmic, so that one huge tensor does not flatten the others. */
-export function scaleForRanges(ranges: readonly { min: number | null; max: number | null }[]): Scale {
-  const values = ranges.flatMap(({ min, max }) => (min === null || max === null ? [] : [min, max]));
+/**
+ * Linear for ranges of like size. Otherwise logarithmic, so that one huge tensor does not flatten the others. Values
+ * below `floor` are left off the axis.
+ */
+export function scaleForRanges(ranges: readonly { min: number | null; max: number | null }[], floor: number): Scale {
+  const ends = ranges.map(({ min, max }) => (min === null || max === null ? [] : [min, max]));
+  const shown = ends.map((pair) => pair.filter((value) => value >= floor));
+  const values = shown.flat();
   const [min, max] = values.length > 0 ? [Math.min(...values), Math.max(...values)] : [0, 0];
-  const sizes = ranges.flatMap((range) => Math.max(-(range.min ?? 0), range.max ?? 0) || []).sort((a, b) => a - b);
+  const sizes = shown.flatMap((pair) => Math.max(0, ...pair.map(Math.abs)) || []).sort((a, b) => a - b);
   const [small, largest] = [sizes[sizes.length >> 3] ?? 1, sizes.at(-1) ?? 1];
   const isPlain = largest < 20 * small && largest < 1e12 && largest > 1e-9;
   if (isPlain && (max === min || max - min > largest * 1e-3)) return { of: (value) => value, range: padded(min, max) };

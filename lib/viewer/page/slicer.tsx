@@ -1,4 +1,4 @@
-import { useEffect, useState } from 'preact/hooks';
+import { useLayoutEffect, useState } from 'preact/hooks';
 import type { Slice } from '../../analyze/slice.js';
 import type { Plane } from '../protocol.js';
 import { useKeys } from './keys.js';
@@ -11,7 +11,7 @@ export interface SliceChoice {
 }
 
 /** Chooses the two axes that are shown, and an index on each of the others. */
-export function Slicer({ plane, slice: asked, setSlice }: SliceChoice & { plane: Plane }) {
+export function Slicer({ plane, slice: asked, setSlice, hasKeys }: SliceChoice & { plane: Plane; hasKeys: boolean }) {
   const { shape } = plane;
   // The controls run ahead of the answers, or a slider would jump back under the pointer.
   const [chosen, setChosen] = useState<{ text: string; slice: Slice }>();
@@ -23,7 +23,7 @@ export function Slicer({ plane, slice: asked, setSlice }: SliceChoice & { plane:
   };
   const text = asked ?? sliceText(slice, shape);
   const [typed, setTyped] = useState(text);
-  useEffect(() => setTyped(text), [text]);
+  useLayoutEffect(() => setTyped(text), [text]);
 
   const long = shape.flatMap((extent, axis) => (extent > 1 ? axis : []));
   const pairs = long.flatMap((down, i) => long.slice(i + 1).map((across) => [down, across]));
@@ -34,7 +34,7 @@ export function Slicer({ plane, slice: asked, setSlice }: SliceChoice & { plane:
   const moveTo = (axis: number, index: number) =>
     index >= 0 && index < shape[axis] && choose(slice.with(axis, indexOn(index)));
   const nudge = (by: number) => fixed.slice(-1).map((axis) => moveTo(axis, slice[axis].start + by));
-  useKeys({ ',': () => nudge(-1), '.': () => nudge(1) });
+  useKeys(hasKeys ? { ',': () => nudge(-1), '.': () => nudge(1) } : {});
 
   if (shape.length === 0) return null;
   return (
@@ -46,7 +46,7 @@ export function Slicer({ plane, slice: asked, setSlice }: SliceChoice & { plane:
         spellcheck={false}
         value={typed}
         onInput={({ currentTarget }) => setTyped(currentTarget.value)}
-        onKeyDown={({ key }) => key === 'Enter' && setSlice(typed.trim() || undefined)}
+        onChange={({ currentTarget }) => setSlice(currentTarget.value.trim() || undefined)}
       />
       {pairs.length > 1 && (
         <select

@@ -34,13 +34,9 @@ export function between({ slice, block }: Plane, a: Cell, b: Cell): Slice {
   });
 }
 
-/** Which element a cell shows, or of which elements it shows the most extreme. */
-export function positionText(plane: Plane, cell: Cell): string {
-  const { slice, samples, shape } = plane;
-  const across = shownAxes(slice).at(-1);
-  const parts = between(plane, cell, cell).map((axis, i) => {
-    if (!axis.kept || !samples) return axis.count === 1 ? axis.start : axisText(axis, shape[i]);
-    return slice[i].start + (i === across ? samples[1][cell.column] : samples[0][cell.row]) * axis.step;
-  });
-  return `[${parts.join(', ')}]`;
+/** The position in the tensor of the element that a cell shows. `pick` is that cell's of `Plane.picks`. */
+export function positionIn({ slice, block: [down, across] }: Plane, { row, column }: Cell, pick: number): number[] {
+  const last = shownAxes(slice).at(-1);
+  const offsets = [row * down + Math.floor(pick / across), column * across + (pick % across)];
+  return slice.map(({ start, step, kept }, axis) => start + (kept ? step * offsets[axis === last ? 1 : 0] : 0));
 }

@@ -11,10 +11,10 @@ export function color(name: string): string {
   return currentTheme() === 'dark' ? dark : light;
 }
 
-/** Follows the system's theme, and returns a switch to the other. A change draws the calling component again. */
-export function useTheme(): () => void {
+/** Applies the theme that was chosen, or else the system's. A change draws the calling component again. */
+export function useTheme(chosen: string | undefined): string {
   const [isDark, setDark] = useState(system.matches);
-  root.dataset.theme = isDark ? 'dark' : 'light';
+  root.dataset.theme = chosen ?? (isDark ? 'dark' : 'light');
   useEffect(() => system.addEventListener('change', () => setDark(system.matches)), []);
-  return () => setDark(!isDark);
+  return root.dataset.theme;
 }

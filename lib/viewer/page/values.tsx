@@ -1,52 +1,26 @@
 import { useMemo, useState } from 'preact/hooks';
-import { formatCount, formatFloat32 } from '../../format.js';
-import type { Cells, Plane } from '../protocol.js';
+import { formatCount, formatShape } from '../../format.js';
+import { printable } from '../../text.js';
+import type { Plane } from '../protocol.js';
 import type { Asked } from './ask.js';
+import { briefly, decode, exactly, type Grid, gridsOf, isComplex } from './grids.js';
 import { Heatmap, type Pointed } from './heatmap.js';
-import { type Palette, paletteFor } from './palette.js';
-import { figure, Legend, Tip } from './parts.js';
+import type { Palette } from './palette.js';
+import { digitsBetween, figure, Legend, Tip } from './parts.js';
 import { saved } from './saved.js';
 import { type SliceChoice, Slicer } from './slicer.js';
-import { between, positionText, sliceText } from './slices.js';
+import { between, positionIn, sliceText } from './slices.js';
 import { currentTheme } from './theme.js';
 
-interface Grid {
-  title: string;
-  cells: Cells;
-  values: Float32Array | Float64Array;
-  palette: Palette;
-}
-
-function decode({ bits, base64 }: Cells): Grid['values'] {
-  const bytes = Uint8Array.from(atob(base64), (character) => character.charCodeAt(0));
-  return bits === 32 ? new Float32Array(bytes.buffer) : new Float64Array(bytes.buffer);
-}
-
-/** The two sides share their colours, and their difference has its own. */
-function gridsOf({ a, b, difference }: Plane): Grid[] {
-  const decoded = [a, b, difference].flatMap((cells) => (cells ? { cells, values: decode(cells) } : []));
-  const shared = paletteFor(decoded.slice(0, 2).map(({ values }) => values));
-  return decoded.map((grid, i) => ({
-    ...grid,
-    title: ['A', 'B', 'A − B'][i],
-    palette: i < 2 ? shared : paletteFor([grid.values]),
-  }));
-}
-
-/** The fewest digits that tell the value from its neighbours in its dtype. */
-function exactly({ cells, values }: Grid, index: number): string {
-  return cells.spelled?.[index] ?? (cells.bits === 32 ? formatFloat32 : String)(values[index]);
-}
-
-const nonFiniteTones = (values: Grid['values']) => ({
+const tonesOf = ({ values, palette }: Grid) => ({
   ...(values.includes(Number.NaN) && { nan: 'NaN' }),
   ...(values.includes(Infinity) && { inf: '+Inf' }),
   ...(values.includes(-Infinity) && { 'minus-inf': '-Inf' }),
+  ...(values.some((value) => value < palette.floor && value > -Infinity) && { mask: 'mask' }),
 });
 
-/** With as many digits as it takes to tell the two ends apart. */
 function Ramp({ min, max, gradient }: Palette) {
-  const digits = [3, 5, 7, 9].find((count) => min === max || figure(min, count) !== figure(max, count)) ?? 17;
+  const digits = digitsBetween(min, max);
   return (
     <span class="key">
       {figure(min, digits)}
@@ -56,15 +30,19 @@ function Ramp({ min, max, gradient }: Palette) {
   );
 }
 
-/** A slice of the selected tensor as a heatmap, beside its partner's and their difference if it has one. */
-export function Values({ asked, ...choice }: SliceChoice & { asked: Asked<'plane'> }) {
+/** A slice of a tensor as a heatmap, beside its partner's and their difference if it has one of its shape. */
+export function Values({ asked, side, ...choice }: SliceChoice & { asked: Asked<'plane'>; side?: 'A' | 'B' }) {
   const { answer: plane, error, waiting } = asked;
+  const hasSlicer = !saved && (!error || choice.slice !== undefined);
   return (
     <div class={plane?.b ? 'values paired' : 'values'} aria-busy={waiting}>
       <div class="caption row wrap">
-        <h3>Values</h3>
+        <h3>
+          {plane && isComplex(plane.a) ? 'Magnitudes' : 'Values'}
+          {side && ` of ${side}`}
+        </h3>
         {plane && !error && saved && <span class="muted">[{sliceText(plane.slice, plane.shape)}]</span>}
-        {plane && !saved && (!error || choice.slice !== undefined) && <Slicer plane={plane} {...choice} />}
+        {plane && hasSlicer && <Slicer plane={plane} hasKeys={side !== 'B'} {...choice} />}
       </div>
       {error ? (
         <p class="notice">
@@ -82,43 +60,50 @@ export function Values({ asked, ...choice }: SliceChoice & { asked: Asked<'plane
   );
 }
 
+function notesOf({ block: [down, across], isSampled, focus, b }: Plane): string {
+  const block = `its ${formatCount(down)} × ${formatCount(across)} values`;
+  const chosen = b ? `the one of ${block} that differs most` : `the most extreme of ${block}`;
+  const notes = [
+    focus &&
+      focus.position.length > 0 &&
+      `${focus.cell ? 'Marked: ' : 'In another slice: '}${formatShape(focus.position)}, ${printable(focus.reason)}.`,
+    down * across > 1 && `A cell shows ${isSampled ? `one of ${block}, so a NaN may lie between` : chosen}.`,
+    down * across > 1 && !saved && 'Drag to zoom in.',
+  ];
+  return notes.filter(Boolean).join(' ');
+}
+
 function Maps({ plane, setSlice }: { plane: Plane } & Pick<SliceChoice, 'setSlice'>) {
   const grids = useMemo(() => gridsOf(plane), [plane, currentTheme()]);
+  const picks = useMemo(() => plane.picks && decode(plane.picks), [plane]);
   const [point, setPoint] = useState<Pointed | null>(null);
   const pointed = point && point.row < plane.rows && point.column < plane.columns ? point : null;
-  const [down, across] = plane.block;
-  const block = `${formatCount(down)} × ${formatCount(across)}`;
+  const cell = pointed ? pointed.row * plane.columns + pointed.column : 0;
   return (
     <>
       <div class="maps">
-        {grids.map(({ title, values, palette }) => (
-          <figure key={title}>
-            {plane.b && <figcaption class="footnote muted">{title}</figcaption>}
+        {grids.map((grid) => (
+          <figure key={grid.title}>
+            {plane.b && <figcaption class="footnote muted">{grid.title}</figcaption>}
             <Heatmap
-              label={plane.b ? `Heatmap of ${title}` : 'Heatmap'}
-              {...{ plane, values, palette, pointed }}
+              label={plane.b ? `Heatmap of ${grid.title}` : 'Heatmap'}
+              {...{ plane, values: grid.values, palette: grid.palette, pointed }}
+              write={(value) => briefly(grid.cells, value)}
               onPoint={setPoint}
               onZoom={saved ? undefined : (a, b) => setSlice(sliceText(between(plane, a, b), plane.shape))}
             />
-            <Legend tones={nonFiniteTones(values)}>{values.some(Number.isFinite) && <Ramp {...palette} />}</Legend>
+            <Legend tones={tonesOf(grid)}>{grid.values.some(Number.isFinite) && <Ramp {...grid.palette} />}</Legend>
           </figure>
         ))}
       </div>
-      {down * across > 1 && (
-        <p class="muted footnote">
-          {plane.samples
-            ? `A cell shows one of its ${block} values, so a NaN may lie between.`
-            : `A cell shows the most extreme of its ${block} values.`}
-          {!saved && ' Drag to zoom in.'}
-        </p>
-      )}
+      <p class="notes muted footnote">{notesOf(plane)}</p>
       {pointed && (
         <Tip {...pointed}>
-          <p class="muted">{positionText(plane, pointed)}</p>
+          <p class="muted">{formatShape(positionIn(plane, pointed, picks?.[cell] ?? 0))}</p>
           {grids.map((grid) => (
             <p key={grid.title} class="exact">
               {plane.b && <span class="muted">{grid.title}</span>}
-              {exactly(grid, pointed.row * plane.columns + pointed.column)}
+              {exactly(grid, cell)}
             </p>
           ))}
         </Tip>

@@ -1,20 +1,38 @@
 import { useState } from 'preact/hooks';
 import { printable } from '../../text.js';
-import type { Statement } from '../protocol.js';
-import { Chip, type PanelProps } from './parts.js';
+import type { Overview, Statement } from '../protocol.js';
+import { Copyable } from './copyable.js';
+import { Dialog } from './dialog.js';
+import { Chip } from './parts.js';
+import type { Selection } from './selection.js';
 
-/** The answer, then the lesser findings, each with the tensors that it is about. */
-export function Verdict({ overview, select }: Pick<PanelProps, 'overview' | 'select'>) {
-  const [isOpen, setOpen] = useState(false);
+/** With more than this many lesser findings, a button gives them all the room that they need. */
+const FEW_FINDINGS = 2;
+
+type Props = { overview: Overview } & Pick<Selection, 'select' | 'selectTask'>;
+
+/** The answer, then the other findings, each with its caveats and the tensors that it is about. */
+export function Verdict({ overview, select, selectTask }: Props) {
+  const [hasReport, setReport] = useState(false);
+  const [isWhole, setWhole] = useState(false);
   const [first, ...rest] = overview.statements;
-  const details = ({ refs, caveats = [] }: Statement) => [
-    refs.map((ref) => <Chip key={ref.at} text={ref.name} onClick={() => select(ref)} />),
-    caveats.map((caveat) => (
-      <p key={caveat} class="caveat muted">
-        {printable(caveat)}
-      </p>
-    )),
-  ];
+  const details = (statement: Statement) => {
+    const { refs, task, caveats, command } = statement;
+    return (
+      <>
+        {task?.task && <Chip text={task.task.label} onClick={() => selectTask(statement)} />}
+        {refs.map((ref) => (
+          <Chip key={ref.at} text={ref.name} onClick={() => select(ref)} />
+        ))}
+        {caveats?.map((caveat) => (
+          <span key={caveat} class="caveat muted">
+            {printable(caveat)}
+          </span>
+        ))}
+        {command && <Copyable text={command} />}
+      </>
+    );
+  };
   return (
     <section class={`card verdict ${first.severity}`} aria-label="Findings">
       <div class="headline">
@@ -22,17 +40,35 @@ export function Verdict({ overview, select }: Pick<PanelProps, 'overview' | 'sel
           <h1 aria-live="polite">{printable(first.text)}</h1>
           {details(first)}
         </div>
-        <button type="button" aria-expanded={isOpen} onClick={() => setOpen(!isOpen)}>
+        <button type="button" onClick={() => setReport(true)}>
           Full report
         </button>
       </div>
-      {rest.map((statement) => (
-        <div key={statement.text} class={`statement row wrap lesser ${statement.severity}`}>
-          <p>{printable(statement.text)}</p>
-          {details(statement)}
+      {rest.length > 0 && (
+        <div class="others">
+          <div class={isWhole ? 'list' : 'list short'}>
+            {rest.map((statement, i) => (
+              <div key={i} class={`statement row wrap lesser ${statement.severity}`}>
+                <p>{printable(statement.text)}</p>
+                {details(statement)}
+              </div>
+            ))}
+          </div>
+          {rest.length > FEW_FINDINGS && (
+            <button type="button" aria-expanded={isWhole} onClick={() => setWhole(!isWhole)}>
+              All {rest.length + 1} findings
+            </button>
+          )}
         </div>
-      ))}
-      {isOpen && <pre class="card">{overview.transcript}</pre>}
+      )}
+      {hasReport && (
+        <Dialog title="Full report" onClose={() => setReport(false)}>
+          {/* biome-ignore lint/a11y/noNoninteractiveTabindex: it takes the focus, so that the arrow keys scroll it */}
+          <pre class="card" tabIndex={0}>
+            {overview.transcript}
+          </pre>
+        </Dialog>
+      )}
     </section>
   );
 }

@@ -5,13 +5,16 @@ import { existsSync, readFileSync, rmSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { TensorDumpCollector } from '../../../dist/index.js';
 import { CHROMIUM, launchChromium } from '../../../test/viewer/chromium.js';
-import { CLI, execute, median, noise, type Row, race, type Suite } from '../measure.js';
+import { CLI, execute, median, noise, ROOT, type Row, race, type Suite } from '../measure.js';
+import { isBuilt, pretrained } from '../onnx/serving.js';
 
 type Browser = Awaited<ReturnType<typeof launchChromium>>;
 type Page = Awaited<ReturnType<Browser['newPage']>>;
 
 const ROUNDS = 3;
 const SECOND = { under: 1000 };
+const CLICK = { under: 200 };
+const CLICKS = 12;
 
 function record(dir: string, program: (dump: TensorDumpCollector) => void): string {
   const dump = new TensorDumpCollector({ dir });
@@ -53,7 +56,7 @@ interface Session {
 }
 
 /** The median of each figure over a few sessions, each with a new server and a new tab. */
-async function sessions(browser: Browser, path: string, use: (session: Session) => Promise<Row[]>): Promise<Row[]> {
+async function sessions(browser: Browser, paths: string[], use: (session: Session) => Promise<Row[]>): Promise<Row[]> {
   const rounds: Row[][] = [];
   for (let round = 0; round < ROUNDS; round++) {
     const page = await browser.newPage({ viewport: { width: 1440, height: 900 } });
@@ -63,7 +66,7 @@ async function sessions(browser: Browser, path: string, use: (session: Session) 
       largest = Math.max(largest, Number(response.headers()['content-length']));
     });
     const open = async () => {
-      server = start(path);
+      server = start(paths);
       await page.goto(String((await once(server.stdout, 'data'))[0]), { waitUntil: 'commit' });
     };
     const time: Timer = async (action, ...selectors) => {
@@ -86,9 +89,9 @@ async function sessions(browser: Browser, path: string, use: (session: Session) 
   return rounds[0].map((row, i) => ({ ...row, ours: median(rounds.map((rows) => rows[i].ours)) }));
 }
 
-function start(path: string) {
+function start(paths: string[]) {
   const env = { ...process.env, NODE_EXTRA_CA_CERTS: undefined };
-  return spawn(process.execPath, [CLI, 'view', path, '--no-open'], { env, stdio: ['ignore', 'pipe', 'ignore'] });
+  return spawn(process.execPath, [CLI, 'view', ...paths, '--no-open'], { env, stdio: ['ignore', 'pipe', 'ignore'] });
 }
 
 const ms = (work: string, ours: number, target?: Row['target']): Row => ({ work, unit: 'ms', ours, target });
@@ -108,7 +111,7 @@ async function* manyRecords(browser: Browser, folder: string, records: number): 
   const { check } = await race({ check: () => command('check', path) }, ROUNDS);
   const limit = { name: 'check', cost: check };
   const size = `${records.toLocaleString('en-US')} records`;
-  yield* await sessions(browser, path, async (session) => {
+  yield* await sessions(browser, [path], async (session) => {
     const { page, time } = session;
     const painted = await time(session.open, 'h1', '.charts canvas');
     const filled = painted + (await time(async () => {}, 'tr[aria-current=true]', '.heatmap canvas'));
@@ -135,7 +138,7 @@ async function* manyRecords(browser: Browser, folder: string, records: number): 
 
 async function* largeTensor(browser: Browser, folder: string, data: Float32Array, shape: number[], slices: string[]) {
   const path = record(folder, (dump) => dump.record('large', { data, shape }));
-  yield* await sessions(browser, path, async (session) => {
+  yield* await sessions(browser, [path], async (session) => {
     const { page, time } = session;
     const work = `view, a tensor of 1.1 GB, [${shape.join(', ')}]: from the command to its heatmap`;
     const rows = [ms(work, await time(session.open, '.heatmap canvas'), SECOND)];
@@ -150,11 +153,61 @@ async function* largeTensor(browser: Browser, folder: string, data: Float32Array
   rmSync(path, { recursive: true });
 }
 
+/** Two steps of the pretrained decoder, recorded node by node. */
+function decoderRun(folder: string, precision: string): string {
+  const [dir, model] = [join(folder, precision), join(pretrained('distilgpt2'), '..', '..')];
+  const program = [join(ROOT, 'test/models/fixtures/program.mjs'), 'write', model, precision, '{"seed":1}'];
+  execute(process.execPath, [CLI, 'run', '--dump-tensor', '--dir', dir, '--', process.execPath, ...program]);
+  return dir;
+}
+
+/** Runs in the page: the milliseconds from a click on one of some elements until the frame that has all its answers. */
+const clickOn = (selector: string, turn: number) => `new Promise((resolve) => {
+  const all = document.querySelectorAll(${JSON.stringify(selector)});
+  const began = performance.now();
+  all[${turn} * 7 % all.length].click();
+  const look = () =>
+    document.querySelector('[aria-busy=true]') ? requestAnimationFrame(look) : setTimeout(() => resolve(performance.now() - began));
+  requestAnimationFrame(look);
+})`;
+
+async function* decoder(browser: Browser, folder: string): AsyncIterable<Row> {
+  const [quantized, plain] = ['q8', 'fp32'].map((precision) => decoderRun(folder, precision));
+  const cases = { distilgpt2: [plain], 'distilgpt2 in 8 bits against float32': [quantized, plain] };
+  for (const [name, paths] of Object.entries(cases)) {
+    yield* await sessions(browser, paths, async ({ page, time, open }) => {
+      const rows = [ms(`view, ${name}: from the command to the heatmap`, await time(open, '.heatmap canvas'))];
+      await page.click('[role=tab]:text("Modules")');
+      const targets = {
+        module: '.tree .entry',
+        row: 'tbody tr[aria-current=false]',
+        node: '.flow [aria-current=false]',
+      };
+      const times: Record<string, number[]> = { module: [], row: [], node: [] };
+      await page.waitForSelector(targets.module);
+      for (let turn = 1; turn <= CLICKS; turn++) {
+        for (const [kind, selector] of Object.entries(targets))
+          if ((await page.locator(selector).count()) > 0)
+            times[kind].push(await page.evaluate(clickOn(selector, turn)));
+      }
+      const all = Object.values(times).flat();
+      return [
+        ...rows,
+        ...Object.entries(times).map(([kind, own]) =>
+          ms(`… a click on a ${kind}, until all is drawn`, median(own), CLICK),
+        ),
+        ms('… the slowest of these clicks', Math.max(...all), CLICK),
+      ];
+    });
+  }
+}
+
 export const suite: Suite = async function* (folder) {
   if (!CHROMIUM) return console.log('| skipped: there is no chromium on the PATH or in $CHROMIUM |');
   const browser = await launchChromium();
   try {
     for (const records of [1e3, 1e6]) yield* manyRecords(browser, folder, records);
+    if (isBuilt(pretrained('distilgpt2'))) yield* decoder(browser, folder);
     const data = noise(2 ** 28);
     yield* largeTensor(browser, folder, data, [2 ** 14, 2 ** 14], ['9000:11000,3000:5000', ':,7']);
     yield* largeTensor(browser, folder, data, [256, 1024, 1024], ['200,:,:', ':,:,5']);

@@ -27,7 +27,7 @@ export interface Explanation {
 const UNEXPLAINED: Explanation = {
   suspicion: null,
   isBesideReplay: false,
-  ranking: { sources: [], modules: [], converted: 0 },
+  ranking: { sources: [], modules: [], shares: [], converted: 0 },
   isWidespread: false,
   isSparse: false,
   logits: null,

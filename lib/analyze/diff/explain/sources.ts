@@ -5,11 +5,11 @@ import type { DumpTensor } from '../../../read/dump.js';
 import type { Operation } from '../../dataflow.js';
 import { groupBy } from '../../group.js';
 import { layerOf } from '../modules.js';
-import { isCopy, isQuantized, isQuantizer, isWeighted, moduleOf, opOf } from '../ops.js';
+import { channelAxis, isCopy, isQuantized, isQuantizer, isWeighted, moduleOf, opOf } from '../ops.js';
 import type { Catalog } from '../pair/catalog.js';
 import { hookOf } from '../pair/module-values.js';
 import type { Entry } from '../pair/track.js';
-import type { ErrorSource, ModuleError, Quantizer } from '../report.js';
+import type { ErrorSource, ModuleError, Quantizer, Share } from '../report.js';
 import { mayAddError } from './jump.js';
 import { ownShareOf } from './layer-rows.js';
 import { type Link, linkTo } from './trail.js';
@@ -42,6 +42,8 @@ interface Source {
 export interface Ranking {
   readonly sources: ErrorSource[];
   readonly modules: ModuleError[];
+  /** Of all operations, and not only of those that are listed. */
+  readonly shares: Share[];
   /** How many operations add error because a converter changed them. */
   readonly converted: number;
 }
@@ -155,10 +157,6 @@ class Ranker {
   }
 }
 
-/** Convolutions have their channels after the batch, and everything else has them last. */
-const channelAxis = ({ shape }: DumpTensor, op: string | null): number =>
-  shape.length > 2 && /Conv|Pool|BatchNorm/.test(op ?? '') ? 1 : shape.length - 1;
-
 function detailsOf(
   { link, operation, quantizer }: Source,
   own: Catalog,
@@ -216,16 +214,16 @@ export function rankSources(entries: readonly Entry[], own: Catalog, other: Cata
       ...(at < MOST_DETAILED ? detailsOf(source, own, other) : { channels: null, quantizer: quantizer ?? null }),
     };
   });
-  const inModules = all.flatMap(({ module }, at) =>
-    module === null ? [] : { module: layerOf(module), share: shares[at] },
+  const inModules = all.flatMap(({ module, operation }, at) =>
+    module === null ? [] : { model: operation.begin.model, module, share: shares[at] },
   );
   const modules = Array.from(
-    groupBy(inModules, ({ module }) => module),
+    groupBy(inModules, ({ module }) => layerOf(module)),
     ([module, parts]) => ({
       module,
       operations: parts.length,
       share: parts.reduce((sum, { share }) => sum + share, 0),
     }),
   ).sort((x, y) => y.share - x.share);
-  return { sources, modules, converted: all.filter(({ isConverted }) => isConverted).length };
+  return { sources, modules, shares: inModules, converted: all.filter(({ isConverted }) => isConverted).length };
 }

@@ -4,7 +4,7 @@ import type { DumpTensor } from '../../../read/dump.js';
 import type { Operation } from '../../dataflow.js';
 import { isNameFilter } from '../../finding.js';
 import { coarsenessOf, type PairError } from '../error.js';
-import { isCast, opOf } from '../ops.js';
+import { isBookkeeping, isCast, opOf } from '../ops.js';
 import type { Catalog } from '../pair/catalog.js';
 import type { Entry } from '../pair/track.js';
 
@@ -52,11 +52,6 @@ export function linkTo(tensor: DumpTensor, catalog: Catalog): Link | undefined {
   const compared = comparedOf(tensor, catalog);
   return compared && linkOf(compared, catalog);
 }
-
-/** An exporter computes shapes in a few whole numbers at a time. */
-const isBookkeeping = ({ replayed, dtype, shape, size }: DumpTensor, op: string | null): boolean =>
-  op === 'Constant' ||
-  (replayed && /^(int64|bool)$/.test(dtype) && shape.length < 2 && size <= 8 && !op?.startsWith('Arg'));
 
 function comparedOf(tensor: DumpTensor, catalog: Catalog): Compared | undefined {
   const entry = catalog.entryOf(tensor);

@@ -28,20 +28,26 @@ export function readNumbers(tensor: DumpTensor, first: number, count: number): F
   return numbersOf(dtype, bytes);
 }
 
-/** The channels that hold far more than their share of the squared error. Null if it is spread out. */
-export function channelsOf(a: DumpTensor, b: DumpTensor, axis: number): Channels | null {
+/** Each channel's part of the squared error, in so many `values` from the start. All are NaN if there is no error. */
+export function errorByChannel(a: DumpTensor, b: DumpTensor, axis: number): { shares: Float64Array; values: number } {
   const count = a.shape[axis];
   const stride = a.shape.slice(axis + 1).reduce((product, extent) => product * extent, 1);
-  const length = Math.min(a.size, MOST_VALUES - (MOST_VALUES % (count * stride)));
-  if (!(length > 0)) return null;
-  const [x, y] = [readNumbers(a, 0, length), readNumbers(b, 0, length)];
+  const values = Math.min(a.size, MOST_VALUES - (MOST_VALUES % (count * stride)));
+  if (!(values > 0)) return { shares: new Float64Array(0), values: 0 };
+  const [x, y] = [readNumbers(a, 0, values), readNumbers(b, 0, values)];
   const sums = new Float64Array(count);
-  for (let i = 0; i < length; i++) {
+  for (let i = 0; i < values; i++) {
     const error = x[i] - y[i];
     if (Number.isFinite(error)) sums[Math.floor(i / stride) % count] += error * error;
   }
   const total = sums.reduce((sum, own) => sum + own, 0);
-  const worst = Array.from(sums, (sum, index) => ({ index, share: sum / total }))
+  return { shares: sums.map((sum) => sum / total), values };
+}
+
+/** The channels that hold far more than their share of the squared error. Null if it is spread out. */
+export function channelsOf(a: DumpTensor, b: DumpTensor, axis: number): Channels | null {
+  const count = a.shape[axis];
+  const worst = Array.from(errorByChannel(a, b, axis).shares, (share, index) => ({ index, share }))
     .filter(({ share }) => share >= Math.max(LEAST_SHARE, Math.min(LEAST_EXCESS / count, 0.9)))
     .sort((one, other) => other.share - one.share);
   return worst.length > 0 && count > 1 ? { axis, count, worst: worst.slice(0, MOST_CHANNELS) } : null;

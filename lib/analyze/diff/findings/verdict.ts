@@ -3,7 +3,7 @@ import { describeBackend } from '../../../backend.js';
 import { formatCount, plural } from '../../../format.js';
 import { notLookedAt } from '../../finding.js';
 import type { DiffFinding, PairReport } from '../report.js';
-import { SIDES } from '../sides.js';
+import { otherSide, SIDES } from '../sides.js';
 import { pairLabel } from '../wording.js';
 import { disagreementFindings, jumpFinding, nanFinding } from './causes.js';
 import { providerCommand } from './commands.js';
@@ -118,9 +118,15 @@ function verdictOf(facts: DiffFacts, others: readonly DiffFinding[]): DiffFindin
   const [all, verb] = nanPairs === 1 ? ['it', 'is'] : ['they', 'are'];
   const which = nanPairs === compared ? all : `${formatCount(nanPairs)} of them`;
   const nan = nanPairs > 0 ? `, but ${which} ${verb} all NaN on both sides` : '';
+  const agreement = `${plural(compared, 'pair agrees', 'pairs agree')}${how}${nan}`;
   const isEqual = !others.some(isDifference);
+  // What a running side lacks may be still to come.
+  const isAwaited = ({ topic, side }: DiffFinding) =>
+    topic === 'unpaired' && side !== null && report[otherSide(side)].status === 'running';
+  if (!isEqual && others.filter(isDifference).every(isAwaited))
+    return finding('verdict', 'warning', `No difference so far: ${agreement}${limit}`);
   const sentence =
-    `${isEqual ? 'Equal' : 'Not equal'}: ${plural(compared, 'pair agrees', 'pairs agree')}${how}${nan}` +
+    `${isEqual ? 'Equal' : 'Not equal'}: ${agreement}` +
     `${isEqual ? '' : `, ${nan ? 'and' : 'but'} some tensors could not be compared`}${limit}`;
   return finding('verdict', !isEqual ? 'error' : limit || nan ? 'warning' : 'fine', sentence);
 }

@@ -1,5 +1,5 @@
-import type { Element } from '../../analyze/values.js';
-import type { DtypeInfo } from '../../tensor/dtypes.js';
+import type { DtypeInfo } from '../tensor/dtypes.js';
+import type { Element } from './values.js';
 
 /** NumPy prints at most this many digits after the point. */
 const PRECISION = 8;

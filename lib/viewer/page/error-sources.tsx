@@ -1,0 +1,78 @@
+// Where the error of A against B is added.
+import { formatPercent, plural } from '../../format.js';
+import { printable } from '../../text.js';
+import { figure, listOf, Name, type OutlineProps } from './parts.js';
+
+export const ShareBar = ({ share }: { share: number }) => (
+  <span
+    class="share"
+    style={{ backgroundSize: `${100 * share}% 100%` }}
+    title="Its part of the error that all operations add"
+  >
+    {formatPercent(share)}
+  </span>
+);
+
+/** Worst first, each with the relative error before and after it. */
+export function Sources({ outline: { sources }, select, selected }: OutlineProps) {
+  return (
+    <>
+      <h3>Error added, by operation</h3>
+      <ol aria-label="Error sources">
+        {sources.map(({ task, op, module, step, share, inputError, outputError, ref }, i) => (
+          <li key={i}>
+            <button
+              type="button"
+              class="entry"
+              aria-current={ref?.at === selected}
+              disabled={!ref}
+              onClick={() => ref && select(ref)}
+            >
+              <span class="what">
+                <Name text={task} />
+                <span class="muted footnote">
+                  {listOf(
+                    op && printable(op),
+                    !task.startsWith('/') && module && printable(module),
+                    `step ${step}`,
+                    `${figure(inputError, 2)} → ${figure(outputError, 2)}`,
+                  )}
+                </span>
+              </span>
+              <ShareBar share={share} />
+            </button>
+          </li>
+        ))}
+      </ol>
+    </>
+  );
+}
+
+export function Layers({ outline: { layers }, url, navigate }: OutlineProps) {
+  const inOrder = layers.toSorted((x, y) => x.module.localeCompare(y.module, 'en', { numeric: true }));
+  const toggle = (module: string) =>
+    navigate({ module: url.module === module ? undefined : module, model: undefined, page: 0 });
+  return (
+    <>
+      <h3>Error added, by layer</h3>
+      <ul aria-label="Error by layer">
+        {inOrder.map(({ module, share, operations }) => (
+          <li key={module}>
+            <button
+              type="button"
+              class="entry"
+              aria-pressed={url.module === module}
+              title={`${formatPercent(share)} in ${plural(operations, 'operation')}`}
+              onClick={() => toggle(module)}
+            >
+              <span class="what">
+                <Name text={module} />
+              </span>
+              <ShareBar share={share} />
+            </button>
+          </li>
+        ))}
+      </ul>
+    </>
+  );
+}
