@@ -163,6 +163,17 @@ describe("a converter's nodes", () => {
     expect(diffDumps(fused, await written())).toMatchObject({ ok: true, a: { converted: 1 }, b: { converted: 1 } });
   });
 
+  test('that it kept in float32 are compared under the names that it gave them', async () => {
+    const kept = (activation) =>
+      pathOf(
+        op('MatMul', 'x w', 'product_cast_to_fp16'),
+        op(activation, 'product_cast_to_fp16 b', 'sum_cast_to_fp16'),
+        op('Tanh', 'sum_cast_to_fp16', 'y'),
+      );
+    expect(diffDumps(await kept('Add'), await written())).toMatchObject({ ok: true, compared: 4 });
+    expect(diffDumps(await written(), await kept('Sub')).firstDivergence.name).toBe('sum');
+  });
+
   test('need none if they were folded into a weight', async () => {
     const unfolded = await pathOf(
       op('Neg', 'b', 'n'),

@@ -1,4 +1,5 @@
 // Pairs a model with its quantized, halved or fused form, whose graph has other nodes between the same values.
+import { groupBy } from '../../group.js';
 import { isCast, isFused, isQuantized } from '../ops.js';
 import { bothSides, otherSide, SIDES, type Sides } from '../sides.js';
 import type { Catalog } from './catalog.js';
@@ -74,8 +75,24 @@ function* graphsOf(own: Catalog, other: Catalog): Generator<[StepGraph, StepGrap
 
 const nameInModel = ({ scope, name }: Entry): string => `${scope.model}\0${name}`;
 
+const keyOf = ({ scope, step }: Entry, name: string) => JSON.stringify([scope.track.order, scope.model, step, name]);
+
+/** ONNX Runtime's float16 converter adds this to the name of each output of a node that it keeps in float32. */
+const KEPT = '_cast_to_fp16';
+
+function pairKeptNodes(own: Catalog, other: Catalog): void {
+  if (!own.selected.some(({ name }) => name.endsWith(KEPT))) return;
+  const lone = groupBy(other.selected.filter(isLone), (entry) => keyOf(entry, entry.name));
+  // The pairs of a step tell which step of the other side it goes with.
+  const steps = new Map(own.selected.flatMap((entry) => (entry.partner ? [[keyOf(entry, ''), entry.partner]] : [])));
+  for (const entry of own.selected) {
+    const there = isLone(entry) && entry.name.endsWith(KEPT) && steps.get(keyOf(entry, ''));
+    const partner = there && lone.get(keyOf(there, entry.name.slice(0, -KEPT.length)))?.shift();
+    if (partner) link(entry, partner);
+  }
+}
+
 function pairAroundActivations(dropped: Map<string, DroppedActivation>, own: Catalog, other: Catalog): void {
-  const keyOf = ({ scope, step }: Entry, name: string) => JSON.stringify([scope.track.order, scope.model, step, name]);
   const [inOwn, inOther] = [own, other].map(
     ({ selected }) => new Map(selected.filter(isLone).map((entry) => [keyOf(entry, entry.name), entry])),
   );
@@ -115,6 +132,7 @@ function conversionsIn(own: Catalog, other: Catalog) {
 
 /** Corrects the pairs that have one name and two meanings, and excuses the values that a converter added or took away. */
 export function pairAcrossConversions(catalogs: Sides<Catalog>): void {
+  for (const side of SIDES) pairKeptNodes(catalogs[side], catalogs[otherSide(side)]);
   const found = bothSides((side) => conversionsIn(catalogs[side], catalogs[otherSide(side)]));
   for (const side of SIDES)
     if (found[side].dropped.size > 0)
