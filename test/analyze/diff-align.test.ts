@@ -207,6 +207,12 @@ describe('what depends on the batch is named', () => {
     expect(report).toMatchObject({ firstDivergence: { name: 'mean' }, alignment: { cause: { kind } } });
   });
 
+  test('a mask that does not hide the padding', async () => {
+    const change = (feeds) => ({ ...feeds, attention_mask: int64(LEFT.map((row) => row.map(() => 1))) });
+    const report = aligned(await run([LEFT], { change }), await run([[ROW]]));
+    expect(report.alignment.cause).toMatchObject({ kind: 'mask', name: 'shares' });
+  });
+
   test('a division by the padded length', async () => {
     const report = await inBatch({ after: [op('Cast', 'count', 'n', { to: T.float32 }), op('Div', 'mixed n', 'out')] });
     expect(report.alignment.cause).toEqual({ kind: 'shape', name: 'n', a: [8], b: [4] });

@@ -123,7 +123,7 @@ export interface Parting {
 
 /** Why the first divergence depends on what else the larger run has. `a` and `b` are the first values of `name`. */
 export interface AlignmentCause {
-  kind: 'position' | 'scale' | 'shape' | 'rows' | 'tokens' | 'cache';
+  kind: 'position' | 'scale' | 'shape' | 'rows' | 'tokens' | 'mask' | 'cache';
   name: string;
   a: number[];
   b: number[];

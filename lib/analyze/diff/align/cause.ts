@@ -5,13 +5,15 @@ import type { ComparedPair } from '../compare/pair.js';
 import { coarsenessOf } from '../error.js';
 import { isCopy } from '../ops.js';
 import type { AlignmentCause } from '../report.js';
-import { bothSides, type Sides } from '../sides.js';
+import { bothSides, otherSide, type Sides } from '../sides.js';
 import type { Alignment } from './align.js';
 import { isPosition } from './locate.js';
 import { isNarrowed, type Range } from './part.js';
 import { type AlignedValue, uncomparedInputOf } from './values.js';
 
 const SHOWN_VALUES = 4;
+/** Each row of a softmax sums to 1. If the shared tokens get less by this much, the others got the rest. */
+const LOST_WEIGHT = 1e-3;
 const REDUCES = /^(Reduce\w+|Global\w+Pool|Mean|Sum|Max|Min|Prod)$/;
 
 const rangesOf = ({ part = [] }: AlignedValue): Range[] => part.flat().filter(isNarrowed);
@@ -53,6 +55,10 @@ export function causeOf(first: ComparedPair, alignment: Alignment): AlignmentCau
       catalogs[side === smaller ? 'small' : 'large'].graph.operationOf(first[side])?.outputs[1];
     const [a, b] = [scaleIn('a'), scaleIn('b')];
     return a && b && a.maxAbs !== b.maxAbs ? cause('scale', { a, b }) : null;
+  }
+  if (value.op === 'Softmax' && rangesOf(value).some(({ isRow }) => !isRow)) {
+    const [own, ofLarger] = [first[smaller], first[otherSide(smaller)]].map(({ stats }) => stats.mean ?? Number.NaN);
+    if (ofLarger < own * (1 - LOST_WEIGHT)) return cause('mask', first);
   }
   const size = value.operands.find(({ differsByShape, part }) => differsByShape && part);
   if (size && !isCopy(value.op)) return cause('shape', tensorsOf(size));
