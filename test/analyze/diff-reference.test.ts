@@ -90,6 +90,21 @@ describe('an export that overwrites where PyTorch adds up', () => {
     expect(diffDumps(right.path, reference)).toMatchObject({ ok: true, compared: 6, onlyInB: [] });
   });
 
+  test('leads with an input of another shape, and lists a value that several hooks saved once', async () => {
+    const right = await pooling('add');
+    const longer = Object.fromEntries(
+      ['input:x', 'enc.fc', 'enc.act'].map((name, i) => [
+        name,
+        { data: new Float32Array(noise(28, i + 1)), shape: [7, 4] },
+      ]),
+    );
+    const [first] = diffDumps(right.path, fileOf(longer)).findings;
+    expect(first.text).toMatch(/^First divergence: x = input:x/);
+    const reference = hooked(right, { 'enc.act': 'act', pool: 'pooled', 'head:input:0': 'pooled', output: 'y' });
+    const { stdout } = await cli(['diff', (await pooling('none')).path, reference]);
+    expect(stdout.match(/^ +0 +pooled = /gm)).toHaveLength(1);
+  });
+
   test('has nothing blamed if little pairs, and the headline says so', async () => {
     const unknown = Object.fromEntries([1, 2, 3, 4].map((i) => [`t${i}`, noise(7, i)]));
     const paths = [

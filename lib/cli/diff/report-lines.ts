@@ -63,7 +63,12 @@ function* pairLines(report: DiffReport, all: boolean, colors: Colors): Generator
   // A copy repeats the figures of the value before it, unless it is where the error begins.
   const isNews = ({ equal, op, order, a }: PairReport) =>
     !equal && (!isCopy(op) || order === first?.order || !a.replayed);
-  const shown = all ? pairs : pairs.filter(isNews).slice(0, SHOWN_ROWS);
+  // Hooks save one value under several names: as a module's output, its parent's, and the next one's input.
+  const isRepeat = ({ a, b, step }: PairReport, before?: PairReport) =>
+    before?.step === step && !before.equal && (a.name === before.a.name) !== (b.name === before.b.name);
+  const shown = all
+    ? pairs
+    : pairs.filter((pair, i) => isNews(pair) && !isRepeat(pair, pairs[i - 1])).slice(0, SHOWN_ROWS);
   const listed = all || different > 1;
   if (different > 0) yield differingCount(report) + (listed && shown.length > 0 ? ':' : '.');
   if (!listed || shown.length === 0) return;

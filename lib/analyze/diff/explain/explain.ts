@@ -43,7 +43,9 @@ export function explain({ first }: Tally, comparer: Comparer, options: DiffOptio
   const { leader, other, catalogs } = comparer;
   const suspicion = findJump(first, comparer, options);
   const isBeside = isBesideReplay(first, comparer);
-  const isSparse = leader.hasTasks && !suspicion?.isOfOneNode && [leader, other].every(isMostlyUnpaired);
+  // A model's input that differs is the answer, however little pairs after it.
+  const isOfInput = first.lead.role === 'input' && !first.lead.replayed && first.lead.task === first.lead.model;
+  const isSparse = !isOfInput && leader.hasTasks && !suspicion?.isOfOneNode && [leader, other].every(isMostlyUnpaired);
   // Then all that is known is that the model's whole run gives another value, and the node that gives it may be innocent.
   if (isBeside || isSparse) first.task = first.a.model ?? first.b.model;
   if (isSparse) return { ...UNEXPLAINED, isSparse };

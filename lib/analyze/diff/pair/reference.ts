@@ -123,8 +123,9 @@ class ReferencePairer {
     const fits = (at: number, value: Entry) => {
       const [wanted, found] = [this.#tensor(saved[at]), this.#tensor(value)];
       // The model's own inputs and outputs pair in any layout, since the wrong one is a common fault.
+      // Those that have the argument's name pair in any shape, as when the text was padded or tokenized in another way.
       return hooks[at].module === ''
-        ? found.size === wanted.size && !value.partner
+        ? (found.size === wanted.size || value.name === hooks[at].key) && !value.partner
         : shapeOf(found) === shapeOf(wanted);
     };
     const candidates = this.#graphs.map((graph) => new ModuleValues(graph).candidates(hooks, fits));
