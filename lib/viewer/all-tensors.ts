@@ -27,7 +27,8 @@ export class AllTensors implements RowSource {
   }
 
   find(ref: Ref): Found {
-    const side = ref.side ? (this.compared?.b ?? this.a) : ref.name === undefined ? this.sideOf(ref.at) : this.a;
+    const isBareNumber = ref.name === undefined && ref.id === undefined;
+    const side = isBareNumber ? this.sideOf(ref.at) : ((ref.side && this.compared?.b) ?? this.a);
     return { ...side.tensors.find(ref), side };
   }
 

@@ -7,11 +7,17 @@ import { scratch } from '../support/scratch.js';
 import { launchChromium } from './chromium.js';
 import { serve } from './viewing.js';
 
-let browser: Awaited<ReturnType<typeof launchChromium>>;
+type Browser = Awaited<ReturnType<typeof launchChromium>>;
+
+/** A new window costs more than most tests do, so the tests of a file take turns in one. */
+let page: Awaited<ReturnType<Browser['newPage']>>;
 
 export function useChromium(): void {
+  let browser: Browser;
   beforeAll(async () => {
     browser = await launchChromium();
+    page = await browser.newPage({ permissions: ['clipboard-read', 'clipboard-write'] });
+    await page.addInitScript(recordWriting);
   });
   afterAll(() => browser.close());
 }
@@ -47,8 +53,9 @@ export function labelsOf(canvas) {
 }
 
 /** Opens a page. The test fails if the page throws, breaks its policy or asks anything of another address. */
-export async function visit(url: string, options = {}) {
-  const page = await browser.newPage({ viewport: { width: 1400, height: 1000 }, ...options });
+export async function visit(url: string, { colorScheme = 'light' } = {}) {
+  await page.setViewportSize({ width: 1280, height: 900 });
+  await page.emulateMedia({ colorScheme });
   const faults: string[] = [];
   page.on('pageerror', (error) => faults.push(String(error)));
   page.on('console', (message) => {
@@ -56,10 +63,11 @@ export async function visit(url: string, options = {}) {
   });
   page.on('request', (request) => request.url().startsWith(url.split('#')[0]) || faults.push(request.url()));
   onTestFinished(async () => {
-    await page.close();
+    await page.removeAllListeners();
+    await page.unrouteAll();
+    await page.goto('about:blank');
     expect(faults).toEqual([]);
   });
-  await page.addInitScript(recordWriting);
   await page.goto(url);
   const eventually = (read: () => Promise<unknown>) => expect.poll(read, { timeout: 30_000 });
   const text = (selector: string) => eventually(async () => (await page.locator(selector).allTextContents()).join('|'));

@@ -2,10 +2,10 @@
 import { rmSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { f32, recordRun } from '../support/record.js';
-import { open, openReport, useChromium, visit } from './browsing.js';
+import { open, openReport, useChromium } from './browsing.js';
 import { CHROMIUM } from './chromium.js';
 import { layersRun } from './layers.js';
-import { logRun, serve } from './viewing.js';
+import { logRun } from './viewing.js';
 
 /** Runs in the page: the least contrast of these elements' text against all that lies behind it. */
 function leastContrast(elements: Element[]) {
@@ -124,10 +124,7 @@ describe.skipIf(!CHROMIUM)('in Chromium', () => {
 
   test.each(['served', 'saved'])('leads through a model by error, module, graph and step, when %s', async (how) => {
     const runs = [await layersRun({ skews: [0, 0.5, 0], scales: [1, -1] }), await layersRun({ scales: [1, -1] })];
-    const permissions = ['clipboard-read', 'clipboard-write'];
-    const { page, text, shows } = await (how === 'saved'
-      ? openReport(...runs)
-      : visit((await serve(...runs)).url, { permissions }));
+    const { page, text, shows } = await (how === 'saved' ? openReport : open)(...runs);
     await page.click('[aria-label="Error sources"] button');
     await shows('/layers.1/attn/Mul_output_0');
     await text('.channels').toBe('Channel 5 holds 100%, of 8 on axis 2.');

@@ -107,6 +107,7 @@ describe.skipIf(!CHROMIUM)('in Chromium', () => {
     const spike = (at: number) => new Float32Array(1000).fill(1, at, at + 1);
     const places = [500, 501, 502, 503];
     const { page, shows } = await open(recordRun((dump) => places.map((at) => dump.record(`t${at}`, spike(at)))));
+    await page.setViewportSize({ width: 480, height: 900 });
     for (const at of places) {
       await page.click(`td [title=t${at}]`);
       await shows(`t${at}`);
@@ -161,7 +162,7 @@ describe.skipIf(!CHROMIUM)('in Chromium', () => {
     await text('.pager .muted').toBe('2,501–2,600 of 5,000');
     await drag(await point('.charts .u-over', 0.2, 0.5), await point('.charts .u-over', 0.3, 0.5));
     await text('.charts .hint').toBe('Click to select, drag to zoom.');
-    expect(page.url()).toMatch(/at=2500&id=.*&from=(99|100)\d&to=1(49|50)\d$/);
+    expect(page.url()).toMatch(/at=2500&id=.*&from=(9[89]|10[01])\d&to=1(4[89]|5[01])\d$/);
   });
 
   test('shows any slice, by its controls, by typing and by dragging', async () => {

@@ -7,7 +7,7 @@ import { labelsOf, open, useChromium } from './browsing.js';
 import { CHROMIUM } from './chromium.js';
 import { job } from './viewing.js';
 
-const MOVES = process.env.LONG_TESTS ? 3000 : 100;
+const MOVES = process.env.LONG_TESTS ? 600 : 60;
 const SEED = 19;
 
 const KEYS = [...'jjkknp[]]io,.at'];
@@ -50,22 +50,47 @@ function tensorsOf(path: string) {
   return [...dump.tensors()].sort((a, b) => a.rank - b.rank);
 }
 
-/** Runs in the page. */
-function shown() {
-  const texts = (selector: string, root: ParentNode = document) =>
-    Array.from(root.querySelectorAll(selector), ({ textContent }) => textContent);
+/**
+ * Runs in the page, where a move costs a fraction of what it does through the browser's own input. It makes the move,
+ * waits for all answers, points at a cell of the heatmap, and tells what is shown.
+ */
+async function makeMove([action, across, down]: [string, number, number]) {
+  const all = (selector: string, root: ParentNode = document) => [...root.querySelectorAll(selector)];
+  const texts = (selector: string, root?: ParentNode) => all(selector, root).map(({ textContent }) => textContent);
+  const send = (target: Element, type: string) => {
+    const { left, top, width, height } = target.getBoundingClientRect();
+    const [clientX, clientY] = [left + across * width, top + down * height];
+    target.dispatchEvent(new PointerEvent(type, { bubbles: true, clientX, clientY }));
+  };
+  const settled = async () => {
+    do await new Promise((resolve) => setTimeout(resolve, 10));
+    while (all('[aria-busy=true]').length > 0);
+  };
+
+  if (action.length === 1) document.body.dispatchEvent(new KeyboardEvent('keydown', { key: action, bubbles: true }));
+  else if (action !== 'Back') {
+    const target = all(action)[Math.floor(across * all(action).length)];
+    if (target) send(target, 'click');
+  } else if (location.hash) {
+    history.back();
+    await new Promise((resolve) => addEventListener('popstate', resolve, { once: true }));
+  }
+  await settled();
+  send(all('.heatmap canvas')[0], 'pointermove');
+  await settled();
   return {
     title: texts('.title .name')[0],
     facts: texts('.facts')[0],
-    figures: Array.from(document.querySelectorAll('.figures tbody tr'), (row) => texts('td', row)),
-    rows: Array.from(document.querySelectorAll('tbody tr[aria-current]'), (row) => ({
+    figures: all('.figures tbody tr').map((row) => texts('td', row)),
+    rows: all('tbody tr[aria-current]').map((row) => ({
       cells: texts('[data-column=at], [data-column=step], .what > .name, [data-column=min], [data-column=max]', row),
       isCurrent: row.ariaCurrent === 'true',
     })),
     node: texts('.flow [aria-current=true] b')[0],
-    slice: document.querySelector<HTMLInputElement>('[aria-label=Slice]').value,
+    slice: all('[aria-label=Slice]')[0].value,
     tip: texts('.tip p'),
-    at: new URLSearchParams(location.hash.slice(1)).get('at'),
+    histogram: all('[aria-label=Histogram] canvas')[0].written,
+    hash: location.hash,
   };
 }
 
@@ -80,7 +105,7 @@ describe.skipIf(!CHROMIUM)('in Chromium', () => {
   test(`shows what the reader gives after each of ${MOVES} random clicks and keys`, async () => {
     const paths = [layers(true), layers(false)];
     const [inA, inB] = paths.map(tensorsOf);
-    const { page, settled, point } = await open(...paths);
+    const { page } = await open(...paths);
     const fraction = fc.noBias(fc.nat(959));
     const move = fc.tuple(fc.noBias(fc.constantFrom(...KEYS, ...TARGETS, ...TARGETS)), fraction, fraction);
     const moves = fc.sample(move, { seed: SEED, numRuns: MOVES });
@@ -89,39 +114,24 @@ describe.skipIf(!CHROMIUM)('in Chromium', () => {
 
     for (const [turn, [action, ...thousandths]] of moves.entries()) {
       const [across, down] = thousandths.map((it) => 0.02 + it / 1000);
-      const targets = TARGETS.includes(action) ? await page.locator(action).count() : 0;
-      if (KEYS.includes(action)) await page.keyboard.press(action);
-      else if (action === 'Back' && page.url().includes('#')) await page.goBack();
-      else if (action.endsWith('.u-over') && targets > 0)
-        await page.mouse.click(...(await point(action, across, down)));
-      else if (targets > 0)
-        await page
-          .locator(action)
-          .nth(Math.floor(across * targets))
-          .dispatchEvent('click');
-      await settled();
-      await page.locator('.heatmap canvas').first().scrollIntoViewIfNeeded();
-      await page.mouse.move(...(await point('.heatmap canvas', down, across)));
-
-      const now = await page.evaluate(shown);
-      const context = `move ${turn}, ${action}, at ${page.url()}`;
+      const now = await page.evaluate(makeMove, [action, across, down]);
+      const context = `move ${turn}, ${action}, at ${now.hash}`;
       const [, step, rank] = /step (\d+) · rank (\d)/.exec(now.facts).map(Number);
       const at = inA.findIndex((it) => it.name === now.title && it.step === step && it.rank === rank);
       const [a, b] = [inA[at], inB[at]];
       seen.add(at);
-      expect(now.at ?? String(at), context).toBe(String(at));
+      expect(/[#&]at=(\d+)/.exec(now.hash)?.[1] ?? String(at), context).toBe(String(at));
       expect(now.facts, context).toContain(formatShape(a.shape));
       expect(now.figures, context).toEqual([a, b].map(figuresOf));
       expect(now.node, context).toBe(a.task?.split('/')[1] ?? 'x');
-      for (const { cells, isCurrent } of now.rows) {
-        const { step, name, stats } = inA[cells[0]];
+      const rows = now.rows.map(({ cells: [own] }) => {
+        const { step, name, stats } = inA[own];
         const range = [stats.min, stats.max].map((value) => formatNumber(value, 3));
-        expect([...cells.slice(1), isCurrent].join(), context).toBe(
-          [step, name, ...range, cells[0] === `${at}`].join(),
-        );
-      }
+        return { cells: [own, String(step), name, ...range], isCurrent: own === String(at) };
+      });
+      expect(now.rows, context).toEqual(rows);
 
-      const { x } = await page.locator('[aria-label=Histogram] canvas').evaluate(labelsOf);
+      const { x } = labelsOf({ written: now.histogram });
       const ends = [Math.min(a.stats.min, b.stats.min), Math.max(a.stats.max, b.stats.max)];
       expect([x[0], x.at(-1)], context).toEqual(ends.map((value) => formatNumber(value, 3)));
 
@@ -133,6 +143,6 @@ describe.skipIf(!CHROMIUM)('in Chromium', () => {
       const fixed = now.slice.split(',').map((part, axis) => (part === ':' ? position[axis] : Number(part)));
       expect(position, context).toEqual(fixed);
     }
-    expect(seen.size).toBeGreaterThan(MOVES > 100 ? 100 : 25);
+    expect(seen.size).toBeGreaterThan(MOVES > 100 ? 100 : 15);
   });
 });

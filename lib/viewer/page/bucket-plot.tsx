@@ -6,6 +6,7 @@ import { type Pen, Plot } from './plot.js';
 import { scaleForErrors, scaleForRanges } from './scales.js';
 
 const WIDEST_BAR = 22;
+const AIM_PIXELS = 2;
 /** Steps are set apart where each has at least this many pixels. */
 const STEP_PIXELS = 64;
 
@@ -93,6 +94,16 @@ export function BucketPlot({ chart, shows, along, current, select, onZoom, ...pl
   const floor = floorOf(chart);
   const y =
     shows === 'range' ? scaleForRanges(buckets, floor) : scaleForErrors(buckets.map(({ error }) => Number(error)));
+  const heightOf = ({ min, max, error, nan, inf, count }: Summary) => {
+    if (shows === 'error') return Number(error ?? -1);
+    return nan > 0 ? Infinity : inf > 0 ? Number.MAX_VALUE : count > 0 ? Math.max(-(min ?? 0), max ?? 0) : -1;
+  };
+  // Where bars are thinner than the pointer is exact, it means the one that stands out.
+  const near = (x: number, pixel: number) => {
+    const reach = width < AIM_PIXELS * pixel ? AIM_PIXELS * pixel : 0;
+    const candidates = buckets.slice(indexAt(x - reach), indexAt(x + reach) + 1);
+    return candidates.reduce((best, own) => (heightOf(own) > heightOf(best) ? own : best), buckets[indexAt(x)]);
+  };
 
   const draw = (pen: Pen) => {
     const { box, unit } = pen;
@@ -126,8 +137,8 @@ export function BucketPlot({ chart, shows, along, current, select, onZoom, ...pl
       y={y}
       xLabel={(x) => (along === 'tensors' ? formatCount(x + 0) : String(buckets[indexAt(x)]?.pick.step ?? x + 0))}
       draw={draw}
-      tip={(x) => buckets.length > 0 && <BucketTip bucket={buckets[indexAt(x)]} />}
-      onPick={(x) => buckets.length > 0 && select(buckets[indexAt(x)].pick)}
+      tip={(x, pixel) => buckets.length > 0 && <BucketTip bucket={near(x, pixel)} />}
+      onPick={(x, pixel) => buckets.length > 0 && select(near(x, pixel).pick)}
       onZoom={
         onZoom &&
         ((first, last) => onZoom(Math.max(from, Math.round(first)), Math.min(from + count, Math.round(last) + 1)))

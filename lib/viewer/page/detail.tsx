@@ -25,14 +25,17 @@ export function TensorPanel({
   );
 }
 
-function factsOf({ dtype, shape, step, role, rank, label, module, marked, partial }: Row, isJob: boolean): string {
+function factsOf(
+  { name, dtype, shape, step, role, rank, label, module, marked, partial }: Row,
+  isJob: boolean,
+): string {
   return listOf(
     `${dtype} ${formatShape(shape)}`,
     step !== null && `step ${step}`,
     isJob && `rank ${rank}`,
     label !== null && `label ${printable(label)}`,
     role !== 'value' && role,
-    module !== null && `in ${printable(module)}`,
+    module !== null && !name.includes('/') && `in ${printable(module)}`,
     marked && 'marked',
     partial && 'partial',
   );

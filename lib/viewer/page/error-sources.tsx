@@ -1,4 +1,5 @@
 // Where the error of A against B is added.
+import { commonModule, enclosing } from '../../analyze/diff/modules.js';
 import { formatPercent, plural } from '../../format.js';
 import { printable } from '../../text.js';
 import { figure, listOf, Name, type OutlineProps } from './parts.js';
@@ -13,8 +14,18 @@ export const ShareBar = ({ share }: { share: number }) => (
   </span>
 );
 
+/** Makes a function that drops the outer modules which all of these share, but not the name before a number. */
+function shortener(modules: readonly string[]): (module: string) => string {
+  const outer = enclosing(commonModule(modules)).findLast((it) =>
+    modules.every((own) => /^\.\D/.test(own.slice(it.length))),
+  );
+  return (module) => (outer ? module.slice(outer.length + 1) : module);
+}
+
 /** Worst first, each with the relative error before and after it. */
 export function Sources({ outline: { sources }, select, selected }: OutlineProps) {
+  const shorten = shortener(sources.flatMap(({ module }) => module ?? []));
+  const hasSteps = sources.some(({ step }) => step !== sources[0].step);
   return (
     <>
       <h3>Error added, by operation</h3>
@@ -29,13 +40,12 @@ export function Sources({ outline: { sources }, select, selected }: OutlineProps
               onClick={() => ref && select(ref)}
             >
               <span class="what">
-                <Name text={task} />
-                <span class="muted footnote">
+                <Name text={module ? shorten(module) : task} title={task} />
+                <span class="muted footnote" title="The relative error before and after it">
                   {listOf(
                     op && printable(op),
-                    !task.startsWith('/') && module && printable(module),
-                    `step ${step}`,
-                    `${figure(inputError, 2)} → ${figure(outputError, 2)}`,
+                    hasSteps && `step ${step}`,
+                    `${figure(inputError, 2)}\u00a0→\u00a0${figure(outputError, 2)}`,
                   )}
                 </span>
               </span>
@@ -49,6 +59,7 @@ export function Sources({ outline: { sources }, select, selected }: OutlineProps
 }
 
 export function Layers({ outline: { layers }, url, navigate }: OutlineProps) {
+  const shorten = shortener(layers.map(({ module }) => module));
   const inOrder = layers.toSorted((x, y) => x.module.localeCompare(y.module, 'en', { numeric: true }));
   const toggle = (module: string) =>
     navigate({ module: url.module === module ? undefined : module, model: undefined, page: 0 });
@@ -66,7 +77,7 @@ export function Layers({ outline: { layers }, url, navigate }: OutlineProps) {
               onClick={() => toggle(module)}
             >
               <span class="what">
-                <Name text={module} />
+                <Name text={shorten(module)} title={module} />
               </span>
               <ShareBar share={share} />
             </button>

@@ -1,6 +1,6 @@
 import { useEffect, useRef, useState } from 'preact/hooks';
 import { isWithin } from '../../analyze/diff/modules.js';
-import { formatCount, plural } from '../../format.js';
+import { plural } from '../../format.js';
 import type { ModuleNode, Row } from '../protocol.js';
 import { ShareBar } from './error-sources.js';
 import { FaultCounts, figure, listOf, Name, type OutlineProps, rangeOf } from './parts.js';
@@ -19,6 +19,17 @@ const factsOf = (node: ModuleNode): string =>
     node.error !== null && `largest error ${figure(node.error, 3)}`,
   );
 
+/** The one figure that there is room for. */
+function Figure({ node: { share, differing, nan, inf, max } }: { node: ModuleNode }) {
+  if (share > 0) return <ShareBar share={share} />;
+  if (differing === 0 && (nan + inf > 0 || max === null)) return null;
+  return (
+    <span class="muted footnote">
+      {differing > 0 ? plural(differing, 'differs', 'differ') : `max ${figure(max, 3)}`}
+    </span>
+  );
+}
+
 /** It is open along the way to the selected tensor, `row`. A click lists a module's tensors, and selects the one to look at. */
 export function ModuleTree({ outline, url, navigate, select, row }: OutlineProps & { row?: Row }) {
   const [toggled, setToggled] = useState<Readonly<Record<string, boolean>>>({});
@@ -29,7 +40,7 @@ export function ModuleTree({ outline, url, navigate, select, row }: OutlineProps
     !!row && !row.side && (row.model ?? '') === model && (module === undefined || isWithin(row.module, module));
 
   const branch = (node: ModuleNode, startsOpen = false) => {
-    const { label, module, findings, differing, share, children, pick } = node;
+    const { label, module, findings, children, pick } = node;
     const model = hasModels ? node.model : undefined;
     const isOpen = children.length > 0 && (toggled[keyOf(node)] ?? (holdsRow(node) || startsOpen));
     const isChosen = url.module === module && url.model === model;
@@ -59,11 +70,7 @@ export function ModuleTree({ outline, url, navigate, select, row }: OutlineProps
               </span>
             )}
             <FaultCounts {...node} />
-            {share > 0 ? (
-              <ShareBar share={share} />
-            ) : (
-              differing > 0 && <span class="muted footnote">{formatCount(differing)} differ</span>
-            )}
+            <Figure node={node} />
           </button>
         </div>
         {isOpen && <ul>{children.map((child) => branch(child))}</ul>}

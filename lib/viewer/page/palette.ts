@@ -17,7 +17,7 @@ export interface Palette {
 const rgbOf = (tone: string): Rgb => [1, 3, 5].map((at) => Number.parseInt(color(tone).slice(at, at + 2), 16));
 
 /** A value of the mean magnitude gets at least this much of its ramp, so that a few outliers do not blank the rest. */
-const LEAST_STRENGTH = 0.15;
+const LEAST_STRENGTH = 0.08;
 const LEAST_POWER = 0.3;
 
 function powerFor(grids: readonly Iterable<number>[], origin: number, reach: number): number {

@@ -33,18 +33,18 @@ export const rangeOf = ({ min, max }: Pick<Stats, 'min' | 'max'>): string =>
 /** Those of the facts that apply, on one line. */
 export const listOf = (...facts: unknown[]): string => facts.filter(Boolean).join(' · ');
 
-/**
- * Users' text. Characters that would hide or reorder the text around it are spelled out. A long name breaks after a slash or a dot
- * and is not cut, as any part of it may be the one that tells it from the next.
- */
-export function Name({ text, title = text }: { text: string; title?: string }) {
-  const parts = printable(text).split(/(?<=[/:.])/);
-  return (
-    <bdi class="name" title={printable(title)}>
-      {parts.map((part, i) => [i > 0 && <wbr key={i} />, part])}
-    </bdi>
-  );
-}
+/** Users' text. Characters that would hide or reorder the text around it are spelled out, and a path may break. */
+export const breakable = (text: string) =>
+  printable(text)
+    .split(/(?<=[/:]|\D\.)/)
+    .map((part, i) => [i > 0 && <wbr key={i} />, part]);
+
+/** A long name is broken and not cut, as any part of it may be the one that tells it from the next. */
+export const Name = ({ text, title = text }: { text: string; title?: string }) => (
+  <bdi class="name" title={printable(title)}>
+    {breakable(text)}
+  </bdi>
+);
 
 /** ONNX exporters name a node's output after the node. The full name is in the tooltip and the panel. */
 export const shortName = (name: string): string => name.replace(/(?<=.)_output_0$/, '');

@@ -32,8 +32,9 @@ export interface PlotProps {
   /** The text under a whole number of the x axis, if that has no ticks of its own. */
   xLabel?(value: number): string;
   draw(pen: Pen): void;
-  tip(x: number): ComponentChildren;
-  onPick?(x: number): void;
+  /** `pixel` is how much of the x axis one pixel covers. */
+  tip(x: number, pixel: number): ComponentChildren;
+  onPick?(x: number, pixel: number): void;
   onZoom?(from: number, to: number): void;
 }
 
@@ -137,6 +138,8 @@ function optionsFor(latest: { current: PlotProps }, width: number): uPlot.Option
   };
 }
 
+const pixelOf = (plot: uPlot): number => plot.posToVal(1, 'x') - plot.posToVal(0, 'x');
+
 /** Axes, a cursor and zooming from uPlot, around marks that the caller draws. */
 export function Plot(props: PlotProps) {
   const holder = useRef<HTMLDivElement>(null);
@@ -151,7 +154,7 @@ export function Plot(props: PlotProps) {
     chart.current = plot;
     const valueAt = ({ clientX }: MouseEvent) => plot.posToVal(clientX - plot.over.getBoundingClientRect().left, 'x');
     // uPlot swallows the click that ends a drag.
-    plot.over.onclick = (event) => latest.current.onPick?.(valueAt(event));
+    plot.over.onclick = (event) => latest.current.onPick?.(valueAt(event), pixelOf(plot));
     plot.over.onmousemove = (event) => setPointer({ x: event.clientX, y: event.clientY, value: valueAt(event) });
     plot.over.onmouseleave = () => setPointer(null);
     const observer = new ResizeObserver(() =>
@@ -169,7 +172,7 @@ export function Plot(props: PlotProps) {
     chart.current?.redraw(false, true);
   }, [props.draw]);
 
-  const tip = pointer && props.tip(pointer.value);
+  const tip = pointer && chart.current && props.tip(pointer.value, pixelOf(chart.current));
   return (
     <>
       <div

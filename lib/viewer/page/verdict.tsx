@@ -1,9 +1,8 @@
 import { useState } from 'preact/hooks';
-import { printable } from '../../text.js';
 import type { Overview, Statement } from '../protocol.js';
 import { Copyable } from './copyable.js';
 import { Dialog } from './dialog.js';
-import { Chip } from './parts.js';
+import { breakable, Chip } from './parts.js';
 import type { Selection } from './selection.js';
 
 /** With more than this many lesser findings, a button gives them all the room that they need. */
@@ -26,7 +25,7 @@ export function Verdict({ overview, select, selectTask }: Props) {
         ))}
         {caveats?.map((caveat) => (
           <span key={caveat} class="caveat muted">
-            {printable(caveat)}
+            {breakable(caveat)}
           </span>
         ))}
         {command && <Copyable text={command} />}
@@ -37,7 +36,7 @@ export function Verdict({ overview, select, selectTask }: Props) {
     <section class={`card verdict ${first.severity}`} aria-label="Findings">
       <div class="headline">
         <div class="statement row wrap">
-          <h1 aria-live="polite">{printable(first.text)}</h1>
+          <h1 aria-live="polite">{breakable(first.text)}</h1>
           {details(first)}
         </div>
         <button type="button" onClick={() => setReport(true)}>
@@ -49,7 +48,7 @@ export function Verdict({ overview, select, selectTask }: Props) {
           <div class={isWhole ? 'list' : 'list short'}>
             {rest.map((statement, i) => (
               <div key={i} class={`statement row wrap lesser ${statement.severity}`}>
-                <p>{printable(statement.text)}</p>
+                <p>{breakable(statement.text)}</p>
                 {details(statement)}
               </div>
             ))}
