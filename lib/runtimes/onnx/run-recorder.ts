@@ -39,7 +39,7 @@ const MOST_NAMED_OUTPUTS = 3;
 
 export const fits = (name: string): boolean => fitsIn(name, MAX_NAME_BYTES);
 
-function reasonToSkip(name: string, value: Value | undefined): string | undefined {
+export function reasonToSkip(name: string, value: Value | undefined): string | undefined {
   if (!isNumeric(value)) return SKIPPED.notNumeric;
   if (!isInMemory(value)) return SKIPPED.onDevice;
   return fits(name) ? undefined : SKIPPED.longName;

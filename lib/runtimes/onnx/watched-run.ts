@@ -1,7 +1,7 @@
 // One `session.run` at level `watch`. Its inputs are held for a crash, and its real outputs say whether it went wrong.
 import { messageOf } from '../../errors.js';
 import { ONNX_RUN } from '../../native/nan-use.js';
-import { toTensor, toValue, type Value } from '../../onnx/elements.js';
+import { isNumeric, toTensor, toValue, type Value } from '../../onnx/elements.js';
 import { blamedNode, shortMessage } from '../../onnx/messages.js';
 import type { NamedTensor } from '../../record/recorder.js';
 import { describeFault, type Fault, faultIn, WANTED } from '../../record/watch/fault.js';
@@ -13,7 +13,7 @@ import type { TensorLike } from '../../tensor/tensor.js';
 import type { Values } from './backend.js';
 import { type Feeds, isReadable, snapshot } from './feeds.js';
 import { bytesIn } from './frame.js';
-import { fits } from './run-recorder.js';
+import { fits, reasonToSkip } from './run-recorder.js';
 import type { Outcome } from './turns.js';
 
 /** How a run went wrong. */
@@ -99,6 +99,10 @@ export class WatchedRun {
   }
 
   #faultIn(results: Values): Fault | undefined {
+    for (const [name, output] of Object.entries(results)) {
+      const reason = isNumeric(output) && !isCache(name) && reasonToSkip(name, output);
+      if (reason) this.watch.skipResult(reason);
+    }
     const outputs = readable(Object.entries(results));
     const parts = outputs.map(([name, output]): NamedTensor => [name, unscannedPart(name, output, this.feeds)]);
     let allFinite = true;

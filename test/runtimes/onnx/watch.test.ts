@@ -97,6 +97,12 @@ test('the sessions of a replay do not outlast it', async () => {
   expect(result).toEqual([true, 1]);
 });
 
+test('an output that cannot be looked at is not called clean', async () => {
+  const name = 'y'.repeat(70_000);
+  const run = await record(runsOf(model(graph('x', [op('Log', 'x', name)], name)), [[-1]]), WATCH);
+  expect(checkDump(run.path).findings[0].text).toContain('were skipped');
+});
+
 test('an Inf that came in with the inputs is not new', async () => {
   const run = await record(runsOf(chain(), [[Infinity], [3e38]]), WATCH);
   expect(stepsIn(run)).toEqual([1]);
