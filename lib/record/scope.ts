@@ -44,7 +44,11 @@ export class Scope implements Omit<Step, 'whenRead'>, Site {
 
   /** Whether it lies outside any model, in a program that has not called `nextStep`. It may then never end. */
   get isOpenEnded(): boolean {
-    return this.#label === undefined && this.step === 0;
+    return !this.isOfModel && (this.step === 0 || this.hasOwnCount);
+  }
+
+  get isOfModel(): boolean {
+    return this.#label !== undefined;
   }
 
   get index(): number {

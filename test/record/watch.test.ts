@@ -114,6 +114,15 @@ test('a step that never ends is bounded before its fault and after it', () => {
   expect(events.filter(({ kind }) => kind === 'note')).toHaveLength(2);
 });
 
+test('so is the last step of a program that stops calling nextStep', () => {
+  const dump = new TensorDumpCollector({ dir: scratch(), bufferBytes: 2 ** 22, ...WATCH });
+  dump.nextStep();
+  dump.record('x', f32(Number.NaN));
+  const x = f32(1);
+  for (let i = 0; i < 132_000; i++) dump.record('x', x);
+  expect(dump.finalizeSync().recorded).toBe(2 ** 17);
+});
+
 describe('when', () => {
   test('keeps the steps that it asks for', () => {
     const when = (outputs, inputs) => outputs.sum.data[0] > 2 && inputs.given.data[0] === 10;

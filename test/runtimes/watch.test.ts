@@ -71,6 +71,19 @@ test('the scan finds one bad value wherever it lies, and no other', () => {
   }
 });
 
+test('an eager loop that follows a model is not recorded for good after one fault', async () => {
+  const program = async () => {
+    tf.neg(tf.scalar(1));
+    asStep(() => {});
+    for (const x of [-1, 1, 1, 1]) {
+      tf.sqrt(tf.scalar(x));
+      await turn();
+    }
+  };
+  const { tasks } = await at('watch', program);
+  expect(tasks).toHaveLength(1);
+});
+
 test('results that cannot be read are not called clean', async () => {
   tf.registerBackend('unknown', () => new tf.MathBackendCPU());
   for (const kernel of tf.getKernelsForBackend('cpu')) tf.registerKernel({ ...kernel, backendName: 'unknown' });

@@ -19,6 +19,8 @@ import type { Counted, Watcher } from './watcher.js';
 /** A step outside any model may never end, so what follows its fault is recorded only up to these. */
 const TAIL_TENSORS = 2 ** 14;
 const TAIL_BYTES = 2 ** 28;
+/** Times as much for a step that `nextStep` began. The program may never call that again. */
+const LONGER_TAIL = 8;
 
 /** A step at level `watch`. Until it is kept, what is recorded into it waits in a backlog. */
 export class WatchedStep extends Scope implements Watch {
@@ -138,7 +140,8 @@ export class WatchedStep extends Scope implements Watch {
     }
     this.#backlog?.repeat(isOfAll ? undefined : this.label);
     const { recorded, recordedBytes } = this.#recording.stream;
-    if (this.isOpenEnded) this.#keptUntil = { tensors: recorded + TAIL_TENSORS, bytes: recordedBytes + TAIL_BYTES };
+    const times = this.isOfModel ? Infinity : this.isOpenEnded ? 1 : LONGER_TAIL;
+    this.#keptUntil = { tensors: recorded + times * TAIL_TENSORS, bytes: recordedBytes + times * TAIL_BYTES };
     return true;
   }
 
