@@ -2,14 +2,17 @@
 import { EDGE_KINDS } from '../layout.js';
 import type { EdgeKind } from '../native/format.js';
 import type { TensorData, TensorLike } from '../tensor/tensor.js';
-import type { Argument } from './task-call.js';
 
 /** An edge, encoded as a TaskBegin stores it. */
 export const edgeTo = (kind: EdgeKind, source = -1): number =>
   (source + 1) * EDGE_KINDS.length + EDGE_KINDS.indexOf(kind);
 
 /** Whether a task has two operands, which are the same tensor. */
-export function isOneTensor(reads: readonly string[], inputs: readonly Argument[], edges: readonly number[]): boolean {
+export function isOneTensor(
+  reads: readonly string[],
+  inputs: readonly { tensor: TensorLike }[],
+  edges: readonly number[],
+): boolean {
   if (edges.length !== 2) return false;
   if (reads.length === 2) return reads[0] === reads[1];
   if (inputs.length === 2) return keyOf(inputs[0].tensor) === keyOf(inputs[1].tensor);

@@ -5,11 +5,10 @@ import type { Locatable } from './call-site.js';
 import { Unread } from './edges.js';
 import { FILTERED } from './names.js';
 import { isOnDevice } from './read-back.js';
-import type { NamedTensor, RecordOptions, Step, Task, TaskOptions, Tensors } from './recorder.js';
+import type { NamedTensor, RecordOptions, Step, Task, TaskOptions, Tensors, Watch } from './recorder.js';
 import type { Recording } from './recording.js';
 import type { Scope } from './scope.js';
 import { pairsOf, TaskCall } from './task-call.js';
-import type { Watch } from './watch/watch.js';
 
 /** It may be anything, as the task has yet to check it. */
 function hasDeviceTensor(tensors: Tensors | undefined): boolean {

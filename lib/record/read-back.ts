@@ -11,8 +11,7 @@ import { CallSite } from './call-site.js';
 import { keyOf, Unread } from './edges.js';
 import { currentLabel, withLabel } from './label.js';
 import type { NamedTensor } from './recorder.js';
-import type { Recording } from './recording.js';
-import type { Site } from './sink.js';
+import type { Sink, Site } from './sink.js';
 
 /** A device cannot be waited for in the middle of a call. Past either bound, tensors are skipped. */
 const MOST_WAITING_BYTES = 2 ** 30;
@@ -25,6 +24,14 @@ const LOOKS = 8;
 const { setInterval, clearInterval } = timers;
 
 export const isOnDevice = (tensor: unknown): boolean => deviceTensorOf(tensor) !== undefined;
+
+/** What the queue needs of its recording. */
+interface Host {
+  readonly stream: Sink;
+  readonly watcher: object | undefined;
+  wants(name: string, marked?: boolean): boolean;
+  newTaskId(): number;
+}
 
 interface Call {
   readonly site: Site;
@@ -54,7 +61,7 @@ export class ReadBackQueue {
   #task: { id: number; token: number; key: number | undefined } | undefined;
 
   constructor(
-    private readonly recording: Recording,
+    private readonly recording: Host,
     private readonly stallTimeoutMs: number,
   ) {}
 

@@ -1,9 +1,8 @@
 import type { BackendInfo } from '../backend.js';
 import type { SourceLine } from '../native/format.js';
 import type { Constant, Disagreement, SessionIdentity } from '../replayed.js';
-import type { TensorLike } from '../tensor/tensor.js';
+import type { TensorData, TensorLike } from '../tensor/tensor.js';
 import type { Locatable } from './call-site.js';
-import type { Watch } from './watch/watch.js';
 
 /** Pairs are quicker than an object whose keys are put together at run time. */
 export type Tensors = Readonly<Record<string, TensorLike>> | readonly NamedTensor[];
@@ -93,4 +92,45 @@ export interface StepSource {
   nameBackend(backend: BackendInfo): void;
   /** @internal Whether a recorded task put out this tensor of a runtime's. */
   hasPutOut(handle: object, storage: object | undefined): boolean;
+}
+
+/** @internal Tensors by name, as the program has them. */
+export type Named = Readonly<Record<string, unknown>>;
+
+/** @internal A task that is in the dump, with its inputs, only if the process dies before it is released. */
+export interface Held {
+  /** New copies of the inputs as they were when the task began. */
+  inputs(): [name: string, values: HeldValues][];
+  release(): void;
+}
+
+/** @internal */
+export type HeldValues = TensorData & { shape: readonly number[] };
+
+/**
+ * @internal How an adapter runs a step at level `watch` without copying every tensor: it looks at the results itself, and records
+ * into the step only once that is kept.
+ */
+export interface Watch {
+  /** Whether the step's `record` and `beginTask` now work as at level `full`. */
+  readonly isKept: boolean;
+  /** Whether the option `when` is set. */
+  readonly hasCondition: boolean;
+  hold(name: string, options: TaskOptions): Held;
+  /** What `when` says. It never throws. */
+  isWanted(outputs: Named, inputs: Named): boolean;
+  /** Stores, once and with no count, why a result was not looked at. `check` then does not call the run clean. */
+  skipResult(reason: string): void;
+  /** Counts the step as wrong. True if its origin is worth finding, where that costs as much as a replay. */
+  mayInvestigate(symptom: string): boolean;
+  /** Counts the step as wrong, and keeps it unless enough of that origin are kept. `why` is told to the program. */
+  keep(origin: string, why: string): boolean;
+  /** Whether `keep` would keep the step. It counts nothing. */
+  hasRoomFor(origin: string): boolean;
+  /** Goes back to watching, if the step is kept and may never end. */
+  resume(): void;
+  /** Records a task whether or not the step is kept, for one that belongs to another step's fault. */
+  beginKeptTask(name: string, options: TaskOptions): Task;
+  /** Has `settle` called once if the step ends or the collector closes. Undefined takes that back. */
+  beforeEnd(settle: (() => void) | undefined): void;
 }

@@ -11,7 +11,6 @@ import type { CollectorOptions } from './options.js';
 import { ReadBackQueue } from './read-back.js';
 import type { RecordOptions } from './recorder.js';
 import type { Ending, Sink, Site } from './sink.js';
-import type { OpenTask } from './task.js';
 import { Watcher } from './watch/watcher.js';
 
 /** Tasks that never end must not pile up. Past this many with output buffers, the oldest lets go of its own. */
@@ -19,6 +18,12 @@ const MOST_AWAITED_TASKS = 1024;
 const MOST_REMARKS = 1024;
 
 const RECORD_OPTIONS: readonly (keyof RecordOptions)[] = ['mark'];
+
+/** An open task that was given buffers to fill. */
+interface AwaitedTask {
+  recordPartialOutputs(): void;
+  releaseOutputs(): void;
+}
 
 /** What the steps and tasks of one collector share. */
 export abstract class Recording<Target extends Sink = Sink> {
@@ -30,7 +35,7 @@ export abstract class Recording<Target extends Sink = Sink> {
   readonly watcher: Watcher | undefined;
   readonly producers = new Producers();
   readonly #names: NameFilter;
-  readonly #awaited = new Set<OpenTask>();
+  readonly #awaited = new Set<AwaitedTask>();
   readonly #remarks = new Set<string>();
   readonly #backends: BackendInfo[] = [];
   #lastTaskId = 0;
@@ -102,14 +107,14 @@ export abstract class Recording<Target extends Sink = Sink> {
     return ++this.#lastTaskId;
   }
 
-  awaitOutputs(task: OpenTask): void {
+  awaitOutputs(task: AwaitedTask): void {
     if (this.#awaited.add(task).size <= MOST_AWAITED_TASKS) return;
     const [oldest] = this.#awaited;
     oldest.releaseOutputs();
     this.remarkOnce('note', `over ${MOST_AWAITED_TASKS} tasks were open, so the oldest have no partial outputs`);
   }
 
-  forgetOutputs(task: OpenTask): void {
+  forgetOutputs(task: AwaitedTask): void {
     this.#awaited.delete(task);
   }
 

@@ -6,11 +6,10 @@ import { viewOf } from '../tensor/view.js';
 import { Names } from './edges.js';
 import { currentLabel } from './label.js';
 import { FILTERED, fitsIn } from './names.js';
-import type { RecordOptions, Step, Task, TaskOptions } from './recorder.js';
+import type { RecordOptions, Step, Task, TaskOptions, Watch } from './recorder.js';
 import type { Recording } from './recording.js';
 import type { Site } from './sink.js';
 import { IGNORED_TASK, OpenTask } from './task.js';
-import type { Watch } from './watch/watch.js';
 
 const VALUE = ROLES.indexOf('value');
 

@@ -4,11 +4,10 @@ import { NAN_USES, TASK_TRAIT } from '../layout.js';
 import { nanUseOf, opName } from '../native/nan-use.js';
 import type { TensorLike } from '../tensor/tensor.js';
 import { type View, viewOf } from '../tensor/view.js';
-import { edgeTo, isOneTensor, Unread } from './edges.js';
+import { edgeTo, isOneTensor, type Names, Unread } from './edges.js';
 import { checkName, FILTERED } from './names.js';
 import type { NamedTensor, TaskOptions, Tensors } from './recorder.js';
 import type { Recording } from './recording.js';
-import type { Scope } from './scope.js';
 import type { Site } from './sink.js';
 import { detailsOf } from './task-details.js';
 
@@ -37,6 +36,12 @@ export interface Argument {
   readonly flags: number;
 }
 
+/** What a task needs of its step. */
+export interface TaskScope extends Site {
+  readonly names: Names;
+  readonly hasOwnCount: boolean;
+}
+
 export const pairsOf = (tensors: Tensors): readonly NamedTensor[] =>
   Array.isArray(tensors) && Array.isArray(tensors[0]) ? tensors : Object.entries(tensors);
 
@@ -54,7 +59,7 @@ export class TaskCall {
   /** `outputs` are the buffers that the task will fill. */
   static check(
     recording: Recording,
-    scope: Scope,
+    scope: TaskScope,
     name: string,
     options: TaskOptions,
   ): { call: TaskCall; inputs: readonly Argument[]; outputs: readonly Argument[] } {
@@ -68,7 +73,7 @@ export class TaskCall {
     return { call, inputs, outputs };
   }
 
-  private constructor(recording: Recording, scope: Scope, name: string, options: TaskOptions) {
+  private constructor(recording: Recording, scope: TaskScope, name: string, options: TaskOptions) {
     checkName(name, 'name of a task');
     if (typeof options !== 'object' || options === null) {
       throw unexpected('ARGUMENT', 'options of beginTask', 'an object', options);

@@ -5,9 +5,8 @@ import type { Locatable } from './call-site.js';
 import { OutputBuffer, takeAll } from './output-buffer.js';
 import type { NamedTensor, Task, TaskOptions, Tensors } from './recorder.js';
 import type { Recording } from './recording.js';
-import type { Scope } from './scope.js';
 import type { Site } from './sink.js';
-import { type Argument, TaskCall } from './task-call.js';
+import { type Argument, TaskCall, type TaskScope } from './task-call.js';
 
 const INPUT = ROLES.indexOf('input');
 const OUTPUT = ROLES.indexOf('output');
@@ -16,7 +15,7 @@ export const IGNORED_TASK: Task = Object.freeze({ end() {}, fail() {}, locate() 
 
 export class OpenTask implements Task {
   readonly #recording: Recording;
-  readonly #scope: Scope;
+  readonly #scope: TaskScope;
   readonly #site: Site;
   readonly #call: TaskCall;
   /** Undefined unless the task is replayed. */
@@ -28,7 +27,7 @@ export class OpenTask implements Task {
   /** `onOutput` sees each output while the call that gave it is on the stack. */
   constructor(
     recording: Recording,
-    scope: Scope,
+    scope: TaskScope,
     name: string,
     options: TaskOptions,
     private readonly onOutput?: (output: View) => void,

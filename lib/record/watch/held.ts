@@ -3,7 +3,7 @@ import { FLAG, ROLES } from '../../layout.js';
 import { denseValues } from '../../native/kernels.js';
 import { bytesOf, type DtypeInfo } from '../../tensor/dtypes.js';
 import type { TensorData } from '../../tensor/tensor.js';
-import type { NamedTensor } from '../recorder.js';
+import type { Held, HeldValues } from '../recorder.js';
 import type { Recording } from '../recording.js';
 import type { Sink, Site } from '../sink.js';
 import type { Argument, TaskCall } from '../task-call.js';
@@ -33,7 +33,7 @@ export class HeldTensor {
   }
 
   /** The values as they were, in `into` if that has their length. */
-  read(into?: TensorData['data']): TensorData & { shape: readonly number[] } {
+  read(into?: TensorData['data']): HeldValues {
     const fits = into?.byteLength === this.bytes && into instanceof this.#array;
     const data = fits ? into : new this.#array(new ArrayBuffer(this.bytes));
     if (typeof this.#place === 'number') this.#stream.copyHeld(this.#place, data);
@@ -48,7 +48,7 @@ export class HeldTensor {
 }
 
 /** A task that is named if it hangs, and is in the dump with its inputs if the process dies in it. */
-export class HeldTask {
+export class HeldTask implements Held {
   readonly tensors: readonly HeldTensor[];
   readonly #recording: Recording;
   readonly #id: number;
@@ -65,8 +65,7 @@ export class HeldTask {
     this.tensors = inputs.map((input) => new HeldTensor(recording, site, 'input', input));
   }
 
-  /** New copies of the inputs as they were when the task began, as `{ data, shape, dtype }`. */
-  inputs(): NamedTensor[] {
+  inputs(): [string, HeldValues][] {
     return this.tensors.map((tensor) => [tensor.name, tensor.read()]);
   }
 

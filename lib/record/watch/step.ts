@@ -4,7 +4,7 @@ import { viewOf } from '../../tensor/view.js';
 import { CallSite } from '../call-site.js';
 import { withLabel } from '../label.js';
 import { FILTERED } from '../names.js';
-import type { NamedTensor, RecordOptions, Task, TaskOptions } from '../recorder.js';
+import type { Named, NamedTensor, RecordOptions, Task, TaskOptions, Watch } from '../recorder.js';
 import type { Recording } from '../recording.js';
 import { Scope } from '../scope.js';
 import { OpenTask } from '../task.js';
@@ -13,7 +13,6 @@ import { Backlog } from './backlog.js';
 import { countsIn, describeFault, faultIn, WANTED } from './fault.js';
 import { HeldTask, HeldTensor } from './held.js';
 import { type FaultKind, WatchedTask } from './task.js';
-import type { Named, Watch } from './watch.js';
 import type { Counted, Watcher } from './watcher.js';
 
 /** A step outside any model may never end, so what follows its fault is recorded only up to these. */

@@ -1,11 +1,10 @@
 import { messageOf } from '../../errors.js';
 import { EAGER_MODEL } from '../../native/format.js';
 import type { CollectorOptions } from '../options.js';
-import type { Recording } from '../recording.js';
+import type { Named } from '../recorder.js';
 import { say } from '../say.js';
-import type { Site } from '../sink.js';
+import type { Sink, Site } from '../sink.js';
 import { MOST_KEPT, Quota } from './quota.js';
-import type { Named } from './watch.js';
 
 /** Tasks that never end must not pile up. Past this many, the oldest lets go of its inputs. */
 const MOST_OPEN_TASKS = 1024;
@@ -14,6 +13,13 @@ const MOST_OPEN_TASKS = 1024;
 export interface Counted {
   isWrong: boolean;
   isKept: boolean;
+}
+
+/** What a watcher needs of its recording. */
+interface Host {
+  readonly stream: Sink;
+  readonly isOpen: boolean;
+  remarkOnce(kind: 'filter' | 'note', text: string): void;
 }
 
 interface HoldsInputs {
@@ -35,7 +41,7 @@ export class Watcher {
   #hasComplained = false;
 
   constructor(
-    private readonly recording: Recording,
+    private readonly recording: Host,
     /** Undefined if the dump may yet be removed, and so the program is not told of it. */
     private readonly folder: string | undefined,
     private readonly when: CollectorOptions['when'],

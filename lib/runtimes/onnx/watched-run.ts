@@ -3,10 +3,8 @@ import { messageOf } from '../../errors.js';
 import { ONNX_RUN } from '../../native/nan-use.js';
 import { isNumeric, toTensor, toValue, type Value } from '../../onnx/elements.js';
 import { blamedNode, shortMessage } from '../../onnx/messages.js';
-import type { NamedTensor } from '../../record/recorder.js';
+import type { Held, Named, NamedTensor, Watch } from '../../record/recorder.js';
 import { describeFault, type Fault, faultIn, WANTED } from '../../record/watch/fault.js';
-import type { HeldTask } from '../../record/watch/held.js';
-import type { Named, Watch } from '../../record/watch/watch.js';
 import type { SessionIdentity } from '../../replayed.js';
 import { type Dtype, sizeOf } from '../../tensor/dtypes.js';
 import type { TensorLike } from '../../tensor/tensor.js';
@@ -56,7 +54,7 @@ const readable = (values: Iterable<readonly [string, Value]>) =>
 const tensorsOf = (feeds: Feeds): NamedTensor[] => readable(feeds).map(([name, value]) => [name, toTensor(value)]);
 
 export class WatchedRun {
-  readonly #held: HeldTask;
+  readonly #held: Held;
 
   /** `given` is the program's own object of feeds. */
   constructor(
@@ -84,7 +82,7 @@ export class WatchedRun {
 
   /** Copies of the feeds as they were at the call. One that was not held, such as a string, is taken as it is now. */
   copyFeeds(): Map<string, Value> {
-    const held = new Map(this.#held.tensors.map((tensor) => [tensor.name, tensor.read()]));
+    const held = new Map(this.#held.inputs());
     const copies = new Map<string, Value>();
     for (const [name, feed] of this.feeds) {
       const copy = held.get(name);

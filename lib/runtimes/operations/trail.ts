@@ -2,8 +2,8 @@
 // guard may discard it first, and such a step must be neither reported nor kept. Meanwhile the operations wait as copies.
 import * as timers from 'node:timers';
 import { currentLabel, withLabel } from '../../record/label.js';
+import type { Watch } from '../../record/recorder.js';
 import { describeFault } from '../../record/watch/fault.js';
-import type { Watch } from '../../record/watch/watch.js';
 import { isAddition, isLogOfZero, isNewInf, looksLikeMask, type Sighting, useOf } from './births.js';
 import { type Compiled, type Finished, store } from './operation.js';
 import { countOf, type Kind, sizeInBytes } from './reader.js';

@@ -1,10 +1,8 @@
 // One step at level `watch`. It looks at the result of each operation, and holds the step's inputs against a crash.
 import { messageOf } from '../../errors.js';
 import type { Locatable } from '../../record/call-site.js';
-import type { NamedTensor } from '../../record/recorder.js';
+import type { Held, NamedTensor, Watch } from '../../record/recorder.js';
 import { WANTED } from '../../record/watch/fault.js';
-import type { HeldTask } from '../../record/watch/held.js';
-import type { Watch } from '../../record/watch/watch.js';
 import type { Stats } from '../../tensor/stats.js';
 import type { TensorData } from '../../tensor/tensor.js';
 import type { After } from '../intercept.js';
@@ -17,7 +15,7 @@ export type Copies = readonly (readonly [name: string, values: TensorData])[];
 
 export class StepWatcher<Tensor extends RuntimeTensor> implements TrailStep {
   readonly isEager: boolean;
-  #held: HeldTask | undefined;
+  #held: Held | undefined;
   #hasThrown = false;
 
   constructor(
@@ -118,7 +116,7 @@ export class StepWatcher<Tensor extends RuntimeTensor> implements TrailStep {
   }
 
   #takeInputs(): Copies {
-    const inputs = (this.#held?.inputs() ?? []) as Copies;
+    const inputs = this.#held?.inputs() ?? [];
     this.#held?.release();
     this.#held = undefined;
     return inputs;
