@@ -38,6 +38,15 @@ describe('pairs of names', () => {
     expect(findings[0].text).toMatch(/^Not equal: 3 pairs agree.*6 pairs of names matched nothing/);
   });
 
+  test('are a finding if both of the first are mistyped, which is no heading', () => {
+    const sides = [named({ '/fc1/Gemm': 1, logits: 2 }), fileOf({ 'layers.0': 9, head: 2 })];
+    const namesWith = (first) => ({ names: saved('names.csv', `${first}\nlogits,head\n`) });
+    expect(diffDumps(...sides, namesWith('fc1/Gemm,layer.0')).findings[0].text).toMatch(
+      /1 pair of names matched nothing/,
+    );
+    expect(diffDumps(...sides, namesWith('node,torch')).notes).toEqual([]);
+  });
+
   test('are not blamed for what a filter leaves out', () => {
     const names = { 'fc/out': 'fc.层', x: 'y' };
     expect(diffDumps(...runs(), { names, name: 'x' })).toMatchObject({ ok: true, compared: 1 });

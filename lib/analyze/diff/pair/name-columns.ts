@@ -1,4 +1,5 @@
 // Finds the pairs in a table of names, by the names that the two dumps have.
+import { distance } from 'fastest-levenshtein';
 import { TensorDumpError } from '../../../errors.js';
 import { plural } from '../../../format.js';
 import type { Dump } from '../../../read/dump.js';
@@ -28,6 +29,14 @@ function namesAmong(dump: Dump, wanted: ReadonlySet<string>): Set<string> {
   return found;
 }
 
+/** Whether a tensor's name is this one but for a slip: one character in five, and at most two. */
+function hasNearly(dump: Dump, cell: string): boolean {
+  const most = Math.min(2, Math.floor(cell.length / 5));
+  for (const { name } of dump.tensors())
+    if (Math.abs(name.length - cell.length) <= most && distance(name, cell) <= most) return true;
+  return false;
+}
+
 /** The columns of A's names and of B's: those with most whole pairs, then with most names, then the leftmost. */
 function columnsOf(rows: readonly Row[], { a, b }: Present): [number, number] {
   const scores = new Float64Array(MOST_COLUMNS ** 2);
@@ -51,7 +60,7 @@ function columnsOf(rows: readonly Row[], { a, b }: Present): [number, number] {
 }
 
 /** The rows of a text, cut down to two cells, less its titles, its heading and its remarks. */
-function pairsInText(given: readonly Row[], present: Present): Row[] {
+function pairsInText(given: readonly Row[], present: Present, dumps: Sides<Dump>): Row[] {
   const isName = (cell: string) => present.a.has(cell) || present.b.has(cell);
   const isSpaced = given.every(({ cells }) => cells.length === 1);
   let rows = given.map(({ where, cells }) => {
@@ -66,11 +75,13 @@ function pairsInText(given: readonly Row[], present: Present): Row[] {
   const pairs = rows
     .map(({ where, cells }) => ({ where, cells: [cells[inA] ?? '', cells[inB] ?? ''] }))
     .filter(({ cells }) => cells.some(isName) || cells.every((cell) => /[\p{L}\p{N}]/u.test(cell)));
-  // One row above the first known name is the heading. Any other is a title only if it has words, and else a slip.
+  // One row above the first known name is the heading, unless it is a mistyped pair. Any other is a title only if it
+  // has words, and else a slip.
   const first = pairs.findIndex(({ cells }) => cells.some(isName));
   const above = pairs.slice(0, Math.max(first, 0));
-  const heading = above.at(-1)?.cells;
-  const slips = above.slice(0, -1).filter(({ cells }) => !cells.some((cell) => /\s|:$/.test(cell)));
+  const last = above.at(-1)?.cells;
+  const heading = last && hasNearly(dumps.a, last[0]) && hasNearly(dumps.b, last[1]) ? undefined : last;
+  const slips = above.filter(({ cells }) => cells !== heading && !cells.some((cell) => /\s|:$/.test(cell)));
   const below = pairs.slice(above.length).filter(({ cells }) => String(cells) !== String(heading));
   return [...slips, ...below].filter(({ cells }) => cells.every(Boolean));
 }
@@ -90,7 +101,7 @@ export function resolveNames({ path, isText, rows }: NameTable, dumps: Sides<Dum
   const present = { a: namesAmong(dumps.a, wanted), b: namesAmong(dumps.b, wanted) };
   const isTurned = !isText && path !== null && columnsOf(rows, present)[0] === 1;
   const turned = rows.map(({ where, cells }) => ({ where, cells: isTurned ? cells.toReversed() : cells }));
-  const pairs = distinctPairs(isText ? pairsInText(rows, present) : turned);
+  const pairs = distinctPairs(isText ? pairsInText(rows, present, dumps) : turned);
   if (isText && pairs.length === 0) {
     throw new TensorDumpError('FORMAT', `${path}: it has no pair of names. Put A's name and B's in two columns.`);
   }
