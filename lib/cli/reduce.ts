@@ -11,11 +11,10 @@ import { reduceStep } from '../replay/reduce/reduce.js';
 import { providerOf, type Setup } from '../replay/reduce/symptom.js';
 import { findRuntime, type InstalledRuntime } from '../replay/runtime.js';
 import { printable } from '../text.js';
-import { openPath } from './open.js';
 import { colorsFor, EXIT, printLines, tell } from './output.js';
 import { withProgress } from './progress.js';
 import { resultLines } from './reduce/result-lines.js';
-import { addStepOptions, differences, type StepOptions, timeoutOption } from './step-options.js';
+import { addStepOptions, differences, openRecorded, type StepOptions, timeoutOption } from './step-options.js';
 
 interface Options extends StepOptions {
   against?: string;
@@ -99,7 +98,7 @@ const PHASES = {
 
 async function reduce(path: string | undefined, options: Options): Promise<void> {
   const { out, force = false } = options;
-  const dump = openPath(path);
+  const dump = openRecorded(path);
   try {
     const { step, finding } = chooseStep(dump, options);
     const model = findModel(step.session, options.model);

@@ -2,18 +2,17 @@ import { resolve } from 'node:path';
 import { type Command, Option } from 'commander';
 import { checkDump } from '../analyze/check.js';
 import type { Dump } from '../read/dump.js';
-import { openProgramRun } from '../read/open.js';
 import { inputsNeededBy } from '../replay/feeds.js';
 import { findModel } from '../replay/model-file.js';
 import { findStep, type RecordedStep, recordedSteps, stepOfFinding } from '../replay/recorded-step.js';
 import { type Replay, replayStep } from '../replay/replay.js';
 import { findRuntime } from '../replay/runtime.js';
 import { printable } from '../text.js';
-import { defaultDir, openPath, tellWhichRun } from './open.js';
+import { defaultDir } from './open.js';
 import { EXIT, tell } from './output.js';
 import { withProgress } from './progress.js';
 import { closeRun } from './run/closing.js';
-import { addStepOptions, differences, type StepOptions, timeoutOption } from './step-options.js';
+import { addStepOptions, differences, openRecorded, type StepOptions, timeoutOption } from './step-options.js';
 
 interface Options extends StepOptions {
   provider?: string;
@@ -67,14 +66,6 @@ function chooseStep(dump: Dump, { step, label, of: model, rank, model: file }: O
   tell(printable(`replaying step ${found.task.step} of ${found.task.name}${why}`));
   if (found.others.length > 0) tell(printable(`${found.others.join(', ')} also ran in that step: choose with --of`));
   return found;
-}
-
-/** Each replay leaves a run beside the program's. The next one must not inherit its model, provider or single step. */
-function openRecorded(path: string | undefined): Dump {
-  const folder = path ?? defaultDir();
-  const dump = openProgramRun(folder);
-  if (dump) tellWhichRun(folder, dump, 'the newest run of a program');
-  return dump ?? openPath(path);
 }
 
 function exitStatus({ outcome, ending }: Replay): number {

@@ -1,9 +1,12 @@
 // What `replay` and `reduce` share: the options that choose a recorded step, and what they say of it.
 import { type Command, InvalidArgumentError, Option } from 'commander';
+import type { Dump } from '../read/dump.js';
+import { openProgramRun } from '../read/open.js';
 import { OPTIONS } from '../record/options.js';
 import type { FoundModel } from '../replay/model-file.js';
 import type { RecordedStep } from '../replay/recorded-step.js';
 import type { InstalledRuntime } from '../replay/runtime.js';
+import { defaultDir, openPath, tellWhichRun } from './open.js';
 import { wholeNumber } from './options.js';
 
 export interface StepOptions {
@@ -22,6 +25,14 @@ export function addStepOptions(command: Command): Command {
     .option('--of <name>', 'a step of the model with this name in the dump')
     .option('--rank <n>', 'a step of this rank of a job', wholeNumber)
     .option('--model <file>', 'run this .onnx file (default: the recorded one)');
+}
+
+/** Each replay leaves a run beside the program's. The next command must not inherit its model, provider or single step. */
+export function openRecorded(path: string | undefined): Dump {
+  const folder = path ?? defaultDir();
+  const dump = openProgramRun(folder);
+  if (dump) tellWhichRun(folder, dump, 'the newest run of a program');
+  return dump ?? openPath(path);
 }
 
 /** It is given in seconds, and parsed into milliseconds. */

@@ -1,6 +1,7 @@
 // Finds a recorded `InferenceSession.run` in a dump, and reads what it was given.
 import type { CheckReport } from '../analyze/check/report.js';
 import type { Process } from '../analyze/describe.js';
+import { groupBy } from '../analyze/group.js';
 import { TensorDumpError } from '../errors.js';
 import { ONNX_RUN } from '../native/nan-use.js';
 import type { Value } from '../onnx/elements.js';
@@ -98,17 +99,25 @@ export function recordedSteps(dump: Dump, choice: StepChoice = {}): RecordedStep
 
 const wentWrong = ({ ending, hasNaN }: RecordedStep): boolean => hasNaN || ending !== 'ended';
 
+const LISTED = 8;
+
+/** Level watch and sampling leave gaps, and a range would claim the steps in them. */
+function stepsInWords(steps: readonly number[]): string {
+  const [first, last] = [steps[0], steps[steps.length - 1]];
+  if (steps.length === 1) return `step ${first}`;
+  if (last - first === steps.length - 1) return `steps ${first} to ${last}`;
+  return `steps ${steps.slice(0, LISTED).join(', ')}${steps.length > LISTED ? ' and more' : ''}`;
+}
+
 function noSuchStep(dump: Dump, { step, model, label }: StepChoice): TensorDumpError {
   const all = dump.kind === 'run' ? recordedSteps(dump) : [];
   if (all.length === 0) {
     const problem = `${dump.path} holds no step of ONNX Runtime, and only those can be run again`;
     return new TensorDumpError('NOT_FOUND', `${problem}. ${RECORD_AGAIN}, from a program that calls ${ONNX_RUN}.`);
   }
-  const ranges = new Map<string | null, [number, number]>();
-  for (const { task } of all) ranges.set(task.model, [ranges.get(task.model)?.[0] ?? task.step, task.step]);
-  const held = [...ranges]
-    .slice(0, 8)
-    .map(([name, [first, last]]) => `${name} at ${first === last ? `step ${first}` : `steps ${first} to ${last}`}`);
+  const held = [...groupBy(all, ({ task }) => task.model)]
+    .slice(0, LISTED)
+    .map(([name, steps]) => `${name} at ${stepsInWords([...new Set(steps.map(({ task }) => task.step))])}`);
   const wanted = [
     typeof step === 'number' ? `step ${step}` : 'step',
     model && `of ${model}`,

@@ -34,10 +34,13 @@ describe('the step', () => {
 
   test("of a folder is the program's, and not that of an earlier replay there", async () => {
     const dir = await recorded(savedModel(chain(2)), [x(1, 2)]);
+    const recording = checkDump(dir).path;
     const other = join(scratch(), 'other.onnx');
     writeFileSync(other, chain(4));
     await cli(['replay', dir, '--dir', dir, '--model', other], { cwd: PROJECT });
     expect(contentsOf((await replayed(dir)).runs[0]).values.y).toEqual([[-3, -5]]);
+    const reduced = await cli(['reduce', dir, '--out', join(scratch(), 'out')], { cwd: PROJECT });
+    expect(reduced.stderr).toContain(`${recording} has no finding`);
     // Named by its path, the replay is a run like any other.
     expect(contentsOf((await replayed(checkDump(dir).path)).runs[0]).values.y).toEqual([[-5, -9]]);
   });
@@ -51,7 +54,10 @@ describe('the step', () => {
   });
 
   test('of a dump at level watch is the bad one', async () => {
-    const dump = await recorded(savedModel(logarithm()), [x(1), x(-1), x(3)], { flags: ['--dump-tensor=watch'] });
+    const dump = await recorded(savedModel(logarithm()), [x(1), x(-1), x(3), x(-2)], {
+      flags: ['--dump-tensor=watch'],
+    });
+    expect((await replayed(dump, ['--step', '2'])).stderr).toMatch(/no step 2 .* steps 1, 3\./);
     expect((await replayed(dump)).report.nanOrigin.task).toMatchObject({ name: 'L', step: 1 });
   });
 
