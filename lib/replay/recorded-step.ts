@@ -41,6 +41,7 @@ export function stepOfFinding(report: CheckReport): StepChoice | undefined {
       failed: report.failed.first[0],
       ending: report.unfinished.at(-1),
       disagreement: report.disagreements[item],
+      suspect: report.suspects[item]?.tensor,
       inf: report.infs.first[item]?.tensor,
     };
     const place = severity === 'fine' ? undefined : places[topic];

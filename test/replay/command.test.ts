@@ -53,6 +53,12 @@ describe('the step', () => {
     expect(diffDumps(dump, runs[0]).equal).toBe(true);
   });
 
+  test('is that of a suspect, if there is no other finding', async () => {
+    const path = savedModel(model(graph('x', [op('Relu', 'x', 'y')], 'y')));
+    const dump = await recorded(path, [x(...noise(16, 1)), x(...noise(16, 2).map((value) => -1 - Math.abs(value)))]);
+    expect((await replayed(dump)).stderr).toMatch(/replaying step 1 .*main finding.*Suspect: y is all zeros/s);
+  });
+
   test('of a dump at level watch is the bad one', async () => {
     const dump = await recorded(savedModel(logarithm()), [x(1), x(-1), x(3), x(-2)], {
       flags: ['--dump-tensor=watch'],

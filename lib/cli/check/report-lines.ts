@@ -36,7 +36,10 @@ const DETAILS: Record<CheckTopic, (report: CheckReport, colors: Colors, finding:
   dropped: (report) => reasons(report, 'dropped'),
   verdict: ({ recorded, watched, kind, holes, notes }) =>
     recorded + watched === 0 && kind === 'run' && holes.length + notes.length === 0
-      ? ['The program ran no model on a supported runtime, and made no call of record or beginTask.']
+      ? [
+          'No model was captured, and the program made no call of record or beginTask.',
+          'A model is captured under "tensordump run" or "node --import tensordump/register", or after attach().',
+        ]
       : [],
 };
 

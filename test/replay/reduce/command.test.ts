@@ -118,7 +118,7 @@ test('run, check and diff suggest the command', async () => {
   const run = await cli(['run', '--dir', dir, '--', process.execPath, program, JSON.stringify(job)]);
   const report = checkDump(dir);
   const command = `tensordump reduce '${report.path}' --out reduced`;
-  expect(report.findings.map((finding) => finding.command)).toEqual([undefined, command]);
+  expect(report.findings.map((finding) => finding.command)).toEqual([command, undefined]);
   for (const text of [run.stderr, (await cli(['check', dir])).stdout]) expect(text).toContain(`shows it: ${command}\n`);
 
   const image = { x: tensor(noise(300, 1), [1, 3, 10, 10]) };
