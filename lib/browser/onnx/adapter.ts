@@ -5,8 +5,8 @@ import { FATAL_ONLY, type Handler, isWasm, type Values } from '../../runtimes/on
 import type { Engine, Session } from '../../runtimes/onnx/capture.js';
 import { isOnGpu } from '../../runtimes/onnx/feeds.js';
 import { type Method, Sessions, sourceOf } from '../../runtimes/onnx/sessions.js';
-import { ModelSource, type SessionOptions } from '../../runtimes/onnx/source.js';
-import type { GpuBuffer } from '../../tensor/webgpu.js';
+import { ModelSource, providersOf, type SessionOptions } from '../../runtimes/onnx/source.js';
+import { describeAdapter, type GpuBuffer } from '../../tensor/webgpu.js';
 import { currentCollector } from '../host/current.js';
 import { copiesOf, sharedBackend, type WebEnv, type WebHandler } from './backend.js';
 import { labelOf, withBytes } from './download.js';
@@ -52,6 +52,11 @@ class PageSessions extends Sessions {
       backend: async () => {
         if (!methods) throw new Error('a run on the provider webgl cannot be replayed');
         return sharedBackend(this.#instance, methods, this.env);
+      },
+      provider: (options) => {
+        const [name = 'wasm'] = providersOf(options);
+        const adapter = name === 'webgpu' ? describeAdapter(this.#deviceOf(handler)?.adapterInfo) : null;
+        return { name: name === 'cpu' ? 'wasm' : name, adapter };
       },
       readBack: (tensor) => readBack(this.#deviceOf(handler), tensor as GpuValue),
     };

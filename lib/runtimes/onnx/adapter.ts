@@ -3,9 +3,9 @@ import type { AdapterContext } from '../adapter.js';
 import { manifestAbove } from '../package-entry.js';
 import { type Backend, type Handler, isWasm } from './backend.js';
 import type { Engine, Session } from './capture.js';
-import { isLegacy, type NativeRuntime, nativeBackend } from './native.js';
+import { isLegacy, type NativeRuntime, nativeBackend, withKnownProviders } from './native.js';
 import { type Method, Sessions, sourceOf } from './sessions.js';
-import { ModelSource } from './source.js';
+import { ModelSource, providersOf } from './source.js';
 import { isTurnWaiting, settleInTurn } from './turns.js';
 import { keepLoopTurning, type WebRuntime, wasmBackend } from './wasm.js';
 
@@ -57,7 +57,15 @@ class NodeSessions extends Sessions {
 
   protected engineOf(handler: Handler): Engine {
     const name = isWasm(handler) ? WEB : NATIVE;
-    return { runtime: { name, version: this.#versions.get(name) ?? null }, backend: () => this.#backendOf(handler) };
+    return {
+      runtime: { name, version: this.#versions.get(name) ?? null },
+      backend: () => this.#backendOf(handler),
+      provider: (options) => {
+        const [first = 'cpu'] = providersOf(withKnownProviders(options, this.#native ?? {}));
+        // onnxruntime-node does not tell its adapter.
+        return { name: isWasm(handler) ? 'wasm' : first, adapter: null };
+      },
+    };
   }
 
   async #backendOf(handler: Handler): Promise<Backend> {

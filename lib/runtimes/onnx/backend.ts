@@ -12,6 +12,9 @@ export interface Handler {
   readonly outputMetadata?: readonly { readonly name: string; readonly type?: string }[];
   /** Only in onnxruntime-web. */
   readonly loadModel?: unknown;
+  /** Those that its provider does not take. Known after the first run, and only if `load` was asked to find them. */
+  readonly nodesOnCpu?: ReadonlySet<string>;
+  endProfiling?(): void;
   run(feeds: Values, fetches: Record<string, null>, options: object): Promise<Values>;
   dispose(): Promise<void>;
 }
@@ -25,7 +28,7 @@ export interface Backend {
   readonly hasFloat16: boolean;
   /** Whether it would hand over an int4 tensor, which aborts the process, without stating the type first. */
   readonly hidesTypes: boolean;
-  load(model: Uint8Array, options: SessionOptions): Promise<Handler>;
+  load(model: Uint8Array, options: SessionOptions, findsNodesOnCpu?: boolean): Promise<Handler>;
   /** As `agreementOf`. A page has no kernels, and asks the listener. */
   compare(value: DenseTensor, expected: DenseTensor, inFloat16: boolean): Agreement | Promise<Agreement>;
 }

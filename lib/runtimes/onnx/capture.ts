@@ -1,7 +1,8 @@
 // Records the runs of one of the program's sessions.
 import { createHash } from 'node:crypto';
+import type { BackendInfo } from '../../backend.js';
 import type { Value } from '../../onnx/elements.js';
-import { parseModel } from '../../onnx/graph.js';
+import { type Node, parseModel } from '../../onnx/graph.js';
 import { blamedNode } from '../../onnx/messages.js';
 import { CallSite } from '../../record/call-site.js';
 import type { Step, StepSource, Watch } from '../../record/recorder.js';
@@ -18,7 +19,7 @@ import { OriginProbe } from './origin-probe.js';
 import { NodeFailure, Replayer } from './replay.js';
 import { RunRecorder, SKIPPED } from './run-recorder.js';
 import { SessionPool } from './session-pool.js';
-import type { ModelSource } from './source.js';
+import type { ModelSource, SessionOptions } from './source.js';
 import { type Finish, inTurn, type Outcome } from './turns.js';
 import { isCache, type Symptom, WatchedRun } from './watched-run.js';
 import { WeightFiles } from './weight-files.js';
@@ -33,6 +34,8 @@ export interface Session {
 export interface Engine {
   readonly runtime: RuntimeVersion;
   backend(): Promise<Backend>;
+  /** The provider that gets the first choice of nodes in a session with these options. */
+  provider(options: SessionOptions): Omit<BackendInfo, 'runtime'>;
   /** Copies a tensor out of GPU memory, as it is at the call. Without it, a session of the back end makes the copy. */
   readBack?(tensor: Value): Promise<Value>;
 }
@@ -59,6 +62,17 @@ function sessionName(collector: StepSource, session: Session, source: ModelSourc
 
 /** Reading it back would cost more than the run. */
 const UNWATCHED_CACHE = 'level watch does not look at a key-value cache that stays in GPU memory';
+
+const MOST_NAMED_NODES = 5;
+
+/** Nodes are named with their ops, one of each op first. */
+function nodesOnCpuNote(model: string, nodes: ReadonlySet<Node>): string {
+  const ofEachOp = [...new Map([...nodes].reverse().map((node) => [node.op, node])).values()].reverse();
+  const named = [...new Set([...ofEachOp, ...nodes])].slice(0, MOST_NAMED_NODES);
+  const more = nodes.size > named.length ? ` and ${nodes.size - named.length} more` : '';
+  const list = named.map(({ name, op }) => `${name} (${op})`).join(', ');
+  return `${model}: ONNX Runtime gave these nodes to the CPU, so their values are not the GPU's: ${list}${more}`;
+}
 
 const RELEASED = new Error('its session was released');
 
@@ -98,6 +112,9 @@ export class Capture {
     if (collector !== this.#collector) {
       this.#model = sessionName(collector, this.session, this.source);
       this.#collector = collector;
+      const { source, engine } = this;
+      if (!(source instanceof Error))
+        collector.nameBackend({ runtime: engine.runtime.name, ...engine.provider(source.options) });
     }
     return { collector, step: collector.beginStep(this.#model) };
   }
@@ -242,13 +259,15 @@ export class Capture {
   }
 
   /** Records the inner values of a run, and the cause if its outputs are not the program's. */
-  async #replay({ step, feeds }: Call, recorder: RunRecorder, outcome: Outcome): Promise<void> {
+  async #replay({ collector, step, feeds }: Call, recorder: RunRecorder, outcome: Outcome): Promise<void> {
     const feedChanged = () => changedAFeed(recorder.feeds, feeds, outputsOf(outcome));
     this.#parsed ??= this.#parse();
     try {
       const parsed = await this.#parsed;
       if (!parsed) return recorder.collector.skip(SKIPPED.ortFormat);
       await parsed.replayer.replay(recorder, feedChanged, !step.watch);
+      const { nodesOnCpu } = parsed.replayer;
+      if (nodesOnCpu.size > 0) collector.note(nodesOnCpuNote(recorder.model, nodesOnCpu));
     } catch (error) {
       if (error instanceof NodeFailure) return;
       recorder.collector.skip(SKIPPED.unreplayed);
@@ -268,7 +287,8 @@ export class Capture {
     const backend = await this.engine.backend();
     const weights = new WeightFiles(source);
     const written = weights.followLinks(weights.withoutLargeWeights(source.file), backend.kind);
-    const pool = new SessionPool(backend, source, weights);
+    // All sessions share the GPU's profiler, so the program's own profile comes first.
+    const pool = new SessionPool(backend, source, weights, !source.options.enableProfiling);
     this.#pools.replay = pool;
     let bytes = written;
     try {

@@ -3,7 +3,8 @@ import { writeFileSync } from 'node:fs';
 import { agreementOf } from './agreement.js';
 import type { Backend, Handler } from './backend.js';
 import { withTemporaryModel } from './model-file.js';
-import type { SessionOptions } from './source.js';
+import { loadProfiled } from './placement.js';
+import { providersOf, type SessionOptions } from './source.js';
 
 /** The exports of onnxruntime-node. */
 export interface NativeRuntime {
@@ -44,25 +45,35 @@ function atOnce<Result>(begin: () => Result): Result {
 const runningAtOnce = (handler: Handler): Handler => ({
   outputMetadata: handler.outputMetadata,
   run: (...args) => atOnce(() => handler.run(...args)),
+  endProfiling: () => handler.endProfiling?.(),
   dispose: () => handler.dispose(),
 });
+
+/** `InferenceSession.create` drops any other provider before its handler sees it. */
+export function withKnownProviders(options: SessionOptions, runtime: NativeRuntime): SessionOptions {
+  const known = new Set(['cpu', ...(runtime.listSupportedBackends?.() ?? []).map(({ name }) => name)]);
+  const names = providersOf(options);
+  return { ...options, executionProviders: options.executionProviders?.filter((_, i) => known.has(names[i])) ?? [] };
+}
 
 /** The back end of one of the program's handlers. */
 export function nativeBackend(handler: Handler, runtime: NativeRuntime): Backend {
   const Handler = handler.constructor as HandlerClass;
-  // `InferenceSession.create` drops any other provider before its handler sees it.
-  const known = new Set(['cpu', ...(runtime.listSupportedBackends?.() ?? []).map(({ name }) => name)]);
   const kind = isLegacy(runtime) ? 'legacy' : 'native';
   return {
     kind,
     hasFloat16: kind === 'native',
     hidesTypes: handler.outputMetadata === undefined,
     compare: agreementOf,
-    async load(model, given) {
-      const executionProviders = given.executionProviders?.filter((p) => known.has(typeof p === 'string' ? p : p.name));
-      const options = { ...given, executionProviders: executionProviders ?? [] };
-      if (kind === 'native')
-        return runningAtOnce(await atOnce(() => Handler.create?.(model, options) ?? new Handler(model, options)));
+    async load(model, given, findsNodesOnCpu) {
+      const options = withKnownProviders(given, runtime);
+      const open = async (more: SessionOptions) => {
+        const all = { ...options, ...more };
+        return runningAtOnce(await atOnce(() => Handler.create?.(model, all) ?? new Handler(model, all)));
+      };
+      // Without a temporary folder there is no profile, but there are still values.
+      if (findsNodesOnCpu && providersOf(options)[0] === 'webgpu') return loadProfiled(open).catch(() => open({}));
+      if (kind === 'native') return open({});
       // 1.14 ignores every option of a model that comes as bytes, and would optimize it.
       return withTemporaryModel(async (path) => {
         writeFileSync(path, model);

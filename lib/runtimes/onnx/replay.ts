@@ -25,6 +25,8 @@ interface Run {
 }
 
 export class Replayer {
+  /** The nodes that ran on the CPU, as the session's provider does not take them. */
+  readonly nodesOnCpu = new Set<Node>();
   readonly #model: RunnableModel;
   readonly #hasWhileLoop: boolean;
   readonly #inFloat16: ReadonlySet<string>;
@@ -86,6 +88,7 @@ export class Replayer {
       return this.#runUpToFailure(run, stage, error);
     }
     for (const node of stage.nodes) {
+      if (stage.nodesOnCpu?.has(node.name)) this.nodesOnCpu.add(node);
       this.#recordWeights(run, node);
       const subgraph = plan.entered.has(node) ? await this.#enter(run, node) : undefined;
       const names = node.outputs.filter((name) => this.#wanted.has(name) && !stage.empty.has(name));

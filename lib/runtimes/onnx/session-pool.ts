@@ -5,13 +5,15 @@ import { identityModel } from '../../onnx/build.js';
 import type { Value } from '../../onnx/elements.js';
 import { type Backend, FATAL_ONLY, type Handler, runHandler } from './backend.js';
 import { withTemporaryModel } from './model-file.js';
-import { FOLDER_OPTION, type ModelSource, type SessionOptions } from './source.js';
+import { FOLDER_OPTION, type ModelSource, providersOf, type SessionOptions } from './source.js';
 import type { WeightFiles } from './weight-files.js';
 
 /** Each session has its own threads, and a replay has several sessions. More threads would only wait for memory. */
 const MAX_THREADS = 4;
 /** A deep model has hundreds of stages, whose threads could use up those that a container allows. */
 const MAX_THREADED_SESSIONS = { heavy: 160, light: 32 };
+/** On a GPU each session keeps buffers of its own, which the program may need. */
+const MAX_GPU_SESSIONS = 64;
 /** Settings under `extra` that write files, or that describe the file that the program loaded. */
 const NOT_REPEATED = /^ep$|^save_|^debug_|^optimized_model_|^load_model_format$|^use_ort_model_|^collect_node_memory/;
 
@@ -25,7 +27,13 @@ export class SessionPool {
     readonly backend: Backend,
     private readonly source: ModelSource,
     private readonly weights: WeightFiles,
+    private readonly findsNodesOnCpu = false,
   ) {}
+
+  /** Whether a session has to be closed after its run, and opened again for the next. */
+  get isOverfull(): boolean {
+    return this.#handlers.size > MAX_GPU_SESSIONS && providersOf(this.source.options).includes('webgpu');
+  }
 
   /** A session that runs each node as it is written. `isHeavy` says that it gains much from threads. */
   async open(model: Uint8Array, isHeavy = true): Promise<Handler> {
@@ -92,6 +100,6 @@ export class SessionPool {
       ...(this.backend.kind !== 'wasm' && { [FOLDER_OPTION]: this.weights.folder }),
     };
     const options = { ...own, extra, logSeverityLevel: FATAL_ONLY, executionProviders: given.executionProviders };
-    return this.weights.withWeights(model, (whole) => this.backend.load(whole, options));
+    return this.weights.withWeights(model, (whole) => this.backend.load(whole, options, this.findsNodesOnCpu));
   }
 }

@@ -53,6 +53,8 @@ export class Stage {
   readonly empty = new Set<string>();
   /** The outputs of a constant stage, once it has run. */
   readonly constants = new Map<string, Value>();
+  /** The names of the nodes that the provider left to the CPU, where the back end tells. */
+  nodesOnCpu?: ReadonlySet<string>;
   /** Opened by the first run, which gives the types of the inputs. One that fails to open is not tried again. */
   #session?: Promise<StageSession>;
 
@@ -65,7 +67,10 @@ export class Stage {
 
   /** Adds the fetched values to the frame. */
   async run(frame: Frame): Promise<void> {
-    if (!this.isConstant) return this.#compute(frame, frame.values);
+    if (!this.isConstant) {
+      await this.#compute(frame, frame.values);
+      return frame.model.pool.isOverfull ? this.#closeSession(frame) : undefined;
+    }
     if (this.constants.size === 0) await this.#compute(frame, this.constants).finally(() => this.#closeSession(frame));
     for (const [name, value] of this.constants) frame.values.set(name, value);
   }
@@ -81,6 +86,7 @@ export class Stage {
     this.#session ??= this.#open(frame);
     const { handler, inputs, outputs } = await this.#session;
     if (outputs.length === 0) return;
+    this.nodesOnCpu = handler.nodesOnCpu;
     const [first] = this.nodes;
     if (!frame.model.mayCrash && wouldTrap(first, frame))
       throw new Error(`${first.name} would divide integers by zero, or overflow`);

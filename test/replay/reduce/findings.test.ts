@@ -10,6 +10,7 @@ import { countdown } from '../../runtimes/onnx/hazards.js';
 import { chain, graph, int64s, model, op, T, value, weight } from '../../runtimes/onnx/models.js';
 import { require, tensor } from '../../runtimes/onnx/recording.js';
 import { scratch } from '../../support/scratch.js';
+import { SWIFTSHADER as env, hasWebGpu } from '../../support/swiftshader.js';
 import { recorded, savedModel, x } from '../project.js';
 import { dumpOf, reduced, repro } from './reduced.js';
 
@@ -166,11 +167,6 @@ test.runIf(process.env.LONG_TESTS)(
     expect((await reduced(dump)).ops).toEqual(['Pad', 'MaxPool']);
   },
 );
-
-// Chromium's SwiftShader is a Vulkan device that needs no GPU.
-const env = { LD_LIBRARY_PATH: '/usr/lib/chromium', VK_ICD_FILENAMES: '/usr/lib/chromium/vk_swiftshader_icd.json' };
-
-const hasWebGpu = existsSync(env.VK_ICD_FILENAMES) && process.arch === 'x64';
 
 /** WGSL promises the accuracy of a sine only between -π and π. */
 const SINE = model(

@@ -1,8 +1,9 @@
-import { existsSync, symlinkSync } from 'node:fs';
+import { symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test, vi } from 'vitest';
 import { cli, node } from '../../support/process.js';
 import { scratch } from '../../support/scratch.js';
+import { hasWebGpu, SWIFTSHADER } from '../../support/swiftshader.js';
 import {
   countdown,
   externalWeight,
@@ -117,11 +118,6 @@ test('a call that the runtime refuses is a failed task', async () => {
   expect(result.message).toContain("input 'x' is missing");
   expect(tasks).toMatchObject([{ op: 'InferenceSession.run', error: expect.stringContaining(result.message) }]);
 });
-
-// Chromium's SwiftShader is a Vulkan device that needs no GPU.
-const CHROMIUM = '/usr/lib/chromium';
-const SWIFTSHADER = { LD_LIBRARY_PATH: CHROMIUM, VK_ICD_FILENAMES: join(CHROMIUM, 'vk_swiftshader_icd.json') };
-const hasWebGpu = existsSync(SWIFTSHADER.VK_ICD_FILENAMES) && process.arch === 'x64';
 
 test.skipIf(!hasWebGpu)('feeds and outputs in GPU memory are captured, and stay there', async () => {
   const folder = scratch();
