@@ -4,8 +4,9 @@ import { dirname, join, relative } from 'node:path';
 import { build } from 'esbuild';
 import { root } from './steps.mjs';
 
-/** @type {Record<string, string>} The modules that need Node, and the files that stand in for them, from lib/browser/host. */
+/** @type {Record<string, string>} The modules that need Node or are too large, and the files that stand in for them, from lib/browser/host. */
 const STAND_INS = {
+  '@bufbuild/protobuf/wire': 'wire.ts',
   'node:crypto': 'crypto.ts',
   'node:fs': 'absent.ts',
   'node:os': 'absent.ts',
@@ -25,6 +26,7 @@ const STAND_INS = {
   'lib/runtimes/onnx/adapter.js': '../onnx/adapter.ts',
   'lib/runtimes/onnx/optimizer/search.js': 'absent.ts',
   'lib/runtimes/package-entry.js': 'absent.ts',
+  'lib/tensor/jax.js': 'absent.ts',
 };
 const HOST = join(root, 'lib/browser/host');
 
@@ -32,7 +34,7 @@ const HOST = join(root, 'lib/browser/host');
 const standIns = {
   name: 'stand-ins',
   setup({ onResolve }) {
-    onResolve({ filter: /^(node:|\.)/ }, ({ path, importer }) => {
+    onResolve({ filter: /^(node:|@|\.)/ }, ({ path, importer }) => {
       const standIn = STAND_INS[path.startsWith('.') ? relative(root, join(dirname(importer), path)) : path];
       return standIn ? { path: join(HOST, standIn) } : undefined;
     });

@@ -27,6 +27,8 @@ export type Maybe<Value> = Value | false | null | undefined;
 
 /** A path below the working folder as a relative one, and any other as it is. */
 export function nearbyPath(path: string): string {
+  // A page's scripts have addresses.
+  if (/^https?:/.test(path)) return path;
   const nearby = relative('', path);
   return nearby.startsWith('..') || nearby.startsWith('-') ? path : nearby;
 }

@@ -1,5 +1,6 @@
 // What `replay` and `reduce` share: the options that choose a recorded step, and what they say of it.
 import { type Command, InvalidArgumentError, Option } from 'commander';
+import { browserProvider } from '../onnx/session-options.js';
 import type { Dump } from '../read/dump.js';
 import { openProgramRun } from '../read/open.js';
 import { OPTIONS } from '../record/options.js';
@@ -54,11 +55,13 @@ export function differences(
 ): string[] {
   const [now, then] = [runtime, session?.runtime].map((each) => `${each?.name} ${each?.version}`);
   const omitted = Array.isArray(session?.omitted) ? session.omitted : [];
+  const inPage = provider === undefined && browserProvider(runtime.name, session?.options);
   return [
     model.match === 'other' && `the model is ${model.path}, which is not the recorded one`,
     model.match === 'unknown' && `the model is ${model.path}. The dump cannot tell whether it is the recorded one`,
     session?.runtime?.version && now !== then && `it ran on ${now}, and the step was recorded on ${then}`,
     provider && `it ran on the provider ${provider}`,
+    inPage && `it ran on wasm, as onnxruntime-web has the recorded provider ${inPage} only in a browser`,
     omitted.length > 0 && `these options of the recorded session were not applied: ${omitted.join(', ')}`,
   ].filter((text) => typeof text === 'string');
 }

@@ -80,7 +80,7 @@ const DETAILS = v.looseObject({
   python: v.optional(v.strictObject(sourceLine)),
   session: v.optional(SESSION),
 });
-const BACKEND = v.strictObject({ runtime: name, name, adapter: v.nullable(name) });
+const BACKEND = v.strictObject({ runtime: name, name, adapter: v.nullable(name), half: v.optional(v.literal(true)) });
 const DISAGREEMENT = v.strictObject({
   step: whole,
   model: v.nullable(v.string()),

@@ -89,6 +89,12 @@ export function firstProvider(runtime: string | undefined, options: unknown): st
   return (typeof first === 'string' ? first : first?.name) ?? (runtime === 'onnxruntime-web' ? 'wasm' : 'cpu');
 }
 
+/** The provider of a page's session, if its runtime has that one only in a browser. */
+export function browserProvider(runtime: string | undefined, options: unknown): string | undefined {
+  const first = firstProvider(runtime, options);
+  return runtime === 'onnxruntime-web' && first.startsWith('web') ? first : undefined;
+}
+
 /** The names of the options that may bear on the values, and that `allowedOptions` leaves out. */
 export function omittedOptions(options: Record<string, unknown>): string[] {
   const { extra, executionProviders, ...plain } = options;

@@ -4,6 +4,7 @@ import { createRequire } from 'node:module';
 import { dirname, join, resolve } from 'node:path';
 import { TensorDumpError } from '../errors.js';
 import type { Value } from '../onnx/elements.js';
+import { browserProvider } from '../onnx/session-options.js';
 import type { RuntimeVersion } from '../replayed.js';
 import { FATAL_ONLY, type Handler, type Values } from '../runtimes/onnx/backend.js';
 import { weightFilesOf } from '../runtimes/onnx/identity.js';
@@ -71,8 +72,9 @@ export function loadRuntime({ name, file }: InstalledRuntime): Runtime {
   return runtime;
 }
 
-/** A step of onnxruntime-web may be replayed where only the native runtime is installed. */
+/** A step of onnxruntime-web may be replayed where only the native runtime is installed, and that of a page with no GPU. */
 export function optionsFor({ name }: InstalledRuntime, given: SessionOptions): SessionOptions {
+  if (browserProvider(name, given)) return { ...given, executionProviders: ['wasm'] };
   // Version 1.14 refuses an option that is there and undefined.
   if (name !== 'onnxruntime-node' || !given.executionProviders) return given;
   return { ...given, executionProviders: given.executionProviders.map((each) => (each === 'wasm' ? 'cpu' : each)) };

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 /** One comparison. `ours`, `peer` and `limit` are costs in one unit, so less is better. */
 export interface Row {
   work: string;
-  unit: 'ns' | 'µs' | 'ms' | 's' | 'MiB' | '%';
+  unit: 'ns' | 'µs' | 'ms' | 's' | 'kB' | 'MiB' | '%';
   ours: number;
   peer?: { name: string; cost: number };
   /** What the machine allows: a memory copy, direct I/O, a bare start of Node. */

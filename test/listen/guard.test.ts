@@ -4,12 +4,15 @@ import { get } from 'node:http';
 import fc from 'fast-check';
 import { expect, onTestFinished, test } from 'vitest';
 import WebSocket from 'ws';
+import { padded } from '../../lib/browser/protocol.js';
 import { checkDump } from '../../lib/index.js';
+import { DTYPE_NAMES } from '../../lib/layout.js';
 import { decodeMessage } from '../../lib/listen/decode.js';
 import { Page } from '../../lib/listen/page.js';
 import { place } from '../../lib/record/placement.js';
 import { Stream } from '../../lib/record/stream.js';
-import { contents } from '../support/dump.js';
+import { byteLengthOf } from '../../lib/tensor/dtypes.js';
+import { contents, seeded } from '../support/dump.js';
 import { f32 } from '../support/record.js';
 import { scratch } from '../support/scratch.js';
 import { listening } from './listening.js';
@@ -98,6 +101,13 @@ test('a malformed message is refused with its cause, and harms no other stream',
     [message([begin({ details: '{"reads":7}' })]), 'call 0.details: reads'],
     [message([begin({ details: deep })]), 'less nesting'],
     [message([begin({ edges: [400] })]), 'a tensor that it has not sent'],
+    [
+      message([
+        begin({ details: '{"session":{"runtime":{"name":"onnxruntime-web","version":null},"path":"model.onnx"}}' }),
+      ]),
+      'session.path',
+    ],
+    [message([{ op: 'compare', dtype: 'float32', shape: [2], inFloat16: false }], f32(1, 2)), 'nothing to compare'],
     [message([END]), 'task 1 is not open'],
     [message([{ op: 'release', held: 0 }]), 'no frame is held'],
   ];
@@ -197,4 +207,19 @@ test('whatever a page sends is refused in so many words, or leaves a dump that c
   });
   await fc.assert(property, { seed: 18, numRuns: process.env.LONG_TESTS ? 20_000 : 400 });
   expect(Math.min(outcomes.refused, outcomes.taken)).toBeGreaterThan(50);
+});
+
+test('any two tensors can be compared, whatever their bytes', async () => {
+  const { send } = await connect((await listening()).url);
+  const described = fc.record({ dtype: fc.constantFrom(...DTYPE_NAMES), shape: fc.array(fc.nat(3), { maxLength: 3 }) });
+  const property = fc.asyncProperty(described, fc.option(described), fc.nat(), async (expected, other, seed) => {
+    const random = seeded(seed);
+    const bytesOf = ({ dtype, shape }) =>
+      Uint8Array.from({ length: padded(byteLengthOf(dtype, shape)) }, () => random() * 256);
+    const value = other ?? expected;
+    await send(message([{ op: 'expect', ...expected }], bytesOf(expected)));
+    const { agreement } = await send(message([{ op: 'compare', ...value, inFloat16: seed % 2 === 0 }], bytesOf(value)));
+    expect(agreement).toMatchObject(value.dtype === expected.dtype ? {} : { agrees: false, snr: '-Infinity' });
+  });
+  await fc.assert(property, { seed: 18, numRuns: 200 });
 });

@@ -20,7 +20,7 @@ export async function listening(...flags: string[]) {
 
 /** Serves files until the test ends. */
 export async function site(files: Files = {}, requests?: string[]): Promise<string> {
-  const { origin, close } = await serve(files, requests);
+  const { origin, close } = await serve(files, { requests });
   onTestFinished(close);
   return origin;
 }

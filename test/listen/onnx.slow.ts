@@ -72,6 +72,8 @@ describe.skipIf(!CHROMIUM)('onnxruntime-web in a page', () => {
     expect(full.names).toEqual(Array(3).fill(['x', 'm', 't', 's', 'y']).flat());
     expect(full.values.y.map(String)).toEqual(plain.result);
     expect(full.tasks[0].session).toMatchObject({ options: { executionProviders: [on] }, weights: { bytes: 64 } });
+    const adapter = on === 'wasm' ? null : expect.stringMatching(/swiftshader/i);
+    expect(checkDump(full.path).backends).toEqual([{ runtime: 'onnxruntime-web', name: on, adapter }]);
     expect(full.tasks[0].name).toMatch(/^layer@/);
 
     const watched = await record(program, '--dump-tensor=watch');
@@ -169,11 +171,15 @@ describe.skipIf(!CHROMIUM)('onnxruntime-web in a page', () => {
 
   // The optimizer folds the division into the product, which then rounds differently from the replay's.
   const scaled = [op('MatMul', 'x w', 'm'), op('Div', 'm divisor', 'y')];
+  const DIVISOR = 1.9;
   const rounding = (inputs: number[][], more = [], outputs = 'y') => ({
     runtime: ortBuild('ort.wasm'),
     files: {
       '/scaled.onnx': model(
-        graph('x', [...scaled, ...more], outputs, [weight('w', matrix, [4, 4]), weight('divisor', [0.7], [])]),
+        graph([value('x', 'float32', [1, 4])], [...scaled, ...more], outputs, [
+          weight('w', matrix, [4, 4]),
+          weight('divisor', [DIVISOR], []),
+        ]),
       ),
     },
     main: runEach,
@@ -181,9 +187,10 @@ describe.skipIf(!CHROMIUM)('onnxruntime-web in a page', () => {
   });
 
   test('the listener tells rounding from a replay that really differs', async () => {
-    const program = rounding([GOOD, BAD], [op('RandomUniformLike', 'm', 'r')], 'y r');
+    const program = rounding([GOOD, BAD], [op('RandomUniformLike', 'x', 'r')], 'y r');
     const { result, values, disagreements } = await record(program, '--steps', '1');
-    expect(String(values.m[0].map((m) => Math.fround(m / Math.fround(0.7))))).not.toBe(result[1]);
+    const replayed = values.m[0].map((m) => Math.fround(m / Math.fround(DIVISOR)));
+    expect(String(replayed)).not.toBe(result[1]);
     expect([String(values.y[0]), disagreements]).toMatchObject([result[1], [{ outputs: ['r'], cause: 'random' }]]);
   });
 
@@ -211,6 +218,7 @@ describe.skipIf(!CHROMIUM)('onnxruntime-web in a page', () => {
     expect((await cli(['diff', sound.path, cpu.path])).code).toBe(0);
     const { code, stdout } = await cli(['diff', faulty.path, cpu.path]);
     expect([code, stdout.split('\n')[0]]).toEqual([1, 'First divergence: t from T at step 0']);
+    expect(stdout).toContain('onnxruntime-web on webgpu');
   });
 
   test("reduce cuts a page's NaN down to its node, given the model's file", async () => {
@@ -220,6 +228,7 @@ describe.skipIf(!CHROMIUM)('onnxruntime-web in a page', () => {
     const args = ['reduce', path, '--model', join(folder, 'layer.onnx'), '--out', join(folder, 'bug')];
     const { code, stdout, stderr } = await cli(args, { cwd: join(ROOT, 'test') });
     expect([code, stdout + stderr]).toEqual([0, expect.stringMatching(/Sqrt/)]);
+    expect(stderr).toContain('it ran on wasm');
     expect(readFileSync(join(folder, 'bug/model.onnx'), 'latin1')).not.toContain('Tanh');
   });
 

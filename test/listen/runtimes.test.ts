@@ -31,12 +31,13 @@ describe.skipIf(!CHROMIUM)('in a page', () => {
   });
 
   test('the NaN of WebGL with half-precision textures is named', async () => {
-    const { result, path, stderr } = await record({
+    const { result, path, stderr, origin } = await record({
       runtime: tfjsOn('webgl', { WEBGL_FORCE_F16_TEXTURES: true, WEBGL_CPU_FORWARD: false }),
       main: async (tf) => String(await tf.square(tf.add([2, 299], 1)).data()),
     });
     expect(result).toBe('9,NaN');
     expect(checkDump(path).nanOrigin).toMatchObject({ kind: 'born', task: { op: 'Square' } });
-    expect(stderr).toMatch(/NaN born in Square/);
+    expect(stderr).toContain("NaN born in Square at step 0, in Square[1]: overflow of the back end's float16 textures");
+    expect(stderr).toContain(`at ${origin}/app.js:`);
   });
 });

@@ -1,10 +1,16 @@
 import { once } from 'node:events';
 import { existsSync, readFileSync } from 'node:fs';
-import { createServer } from 'node:http';
+import { createServer, type IncomingMessage } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
 
 export type Files = Record<string, string | Uint8Array>;
+
+interface Hooks {
+  /** Gets the path of each GET. */
+  requests?: string[];
+  onPost?(request: IncomingMessage): Promise<unknown>;
+}
 
 function installed(path: string): Uint8Array | undefined {
   const file = join(import.meta.dirname, '..', path);
@@ -12,9 +18,13 @@ function installed(path: string): Uint8Array | undefined {
 }
 
 /** Serves files by their paths, and the tests' packages, on another port of this machine, as a user's own server would. */
-export async function serve(files: Files = {}, requests: string[] = []) {
-  const server = createServer(({ url = '' }, response) => {
-    const path = new URL(url, 'http://127.0.0.1').pathname;
+export async function serve(files: Files = {}, { requests = [], onPost }: Hooks = {}) {
+  const server = createServer(async (request, response) => {
+    if (request.method === 'POST') {
+      await onPost?.(request);
+      return void response.writeHead(204).end();
+    }
+    const path = new URL(request.url ?? '', 'http://127.0.0.1').pathname;
     const body = files[path] ?? installed(path) ?? (path === '/' ? '<!doctype html>' : undefined);
     const type = /\.m?js$/.test(path) ? 'text/javascript' : path.endsWith('.wasm') ? 'application/wasm' : 'text/html';
     requests.push(path);

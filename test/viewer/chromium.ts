@@ -10,6 +10,8 @@ export const findProgram = (...names: string[]) => names.flatMap(onPath).find(ex
 export const CHROMIUM = process.env.CHROMIUM || findProgram('chromium', 'chromium-browser', 'google-chrome');
 
 export const OFFLINE = [
+  '--no-first-run',
+  '--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost',
   '--disable-quic',
   '--disable-background-networking',
   '--disable-component-update',
@@ -26,4 +28,4 @@ export const SOFTWARE_GPU = [
 ];
 
 export const launchChromium = (gpu = ['--disable-gpu']) =>
-  chromium.launch({ executablePath: CHROMIUM, args: [...gpu, '--no-first-run', ...OFFLINE] });
+  chromium.launch({ executablePath: CHROMIUM, args: [...gpu, ...OFFLINE] });

@@ -176,3 +176,14 @@ export function causeOf(
   }
   return null;
 }
+
+/**
+ * The same on a back end that keeps float32 in half-precision textures. What overflows one is read back as an Inf on some
+ * GPUs, and as a NaN on others. So a NaN with no other cause is an overflow, if the operation can have one.
+ */
+export function causeInHalf(fault: Fault, kind: OperationKind | undefined, operands: readonly Range[]): Cause | null {
+  const cause = causeOf(fault, kind, operands, Infinity);
+  const overflows = cause ? cause.text === OVERFLOW[0] : kind?.Inf?.includes(OVERFLOW);
+  const text = "overflow of the back end's float16 textures, which hold no more than 65,504";
+  return overflows ? { text, needsInf: false } : cause;
+}

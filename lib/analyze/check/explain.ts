@@ -5,7 +5,7 @@ import type { DumpTensor } from '../../read/dump.js';
 import type { Dtype } from '../../tensor/dtypes.js';
 import type { Dataflow, Operand } from '../dataflow.js';
 import { describeTensor, holdsNaN } from '../describe.js';
-import { causeOf, hasInf, kindOf, rangeOfStats, rangeOfValue, UNRECORDED } from './causes.js';
+import { causeInHalf, causeOf, hasInf, kindOf, rangeOfStats, rangeOfValue, UNRECORDED } from './causes.js';
 import { describeOperation, elementsIfKept } from './operation.js';
 import type { Origin } from './report.js';
 import type { Fault, Scan } from './scan.js';
@@ -66,7 +66,8 @@ export function explain(
     return rangeOfValue(value);
   });
   const largest = LARGEST[tensor.dtype] ?? LARGEST_FLOAT32;
-  const cause = inputs.length > 0 ? causeOf(fault, operationKind, ranges, largest) : null;
+  const inHalf = tensor.dtype === 'float32' && scan.of(tensor.stream).isHalf;
+  const cause = inputs.length > 0 ? (inHalf ? causeInHalf : causeOf)(fault, operationKind, ranges, largest) : null;
   const scalar = Object.keys(task.scalars).find((key) => isFault(fault, task.scalars[key]));
   origin.cause = cause?.text ?? (scalar === undefined ? null : `its argument ${scalar} is ${fault}`);
   if (inputs.length > 0 || origin.cause !== null) origin.kind = 'born';

@@ -43,6 +43,8 @@ export class StreamScan {
   readonly open = new Map<number, OpenTask>();
   /** Those that were stored after the fact, by `task ID` or `tensor SEQUENCE`. */
   readonly sources = new Map<string, SourceLine>();
+  /** Whether its latest back end keeps float32 tensors in half precision. */
+  isHalf = false;
 
   constructor(
     readonly stream: StreamInfo | null,
@@ -158,7 +160,7 @@ export class Scan {
     else if (event.kind === 'end') this.#addEnd(scan, event, time);
     else if (event.kind === 'hole') this.#addHole(event);
     else if (event.kind === 'source') this.#addSource(scan, event);
-    else if (event.kind === 'backend') addBackend(this.backends, event);
+    else if (event.kind === 'backend') this.#addBackend(scan, event);
     else if (event.kind === 'disagreement') this.#addDisagreement(event);
     else if (event.kind === 'note' && this.notes.size < LISTED_REMARKS) this.notes.add(event.message);
   }
@@ -171,6 +173,11 @@ export class Scan {
     // Streams are read one after another, so an earlier failure may come later.
     if (task) this.failed.first.push({ ...task, error, time });
     this.failed.first.sort((a, b) => a.time - b.time).splice(DESCRIBED_TASKS);
+  }
+
+  #addBackend(scan: StreamScan, backend: BackendInfo): void {
+    addBackend(this.backends, backend);
+    scan.isHalf = backend.half === true;
   }
 
   #addSource({ sources }: StreamScan, { task, tensor, file, line }: SourceEvent): void {

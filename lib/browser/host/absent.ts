@@ -1,5 +1,5 @@
 // Stands in for what a page does without. It is like a machine with no disk, whose models stay in memory. Its runtime cannot
-// save an optimized graph, so there is none to search, and the listener compares its tensors.
+// save an optimized graph, so there is none to search, and the listener compares its tensors. It does not capture jax-js.
 import { unexpected } from '../../errors.js';
 
 function refuse(): never {
@@ -28,6 +28,8 @@ export {
 const nothing = (): undefined => undefined;
 
 export { nothing as existsSync, nothing as isMainFile, nothing as manifestAbove, nothing as specifierOfEntry };
+
+export const jaxTensors = { is: nothing };
 
 export const availableParallelism = (): number => 1;
 

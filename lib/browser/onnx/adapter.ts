@@ -1,4 +1,5 @@
 // The ONNX adapter in a page. It stands in for runtimes/onnx/adapter.ts, and all that records and replays is the same code.
+
 import { identityModel } from '../../onnx/build.js';
 import type { AdapterContext } from '../../runtimes/adapter.js';
 import { FATAL_ONLY, type Handler, isWasm, type Values } from '../../runtimes/onnx/backend.js';

@@ -32,6 +32,7 @@ function backendOf({ backendInstance: instance, backendName: name }: Engine): Ba
     runtime: RUNTIME,
     name,
     adapter: isGpuBackend(instance) ? adapterOf(instance) : null,
+    ...(instance.floatPrecision?.() === 16 && { half: true as const }),
   };
   backends.set(instance, backend);
   return backend;

@@ -13,7 +13,7 @@ interface TapeNode {
 
 export interface Engine {
   /** Null until a back end is started, which the getter `backend` would do. */
-  readonly backendInstance: object | null;
+  readonly backendInstance: { floatPrecision?(): number } | null;
   readonly backendName: string;
   readonly state: { readonly activeTape: TapeNode[] };
 }

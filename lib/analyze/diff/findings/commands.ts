@@ -1,5 +1,5 @@
 // The calls of `reduce` that take a finding of `diff` further.
-import { firstProvider } from '../../../onnx/session-options.js';
+import { browserProvider, firstProvider } from '../../../onnx/session-options.js';
 import type { SessionIdentity } from '../../../replayed.js';
 import { mayBeOptimizer, reduceCommand } from '../../reduce-command.js';
 import type { Catalog, Disagreed } from '../pair/catalog.js';
@@ -35,6 +35,7 @@ export function providerCommand({ report: { firstDivergence: first }, catalogs }
   const [a, b] = SIDES.map((side) => sessionOf(catalogs[side], first[side]));
   if (!a || !b || JSON.stringify([a.model, a.weights]) !== JSON.stringify([b.model, b.weights])) return undefined;
   const [own, other] = [a, b].map(({ runtime, options }) => firstProvider(runtime?.name, options));
-  if (own === other) return undefined;
+  // `reduce` runs in Node, which cannot show what a browser's kernels do.
+  if (own === other || [a, b].some(({ runtime, options }) => browserProvider(runtime?.name, options))) return undefined;
   return commandFor(catalogs.a, first.a, other) ?? commandFor(catalogs.b, first.b, own);
 }
