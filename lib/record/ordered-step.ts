@@ -114,6 +114,10 @@ export class OrderedStep implements Step {
     return this.scope.wants(name);
   }
 
+  get canWait(): boolean {
+    return this.recording?.queue.hasRoom ?? false;
+  }
+
   whenRead(tensors: readonly NamedTensor[], work: (values: NamedTensor[]) => void): void {
     if (this.recording?.isOpen) this.recording.queue.add(this.scope, tensors, work, 'unfiltered');
   }

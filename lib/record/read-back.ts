@@ -70,6 +70,11 @@ export class ReadBackQueue {
     return this.#calls.size > 0 && !this.#isMaking;
   }
 
+  /** Whether an adapter should begin more operations. The rest of the room is for the ends of those that are open. */
+  get hasRoom(): boolean {
+    return this.#calls.size < (MOST_WAITING_CALLS * 3) / 4;
+  }
+
   /** Does the work now, or in its turn. */
   inTurn(site: Site, work: () => void): void {
     if (this.isBusy) this.add(site, [], work);

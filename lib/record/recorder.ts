@@ -72,6 +72,8 @@ export interface Step extends Recorder {
    * their values, with an `Unread` for each that was skipped.
    */
   whenRead(tensors: readonly NamedTensor[], work: (values: NamedTensor[]) => void): void;
+  /** @internal False while so much is waiting for a device that no more should be read back. */
+  readonly canWait: boolean;
   /** @internal Stores that a replay of this step did not give what the program got. */
   disagree(disagreement: Disagreement): void;
 }

@@ -14,7 +14,7 @@ import { IGNORED_TASK, OpenTask } from './task.js';
 const VALUE = ROLES.indexOf('value');
 
 /** Records into one step: a model's, or the program's own. */
-export class Scope implements Omit<Step, 'whenRead'>, Site {
+export class Scope implements Omit<Step, 'whenRead' | 'canWait'>, Site {
   readonly taskId = 0;
   readonly task = '';
   readonly watch: Watch | undefined = undefined;

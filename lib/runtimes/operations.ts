@@ -73,6 +73,9 @@ export const NO_SITE: Locatable = { source: () => undefined };
 /** A step that takes no arguments has those of its first operation held, unless they are as large as a data set. */
 const MAX_GUESSED_ELEMENTS = 2 ** 20;
 
+const TOO_MANY_WAITING =
+  'too many operations were waiting for the GPU, as the program awaited nothing (counted once each)';
+
 const isGpu = (backend: BackendInfo | undefined): boolean => backend?.name === 'webgpu' || backend?.name === 'webgl';
 
 function callOf<Tensor>({ op, inputs, scalars, compiled }: Operation<Tensor>, scope: Scope): Call<Tensor> {
@@ -192,6 +195,10 @@ export class OperationLog<Tensor extends RuntimeTensor> {
     const call = () => callOf(describe(), scope);
     const { step, watcher, capture } = scope.run?.open ?? this.#begin(call);
     if (!step.sampled) return this.mute();
+    if (this.#hasUsedGpu && !step.canWait) {
+      this.context.collector().skip(TOO_MANY_WAITING);
+      return this.mute();
+    }
     if (backend !== capture.backend) this.#runsOn(capture, backend);
     const begin = (it: () => Call<RuntimeTensor>) => (watcher ? watcher.begin(it) : capture.recorder.begin(step, it()));
     const after = this.#hasUsedGpu || !backend ? beginLater(this.#reader, step, call(), begin) : begin(call);
@@ -215,7 +222,7 @@ export class OperationLog<Tensor extends RuntimeTensor> {
     const collector = this.context.collector();
     const { latest, eager } = this.#captures.get(collector) ?? {};
     if (!this.#hasUsedGpu) return void this.#recordRead(collector, handle);
-    if (!latest?.sampled || !isFloat(handle.dtype)) return;
+    if (!latest?.sampled || !latest.canWait || !isFloat(handle.dtype)) return;
     const open = eager?.programStep === collector.step ? eager : undefined;
     this.#reader.whenRead(latest, [handle], ([snapshot]) => this.#recordRead(collector, snapshot, open));
   };
@@ -240,8 +247,8 @@ export class OperationLog<Tensor extends RuntimeTensor> {
         }),
       );
     const tensors = named.map(([, tensor]) => tensor);
-    if (this.#hasUsedGpu) this.#reader.whenRead(step, tensors, read);
-    else read(tensors);
+    if (!this.#hasUsedGpu) read(tensors);
+    else if (step.canWait) this.#reader.whenRead(step, tensors, read);
   }
 
   #copyOutputs(run: Run, outcome: unknown): void {

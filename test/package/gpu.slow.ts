@@ -53,6 +53,26 @@ describe.skipIf(!hasWebGpu)('on webgpu', () => {
     },
   );
 
+  test('a program that awaits nothing for long loses its later operations, and they are counted', async () => {
+    const { values, skipped, tasks } = contents((await run(['tfjs.cjs', 'webgpu', 'flood'], 'full')).dir);
+    expect([values('Sqrt')[1], values('Square')]).toEqual([[1, 3], [[25]]]);
+    const lost = skipped.reduce((sum, { count }) => sum + count, 0);
+    expect(lost).toBeGreaterThan(0);
+    expect(lost + tasks.filter(({ name }) => name === 'Reshape').length).toBe(40_000);
+  });
+
+  test.each(['leaving', 'destroying'])(
+    'values that a program is %s before they arrive are counted',
+    async (program) => {
+      const { dir } = await run(['tfjs.cjs', 'webgpu', program], 'full');
+      expect(checkDump(dir)).toMatchObject({
+        status: 'complete',
+        unfinished: [],
+        holes: [{ cause: 'skipped', count: 1 }],
+      });
+    },
+  );
+
   test('level marked records only what is marked', async () => {
     const { dir } = await run(['tfjs.cjs', 'webgpu', 'nan'], 'marked', { TENSORDUMP_MARK: 'hidden/Sqrt' });
     expect(contents(dir).tensors.map(({ name }) => name)).toEqual(Array(4).fill('hidden/Sqrt'));
