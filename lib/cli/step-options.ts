@@ -1,9 +1,13 @@
 // What `replay` and `reduce` share: the options that choose a recorded step, and what they say of it.
 import { type Command, InvalidArgumentError, Option } from 'commander';
+import { browserProvider } from '../onnx/session-options.js';
+import type { Dump } from '../read/dump.js';
+import { openProgramRun } from '../read/open.js';
 import { OPTIONS } from '../record/options.js';
 import type { FoundModel } from '../replay/model-file.js';
 import type { RecordedStep } from '../replay/recorded-step.js';
 import type { InstalledRuntime } from '../replay/runtime.js';
+import { defaultDir, openPath, tellWhichRun } from './open.js';
 import { wholeNumber } from './options.js';
 
 export interface StepOptions {
@@ -22,6 +26,14 @@ export function addStepOptions(command: Command): Command {
     .option('--of <name>', 'a step of the model with this name in the dump')
     .option('--rank <n>', 'a step of this rank of a job', wholeNumber)
     .option('--model <file>', 'run this .onnx file (default: the recorded one)');
+}
+
+/** Each replay leaves a run beside the program's. The next command must not inherit its model, provider or single step. */
+export function openRecorded(path: string | undefined): Dump {
+  const folder = path ?? defaultDir();
+  const dump = openProgramRun(folder);
+  if (dump) tellWhichRun(folder, dump, 'the newest run of a program');
+  return dump ?? openPath(path);
 }
 
 /** It is given in seconds, and parsed into milliseconds. */
@@ -43,11 +55,13 @@ export function differences(
 ): string[] {
   const [now, then] = [runtime, session?.runtime].map((each) => `${each?.name} ${each?.version}`);
   const omitted = Array.isArray(session?.omitted) ? session.omitted : [];
+  const inPage = provider === undefined && browserProvider(runtime.name, session?.options);
   return [
     model.match === 'other' && `the model is ${model.path}, which is not the recorded one`,
     model.match === 'unknown' && `the model is ${model.path}. The dump cannot tell whether it is the recorded one`,
     session?.runtime?.version && now !== then && `it ran on ${now}, and the step was recorded on ${then}`,
     provider && `it ran on the provider ${provider}`,
+    inPage && `it ran on wasm, as onnxruntime-web has the recorded provider ${inPage} only in a browser`,
     omitted.length > 0 && `these options of the recorded session were not applied: ${omitted.join(', ')}`,
   ].filter((text) => typeof text === 'string');
 }

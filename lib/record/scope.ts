@@ -6,16 +6,15 @@ import { viewOf } from '../tensor/view.js';
 import { Names } from './edges.js';
 import { currentLabel } from './label.js';
 import { FILTERED, fitsIn } from './names.js';
-import type { RecordOptions, Step, Task, TaskOptions } from './recorder.js';
+import type { RecordOptions, Step, Task, TaskOptions, Watch } from './recorder.js';
 import type { Recording } from './recording.js';
 import type { Site } from './sink.js';
 import { IGNORED_TASK, OpenTask } from './task.js';
-import type { Watch } from './watch/watch.js';
 
 const VALUE = ROLES.indexOf('value');
 
 /** Records into one step: a model's, or the program's own. */
-export class Scope implements Omit<Step, 'whenRead'>, Site {
+export class Scope implements Omit<Step, 'whenRead' | 'canWait'>, Site {
   readonly taskId = 0;
   readonly task = '';
   readonly watch: Watch | undefined = undefined;
@@ -44,7 +43,11 @@ export class Scope implements Omit<Step, 'whenRead'>, Site {
 
   /** Whether it lies outside any model, in a program that has not called `nextStep`. It may then never end. */
   get isOpenEnded(): boolean {
-    return this.#label === undefined && this.step === 0;
+    return !this.isOfModel && (this.step === 0 || this.hasOwnCount);
+  }
+
+  get isOfModel(): boolean {
+    return this.#label !== undefined;
   }
 
   get index(): number {

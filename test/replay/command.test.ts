@@ -34,10 +34,13 @@ describe('the step', () => {
 
   test("of a folder is the program's, and not that of an earlier replay there", async () => {
     const dir = await recorded(savedModel(chain(2)), [x(1, 2)]);
+    const recording = checkDump(dir).path;
     const other = join(scratch(), 'other.onnx');
     writeFileSync(other, chain(4));
     await cli(['replay', dir, '--dir', dir, '--model', other], { cwd: PROJECT });
     expect(contentsOf((await replayed(dir)).runs[0]).values.y).toEqual([[-3, -5]]);
+    const reduced = await cli(['reduce', dir, '--out', join(scratch(), 'out')], { cwd: PROJECT });
+    expect(reduced.stderr).toContain(`${recording} has no finding`);
     // Named by its path, the replay is a run like any other.
     expect(contentsOf((await replayed(checkDump(dir).path)).runs[0]).values.y).toEqual([[-5, -9]]);
   });
@@ -50,8 +53,17 @@ describe('the step', () => {
     expect(diffDumps(dump, runs[0]).equal).toBe(true);
   });
 
+  test('is that of a suspect, if there is no other finding', async () => {
+    const path = savedModel(model(graph('x', [op('Relu', 'x', 'y')], 'y')));
+    const dump = await recorded(path, [x(...noise(16, 1)), x(...noise(16, 2).map((value) => -1 - Math.abs(value)))]);
+    expect((await replayed(dump)).stderr).toMatch(/replaying step 1 .*main finding.*Suspect: y is all zeros/s);
+  });
+
   test('of a dump at level watch is the bad one', async () => {
-    const dump = await recorded(savedModel(logarithm()), [x(1), x(-1), x(3)], { flags: ['--dump-tensor=watch'] });
+    const dump = await recorded(savedModel(logarithm()), [x(1), x(-1), x(3), x(-2)], {
+      flags: ['--dump-tensor=watch'],
+    });
+    expect((await replayed(dump, ['--step', '2'])).stderr).toMatch(/no step 2 .* steps 1, 3\./);
     expect((await replayed(dump)).report.nanOrigin.task).toMatchObject({ name: 'L', step: 1 });
   });
 

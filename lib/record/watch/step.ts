@@ -4,7 +4,7 @@ import { viewOf } from '../../tensor/view.js';
 import { CallSite } from '../call-site.js';
 import { withLabel } from '../label.js';
 import { FILTERED } from '../names.js';
-import type { NamedTensor, RecordOptions, Task, TaskOptions } from '../recorder.js';
+import type { Named, NamedTensor, RecordOptions, Task, TaskOptions, Watch } from '../recorder.js';
 import type { Recording } from '../recording.js';
 import { Scope } from '../scope.js';
 import { OpenTask } from '../task.js';
@@ -13,12 +13,13 @@ import { Backlog } from './backlog.js';
 import { countsIn, describeFault, faultIn, WANTED } from './fault.js';
 import { HeldTask, HeldTensor } from './held.js';
 import { type FaultKind, WatchedTask } from './task.js';
-import type { Named, Watch } from './watch.js';
 import type { Counted, Watcher } from './watcher.js';
 
 /** A step outside any model may never end, so what follows its fault is recorded only up to these. */
 const TAIL_TENSORS = 2 ** 14;
 const TAIL_BYTES = 2 ** 28;
+/** Times as much for a step that `nextStep` began. The program may never call that again. */
+const LONGER_TAIL = 8;
 
 /** A step at level `watch`. Until it is kept, what is recorded into it waits in a backlog. */
 export class WatchedStep extends Scope implements Watch {
@@ -138,7 +139,8 @@ export class WatchedStep extends Scope implements Watch {
     }
     this.#backlog?.repeat(isOfAll ? undefined : this.label);
     const { recorded, recordedBytes } = this.#recording.stream;
-    if (this.isOpenEnded) this.#keptUntil = { tensors: recorded + TAIL_TENSORS, bytes: recordedBytes + TAIL_BYTES };
+    const times = this.isOfModel ? Infinity : this.isOpenEnded ? 1 : LONGER_TAIL;
+    this.#keptUntil = { tensors: recorded + times * TAIL_TENSORS, bytes: recordedBytes + times * TAIL_BYTES };
     return true;
   }
 
