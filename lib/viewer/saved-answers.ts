@@ -12,7 +12,9 @@ const MOST_ROWS = 2000;
 /** Of JSON: for the outline, for the rows, and for the tensors that are shown in full. */
 const OUTLINE_BYTES = 1.5e6;
 const ROW_BYTES = 1.5e6;
-const DETAIL_BYTES = 5e6;
+const DETAIL_BYTES = 5.5e6;
+/** Past this, a tensor still gets its links and its graph, which take far less room than its values. */
+const BYTES_WITH_VALUES = 4e6;
 /** These two bound the time, as a histogram takes a pass over a tensor's values. */
 const MOST_DETAILS = 400;
 const MOST_VALUE_BYTES_READ = 2 ** 30;
@@ -84,7 +86,7 @@ async function detailsOf(rows: readonly Row[], snapshot: Snapshot): Promise<Save
   const tensors: Saved['tensors'] = {};
   let [bytes, valueBytesRead] = [0, 0];
   for (const row of rows.slice(0, MOST_DETAILS)) {
-    const withValues = valueBytesRead < MOST_VALUE_BYTES_READ;
+    const withValues = bytes < BYTES_WITH_VALUES && valueBytesRead < MOST_VALUE_BYTES_READ;
     const answers = await answersAbout(row, snapshot, withValues);
     // A partner of another shape has a heatmap of its own.
     const [partner] = answers.plane && !answers.plane.b ? snapshot.rowsAt([row.match?.partner ?? -1]) : [];

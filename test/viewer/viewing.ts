@@ -7,7 +7,7 @@ import { scratch } from '../support/scratch.js';
 
 /** Starts `tensordump view` for the length of the test. */
 export async function view(args: string[], options = {}) {
-  const server = start(process.execPath, [CLI, 'view', ...args], options);
+  const server = start(process.execPath, [CLI, 'view', ...args], { timeout: 600_000, ...options });
   onTestFinished(async () => {
     server.child.kill();
     await server.ended;

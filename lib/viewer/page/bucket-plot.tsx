@@ -1,3 +1,4 @@
+import { useMemo } from 'preact/hooks';
 import { formatCount, plural } from '../../format.js';
 import type { Chart, Ref, Summary } from '../protocol.js';
 import { maskFloor } from './masks.js';
@@ -91,9 +92,12 @@ export function BucketPlot({ chart, shows, along, current, select, onZoom, ...pl
   // Each tensor is centred on its number.
   const start = from - 0.5;
   const indexAt = (x: number) => Math.max(0, Math.min(buckets.length - 1, Math.floor((x - start) / width)));
-  const floor = floorOf(chart);
-  const y =
-    shows === 'range' ? scaleForRanges(buckets, floor) : scaleForErrors(buckets.map(({ error }) => Number(error)));
+  const floor = useMemo(() => floorOf(chart), [chart]);
+  const y = useMemo(
+    () =>
+      shows === 'range' ? scaleForRanges(buckets, floor) : scaleForErrors(buckets.map(({ error }) => Number(error))),
+    [chart],
+  );
   const heightOf = ({ min, max, error, nan, inf, count }: Summary) => {
     if (shows === 'error') return Number(error ?? -1);
     return nan > 0 ? Infinity : inf > 0 ? Number.MAX_VALUE : count > 0 ? Math.max(-(min ?? 0), max ?? 0) : -1;
@@ -137,6 +141,7 @@ export function BucketPlot({ chart, shows, along, current, select, onZoom, ...pl
       y={y}
       xLabel={(x) => (along === 'tensors' ? formatCount(x + 0) : String(buckets[indexAt(x)]?.pick.step ?? x + 0))}
       draw={draw}
+      inputs={[chart, current]}
       tip={(x, pixel) => buckets.length > 0 && <BucketTip bucket={near(x, pixel)} />}
       onPick={(x, pixel) => buckets.length > 0 && select(near(x, pixel).pick)}
       onZoom={

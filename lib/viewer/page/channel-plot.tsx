@@ -28,6 +28,7 @@ export function ChannelPlot({ errors, size, waiting }: { errors: ChannelErrors; 
         y={{ of: (y) => y, range: [0, worst.share * 1.1], ticks }}
         xLabel={(x) => formatCount(x + 0)}
         draw={draw}
+        inputs={[errors]}
         tip={(x) => <p>{sentence(barAt(x))}</p>}
       />
       <p class="channels muted footnote">

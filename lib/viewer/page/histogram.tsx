@@ -78,6 +78,7 @@ function Bins({ a, b, isBool }: Histograms & { isBool: boolean }) {
       x={{ of: (x) => x, range: [-0.03, 1.05], ticks }}
       y={{ ...y, range: [0, y.range[1]] }}
       draw={draw}
+      inputs={[a, b, isBool]}
       tip={tip}
     />
   );

@@ -4,7 +4,7 @@ import uPlot from 'uplot';
 import { formatNumber } from '../../format.js';
 import { Tip } from './parts.js';
 import type { Scale, Ticks } from './scales.js';
-import { color } from './theme.js';
+import { color, currentTheme } from './theme.js';
 
 const FONT = '11px system-ui, sans-serif';
 /** A press that moves less than this many pixels is a click. */
@@ -32,6 +32,8 @@ export interface PlotProps {
   /** The text under a whole number of the x axis, if that has no ticks of its own. */
   xLabel?(value: number): string;
   draw(pen: Pen): void;
+  /** What `draw` depends on. It is drawn again when one of these or the theme changes. */
+  inputs: readonly unknown[];
   /** `pixel` is how much of the x axis one pixel covers. */
   tip(x: number, pixel: number): ComponentChildren;
   onPick?(x: number, pixel: number): void;
@@ -170,7 +172,7 @@ export function Plot(props: PlotProps) {
     chart.current?.setData([props.x.range, props.y.range]);
     // uPlot asks for labels only when a range changes, and two tensors may have the same ranges with other labels.
     chart.current?.redraw(false, true);
-  }, [props.draw]);
+  }, [...props.inputs, currentTheme()]);
 
   const tip = pointer && chart.current && props.tip(pointer.value, pixelOf(chart.current));
   return (

@@ -1,4 +1,4 @@
-import { useLayoutEffect, useRef, useState } from 'preact/hooks';
+import { useLayoutEffect, useMemo, useRef, useState } from 'preact/hooks';
 import { formatCount } from '../../format.js';
 import { PAGE_ROWS } from '../order.js';
 import type { Only, Row, Saved, SortKey } from '../protocol.js';
@@ -63,6 +63,18 @@ export function TensorTable(panel: PanelProps) {
     navigate({ sort: key, descending: down || undefined, page: key === 'at' && !down ? undefined : 0 });
   };
   const columns = COLUMNS.filter(({ shown }) => shown?.(overview) ?? true);
+  // Preact skips an element that it has seen, and a selection changes no cell.
+  const cells = useMemo(
+    () =>
+      rows.map((row) =>
+        columns.map(({ key, cell }) => (
+          <td key={key} data-column={key}>
+            {cell(row, overview)}
+          </td>
+        )),
+      ),
+    [JSON.stringify(rows), overview],
+  );
   const first = page * PAGE_ROWS;
   return (
     <section class="card tensors" aria-label="Tensors" aria-busy={waiting}>
@@ -118,13 +130,9 @@ export function TensorTable(panel: PanelProps) {
             </tr>
           </thead>
           <tbody>
-            {rows.map((row) => (
+            {rows.map((row, i) => (
               <tr key={row.at} aria-current={row.at === selected} onClick={() => select(row)}>
-                {columns.map(({ key, cell }) => (
-                  <td key={key} data-column={key}>
-                    {cell(row, overview)}
-                  </td>
-                ))}
+                {cells[i]}
               </tr>
             ))}
           </tbody>

@@ -5,9 +5,13 @@ const root = document.documentElement;
 
 export const currentTheme = (): string | undefined => root.dataset.theme;
 
+/** A chart asks for a colour with each of its thousand bars. */
+const pairs: Record<string, string[]> = {};
+
 /** A colour of theme.css, for a canvas. */
 export function color(name: string): string {
-  const [light, dark] = getComputedStyle(root).getPropertyValue(`--${name}`).match(/#\w+/g) as string[];
+  pairs[name] ??= getComputedStyle(root).getPropertyValue(`--${name}`).match(/#\w+/g) as string[];
+  const [light, dark] = pairs[name];
   return currentTheme() === 'dark' ? dark : light;
 }
 
