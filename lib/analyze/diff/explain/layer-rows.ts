@@ -5,8 +5,8 @@ import { sizeOf } from '../../../tensor/dtypes.js';
 import type { Operation } from '../../dataflow.js';
 import { opOf } from '../ops.js';
 import type { Sides } from '../sides.js';
-import { ownShare } from './own-error.js';
-import { MOST_VALUES, readNumbers } from './values.js';
+import { dot, ownShare } from './own-error.js';
+import { gridOf, MOST_VALUES, readNumbers } from './values.js';
 
 const FEWEST_ROWS = 4;
 const MOST_ROWS = 16;
@@ -68,16 +68,34 @@ function imageSampler(input: DumpTensor, output: DumpTensor, { begin, operands }
   };
 }
 
-/** The share of its output's squared error that a layer with weights made itself. NaN if that cannot be told. */
-export function ownShareOf(layer: Operation, input: Sides<DumpTensor>, output: Sides<DumpTensor>): number {
+const minus = (x: Numbers[], y: Numbers[]): Numbers[] => x.map((row, at) => row.map((value, i) => value - y[at][i]));
+
+const powerOf = (rows: Numbers[]): number => rows.reduce((sum, row) => sum + dot(row, row), 0);
+
+/**
+ * The share of its output's squared error that a layer with weights made itself, with the dynamic `quantizer` of its
+ * input if it has one. NaN if that cannot be told.
+ */
+export function ownShareOf(
+  layer: Operation,
+  input: Sides<DumpTensor>,
+  output: Sides<DumpTensor>,
+  quantizer?: Operation,
+): number {
   const isConvolution = /^(Fused)?Conv(Integer)?$/.test(opOf(layer) ?? '');
   const sampler = isConvolution ? imageSampler(input.a, output.a, layer) : matrixSampler(input.a, output.a);
   if (!sampler) return Number.NaN;
-  const rowsOf = ({ a, b }: Sides<DumpTensor>, take: Sampler['input']) => {
-    const [x, y] = [a, b].map((tensor) => take(readNumbers(tensor, 0, Math.min(tensor.size, MOST_VALUES))));
-    return { values: x, errors: x.map((row, at) => row.map((value, i) => value - y[at][i])) };
-  };
-  const given = rowsOf(input, sampler.input);
-  if (given.values.length < FEWEST_ROWS) return Number.NaN;
-  return ownShare(given.values, given.errors, rowsOf(output, sampler.output).errors);
+  const rowsOf = (tensor: DumpTensor, take = sampler.input) =>
+    take(readNumbers(tensor, 0, Math.min(tensor.size, MOST_VALUES)));
+  const given = rowsOf(input.a);
+  if (given.length < FEWEST_ROWS) return Number.NaN;
+  const passed = minus(given, rowsOf(input.b));
+  const error = minus(rowsOf(output.a, sampler.output), rowsOf(output.b, sampler.output));
+
+  const [unrounded, scale] = [quantizer?.operands[0]?.tensor, quantizer && gridOf(quantizer)?.scale];
+  if (!scale || !unrounded?.stored || unrounded.size !== input.a.size) return ownShare(given, passed, error);
+  // What the quantizer loses goes through the same weights as the error that came in, so the two share in proportion.
+  const lost = rowsOf(unrounded).map((row) => row.map((value) => value - Math.round(value / scale) * scale));
+  const ofWeights = ownShare(given, minus(passed, lost), error);
+  return ofWeights + ((1 - ofWeights) * powerOf(lost)) / (powerOf(lost) + powerOf(passed));
 }

@@ -1,6 +1,6 @@
 // Splits the error of a quantized layer's output into what came in with its input and what the layer made.
 //
-// For y = x W, that error is dx W + x dW + r W: the input's error, the weights' error, and the rounding of the input. The
+// For y = x W, that error is dx W + x dW + r: the input's error, the weights' error, and any other rounding. The
 // dump has no weights. But over its many columns, the inner products between the rows of each term are in proportion to
 // those of dx, of x, and of the identity matrix. Fitting the error's Gram matrix with those three gives the size of each.
 
@@ -13,7 +13,7 @@ const RIDGE = 1e-4;
 const FITS = 2;
 const SWEEPS = 200;
 
-function dot(x: ArrayLike<number>, y: ArrayLike<number>, length = x.length): number {
+export function dot(x: ArrayLike<number>, y: ArrayLike<number>, length = x.length): number {
   let sum = 0;
   for (let i = 0; i < length; i++) sum += x[i] * y[i];
   return sum;

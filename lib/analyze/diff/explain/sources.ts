@@ -51,6 +51,9 @@ export interface Ranking {
 /** What must be added to an independent error of `passed` to give `total`. */
 const beyond = (total: number, passed: number): number => (total > passed ? Math.sqrt(total ** 2 - passed ** 2) : 0);
 
+const dynamicQuantizerIn = ({ between }: Link): Operation | undefined =>
+  between.find(({ operation }) => opOf(operation) === 'DynamicQuantizeLinear')?.operation;
+
 function partnerOf(entry: Entry, own: Catalog, other: Catalog): DumpTensor | null {
   const partner = own.partnerInGraph(entry, other);
   return partner && other.tensorOf(partner);
@@ -114,7 +117,12 @@ class Ranker {
     const isDequantized = read?.dtype === input.tensor.dtype && sameShape(read.shape, input.tensor.shape);
     const given = isDequantized ? read : input.tensor;
     if (!inputPartner?.stored || !outputPartner?.stored || !given.stored || !link.tensor.stored) return undefined;
-    const share = ownShareOf(layer, { a: given, b: inputPartner }, { a: link.tensor, b: outputPartner });
+    const share = ownShareOf(
+      layer,
+      { a: given, b: inputPartner },
+      { a: link.tensor, b: outputPartner },
+      dynamicQuantizerIn(link),
+    );
     return Number.isNaN(share) ? undefined : (rms * Math.sqrt(share)) / (1 + DOUBT * (passed / rms) ** 2);
   }
 
@@ -165,10 +173,10 @@ function detailsOf(
   if (quantizer) return { channels: null, quantizer };
   const partner = partnerOf(link.entry, own, other);
   const isMeasured = partner && !link.error.byStatistics && link.error.rms < Infinity && partner.shape.length > 0;
-  const dynamic = link.between.find((hidden) => opOf(hidden.operation) === 'DynamicQuantizeLinear');
+  const dynamic = dynamicQuantizerIn(link);
   return {
     channels: isMeasured ? channelsOf(link.tensor, partner, channelAxis(link.tensor, opOf(operation))) : null,
-    quantizer: dynamic ? quantizerOf(dynamic.operation) : null,
+    quantizer: dynamic ? quantizerOf(dynamic) : null,
   };
 }
 

@@ -54,7 +54,7 @@ export function channelsOf(a: DumpTensor, b: DumpTensor, axis: number): Channels
 }
 
 /** Null unless the whole tensor has one scale and one zero point, and the dump has both. */
-function gridOf({ begin, operands, outputs }: Operation): { scale: number; zero: number } | null {
+export function gridOf({ begin, operands, outputs }: Operation): { scale: number; zero: number } | null {
   const { op, scalars = {} } = begin.details;
   const single = (tensor?: DumpTensor | null) => (tensor?.size === 1 ? tensor.stats.min : null);
   const operand = (at: number) => (operands[at] ? (scalars[operands[at].name] ?? single(operands[at].tensor)) : 0);
