@@ -113,6 +113,11 @@ export class ReadBackQueue {
 
   /** Makes all calls now, without the values that have not arrived. */
   abandon(): void {
+    if (this.#isMaking) {
+      // The call that is being made ends the recording, as `exitOnNan` does. With no device, no later one would have come.
+      this.#calls.clear();
+      this.#stopWaiting();
+    }
     this.#giveUp(Infinity, 'the recording ended before the device gave their values');
   }
 

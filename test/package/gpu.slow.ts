@@ -5,7 +5,7 @@ import { checkDump, diffDumps } from '../../lib/index.js';
 import { contents, fixture as cpuFixture, REGISTER } from '../runtimes/captured.js';
 import { fixture, lineOf, modelOf, run } from '../runtimes/gpu/run.js';
 import { op, weight } from '../runtimes/onnx/models.js';
-import { node } from '../support/process.js';
+import { cli, node } from '../support/process.js';
 import { scratch } from '../support/scratch.js';
 import { hasWebGpu, SWIFTSHADER } from '../support/swiftshader.js';
 
@@ -72,6 +72,13 @@ describe.skipIf(!hasWebGpu)('on webgpu', () => {
       });
     },
   );
+
+  test('--exit-on-nan leaves no hole and no open task for the operations that came later', async () => {
+    const dir = scratch();
+    const program = [process.execPath, '--import', fixture('dawn.mjs'), fixture('jax.mjs'), 'webgpu', 'nan'];
+    await cli(['run', '--dump-tensor', '--exit-on-nan', '--dir', dir, '--', ...program], { env: SWIFTSHADER });
+    expect(checkDump(dir)).toMatchObject({ status: 'aborted', holes: [], unfinished: [], firstNaN: { name: 'sqrt' } });
+  });
 
   test('level marked records only what is marked', async () => {
     const { dir } = await run(['tfjs.cjs', 'webgpu', 'nan'], 'marked', { TENSORDUMP_MARK: 'hidden/Sqrt' });
