@@ -14,6 +14,7 @@ const USUAL = {
 
 const QUICK_LOOP = {
   globalSetup: 'test/support/compile.ts',
+  maxWorkers: '100%',
   // No graph of imports shows what a child process uses, so any change to lib reruns the chosen tests.
   forceRerunTriggers: [...configDefaults.forceRerunTriggers, '**/lib/**'],
 };

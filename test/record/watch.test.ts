@@ -134,6 +134,7 @@ describe('when', () => {
       ),
     );
     expect(contents(path)).toMatchObject({ recorded: 7, watched: 3, wentWrong: 1 });
+    expect(checkDump(path).notes).toEqual(['step 1 was kept, as the function "when" asked for it']);
   });
 
   test('does not disturb the program by throwing', () => {

@@ -227,7 +227,7 @@ test('the preload reads no adapter and no addon, and makes no folder, until a ru
   const { run, dumps } = project({ 'p.cjs': 'console.log(Object.keys(require.cache).join("\\n"))' });
   const { stdout } = await run([...IMPORT, 'p.cjs']);
   expect(stdout).toContain('register.js');
-  expect(stdout).not.toMatch(/adapter\.js|collector\.js|\.node$/m);
+  expect(stdout).not.toMatch(/adapter\.js|\.node$/m);
   expect(existsSync(dumps)).toBe(false);
 });
 

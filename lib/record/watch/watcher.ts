@@ -4,6 +4,7 @@ import type { CollectorOptions } from '../options.js';
 import type { Named } from '../recorder.js';
 import { say } from '../say.js';
 import type { Sink, Site } from '../sink.js';
+import { WANTED } from './fault.js';
 import { MOST_KEPT, Quota } from './quota.js';
 
 /** Tasks that never end must not pile up. Past this many, the oldest lets go of its inputs. */
@@ -106,6 +107,8 @@ export class Watcher {
     const which = `step ${step}${model && ` of ${model}`}${label && ` (${label})`}`;
     if (number === 1 && this.folder)
       say(`${which} went wrong: ${why.split('\n')[0].slice(0, 200)}. It is kept in ${this.folder}`);
+    // Nothing else in the dump shows why such a step is there.
+    if (number > 0 && why === WANTED) this.recording.remarkOnce('note', `${which} was kept, as ${why}`);
     return number > 0;
   }
 
