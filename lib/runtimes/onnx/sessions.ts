@@ -22,6 +22,8 @@ export function sourceOf(args: readonly unknown[], label?: string): ModelSource 
   }
 }
 
+const NOT_RECORDED = 'an ONNX run could not be recorded';
+
 /** The sessions of one `InferenceSession` class. Node and a page differ in how they get a model, and where they replay it. */
 export abstract class Sessions {
   constructor(protected readonly context: AdapterContext) {}
@@ -75,7 +77,15 @@ export abstract class Sessions {
     return capture;
   }
 
-  readonly #warnOf = (fault: unknown): void => this.context.warn('an ONNX run could not be recorded', fault);
+  readonly #warnOf = (fault: unknown): void => {
+    this.context.warn(NOT_RECORDED, fault);
+    try {
+      // As a hole too, so that no verdict calls the run clean.
+      this.context.collector().skip(NOT_RECORDED);
+    } catch {
+      // The collector is the very thing that failed.
+    }
+  };
 
   #guarded<Result>(work: () => Result): Result | undefined {
     try {
