@@ -14,6 +14,8 @@ import { Linker } from './links.js';
 import type { NamedRef, Statement } from './protocol.js';
 
 const MOST_REFS = 6;
+/** The others of a list are links, and have their figures in the full report. */
+const SPELLED_MAGNITUDES = 2;
 
 type Described = Partial<TensorRow> & Pick<TensorRow, 'name' | 'step'>;
 
@@ -79,7 +81,7 @@ export function checkStatements(report: CheckReport, all: AllTensors): Statement
     return {
       severity: isGrave ? 'warning' : 'fine',
       text: title,
-      caveats: items.map(({ tensor, figure }) => `${tensorLabel(tensor)} ${figure}.`),
+      caveats: items.slice(0, SPELLED_MAGNITUDES).map(({ tensor, figure }) => `${tensorLabel(tensor)} ${figure}.`),
       refs: locateAll(tensors, all.a),
     };
   });

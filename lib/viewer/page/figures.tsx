@@ -8,36 +8,38 @@ const STATISTICS = ['min', 'max', 'mean', 'std'] as const;
 /** The statistics of a tensor and of its partner. */
 export function Figures({ detail: { row, partner } }: { detail: Detail }) {
   return (
-    <table class="figures">
-      <thead class="footnote muted">
-        <tr>
-          {partner && <td />}
-          {STATISTICS.map((key) => (
-            <th key={key}>{isComplex(row) ? `${key} |z|` : key}</th>
-          ))}
-          {['zeros', 'NaN', 'Inf'].map((key) => (
-            <th key={key}>{key}</th>
-          ))}
-        </tr>
-      </thead>
-      <tbody>
-        {(partner ? [row, partner] : [row]).map(({ stats }, side) => (
-          <tr key={side}>
-            {partner && (
-              <th>
-                <b class="letter">{'AB'[side]}</b>
-              </th>
-            )}
+    <div class="figures">
+      <table>
+        <thead class="footnote muted">
+          <tr>
+            {partner && <td />}
             {STATISTICS.map((key) => (
-              <td key={key}>{figure(stats[key])}</td>
+              <th key={key}>{isComplex(row) ? `${key} |z|` : key}</th>
             ))}
-            <td>{formatCount(stats.zeros)}</td>
-            <td>{formatCount(stats.nan)}</td>
-            <td>{formatCount(stats.posInf + stats.negInf)}</td>
+            {['zeros', 'NaN', 'Inf'].map((key) => (
+              <th key={key}>{key}</th>
+            ))}
           </tr>
-        ))}
-      </tbody>
-    </table>
+        </thead>
+        <tbody>
+          {(partner ? [row, partner] : [row]).map(({ stats }, side) => (
+            <tr key={side}>
+              {partner && (
+                <th>
+                  <b class="letter">{'AB'[side]}</b>
+                </th>
+              )}
+              {STATISTICS.map((key) => (
+                <td key={key}>{figure(stats[key])}</td>
+              ))}
+              <td>{formatCount(stats.zeros)}</td>
+              <td>{formatCount(stats.nan)}</td>
+              <td>{formatCount(stats.posInf + stats.negInf)}</td>
+            </tr>
+          ))}
+        </tbody>
+      </table>
+    </div>
   );
 }
 
