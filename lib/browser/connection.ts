@@ -19,6 +19,8 @@ type Answer = Extract<Reply, { op: 'answer' }>;
 const LOOKS = 8;
 /** Something that accepts the connection and never answers must not hold up the page's start. */
 const LONGEST_HANDSHAKE_MS = 10_000;
+/** A larger buffer is not kept for the next use. */
+export const MOST_REUSED_BYTES = 2 ** 25;
 
 export class Connection {
   isOpen = false;
@@ -36,6 +38,8 @@ export class Connection {
   /** The values of the batch. A larger tensor goes into its message directly. */
   readonly #values = new Uint8Array(BATCH_BYTES);
   #valueBytes = 0;
+  #room = new Uint8Array(0);
+  #sentBytes = 0;
   #cause: string | undefined = 'is gone';
 
   constructor(url: string) {
@@ -89,13 +93,21 @@ export class Connection {
     if (this.#calls.length === 0 || !this.isOpen) return;
     const calls = new TextEncoder().encode(`[${this.#calls.join()}]`);
     const valuesAt = padded(4 + calls.length);
-    const message = new Uint8Array(valuesAt + this.#valueBytes + padded(last.length));
+    const message = this.#roomFor(valuesAt + this.#valueBytes + padded(last.length));
     new DataView(message.buffer).setUint32(0, calls.length, true);
     message.set(calls, 4);
     message.set(this.#values.subarray(0, this.#valueBytes), valuesAt);
     message.set(last, valuesAt + this.#valueBytes);
     [this.#calls, this.#callBytes, this.#valueBytes] = [[], 0, 0];
     this.#socket.send(message);
+    this.#sentBytes += message.length;
+  }
+
+  /** The socket copies a message at once, and fresh memory costs several times as much as the copy into it. */
+  #roomFor(bytes: number): Uint8Array {
+    if (bytes > MOST_REUSED_BYTES) return new Uint8Array(bytes);
+    if (bytes > this.#room.length) this.#room = new Uint8Array(bytes + BATCH_BYTES);
+    return this.#room.subarray(0, bytes);
   }
 
   /** Resolves once the dump has all that came before, or the listener is gone. */
@@ -116,10 +128,11 @@ export class Connection {
   }
 
   #watchForStall(): void {
-    let [idleLooks, waiting] = [0, Infinity];
+    let [idleLooks, gone] = [0, -1];
     this.#watchdog = setInterval(() => {
-      idleLooks = this.waitingBytes < waiting ? 1 : idleLooks + 1;
-      waiting = this.waitingBytes;
+      const before = gone;
+      gone = this.#sentBytes - this.waitingBytes;
+      idleLooks = gone > before ? 1 : idleLooks + 1;
       if (idleLooks < LOOKS) return;
       this.#cause &&= 'does not answer';
       this.#lose();

@@ -3,7 +3,7 @@ import { denseValues } from '../native/kernels.js';
 import type { Ending, JsonRemark, Sink, Site } from '../record/sink.js';
 import { bytesOf } from '../tensor/dtypes.js';
 import type { View } from '../tensor/view.js';
-import type { Connection } from './connection.js';
+import { type Connection, MOST_REUSED_BYTES } from './connection.js';
 import { MOST_TENSOR_BYTES } from './protocol.js';
 
 /** A page cannot wait for the listener in the middle of a call. Past this much unsent, it skips tensors. */
@@ -21,6 +21,8 @@ export class PageSink implements Sink {
   stopsListener = false;
   /** The page's own copies of the held tensors, as it cannot read the listener's back. */
   readonly #held = new Map<number, Uint8Array>();
+  /** The largest that was released. A model's next input is likely to be of the same size. */
+  #spare: Uint8Array | undefined;
   readonly #weak = new Map<number, WeakRef<object>>();
   #lastKey = 0;
 
@@ -41,12 +43,20 @@ export class PageSink implements Sink {
     const tensor = { name, dtype: view.dtype.name, shape: view.shape, role, flags: flags & ~FLAG.held };
     this.connection.send({ op: 'tensor', ...tensor, ...fieldsOf(site), held: this.heldAt }, values);
     if (this.heldAt !== undefined) {
-      this.#held.set(this.heldAt, values.slice());
+      this.#held.set(this.heldAt, this.#copyOf(values));
       return 0;
     }
     this.recorded++;
     this.recordedBytes += bytes;
     return RESULT.taken;
+  }
+
+  #copyOf(values: Uint8Array): Uint8Array {
+    const copy = this.#spare;
+    if (copy?.length !== values.length) return values.slice();
+    this.#spare = undefined;
+    copy.set(values);
+    return copy;
   }
 
   beginTask(site: Site, details: string, traits: number, edges: readonly number[]): number {
@@ -73,6 +83,8 @@ export class PageSink implements Sink {
   }
 
   release(key: number): void {
+    const copy = this.#held.get(key);
+    if (copy && copy.length >= (this.#spare?.length ?? 0) && copy.length <= MOST_REUSED_BYTES) this.#spare = copy;
     this.#held.delete(key);
     this.connection.send({ op: 'release', held: key });
   }
