@@ -1,7 +1,9 @@
 // The browser module in real Chromium, with no runtime.
+import { buildSync } from 'esbuild';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { checkDump } from '../../lib/index.js';
 import { contents } from '../support/dump.js';
+import { ROOT } from '../support/process.js';
 import { CHROMIUM, launchChromium } from '../viewer/chromium.js';
 import { listening, site } from './listening.js';
 
@@ -69,6 +71,23 @@ describe.skipIf(!CHROMIUM)('a page', () => {
       recorded: 2,
       nanOrigin: { kind: 'born', label: 'bits 32256', source: { file: `${origin}/app.js`, line: 6 } },
     });
+  });
+
+  test('that bundles the module names no line, as it would be one of the module', async () => {
+    const { url, dir, stop } = await listening('--dump-tensor=watch');
+    const contents = `import { connect, currentCollector } from 'tensordump/browser';
+      await connect('${url}');
+      currentCollector().beginTask('root', { inputs: { x: Float32Array.of(-1) } }).end({ y: Float32Array.of(NaN) });
+      await currentCollector().finalize();`;
+    const [bundle] = buildSync({
+      stdin: { contents, resolveDir: ROOT },
+      bundle: true,
+      format: 'esm',
+      write: false,
+    }).outputFiles;
+    await open(url, `await import('/bundle.js');`, { '/bundle.js': bundle.contents });
+    await stop();
+    expect(checkDump(dir).nanOrigin).toMatchObject({ kind: 'born', source: null });
   });
 
   const INSIDE_A_TASK = `dump.beginTask('stuck', { inputs: { x: Float32Array.of(5) } }); await dump.flush();`;

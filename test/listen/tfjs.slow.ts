@@ -5,6 +5,7 @@ import { checkDump } from '../../lib/index.js';
 import { cli, ROOT } from '../support/process.js';
 import { scratch } from '../support/scratch.js';
 import { CHROMIUM } from '../viewer/chromium.js';
+import { listening } from './listening.js';
 import { tfjsOn, useChromium } from './programs.js';
 
 /** Trains a little, and then predicts. The second prediction holds a NaN if `isBad`. */
@@ -31,6 +32,7 @@ async function train(tf, { isBad, faultyKernel }) {
   const model = tf.sequential({ name: 'net', layers });
   model.compile({ optimizer: 'sgd', loss: 'meanSquaredError' });
   const loss = await model.trainOnBatch(waves([3, 4]), waves([3, 1]));
+  await globalThis.afterTraining?.();
   const roots = tf.sequential({ name: 'roots', layers: [tf.layers.activation({ name: 'root', inputShape: [4] })] });
   roots.layers[0].activation = { getClassName: () => 'root', apply: (x) => tf.sqrt(x) };
   const results = [];
@@ -75,6 +77,12 @@ describe.skipIf(!CHROMIUM)('TensorFlow.js in a page', () => {
       ]);
     },
   );
+
+  test('the results on a GPU are the same after the listener is gone', async () => {
+    const { url, child } = await listening();
+    const { result, said } = await run(on('webgl'), url, { afterTraining: () => void child.kill('SIGKILL') });
+    expect([result, said]).toEqual([(await run(on('webgl'))).result, [expect.stringContaining('is gone')]]);
+  });
 
   test('half-precision textures are blamed only for an overflow, at level watch too', async () => {
     const runtime = tfjsOn('webgl', { WEBGL_FORCE_F16_TEXTURES: true, WEBGL_CPU_FORWARD: false });
