@@ -149,7 +149,7 @@ describe.each(['onnxruntime-node', 'onnxruntime-web'])('float16 on %s', (runtime
 
   test('a healthy transformer gets no note', async () => {
     const run = await recorded(halfTransformer(), { x: ['float32', noise(12 * 32, 1), [12, 32]] }, { runtime });
-    expect(await checked(run)).toMatch(/^No NaN or Inf in \d+ tensors\n\nrun .*\n$/);
+    expect(await checked(run)).toMatch(/^No NaN or Inf in \d+ tensors\n\nrun .*\nback end .*\n$/);
   });
 });
 
