@@ -42,15 +42,14 @@ FileValues::FileValues(std::span<const Extent> extents) : ranges_(extents.size()
 
 const std::byte* FileValues::read(uint64_t offset, std::span<std::byte> buffer, bool verify, ReadAhead& ahead) {
   auto range = std::partition_point(ranges_.begin(), ranges_.end(),
-                                      [&](const Range& candidate) { return candidate.end <= offset; });
+                                    [&](const Range& candidate) { return candidate.end <= offset; });
   std::span<std::byte> rest = buffer;
   for (; !rest.empty() && range != ranges_.end(); ++range) {
     const Extent& extent = range->extent;
     const uint64_t left = range->end - offset;
     const auto part = rest.first(std::min<uint64_t>(left, rest.size()));
     if (const int fault = ahead.read(extent.fd, extent.offset + extent.bytes - left, part)) readFault_ = fault;
-    if (verify && extent.checksum)
-      range->found ^= kernels::checksumShare(kernels::checksum(part), left - part.size());
+    if (verify && extent.checksum) range->found ^= kernels::checksumShare(kernels::checksum(part), left - part.size());
     offset += part.size();
     rest = rest.subspan(part.size());
   }
@@ -60,9 +59,8 @@ const std::byte* FileValues::read(uint64_t offset, std::span<std::byte> buffer, 
 
 int FileValues::fault() const {
   if (readFault_ != kSound) return readFault_;
-  const bool intact = std::all_of(ranges_.begin(), ranges_.end(), [](const Range& range) {
-    return range.found == range.extent.checksum.value_or(0);
-  });
+  const bool intact = std::all_of(ranges_.begin(), ranges_.end(),
+                                  [](const Range& range) { return range.found == range.extent.checksum.value_or(0); });
   return intact ? kSound : kBadChecksum;
 }
 
