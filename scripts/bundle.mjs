@@ -4,9 +4,8 @@ import { dirname, join, relative } from 'node:path';
 import { build } from 'esbuild';
 import { root } from './steps.mjs';
 
-/** @type {Record<string, string>} The modules that need Node or are too large, and the files that stand in for them, from lib/browser/host. */
+/** @type {Record<string, string>} The modules that need Node, and the files that stand in for them, from lib/browser/host. */
 const STAND_INS = {
-  '@bufbuild/protobuf/wire': 'wire.ts',
   'node:crypto': 'crypto.ts',
   'node:fs': 'absent.ts',
   'node:os': 'absent.ts',
@@ -34,7 +33,7 @@ const HOST = join(root, 'lib/browser/host');
 const standIns = {
   name: 'stand-ins',
   setup({ onResolve }) {
-    onResolve({ filter: /^(node:|@|\.)/ }, ({ path, importer }) => {
+    onResolve({ filter: /^(node:|\.)/ }, ({ path, importer }) => {
       const standIn = STAND_INS[path.startsWith('.') ? relative(root, join(dirname(importer), path)) : path];
       return standIn ? { path: join(HOST, standIn) } : undefined;
     });

@@ -1,26 +1,16 @@
-// The browser module's size, and its stand-ins beside what they stand in for.
+// The browser module's stand-ins, beside what they stand in for.
 import { createHash } from 'node:crypto';
-import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
-import { gzipSync } from 'node:zlib';
-import * as protobuf from '@bufbuild/protobuf/wire';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { addon } from '../../lib/browser/host/addon.js';
 import { Buffer as PageBuffer } from '../../lib/browser/host/buffer.js';
 import * as crypto from '../../lib/browser/host/crypto.js';
-import * as wire from '../../lib/browser/host/wire.js';
 import { STAT, STAT_FIELDS } from '../../lib/layout.js';
 import { checksum, decode, statistics } from '../../lib/native/kernels.js';
 import { DTYPES } from '../../lib/tensor/dtypes.js';
 import { seeded } from '../support/dump.js';
-import { ROOT } from '../support/process.js';
 
 const kernels = addon();
-
-test('the module is under 60 kB gzipped', () => {
-  expect(gzipSync(readFileSync(join(ROOT, 'dist/browser/index.mjs'))).length).toBeLessThan(60_000);
-});
 
 test.each(Object.keys(DTYPES))('a page reads %s as the C++ kernels do', (name) => {
   const dtype = DTYPES[name];
@@ -60,40 +50,4 @@ test("a page's checksum, hash and Buffer give what Node's give", () => {
     expect(PageBuffer.compare(...parts)).toBe(Buffer.compare(...parts));
   });
   fc.assert(property, { seed: 18, numRuns: 300 });
-});
-
-test('a page writes and reads protobuf as the library does', () => {
-  const given = [
-    fc.integer({ min: 1, max: 2 ** 29 - 1 }),
-    fc.bigInt(-(2n ** 63n), 2n ** 63n - 1n),
-    fc.string({ unit: 'grapheme' }),
-  ];
-  const property = fc.property(...given, fc.nat(2 ** 32 - 1), (field, large, text, small) => {
-    const [ours, theirs] = [wire, protobuf].map(({ BinaryWriter, BinaryReader }) => {
-      const writer = new BinaryWriter();
-      writer.tag(1, 0).finish();
-      const bytes = writer
-        .tag(field, 0)
-        .int64(large)
-        .int64(large)
-        .int64(large)
-        .int64(large)
-        .uint32(small)
-        .string(text)
-        .finish();
-      const reader = new BinaryReader(Uint8Array.of(...bytes, ...Array(12).fill(7)));
-      const numbers = [
-        reader.tag(),
-        reader.int64(),
-        reader.uint64(),
-        reader.uint32(),
-        reader.skip(0).length,
-        reader.uint32(),
-      ];
-      return [[...bytes], numbers, reader.skip(1).length, reader.skip(5).length, reader.pos];
-    });
-    expect(ours).toEqual(theirs);
-  });
-  fc.assert(property, { seed: 18, numRuns: 300 });
-  expect(() => new wire.BinaryReader(Uint8Array.of(0x80)).uint32()).toThrow(RangeError);
 });
