@@ -9,8 +9,8 @@ import { colorsFor, EXIT, printLines } from './output.js';
 import { withProgress } from './progress.js';
 
 const EPILOGUE = `
-Exits 1 on a NaN, on dropped or damaged records and on a run that did not
-complete, 2 on a wrong call or an unreadable input, and otherwise 0.`;
+Exits 1 on a NaN, on dropped or damaged records, on a run that did not complete
+and on an empty dump, 2 on a wrong call or an unreadable input, and otherwise 0.`;
 
 export function define(command: Command): void {
   command

@@ -18,7 +18,9 @@ import { addFlags } from './run/flags.js';
 const EPILOGUE = `
 It prints the address of a module, and records until Ctrl-C. In the page:
   import { attach } from 'THE ADDRESS';
-  attach('onnx', ort);`;
+  attach('onnx', ort);
+
+The options are those of "run". Those that would end the program end the listener.`;
 
 /** As `timeout` and `run` exit. */
 const TIMED_OUT = 124;

@@ -288,7 +288,8 @@ Suspect: y is all zeros at step 0. It begins in ACTIVE (Relu)
   shows   y       float32 [4, 4]  0
   begins  active  float32 [4, 4]  0
 
-run  complete, 4 tensors in step 0
+run       complete, 4 tensors in step 0
+back end  onnxruntime-node on cpu
 `,
   });
 });
