@@ -4,6 +4,10 @@
 /** Gives what is allowed of a value, or undefined. */
 type Rule = (value: unknown) => unknown;
 
+interface WithProviders {
+  readonly executionProviders?: readonly (string | { readonly name: string })[];
+}
+
 const MOST_ENTRIES = 32;
 
 const isObject = (value: unknown): value is Record<string, unknown> => typeof value === 'object' && value !== null;
@@ -83,10 +87,23 @@ const IMMATERIAL = /^(log|profile|enableProfiling$|optimizedModelFilePath$|prefe
 export const allowedOptions = (options: unknown): Record<string, unknown> =>
   allowed(SESSION, Object.entries(Object(options)));
 
-/** The name of the execution provider that a session with these options asks first. */
+const isCpu = (name: string): boolean => name === 'cpu' || name === 'wasm';
+
+export const providersOf = ({ executionProviders = [] }: WithProviders): string[] =>
+  executionProviders.map((provider) => (typeof provider === 'string' ? provider : provider.name));
+
+/**
+ * The provider that gets the first choice of nodes. The runtime asks the CPU last, wherever it stands in the list.
+ * `webgl` is an engine of its own, which is used only if it comes first.
+ */
+export function leadingProvider(options: WithProviders): string | undefined {
+  const [first, ...others] = providersOf(options);
+  return (isCpu(first) && others.find((name) => !isCpu(name) && name !== 'webgl')) || first;
+}
+
+/** The same for the options in a dump, or the runtime's default. */
 export function firstProvider(runtime: string | undefined, options: unknown): string {
-  const [first] = (allowedOptions(options).executionProviders ?? []) as (string | { name: string })[];
-  return (typeof first === 'string' ? first : first?.name) ?? (runtime === 'onnxruntime-web' ? 'wasm' : 'cpu');
+  return leadingProvider(allowedOptions(options)) ?? (runtime === 'onnxruntime-web' ? 'wasm' : 'cpu');
 }
 
 /** The provider of a page's session, if its runtime has that one only in a browser. */

@@ -15,7 +15,7 @@ export type Intercept = <Self, Args extends unknown[] = unknown[]>(
 /** A class among a package's exports. */
 export type Exported = abstract new (...args: never[]) => object;
 
-type Method = (...args: unknown[]) => unknown;
+export type Method = (...args: unknown[]) => unknown;
 
 const wrappers = new WeakSet<object>();
 

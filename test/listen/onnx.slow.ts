@@ -89,6 +89,17 @@ describe.skipIf(!CHROMIUM)('onnxruntime-web in a page', () => {
     expect([tensors.length, tensors[0].stats.max, tensors[0].data]).toEqual([5, 5, undefined]);
   });
 
+  test('a session that lists wasm first still runs on the GPU, and the dump says so', async () => {
+    const runtime = ortBuild(
+      'ort',
+      'const { createShaderModule } = GPUDevice.prototype; GPUDevice.prototype.createShaderModule = function (it) {' +
+        ' return createShaderModule.call(this, { ...it, code: it.code.replaceAll("sqrt(", "abs(") }); }',
+    );
+    const { result, path } = await record({ ...eachOf('', ['wasm', 'webgpu'], [BAD]), runtime });
+    expect(result[0]).not.toContain('NaN');
+    expect(checkDump(path).backends).toMatchObject([{ name: 'webgpu' }]);
+  });
+
   test("the runtime's proxy worker keeps none of the replay's buffers", async () => {
     const runtime = ortBuild('ort.wasm', 'runtime.env.wasm.proxy = true');
     const { said, names, values } = await record({ ...eachOf('', ['wasm'], [GOOD, GOOD]), runtime });

@@ -1,12 +1,14 @@
 // The ONNX adapter in a page. It stands in for runtimes/onnx/adapter.ts, and all that records and replays is the same code.
 
 import { identityModel } from '../../onnx/build.js';
+import { leadingProvider } from '../../onnx/session-options.js';
 import type { AdapterContext } from '../../runtimes/adapter.js';
+import type { Method } from '../../runtimes/intercept.js';
 import { FATAL_ONLY, type Handler, isWasm, type Values } from '../../runtimes/onnx/backend.js';
 import type { Engine, Session } from '../../runtimes/onnx/capture.js';
 import { isOnGpu } from '../../runtimes/onnx/feeds.js';
-import { type Method, Sessions, sourceOf } from '../../runtimes/onnx/sessions.js';
-import { ModelSource, providersOf, type SessionOptions } from '../../runtimes/onnx/source.js';
+import { Sessions, sourceOf } from '../../runtimes/onnx/sessions.js';
+import { ModelSource, type SessionOptions } from '../../runtimes/onnx/source.js';
 import { describeAdapter, type GpuBuffer } from '../../tensor/webgpu.js';
 import { currentCollector } from '../host/current.js';
 import { copiesOf, sharedBackend, type WebEnv, type WebHandler } from './backend.js';
@@ -55,7 +57,7 @@ class PageSessions extends Sessions {
         return sharedBackend(this.#instance, methods, this.env);
       },
       provider: (options) => {
-        const [name = 'wasm'] = providersOf(options);
+        const name = leadingProvider(options) ?? 'wasm';
         const adapter = name === 'webgpu' ? describeAdapter(this.#deviceOf(handler)?.adapterInfo) : null;
         return { name: name === 'cpu' ? 'wasm' : name, adapter };
       },

@@ -1,11 +1,14 @@
 // The adapter in Node, for onnxruntime-node and onnxruntime-web. A page has lib/browser/onnx/adapter.ts in its place.
+
+import { leadingProvider } from '../../onnx/session-options.js';
 import type { AdapterContext } from '../adapter.js';
+import type { Method } from '../intercept.js';
 import { manifestAbove } from '../package-entry.js';
 import { type Backend, type Handler, isWasm } from './backend.js';
 import type { Engine, Session } from './capture.js';
 import { isLegacy, type NativeRuntime, nativeBackend, withKnownProviders } from './native.js';
-import { type Method, Sessions, sourceOf } from './sessions.js';
-import { ModelSource, providersOf } from './source.js';
+import { Sessions, sourceOf } from './sessions.js';
+import { ModelSource } from './source.js';
 import { isTurnWaiting, settleInTurn } from './turns.js';
 import { keepLoopTurning, type WebRuntime, wasmBackend } from './wasm.js';
 
@@ -61,7 +64,7 @@ class NodeSessions extends Sessions {
       runtime: { name, version: this.#versions.get(name) ?? null },
       backend: () => this.#backendOf(handler),
       provider: (options) => {
-        const [first = 'cpu'] = providersOf(withKnownProviders(options, this.#native ?? {}));
+        const first = leadingProvider(withKnownProviders(options, this.#native ?? {})) ?? 'cpu';
         // onnxruntime-node does not tell its adapter.
         return { name: isWasm(handler) ? 'wasm' : first, adapter: null };
       },

@@ -1,10 +1,11 @@
 // The back end of onnxruntime-node.
 import { writeFileSync } from 'node:fs';
+import { leadingProvider, providersOf } from '../../onnx/session-options.js';
 import { agreementOf } from './agreement.js';
 import type { Backend, Handler } from './backend.js';
 import { withTemporaryModel } from './model-file.js';
 import { loadProfiled } from './placement.js';
-import { providersOf, type SessionOptions } from './source.js';
+import type { SessionOptions } from './source.js';
 
 /** The exports of onnxruntime-node. */
 export interface NativeRuntime {
@@ -72,7 +73,7 @@ export function nativeBackend(handler: Handler, runtime: NativeRuntime): Backend
         return runningAtOnce(await atOnce(() => Handler.create?.(model, all) ?? new Handler(model, all)));
       };
       // Without a temporary folder there is no profile, but there are still values.
-      if (findsNodesOnCpu && providersOf(options)[0] === 'webgpu') return loadProfiled(open).catch(() => open({}));
+      if (findsNodesOnCpu && leadingProvider(options) === 'webgpu') return loadProfiled(open).catch(() => open({}));
       if (kind === 'native') return open({});
       // 1.14 ignores every option of a model that comes as bytes, and would optimize it.
       return withTemporaryModel(async (path) => {

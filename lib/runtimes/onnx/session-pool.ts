@@ -3,9 +3,10 @@ import { readFileSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 import { identityModel } from '../../onnx/build.js';
 import type { Value } from '../../onnx/elements.js';
+import { providersOf } from '../../onnx/session-options.js';
 import { type Backend, FATAL_ONLY, type Handler, runHandler } from './backend.js';
 import { withTemporaryModel } from './model-file.js';
-import { FOLDER_OPTION, type ModelSource, providersOf, type SessionOptions } from './source.js';
+import { FOLDER_OPTION, type ModelSource, type SessionOptions } from './source.js';
 import type { WeightFiles } from './weight-files.js';
 
 /** Each session has its own threads, and a replay has several sessions. More threads would only wait for memory. */

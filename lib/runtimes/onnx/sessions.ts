@@ -1,12 +1,10 @@
 // The program's sessions are left as they are and give it its results. Each sampled run is then replayed beside them.
 import type { AdapterContext } from '../adapter.js';
-import { wrapMethod } from '../intercept.js';
+import { type Method, wrapMethod } from '../intercept.js';
 import { type Handler, isWasm, type Values } from './backend.js';
 import { Capture, type Engine, type Session } from './capture.js';
 import { ModelSource } from './source.js';
 import { type Finish, inTurn, isRecording, settleInTurn } from './turns.js';
-
-export type Method = (...args: unknown[]) => unknown;
 
 const UNKNOWN_MODEL = 'its model is unknown, as when a session is made before the adapter is attached';
 

@@ -12,9 +12,6 @@ export interface SessionOptions {
 }
 
 /** The names of a session's providers. Each node goes to the first that takes it, and to the CPU if none does. */
-export const providersOf = ({ executionProviders = [] }: SessionOptions): string[] =>
-  executionProviders.map((provider) => (typeof provider === 'string' ? provider : provider.name));
-
 export const FOLDER_OPTION = 'model_external_initializers_file_folder_path';
 
 /** The runtime takes a path, a typed array, or a buffer with an offset and a length. */

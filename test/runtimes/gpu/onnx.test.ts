@@ -25,6 +25,16 @@ describe.skipIf(!hasWebGpu)('on webgpu', () => {
     expect(checkDump(cpu.dir).notes).toEqual([]);
   });
 
+  test('a session that lists the CPU first still runs on the GPU, and the dump says so', async () => {
+    const path = modelOf([op('Softsign', 'x', 'soft'), op('Log', 'soft', 'log'), op('Sigmoid', 'log', 'y')]);
+    const { dir } = await run(['onnx.cjs', 'cpu,webgpu', path, '0,3'], 'full');
+    expect(Number.isFinite(contents(dir).values('log')[0][0])).toBe(true);
+    expect(checkDump(dir)).toMatchObject({
+      backends: [{ name: 'webgpu' }],
+      notes: [expect.stringMatching(/CPU.*: SOFT \(Softsign\)$/)],
+    });
+  });
+
   test('level watch finds a NaN in an output that stays there, and traces it to its node', async () => {
     const path = modelOf([op('Neg', 'x', 'negated'), op('Sqrt', 'negated', 'root'), op('Exp', 'root', 'y')]);
     const args = ['onnx.cjs', 'webgpu', path, '-1,-4', '-1,4', '-9,-4'];
