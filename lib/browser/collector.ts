@@ -48,8 +48,9 @@ export class PageCollector extends Steps {
     await this.flush();
   }
 
-  /** @internal For a page that is being closed, and cannot wait. */
+  /** @internal For a page that is being closed or connects anew, and cannot wait. */
   close(): void {
     this.#recording?.close({ status: 'complete' });
+    void this.#connection?.close();
   }
 }

@@ -40,6 +40,7 @@ export class Connection {
   #valueBytes = 0;
   #room = new Uint8Array(0);
   #sentBytes = 0;
+  /** What to say of the listener if the connection is lost. Undefined once there is nothing to say. */
   #cause: string | undefined = 'is gone';
 
   constructor(url: string) {
@@ -127,11 +128,21 @@ export class Connection {
     return new Promise((resolve) => this.#questions.push(resolve));
   }
 
+  /** Frees its place at the listener, once the dump has all that came before. */
+  async close(): Promise<void> {
+    this.#cause = undefined;
+    await this.flush();
+    this.#socket.close();
+  }
+
   #watchForStall(): void {
     let [idleLooks, gone] = [0, -1];
+    let asked: number | undefined;
     this.#watchdog = setInterval(() => {
       const before = gone;
-      gone = this.#sentBytes - this.waitingBytes;
+      // What is sent after the question is no sign of life: the system's buffers take small messages for hours.
+      asked ??= this.#sentBytes;
+      gone = Math.min(asked, this.#sentBytes - this.waitingBytes);
       idleLooks = gone > before ? 1 : idleLooks + 1;
       if (idleLooks < LOOKS) return;
       this.#cause &&= 'does not answer';

@@ -7,15 +7,17 @@ import { attach as attachAdapter } from '../runtimes/attach.js';
 import { captureInto } from '../runtimes/registry.js';
 import { PageCollector } from './collector.js';
 import { Connection } from './connection.js';
-import { replaceCollector } from './host/current.js';
+import { currentCollector, replaceCollector } from './host/current.js';
 
 export { withLabel } from '../record/label.js';
 export type * from '../record/recorder.js';
-export { currentCollector } from './host/current.js';
 export type { PageCollector };
+export { currentCollector };
 
 /** A worker has no such event. */
 declare const addEventListener: ((event: 'pagehide', listener: () => void) => void) | undefined;
+
+const closeCollector = (): void => currentCollector().close();
 
 /** Captures a runtime, given its exports. For `onnx` they may be those of transformers.js. */
 export const attach: (adapter: 'onnx' | 'tfjs' | RuntimeAdapter, runtime: object) => void = attachAdapter;
@@ -34,10 +36,9 @@ export async function connect(address: string, { when }: Pick<CollectorOptions, 
     );
     const hello = await connection.hello;
     if (!hello) return false;
-    const connected = new PageCollector({ connection, hello, when });
-    replaceCollector(connected);
+    replaceCollector(new PageCollector({ connection, hello, when }));
     captureInto({ asOptimized: hello.asOptimized });
-    if (typeof addEventListener === 'function') addEventListener('pagehide', () => connected.close());
+    if (typeof addEventListener === 'function') addEventListener('pagehide', closeCollector);
     return true;
   } catch (error) {
     // The page's Content-Security-Policy, for one.

@@ -52,7 +52,7 @@ export type Call =
   | { op: 'count'; count: keyof typeof STEP_COUNT }
   | { op: 'flush' }
   | Question
-  /** `stop` asks the listener to end, as `exitAfterStep` would a program. */
+  /** `stop` says that the page has reached `exitAfterStep`. A listener that has this option then ends. */
   | { op: 'close'; status: 'complete' | 'aborted'; reason: string; stop: boolean };
 
 /** The options that the page applies itself. */

@@ -65,7 +65,7 @@ export class PageConnection {
         else if (this.#finalized || this.listener.hello.options.level === 'off') continue;
         else if (call.op === 'close') {
           void this.#finalize(call);
-          if (call.stop) this.listener.stop('step');
+          if (call.stop && this.listener.hello.options.exitAfterStep !== undefined) this.listener.stop('step');
         } else {
           this.#page ??= this.listener.newPage();
           this.#page.apply(call, values);

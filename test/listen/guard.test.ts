@@ -146,11 +146,20 @@ test('edges lead to the right tensors after the collector has dropped some', asy
 
 test.each([
   [['--exit-on-nan'], [tensor()], 1],
-  [[], [tensor(), { ...CLOSE, stop: true }], 0],
+  [['--exit-after-step', '0'], [tensor(), { ...CLOSE, stop: true }], 0],
 ])('it ends by itself with %j', async (flags, calls, status) => {
   const { url, ended } = await listening(...flags);
   (await connect(url)).socket.send(message(calls, f32(1, Number.NaN)));
   expect(await ended).toMatchObject({ code: status, stderr: expect.stringContaining('NaN first seen in x[1]') });
+});
+
+test('a page cannot end a listener that has no --exit-after-step', async () => {
+  const { url, dir, stop } = await listening();
+  const [first, second] = [await connect(url), await connect(url)];
+  await first.send(message([tensor({ name: 'first' }), { ...CLOSE, stop: true }, { op: 'flush' }], f32(1, 2)));
+  await second.send(message([tensor({ name: 'second' }), { op: 'flush' }], f32(3, 4)));
+  await stop();
+  expect(contents(dir).tensors.map(({ name }) => name)).toEqual(['first', 'second']);
 });
 
 test('whatever a page sends is refused in so many words, or leaves a dump that check can read', async () => {

@@ -129,6 +129,29 @@ describe.skipIf(!CHROMIUM)('a page', () => {
     ]);
   });
 
+  test('gives up a flush that a stopped listener does not answer, though it goes on sending', async () => {
+    const { url, child } = await listening('--stall-timeout', '1');
+    const program = `export function work() {
+      setInterval(() => dump.record('x', Float32Array.of(1)), 20);
+      return dump.flush();
+    }`;
+    const { page, said } = await open(url, program);
+    child.kill('SIGSTOP');
+    await page.evaluate('app.work()');
+    expect(said).toEqual(['tensordump: the listener does not answer, so this page runs on unrecorded']);
+  });
+
+  test('may connect more often than the listener takes pages, as it does when a module is hot-reloaded', async () => {
+    const { url } = await listening();
+    const program = `import { connect } from '${url}';
+      export async function work() {
+        let count = 0;
+        while (count < 80 && (await connect('${url}'))) count++;
+        return count;
+      }`;
+    expect(await (await open(url, program)).page.evaluate('app.work()')).toBe(80);
+  });
+
   test('says once that the listener is gone, and runs on', async () => {
     const { url, child, ended } = await listening();
     const program = `export async function work() {
