@@ -3,7 +3,7 @@ import { type DumpSource, dumpOf } from '../read/open.js';
 import { readAdvice } from '../read/run/replay-files.js';
 import type { Scanned } from './check/explain.js';
 import { findingsOf } from './check/findings.js';
-import { describeOperation } from './check/operation.js';
+import { describeOperation, openOperation } from './check/operation.js';
 import { findOrigins } from './check/origins.js';
 import { withReduceCommand } from './check/reducible.js';
 import type { CheckFacts, CheckReport, Located, RankReport, Sighting, TaskReport } from './check/report.js';
@@ -60,13 +60,9 @@ function verifyValues(reader: Reader, scan: Scan, { onProgress }: CheckOptions):
   }
 }
 
-function describeOpenTask({ begin, near, partial }: OpenTask, scanned: Scanned): TaskReport & Located {
-  const { graph } = scanned;
-  const unread = { begin, beginsAt: near, end: null, operands: [], outputs: [] };
-  const task = describeOperation(
-    { ...(graph.operation(begin.stream, begin.id, near) ?? unread), outputs: partial },
-    graph,
-  );
+function describeOpenTask(open: OpenTask, scanned: Scanned): TaskReport & Located {
+  const { begin, near } = open;
+  const task = describeOperation(openOperation(open, scanned.graph), scanned.graph);
   return { ...task, source: sourceOfTask(begin, near, scanned), label: begin.label };
 }
 

@@ -35,7 +35,7 @@ export interface Source {
 /** A task, put together from the blocks that it lies in. */
 type WholeTask = TaskPart & Required<Pick<TaskPart, 'begin' | 'beginsAt'>> & { readonly position: number };
 
-const isCopy = ({ kind }: Edge): boolean => kind === 'copied' || kind === 'outside';
+const isCopyEdge = ({ kind }: Edge): boolean => kind === 'copied' || kind === 'outside';
 
 const EXACT = ['nan', 'posInf', 'negInf', 'zeros', 'firstNaN', 'firstInf', 'min', 'max'] as const;
 
@@ -49,7 +49,7 @@ export function looksAlike(a: DumpTensor, b: DumpTensor): boolean {
 }
 
 function edgeOf(input: DumpTensor, { begin, inputs }: WholeTask): Edge | undefined {
-  const edges = begin.edges.filter(isCopy);
+  const edges = begin.edges.filter(isCopyEdge);
   return edges.length === inputs.length ? edges[input.sequence - inputs[0].sequence] : undefined;
 }
 
@@ -206,8 +206,9 @@ export class Dataflow {
       return { name, tensor, constant: null, missing: !tensor };
     };
     // If copies were dropped or evicted, the edges do not tell which.
-    if (given.filter(isCopy).length > copies.length) return [...operands, ...copies, other(null)];
-    for (const edge of given) operands.push(isCopy(edge) ? (copies.shift() as Operand) : other(linked(edge.source)));
+    if (given.filter(isCopyEdge).length > copies.length) return [...operands, ...copies, other(null)];
+    for (const edge of given)
+      operands.push(isCopyEdge(edge) ? (copies.shift() as Operand) : other(linked(edge.source)));
     return operands.concat(copies);
   }
 

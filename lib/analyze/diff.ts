@@ -4,7 +4,7 @@ import { processOf } from './describe.js';
 import { type Alignment, align } from './diff/align/align.js';
 import { Comparer } from './diff/compare/comparer.js';
 import { describePair } from './diff/compare/pair.js';
-import type { Tally } from './diff/compare/tally.js';
+import type { PairTally } from './diff/compare/tally.js';
 import type { Suspicion } from './diff/explain/blame.js';
 import { type Difference, describeDifference } from './diff/explain/difference.js';
 import { type Explanation, explain } from './diff/explain/explain.js';
@@ -14,7 +14,7 @@ import { type DiffOptions, validateOptions } from './diff/options.js';
 import type { Catalog } from './diff/pair/catalog.js';
 import { readNames } from './diff/pair/names.js';
 import { type Pairing, pairDumps } from './diff/pair/pairing.js';
-import type { Entry } from './diff/pair/track.js';
+import { type Entry, isUnpaired } from './diff/pair/track.js';
 import type { DiffReport, SideReport } from './diff/report.js';
 import { bothSides } from './diff/sides.js';
 
@@ -47,7 +47,7 @@ export function diffDumps(a: DumpSource, b: DumpSource, options: DiffOptions = {
 
 function reportOf(
   pairing: Pairing & { alignment: Alignment | null },
-  tally: Tally,
+  tally: PairTally,
   explanation: Explanation & Difference,
   options: DiffOptions,
 ): DiffReport {
@@ -87,8 +87,6 @@ function describeSuspicion(suspicion: Suspicion | null): Pick<DiffReport, 'error
   if (suspicion.isOfOneNode) return { errorJump: { task, op, module, inputs, output }, errorRegion: null };
   return { errorJump: null, errorRegion: { module, nodes, inputs, uncomparedInputs, output } };
 }
-
-const isUnpaired = ({ partner, excuse }: Entry): boolean => !partner && !excuse;
 
 function unpairedNames({ selected }: Catalog): string[] {
   const names = new Set<string>();

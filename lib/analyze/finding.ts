@@ -110,6 +110,10 @@ export function byWhom({ rank, process }: Omit<Occasion, 'step'>, members: reado
   return ` in ${thread > 0 ? `thread ${thread} of ` : ''}process ${pid}${onHost}${onRank}`;
 }
 
+/** The same with no preposition, as in `rank 1` or `process 4021`. May be empty. */
+export const memberName = (member: Omit<Occasion, 'step'>, members: readonly Member[]): string =>
+  byWhom(member, members).replace(/^ (in|on) /, '');
+
 /** ` at step 3 on rank 1` */
 export const whereabouts = (occasion: Occasion, members: readonly Member[]): string =>
   when(occasion) + byWhom(occasion, members);
@@ -140,6 +144,10 @@ export function notLookedAt(holes: readonly Gap[]): string[] {
   });
   return [...new Set(filters), ...losses];
 }
+
+/** What a headline ends in if its claim is limited. */
+export const limitSuffix = (limits: readonly string[]): string =>
+  limits.length > 0 ? printable(`. Not all was looked at: ${limits.join('; ')}`) : '';
 
 /** `y of dense`, or only the name where that already tells the task. */
 export function tensorLabel({ name, task }: { name: string; task: string | null }): string {

@@ -19,12 +19,21 @@ export function elementsOf(dtype: DtypeInfo, bytes: Uint8Array): Element[] {
   return Array.from({ length: count }, (_, i) => [values[2 * i], values[2 * i + 1]] as const);
 }
 
+function readBytes(tensor: DumpTensor, first: number, count: number): Uint8Array {
+  const width = DTYPES[tensor.dtype].bytes;
+  const bytes = new Uint8Array(Math.min(count, tensor.size - first) * width);
+  if (bytes.length > 0) tensor.readInto(bytes, first * width);
+  return bytes;
+}
+
 /** Up to `count` elements from a flat index on. */
 export function readElements(tensor: DumpTensor, first: number, count: number): Element[] {
-  const dtype = DTYPES[tensor.dtype];
-  const bytes = new Uint8Array(Math.min(count, tensor.size - first) * dtype.bytes);
-  if (bytes.length > 0) tensor.readInto(bytes, first * dtype.bytes);
-  return elementsOf(dtype, bytes);
+  return elementsOf(DTYPES[tensor.dtype], readBytes(tensor, first, count));
+}
+
+/** The same, as `numbersOf` gives them. */
+export function readNumbers(tensor: DumpTensor, first: number, count: number): Float32Array | Float64Array {
+  return numbersOf(DTYPES[tensor.dtype], readBytes(tensor, first, count));
 }
 
 export function jsonElement(element: Element): JsonElement {

@@ -11,7 +11,7 @@ import { STOPS } from '../record/stop.js';
 import { Stream } from '../record/stream.js';
 import { printable } from '../text.js';
 import { portOption } from './options.js';
-import { printLines, tell } from './output.js';
+import { EXIT, printLines, tell } from './output.js';
 import { closingLines } from './run/closing.js';
 import { addFlags } from './run/flags.js';
 
@@ -21,9 +21,6 @@ It prints the address of a module, and records until Ctrl-C. In the page:
   attach('onnx', ort);
 
 The options are those of "run". Those that would end the program end the listener.`;
-
-/** As `timeout` and `run` exit. */
-const TIMED_OUT = 124;
 
 export function define(command: Command): void {
   const flags = addFlags(command);
@@ -66,7 +63,7 @@ async function record({ asOptimized = false, timeoutMs, ...given }: RunOptions, 
   );
   // Only the first of each, so that a second Ctrl-C ends the process at once.
   for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.once(signal, () => end(0));
-  if (timeoutMs) setTimeout(end, timeoutMs, TIMED_OUT, { status: 'killed', reason: 'timed out' }).unref();
+  if (timeoutMs) setTimeout(end, timeoutMs, EXIT.timedOut, { status: 'killed', reason: 'timed out' }).unref();
   printLines([url]);
   tell('import this address in a page. Ctrl-C ends the recording');
 

@@ -9,7 +9,7 @@ import { OPTIONAL_PATH_HELP, openPath } from './open.js';
 import { addFilterOptions, describeFilter, dtypeOption } from './options.js';
 import { type Colors, colorsFor, isTerminal, printLines, tell } from './output.js';
 import { type Cell, type Column, table } from './table.js';
-import { faultsCell, remarksOf } from './tensor-cells.js';
+import { faultsCell, tensorRemarks } from './tensor-cells.js';
 
 interface Options extends TensorFilter, OpenOptions {
   json?: boolean;
@@ -57,7 +57,9 @@ const COLUMNS: readonly TensorColumn[] = [
     title: '',
     cell(tensor, colors) {
       const [faults, paint] = faultsCell(tensor.stats, colors);
-      return faults ? [[faults, ...remarksOf(tensor)].join(', '), paint] : [remarksOf(tensor).join(', '), colors.dim];
+      return faults
+        ? [[faults, ...tensorRemarks(tensor)].join(', '), paint]
+        : [tensorRemarks(tensor).join(', '), colors.dim];
     },
   },
 ];

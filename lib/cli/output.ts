@@ -11,6 +11,8 @@ export const EXIT = {
   finding: 1,
   /** A wrong call, or an input that cannot be read. */
   wrong: 2,
+  /** As `timeout` exits. */
+  timedOut: 124,
 } as const;
 
 const DESCRIPTORS = { stdout: 1, stderr: 2 } as const;
@@ -24,6 +26,8 @@ export const isTerminal = (stream: StreamName): boolean => isatty(DESCRIPTORS[st
 const STYLES = ['bold', 'dim', 'red', 'yellow', 'green', 'cyan'] as const;
 export type Paint = (text: string) => string;
 export type Colors = Record<(typeof STYLES)[number], Paint>;
+
+export const SEVERITY_COLORS = { error: 'red', warning: 'yellow', fine: 'green' } as const;
 
 export const PLAIN = Object.fromEntries(STYLES.map((style) => [style, String as Paint])) as Colors;
 const COLORED = Object.fromEntries(

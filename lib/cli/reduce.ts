@@ -4,7 +4,14 @@ import { checkDump } from '../analyze/check.js';
 import { TensorDumpError } from '../errors.js';
 import type { Dump } from '../read/dump.js';
 import { findModel, sessionOptionsOf } from '../replay/model-file.js';
-import { feedsOf, findStep, type RecordedStep, recordedSteps, type StepChoice } from '../replay/recorded-step.js';
+import {
+  feedsOf,
+  findStep,
+  type RecordedStep,
+  recordedSteps,
+  type StepChoice,
+  wentWrong,
+} from '../replay/recorded-step.js';
 import { reduciblesIn } from '../replay/reduce/evidence.js';
 import { NotShown } from '../replay/reduce/kinds.js';
 import { reduceStep } from '../replay/reduce/reduce.js';
@@ -74,7 +81,7 @@ function chooseStep(dump: Dump, options: Options): { step: RecordedStep; finding
   }
   if (chosen.length === 0 && report.watched > 0 && report.keptSteps === 0)
     throw noFinding(dump, report.findings[0].text);
-  const wrong = chosen.find(({ hasNaN, ending }) => hasNaN || ending !== 'ended');
+  const wrong = chosen.find(wentWrong);
   const found = findStep(dump, { ...choice, step: wrong?.task.step ?? step });
   const isNamed = (step ?? label ?? model ?? rank ?? against ?? options.model) !== undefined;
   // A dump with no inner values may hide a finding, which a replay then shows.

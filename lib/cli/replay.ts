@@ -21,9 +21,6 @@ interface Options extends StepOptions {
   dir?: string;
 }
 
-/** As `run` has it. */
-const TIMED_OUT = 124;
-
 const EPILOGUE = `
 Exits 0 if the step ran to its end, 1 if it failed or crashed, 124 if it hung,
 and 2 if it could not be run.
@@ -69,7 +66,7 @@ function chooseStep(dump: Dump, { step, label, of: model, rank, model: file }: O
 }
 
 function exitStatus({ outcome, ending }: Replay): number {
-  if (outcome.kind === 'hang') return TIMED_OUT;
+  if (outcome.kind === 'hang') return EXIT.timedOut;
   return ending.status === 'complete' ? EXIT.ok : EXIT.finding;
 }
 

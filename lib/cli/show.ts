@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { type Command, InvalidArgumentError } from 'commander';
 import { describeTensor } from '../analyze/describe.js';
-import { byWhom } from '../analyze/finding.js';
+import { memberName } from '../analyze/finding.js';
 import { histogram } from '../analyze/histogram.js';
 import { parseSlice, readSlice, shapeOfSlice } from '../analyze/slice.js';
 import { elementsOf, jsonElement, readElements } from '../analyze/values.js';
@@ -19,7 +19,7 @@ import { withProgress } from './progress.js';
 import { formatArray, LINE_WIDTH } from './show/array.js';
 import { histogramLines } from './show/bars.js';
 import { findTensor, holdersOf } from './show/find.js';
-import { faultsCell, remarksOf } from './tensor-cells.js';
+import { faultsCell, tensorRemarks } from './tensor-cells.js';
 
 interface Options extends TensorFilter, OpenOptions {
   occurrence?: number;
@@ -122,10 +122,10 @@ function heading(tensor: DumpTensor, { streams }: Dump, colors: Colors): string[
     task !== null && `${role} of ${task}`,
     model !== null && `model ${model}`,
     label !== null && `label ${label}`,
-    byWhom({ rank, process: tensor.stream }, streams).replace(/^ (in|on) /, ''),
+    memberName({ rank, process: tensor.stream }, streams),
     tensor.replayed && 'from a replay',
     strides && `strides ${formatShape(strides)}`,
-    ...remarksOf(tensor),
+    ...tensorRemarks(tensor),
   ].filter(Boolean);
   const figures = (['min', 'max', 'mean', 'std'] as const).map(
     (key) => `${colors.dim(key)} ${formatNumber(stats[key], 6)}`,

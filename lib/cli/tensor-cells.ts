@@ -13,6 +13,6 @@ export function faultsCell({ nan, posInf, negInf }: Stats, colors: Colors): Excl
   ];
 }
 
-export function remarksOf({ partial, marked, stored }: Pick<TensorRow, 'partial' | 'marked' | 'stored'>): string[] {
+export function tensorRemarks({ partial, marked, stored }: Pick<TensorRow, 'partial' | 'marked' | 'stored'>): string[] {
   return [partial && 'partial', marked && 'marked', !stored && 'statistics only'].filter((remark) => remark !== false);
 }

@@ -195,7 +195,7 @@ export interface Columns {
 }
 
 /** @internal An event of a batch. */
-export interface Entry {
+export interface TimedEvent {
   readonly event: DumpEvent;
   /** How many of the batch's tensors come before it. */
   readonly row: number;
@@ -224,14 +224,14 @@ export interface Batch extends BatchInfo {
   readonly position: number;
   readonly columns: Columns;
   /** Its events but for the tensors, and for the tasks that begin and end well within it. */
-  readonly highlights: readonly Entry[];
+  readonly highlights: readonly TimedEvent[];
   /** In a file, an error for each tensor that has no row because its values are damaged. */
   readonly unreadable?: readonly Error[];
   /** In a file, the bytes that were read for its columns. */
   readonly valueBytes?: number;
   tensor(row: number): DumpTensor;
   /** All its events, in order. */
-  entries(): Entry[];
+  entries(): TimedEvent[];
 }
 
 /** @internal A dump as it was at one moment. It is the one way in which a dump is read. */

@@ -1,5 +1,5 @@
 import { lastAtMost } from '../sorted.js';
-import type { Batch, BatchInfo, DumpEvent, Entry, Reader, StreamInfo } from './dump.js';
+import type { Batch, BatchInfo, DumpEvent, Reader, StreamInfo, TimedEvent } from './dump.js';
 
 /** A reader over the batches of each stream. `totalBytes` is that of a file's values. */
 export function readerOf(streams: readonly Iterable<Batch>[], totalBytes?: number): Reader {
@@ -29,15 +29,15 @@ export function readerOf(streams: readonly Iterable<Batch>[], totalBytes?: numbe
   };
 }
 
-function* entriesOf(batches: Iterable<Batch>): Generator<Entry> {
+function* entriesOf(batches: Iterable<Batch>): Generator<TimedEvent> {
   for (const batch of batches) yield* batch.entries();
 }
 
 /** The events of the streams, interleaved by time. Each stream keeps its own order, whatever its clock did. */
 export function* eventsOf(streams: readonly Iterable<Batch>[]): Generator<DumpEvent, void> {
   // Latest first, so that the next one is popped.
-  const waiting: { rest: Generator<Entry>; entry: Entry }[] = [];
-  const advance = (rest: Generator<Entry>): void => {
+  const waiting: { rest: Generator<TimedEvent>; entry: TimedEvent }[] = [];
+  const advance = (rest: Generator<TimedEvent>): void => {
     const { done, value: entry } = rest.next();
     if (done) return;
     waiting.splice(lastAtMost(waiting.length, (at) => -waiting[at].entry.time, -entry.time) + 1, 0, { rest, entry });

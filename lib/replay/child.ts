@@ -2,7 +2,7 @@
 import { type ChildProcess, fork } from 'node:child_process';
 import { join } from 'node:path';
 import type { ChildMessage, Jobs } from './jobs.js';
-import type { Progress } from './run-model.js';
+import type { JobProgress } from './run-model.js';
 
 export type Outcome<Result> =
   | { readonly kind: 'done'; readonly result: Result }
@@ -14,7 +14,7 @@ export type Outcome<Result> =
 export interface JobOptions {
   /** How long the job may go without reporting progress. */
   readonly timeoutMs: number;
-  onProgress?(progress: Progress): void;
+  onProgress?(progress: JobProgress): void;
 }
 
 /** A short timeout is meant for a node. Starting Node and loading a model get at least this long. */

@@ -1,13 +1,13 @@
 // What a child process can be asked to do. A job and its result are plain data.
 import { recordByNode, recordWhole } from './record-jobs.js';
 import { outputTypes } from './reduce/output-types.js';
-import { type Progress, runModel } from './run-model.js';
+import { type JobProgress, runModel } from './run-model.js';
 
 export const JOBS = { runModel, recordWhole, recordByNode, outputTypes };
 
 export type Jobs = typeof JOBS;
 
 export type ChildMessage =
-  | ({ readonly kind: 'progress' } & Progress)
+  | ({ readonly kind: 'progress' } & JobProgress)
   | { readonly kind: 'done'; readonly result: unknown }
   | { readonly kind: 'error'; readonly message: string };

@@ -1,6 +1,6 @@
 // Finds a recorded `InferenceSession.run` in a dump, and reads what it was given.
 import type { CheckReport } from '../analyze/check/report.js';
-import type { Process } from '../analyze/describe.js';
+import { holdsNaN, type Process } from '../analyze/describe.js';
 import { groupBy } from '../analyze/group.js';
 import { TensorDumpError } from '../errors.js';
 import { ONNX_RUN } from '../native/nan-use.js';
@@ -87,7 +87,7 @@ export function recordedSteps(dump: Dump, choice: StepChoice = {}): RecordedStep
       open.delete(key);
     } else if (event.kind === 'tensor' && open.size > 0) {
       if (event.role === 'input') open.get(`${event.stream?.id} ${event.taskId}`)?.inputs.push(event);
-      if (event.finite || event.stats.firstNaN === null) continue;
+      if (!holdsNaN(event)) continue;
       // Runs that share a step are replayed one at a time, the oldest first.
       const owner = [...open.values()].find(
         ({ task }) => task.stream.id === event.stream?.id && task.model === event.model && task.step === event.step,
@@ -98,7 +98,7 @@ export function recordedSteps(dump: Dump, choice: StepChoice = {}): RecordedStep
   return steps;
 }
 
-const wentWrong = ({ ending, hasNaN }: RecordedStep): boolean => hasNaN || ending !== 'ended';
+export const wentWrong = ({ ending, hasNaN }: RecordedStep): boolean => hasNaN || ending !== 'ended';
 
 const LISTED = 8;
 

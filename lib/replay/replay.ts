@@ -11,7 +11,7 @@ import { feedsFor } from './feeds.js';
 import { type FoundModel, sessionOptionsOf } from './model-file.js';
 import type { Recorded, RecordJob } from './record-jobs.js';
 import { feedsOf, type RecordedStep } from './recorded-step.js';
-import type { Progress } from './run-model.js';
+import type { JobProgress } from './run-model.js';
 import type { InstalledRuntime } from './runtime.js';
 
 export interface ReplayPlan {
@@ -26,7 +26,7 @@ export interface ReplayPlan {
   readonly dir: string;
   /** Stored in the new run. */
   readonly notes: readonly string[];
-  onProgress?(progress: Progress): void;
+  onProgress?(progress: JobProgress): void;
   /** The whole model has crashed or hung, and is now run node by node. */
   onRetry?(ending: Ending): void;
 }

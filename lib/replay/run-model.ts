@@ -12,14 +12,14 @@ export interface ModelJob {
 }
 
 /** What a job reports as it goes. Each report starts its timeout again. */
-export interface Progress {
+export interface JobProgress {
   /** Until the next report it loads a model. */
   readonly loading?: boolean;
   readonly done?: number;
   readonly total?: number;
 }
 
-export type Report = (progress: Progress) => void;
+export type Report = (progress: JobProgress) => void;
 
 /** Gives the outputs by name. */
 export async function runModel(job: ModelJob, report: Report): Promise<Map<string, Value>> {

@@ -4,6 +4,9 @@
 /** The largest attention score that is taken to have been added to a mask. */
 const SCORE = 128;
 
+/** No mask is above this, so it rules out most values at once. */
+export const MASK_CEILING = -9000;
+
 /** The lowest value of float32 as it is typed by hand, or copied from a printout. */
 const SHORTENED = [-3.4e38, -3.4028e38, -3.40282e38];
 

@@ -5,7 +5,7 @@ import type { IndexedDump } from './indexed-dump.js';
 import type { RowSource, Series } from './order.js';
 import type { Match, Ref, Row } from './protocol.js';
 
-export interface Found {
+export interface FoundTensor {
   readonly tensor: DumpTensor;
   readonly at: number;
   readonly side: IndexedDump;
@@ -26,7 +26,7 @@ export class AllTensors implements RowSource {
     return this.compared && at >= this.a.tensors.end ? this.compared.b : this.a;
   }
 
-  find(ref: Ref): Found {
+  find(ref: Ref): FoundTensor {
     const isBareNumber = ref.name === undefined && ref.id === undefined;
     const side = isBareNumber ? this.sideOf(ref.at) : ((ref.side && this.compared?.b) ?? this.a);
     return { ...side.tensors.find(ref), side };

@@ -1,6 +1,6 @@
 import type { AllTensors } from './all-tensors.js';
 import type { Chart } from './protocol.js';
-import { Tally } from './tally.js';
+import { TensorTally } from './tally.js';
 
 /** Picks that lie further apart than this in all go unnamed, as each would cost a read of its own. */
 const MOST_NAMED_SPAN = 2 ** 15;
@@ -21,7 +21,7 @@ export function chartOf(all: AllTensors, indexes: Uint32Array, { buckets: most, 
   const width = Math.max(1, Math.ceil(count / most));
   const isNamed = count > 0 && indexes[count - 1] - indexes[0] < MOST_NAMED_SPAN;
   const buckets = Array.from({ length: Math.ceil(count / width) }, (_, i) => {
-    const tally = new Tally(all, indexes[i * width]);
+    const tally = new TensorTally(all, indexes[i * width]);
     for (const at of indexes.subarray(i * width, (i + 1) * width)) if (shapes || !all.isBookkeeping(at)) tally.add(at);
     const bucket = tally.summary();
     const tensor = isNamed ? all.get(bucket.pick.at) : undefined;

@@ -14,13 +14,13 @@ const MOST_BRANCHES = 3;
 const MOST_NODES = 20;
 
 /** An operation with the tensor that stands for it, or a tensor that none made. */
-interface Place {
+interface Vertex {
   readonly operation: Operation | null;
   readonly tensor?: DumpTensor | null;
 }
 
 /** The way to a neighbour, and the tensor that passes along it. */
-interface Hop extends Place {
+interface Hop extends Vertex {
   readonly passed: DumpTensor;
   readonly inferred: boolean;
 }
@@ -38,7 +38,7 @@ class FlowBuilder {
   ) {}
 
   /** Nearest first, so that what is left out for want of room lies at the rim. */
-  grow(center: Place): void {
+  grow(center: Vertex): void {
     this.#add(center);
     const queue = (['up', 'down'] as const).map((direction) => ({ place: center, direction, depth: 0 }));
     for (const { place, direction, depth } of queue) {
@@ -68,7 +68,7 @@ class FlowBuilder {
   }
 
   /** The gravest first, and no shape bookkeeping. */
-  #hopsFrom({ operation, tensor }: Place, direction: Direction): Hop[] {
+  #hopsFrom({ operation, tensor }: Vertex, direction: Direction): Hop[] {
     const hops =
       direction === 'up'
         ? (operation?.operands ?? []).flatMap((operand) => (operand.tensor ? this.producerOf(operand.tensor) : []))
@@ -103,7 +103,7 @@ class FlowBuilder {
     return tensor.finite ? null : 'inf';
   }
 
-  #add({ operation, tensor }: Place): number {
+  #add({ operation, tensor }: Vertex): number {
     const key = operation ? `task ${operation.begin.id}` : `tensor ${tensor?.sequence}`;
     if (!this.#indexes.has(key)) {
       const ref = tensor && this.side.tensors.namedRefTo(tensor);

@@ -8,14 +8,14 @@ import type { Cells, Numbers } from './protocol.js';
 /** An exact element is an object, and a whole plane of them would take hundreds of megabytes. */
 const ELEMENTS_AT_ONCE = 2 ** 12;
 
-export interface Values {
+export interface GridValues {
   readonly dtype: Dtype;
   readonly numbers: Float32Array | Float64Array;
   /** Only where the numbers do not tell all. */
   exactly?(from: number, to: number): Element[];
 }
 
-export function readValues(tensor: DumpTensor, indexes: number[][]): Values {
+export function readValues(tensor: DumpTensor, indexes: number[][]): GridValues {
   const dtype = DTYPES[tensor.dtype];
   const bytes = readGrid(tensor, indexes);
   const isWide = dtype.kind === 'complex' || (dtype.kind !== 'float' && tensor.maxAbs > Number.MAX_SAFE_INTEGER);
@@ -30,7 +30,7 @@ function minus(x: Element, y: Element): number {
   return Object.is(x, y) ? 0 : Number(x) - Number(y);
 }
 
-export function subtract(a: Values, b: Values): Values {
+export function subtract(a: GridValues, b: GridValues): GridValues {
   const numbers = new Float64Array(a.numbers.length);
   for (let from = 0; from < numbers.length; from += ELEMENTS_AT_ONCE) {
     const to = from + ELEMENTS_AT_ONCE;
@@ -53,7 +53,7 @@ export function encode(numbers: Float32Array | Float64Array): Numbers {
 }
 
 /** The values at `picks`, or all of them. */
-export function cellsOf({ dtype, numbers, exactly }: Values, picks: Int32Array | null): Cells {
+export function cellsOf({ dtype, numbers, exactly }: GridValues, picks: Int32Array | null): Cells {
   const elements = exactly && (picks ? [...picks].flatMap((i) => exactly(i, i + 1)) : exactly(0, numbers.length));
   return {
     ...encode(picks ? new Float64Array(picks).map((i) => numbers[i]) : numbers),

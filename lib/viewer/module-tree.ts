@@ -3,13 +3,13 @@ import { enclosing } from '../analyze/diff/modules.js';
 import type { AllTensors } from './all-tensors.js';
 import type { Series } from './order.js';
 import type { ModuleNode, NamedRef } from './protocol.js';
-import { Tally } from './tally.js';
+import { TensorTally } from './tally.js';
 
 /** Further modules count toward the nearest one around them. */
 const MOST_MODULES = 2 ** 13;
 
 interface Branch extends Pick<ModuleNode, 'model' | 'module' | 'findings' | 'share'> {
-  readonly tally: Tally;
+  readonly tally: TensorTally;
   readonly children: Map<string, Branch>;
   finding?: NamedRef;
 }
@@ -25,7 +25,7 @@ export function moduleTree(all: AllTensors, findings: readonly NamedRef[]): Modu
       const siblings = path.at(-1)?.children ?? roots;
       const key = within ?? model ?? '';
       if (!siblings.has(key) && at !== undefined && size++ < MOST_MODULES) {
-        const tally = new Tally(all, at);
+        const tally = new TensorTally(all, at);
         siblings.set(key, { model: model ?? '', module: within, findings: 0, share: 0, tally, children: new Map() });
       }
       const branch = siblings.get(key);

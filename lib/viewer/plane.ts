@@ -3,7 +3,7 @@ import { unexpected } from '../errors.js';
 import { positionOf } from '../format.js';
 import type { DumpTensor } from '../read/dump.js';
 import type { Focus } from './focus.js';
-import { cellsOf, encode, readValues, subtract, type Values } from './grid-values.js';
+import { cellsOf, encode, type GridValues, readValues, subtract } from './grid-values.js';
 import { outranks, pool } from './pool.js';
 import type { Plane } from './protocol.js';
 
@@ -38,7 +38,7 @@ function offsetOf(index: number, { start, step, count }: Slice[number]): number 
 }
 
 /** Of a pair, a cell shows where the two differ most, but no finite difference hides a NaN or an Inf that they share. */
-function rankingOf({ numbers }: Values, difference: Values | null): (index: number, other: number) => boolean {
+function rankingOf({ numbers }: GridValues, difference: GridValues | null): (index: number, other: number) => boolean {
   const byValue = (index: number, other: number) => outranks(numbers[index], numbers[other]);
   if (!difference) return byValue;
   const errors = difference.numbers;

@@ -54,7 +54,7 @@ export interface Statement extends Pick<Finding, 'severity' | 'text' | 'command'
   task?: Links;
 }
 
-export interface Side {
+export interface DumpHeader {
   title: string;
   kind: Dump['kind'];
   status: Status;
@@ -69,8 +69,8 @@ export interface Overview {
   opening: number;
   /** Why a dump can no longer be read. All else is then out of date. */
   lost?: string;
-  a: Side;
-  b: Side | null;
+  a: DumpHeader;
+  b: DumpHeader | null;
   tensors: number;
   steps: { first: number; last: number } | null;
   /** Whether level `watch` chose the steps. */

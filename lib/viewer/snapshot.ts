@@ -7,7 +7,7 @@ import type { DiffReport } from '../analyze/diff/report.js';
 import { countInParts, type Histogram } from '../analyze/histogram.js';
 import { sameShape } from '../native/comparison.js';
 import type { Dump, DumpTensor } from '../read/dump.js';
-import { AllTensors, type Found } from './all-tensors.js';
+import { AllTensors, type FoundTensor } from './all-tensors.js';
 import { channelErrors } from './channels.js';
 import { chartOf } from './chart.js';
 import { compare } from './comparison.js';
@@ -152,13 +152,13 @@ export class Snapshot {
   }
 
   /** The partner, if its values can be laid beside the tensor's. */
-  #beside({ tensor, at }: Found): DumpTensor | null {
+  #beside({ tensor, at }: FoundTensor): DumpTensor | null {
     const partner = this.all.partnerOf(at);
     return tensor.stored && partner?.stored && sameShape(tensor.shape, partner.shape) ? partner : null;
   }
 
   /** The same tensor some steps later or earlier, or as far as the dump goes. */
-  #shifted({ at, side }: Found, shift: number): Found {
+  #shifted({ at, side }: FoundTensor, shift: number): FoundTensor {
     const indexes = side.tensors.overTheSteps(at);
     const place = Math.max(0, Math.min(indexes.length - 1, indexes.indexOf(at) + shift));
     return this.all.find(side.tensors.refTo(indexes[place]));

@@ -1,5 +1,7 @@
 // The findings of `check` and `diff`, each with the tensors that it is about.
+
 import { magnitudeLists, nanAsides } from '../analyze/check/asides.js';
+import { openOperation } from '../analyze/check/operation.js';
 import type { CheckFinding, CheckReport, CheckTopic, Suspect } from '../analyze/check/report.js';
 import type { OpenTask } from '../analyze/check/scan.js';
 import { describeTensor, type TensorRow } from '../analyze/describe.js';
@@ -54,9 +56,9 @@ function openTaskOf({ topic }: CheckFinding, { dump, scan }: IndexedDump): OpenT
   return task && scan.of(task.stream).open.get(task.id);
 }
 
-function aboutTask({ begin, near, partial }: OpenTask, all: AllTensors): Pick<Statement, 'refs' | 'task'> {
-  const unread = { begin, beginsAt: near, end: null, operands: [], outputs: [] };
-  const operation = { ...(all.a.graph.operation(begin.stream, begin.id, near) ?? unread), outputs: partial };
+function aboutTask(open: OpenTask, all: AllTensors): Pick<Statement, 'refs' | 'task'> {
+  const { begin, partial } = open;
+  const operation = openOperation(open, all.a.graph);
   const own = [...operation.operands.map(({ tensor }) => tensor), ...partial].filter((it) => it?.taskId === begin.id);
   const refs = own.slice(0, MOST_REFS).flatMap((tensor) => (tensor && all.a.tensors.namedRefTo(tensor)) ?? []);
   return refs.length > 0 ? { refs } : { refs, task: new Linker(all, all.a).ofTask(operation) };

@@ -4,7 +4,7 @@ import type { AllTensors } from './all-tensors.js';
 import type { Summary } from './protocol.js';
 
 /** Sums up some tensors of one side. Nothing is averaged, so one NaN among millions shows. */
-export class Tally {
+export class TensorTally {
   count = 0;
   #min = Infinity;
   #max = -Infinity;

@@ -25,7 +25,7 @@ export interface Lineage {
   readonly isGuessed?: boolean;
 }
 
-export const opOf = ({ begin }: Operation): string => opName(begin.details.op, begin.name);
+export const opNameOf = ({ begin }: Operation): string => opName(begin.details.op, begin.name);
 
 /** Whether an output has more bad elements than broadcasting those of its operands would give it. */
 export function hasMore(
@@ -65,7 +65,7 @@ export class Births {
     const isOfParts = tensor.role === 'output' && operation?.begin.details.op === 'jit';
     const isGuessed = source?.inferred && tensor.stats.min === null && !isOfParts;
     if (source) return isGuessed ? { ...earliest, isGuessed } : earliest;
-    const op = opOf(operation);
+    const op = opNameOf(operation);
     if (operation.begin.nanUse !== 'discards') {
       const addsMore = !earliest.rival && kindOf(op)?.elementwise && hasMore(tensor, parents, ({ nan }) => nan);
       return addsMore ? { ...earliest, rival: { tensor } } : earliest;
@@ -91,7 +91,7 @@ export class Births {
       const parents = this.graph.parentsOf(tensor).filter(holdsNaN);
       if (parents.length === 0) return this.of(tensor);
       const operation = this.graph.sourceOf(tensor) ? null : this.graph.operationOf(tensor);
-      const isElementwise = !operation || isGuard(opOf(operation)) || kindOf(opOf(operation))?.elementwise;
+      const isElementwise = !operation || isGuard(opNameOf(operation)) || kindOf(opNameOf(operation))?.elementwise;
       const elements = parents.map((parent) => (isElementwise ? elementBehind(parent, tensor, index) : null));
       const at = elements.findIndex((element) => Number.isNaN(element?.value));
       if (at >= 0) [tensor, index] = [parents[at], elements[at]?.index as number];

@@ -2,25 +2,25 @@ import type { Stats } from '../../tensor/stats.js';
 import type { Fault } from './scan.js';
 
 /** What an operand may hold: one element's value where that is known, or else anything in its tensor's range. */
-export interface Range {
+export interface ValueRange {
   readonly low: number;
   readonly high: number;
   readonly zero: boolean;
 }
 
 /** A weight that was not recorded, which it would have been if it were not finite. */
-export const UNRECORDED: Range = { low: -Number.MAX_VALUE, high: Number.MAX_VALUE, zero: true };
+export const UNRECORDED: ValueRange = { low: -Number.MAX_VALUE, high: Number.MAX_VALUE, zero: true };
 
-export const rangeOfValue = (value: number): Range => ({ low: value, high: value, zero: value === 0 });
+export const rangeOfValue = (value: number): ValueRange => ({ low: value, high: value, zero: value === 0 });
 
-export function rangeOfStats({ min, max, posInf, negInf, zeros }: Stats): Range {
+export function rangeOfStats({ min, max, posInf, negInf, zeros }: Stats): ValueRange {
   return { low: negInf ? -Infinity : (min ?? Infinity), high: posInf ? Infinity : (max ?? -Infinity), zero: zeros > 0 };
 }
 
-export const hasInf = ({ low, high }: Range): boolean => low === -Infinity || high === Infinity;
-const opposed = (a: Range, b: Range): boolean => a.high === Infinity && b.low === -Infinity;
-const negated = ({ low, high, zero }: Range): Range => ({ low: -high, high: -low, zero });
-const cancel = (a: Range, b: Range): boolean => opposed(a, b) || opposed(b, a);
+export const hasInf = ({ low, high }: ValueRange): boolean => low === -Infinity || high === Infinity;
+const opposed = (a: ValueRange, b: ValueRange): boolean => a.high === Infinity && b.low === -Infinity;
+const negated = ({ low, high, zero }: ValueRange): ValueRange => ({ low: -high, high: -low, zero });
+const cancel = (a: ValueRange, b: ValueRange): boolean => opposed(a, b) || opposed(b, a);
 
 export interface Cause {
   readonly text: string;
@@ -28,7 +28,11 @@ export interface Cause {
   readonly needsInf: boolean;
 }
 
-type Rule = readonly [text: string, holds: (a: Range, b: Range, ...rest: Range[]) => boolean, needsInf?: true];
+type CauseRule = readonly [
+  text: string,
+  holds: (a: ValueRange, b: ValueRange, ...rest: ValueRange[]) => boolean,
+  needsInf?: true,
+];
 
 export interface OperationKind {
   /** Its names in ONNX, TensorFlow.js, JAX and NumPy, in lower case and without separators. */
@@ -38,13 +42,13 @@ export interface OperationKind {
   /** It can make a +Inf of a -Inf. */
   readonly changesSigns?: true;
   /** The first rule that holds gives the cause. */
-  readonly NaN?: readonly Rule[];
-  readonly Inf?: readonly Rule[];
+  readonly NaN?: readonly CauseRule[];
+  readonly Inf?: readonly CauseRule[];
 }
 
-const OVERFLOW: Rule = ['overflow', () => true];
-const NEGATIVE_ROOT: Rule = ['square root of a negative number', (a) => a.low < 0];
-const INVERSE_OF_ZERO: Rule = ['division by zero', (a) => a.zero];
+const OVERFLOW: CauseRule = ['overflow', () => true];
+const NEGATIVE_ROOT: CauseRule = ['square root of a negative number', (a) => a.low < 0];
+const INVERSE_OF_ZERO: CauseRule = ['division by zero', (a) => a.zero];
 
 const KINDS: readonly OperationKind[] = [
   {
@@ -163,7 +167,7 @@ export function kindOf(name: string): OperationKind | undefined {
 export function causeOf(
   fault: Fault,
   kind: OperationKind | undefined,
-  operands: readonly Range[],
+  operands: readonly ValueRange[],
   largest: number,
 ): Cause | null {
   const known = operands.filter((operand) => operand !== UNRECORDED);
@@ -181,7 +185,11 @@ export function causeOf(
  * The same on a back end that keeps float32 in half-precision textures. What overflows one is read back as an Inf on some
  * GPUs, and as a NaN on others. So a NaN with no other cause is an overflow, if the operation can have one.
  */
-export function causeInHalf(fault: Fault, kind: OperationKind | undefined, operands: readonly Range[]): Cause | null {
+export function causeInHalf(
+  fault: Fault,
+  kind: OperationKind | undefined,
+  operands: readonly ValueRange[],
+): Cause | null {
   const cause = causeOf(fault, kind, operands, Infinity);
   const overflows = cause ? cause.text === OVERFLOW[0] : kind?.Inf?.includes(OVERFLOW);
   const text = "overflow of the back end's float16 textures, which hold no more than 65,504";

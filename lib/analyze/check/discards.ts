@@ -1,4 +1,4 @@
-// The births of one stream's NaNs, of which those before the first that matters were discarded.
+// Lists where one stream's NaNs were born. Those that come before the first NaN that matters count as discarded.
 import type { Operation } from '../dataflow.js';
 import type { Birth } from './births.js';
 

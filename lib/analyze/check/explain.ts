@@ -24,7 +24,7 @@ export interface Scanned {
   readonly graph: Dataflow;
 }
 
-export interface Explanation {
+export interface ExplainedFault {
   readonly origin: Origin;
   /** The operands whose Inf caused the fault. */
   readonly infOperands: readonly DumpTensor[];
@@ -35,12 +35,12 @@ export function indexOf(fault: Fault, tensor: DumpTensor): number {
 }
 
 /** Explains a bad element of a tensor, given that no operand of its task in the dump has brought it. */
-export function explain(
+export function explainFault(
   fault: Fault,
   tensor: DumpTensor,
   scanned: Scanned,
   index = indexOf(fault, tensor),
-): Explanation {
+): ExplainedFault {
   const { scan, graph } = scanned;
   const operation = graph.operationOf(tensor);
   const task = operation && describeOperation(operation, graph);

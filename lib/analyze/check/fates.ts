@@ -5,7 +5,7 @@ import { isGuard, isOpaque, isSplit, PROGRAM_READ } from '../../native/nan-use.j
 import type { DumpTensor, StreamInfo, TaskBegin, TaskEnd } from '../../read/dump.js';
 import type { Dataflow, Operation } from '../dataflow.js';
 import { holdsNaN } from '../describe.js';
-import { Births, type Lineage, opOf } from './births.js';
+import { Births, type Lineage, opNameOf } from './births.js';
 import { kindOf } from './causes.js';
 import { type Discarded, Discards } from './discards.js';
 
@@ -99,7 +99,7 @@ class FateTracker {
     }
   }
 
-  /** Takes the NaNs from before a sequence number that are still unread, or still unguarded, to matter. */
+  /** A NaN from before this sequence number matters if no task has read it, or no guard has met it, by now. */
   settle(before: number): void {
     for (const holder of this.#unread) {
       const birth = sequenceOf(this.#births.of(holder.tensor));
@@ -121,7 +121,7 @@ class FateTracker {
     if (!replayed) this.#fateOf(holder).isResult = true;
     else if (programName(name) !== name) this.#replayedOutputs.set(programName(name), this.#fateOf(holder));
     // A part that no node goes on to read has been left behind.
-    else if (!isSplit(opOf(operation))) this.#unread.add(holder);
+    else if (!isSplit(opNameOf(operation))) this.#unread.add(holder);
     this.isSettled = this.#fates.get(this.#discards.born[0])?.isResult === true;
   }
 
@@ -133,7 +133,7 @@ class FateTracker {
 
   #addUse(holder: Holder, operation: Operation): void {
     const { begin, end, outputs } = operation;
-    const op = opOf(operation);
+    const op = opNameOf(operation);
     const passesOn = outputs.some(holdsNaN);
     // A table with a NaN is at fault, whichever rows were looked up this time.
     const isLookup = begin.nanUse === 'discards' && holder.tensor.role === 'value' && !isGuard(op);
@@ -158,11 +158,11 @@ class FateTracker {
   /** The guard after a softmax is there for rows that are wholly masked. Any other NaN it turns into wrong zeros. */
   #isFaultyAttention(tensor: DumpTensor): boolean {
     const operation = tensor.role === 'output' ? this.graph.operationOf(tensor) : null;
-    if (!operation || kindOf(opOf(operation)) !== kindOf('softmax')) return false;
+    if (!operation || kindOf(opNameOf(operation)) !== kindOf('softmax')) return false;
     return this.graph.parentsOf(tensor).some(({ stats }) => stats.nan + stats.posInf > 0);
   }
 
-  /** Takes its birth to matter. */
+  /** Marks the NaN in this tensor as one that matters, and gives what is known of it so far. */
   #fateOf({ tensor }: Holder): Fate {
     const lineage = this.#births.of(tensor);
     const fate = this.#fates.get(sequenceOf(lineage)) ?? { ...lineage };

@@ -2,10 +2,9 @@
 import { formatCount, formatShape, plural, positionOf } from '../../format.js';
 import { shortMessage } from '../../onnx/messages.js';
 import type { Status } from '../../read/dump.js';
-import { printable } from '../../text.js';
 import { processOf } from '../describe.js';
 import { disagreementSentence } from '../disagreement.js';
-import { byWhom, finding, type Maybe, notLookedAt, taskLabel, whereabouts } from '../finding.js';
+import { finding, limitSuffix, type Maybe, memberName, notLookedAt, taskLabel, whereabouts } from '../finding.js';
 import { float16Verdict } from './float16.js';
 import type { CheckFacts, CheckFinding, CheckReport, InfOrigin, NaNOrigin, Origin, TaskReport } from './report.js';
 import type { Fault } from './scan.js';
@@ -63,8 +62,7 @@ export function findingsOf(facts: CheckFacts): CheckFinding[] {
   const holes = checked + facts.watched === 0 ? [] : facts.holes.filter(({ cause }) => cause !== first.topic);
   // Beside a NaN, the other steps that went wrong change nothing. Without one, they may have held it.
   const gaps = [...notLookedAt(holes), ...(nanOrigin ? [] : onlyCounted(facts))];
-  const limit = gaps.length > 0 ? printable(`. Not all was looked at: ${gaps.join('; ')}`) : '';
-  return [{ ...first, text: first.text + limit }, ...rest];
+  return [{ ...first, text: first.text + limitSuffix(gaps) }, ...rest];
 }
 
 /** @internal */
@@ -196,7 +194,7 @@ export function failureSentence(task: TaskReport & { error: string }, { processe
 /** `rank 1 was killed at step 3` */
 function membersSentence(named: CheckFacts['processes'], { processes }: CheckFacts): string {
   const who = named.slice(0, LISTED).map((member) => {
-    const name = byWhom({ ...member, process: member }, processes).replace(/^ (on|in) /, '') || `process ${member.pid}`;
+    const name = memberName({ ...member, process: member }, processes) || `process ${member.pid}`;
     const last = member.lastStep === null ? '' : ` at step ${member.lastStep}`;
     return `${name} ${member.status === 'failed' ? '' : 'was '}${member.status}${last}`;
   });

@@ -4,9 +4,9 @@ import { DTYPES } from '../../tensor/dtypes.js';
 import { fillRangeOf } from '../../tensor/mask.js';
 import type { Dataflow, Operation } from '../dataflow.js';
 import { holdsInf } from '../describe.js';
-import { hasMore, opOf } from './births.js';
+import { hasMore, opNameOf } from './births.js';
 import { kindOf } from './causes.js';
-import { explain, type Scanned } from './explain.js';
+import { explainFault, type Scanned } from './explain.js';
 import { constantOf, elementsIfKept } from './operation.js';
 import type { Origin } from './report.js';
 
@@ -16,7 +16,7 @@ const READ_AT_ONCE = 2 ** 16;
 function hasNewInf(tensor: DumpTensor, parents: readonly DumpTensor[], graph: Dataflow): boolean {
   const operation = tensor.role === 'output' && !graph.sourceOf(tensor) && graph.operationOf(tensor);
   if (!operation) return false;
-  const kind = kindOf(opOf(operation));
+  const kind = kindOf(opNameOf(operation));
   // Once a parent has overflowed, further Infs are taken to follow from that.
   if (parents.some(({ stats }) => stats.posInf > 0)) return false;
   const { posInf, negInf } = tensor.stats;
@@ -43,7 +43,7 @@ function hasFillOperand({ begin, operands }: Operation): boolean {
 /** The log of ones and zeros is a mask if it is added to scores, and a loss if it is multiplied or summed. */
 function isUsedAsMask(tensor: DumpTensor, graph: Dataflow): boolean {
   const [reader] = graph.readersOf(tensor);
-  const kind = reader && kindOf(opOf(reader));
+  const kind = reader && kindOf(opNameOf(reader));
   return reader !== undefined && (kind === undefined || kind === kindOf('add') || kind === kindOf('cast'));
 }
 
@@ -58,7 +58,7 @@ export function isMask(tensor: DumpTensor, graph: Dataflow): boolean {
     if (zeros > 0 ? posInf === 0 : tensor.model !== null && (posInf === 0 || tensor.size === 1)) return true;
   }
   if (!operation || posInf > 0) return false;
-  const op = opOf(operation);
+  const op = opNameOf(operation);
   if (op === 'ConstantOfShape') return true;
   if (kindOf(op) === kindOf('log')) return hasNothingElse && zeros > 0 && isUsedAsMask(tensor, graph);
   // A finite mask that is added to another, scaled or narrowed may leave its dtype's range.
@@ -77,7 +77,7 @@ function indexPastMask(tensor: DumpTensor, graph: Dataflow): number | undefined 
 
 export function infOriginOf(tensor: DumpTensor, scanned: Scanned): Origin {
   const { graph } = scanned;
-  const { origin } = explain('Inf', tensor, scanned, indexPastMask(tensor, graph));
+  const { origin } = explainFault('Inf', tensor, scanned, indexPastMask(tensor, graph));
   const isMaskBeyondRange = origin.cause === 'overflow' && isMask(tensor, graph);
   return isMaskBeyondRange ? { ...origin, cause: `a mask that is too low for ${tensor.dtype}` } : origin;
 }

@@ -1,6 +1,6 @@
 import { TRAIT } from '../../layout.js';
 import type { Batch, DumpTensor } from '../../read/dump.js';
-import { fillRangeOf, type MASK_RANGES } from '../../tensor/mask.js';
+import { fillRangeOf, MASK_CEILING, type MASK_RANGES } from '../../tensor/mask.js';
 import { processOf } from '../describe.js';
 import type { CheckReport, Explosion, Magnitude, Sample } from './report.js';
 
@@ -14,8 +14,6 @@ const EXPLOSIVE = 100;
 /** Series past this many are not followed over the steps. A run with so many names does not repeat them. */
 const FOLLOWED_SERIES = 2 ** 16;
 
-/** No mask is nearer to 0. */
-const LEAST_MASK = 9000;
 /** From here up a positive value is a dtype's highest, which bounds a clip or fills a mask. */
 const HIGHEST = 3.38e38;
 
@@ -30,7 +28,7 @@ class Masks {
 
   #isMask(value: number): boolean {
     const signed = value >= HIGHEST ? -value : value;
-    if (signed > -LEAST_MASK) return false;
+    if (signed > MASK_CEILING) return false;
     const fill = fillRangeOf(signed);
     if (fill) this.#seen.add(fill);
     return [...this.#seen].some(([low, high]) => signed >= low && signed <= high);
@@ -120,7 +118,7 @@ export class Magnitudes {
     const { steps, series, min, max, traits } = batch.columns;
     for (let row = 0; row < batch.count; row++) {
       const maxAbs = Math.max(-min[row], max[row]);
-      const mayBeMask = maxAbs >= LEAST_MASK;
+      const mayBeMask = maxAbs >= -MASK_CEILING;
       const magnitude = mayBeMask ? this.#masks.leaveOut(min[row], max[row]) : maxAbs;
       if (!(magnitude > 0 && traits[row] & TRAIT.float)) continue;
       if (magnitude >= FLOAT16_INF) this.#overflow.add(batch, row, magnitude);

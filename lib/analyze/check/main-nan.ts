@@ -2,7 +2,7 @@
 import type { DumpTensor } from '../../read/dump.js';
 import { Ancestry } from '../dataflow/ancestry.js';
 import { operationLabel, tensorLabel } from '../finding.js';
-import { explain, type Scanned } from './explain.js';
+import { explainFault, type Scanned } from './explain.js';
 import { type Fate, isEvidenceOnly } from './fates.js';
 import { infOriginOf, infParents, isMask } from './infs.js';
 import type { NaNOrigin } from './report.js';
@@ -31,7 +31,7 @@ export class MainNaN {
   constructor(fate: Fate, scanned: Scanned) {
     const { scan, graph } = scanned;
     const { tensor, index } = fate.birth;
-    const { origin, infOperands } = explain('NaN', tensor, scanned, index);
+    const { origin, infOperands } = explainFault('NaN', tensor, scanned, index);
     this.#tensor = tensor;
     this.#scanned = scanned;
     this.#infs = new Ancestry(infOperands, (it) => infParents(it, graph, Infinity));

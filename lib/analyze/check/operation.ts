@@ -1,4 +1,5 @@
 // A task as a report shows it.
+
 import { TensorDumpError } from '../../errors.js';
 import type { JsonNumber } from '../../json.js';
 import { EAGER_MODEL } from '../../native/format.js';
@@ -9,6 +10,7 @@ import { describeTensor, processOf } from '../describe.js';
 import type { Between } from '../finding.js';
 import { type Element, jsonElement, readElements } from '../values.js';
 import type { TaskReport } from './report.js';
+import type { OpenTask } from './scan.js';
 
 /** Shapes, axes and a few ids say more than their range does. */
 const MOST_SHOWN_INTEGERS = 16;
@@ -72,4 +74,10 @@ export function describeOperation({ begin, beginsAt, operands, outputs }: Operat
     })),
     outputs: outputs.map(describeTensor),
   };
+}
+
+/** A task that failed or never ended. Its outputs are what its buffers held then. */
+export function openOperation({ begin, near, partial }: OpenTask, graph: Dataflow): Operation {
+  const unread = { begin, beginsAt: near, end: null, operands: [] };
+  return { ...(graph.operation(begin.stream, begin.id, near) ?? unread), outputs: partial };
 }

@@ -4,7 +4,7 @@ import type { Dataflow } from '../dataflow.js';
 import { holdsInf, holdsNaN } from '../describe.js';
 import { operationLabel } from '../finding.js';
 import type { Discard } from './discards.js';
-import { explain, indexOf, indexOfOwnNaN, type Scanned } from './explain.js';
+import { explainFault, indexOf, indexOfOwnNaN, type Scanned } from './explain.js';
 import { type Fate, type Fates, followNaNs, isEvidenceOnly } from './fates.js';
 import { infOriginOf, infStarts } from './infs.js';
 import { MainNaN } from './main-nan.js';
@@ -61,7 +61,7 @@ function bornAfter({ stream, sequence }: DumpTensor, scanned: Scanned): Origin |
   const { graph } = scanned;
   for (const event of stream ? graph.eventsFrom(stream, sequence + 1, 1, REACH_FOR_LATER) : []) {
     if (event.kind !== 'tensor' || event.role !== 'output' || !holdsNaN(event)) continue;
-    const later = graph.parentsOf(event).some(holdsNaN) ? null : explain('NaN', event, scanned).origin;
+    const later = graph.parentsOf(event).some(holdsNaN) ? null : explainFault('NaN', event, scanned).origin;
     if (later?.kind === 'born') return later;
   }
   return null;
@@ -70,11 +70,11 @@ function bornAfter({ stream, sequence }: DumpTensor, scanned: Scanned): Origin |
 /** Another NaN that may be the one to look at. */
 function laterOrigin({ birth, rival, thinnedBy }: Fate, { kind }: Origin, scanned: Scanned): Origin | null {
   if (thinnedBy && rival)
-    return explain('NaN', rival.tensor, scanned, rival.index ?? indexOfOwnNaN(rival.tensor, scanned)).origin;
+    return explainFault('NaN', rival.tensor, scanned, rival.index ?? indexOfOwnNaN(rival.tensor, scanned)).origin;
   return kind === 'born' ? null : bornAfter(birth.tensor, scanned);
 }
 
-/** Those after a stream's NaN that matters say nothing more. */
+/** Stops at `end`, the stream's NaN that matters, since later Infs cannot explain it. */
 function* tensorsWithInf({ stream, first, infs }: StreamScan, graph: Dataflow, end = Infinity): Generator<DumpTensor> {
   if (first.Inf) yield first.Inf;
   for (let at = 1; stream && at < infs.length && infs[at] <= end; at++) {
@@ -109,7 +109,7 @@ export function findOrigins(scanned: Scanned): Origins {
   ).at(0);
 
   const describeDiscard = ({ birth: { tensor, index }, guard }: Discard) => ({
-    ...explain('NaN', tensor, scanned, index).origin,
+    ...explainFault('NaN', tensor, scanned, index).origin,
     guard: guard ? operationLabel(guard) : null,
   });
   return {

@@ -6,12 +6,12 @@ import type { Scanned } from './explain.js';
 import type { CheckFacts, CheckFinding, TaskReport } from './report.js';
 import type { StreamScan } from './scan.js';
 
-type Place = Pick<TaskReport, 'model' | 'rank' | 'process'> & { step: number | null };
+type StepId = Pick<TaskReport, 'model' | 'rank' | 'process'> & { step: number | null };
 
 export interface Reducible {
   /** `unfinished` is a crash or a hang. */
   readonly kind: 'nan' | 'error' | 'unfinished' | 'optimizer';
-  readonly place: Place;
+  readonly place: StepId;
   /** The node at fault, if the dump names one, and the others that take part. */
   readonly node?: string;
   readonly others?: readonly string[];
@@ -20,9 +20,9 @@ export interface Reducible {
   readonly error?: string;
 }
 
-const placeOf = ({ step, model, rank, process }: Place): Place => ({ step, model, rank, process });
+const stepIdOf = ({ step, model, rank, process }: StepId): StepId => ({ step, model, rank, process });
 
-const isSamePlace = (a: Place, b: Place): boolean => JSON.stringify(placeOf(a)) === JSON.stringify(placeOf(b));
+const isSameStep = (a: StepId, b: StepId): boolean => JSON.stringify(stepIdOf(a)) === JSON.stringify(stepIdOf(b));
 
 function ofNaN({ nanOrigin }: CheckFacts): Reducible | undefined {
   if (!nanOrigin || nanOrigin.kind === 'fed') return undefined;
@@ -30,21 +30,21 @@ function ofNaN({ nanOrigin }: CheckFacts): Reducible | undefined {
   // A weight is recorded in its model's step, outside any task.
   if (task ? !task.replayed && task.op !== ONNX_RUN : tensor.model === null) return undefined;
   const node = kind === 'born' && task?.replayed ? task.name : undefined;
-  return { kind: 'nan', place: placeOf(tensor), node, value: tensor.name };
+  return { kind: 'nan', place: stepIdOf(tensor), node, value: tensor.name };
 }
 
 function ofFailure({ failed }: CheckFacts): Reducible | undefined {
   const [first] = failed.first;
-  const run = failed.first.find((task) => task.op === ONNX_RUN && isSamePlace(task, first));
+  const run = failed.first.find((task) => task.op === ONNX_RUN && isSameStep(task, first));
   // The runtime also refuses feeds that do not fit the model. Then no node has run.
   if (!first.replayed && !run?.error.includes('Status Message: ')) return undefined;
-  return { kind: 'error', place: placeOf(first), node: first.replayed ? first.name : undefined, error: first.error };
+  return { kind: 'error', place: stepIdOf(first), node: first.replayed ? first.name : undefined, error: first.error };
 }
 
 function ofEnding({ unfinished }: CheckFacts): Reducible | undefined {
   const task = unfinished.at(-1) as TaskReport | undefined;
   if (!task?.replayed && task?.op !== ONNX_RUN) return undefined;
-  return { kind: 'unfinished', place: placeOf(task), node: task.replayed ? task.name : undefined };
+  return { kind: 'unfinished', place: stepIdOf(task), node: task.replayed ? task.name : undefined };
 }
 
 export function reducibleOf({ topic, item = 0 }: CheckFinding, facts: CheckFacts): Reducible | undefined {
@@ -53,7 +53,7 @@ export function reducibleOf({ topic, item = 0 }: CheckFinding, facts: CheckFacts
   if (topic === 'ending') return ofEnding(facts);
   const found = topic === 'disagreement' && facts.disagreements[item];
   if (!found || !mayBeOptimizer(found)) return undefined;
-  return { kind: 'optimizer', place: placeOf(found), node: found.fusion?.name, others: found.fusion?.replaces };
+  return { kind: 'optimizer', place: stepIdOf(found), node: found.fusion?.name, others: found.fusion?.replaces };
 }
 
 /** Whether a NaN that is in no task is in a step of ONNX Runtime, whose next task is then a node's. */

@@ -4,13 +4,13 @@ import type {
   Batch,
   DisagreementEvent,
   DumpTensor,
-  Entry,
   Hole,
   SourceEvent,
   SourceLine,
   StreamInfo,
   TaskBegin,
   TaskEnd,
+  TimedEvent,
 } from '../../read/dump.js';
 import { type Gap, isSampling } from '../finding.js';
 import { Magnitudes } from './magnitudes.js';
@@ -155,7 +155,7 @@ export class Scan {
     if (to > from) scan.next = sequences[to - 1] + 1;
   }
 
-  #addEvent(scan: StreamScan, { event, time }: Entry): void {
+  #addEvent(scan: StreamScan, { event, time }: TimedEvent): void {
     if (event.kind === 'begin') scan.open.set(event.id, { begin: event, near: scan.next, partial: [] });
     else if (event.kind === 'end') this.#addEnd(scan, event, time);
     else if (event.kind === 'hole') this.#addHole(event);

@@ -9,14 +9,21 @@ import { constantOutputs, emptyBatches } from './suspects/constant.js';
 import { maskedRows } from './suspects/masks.js';
 import { sameOutputs } from './suspects/same-output.js';
 import { saturations } from './suspects/saturation.js';
-import { type Found, type Rule, Values } from './suspects/suspect.js';
+import { type RuleResult, type SuspectRule, ValueReader } from './suspects/suspect.js';
 
 /** Causes come before what they lead to. */
-const RULES: readonly Rule[] = [emptyBatches, maskedRows, saturations, constantOutputs, sameOutputs, deadChannels];
+const RULES: readonly SuspectRule[] = [
+  emptyBatches,
+  maskedRows,
+  saturations,
+  constantOutputs,
+  sameOutputs,
+  deadChannels,
+];
 
 const MOST_LISTED = 20;
 
-function describe({ kind, tensor, origin, what, begins }: Found, members: readonly Member[]): Suspect {
+function describe({ kind, tensor, origin, what, begins }: RuleResult, members: readonly Member[]): Suspect {
   const row = describeTensor(tensor);
   return {
     kind,
@@ -32,7 +39,7 @@ export function findSuspects(scanned: Scanned, members: readonly Member[]): Susp
   const suspects = new Map<string, Suspect>();
   for (const ranges of scanned.scan.stepSample.ranges()) {
     const calls = ranges.flatMap((range) => callsIn(range, scanned));
-    for (const found of RULES.flatMap((rule) => rule(calls, new Values(), scanned))) {
+    for (const found of RULES.flatMap((rule) => rule(calls, new ValueReader(), scanned))) {
       const suspect = describe(found, members);
       const key = JSON.stringify([suspect.kind, suspect.name, suspect.tensor.model]);
       if (!suspects.has(key) && suspects.size < MOST_LISTED) suspects.set(key, suspect);

@@ -25,3 +25,6 @@ export function coarsenessOf(dtype: Dtype): number {
   const at = PRECISIONS.indexOf(WIDE[dtype] ?? (dtype as Precision));
   return at < 0 && dtype.startsWith('float') ? PRECISIONS.length - 1 : at;
 }
+
+/** Whether it holds integers or booleans. */
+export const isIntegral = ({ dtype }: { readonly dtype: Dtype }): boolean => coarsenessOf(dtype) < 0;

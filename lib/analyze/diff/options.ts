@@ -2,7 +2,7 @@ import { unexpected } from '../../errors.js';
 import { type Tolerance, validateTolerance } from '../../native/tolerance.js';
 import type { Dump, OpenOptions, TensorFilter } from '../../read/dump.js';
 import type { PairReport, Share } from './report.js';
-import type { Side, Sides } from './sides.js';
+import { otherSide, type Side, type Sides } from './sides.js';
 
 /** The filters apply to both sides. Only `name` applies to a file that does not say where its tensors came from. */
 export interface DiffOptions extends Tolerance, TensorFilter, Pick<OpenOptions, 'dtype'> {
@@ -56,7 +56,7 @@ export function filtersOf(options: DiffOptions, dumps: Sides<Dump>): Sides<Tenso
     );
     // A reference that was made without labels is compared as it is.
     const isLabelled = (dump: Dump) => options.label !== undefined && hasLabels(dump);
-    const label = isLabelled(dumps[side]) || !isLabelled(dumps[side === 'a' ? 'b' : 'a']) ? options.label : undefined;
+    const label = isLabelled(dumps[side]) || !isLabelled(dumps[otherSide(side)]) ? options.label : undefined;
     return { name, task, role, model, label, rank, step, ...(dumps[side].kind === 'run' && { pid, thread }) };
   };
   return { a: filterOf('a', 'A'), b: filterOf('b', 'B') };

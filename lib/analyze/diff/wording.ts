@@ -12,7 +12,7 @@ import type { Sides } from './sides.js';
 
 type Members = Pick<DiffReport, 'a' | 'b'>;
 type Figures = Comparison<JsonNumber, JsonElement>;
-type Difference = Figures &
+type PairFigures = Figures &
   Sides<Pick<PairedTensor, 'dtype' | 'shape'>> &
   Partial<Pick<PairReport, 'statistic'> & { relation: Relation | null }>;
 
@@ -62,7 +62,7 @@ export function figureLines({ maxAbs, maxRel, cosine, snr, tolerance }: Figures)
 }
 
 /** What is wrong with two tensors that are not equal. `labels` says what the two sides are called. */
-export function differenceLines(pair: Difference, labels: Sides<string> = { a: 'A', b: 'B' }): string[] {
+export function differenceLines(pair: PairFigures, labels: Sides<string> = { a: 'A', b: 'B' }): string[] {
   const { a, b, differing, drift, worst, statistic } = pair;
   const both = (inA: string, inB: string) => `${inA} in ${labels.a}, ${inB} in ${labels.b}`;
   const lines = pair.sameShape ? [] : [`the shapes differ: ${both(formatShape(a.shape), formatShape(b.shape))}`];

@@ -2,13 +2,13 @@ import { nanAsides } from '../../analyze/check/asides.js';
 import { discardSentence, failureSentence } from '../../analyze/check/findings.js';
 import { causeSentence } from '../../analyze/check/float16.js';
 import type { CheckFinding, CheckReport, CheckTopic } from '../../analyze/check/report.js';
-import { exportedFrom, type Finding, taskLabel, whereabouts } from '../../analyze/finding.js';
+import { exportedFrom, taskLabel, whereabouts } from '../../analyze/finding.js';
 import { commandLine } from '../../analyze/reduce-command.js';
 import { formatCount, plural } from '../../format.js';
 import { ONNX_RUN } from '../../native/nan-use.js';
 import type { Hole } from '../../read/dump.js';
 import { printable } from '../../text.js';
-import type { Colors } from '../output.js';
+import { type Colors, SEVERITY_COLORS } from '../output.js';
 import { magnitudeSections, summaryLines } from './summary-lines.js';
 import { indented, originLines, suspectLines, taskLines } from './task-lines.js';
 
@@ -45,18 +45,16 @@ const DETAILS: Record<CheckTopic, (report: CheckReport, colors: Colors, finding:
 
 /** The report for people: the answer on the first line, and each further finding in a section of its own. */
 export function reportLines(report: CheckReport, colors: Colors): string[] {
-  const paints: Record<Finding['severity'], (text: string) => string> = {
-    error: colors.red,
-    warning: colors.yellow,
-    fine: colors.green,
-  };
   const sections = report.findings.map((finding) => {
     const { topic, severity, text, caveats, location, command } = finding;
     const details = [...(location ? [location] : []), ...DETAILS[topic](report, colors, finding)];
     const remarks = topic === 'nan' ? [...caveats.map(colors.yellow), ...spread(report)] : caveats;
     const gap = topic === 'nan' && remarks.length > 0 ? [''] : [];
     const next = command ? ['', commandLine(command)] : [];
-    return [colors.bold(paints[severity](text)), ...indented([...details, ...gap, ...remarks, ...next])];
+    return [
+      colors.bold(colors[SEVERITY_COLORS[severity]](text)),
+      ...indented([...details, ...gap, ...remarks, ...next]),
+    ];
   });
   const all = [...sections, ...magnitudeSections(report, colors), summaryLines(report, colors)];
   return all.flatMap((section, i) => (i > 0 ? ['', ...section] : section));

@@ -3,7 +3,7 @@ import type { DiffFinding, DiffReport, DiffTopic, PairReport } from '../../analy
 import { differenceLines, differingCount, figure, pairLabel } from '../../analyze/diff/wording.js';
 import { commandLine } from '../../analyze/reduce-command.js';
 import { printable } from '../../text.js';
-import type { Colors } from '../output.js';
+import { type Colors, SEVERITY_COLORS } from '../output.js';
 import { jumpLines, pairTable, sourceTable } from './pair-lines.js';
 
 const SHOWN_ROWS = 10;
@@ -23,7 +23,7 @@ export function* reportLines(report: DiffReport, all: boolean, colors: Colors): 
   const [verdict, ...rest] = report.findings;
   const linesOf = (finding: DiffFinding) => [...findingLines(finding, report, all, colors), ...caveatLines(finding)];
   const [headline, ...details] = linesOf(verdict);
-  const paint = { error: colors.red, warning: colors.yellow, fine: colors.green }[verdict.severity];
+  const paint = colors[SEVERITY_COLORS[verdict.severity]];
   const [jump, ...causes] = CAUSES.map((topics) => rest.filter(({ topic }) => topics.includes(topic)).flatMap(linesOf));
   const paragraphs = [
     [headline.replace(/^[^:.]*[:.]/, (lead) => paint(lead)), ...details],

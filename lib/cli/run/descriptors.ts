@@ -1,7 +1,7 @@
 import { existsSync, fstatSync, readdirSync, type Stats } from 'node:fs';
 
 /** By number, as `spawn` takes them. */
-export type Descriptors = (number | 'ignore')[];
+export type Stdio = (number | 'ignore')[];
 
 function statusOf(fd: number): Stats | undefined {
   try {
@@ -16,7 +16,7 @@ function statusOf(fd: number): Stats | undefined {
  * What the wrapper was started with: the standard streams, and any others, as from `3> log` or `<(command)`. To be called
  * before it opens any file. Node's own are event queues, and pipes of which it holds both ends.
  */
-export function inheritedDescriptors(): Descriptors {
+export function inheritedDescriptors(): Stdio {
   const numbers = existsSync('/dev/fd') ? readdirSync('/dev/fd').map(Number) : [];
   const open = numbers.filter((fd) => fd > 2).map((fd) => ({ fd, status: statusOf(fd) }));
   const inherited = open.filter(({ status }) => {

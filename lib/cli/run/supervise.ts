@@ -6,25 +6,23 @@ import { processes, type Sentinel } from '../../native/processes.js';
 import type { Ending } from '../../record/sink.js';
 import { CHANNEL_VARIABLE } from '../../record/stop.js';
 import { printable } from '../../text.js';
-import { tell } from '../output.js';
+import { EXIT, tell } from '../output.js';
 import { listen, newChannel, randomHex } from './channel.js';
-import type { Descriptors } from './descriptors.js';
+import type { Stdio } from './descriptors.js';
 import { inheritedNohup, passToOwnGroup, relaySignals, wentToGroup } from './signals.js';
 import { endTree } from './tree.js';
-
-const TIMED_OUT = 124;
 
 export interface Launch {
   readonly argv: readonly string[];
   readonly env: NodeJS.ProcessEnv;
-  readonly stdio: Descriptors;
+  readonly stdio: Stdio;
   readonly timeoutMs: number | undefined;
 }
 
 /** An exit code, or the signal that a process died of. A real-time one has only a number, as in SIG40. */
 export type Exit = number | NodeJS.Signals | `SIG${number}`;
 
-export interface Outcome {
+export interface CommandOutcome {
   /** For the dump. */
   readonly ending: Ending;
   /** For the wrapper. */
@@ -41,12 +39,12 @@ function optionalAddon(): ReturnType<typeof processes> | undefined {
   }
 }
 
-function ownOutcome(exit: Exit): Outcome {
+function ownOutcome(exit: Exit): CommandOutcome {
   if (typeof exit === 'string') return { ending: { status: 'killed', reason: exit }, exit };
   return { ending: exit ? { status: 'aborted', reason: `exit code ${exit}` } : { status: 'complete' }, exit };
 }
 
-function notStarted(file: string, { code }: NodeJS.ErrnoException): Outcome {
+function notStarted(file: string, { code }: NodeJS.ErrnoException): CommandOutcome {
   const causes: Record<string, string> = { ENOENT: 'no such command', EMFILE: 'too many open files; raise ulimit -n' };
   tell(`cannot run ${printable(file)}: ${causes[code ?? ''] ?? code}`);
   const ending = { status: 'aborted', reason: 'the command could not be started' } as const;
@@ -57,7 +55,7 @@ function notStarted(file: string, { code }: NodeJS.ErrnoException): Outcome {
  * Runs a command in the wrapper's streams, terminal and process group, as if the shell had started it. Only the timeout,
  * a stop that it asks for, and the wrapper's death end it, and those end all that it started.
  */
-export async function supervise({ argv, env, stdio, timeoutMs }: Launch): Promise<Outcome> {
+export async function supervise({ argv, env, stdio, timeoutMs }: Launch): Promise<CommandOutcome> {
   const addon = timeoutMs || process.platform === 'win32' ? processes() : optionalAddon();
   const channel = newChannel();
   // A variable of its own for each run, so that a run inside this one does not replace it.
@@ -66,8 +64,8 @@ export async function supervise({ argv, env, stdio, timeoutMs }: Launch): Promis
   let child: ChildProcess | undefined;
   let sentinel: Sentinel | undefined;
   /** The first cause counts. */
-  let forced: { outcome(exit: Exit): Outcome; ended: Promise<void> } | undefined;
-  const endWith = (outcome: (exit: Exit) => Outcome): void => {
+  let forced: { outcome(exit: Exit): CommandOutcome; ended: Promise<void> } | undefined;
+  const endWith = (outcome: (exit: Exit) => CommandOutcome): void => {
     const isRunning = child?.exitCode === null && child.signalCode === null;
     forced ??= { outcome, ended: endTree((isRunning && child?.pid) || 0, marker) };
   };
@@ -84,16 +82,16 @@ export async function supervise({ argv, env, stdio, timeoutMs }: Launch): Promis
   // Has Node install the handler that the addon joins.
   process.on('SIGCHLD', () => {});
   addon?.watchChildren();
-  const timedOut = (exit: Exit): Outcome => ({
+  const timedOut = (exit: Exit): CommandOutcome => ({
     ending: {
       status: typeof exit === 'string' ? 'killed' : 'aborted',
       reason: `timed out after ${(timeoutMs ?? 0) / 1000} s`,
     },
-    exit: TIMED_OUT,
+    exit: EXIT.timedOut,
   });
   const timer = timeoutMs && setTimeout(endWith, timeoutMs, timedOut);
 
-  let outcome: Outcome;
+  let outcome: CommandOutcome;
   try {
     const [file, ...args] = [...inheritedNohup(), ...argv];
     child = spawn(file, args, {

@@ -3,7 +3,7 @@ import * as npy from './npy.js';
 import * as npz from './npz.js';
 import * as onnx from './onnx.js';
 import * as safetensors from './safetensors.js';
-import type { Input, Source } from './source.js';
+import type { FileSource, Input } from './source.js';
 import type { ReadOptions, TensorHeader } from './tensor.js';
 
 /** What a format's file exports. */
@@ -11,7 +11,7 @@ export interface FileFormat<Location = unknown> {
   /** Reads and checks the headers. */
   read(file: Input, options: ReadOptions): Iterable<TensorHeader<Location>>;
   /** A tensor's values: row-major and little-endian, one element a byte if they are narrower. */
-  valuesOf(file: Input, header: TensorHeader<Location>): Source;
+  valuesOf(file: Input, header: TensorHeader<Location>): FileSource;
 }
 
 const FORMATS: Record<string, FileFormat> = { '.npy': npy, '.npz': npz, '.safetensors': safetensors, '.pb': onnx };

@@ -13,7 +13,7 @@ import { gather } from '../../native/kernels.js';
 import { lastAtMost } from '../../sorted.js';
 import { type DtypeInfo, sizeOf } from '../../tensor/dtypes.js';
 import { readFully } from '../descriptors.js';
-import type { Source } from './source.js';
+import type { FileSource } from './source.js';
 import type { Workspace } from './workspace.js';
 
 const SLAB_BYTES = 16 * 2 ** 20;
@@ -44,7 +44,7 @@ const columnMajorStrides = (shape: readonly number[]): number[] => shape.map((_,
  * Reads the source in blocks, which are the slabs of its reversed shape, and appends to each slab its part of each.
  * `part` has room for a slab.
  */
-function deal(fd: number, source: Source, dtype: DtypeInfo, whole: number[], most: number, part: Uint8Array): void {
+function deal(fd: number, source: FileSource, dtype: DtypeInfo, whole: number[], most: number, part: Uint8Array): void {
   const slabs = slabsOf(whole, most).map((slab) => ({ ...slab, position: slab.first * dtype.bytes }));
   const values = new Uint8Array(most * dtype.bytes);
   for (const block of slabsOf(whole.toReversed(), most)) {
@@ -83,7 +83,7 @@ function temporaryFile(fill: (fd: number) => void): number {
   }
 }
 
-function openSlabs(source: Source, dtype: DtypeInfo, whole: number[], most: number) {
+function openSlabs(source: FileSource, dtype: DtypeInfo, whole: number[], most: number) {
   const slabs = slabsOf(whole, most);
   const values = new Uint8Array(sizeOf(slabs[0].shape) * dtype.bytes);
   const dealt = slabs.length > 1 ? temporaryFile((fd) => deal(fd, source, dtype, whole, most, values)) : undefined;
@@ -109,11 +109,11 @@ function openSlabs(source: Source, dtype: DtypeInfo, whole: number[], most: numb
 
 export function rowMajor(
   workspace: Workspace,
-  source: Source,
+  source: FileSource,
   dtype: DtypeInfo,
   shape: readonly number[],
   slabBytes = SLAB_BYTES,
-): Source {
+): FileSource {
   const axes = shape.filter((extent) => extent !== 1);
   if (axes.length < 2 || sizeOf(axes) === 0) return source;
   const start = () => openSlabs(source, dtype, axes, slabBytes / dtype.bytes);

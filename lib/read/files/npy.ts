@@ -1,6 +1,6 @@
 import { byteLengthOf, DTYPES, DTYPES_BY_CODE, type Dtype, type DtypeInfo } from '../../tensor/dtypes.js';
 import { rowMajor } from './fortran.js';
-import { bytesAt, cutShort, extended, from, type Input, refusal, type Source, swapped } from './source.js';
+import { bytesAt, cutShort, extended, type FileSource, from, type Input, refusal, swapped } from './source.js';
 import { checkedShape, type ReadOptions, type TensorHeader } from './tensor.js';
 
 export const NPY_MAGIC = '\x93NUMPY';
@@ -101,7 +101,7 @@ export function readArray(input: Input, offset: number, options: ReadOptions): T
   return { dtype, shape, location, provenance: options.provenance };
 }
 
-export function valuesOf(input: Input, { dtype: name, shape, location }: TensorHeader<ArrayLocation>): Source {
+export function valuesOf(input: Input, { dtype: name, shape, location }: TensorHeader<ArrayLocation>): FileSource {
   const dtype = DTYPES[name];
   const stored = extended(from(input, location.start), dtype);
   const values = location.bigEndian ? swapped(stored, dtype) : stored;

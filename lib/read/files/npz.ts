@@ -1,8 +1,8 @@
 import { type ArrayLocation, valuesOf as arrayValues, readArray } from './npy.js';
 import { COMMENT_PREFIX, parseProvenances } from './provenance.js';
-import { bytesAt, type Input, refusal, type Source } from './source.js';
+import { bytesAt, type FileSource, type Input, refusal } from './source.js';
 import type { ReadOptions, TensorHeader } from './tensor.js';
-import { Member, members } from './zip.js';
+import { members, ZipMember } from './zip.js';
 import type { ZipEntry } from './zip-directory.js';
 
 interface Location {
@@ -32,8 +32,8 @@ export function* read(file: Input, { dtype: asked }: ReadOptions): Generator<Ten
     throw refusal(file, 'FORMAT', `it holds no .npy arrays, only the likes of ${other}. Write it with numpy.savez.`);
 }
 
-export function valuesOf(file: Input, { dtype, shape, location }: TensorHeader<Location>): Source {
-  const member = new Member(file, location.member);
+export function valuesOf(file: Input, { dtype, shape, location }: TensorHeader<Location>): FileSource {
+  const member = new ZipMember(file, location.member);
   // The member's checksum starts with the array's header.
   bytesAt(member, 0, location.array.start);
   return arrayValues(member, { dtype, shape, location: location.array });

@@ -10,10 +10,10 @@ import {
   bytesAt,
   cutShort,
   FileInput,
+  type FileSource,
   from,
   type Input,
   refusal,
-  type Source,
   sequential,
   unpacked,
 } from './source.js';
@@ -90,7 +90,7 @@ export function read(file: Input): TensorHeader<Location>[] {
   }
 }
 
-export function valuesOf(file: Input, { dtype, location }: TensorHeader<Location>): Source {
+export function valuesOf(file: Input, { dtype, location }: TensorHeader<Location>): FileSource {
   const stored = location
     ? from(location.external ? new FileInput(file.workspace, location.external) : file, location.start)
     : sequential(file, () => decodeValues(messageIn(file), DTYPES[dtype]));

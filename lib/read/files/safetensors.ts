@@ -1,7 +1,7 @@
 import { unexpected } from '../../errors.js';
 import { DTYPES, type Dtype, packedBytes, sizeOf } from '../../tensor/dtypes.js';
 import { inOriginalOrder, isCount, METADATA_KEY, type Provenance, parseProvenances } from './provenance.js';
-import { bytesAt, cutShort, extended, from, type Input, refusal, type Source, unpacked } from './source.js';
+import { bytesAt, cutShort, extended, type FileSource, from, type Input, refusal, unpacked } from './source.js';
 import { checkedShape, type TensorHeader } from './tensor.js';
 
 /** The safetensors library's own limit. */
@@ -121,5 +121,5 @@ export function* read(file: Input): Generator<TensorHeader<Location>> {
     yield restored(entry, provenance);
 }
 
-export const valuesOf = (file: Input, { dtype, location }: TensorHeader<Location>): Source =>
+export const valuesOf = (file: Input, { dtype, location }: TensorHeader<Location>): FileSource =>
   (location.packed ? unpacked : extended)(from(file, location.start), DTYPES[dtype]);

@@ -7,16 +7,16 @@ import type { Extent } from '../dump.js';
 import type { Workspace } from './workspace.js';
 
 /** Bytes that can be read at any offset. A source of values is only asked for whole elements. */
-export interface Source {
+export interface FileSource {
   readInto(target: Uint8Array, offset: number): void;
   /** Where the bytes lie, if they are in a file as they are. */
   extent?(offset: number, bytes: number): Extent | undefined;
   /** The same elements in an order that is cheaper to read. */
-  readonly unordered?: Source;
+  readonly unordered?: FileSource;
 }
 
 /** A file, or a member of an archive. */
-export interface Input extends Source {
+export interface Input extends FileSource {
   /** What messages call it. */
   readonly label: string;
   readonly size: number;
@@ -60,13 +60,13 @@ export function bytesAt(input: Input, offset: number, length: number): Buffer {
 }
 
 /** The source from `start` on. */
-export const from = (source: Source, start: number): Source => ({
+export const from = (source: FileSource, start: number): FileSource => ({
   readInto: (target, offset) => source.readInto(target, start + offset),
   extent: (offset, bytes) => source.extent?.(start + offset, bytes),
 });
 
 /** Bytes that can only be made from front to back. Reading backwards starts them again. */
-export function sequential(input: Pick<Input, 'label' | 'workspace'>, chunks: () => Generator<Uint8Array>): Source {
+export function sequential(input: Pick<Input, 'label' | 'workspace'>, chunks: () => Generator<Uint8Array>): FileSource {
   const start = () => {
     const rest = chunks();
     return { rest, chunk: new Uint8Array(0) as Uint8Array, chunkOffset: 0, close: () => void rest.return(undefined) };
@@ -93,7 +93,7 @@ export function sequential(input: Pick<Input, 'label' | 'workspace'>, chunks: ()
   };
 }
 
-function converted(source: Source, convert: (bytes: Uint8Array) => void): Source {
+function converted(source: FileSource, convert: (bytes: Uint8Array) => void): FileSource {
   return {
     readInto(target, offset) {
       source.readInto(target, offset);
@@ -103,18 +103,18 @@ function converted(source: Source, convert: (bytes: Uint8Array) => void): Source
 }
 
 /** Big-endian values, turned around. */
-export function swapped(source: Source, dtype: DtypeInfo): Source {
+export function swapped(source: FileSource, dtype: DtypeInfo): FileSource {
   return dtype.bytes === 1 ? source : converted(source, (bytes) => swapBytes(dtype, bytes));
 }
 
 /** Values narrower than a byte that each have a byte, as ml_dtypes saves them. The spare bits are made zeros or the sign. */
-export function extended(source: Source, dtype: DtypeInfo): Source {
+export function extended(source: FileSource, dtype: DtypeInfo): FileSource {
   if (dtype.bits >= 8) return source;
   return converted(source, (bytes) => extend(dtype, bytes));
 }
 
 /** Values narrower than a byte that are packed together, given a byte each. */
-export function unpacked(source: Source, dtype: DtypeInfo): Source {
+export function unpacked(source: FileSource, dtype: DtypeInfo): FileSource {
   if (dtype.bits >= 8) return source;
   const perByte = 8 / dtype.bits;
   return {

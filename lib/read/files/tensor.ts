@@ -6,7 +6,7 @@ import { DTYPES, type Dtype, sizeOf, type TypedArray } from '../../tensor/dtypes
 import { decodeStats, type Stats } from '../../tensor/stats.js';
 import type { DumpTensor, Extent, Role } from '../dump.js';
 import { isCount, type Provenance } from './provenance.js';
-import { type Input, refusal, type Source } from './source.js';
+import { type FileSource, type Input, refusal } from './source.js';
 
 /** A tensor as a format's reader finds it. */
 export interface TensorHeader<Location = unknown> {
@@ -63,15 +63,15 @@ export class FileTensor implements DumpTensor {
   readonly rank: number;
   readonly origin: number;
   readonly #header: TensorHeader;
-  readonly #open: () => Source;
+  readonly #open: () => FileSource;
   /** The numbers that its dump has given to series so far. */
   readonly #series: Map<string, number>;
-  #opened: Source | undefined;
+  #opened: FileSource | undefined;
 
   constructor(
     header: TensorHeader,
     readonly name: string,
-    open: () => Source,
+    open: () => FileSource,
     series: Map<string, number>,
   ) {
     const { dtype, shape, provenance } = header;
@@ -97,7 +97,7 @@ export class FileTensor implements DumpTensor {
     return this.#series.get(key) ?? this.#series.set(key, this.#series.size).size - 1;
   }
 
-  get #values(): Source {
+  get #values(): FileSource {
     this.#opened ??= this.#open();
     return this.#opened;
   }
@@ -152,7 +152,7 @@ export class FileTensor implements DumpTensor {
     return extent ? [extent] : null;
   }
 
-  #scan(values: Source): Stats {
+  #scan(values: FileSource): Stats {
     const dtype = DTYPES[this.dtype];
     const extent = values.extent?.(0, this.byteLength);
     const found = new Float64Array(STAT_FIELDS);

@@ -1,7 +1,7 @@
 import { crc32 } from 'node:zlib';
 import { InflateRaw } from 'minizlib';
 import { messageOf } from '../../errors.js';
-import { bytesAt, from, type Input, refusal, type Source, sequential } from './source.js';
+import { bytesAt, type FileSource, from, type Input, refusal, sequential } from './source.js';
 import type { Workspace } from './workspace.js';
 import { damagedZip, findDirectory, readEntry, type ZipEntry } from './zip-directory.js';
 
@@ -18,7 +18,7 @@ const STORED = 0;
 const DEFLATED = 8;
 
 /** The members of an archive, in order. None is inflated until it is read. */
-export function* members(file: Input): Generator<[Member, comment: string]> {
+export function* members(file: Input): Generator<[ZipMember, comment: string]> {
   const { offset: first, count } = findDirectory(file);
   if (count > MAX_MEMBERS)
     throw refusal(file, 'LIMIT', `it claims ${count} members, over the limit of ${MAX_MEMBERS}. Split it up.`);
@@ -26,7 +26,7 @@ export function* members(file: Input): Generator<[Member, comment: string]> {
   for (let i = 0, offset = first, compressed = 0, expanded = 0; i < count; i++) {
     const { entry, comment, next } = readEntry(file, offset);
     const { method, size, compressedSize } = entry;
-    const member = new Member(file, entry);
+    const member = new ZipMember(file, entry);
     offset = next;
     compressed += compressedSize;
     expanded += size;
@@ -50,11 +50,11 @@ export function* members(file: Input): Generator<[Member, comment: string]> {
  * One member's bytes. Its checksum is verified once reads have covered it from front to back. It has no `extent`, because
  * a kernel that read the file itself would skip that check.
  */
-export class Member implements Input {
+export class ZipMember implements Input {
   readonly label: string;
   readonly size: number;
   readonly workspace: Workspace;
-  readonly #content: Source;
+  readonly #content: FileSource;
   #crc = 0;
   #covered = 0;
 
@@ -85,7 +85,7 @@ export class Member implements Input {
 const idle: InflateRaw[] = [];
 
 /** With minizlib, because Node's own zlib streams only asynchronously, and inflating in JavaScript is four times slower. */
-function* inflate(file: Input, member: Member): Generator<Uint8Array> {
+function* inflate(file: Input, member: ZipMember): Generator<Uint8Array> {
   const inflater = idle.pop() ?? new InflateRaw({ chunkSize: 2 * LARGEST_PIECE } as object);
   const chunks: Uint8Array[] = [];
   let failure: unknown;

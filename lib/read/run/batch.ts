@@ -1,6 +1,6 @@
 import { AT, DROP_REASONS, END_FLAG, KIND } from '../../layout.js';
 import { storage } from '../../native/storage.js';
-import type { Batch, Columns, DumpEvent, Entry, Hole, StreamInfo } from '../dump.js';
+import type { Batch, Columns, DumpEvent, Hole, StreamInfo, TimedEvent } from '../dump.js';
 import { type ByteSource, Heads, LABEL } from './frames.js';
 import { type FramePosition, INDEX_READ_BYTES, readHeads } from './recovery.js';
 import type { StreamBytes } from './stream-bytes.js';
@@ -86,7 +86,7 @@ export class StoredBatch implements Batch {
   readonly firstSequence: number;
   readonly reload: () => StoredBatch;
   readonly columns: Columns;
-  readonly highlights: Entry[];
+  readonly highlights: TimedEvent[];
   /** Without those of a last tensor whose pieces go on in the next batch. */
   readonly heads: Heads;
   /** Where the head of each row lies. */
@@ -95,7 +95,7 @@ export class StoredBatch implements Batch {
   dropped: number;
   readonly #context: BatchContext;
   readonly #isShared: boolean;
-  readonly #highlightAt = new Map<number, Entry>();
+  readonly #highlightAt = new Map<number, TimedEvent>();
 
   constructor(heads: Heads, context: BatchContext, shared?: SharedMemory) {
     for (const at of context.damaged ?? []) heads.bytes[at + AT.kind] = DAMAGED_TENSOR;
@@ -126,7 +126,7 @@ export class StoredBatch implements Batch {
     return new StoredTensor(this.#context, heads, at, this.columns.series[row]);
   }
 
-  entries(): Entry[] {
+  entries(): TimedEvent[] {
     const { heads, offsets } = this;
     const entries = this.#leadingHoles();
     for (let at = 0, row = 0; at < heads.bytes.length; at = heads.next(at)) {
@@ -145,11 +145,11 @@ export class StoredBatch implements Batch {
     return this.#isShared ? [this.heads.slice(from, to).copy(), 0] : [this.heads, from];
   }
 
-  #leadingHoles(): Entry[] {
+  #leadingHoles(): TimedEvent[] {
     return this.#context.holes.map((event) => ({ event, row: 0, time: 0 }));
   }
 
-  #entry(event: DumpEvent, row: number, at: number): Entry {
+  #entry(event: DumpEvent, row: number, at: number): TimedEvent {
     return { event, row, time: this.heads.u64(at + AT.time) };
   }
 

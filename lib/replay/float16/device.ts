@@ -8,15 +8,15 @@ import type { Float16Advice } from '../../replayed.js';
 import type { Frame } from '../../runtimes/onnx/frame.js';
 import type { NamedValues, NodeCall, NodeRunner } from '../node-runner.js';
 import type { Arithmetic } from '../stepper.js';
-import { convertWeights, type Gap, gapOf, roundToHalf, SMALLEST_NORMAL, shrinkMasks } from './half.js';
+import { convertWeights, type Float16Gap, gapOf, roundToHalf, SMALLEST_NORMAL, shrinkMasks } from './half.js';
 import { KeepList } from './keep-list.js';
-import { type Computation, History } from './repair.js';
+import { type Computation, RecentComputations } from './repair.js';
 
 /** What is known of a value besides what the device holds. */
 interface Shadow {
   /** The same value in the float32 run. */
   readonly reference: Value;
-  readonly gap: Gap;
+  readonly gap: Float16Gap;
   /** If its node is kept, what other kept nodes read. */
   unrounded?: Value;
 }
@@ -27,7 +27,7 @@ const JUMP = 4;
 /** Rounding alone changes a weight by at most 2^-11. */
 const WEIGHT_ERROR = 2 ** -10;
 
-const NO_GAP: Gap = { largest: 0, error: 0, overflows: false, hasMask: false };
+const NO_GAP: Float16Gap = { largest: 0, error: 0, overflows: false, hasMask: false };
 
 const isFloat = (value: Value | undefined): value is Value =>
   value?.type === 'float32' && [undefined, 'float16'].includes(value.carries);
@@ -52,7 +52,7 @@ function floatWeightsOf({ graph, node, needs }: NodeCall, inputs: NamedValues): 
 
 export class Float16Device implements Arithmetic {
   readonly #shadows = new WeakMap<Value, Shadow>();
-  readonly #history = new History();
+  readonly #history = new RecentComputations();
   readonly #kept = new KeepList();
   /** Whether the two runs have come to other indices or conditions, after which their shapes may not fit. */
   #hasParted = false;
@@ -80,7 +80,7 @@ export class Float16Device implements Arithmetic {
     let own = gapsOf(computed, kept.has(node));
 
     // A wholly masked row of scores always comes out otherwise in float16. That matters only if it is not finite.
-    const errorIn = (found: Iterable<Gap>) => Math.max(0, ...Array.from(found, ({ error }) => error));
+    const errorIn = (found: Iterable<Float16Gap>) => Math.max(0, ...Array.from(found, ({ error }) => error));
     const error = errorIn(own.values());
     const limit = gaps.some(({ hasMask }) => hasMask) ? Number.MAX_VALUE : Math.max(GROSS, JUMP * errorIn(gaps));
     if (error > limit && errorIn(gaps) < Infinity) {
@@ -103,7 +103,7 @@ export class Float16Device implements Arithmetic {
       if (overflows) kept.add(node);
     }
     const outputs = mapValues(computed, (value, name) =>
-      this.#store(value, references.get(name) as Value, own.get(name) as Gap, kept.has(node)),
+      this.#store(value, references.get(name) as Value, own.get(name) as Float16Gap, kept.has(node)),
     );
     this.#weights.clear();
     this.#history.add({ call, inputs, outputs });
@@ -128,7 +128,7 @@ export class Float16Device implements Arithmetic {
   }
 
   /** What the device holds of a computed value, and the dump too: float16, unless that overflows. */
-  #store(computed: Value, reference: Value, gap: Gap, isKept: boolean): Value {
+  #store(computed: Value, reference: Value, gap: Float16Gap, isKept: boolean): Value {
     const stays = !isFloat(computed) || gap.overflows;
     const held: Value = stays
       ? computed
@@ -137,7 +137,7 @@ export class Float16Device implements Arithmetic {
     return held;
   }
 
-  #gap({ graph }: NodeCall, name: string, computed: Value, reference: Value | undefined, isKept: boolean): Gap {
+  #gap({ graph }: NodeCall, name: string, computed: Value, reference: Value | undefined, isKept: boolean): Float16Gap {
     if (!isFloat(computed) || !reference) return NO_GAP;
     const gap = gapOf(floatsOf(computed), floatsOf(reference));
     if (gap.largest >= SMALLEST_NORMAL || gap.error === Infinity) return gap;

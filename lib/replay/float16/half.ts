@@ -38,7 +38,7 @@ export const shrinkMasks = (values: Float32Array, magnitude = LARGEST): Float32A
   values.map((value) => (hasMaskScale(value) && Number.isFinite(value) ? Math.sign(value) * magnitude : value));
 
 /** How computed values differ from those of float32. Masks are left out. */
-export interface Gap {
+export interface Float16Gap {
   /** The largest finite magnitude in float32. */
   readonly largest: number;
   /** The largest difference as a share of `largest`. Infinity if a value is finite only in float32. */
@@ -47,7 +47,7 @@ export interface Gap {
   readonly hasMask: boolean;
 }
 
-export function gapOf(computed: Float32Array, reference: Float32Array): Gap {
+export function gapOf(computed: Float32Array, reference: Float32Array): Float16Gap {
   let [largest, worst, overflows, hasMask] = [0, 0, false, false];
   for (let i = 0; i < reference.length; i++) {
     const magnitude = Math.abs(reference[i]);

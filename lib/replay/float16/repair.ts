@@ -14,7 +14,7 @@ const MOST_DEPTH = 8;
 const REMEMBERED_NODES = 64;
 
 /** The latest computations, whose values are kept so that they can be run again. */
-export class History {
+export class RecentComputations {
   readonly #recent: Computation[] = [];
 
   add(computation: Computation): void {

@@ -10,11 +10,11 @@ import type { GraphRun } from './trace.js';
  * How much the runtime is told while it loads a cut. Some optimizations need `fixed` shapes and constants. Some errors
  * need them `open`, or the model is refused before the node can fail.
  */
-export type Shapes = 'fixed' | 'open';
+export type ShapeMode = 'fixed' | 'open';
 
 export interface Cut {
   readonly run: GraphRun;
-  readonly shapes: Shapes;
+  readonly shapes: ShapeMode;
   /** In execution order. */
   readonly nodes: readonly Node[];
   readonly inputs: ReadonlyMap<string, DumpTensor>;
@@ -63,7 +63,7 @@ function completed(chosen: readonly Node[], run: GraphRun): Node[] {
 }
 
 /** Undefined if the nodes cannot stand alone. */
-export function cutOut(chosen: readonly Node[], run: GraphRun, shapes: Shapes): Cut | undefined {
+export function cutOut(chosen: readonly Node[], run: GraphRun, shapes: ShapeMode): Cut | undefined {
   const { graph } = run;
   const nodes = completed(chosen, run);
   const outputs = resultsOf(nodes, graph).filter((name) => canFetch(graph, name));

@@ -15,7 +15,7 @@ import type { Trials } from './trials.js';
 /** No model was seen to show the finding. */
 export class NotShown extends Error {}
 
-export interface Found {
+export interface FoundCase {
   readonly least: Case;
   readonly symptom: Symptom;
 }
@@ -32,7 +32,7 @@ function searchFor(symptom: Symptom, { trace, trials }: Context): Search {
   return new Search({ trace, shapes, test: (cut) => trials.test(cut, symptom) });
 }
 
-function found(least: Case | undefined, symptom: Symptom): Found {
+function found(least: Case | undefined, symptom: Symptom): FoundCase {
   if (least) return { least, symptom };
   throw new NotShown('no part of the model showed the finding when it was run on the recorded values');
 }
@@ -51,7 +51,7 @@ function* runsWithNaN({ node, value = '' }: Reducible, { trace }: Context): Gene
 }
 
 /** Only the node that `check` blames is tried. Any other NaN that a search met might be one that a guard discards. */
-async function ofNaN(finding: Reducible, context: Context): Promise<Found> {
+async function ofNaN(finding: Reducible, context: Context): Promise<FoundCase> {
   const symptom: Symptom = { kind: 'nan', setup: context.setup };
   const [run] = runsWithNaN(finding, context);
   const cut = run && cutOut([run.node], run, 'fixed');
@@ -63,7 +63,7 @@ async function ofNaN(finding: Reducible, context: Context): Promise<Found> {
 }
 
 /** Each trial would cost a whole timeout, so the script's own run is the only one. */
-function ofHang({ node = '' }: Reducible, symptom: Symptom, { trace }: Context): Found {
+function ofHang({ node = '' }: Reducible, symptom: Symptom, { trace }: Context): FoundCase {
   const [run] = trace.runsOf(node, 'last');
   if (!run) {
     throw new NotShown('each node ends in time by itself, so the model may only be slow. Try a longer --timeout');
@@ -78,7 +78,7 @@ async function searched(
   runs: Iterable<NodeRun>,
   context: Context,
   others?: readonly string[],
-): Promise<Found> {
+): Promise<FoundCase> {
   const search = searchFor(symptom, context);
   for (const run of runs) {
     const least = await search.around(run, others);
@@ -98,7 +98,7 @@ export async function findCase(
   finding: Reducible,
   ending: Outcome<unknown> | undefined,
   context: Context,
-): Promise<Found> {
+): Promise<FoundCase> {
   const { trace, setup } = context;
   const { kind, node = '', others } = finding;
   if (kind === 'nan') return ofNaN(finding, context);
@@ -115,7 +115,7 @@ export async function findCase(
 }
 
 /** The CPU's values are the expected ones, or else the recorded provider's. One that fails alone is a finding too. */
-export async function findProviderCase(other: Setup, context: Context): Promise<Found> {
+export async function findProviderCase(other: Setup, context: Context): Promise<FoundCase> {
   const { trace, trials } = context;
   const [reference, setup] = providerOf(other) === 'cpu' ? [other, context.setup] : [context.setup, other];
   const whole = cutOut(trace.graph.nodes, trace.main, 'open');

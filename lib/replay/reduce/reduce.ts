@@ -12,7 +12,7 @@ import { feedsOf } from '../recorded-step.js';
 import type { ReplayPlan } from '../replay.js';
 import { type Replayed, replayForValues } from './evidence.js';
 import { checkDestination, publish } from './folder.js';
-import { type Found, findCase, findProviderCase, NotShown } from './kinds.js';
+import { type FoundCase, findCase, findProviderCase, NotShown } from './kinds.js';
 import type { Setup } from './symptom.js';
 import { Trace } from './trace.js';
 import { Trials } from './trials.js';
@@ -30,7 +30,7 @@ export interface ReducePlan extends Pick<ReplayPlan, 'step' | 'model' | 'runtime
   onProgress?(done: number, total?: number): void;
 }
 
-export interface Reduction extends Found {
+export interface Reduction extends FoundCase {
   readonly source: SourceModel;
   /** What the script printed. */
   readonly said: string;
@@ -78,7 +78,7 @@ async function search(
   source: SourceModel,
   trials: Trials,
   replay: () => Promise<Replayed>,
-): Promise<Found> {
+): Promise<FoundCase> {
   const { step, runtime, finding, against } = plan;
   const setup = { runtime, options: sessionOptionsOf(step.session) };
   const own = plan.model.match === 'same' ? new Trace(plan.dump, step, source.graph) : undefined;

@@ -1,7 +1,7 @@
 // Finds the fewest nodes that show a symptom.
 import type { Node } from '../../onnx/graph.js';
 import { isControlFlow } from '../../runtimes/onnx/control.js';
-import { type Cut, cutOut, type Shapes } from './cut.js';
+import { type Cut, cutOut, type ShapeMode } from './cut.js';
 import type { Case } from './symptom.js';
 import type { GraphRun, NodeRun, Trace } from './trace.js';
 
@@ -11,7 +11,7 @@ const MOST_RUNS = 64;
 export interface SearchSettings {
   readonly trace: Trace;
   /** In the order in which to try them. */
-  readonly shapes: readonly Shapes[];
+  readonly shapes: readonly ShapeMode[];
   test(cut: Cut): Promise<Case | undefined>;
 }
 
@@ -64,7 +64,12 @@ export class Search {
     return least;
   }
 
-  async #test(nodes: readonly Node[], run: GraphRun, shapes: Shapes, fewerThan = Infinity): Promise<Case | undefined> {
+  async #test(
+    nodes: readonly Node[],
+    run: GraphRun,
+    shapes: ShapeMode,
+    fewerThan = Infinity,
+  ): Promise<Case | undefined> {
     const cut = nodes.length > 0 && cutOut(nodes, run, shapes);
     return cut && cut.nodes.length < fewerThan ? this.settings.test(cut) : undefined;
   }

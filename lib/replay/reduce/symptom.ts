@@ -38,7 +38,7 @@ export interface Case {
   readonly worst?: { readonly name: string; readonly error: number };
 }
 
-function holdsNaN(value: Value): boolean {
+function valueHoldsNaN(value: Value): boolean {
   if (!isNumeric(value)) return false;
   const { dtype, data } = toTensor(value);
   return decodeStats(statistics(DTYPES[dtype], data)).nan > 0;
@@ -74,7 +74,8 @@ export async function caseOf(
   if (symptom.kind === 'crash') return shownIf(outcome.kind === 'crash' && outcome.reason === symptom.reason);
   if (symptom.kind === 'error') return shownIf(outcome.kind === 'error' && outcome.message.includes(symptom.message));
   if (outcome.kind !== 'done') return undefined;
-  if (symptom.kind === 'nan') return shownIf([...outcome.result.values()].some(holdsNaN), { expected: outcome.result });
+  if (symptom.kind === 'nan')
+    return shownIf([...outcome.result.values()].some(valueHoldsNaN), { expected: outcome.result });
   const reference = await run(symptom.reference);
   if (reference.kind !== 'done') return undefined;
   const worst = worstOutput(cut, outcome.result, reference.result);

@@ -7,7 +7,7 @@ import { refOf } from '../query.js';
 import { type Asked, useAnswer } from './ask.js';
 import { BucketPlot } from './bucket-plot.js';
 import { ChannelPlot } from './channel-plot.js';
-import { Figures, Pairing } from './figures.js';
+import { Figures, PairFacts } from './figures.js';
 import { FlowGraph } from './flow-graph.js';
 import { HistogramPlot } from './histogram.js';
 import { Ending, LinkList } from './links.js';
@@ -60,7 +60,7 @@ function Tensor({ detail, ...panel }: PanelProps & { detail: Detail }) {
         {row.model !== null && [' · ', <Name key="model" text={row.model} />]}
       </p>
       <Figures detail={detail} />
-      {overview.b && <Pairing detail={detail} />}
+      {overview.b && <PairFacts detail={detail} />}
       {flow && flow.edges.length > 0 && <FlowGraph flow={flow} select={select} />}
       {links ? (
         <>

@@ -44,7 +44,7 @@ export function Figures({ detail: { row, partner } }: { detail: Detail }) {
 }
 
 /** With two dumps: what the tensor was compared with, and how far apart the two are. */
-export function Pairing({ detail: { row, partner } }: { detail: Detail }) {
+export function PairFacts({ detail: { row, partner } }: { detail: Detail }) {
   const { match, partnerName = row.name, side, unpaired } = row;
   if (!match) {
     const alone = unpaired ? `It has no partner in ${side ? 'A' : 'B'}.` : !side && 'It was not compared.';

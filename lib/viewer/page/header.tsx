@@ -1,12 +1,20 @@
 import { useEffect, useState } from 'preact/hooks';
 import { plural } from '../../format.js';
-import type { Overview, Side } from '../protocol.js';
+import type { DumpHeader, Overview } from '../protocol.js';
 import { Dialog } from './dialog.js';
 import { SHORTCUTS, useKeys } from './keys.js';
 import { IconButton, listOf, Name } from './parts.js';
 import { saved } from './saved.js';
 
-function Dump({ side: { title, kind, status }, letter, isLost }: { side: Side; letter?: string; isLost: boolean }) {
+function DumpTitle({
+  side: { title, kind, status },
+  letter,
+  isLost,
+}: {
+  side: DumpHeader;
+  letter?: string;
+  isLost: boolean;
+}) {
   return (
     <span class="dump row">
       {letter && <b class="letter">{letter}</b>}
@@ -39,8 +47,8 @@ export function Header({ overview, switchTheme }: { overview: Overview; switchTh
         tensordump
       </span>
       <span class="dumps row wrap">
-        <Dump side={overview.a} letter={overview.b ? 'A' : undefined} isLost={isLost} />
-        {overview.b && <Dump side={overview.b} letter="B" isLost={isLost} />}
+        <DumpTitle side={overview.a} letter={overview.b ? 'A' : undefined} isLost={isLost} />
+        {overview.b && <DumpTitle side={overview.b} letter="B" isLost={isLost} />}
         {!isLost && <span class="muted">{factsOf(overview)}</span>}
       </span>
       <IconButton label="Light or dark" title="Light or dark (t)" onClick={switchTheme}>

@@ -1,7 +1,5 @@
-import { isMaskValue } from '../../tensor/mask.js';
+import { isMaskValue, MASK_CEILING } from '../../tensor/mask.js';
 
-/** No mask is nearer to 0. */
-const LEAST_MASK = -9000;
 /** A mask that is not this many times the other values flattens nothing, and may well be one of them. */
 const LEAST_RATIO = 50;
 
@@ -12,9 +10,9 @@ export function maskFloor(lists: readonly Iterable<number>[]): number {
     for (const value of list) {
       if (!Number.isFinite(value)) continue;
       lowest = Math.min(lowest, value);
-      if (value > LEAST_MASK || !isMaskValue(value)) largest = Math.max(largest, -value, 0);
+      if (value > MASK_CEILING || !isMaskValue(value)) largest = Math.max(largest, -value, 0);
     }
   }
-  const floor = Math.min(LEAST_MASK, -LEAST_RATIO * largest);
+  const floor = Math.min(MASK_CEILING, -LEAST_RATIO * largest);
   return largest >= 0 && lowest < floor ? floor : -Infinity;
 }

@@ -12,7 +12,7 @@ const LONGEST_STEP = 2 ** 15;
 const MOST_RUNS_IN_A_STEP = 4;
 
 /** One call of a model. */
-export interface Call {
+export interface ModelCall {
   /** With TensorFlow.js, the weights are among them, as the dump cannot tell those apart. */
   readonly inputs: readonly DumpTensor[];
   /** Those of `inputs` that are taken to be data. */
@@ -41,7 +41,7 @@ function eventsOf({ stream, step, first, last }: StepRange, { graph }: Scanned):
   return events;
 }
 
-export function callsIn(range: StepRange, scanned: Scanned): Call[] {
+export function callsIn(range: StepRange, scanned: Scanned): ModelCall[] {
   const { graph } = scanned;
   const events = eventsOf(range, scanned);
   const tasks = new Map(events.filter((event) => event.kind === 'begin').map((task) => [task.id, task]));
@@ -50,7 +50,7 @@ export function callsIn(range: StepRange, scanned: Scanned): Call[] {
     const source = tensor.role === 'input' && !isRun(tasks.get(tensor.taskId)) && graph.sourceOf(tensor, 1)?.tensor;
     return source && source.sequence >= range.first ? originalOf(source) : tensor;
   };
-  const links: Pick<Call, 'opOf' | 'parentsOf'> = {
+  const links: Pick<ModelCall, 'opOf' | 'parentsOf'> = {
     opOf: ({ taskId }) => tasks.get(taskId)?.details.op ?? tasks.get(taskId)?.name ?? '',
     parentsOf(tensor) {
       if (tensor.role !== 'output') return [];
@@ -69,7 +69,7 @@ export function callsIn(range: StepRange, scanned: Scanned): Call[] {
 
 const isRun = (task: TaskBegin | undefined): boolean => task?.replayed === false && task.details.op === ONNX_RUN;
 
-type Tensors = Omit<Call, 'opOf' | 'parentsOf'>;
+type Tensors = Omit<ModelCall, 'opOf' | 'parentsOf'>;
 
 /** A run's nodes are recorded together, just before its end. */
 function onnxRuns(events: readonly Event[], tasks: ReadonlyMap<number, TaskBegin>): Tensors[] {

@@ -4,8 +4,17 @@ import type { DumpTensor } from '../../../read/dump.js';
 import { DTYPES, sizeOf } from '../../../tensor/dtypes.js';
 import { isMaskValue } from '../../../tensor/mask.js';
 import { groupBy } from '../../group.js';
-import type { Call } from './calls.js';
-import { type Found, isConstant, isData, isFloat, originLabel, type Rule, traceBack, type Values } from './suspect.js';
+import type { ModelCall } from './calls.js';
+import {
+  isConstant,
+  isData,
+  isFloat,
+  originLabel,
+  type RuleResult,
+  type SuspectRule,
+  traceBack,
+  type ValueReader,
+} from './suspect.js';
 
 /** These give a constant channel only if a weight is wrong. Activations, padding and rounding do so all the time. */
 const ARITHMETIC =
@@ -28,7 +37,7 @@ const channelAxes = ({ shape }: DumpTensor): number[] =>
   shape.length >= 4 ? [1, shape.length - 1] : shape.length >= 2 ? [shape.length - 1] : [];
 
 /** For each channel, its first value, and how many values in a row are equal to that. */
-function runsOf(tensor: DumpTensor, axis: number, values: Values) {
+function runsOf(tensor: DumpTensor, axis: number, values: ValueReader) {
   const [extent, inner] = [tensor.shape[axis], sizeOf(tensor.shape.slice(axis + 1))];
   const [firsts, lengths] = [new Float64Array(extent), new Float64Array(extent)];
   return values.ask(tensor, (valueAt) => {
@@ -49,7 +58,7 @@ function runsOf(tensor: DumpTensor, axis: number, values: Values) {
 }
 
 /** Undefined if the tensor does not show whether any channel is constant. */
-function constantChannels(tensor: DumpTensor, axis: number, values: Values): Channel[] | undefined {
+function constantChannels(tensor: DumpTensor, axis: number, values: ValueReader): Channel[] | undefined {
   const extent = tensor.shape[axis];
   const samples = tensor.size / extent;
   if (extent < 2 || extent > MOST_CHANNELS || !(samples >= (DTYPES[tensor.dtype].bytes < 4 ? 8 : 3))) return undefined;
@@ -67,7 +76,7 @@ function constantChannels(tensor: DumpTensor, axis: number, values: Values): Cha
 }
 
 /** The same channel in an operand, if it is constant there too. A transpose may have moved it to another axis. */
-function parentChannel({ tensor, axis, index }: Channel, call: Call, values: Values): Channel | undefined {
+function parentChannel({ tensor, axis, index }: Channel, call: ModelCall, values: ValueReader): Channel | undefined {
   const extent = tensor.shape[axis];
   for (const parent of call.parentsOf(tensor).filter((it) => it.size > extent && isData(it, call))) {
     for (const at of [...parent.shape.keys()].filter((it) => parent.shape[it] === extent)) {
@@ -79,7 +88,7 @@ function parentChannel({ tensor, axis, index }: Channel, call: Call, values: Val
   return undefined;
 }
 
-function isFault({ tensor, value }: Channel, call: Call): boolean {
+function isFault({ tensor, value }: Channel, call: ModelCall): boolean {
   const op = call.opOf(tensor);
   const isBound = value === tensor.stats.min || value === tensor.stats.max;
   if (tensor.role !== 'output' || !isFloat(tensor)) return false;
@@ -88,11 +97,11 @@ function isFault({ tensor, value }: Channel, call: Call): boolean {
 
 /** A channel must be constant in every call that shows it. */
 function channelsOfOutput(
-  outputs: readonly { tensor: DumpTensor; call: Call }[],
+  outputs: readonly { tensor: DumpTensor; call: ModelCall }[],
   axis: number,
-  values: Values,
-): Found[] {
-  let found: { channels: Channel[]; call: Call } | undefined;
+  values: ValueReader,
+): RuleResult[] {
+  let found: { channels: Channel[]; call: ModelCall } | undefined;
   for (const { tensor, call } of outputs) {
     const channels = constantChannels(tensor, axis, values);
     if (!channels) continue;
@@ -114,7 +123,7 @@ function channelsOfOutput(
   return [{ kind: 'constant-channel', tensor, origin: origin.tensor, what, begins }];
 }
 
-export const deadChannels: Rule = (calls, values) => {
+export const deadChannels: SuspectRule = (calls, values) => {
   const all = calls.flatMap((call) =>
     call.outputs.filter((it) => isFloat(it) && !isConstant(it)).map((tensor) => ({ tensor, call })),
   );

@@ -1,8 +1,17 @@
 // An output that is constant or all zeros, and a call whose batch is empty.
 import { formatNumber, formatShape } from '../../../format.js';
 import type { DumpTensor } from '../../../read/dump.js';
-import type { Call } from './calls.js';
-import { DECISIONS, type Found, isConstant, isData, isFloat, originLabel, type Rule, traceBack } from './suspect.js';
+import type { ModelCall } from './calls.js';
+import {
+  DECISIONS,
+  isConstant,
+  isData,
+  isFloat,
+  originLabel,
+  type RuleResult,
+  type SuspectRule,
+  traceBack,
+} from './suspect.js';
 
 /** A detector that finds nothing puts out zeros through one of these, or through a decision. */
 const PROBABILITIES = /sigmoid$/i;
@@ -15,17 +24,17 @@ const varies = (tensor: DumpTensor): boolean => tensor.size > 1 && !isConstant(t
 const isZeros = (tensor: DumpTensor): boolean => tensor.size > 0 && tensor.stats.zeros === tensor.size;
 
 /** The operands that are not weights. Integers that go into floats are shapes, axes and indexes. */
-function dataOf(tensor: DumpTensor, call: Call): DumpTensor[] {
+function dataOf(tensor: DumpTensor, call: ModelCall): DumpTensor[] {
   return call.parentsOf(tensor).filter((it) => isData(it, call) && (isFloat(it) || it.size >= tensor.size));
 }
 
-function constantParent(tensor: DumpTensor, call: Call): DumpTensor | undefined {
+function constantParent(tensor: DumpTensor, call: ModelCall): DumpTensor | undefined {
   const data = dataOf(tensor, call);
   if (!data.some(varies)) return data.find(isConstant);
   return PRODUCTS.test(call.opOf(tensor)) ? data.find(isZeros) : undefined;
 }
 
-function constantOutput(tensor: DumpTensor, call: Call, isAlwaysConstant: boolean): Found[] {
+function constantOutput(tensor: DumpTensor, call: ModelCall, isAlwaysConstant: boolean): RuleResult[] {
   const path = traceBack(tensor, (it) => constantParent(it, call));
   const origin = path[path.length - 1];
   const op = origin.role === 'output' ? call.opOf(origin) : '';
@@ -38,7 +47,7 @@ function constantOutput(tensor: DumpTensor, call: Call, isAlwaysConstant: boolea
   return [{ kind, tensor, origin, what, begins: `It begins in ${originLabel(origin, call)}` }];
 }
 
-export const constantOutputs: Rule = (calls) => {
+export const constantOutputs: SuspectRule = (calls) => {
   const isAlwaysConstant = calls.every(({ outputs }) => !outputs.filter(isFloat).some(varies));
   return calls.flatMap((call) =>
     call.outputs
@@ -51,7 +60,7 @@ const allAreEmpty = (tensors: readonly DumpTensor[]): boolean =>
   tensors.length > 0 && tensors.every(({ size }) => size === 0);
 
 /** One empty tensor among others is usual: a cache before the first token, say. */
-function emptyBatch(call: Call): Found[] {
+function emptyBatch(call: ModelCall): RuleResult[] {
   const feeds = call.feeds.filter(({ shape }) => shape.length > 0);
   const [tensor] = allAreEmpty(feeds) ? feeds : allAreEmpty(call.outputs) ? call.outputs : [];
   if (!tensor) return [];
@@ -62,4 +71,4 @@ function emptyBatch(call: Call): Found[] {
   return [{ kind: 'empty-batch', tensor, origin, what, begins: `It begins in ${originLabel(origin, call)}` }];
 }
 
-export const emptyBatches: Rule = (calls) => calls.flatMap(emptyBatch);
+export const emptyBatches: SuspectRule = (calls) => calls.flatMap(emptyBatch);

@@ -2,13 +2,10 @@
 // masked rows too, so a row is suspect only if padding does not explain it.
 import { formatShape, positionOf } from '../../../format.js';
 import type { DumpTensor } from '../../../read/dump.js';
-import { isMaskValue } from '../../../tensor/mask.js';
+import { isMaskValue, MASK_CEILING } from '../../../tensor/mask.js';
 import type { Scanned } from '../explain.js';
-import type { Call } from './calls.js';
-import { type Found, isFloat, originLabel, type Rule, traceBack, type Values } from './suspect.js';
-
-/** No score that is seen is lower. Two masks that are added may give a number that is no mask's by itself. */
-const HIDDEN = -9000;
+import type { ModelCall } from './calls.js';
+import { isFloat, originLabel, type RuleResult, type SuspectRule, traceBack, type ValueReader } from './suspect.js';
 
 const MOST_ITEMS = 4096;
 
@@ -16,7 +13,7 @@ const MOST_ITEMS = 4096;
 const ATTENTION_MASK = /attention_mask$/;
 
 function holdsMask(tensor: DumpTensor): boolean {
-  if (tensor.finite && tensor.maxAbs < -HIDDEN) return false;
+  if (tensor.finite && tensor.maxAbs < -MASK_CEILING) return false;
   return tensor.stats.negInf > 0 || isMaskValue(tensor.stats.min ?? 0);
 }
 
@@ -33,10 +30,11 @@ function matrixAt(valueAt: (index: number) => number, first: number, rows: numbe
     let highest = -Infinity;
     for (let column = 0; column < columns; column++) {
       const score = valueAt(first + row * columns + column);
-      if (!(score <= HIDDEN)) matrix.seen[column] = 1;
+      // Not `isMaskValue`: the sum of two masks hides a column too, and may be no known mask.
+      if (!(score <= MASK_CEILING)) matrix.seen[column] = 1;
       highest = Math.max(highest, score);
     }
-    if (highest <= HIDDEN && isMaskValue(highest)) matrix.maskedRows.push(row);
+    if (highest <= MASK_CEILING && isMaskValue(highest)) matrix.maskedRows.push(row);
   }
   return matrix;
 }
@@ -64,7 +62,7 @@ function unexplainedRow({ shape, size }: DumpTensor, valueAt: (index: number) =>
   return undefined;
 }
 
-function describeMaskedRows(scores: DumpTensor, values: Values): string | undefined {
+function describeMaskedRows(scores: DumpTensor, values: ValueReader): string | undefined {
   const { max, nan, posInf } = scores.stats;
   if (nan + posInf === 0 && isMaskValue(max ?? -Infinity)) return `Every row of ${scores.name} is wholly masked`;
   const row = values.ask(scores, (valueAt) => unexplainedRow(scores, valueAt));
@@ -72,7 +70,7 @@ function describeMaskedRows(scores: DumpTensor, values: Values): string | undefi
   return `Row ${formatShape(positionOf(row, scores.shape.slice(0, -1)))} of ${scores.name} is wholly masked, and not as padding,`;
 }
 
-function maskedRow(call: Call, values: Values, { graph }: Scanned): Found | undefined {
+function maskedRow(call: ModelCall, values: ValueReader, { graph }: Scanned): RuleResult | undefined {
   if (![...call.inputs, ...call.computed].some(holdsMask)) return undefined;
   for (const origin of call.computed.filter(
     (it) => it.maxAbs <= 1 && isFloat(it) && /^softmax$/i.test(call.opOf(it)),
@@ -90,7 +88,7 @@ function maskedRow(call: Call, values: Values, { graph }: Scanned): Found | unde
 }
 
 /** Padding is one token many times over. If that is all that a mask shows, and it hides a text, it is inverted. */
-function showsOnlyPadding(mask: DumpTensor, { inputs }: Call, values: Values): boolean {
+function showsOnlyPadding(mask: DumpTensor, { inputs }: ModelCall, values: ValueReader): boolean {
   const ids = inputs.find(({ name, shape }) => name.endsWith('input_ids') && String(shape) === String(mask.shape));
   const all = (tensor: DumpTensor) =>
     values.ask(tensor, (valueAt) => Array.from({ length: tensor.size }, (_, at) => valueAt(at)));
@@ -100,7 +98,7 @@ function showsOnlyPadding(mask: DumpTensor, { inputs }: Call, values: Values): b
   return distinct(true) === 1 && distinct(false) > 2;
 }
 
-function wrongFeed(call: Call, values: Values): Found | undefined {
+function wrongFeed(call: ModelCall, values: ValueReader): RuleResult | undefined {
   for (const mask of call.inputs.filter((it) => ATTENTION_MASK.test(it.name) && !isFloat(it) && it.size > 0)) {
     const what =
       mask.stats.zeros === mask.size
@@ -118,7 +116,7 @@ function wrongFeed(call: Call, values: Values): Found | undefined {
   return undefined;
 }
 
-export const maskedRows: Rule = (calls, values, scanned) => {
+export const maskedRows: SuspectRule = (calls, values, scanned) => {
   for (const call of calls) {
     const [row, feed] = [maskedRow(call, values, scanned), wrongFeed(call, values)];
     if (row && feed) return [{ ...row, begins: `${row.begins}. ${feed.what}. ${feed.begins}` }];

@@ -1,8 +1,16 @@
 // A model that gives the same output for different inputs: in different calls, or for the items of one batch.
 import type { DumpTensor } from '../../../read/dump.js';
 import { looksAlike } from '../../dataflow.js';
-import type { Call } from './calls.js';
-import { DECISIONS, type Found, isConstant, isFloat, originLabel, type Rule, type Values } from './suspect.js';
+import type { ModelCall } from './calls.js';
+import {
+  DECISIONS,
+  isConstant,
+  isFloat,
+  originLabel,
+  type RuleResult,
+  type SuspectRule,
+  type ValueReader,
+} from './suspect.js';
 
 /** Values that agree this far, with the same statistics, are taken to be the same. */
 const MOST_COMPARED = 2 ** 16;
@@ -11,14 +19,14 @@ const SHAPE_OPS = /^(shape|size|zeroslike|oneslike)$/i;
 
 const indexes = (count: number): number[] => [...Array(Math.min(count, MOST_COMPARED)).keys()];
 
-function areSame(a: DumpTensor, b: DumpTensor, values: Values): boolean {
+function areSame(a: DumpTensor, b: DumpTensor, values: ValueReader): boolean {
   if (!looksAlike(a, b) || String(a.shape) !== String(b.shape)) return false;
   const [x, y] = [a, b].map((tensor) => values.ask(tensor, (valueAt) => indexes(tensor.size).map(valueAt)));
   return !x || !y || x.every((value, at) => value === y[at] || Object.is(value, y[at]));
 }
 
 /** Whether the items along axis 0 are the same. Undefined if it has no such axis, or its values cannot be read. */
-function itemsAreSame(tensor: DumpTensor, items: number, values: Values): boolean | undefined {
+function itemsAreSame(tensor: DumpTensor, items: number, values: ValueReader): boolean | undefined {
   if (tensor.shape[0] !== items) return undefined;
   const length = tensor.size / items;
   return values.ask(tensor, (valueAt) => {
@@ -30,7 +38,7 @@ function itemsAreSame(tensor: DumpTensor, items: number, values: Values): boolea
 /** The last operation before an output that is given a difference and puts out none. `isSame` may not know. */
 function lastToLoseIt(
   output: DumpTensor,
-  call: Call,
+  call: ModelCall,
   isSame: (tensor: DumpTensor) => boolean | undefined,
 ): DumpTensor | undefined {
   const waiting = new Map([[output.sequence, output]]);
@@ -47,10 +55,10 @@ function lastToLoseIt(
 
 function found(
   tensor: DumpTensor,
-  call: Call,
+  call: ModelCall,
   what: string,
   isSame: (tensor: DumpTensor) => boolean | undefined,
-): Found[] {
+): RuleResult[] {
   const origin = lastToLoseIt(tensor, call, isSame);
   // Two inputs may well lead to the same decision.
   if (origin && DECISIONS.test(call.opOf(origin))) return [];
@@ -65,13 +73,13 @@ function found(
 }
 
 /** The output to speak of, unless it is one that another rule reports. One number alone is too often the same by chance. */
-function mainOutput({ outputs }: Call): DumpTensor | undefined {
+function mainOutput({ outputs }: ModelCall): DumpTensor | undefined {
   const floats = outputs.filter(isFloat);
   return floats.every(({ finite }) => finite) ? floats.find((it) => it.size > 1 && !isConstant(it)) : undefined;
 }
 
 /** One output that depends on only some inputs is usual, so all outputs of all calls must be the same. */
-function acrossCalls([call, ...others]: readonly Call[], values: Values): Found[] {
+function acrossCalls([call, ...others]: readonly ModelCall[], values: ValueReader): RuleResult[] {
   const output = call && mainOutput(call);
   const agree = (a: readonly DumpTensor[], b: readonly DumpTensor[]) =>
     a.length === b.length && a.every((it, at) => areSame(it, b[at], values));
@@ -91,7 +99,7 @@ function acrossCalls([call, ...others]: readonly Call[], values: Values): Found[
   return found(output, call, what, isSame);
 }
 
-function acrossItems(call: Call, values: Values): Found[] {
+function acrossItems(call: ModelCall, values: ValueReader): RuleResult[] {
   const output = mainOutput(call);
   const items = output?.shape[0] ?? 0;
   const isSame = (tensor: DumpTensor) => itemsAreSame(tensor, items, values);
@@ -106,5 +114,5 @@ function acrossItems(call: Call, values: Values): Found[] {
   );
 }
 
-export const sameOutputs: Rule = (calls, values) =>
+export const sameOutputs: SuspectRule = (calls, values) =>
   [...acrossCalls(calls, values), ...calls.flatMap((call) => acrossItems(call, values))].slice(0, 1);

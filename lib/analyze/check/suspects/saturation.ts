@@ -2,8 +2,8 @@
 import { formatNumber } from '../../../format.js';
 import type { DumpTensor } from '../../../read/dump.js';
 import { isMaskValue } from '../../../tensor/mask.js';
-import type { Call } from './calls.js';
-import { type Found, isFloat, originLabel, type Rule } from './suspect.js';
+import type { ModelCall } from './calls.js';
+import { isFloat, originLabel, type RuleResult, type SuspectRule } from './suspect.js';
 
 /** Root mean squares. Models are trained to keep their values near 1, and a tanh is flat from about 3 on. */
 const LARGE = 10;
@@ -39,7 +39,7 @@ function isSaturated(output: DumpTensor, op: string, input: DumpTensor): boolean
   return isCut && max > min && unsaturated(output, min, max) < MOST_UNSATURATED;
 }
 
-function saturation(call: Call, feed: DumpTensor): Found | undefined {
+function saturation(call: ModelCall, feed: DumpTensor): RuleResult | undefined {
   // The tensors that are large because the feed is. A model that expects large values scales them down at once.
   const large = new Set([feed.sequence]);
   for (const tensor of call.computed) {
@@ -56,7 +56,7 @@ function saturation(call: Call, feed: DumpTensor): Found | undefined {
   return undefined;
 }
 
-export const saturations: Rule = (calls) => {
+export const saturations: SuspectRule = (calls) => {
   for (const call of calls) {
     const [found] = call.feeds
       .filter((it) => isFloat(it) && isLarge(it))

@@ -3,13 +3,13 @@ import { TensorDumpError } from '../../../errors.js';
 import type { DumpTensor } from '../../../read/dump.js';
 import { DTYPES } from '../../../tensor/dtypes.js';
 import { taskLabel } from '../../finding.js';
-import { numbersOf } from '../../values.js';
+import { readNumbers } from '../../values.js';
 import type { Scanned } from '../explain.js';
 import type { SuspectKind } from '../report.js';
-import type { Call } from './calls.js';
+import type { ModelCall } from './calls.js';
 
 /** What a rule finds. */
-export interface Found {
+export interface RuleResult {
   readonly kind: SuspectKind;
   /** Where it shows. */
   readonly tensor: DumpTensor;
@@ -22,13 +22,13 @@ export interface Found {
 }
 
 /** A rule looks at the chosen calls of one model. */
-export type Rule = (calls: readonly Call[], values: Values, scanned: Scanned) => Found[];
+export type SuspectRule = (calls: readonly ModelCall[], values: ValueReader, scanned: Scanned) => RuleResult[];
 
 /** The ops that turn many values into one answer on purpose. */
 export const DECISIONS = /^(greater|less|equal|notequal|argmax|argmin|round|floor|nonmaxsuppression)/i;
 
 /** Whether it is computed or fed, and so is no weight. */
-export function isData({ role, sequence }: DumpTensor, { feeds }: Call): boolean {
+export function isData({ role, sequence }: DumpTensor, { feeds }: ModelCall): boolean {
   return role === 'output' || feeds.some((feed) => feed.sequence === sequence);
 }
 
@@ -40,7 +40,7 @@ export function isConstant(tensor: DumpTensor): boolean {
 }
 
 /** `/head/Relu (Relu)`, or `the input x` */
-export function originLabel(origin: DumpTensor, call: Call): string {
+export function originLabel(origin: DumpTensor, call: ModelCall): string {
   if (origin.role !== 'output') return `the input ${origin.name}`;
   return taskLabel({ name: origin.task ?? origin.name, op: call.opOf(origin) || null });
 }
@@ -57,22 +57,19 @@ const CHUNK_ELEMENTS = 2 ** 16;
 const MOST_BYTES = 2 ** 25;
 
 /** Reads tensors' values a part at a time, since most questions are settled by the first few. */
-export class Values {
+export class ValueReader {
   #bytesRead = 0;
 
   /** The answer, or undefined if the values are not kept, are damaged, or are more than may be read. */
   ask<Answer>(tensor: DumpTensor, question: (valueAt: (index: number) => number) => Answer): Answer | undefined {
-    const dtype = DTYPES[tensor.dtype];
     let chunk: ArrayLike<number> = [];
     let first = 0;
     const valueAt = (index: number): number => {
       if (index < first || index >= first + chunk.length) {
         first = index - (index % CHUNK_ELEMENTS);
-        const bytes = new Uint8Array(Math.min(CHUNK_ELEMENTS, tensor.size - first) * dtype.bytes);
-        this.#bytesRead += bytes.length;
+        this.#bytesRead += Math.min(CHUNK_ELEMENTS, tensor.size - first) * DTYPES[tensor.dtype].bytes;
         if (this.#bytesRead > MOST_BYTES) throw new TensorDumpError('LIMIT', 'enough values have been read');
-        tensor.readInto(bytes, first * dtype.bytes);
-        chunk = numbersOf(dtype, bytes);
+        chunk = readNumbers(tensor, first, CHUNK_ELEMENTS);
       }
       return chunk[index - first];
     };

@@ -8,7 +8,7 @@ import type { AlignmentReport } from '../report.js';
 import { otherSide, SIDES, type Side, type Sides } from '../sides.js';
 import { isCache } from './locate.js';
 import { type Both, cut, fits, type Part } from './part.js';
-import { type Match, type Step, StepFinder } from './steps.js';
+import { type StepEntries, StepFinder, type StepMatch } from './steps.js';
 import { type AlignedValue, StepValues } from './values.js';
 
 const MOST_LISTED = 1000;
@@ -64,8 +64,8 @@ export class Alignment {
     this.leading = small.dump.kind === 'run' || large.dump.kind === 'file' ? smaller : otherSide(smaller);
     this.report = { smaller, steps: [], found: 0, notFound: 0, otherSteps: 0, ofShapes: 0, leftOut: 0 };
     const finder = new StepFinder(catalogs);
-    const used = new Set<Step>();
-    const isFree = (step: Step) => this.leading === smaller || !used.has(step);
+    const used = new Set<StepEntries>();
+    const isFree = (step: StepEntries) => this.leading === smaller || !used.has(step);
     for (const step of finder.steps.small) {
       const match = finder.find(step, isFree);
       if (match === 'alike') continue;
@@ -90,7 +90,7 @@ export class Alignment {
     return this.#values.get(entries[this.smaller]);
   }
 
-  #pair(step: Step, { location, partners }: Match): void {
+  #pair(step: StepEntries, { location, partners }: StepMatch): void {
     const values = new StepValues(this.catalogs, this.smaller, location, this.tolerance);
     for (const { entries, tensors } of partners) {
       const value = values.add(entries, tensors);
@@ -113,7 +113,7 @@ export class Alignment {
   }
 
   /** A run with a cache and one without may take different branches, and the larger run may have more steps. */
-  #excuseOthers(steps: readonly Step[], used: ReadonlySet<Step>): void {
+  #excuseOthers(steps: readonly StepEntries[], used: ReadonlySet<StepEntries>): void {
     for (const step of steps) {
       const isSpare = !used.has(step) && step.every(({ partner }) => !partner);
       if (isSpare) this.report.otherSteps++;
@@ -122,7 +122,7 @@ export class Alignment {
     }
   }
 
-  #list([{ scope, step }]: Step, match: Match | undefined): void {
+  #list([{ scope, step }]: StepEntries, match: StepMatch | undefined): void {
     const { report } = this;
     report[match ? 'found' : 'notFound']++;
     const stepOf = (number: number) => (number < 0 ? null : number);

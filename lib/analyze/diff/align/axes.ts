@@ -1,8 +1,8 @@
 // Which parts the two shapes of a value allow, and which one follows from the operation that made it.
 import { sizeOf } from '../../../tensor/dtypes.js';
-import { type Both, isNarrowed, type Part, type Range, type Shapes, whole } from './part.js';
+import { type AxisRange, type Both, isNarrowed, type Part, type Shapes, whole } from './part.js';
 
-type Axis = Part[number];
+type MergedAxis = Part[number];
 
 /** Rows, queries and keys. */
 const MOST_MERGED = 3;
@@ -11,13 +11,13 @@ const MOST_PARTS = 32;
 const extentsOf = ({ small, large }: Shapes): Both<number>[] =>
   small.map((extent, axis) => ({ small: extent, large: large[axis] }));
 
-const spans = (axis: Axis, extents: Both<number>): boolean =>
+const spans = (axis: MergedAxis, extents: Both<number>): boolean =>
   (['small', 'large'] as const).every((run) => sizeOf(axis.map((range) => range[run])) === extents[run]);
 
 const countRows = (part: Part): number => part.flat().filter(({ isRow }) => isRow).length;
 
 /** The ways to merge some ranges and one whole extent into an axis. */
-function axesOf(extents: Both<number>, ranges: readonly Range[], before: Axis = []): Axis[] {
+function axesOf(extents: Both<number>, ranges: readonly AxisRange[], before: MergedAxis = []): MergedAxis[] {
   const { small, large } = extents;
   if (small === large) {
     if (small === 1 || before.length === 0) return [before.length > 0 ? before : [whole(small)]];
@@ -29,7 +29,7 @@ function axesOf(extents: Both<number>, ranges: readonly Range[], before: Axis = 
 }
 
 /** All that the shapes allow. None if they are too many to try. */
-export function possibleParts(shapes: Shapes, ranges: readonly Range[]): Part[] {
+export function possibleParts(shapes: Shapes, ranges: readonly AxisRange[]): Part[] {
   const choices = extentsOf(shapes).map((extents) => axesOf(extents, ranges));
   if (sizeOf(choices.map(({ length }) => length)) > MOST_PARTS ** 2) return [];
   const parts = choices.reduce<Part[]>((heads, axes) => heads.flatMap((head) => axes.map((it) => [...head, it])), [[]]);
@@ -43,15 +43,15 @@ const gcd = (x: number, y: number): number => (y === 0 ? x : gcd(y, x % y));
 
 /** A reshape keeps the order of the values. Undefined if it cuts through a range. */
 export function reshaped(part: Part, shapes: Shapes): Part | undefined {
-  const waiting: Range[] = [];
+  const waiting: AxisRange[] = [];
   for (const range of part.flat()) {
     const last = waiting.at(-1);
     if (last && !isNarrowed(last) && !isNarrowed(range)) waiting.splice(-1, 1, whole(last.small * range.small));
     else if (range.large !== 1) waiting.push(range);
   }
-  const axes: Axis[] = [];
+  const axes: MergedAxis[] = [];
   for (let { small, large } of extentsOf(shapes)) {
-    const axis: Range[] = [];
+    const axis: AxisRange[] = [];
     while (large > 1) {
       const next = waiting.shift();
       const taken = next && !isNarrowed(next) ? whole(gcd(next.small, gcd(small, large))) : next;
@@ -77,9 +77,9 @@ export function transposed(part: Part, order: unknown, shapes: Shapes): Part | u
  * by the axis in its own place, if the operation `keepsPlaces`.
  */
 export function inherited(operands: readonly Part[], shapes: Shapes, keepsPlaces: boolean): Part | undefined {
-  const axes: Axis[] = [];
+  const axes: MergedAxis[] = [];
   for (const [at, extents] of extentsOf(shapes).entries()) {
-    const onlyOf = (among: readonly Axis[]) => {
+    const onlyOf = (among: readonly MergedAxis[]) => {
       const [first, ...others] = among.filter((axis) => spans(axis, extents));
       return others.every((axis) => JSON.stringify(axis) === JSON.stringify(first)) ? first : undefined;
     };

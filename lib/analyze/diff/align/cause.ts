@@ -2,13 +2,13 @@
 import type { DumpTensor } from '../../../read/dump.js';
 import { readElements } from '../../values.js';
 import type { ComparedPair } from '../compare/pair.js';
-import { coarsenessOf } from '../error.js';
+import { isIntegral } from '../error.js';
 import { isCopy } from '../ops.js';
 import type { AlignmentCause } from '../report.js';
 import { bothSides, otherSide, type Sides } from '../sides.js';
 import type { Alignment } from './align.js';
 import { isPosition } from './locate.js';
-import { isNarrowed, type Range } from './part.js';
+import { type AxisRange, isNarrowed } from './part.js';
 import { type AlignedValue, uncomparedInputOf } from './values.js';
 
 const SHOWN_VALUES = 4;
@@ -16,7 +16,7 @@ const SHOWN_VALUES = 4;
 const LOST_WEIGHT = 1e-3;
 const REDUCES = /^(Reduce\w+|Global\w+Pool|Mean|Sum|Max|Min|Prod)$/;
 
-const rangesOf = ({ part = [] }: AlignedValue): Range[] => part.flat().filter(isNarrowed);
+const rangesOf = ({ part = [] }: AlignedValue): AxisRange[] => part.flat().filter(isNarrowed);
 const isMisplaced = (value: AlignedValue): boolean => value.differsByShape && rangesOf(value).some((it) => !it.isRow);
 
 /** The first value that has other numbers for the same tokens. */
@@ -25,7 +25,7 @@ function earliestMisplaced(value: AlignedValue): AlignedValue {
   return earlier ? earliestMisplaced(earlier) : value;
 }
 
-export function causeOf(first: ComparedPair, alignment: Alignment): AlignmentCause | null {
+export function alignmentCauseOf(first: ComparedPair, alignment: Alignment): AlignmentCause | null {
   const { smaller, catalogs } = alignment;
   const value = alignment.valueOf(first.entries);
   if (!value) return null;
@@ -39,12 +39,12 @@ export function causeOf(first: ComparedPair, alignment: Alignment): AlignmentCau
     name: tensors.a.name,
     ...bothSides((side) => (tensors[side].stored ? readElements(tensors[side], 0, SHOWN_VALUES).map(Number) : [])),
   });
-  const isCounted = ({ a }: Sides<DumpTensor>) => coarsenessOf(a.dtype) < 0 && a.dtype !== 'bool';
+  const isCounted = ({ a }: Sides<DumpTensor>) => isIntegral(a) && a.dtype !== 'bool';
 
   if (first.lead.role !== 'output' && isPosition(first.lead.name) && isCounted(first)) return cause('position', first);
   const input = uncomparedInputOf(value);
   if (input) return { kind: 'cache', name: input.entries.small.name, a: [], b: [] };
-  const isKept = (range: Range) => rangesOf(value).some((kept) => JSON.stringify(kept) === JSON.stringify(range));
+  const isKept = (range: AxisRange) => rangesOf(value).some((kept) => JSON.stringify(kept) === JSON.stringify(range));
   const misplaced = value.operands.find((operand) => isMisplaced(operand) && rangesOf(operand).every(isKept));
   if (misplaced) {
     const tensors = tensorsOf(earliestMisplaced(misplaced));

@@ -1,24 +1,26 @@
 // Finds where the inputs of a smaller run's step lie in those of a larger run's.
+
 import { sameShape } from '../../../native/comparison.js';
 import type { DumpTensor } from '../../../read/dump.js';
 import { bytesOf, DTYPES, sizeOf } from '../../../tensor/dtypes.js';
 import { numbersOf } from '../../values.js';
-import { type Both, fits, type Part, type Range, shapesOf, whole } from './part.js';
+import { isIntegral } from '../error.js';
+import { type AxisRange, type Both, fits, type Part, shapesOf, whole } from './part.js';
 
 /** The usual names of a decoder's cache, and of the positions of tokens. */
 export const isCache = (name: string): boolean => /past|present|cache|(^|[._])kv/i.test(name) && !isPosition(name);
 export const isPosition = (name: string): boolean => /position|(^|[._])pos([._]|$)/i.test(name);
 
-type Origin = readonly [row: number, token: number];
+type TokenStart = readonly [row: number, token: number];
 
-export interface Location {
+export interface InputLocation {
   /** The input that says what the model was given, such as the token ids, and its part. */
   readonly name: string;
   readonly part: Part;
   /** The row, and the place in it of the smaller run's first token. A later step with a cache has the same. */
-  readonly origin: Origin;
+  readonly origin: TokenStart;
   /** All the ranges that the step's values may have. */
-  readonly ranges: readonly Range[];
+  readonly ranges: readonly AxisRange[];
   /** The parts of the inputs that were located, by the smaller run's tensor. */
   readonly parts: ReadonlyMap<DumpTensor, Part>;
 }
@@ -34,7 +36,6 @@ const SLACK = 1e-4;
 
 const ROW = 'row';
 const keyOf = (small: number, large: number): string => `${small} of ${large}`;
-const isWhole = ({ dtype }: DumpTensor): boolean => !['float', 'complex'].includes(DTYPES[dtype].kind);
 
 /** One input on both sides. Inputs share the rows, and the ranges of tokens that have the same extents. */
 class Input {
@@ -80,7 +81,7 @@ class Input {
     const { small, large } = shapesOf(this.tensors);
     const found: Offsets[] = [];
     const offsets = new Map<string, number>();
-    const tolerance = isWhole(this.tensors.small) ? 0 : SLACK * this.tensors.small.maxAbs;
+    const tolerance = isIntegral(this.tensors.small) ? 0 : SLACK * this.tensors.small.maxAbs;
     const search = (place: Offsets, axis: number, start: number): void => {
       if (axis === small.length) {
         if (this.#matches(0, 0, start, tolerance)) found.push(new Map([...place, ...offsets]));
@@ -139,7 +140,7 @@ function pastOf(tensors: readonly Both<DumpTensor>[], masks: readonly Input[], t
   return past && Math.min(past.small, past.large) >= 0 && past.small + past.large > 0 ? past : undefined;
 }
 
-function originOf(place: Offsets, tokens: Both<number>, past: Both<number> = { small: 0, large: 0 }): Origin {
+function originOf(place: Offsets, tokens: Both<number>, past: Both<number> = { small: 0, large: 0 }): TokenStart {
   return [place.get(ROW) ?? 0, past.large + (place.get(keyOf(tokens.small, tokens.large)) ?? 0) - past.small];
 }
 
@@ -161,7 +162,10 @@ function withPast(places: readonly Offsets[], tokens: Both<number>, past: Both<n
  * match. The others choose between its places where they can, for one of them may be the fault. `previous` is that of
  * the step before, and null if that was not found.
  */
-export function locate(tensors: readonly Both<DumpTensor>[], previous?: Location | null): Location | undefined {
+export function locate(
+  tensors: readonly Both<DumpTensor>[],
+  previous?: InputLocation | null,
+): InputLocation | undefined {
   const inputs = tensors
     .filter((it) => it.small.stored && it.large.stored && it.small.size > 0 && fits(shapesOf(it)))
     .map((it) => new Input(it));
@@ -169,7 +173,7 @@ export function locate(tensors: readonly Both<DumpTensor>[], previous?: Location
   const nameOf = (input: Input) => input.tensors.small.name;
   const contents = inputs.filter((input) => !input.isMask && !isPosition(nameOf(input)) && !isCache(nameOf(input)));
   const main =
-    contents.find(({ tensors: { small } }) => isWhole(small) && small.shape.length > 1) ??
+    contents.find(({ tensors: { small } }) => isIntegral(small) && small.shape.length > 1) ??
     contents.find(({ tensors: { small, large } }) => !sameShape(small.shape, large.shape)) ??
     contents[0];
   if (!main) return undefined;
@@ -205,7 +209,7 @@ export function locate(tensors: readonly Both<DumpTensor>[], previous?: Location
   return { name: nameOf(main), origin, part: main.partAt(place), parts, ranges: rangesOf(place, parts) };
 }
 
-function rangesOf(place: Offsets, parts: Location['parts']): Range[] {
+function rangesOf(place: Offsets, parts: InputLocation['parts']): AxisRange[] {
   const ofTokens = [...place].flatMap(([key, offset]) => {
     const [small, , large] = key.split(' ').map(Number);
     return key === ROW ? [] : [{ small, large, offset, isRow: false }];

@@ -12,27 +12,27 @@ export interface Both<Value> {
 }
 
 /** `small` indexes of `large`, from `offset` on: one row of a batch, or the tokens that are not padding. */
-export interface Range extends Both<number> {
+export interface AxisRange extends Both<number> {
   readonly offset: number;
   /** It is of the inputs' first axis. */
   readonly isRow?: boolean;
 }
 
 /** For each axis, the ranges that are merged into it, outermost first. An axis of rows times heads has two. */
-export type Part = readonly (readonly Range[])[];
+export type Part = readonly (readonly AxisRange[])[];
 
 export type Shapes = Both<readonly number[]>;
 
-export const whole = (extent: number): Range => ({ small: extent, large: extent, offset: 0 });
+export const whole = (extent: number): AxisRange => ({ small: extent, large: extent, offset: 0 });
 
-export const isNarrowed = ({ small, large }: Range): boolean => small !== large;
+export const isNarrowed = ({ small, large }: AxisRange): boolean => small !== large;
 
 export const fits = ({ small, large }: Shapes): boolean =>
   small.length === large.length && small.every((extent, axis) => extent <= large[axis]);
 
 export const shapesOf = ({ small, large }: Both<DumpTensor>): Shapes => ({ small: small.shape, large: large.shape });
 
-export function layoutOf(part: Part): Layout {
+function layoutOf(part: Part): Layout {
   const ranges = part.flat();
   const strides = ranges.map((_, i) => sizeOf(ranges.slice(i + 1).map(({ large }) => large)));
   return {

@@ -3,23 +3,23 @@ import { sameShape } from '../../../native/comparison.js';
 import type { DumpTensor } from '../../../read/dump.js';
 import { lastAtMost } from '../../../sorted.js';
 import { groupBy } from '../../group.js';
-import { coarsenessOf } from '../error.js';
+import { isIntegral } from '../error.js';
 import type { Catalog } from '../pair/catalog.js';
-import type { Entry, Scope } from '../pair/track.js';
-import { type Location, locate } from './locate.js';
+import type { Entry, ModelScope } from '../pair/track.js';
+import { type InputLocation, locate } from './locate.js';
 import type { Both } from './part.js';
 
 /** The entries of one step of one model, also those that the filters leave out. */
-export type Step = readonly Entry[];
+export type StepEntries = readonly Entry[];
 
 export interface Partners {
   readonly entries: Both<Entry>;
   readonly tensors: Both<DumpTensor>;
 }
 
-export interface Match {
-  readonly within: Step;
-  readonly location: Location;
+export interface StepMatch {
+  readonly within: StepEntries;
+  readonly location: InputLocation;
   /** In the order in which they were computed. */
   readonly partners: readonly Partners[];
 }
@@ -27,15 +27,15 @@ export interface Match {
 /** So many steps of the larger run are tried for each of the smaller, the nearest first. */
 const MOST_TRIED = 64;
 
-function stepsOf({ entries }: Catalog): Step[] {
+function stepsOf({ entries }: Catalog): StepEntries[] {
   return [...groupBy(entries, ({ scope }) => scope).values()]
     .flatMap((ofScope) => [...groupBy(ofScope, ({ step }) => step).values()].sort(([x], [y]) => x.step - y.step))
     .filter((step) => step.some(({ excuse }) => excuse !== 'unselected'));
 }
 
-function nearest(steps: readonly Step[], number: number): Step[] {
+function nearest(steps: readonly StepEntries[], number: number): StepEntries[] {
   const at = lastAtMost(steps.length, (i) => steps[i][0].step, number);
-  const distance = ([{ step }]: Step) => Math.abs(step - number);
+  const distance = ([{ step }]: StepEntries) => Math.abs(step - number);
   const around = steps.slice(Math.max(0, at - MOST_TRIED), at + 1 + MOST_TRIED);
   return around.sort((x, y) => distance(x) - distance(y)).slice(0, MOST_TRIED);
 }
@@ -54,7 +54,7 @@ function inputsAmong(partners: Iterable<Partners>): Partners[] {
     const input = inputOf(next);
     const isLike = inputs.length > 0 && input?.taskId === inputOf(inputs[0])?.taskId;
     if (inputs.some(hasTwoShapes)) {
-      if (!isLike || (!input && coarsenessOf(next.tensors.small.dtype) >= 0)) break;
+      if (!isLike || (!input && !isIntegral(next.tensors.small))) break;
     } else if (hasRoles && !input && hasTwoShapes(next)) {
       return [];
     } else if (!isLike || !input) {
@@ -67,13 +67,13 @@ function inputsAmong(partners: Iterable<Partners>): Partners[] {
 }
 
 export class StepFinder {
-  readonly steps: Both<Step[]>;
+  readonly steps: Both<StepEntries[]>;
   /** What the pairing found: the larger run's scope for each of the smaller's, and its name for each name. */
-  readonly #scopes = new Map<Scope, Scope>();
+  readonly #scopes = new Map<ModelScope, ModelScope>();
   readonly #names = new Map<string, string>();
-  readonly #stepsIn: Map<Scope, Step[]>;
+  readonly #stepsIn: Map<ModelScope, StepEntries[]>;
   /** Where the step before was found. */
-  readonly #previous = new Map<Scope, Location | null>();
+  readonly #previous = new Map<ModelScope, InputLocation | null>();
 
   constructor(private readonly catalogs: Both<Catalog>) {
     this.steps = { small: stepsOf(catalogs.small), large: stepsOf(catalogs.large) };
@@ -86,7 +86,7 @@ export class StepFinder {
   }
 
   /** `alike` if the step that it is paired with has inputs of the same shapes, so that there is nothing to align. */
-  find(step: Step, isFree: (step: Step) => boolean = () => true): Match | 'alike' | undefined {
+  find(step: StepEntries, isFree: (step: StepEntries) => boolean = () => true): StepMatch | 'alike' | undefined {
     const [{ scope, step: number }] = step;
     const paired = step.find(({ partner }) => partner)?.partner;
     const scopeInLarge = this.#scopes.get(scope);
@@ -112,7 +112,7 @@ export class StepFinder {
   }
 
   /** Partners stay partners. In another step they go by name, if it occurs equally often in both. */
-  *#partners(step: Step, within: Step): Generator<Partners> {
+  *#partners(step: StepEntries, within: StepEntries): Generator<Partners> {
     const { small, large } = this.catalogs;
     const nameOf = ({ name }: Entry) => this.#names.get(name) ?? name;
     const [own, others] = [groupBy(step, nameOf), groupBy(within, ({ name }) => name)];

@@ -3,13 +3,13 @@ import { sameShape } from '../../../native/comparison.js';
 import type { Tolerance } from '../../../native/tolerance.js';
 import type { DumpTensor } from '../../../read/dump.js';
 import { compareTwo } from '../compare/batch.js';
-import { coarsenessOf } from '../error.js';
+import { isIntegral } from '../error.js';
 import { opOf } from '../ops.js';
 import type { Catalog } from '../pair/catalog.js';
 import type { Entry } from '../pair/track.js';
 import type { Side } from '../sides.js';
 import { inherited, possibleParts, reshaped, transposed } from './axes.js';
-import { isCache, type Location } from './locate.js';
+import { type InputLocation, isCache } from './locate.js';
 import { type Both, cut, fits, type Part, type Shapes, shapesOf } from './part.js';
 
 /** One value of the two runs. */
@@ -51,7 +51,7 @@ export class StepValues {
   constructor(
     private readonly catalogs: Both<Catalog>,
     private readonly smaller: Side,
-    private readonly location: Location,
+    private readonly location: InputLocation,
     private readonly tolerance: Tolerance,
   ) {}
 
@@ -70,7 +70,7 @@ export class StepValues {
     const shapes = shapesOf(tensors);
     if (SELECTS.test(op ?? '')) for (const key of extentKeys(shapes)) this.#selected.add(key);
 
-    const isWhole = coarsenessOf(tensors.small.dtype) < 0;
+    const isWhole = isIntegral(tensors.small);
     const isTraced = (op !== null || source !== undefined) && operands.length === found.length;
     const origin = SHAPES.test(op ?? '') ? 'shapes' : isTraced ? originOf(operands) : 'data';
     const mayFollowShapes =

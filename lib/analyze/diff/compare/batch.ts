@@ -6,9 +6,9 @@ import { comparisonAt, incomparable, sameShape } from '../../../native/compariso
 import { ruleFor, type Tolerance } from '../../../native/tolerance.js';
 import type { DumpTensor } from '../../../read/dump.js';
 import { DTYPES } from '../../../tensor/dtypes.js';
-import type { Side } from '../sides.js';
+import { SIDES, type Side } from '../sides.js';
 import { compareStatistics } from './by-statistics.js';
-import { hasValues, type Tensors } from './pair.js';
+import { hasValues, type TensorPair } from './pair.js';
 
 /** Both sides may be one dump, whose descriptors last for 32 tensors. */
 export const MOST_PAIRS = 15;
@@ -17,8 +17,8 @@ export const MOST_PAIRS = 15;
 const WINDOW_BYTES = 2 * 2 ** 20;
 
 /** Compares up to `MOST_PAIRS` pairs, together so that they can share the cores, and sets what came of each. */
-export function compareBatch(pairs: readonly Tensors[], tolerance: Tolerance): void {
-  const together: Tensors[] = [];
+export function compareBatch(pairs: readonly TensorPair[], tolerance: Tolerance): void {
+  const together: TensorPair[] = [];
   const operands: Operands[] = [];
   for (const pair of pairs) {
     const { a, b } = pair;
@@ -26,7 +26,7 @@ export function compareBatch(pairs: readonly Tensors[], tolerance: Tolerance): v
     try {
       if (!hasValues(pair)) {
         // A file's statistics come from its values, which may prove damaged.
-        for (const side of ['a', 'b'] as const) if (pair[side].stored) noting(pair, side, () => pair[side].stats);
+        for (const side of SIDES) if (pair[side].stored) noting(pair, side, () => pair[side].stats);
         pair.result = compareStatistics(a, b, rule);
       } else if (a.size !== b.size) {
         pair.result = incomparable(false);
@@ -47,13 +47,13 @@ export function compareBatch(pairs: readonly Tensors[], tolerance: Tolerance): v
 }
 
 /** Undefined if either is damaged. */
-export function compareTwo(a: DumpTensor, b: DumpTensor, tolerance: Tolerance): Tensors['result'] {
-  const pair: Tensors = { a, b };
+export function compareTwo(a: DumpTensor, b: DumpTensor, tolerance: Tolerance): TensorPair['result'] {
+  const pair: TensorPair = { a, b };
   compareBatch([pair], tolerance);
   return pair.result;
 }
 
-function noteFault(pair: Tensors, side: Side, fault: number): void {
+function noteFault(pair: TensorPair, side: Side, fault: number): void {
   if (fault > 0) {
     const problem = `its values in ${side.toUpperCase()} could not be read (${getSystemErrorName(-fault)}).`;
     throw new TensorDumpError('DAMAGED', `${pair[side].name}: ${problem}`);
@@ -61,7 +61,7 @@ function noteFault(pair: Tensors, side: Side, fault: number): void {
   if (fault < 0) pair.damaged = [...(pair.damaged ?? []), side];
 }
 
-function settle(pairs: readonly Tensors[], operands: readonly Operands[]): void {
+function settle(pairs: readonly TensorPair[], operands: readonly Operands[]): void {
   const outcomes = comparePairs(operands);
   pairs.forEach((pair, i) => {
     const at = i * OUTCOME_FIELDS;
@@ -71,7 +71,7 @@ function settle(pairs: readonly Tensors[], operands: readonly Operands[]): void 
   });
 }
 
-function operandOf(pair: Tensors, side: Side): Operand {
+function operandOf(pair: TensorPair, side: Side): Operand {
   const tensor = pair[side];
   const values = noting(
     pair,
@@ -82,7 +82,7 @@ function operandOf(pair: Tensors, side: Side): Operand {
 }
 
 /** Damage is a finding about the pair, and any other error ends the comparison. */
-function noting<Result>(pair: Tensors, side: Side, read: () => Result): Result {
+function noting<Result>(pair: TensorPair, side: Side, read: () => Result): Result {
   try {
     return read();
   } catch (error) {
@@ -91,7 +91,7 @@ function noting<Result>(pair: Tensors, side: Side, read: () => Result): Result {
   }
 }
 
-function windowOn(pair: Tensors, side: Side): Fetch {
+function windowOn(pair: TensorPair, side: Side): Fetch {
   const tensor = pair[side];
   const buffer = new Uint8Array(WINDOW_BYTES);
   let [start, end] = [0, 0];
@@ -102,4 +102,14 @@ function windowOn(pair: Tensors, side: Side): Fetch {
     }
     return buffer.subarray(offset - start);
   };
+}
+
+/** For what reads values again. Damage to those is reported with their pairs, and must not end the comparison. */
+export function unlessDamaged<Result>(read: () => Result): Result | null {
+  try {
+    return read();
+  } catch (error) {
+    if (hasKind(error, 'DAMAGED')) return null;
+    throw error;
+  }
 }

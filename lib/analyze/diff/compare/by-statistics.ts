@@ -11,7 +11,7 @@ import type { ComparedPair } from './pair.js';
 type Measured = Pick<DumpTensor, 'stats' | 'size' | 'shape'>;
 
 /** How far apart the two sides are in a statistic, how far they may be, and the size that this goes by. */
-interface Gap {
+interface StatisticGap {
   name: keyof Stats;
   gap: number;
   allowed: number;
@@ -52,7 +52,7 @@ function maskedCount(tensor: Measured): { count: number; slack: number } {
 const unmasked = (value: number | null): number => (value === null || isMaskValue(value) ? 0 : value);
 
 /** With masks of two kinds, only their number and the largest value can be compared. */
-function maskedGaps(a: Measured, b: Measured, rule: Rule): Gap[] {
+function maskedGaps(a: Measured, b: Measured, rule: Rule): StatisticGap[] {
   const [x, y] = [a, b].map(maskedCount);
   const scale = Math.abs(unmasked(b.stats.max));
   const gap = distance(unmasked(a.stats.max), unmasked(b.stats.max));
@@ -73,7 +73,7 @@ function without(end: 'min' | 'max', tensor: Measured): { mean: number; std: num
   return { mean: mean - away / (count - 1), std: std * Math.sqrt((left * count) / (count - 1)) };
 }
 
-function plainGaps(a: Measured, b: Measured, rule: Rule): Gap[] {
+function plainGaps(a: Measured, b: Measured, rule: Rule): StatisticGap[] {
   const { atol, rtol, atolPerScale, reach } = rule;
   const count = finiteCount(b);
   const [min, max] = [b.stats.min ?? 0, b.stats.max ?? 0];

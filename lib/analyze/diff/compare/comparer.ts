@@ -8,7 +8,7 @@ import { otherSide, type Side, type Sides } from '../sides.js';
 import { compareBatch, MOST_PAIRS } from './batch.js';
 import { inheritedPrecision, type PrecisionOf } from './inherited.js';
 import { type ComparedPair, describePair, isCompared, type Pair, pairErrorOf } from './pair.js';
-import { Tally } from './tally.js';
+import { PairTally } from './tally.js';
 
 /** A batch ends at this size, so that progress is reported now and then. */
 const BATCH_BYTES = 32 * 2 ** 20;
@@ -50,9 +50,9 @@ export class Comparer {
   }
 
   /** In execution order, and in batches so that the pairs can share the cores. */
-  compareAll(): Tally {
+  compareAll(): PairTally {
     const { leader, other, options } = this;
-    const tally = new Tally(options.maxPairs ?? DEFAULT_MAX_PAIRS);
+    const tally = new PairTally(options.maxPairs ?? DEFAULT_MAX_PAIRS);
     const standIns = new Set(this.#standIns.values());
     const readOwn = leader.reader();
     // An aligned tensor may be the partner of several.
@@ -130,7 +130,7 @@ export class Comparer {
     }
   }
 
-  #take(pair: Pair, tally: Tally): void {
+  #take(pair: Pair, tally: PairTally): void {
     const entry = pair.entries[this.leading];
     const isStandIn = this.#standIns.get(entry) === pair.entries[otherSide(this.leading)];
     if (!isCompared(pair)) {

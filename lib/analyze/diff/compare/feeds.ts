@@ -1,12 +1,12 @@
 // Two generations that are fed different tokens have nothing more in common, whatever their models do.
-import { coarsenessOf } from '../error.js';
-import type { Scope, Track } from '../pair/track.js';
+import { isIntegral } from '../error.js';
+import type { ModelScope, Track } from '../pair/track.js';
 import type { ComparedPair } from './pair.js';
 
 /** What a program that records with no tasks calls the tokens that it feeds. */
 const TOKENS = /(^|[._])(ids|tokens?)$/i;
 
-interface Progress {
+interface ModelProgress {
   /** A model's latest step, and that step's first task. */
   step: number;
   taskId: number;
@@ -17,14 +17,14 @@ interface Progress {
 }
 
 /** Is shown every pair in order, and tells those that follow from other inputs. */
-export class Feeds {
+export class FeedTracker {
   /** The first input of whole numbers that differs, in a model that was given the same ones in an earlier step. */
   parting: ComparedPair | null = null;
   /** How many pairs follow from it. */
   leftOut = 0;
-  readonly #models = new Map<Scope, Progress>();
+  readonly #models = new Map<ModelScope, ModelProgress>();
   readonly #partedTracks = new Set<Track>();
-  readonly #partedSteps = new Map<Scope, Set<number>>();
+  readonly #partedSteps = new Map<ModelScope, Set<number>>();
 
   /** After a parting, a step is left out from its first input that differs. One with the same inputs counts again. */
   isLeftOut(pair: ComparedPair): boolean {
@@ -32,9 +32,9 @@ export class Feeds {
     if (this.#partedSteps.get(scope)?.has(step)) return true;
     const { lead, result } = pair;
     if (!this.#models.has(scope)) this.#models.set(scope, { step, taskId, agreedAt: Infinity, isApart: false });
-    const model = this.#models.get(scope) as Progress;
+    const model = this.#models.get(scope) as ModelProgress;
     if (step > model.step) [model.step, model.taskId] = [step, taskId];
-    const isWhole = coarsenessOf(lead.dtype) < 0;
+    const isWhole = isIntegral(lead);
     const isFeed = role === 'input' ? taskId === model.taskId : role === 'value' && isWhole && TOKENS.test(name);
     if (!isFeed) return false;
 

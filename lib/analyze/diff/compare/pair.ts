@@ -8,14 +8,14 @@ import type { Entry } from '../pair/track.js';
 import type { PairedTensor, PairReport } from '../report.js';
 import type { Side, Sides } from '../sides.js';
 
-export interface Tensors extends Sides<DumpTensor> {
+export interface TensorPair extends Sides<DumpTensor> {
   /** Set once they are compared, unless a side proves damaged. */
   result?: Comparison & Partial<Pick<PairReport, 'statistic'>>;
   damaged?: Side[];
 }
 
 /** Two tensors that are partners. */
-export interface Pair extends Tensors {
+export interface Pair extends TensorPair {
   readonly order: number;
   readonly entries: Sides<Entry>;
   /** The side whose dump gives the execution order and the graph, and its tensor. */
@@ -30,7 +30,7 @@ export type ComparedPair = Pair & Required<Pick<Pair, 'result'>>;
 
 export const isCompared = (pair: Pair): pair is ComparedPair => pair.result !== undefined;
 
-export const hasValues = ({ a, b }: Tensors): boolean => a.stored && b.stored;
+export const hasValues = ({ a, b }: TensorPair): boolean => a.stored && b.stored;
 
 /** What orders pairs by how far apart they are. Those that could not be laid side by side come first. */
 export function errorOf({ sameShape, error }: Pick<PairReport, 'sameShape' | 'error'>): number {

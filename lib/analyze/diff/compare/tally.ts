@@ -2,7 +2,7 @@ import type { DumpTensor } from '../../../read/dump.js';
 import { DTYPES } from '../../../tensor/dtypes.js';
 import { readElements } from '../../values.js';
 import type { PairReport } from '../report.js';
-import { Feeds } from './feeds.js';
+import { FeedTracker } from './feeds.js';
 import { type ComparedPair, describePair, errorOf, hasValues } from './pair.js';
 
 type Figures = Pick<PairReport, 'equal' | 'sameShape' | 'error'>;
@@ -21,7 +21,7 @@ function isAllNaN(tensor: DumpTensor): boolean {
 }
 
 /** What is kept of the compared pairs, however many they are. */
-export class Tally {
+export class PairTally {
   compared = 0;
   different = 0;
   byStatistics = 0;
@@ -31,7 +31,7 @@ export class Tally {
   nanPairs = 0;
   /** How many tensors could not be compared, as their values are damaged. */
   readonly damaged = { a: 0, b: 0 };
-  readonly feeds = new Feeds();
+  readonly feeds = new FeedTracker();
   firstAllNaN: ComparedPair | null = null;
   first: ComparedPair | null = null;
   largest: ComparedPair | null = null;

@@ -11,7 +11,7 @@ import type { Catalog } from '../pair/catalog.js';
 import type { ErrorJump, ErrorRegion } from '../report.js';
 import { otherSide } from '../sides.js';
 import { endsBesideReplay, jumpOn, mayBeRounding } from './jump.js';
-import { type Link, trailTo } from './trail.js';
+import { type TrailLink, trailTo } from './trail.js';
 
 /** So many of the pairs that differ are traced back, and later ones only if they are far worse than all before. */
 const MOST_TRACED = 64;
@@ -60,7 +60,7 @@ export function findJump(first: ComparedPair, comparer: Comparer, tolerance: Tol
   return null;
 }
 
-function suspicionOf({ inputs, between, feeds }: Link, last: Operation, output: ComparedPair): Suspicion {
+function suspicionOf({ inputs, between, feeds }: TrailLink, last: Operation, output: ComparedPair): Suspicion {
   const operations = [...new Map(between.map(({ operation }) => [operation.begin.id, operation])).values(), last];
   const nodes = operations.sort((x, y) => x.begin.id - y.begin.id);
   // The nodes that ran before its last input only prepare what it needs, such as a mask for every layer.
@@ -82,7 +82,11 @@ function suspicionOf({ inputs, between, feeds }: Link, last: Operation, output: 
  * An operation that is put in after another takes over the name of its output. The earlier one's output then has no
  * partner by name, but the other side's tensor is still from that operation, and the two can be compared.
  */
-function compareRenamed({ between, entry }: Link, output: ComparedPair, comparer: Comparer): ComparedPair | undefined {
+function compareRenamed(
+  { between, entry }: TrailLink,
+  output: ComparedPair,
+  comparer: Comparer,
+): ComparedPair | undefined {
   const { task, dtype } = output[otherSide(output.leading)];
   const [tensor, ...rivals] = between
     .map(({ tensor }) => tensor)

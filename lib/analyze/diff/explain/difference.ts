@@ -1,13 +1,14 @@
 // How the two tensors of the first divergence differ.
+
 import { canAlign } from '../align/align.js';
-import { causeOf } from '../align/cause.js';
+import { alignmentCauseOf } from '../align/cause.js';
+import { unlessDamaged } from '../compare/batch.js';
 import type { Comparer } from '../compare/comparer.js';
 import { type ComparedPair, hasValues } from '../compare/pair.js';
 import type { DiffOptions } from '../options.js';
 import { mayBeRelated, relationOf } from '../relation/relation.js';
 import type { AlignmentCause, Relation } from '../report.js';
 import { bothSides } from '../sides.js';
-import { unlessDamaged } from './explain.js';
 
 export interface Difference {
   readonly relation: Relation | null;
@@ -32,7 +33,7 @@ export function describeDifference(first: ComparedPair | null, comparer: Compare
   const mayAlign = first && !first.result.sameShape && !options.align && !options.snapshot;
   return {
     relation: first && unlessDamaged(() => relationIn(first)),
-    cause: first && alignment && unlessDamaged(() => causeOf(first, alignment)),
+    cause: first && alignment && unlessDamaged(() => alignmentCauseOf(first, alignment)),
     wouldAlign: !!mayAlign && !!unlessDamaged(() => canAlign(catalogs, first.entries)),
   };
 }

@@ -1,11 +1,11 @@
-import { hasKind } from '../../../errors.js';
 import { groupBy } from '../../group.js';
 import { uncomparedInputOf } from '../align/values.js';
+import { unlessDamaged } from '../compare/batch.js';
 import type { Comparer } from '../compare/comparer.js';
-import type { Tally } from '../compare/tally.js';
+import type { PairTally } from '../compare/tally.js';
 import type { DiffOptions } from '../options.js';
 import type { Catalog } from '../pair/catalog.js';
-import type { Entry } from '../pair/track.js';
+import { type Entry, isUnpaired } from '../pair/track.js';
 import type { LogitsReport } from '../report.js';
 import { findJump, isBesideReplay, type Suspicion } from './blame.js';
 import { logitsOf } from './logits.js';
@@ -38,7 +38,7 @@ const FEWEST_UNPAIRED = 3;
 const MOST_MODELS = 16;
 const MOST_RANKED = 50_000;
 
-export function explain({ first }: Tally, comparer: Comparer, options: DiffOptions): Explanation {
+export function explain({ first }: PairTally, comparer: Comparer, options: DiffOptions): Explanation {
   if (!first) return UNEXPLAINED;
   const { leader, other, catalogs } = comparer;
   const suspicion = findJump(first, comparer, options);
@@ -70,18 +70,8 @@ export function explain({ first }: Tally, comparer: Comparer, options: DiffOptio
   };
 }
 
-/** These figures read values again. Damage to those is reported with their pairs, and must not end the comparison. */
-export function unlessDamaged<Result>(read: () => Result): Result | null {
-  try {
-    return read();
-  } catch (error) {
-    if (hasKind(error, 'DAMAGED')) return null;
-    throw error;
-  }
-}
-
 function isMostlyUnpaired({ selected }: Catalog): boolean {
-  const unpaired = selected.filter(({ partner, excuse }) => !partner && !excuse).length;
+  const unpaired = selected.filter(isUnpaired).length;
   return unpaired >= FEWEST_UNPAIRED && unpaired > selected.filter(({ partner }) => partner).length;
 }
 

@@ -5,7 +5,7 @@ import { type ComparedPair, errorOf } from '../compare/pair.js';
 import { coarsenessOf, PRECISIONS, type Precision } from '../error.js';
 import { opOf } from '../ops.js';
 import type { Catalog } from '../pair/catalog.js';
-import type { Link } from './trail.js';
+import type { TrailLink } from './trail.js';
 
 /** Less growth than this is error that creeps up, and no one operation's doing. */
 const LEAST_GROWTH = 10;
@@ -42,20 +42,20 @@ interface Level {
 }
 
 interface Candidate {
-  readonly link: Link;
+  readonly link: TrailLink;
   readonly growth: number;
 }
 
-const coarsenessAt = ({ error }: Pick<Link, 'error'>): number => PRECISIONS.indexOf(error.precision as Precision);
+const coarsenessAt = ({ error }: Pick<TrailLink, 'error'>): number => PRECISIONS.indexOf(error.precision as Precision);
 
-const crosses = ({ error, inputs }: Link): boolean =>
+const crosses = ({ error, inputs }: TrailLink): boolean =>
   inputs.some((input) => (input.error.replayed & ~error.replayed) !== 0);
 
 /**
  * The program's value of an output stands for the replay's if the two agree within the default tolerance. So where an
  * operation's inputs are replayed and its output is not, that much of its error may be the difference between the runs.
  */
-function mayBeTheReplays(link: Link, precision: Dtype): boolean {
+function mayBeTheReplays(link: TrailLink, precision: Dtype): boolean {
   const { tensor, error, operation } = link;
   // Format 1 does not say which of an ONNX node's outputs are the program's.
   const mayCross = tensor.stream?.format === 1 && tensor.model !== null && operation?.begin.details.reads !== undefined;
@@ -65,7 +65,7 @@ function mayBeTheReplays(link: Link, precision: Dtype): boolean {
 }
 
 /** Whether the nature of the operation explains why its relative error is larger than that of its inputs. */
-function onlyPassesOn({ operation, inputs, between, error, tensor }: Link): boolean {
+function onlyPassesOn({ operation, inputs, between, error, tensor }: TrailLink): boolean {
   const op = opOf(operation) ?? '';
   const given = inputs.reduce((sum, input) => sum + input.error.maxAbs, 0);
   if (given === 0 || error.maxAbs === Infinity) return false;
@@ -74,14 +74,14 @@ function onlyPassesOn({ operation, inputs, between, error, tensor }: Link): bool
 }
 
 /** Whether a growth of error may be the operation's own doing. One that a converter changed is expected to add some. */
-export function mayAddError(link: Link, isConverted: boolean): boolean {
+export function mayAddError(link: TrailLink, isConverted: boolean): boolean {
   const precision = PRECISIONS[Math.max(0, coarsestIn(link))];
   if (link.error.agrees && link.error.rms <= PEAK * ROUNDING[precision]) return false;
   return isConverted || !(onlyPassesOn(link) || mayBeTheReplays(link, precision));
 }
 
 /** How many times the operation multiplies the error before it, or 0 if that is no sign of a fault. */
-function growthIn(link: Link, before: Level, coarseness: number): number {
+function growthIn(link: TrailLink, before: Level, coarseness: number): number {
   const { operation, inputs, error } = link;
   const isUnknown = link.isOpen || (link.feeds.length > 0 && inputs.length === 0);
   if (!operation || isUnknown || inputs.some((input) => !input.error.agrees) || onlyPassesOn(link)) return 0;
@@ -96,10 +96,10 @@ function growthIn(link: Link, before: Level, coarseness: number): number {
   );
 }
 
-const coarsestIn = (link: Link): number => Math.max(link.coarseness, ...[link, ...link.inputs].map(coarsenessAt));
+const coarsestIn = (link: TrailLink): number => Math.max(link.coarseness, ...[link, ...link.inputs].map(coarsenessAt));
 
 /** Whether the trail ends in an output of the program whose error may all be between the program and its replay. */
-export function endsBesideReplay(trail: readonly Link[]): boolean {
+export function endsBesideReplay(trail: readonly TrailLink[]): boolean {
   const last = trail.at(-1);
   const coarsest = trail.reduce((most, link) => Math.max(most, coarsestIn(link)), 0);
   return last !== undefined && crosses(last) && mayBeTheReplays(last, PRECISIONS[coarsest]);
@@ -112,7 +112,7 @@ export function mayBeRounding({ replayedDtypes }: Catalog, { lead, result }: Com
 }
 
 /** The link in which the error of the trail's last tensor began. Null if there is none, or the trail cannot tell. */
-export function jumpOn(trail: readonly Link[], { precision }: Tolerance): Link | null {
+export function jumpOn(trail: readonly TrailLink[], { precision }: Tolerance): TrailLink | null {
   const before: Level = { peak: 0, rms: 0 };
   const candidates: Candidate[] = [];
   let coarsest = precision ? coarsenessOf(precision) : -1;

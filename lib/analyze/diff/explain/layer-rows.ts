@@ -1,12 +1,14 @@
 // A few rows of a layer's output, each with the inputs that it is computed from: tokens, or the places of an image.
+
 import { positionOf } from '../../../format.js';
 import type { DumpTensor } from '../../../read/dump.js';
 import { sizeOf } from '../../../tensor/dtypes.js';
 import type { Operation } from '../../dataflow.js';
+import { readNumbers } from '../../values.js';
 import { opOf } from '../ops.js';
 import type { Sides } from '../sides.js';
 import { dot, ownShare } from './own-error.js';
-import { gridOf, MOST_VALUES, readNumbers } from './values.js';
+import { gridOf, MOST_VALUES } from './values.js';
 
 const FEWEST_ROWS = 4;
 const MOST_ROWS = 16;

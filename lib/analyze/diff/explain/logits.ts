@@ -1,12 +1,13 @@
 // What an error in the logits does to the choice that is made from them.
+
 import { jsonNumber } from '../../../json.js';
 import { sameShape } from '../../../native/comparison.js';
 import { DTYPES } from '../../../tensor/dtypes.js';
+import { readNumbers } from '../../values.js';
 import type { Catalog } from '../pair/catalog.js';
 import type { Entry } from '../pair/track.js';
 import type { LogitsReport } from '../report.js';
 import type { Sides } from '../sides.js';
-import { readNumbers } from './values.js';
 
 /** Rows are read in order until they add up to this many values. */
 const MOST_VALUES = 2 ** 23;
@@ -37,7 +38,7 @@ function compareRows(a: Row, b: Row): { agrees: boolean; kl: number } {
   return Number.isNaN(kl) ? { agrees: false, kl: Infinity } : { agrees: topA === topB, kl: Math.max(0, kl) };
 }
 
-/** Over the tensors that have the name of the first with "logits" in it, in the steps that `counts`. */
+/** Over the tensors that have the name of the first with "logits" in it, in the steps for which `counts` is true. */
 export function logitsOf({ a, b }: Sides<Catalog>, counts: (entry: Entry) => boolean): LogitsReport | null {
   const isLogits = ({ name, replayed, role }: Entry) => !replayed && role !== 'input' && /logits/i.test(name);
   const entries = a.selected.filter((it) => it.partner && (isLogits(it) || isLogits(it.partner)) && counts(it));

@@ -12,7 +12,7 @@ import type { Entry } from '../pair/track.js';
 import type { ErrorSource, ModuleError, Quantizer, Share } from '../report.js';
 import { mayAddError } from './jump.js';
 import { ownShareOf } from './layer-rows.js';
-import { type Link, linkTo } from './trail.js';
+import { linkTo, type TrailLink } from './trail.js';
 import { channelsOf, quantizerOf } from './values.js';
 
 /**
@@ -23,15 +23,15 @@ const GAIN = { converted: 2, same: 10 };
 /** The split of a layer's error is less sure the more of it may have come in, so its own part is discounted by that. */
 const DOUBT = 0.5;
 const MOST_LISTED = 20;
-/** The values are read again of so many. */
+/** For this many of the worst, the values are read again to find channels and quantizers. */
 const MOST_DETAILED = 5;
 
 /** An operation with its share of the error, before the values are looked at. */
-interface Source {
+interface RankedOperation {
   readonly operation: Operation;
   readonly module: string | null;
   /** The compared value that it leads to. */
-  readonly link: Link;
+  readonly link: TrailLink;
   readonly added: number;
   readonly passed: number;
   readonly isConverted: boolean;
@@ -51,7 +51,7 @@ export interface Ranking {
 /** What must be added to an independent error of `passed` to give `total`. */
 const beyond = (total: number, passed: number): number => (total > passed ? Math.sqrt(total ** 2 - passed ** 2) : 0);
 
-const dynamicQuantizerIn = ({ between }: Link): Operation | undefined =>
+const dynamicQuantizerIn = ({ between }: TrailLink): Operation | undefined =>
   between.find(({ operation }) => opOf(operation) === 'DynamicQuantizeLinear')?.operation;
 
 function partnerOf(entry: Entry, own: Catalog, other: Catalog): DumpTensor | null {
@@ -62,19 +62,19 @@ function partnerOf(entry: Entry, own: Catalog, other: Catalog): DumpTensor | nul
 /** `own` is the side whose graph is followed. */
 class Ranker {
   /** By the task's id. Several operations may read what one quantizer gives. */
-  readonly #quantizers = new Map<number, Source | null>();
-  readonly #computing: Source[] = [];
+  readonly #quantizers = new Map<number, RankedOperation | null>();
+  readonly #computing: RankedOperation[] = [];
 
   constructor(
     private readonly own: Catalog,
     private readonly other: Catalog,
   ) {}
 
-  get sources(): Source[] {
+  get sources(): RankedOperation[] {
     return [...this.#computing, ...[...this.#quantizers.values()].filter((source) => source !== null)];
   }
 
-  add(link: Link): void {
+  add(link: TrailLink): void {
     const head = link.operation;
     if (!head || link.isOpen) return;
     const operations = [
@@ -107,7 +107,7 @@ class Ranker {
   }
 
   /** From the values, as a layer's gain for error varies too widely for a fixed one. Undefined if they cannot tell. */
-  #addedByLayer(layer: Operation, link: Link, passed: number): number | undefined {
+  #addedByLayer(layer: Operation, link: TrailLink, passed: number): number | undefined {
     const [input, ...others] = link.inputs.filter(({ error }) => error.precision !== null);
     const { rms } = link.error;
     if (!input || others.length > 0 || passed === 0 || passed + rms === Infinity) return undefined;
@@ -144,7 +144,7 @@ class Ranker {
   }
 
   /** A static quantizer of a compared value is a source of its own, and its error is known exactly. */
-  #quantizerAt(operation: Operation, link: Link): Source | null {
+  #quantizerAt(operation: Operation, link: TrailLink): RankedOperation | null {
     const input = link.inputs.find(({ tensor }) => tensor.sequence === operation.operands[0]?.tensor?.sequence);
     if (opOf(operation) !== 'QuantizeLinear' || !input || operation === link.operation) return null;
     if (!this.#quantizers.has(operation.begin.id)) {
@@ -157,7 +157,7 @@ class Ranker {
   }
 
   /** That of the Relu or Clip which the other side has in place of a quantizer, from its values before and after. */
-  #activationRange(input: Entry, { entry, operation, between }: Link): number[] | undefined {
+  #activationRange(input: Entry, { entry, operation, between }: TrailLink): number[] | undefined {
     const [before, after] = [input, entry].map((it) => partnerOf(it, this.own, this.other)?.stats);
     if (opOf(operation) !== 'DequantizeLinear' || between.length > 1 || !before || !after) return undefined;
     const [min, max] = [after.min ?? 0, after.max ?? 0];
@@ -166,7 +166,7 @@ class Ranker {
 }
 
 function detailsOf(
-  { link, operation, quantizer }: Source,
+  { link, operation, quantizer }: RankedOperation,
   own: Catalog,
   other: Catalog,
 ): Pick<ErrorSource, 'channels' | 'quantizer'> {
@@ -180,13 +180,13 @@ function detailsOf(
   };
 }
 
-function alternativesTo({ begin }: Operation, { between, operation }: Link): string[] {
+function alternativesTo({ begin }: Operation, { between, operation }: TrailLink): string[] {
   const layers = [...between.map((hidden) => hidden.operation), operation].filter((it) => isWeighted(opOf(it)));
   return [...new Set(layers.flatMap((layer) => (layer && layer.begin.id !== begin.id ? layer.begin.name : [])))];
 }
 
 /** Independent errors add up as their squares do. Where some are infinite, those share the whole. */
-function sharesOf(sources: readonly Source[]): number[] {
+function sharesOf(sources: readonly RankedOperation[]): number[] {
   const isInfinite = sources.some(({ added }) => added === Infinity);
   const powers = sources.map(({ added }) => (isInfinite ? Number(added === Infinity) : added ** 2));
   const total = powers.reduce((sum, power) => sum + power, 0);

@@ -8,63 +8,63 @@ import { isBookkeeping, isCast, opOf } from '../ops.js';
 import type { Catalog } from '../pair/catalog.js';
 import type { Entry } from '../pair/track.js';
 
-export interface Compared {
+export interface ComparedTensor {
   readonly tensor: DumpTensor;
   readonly entry: Entry;
   readonly error: PairError;
 }
 
 /** One tensor of the trail, with what it was made from. */
-export interface Link extends Compared {
+export interface TrailLink extends ComparedTensor {
   /** Null if it is a copy of an earlier tensor, or if no recorded task made it. */
   readonly operation: Operation | null;
   /** The nearest compared tensors that its values come from. */
-  readonly inputs: readonly Compared[];
+  readonly inputs: readonly ComparedTensor[];
   /** The other operations that lie between those and it, with their outputs that were not compared. */
   readonly between: readonly { readonly tensor: DumpTensor; readonly operation: Operation }[];
   /** The inputs of the model that it comes from, and that have no partner. */
   readonly feeds: readonly DumpTensor[];
   /** Whether it depends on anything else, but for weights. */
   readonly isOpen: boolean;
-  /** That of the coarsest cast between its inputs and it. */
+  /** The `coarsenessOf` the coarsest cast between its inputs and it. */
   readonly coarseness: number;
 }
 
 const MOST_BETWEEN = 1024;
 const LONGEST = 20_000;
 
-const sizeOf = ({ error }: Compared): number => Math.max(error.peak, error.rms);
+const largerErrorOf = ({ error }: ComparedTensor): number => Math.max(error.peak, error.rms);
 
 /** Earliest first. It is empty if an input of the tensor differs too: then the error is older than this tensor. */
-export function trailTo(end: DumpTensor, catalog: Catalog): Link[] {
-  const trail: Link[] = [];
+export function trailTo(end: DumpTensor, catalog: Catalog): TrailLink[] {
+  const trail: TrailLink[] = [];
   for (let next = comparedOf(end, catalog); next && trail.length < LONGEST; ) {
     const link = linkOf(next, catalog);
     if (trail.push(link) === 1 && link.inputs.some(({ error }) => !error.agrees)) return [];
     next = undefined;
-    for (const input of link.inputs) if (sizeOf(input) > (next ? sizeOf(next) : 0)) next = input;
+    for (const input of link.inputs) if (largerErrorOf(input) > (next ? largerErrorOf(next) : 0)) next = input;
   }
   return trail.reverse();
 }
 
 /** Undefined if the tensor was not compared. */
-export function linkTo(tensor: DumpTensor, catalog: Catalog): Link | undefined {
+export function linkTo(tensor: DumpTensor, catalog: Catalog): TrailLink | undefined {
   const compared = comparedOf(tensor, catalog);
   return compared && linkOf(compared, catalog);
 }
 
-function comparedOf(tensor: DumpTensor, catalog: Catalog): Compared | undefined {
+function comparedOf(tensor: DumpTensor, catalog: Catalog): ComparedTensor | undefined {
   const entry = catalog.entryOf(tensor);
   return entry?.error ? { tensor, entry, error: entry.error } : undefined;
 }
 
-function linkOf(own: Compared, catalog: Catalog): Link {
+function linkOf(own: ComparedTensor, catalog: Catalog): TrailLink {
   // Format 1 does not tell an operand that a filter left out from a weight.
   const isFiltered = catalog.gaps.some(isNameFilter);
-  const inputs: Compared[] = [];
+  const inputs: ComparedTensor[] = [];
   const hidden = [own.tensor];
   const seen = new Set<number>();
-  const between: Link['between'][number][] = [];
+  const between: TrailLink['between'][number][] = [];
   const feeds: DumpTensor[] = [];
   let [operation, isOpen, coarseness] = [null as Operation | null, false, -1];
   for (const tensor of hidden) {

@@ -1,8 +1,8 @@
 // The figures for which the values of a few tensors are read again.
 import type { DumpTensor } from '../../../read/dump.js';
-import { DTYPES } from '../../../tensor/dtypes.js';
+import { sizeOf } from '../../../tensor/dtypes.js';
 import type { Operation } from '../../dataflow.js';
-import { numbersOf } from '../../values.js';
+import { readNumbers } from '../../values.js';
 import type { Channels, Quantizer } from '../report.js';
 
 /** Of a larger tensor, only the start is read. */
@@ -21,17 +21,10 @@ const RANGES: Partial<Record<string, readonly [number, number]>> = {
   int16: [-32768, 32767],
 };
 
-export function readNumbers(tensor: DumpTensor, first: number, count: number): Float32Array | Float64Array {
-  const dtype = DTYPES[tensor.dtype];
-  const bytes = new Uint8Array(count * dtype.bytes);
-  tensor.readInto(bytes, first * dtype.bytes);
-  return numbersOf(dtype, bytes);
-}
-
 /** Each channel's part of the squared error, in so many `values` from the start. All are NaN if there is no error. */
 export function errorByChannel(a: DumpTensor, b: DumpTensor, axis: number): { shares: Float64Array; values: number } {
   const count = a.shape[axis];
-  const stride = a.shape.slice(axis + 1).reduce((product, extent) => product * extent, 1);
+  const stride = sizeOf(a.shape.slice(axis + 1));
   const values = Math.min(a.size, MOST_VALUES - (MOST_VALUES % (count * stride)));
   if (!(values > 0)) return { shares: new Float64Array(0), values: 0 };
   const [x, y] = [readNumbers(a, 0, values), readNumbers(b, 0, values)];

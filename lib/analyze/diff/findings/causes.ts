@@ -2,7 +2,7 @@
 import { plural } from '../../../format.js';
 import { processOf } from '../../describe.js';
 import { disagreementSentence } from '../../disagreement.js';
-import { taskLabel, whereabouts } from '../../finding.js';
+import { type Maybe, taskLabel, whereabouts } from '../../finding.js';
 import { describePair } from '../compare/pair.js';
 import type { Suspicion } from '../explain/blame.js';
 import { isWithin } from '../modules.js';
@@ -11,7 +11,7 @@ import type { DiffFinding } from '../report.js';
 import { SIDES } from '../sides.js';
 import { nodeLabel, pairLabel, placeOf } from '../wording.js';
 import { optimizerCommand } from './commands.js';
-import { type DiffFacts, finding, labelOf, listed, type Maybe, processOfPair } from './facts.js';
+import { type DiffFacts, finding, labelOf, listed, processOfPair } from './facts.js';
 
 const QUANTIZED = ['int8', 'uint8', 'int4', 'uint4'] as const;
 

@@ -1,6 +1,6 @@
 import { type Maybe, finding as plainFinding } from '../../finding.js';
 import type { Alignment } from '../align/align.js';
-import type { Tally } from '../compare/tally.js';
+import type { PairTally } from '../compare/tally.js';
 import type { Difference } from '../explain/difference.js';
 import type { Explanation } from '../explain/explain.js';
 import type { Pairing } from '../pair/pairing.js';
@@ -10,12 +10,10 @@ import type { Side } from '../sides.js';
 /** What the findings are made from. */
 export interface DiffFacts extends Pairing, Explanation, Pick<Difference, 'wouldAlign'> {
   readonly report: Omit<DiffReport, 'equal' | 'ok' | 'findings'>;
-  readonly tally: Tally;
+  readonly tally: PairTally;
   readonly isSnapshot: boolean;
   readonly alignment: Alignment | null;
 }
-
-export type { Maybe };
 
 type Details = Partial<Pick<DiffFinding, 'process' | 'side' | 'command'>> & { caveats?: Maybe<string>[] };
 

@@ -2,10 +2,10 @@
 import { plural } from '../../../format.js';
 import type { Hole, StreamInfo } from '../../../read/dump.js';
 import { processOf } from '../../describe.js';
-import { byWhom } from '../../finding.js';
+import { byWhom, type Maybe, memberName } from '../../finding.js';
 import type { DiffFinding, DiffTopic, SideReport } from '../report.js';
 import { otherSide, SIDES, type Side } from '../sides.js';
-import { type DiffFacts, finding, labelOf, listed, type Maybe, referenceOf } from './facts.js';
+import { type DiffFacts, finding, labelOf, listed, referenceOf } from './facts.js';
 import { uncomparedOutputs } from './outputs.js';
 
 const onlyIn = ({ report }: DiffFacts, side: Side): string[] => (side === 'a' ? report.onlyInA : report.onlyInB);
@@ -60,7 +60,7 @@ export function sideFindings(side: Side, facts: DiffFacts): Maybe<DiffFinding>[]
     uncertain > 0 &&
       about(
         'uncertain',
-        // An eviction was asked for, and what it cuts through is lost with it.
+        // The user asked for eviction, so the pairs that it makes uncertain are no error.
         report.a.overwritten + report.b.overwritten > 0 ? 'warning' : 'error',
         `${plural(uncertain, 'tensor')} of ${label} could not be paired, as a missing one may have had the same name`,
         reference === side && !catalogs[side].hasSteps && 'Choose a step that the run has in full with --step.',
@@ -92,13 +92,11 @@ function whoIs(stream: StreamInfo | null, { processes }: SideReport): string {
 export function pairingFindings(facts: DiffFacts): Maybe<DiffFinding>[] {
   const { report, names, matched } = facts;
   const { byStatistics, compared, notes, a, b } = report;
+  const nameIn = (side: Side, stream: StreamInfo | null) =>
+    (stream && memberName({ rank: stream.rank, process: stream }, report[side].processes)) || 'the only one';
   const matches = matched
     .filter((tracks) => tracks.a.stream && tracks.b.stream && tracks.a.stream.id !== tracks.b.stream.id)
-    .map((tracks) =>
-      SIDES.map((side) => whoIs(tracks[side].stream, report[side]).replace(/^ (in|on) /, '') || 'the only one').join(
-        ' with ',
-      ),
-    );
+    .map((tracks) => SIDES.map((side) => nameIn(side, tracks[side].stream)).join(' with '));
   const hint = 'If the two name their tensors differently, use --match order or --names FILE';
   return [
     byStatistics > 0 &&

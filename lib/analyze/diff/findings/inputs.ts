@@ -1,9 +1,11 @@
 // What the two runs were given: where one's inputs lie in the other's, and where they part.
+
 import { formatNumber, formatShape, plural } from '../../../format.js';
+import type { Maybe } from '../../finding.js';
 import type { AlignmentCause, AlignmentReport, DiffFinding } from '../report.js';
 import { otherSide } from '../sides.js';
 import { nameOf, placeOf } from '../wording.js';
-import { type DiffFacts, finding, labelOf, listed, type Maybe, processOfPair } from './facts.js';
+import { type DiffFacts, finding, labelOf, listed, processOfPair } from './facts.js';
 
 const SHOWN_STEPS = 3;
 

@@ -1,8 +1,10 @@
 // The operations that add error, and what that does to the logits.
+
 import { formatCount, formatNumber, formatPercent, plural } from '../../../format.js';
+import type { Maybe } from '../../finding.js';
 import type { Channels, DiffFinding, Quantizer } from '../report.js';
 import { figure, nodeLabel } from '../wording.js';
-import { type DiffFacts, finding, listed, type Maybe } from './facts.js';
+import { type DiffFacts, finding, listed } from './facts.js';
 
 const SHOWN_MODULES = 5;
 const LEAST_SHOWN = 0.001;

@@ -1,7 +1,7 @@
 // What a comparison has to say. The command, the snapshot matcher and the viewer all print this list.
 import { describeBackend } from '../../../backend.js';
 import { formatCount, plural } from '../../../format.js';
-import { notLookedAt } from '../../finding.js';
+import { limitSuffix, notLookedAt } from '../../finding.js';
 import type { DiffFinding, PairReport } from '../report.js';
 import { otherSide, SIDES } from '../sides.js';
 import { pairLabel } from '../wording.js';
@@ -105,8 +105,7 @@ function sparseFinding(facts: DiffFacts, limit: string): DiffFinding {
 function verdictOf(facts: DiffFacts, others: readonly DiffFinding[]): DiffFinding {
   const { report } = facts;
   const { firstDivergence: first, largestError: largest, compared, byStatistics, nanPairs } = report;
-  const limits = limitsOf(facts);
-  const limit = limits.length > 0 ? `. Not all was looked at: ${limits.join('; ')}` : '';
+  const limit = limitSuffix(limitsOf(facts));
   if (facts.isSparse) return sparseFinding(facts, limit);
   if (facts.isWidespread) return sourcesFinding(facts, limit);
   if (first) return divergenceFinding(first, facts, limit);

@@ -16,10 +16,10 @@ import type { Dtype } from '../../../tensor/dtypes.js';
 import { Dataflow } from '../../dataflow.js';
 import { storedBytes } from '../../describe.js';
 import { opOf } from '../ops.js';
-import { type Entry, link, type Scope, Track } from './track.js';
+import { type Entry, link, type ModelScope, Track } from './track.js';
 
 /** All holes with one cause and reason. */
-export type Gap = Pick<Hole, 'cause' | 'reason' | 'stream'> & { count: number };
+export type HoleTotal = Pick<Hole, 'cause' | 'reason' | 'stream'> & { count: number };
 
 /** Where a replay did not give what the program got. */
 export type Disagreed = Omit<DisagreementEvent, 'kind' | 'stream'> & Pick<DumpTensor, 'rank' | 'stream'>;
@@ -32,7 +32,7 @@ export class Catalog {
   readonly entries: Entry[] = [];
   /** Those that pass the filter, with their scopes and the bytes of their values. */
   readonly selected: Entry[] = [];
-  readonly scopes = new Set<Scope>();
+  readonly scopes = new Set<ModelScope>();
   bytes = 0;
   /** How many tensors are a replay's second value of a name. They explain a result, and are never selected. */
   evidence = 0;
@@ -48,7 +48,7 @@ export class Catalog {
   /** The first for each model and cause. */
   readonly disagreements: Disagreed[] = [];
   readonly backends: BackendInfo[] = [];
-  readonly gaps: Gap[] = [];
+  readonly gaps: HoleTotal[] = [];
   damaged = 0;
   hasSteps = true;
   hasTasks = false;
@@ -194,7 +194,7 @@ export class Catalog {
     if (cause === 'damaged') this.damaged++;
     if (!streamPasses(stream, this.filter)) return;
     this.#trackOf(stream, stream.rank).addHole(hole);
-    const isOfCause = (gap: Gap) => gap.cause === cause;
+    const isOfCause = (gap: HoleTotal) => gap.cause === cause;
     const known =
       this.gaps.find((gap) => isOfCause(gap) && gap.reason === reason && gap.stream === stream) ??
       (this.gaps.length < MOST_REMARKS ? undefined : this.gaps.findLast(isOfCause));

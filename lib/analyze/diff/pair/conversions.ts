@@ -3,8 +3,8 @@ import { groupBy } from '../../group.js';
 import { isCast, isFused, isQuantized } from '../ops.js';
 import { bothSides, otherSide, SIDES, type Sides } from '../sides.js';
 import type { Catalog } from './catalog.js';
-import { type Node, StepGraph } from './step-graph.js';
-import { type Entry, link } from './track.js';
+import { type GraphNode, StepGraph } from './step-graph.js';
+import { type Entry, isUnpaired, link } from './track.js';
 
 /** Steps repeat their names, so a graph is read only of one that has a new name. This bounds how many. */
 const MOST_GRAPHS = 32;
@@ -18,7 +18,7 @@ interface DroppedActivation {
   readonly dequantized: string;
 }
 
-const isActivation = (node: Node | undefined): boolean => node?.op === 'Relu' || node?.op === 'Clip';
+const isActivation = (node: GraphNode | undefined): boolean => node?.op === 'Relu' || node?.op === 'Clip';
 
 function droppedAfter(entry: Entry, own: StepGraph, other: StepGraph): DroppedActivation | undefined {
   const [maker, activation] = [own.makerOf(entry), entry.partner ? other.makerOf(entry.partner) : undefined];
@@ -30,14 +30,18 @@ function droppedAfter(entry: Entry, own: StepGraph, other: StepGraph): DroppedAc
 }
 
 /** The nodes that give a value, and the replayed values between them that have no partner. */
-function stretchTo(entry: Entry, graph: StepGraph): { nodes: Node[]; hidden: Entry[] } {
+function nodesBehind(entry: Entry, graph: StepGraph): { nodes: GraphNode[]; hidden: Entry[] } {
   const found = new Set([entry]);
   for (const next of found) for (const input of graph.makerOf(next)?.inputs ?? []) if (isLone(input)) found.add(input);
   return { nodes: [...found].flatMap((value) => graph.makerOf(value) ?? []), hidden: [...found].slice(1) };
 }
 
 /** Whether a converter explains why this side has these nodes where the other has `counterpart`. */
-function isConverted(nodes: readonly Node[], counterpart: Node | undefined, otherTasks: ReadonlySet<string>): boolean {
+function isConverted(
+  nodes: readonly GraphNode[],
+  counterpart: GraphNode | undefined,
+  otherTasks: ReadonlySet<string>,
+): boolean {
   const isNew = counterpart && !nodes.some(({ op }) => op === counterpart.op);
   return (
     nodes.some(({ op, task }) => isQuantized(op) && !otherTasks.has(task)) ||
@@ -46,7 +50,7 @@ function isConverted(nodes: readonly Node[], counterpart: Node | undefined, othe
   );
 }
 
-const isLone = ({ partner, excuse, replayed }: Entry): boolean => replayed && !partner && !excuse;
+const isLone = (entry: Entry): boolean => entry.replayed && isUnpaired(entry);
 
 /** The values that follow from weights and shapes alone, which an optimizer computes once and stores. */
 function foldable({ nodes }: StepGraph): Set<Entry> {
@@ -122,7 +126,7 @@ function conversionsIn(own: Catalog, other: Catalog) {
       if (!partner) continue;
       const found = droppedAfter(entry, graph, otherGraph);
       if (found) dropped.set(nameInModel(entry), found);
-      const { nodes, hidden } = stretchTo(entry, graph);
+      const { nodes, hidden } = nodesBehind(entry, graph);
       if (hidden.length > 0 && isConverted(nodes, otherGraph.makerOf(partner), otherTasks))
         for (const value of hidden) converted.add(nameInModel(value));
     }

@@ -1,6 +1,6 @@
 // Finds the tensors that lack a partner for a known reason, once all others are paired.
 import type { Catalog } from './catalog.js';
-import type { Scope, Track } from './track.js';
+import type { ModelScope, Track } from './track.js';
 
 /** Excuses the other side's tensors from before the point where what is left of this side begins. */
 export function excuseEvicted(own: Catalog, other: Catalog): void {
@@ -9,7 +9,7 @@ export function excuseEvicted(own: Catalog, other: Catalog): void {
 
   // On the other side: the first position of each stream, and the first step of each model, that is not before it.
   const positions = new Map<Track, number>();
-  const steps = new Map<Scope, number>();
+  const steps = new Map<ModelScope, number>();
   const traceless = new Set(evicted);
   for (const { scope, position, partner } of own.selected) {
     if (!partner || position < scope.track.resumesAt) continue;

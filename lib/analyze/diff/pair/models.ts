@@ -3,7 +3,7 @@ import { bothSides, otherSide, type Sides } from '../sides.js';
 import type { Catalog } from './catalog.js';
 import type { Entry } from './track.js';
 
-export type Model = string | null;
+export type ModelName = string | null;
 
 /** How many models are tried as the partner of one that has no namesake. */
 const MODEL_CANDIDATES = 16;
@@ -15,7 +15,7 @@ const MODEL_CANDIDATES = 16;
 export function modelsInA(
   catalogs: Sides<Catalog>,
   nameOf: Sides<(entry: Entry) => string | null>,
-): Map<Model, Model> | undefined {
+): Map<ModelName, ModelName> | undefined {
   const present = bothSides((side) => new Set(Array.from(catalogs[side].scopes, ({ model }) => model)));
   if ([present.a, present.b].some((models) => models.size === 1 && models.has(null))) return undefined;
   const spare = bothSides((side) => {

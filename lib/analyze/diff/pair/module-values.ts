@@ -2,7 +2,7 @@
 import { groupBy } from '../../group.js';
 import { enclosing, isWithin } from '../modules.js';
 import { isQuantized, isQuantizer } from '../ops.js';
-import type { Node, StepGraph } from './step-graph.js';
+import type { GraphNode, StepGraph } from './step-graph.js';
 import type { Entry } from './track.js';
 
 /** What a name in a reference stands for. The whole model is the module ''. */
@@ -25,7 +25,7 @@ export function hookOf(name: string): Hook {
 }
 
 /** A quantizer is named after the value that it reads, so the module that uses the value is that of the node after it. */
-const usersOf = (entry: Entry, graph: StepGraph): Node[] =>
+const usersOf = (entry: Entry, graph: StepGraph): GraphNode[] =>
   graph
     .readersOf(entry)
     .flatMap((node) => (isQuantizer(node.op) && node.outputs[0] ? usersOf(node.outputs[0], graph) : node));
@@ -40,7 +40,7 @@ function moduleOfValue(entry: Entry, graph: StepGraph): string | null {
 
 /** The inputs and results of the quantized layers that lost their module in conversion. They may be any module's. */
 export function valuesWithoutModule(graph: StepGraph): Entry[] {
-  const isLost = ({ op, module }: Node) => module === null && isQuantized(op) && !isQuantizer(op);
+  const isLost = ({ op, module }: GraphNode) => module === null && isQuantized(op) && !isQuantizer(op);
   const inputs = graph.entries.filter((entry) => usersOf(entry, graph).some(isLost));
   const results = new Set(graph.nodes.filter(isLost).flatMap(({ outputs }) => outputs));
   for (const result of results)

@@ -4,7 +4,7 @@ import { TensorDumpError } from '../../../errors.js';
 import { plural } from '../../../format.js';
 import type { Dump } from '../../../read/dump.js';
 import type { Sides } from '../sides.js';
-import { distinctPairs, type NamePair, type NameTable, type Row } from './names.js';
+import { distinctPairs, type NamePair, type NameRow, type NameTable } from './names.js';
 
 export interface Names {
   readonly pairs: readonly NamePair[];
@@ -38,7 +38,7 @@ function hasNearly(dump: Dump, cell: string): boolean {
 }
 
 /** The columns of A's names and of B's: those with most whole pairs, then with most names, then the leftmost. */
-function columnsOf(rows: readonly Row[], { a, b }: Present): [number, number] {
+function columnsOf(rows: readonly NameRow[], { a, b }: Present): [number, number] {
   const scores = new Float64Array(MOST_COLUMNS ** 2);
   const width = Math.min(
     MOST_COLUMNS,
@@ -60,7 +60,7 @@ function columnsOf(rows: readonly Row[], { a, b }: Present): [number, number] {
 }
 
 /** The rows of a text, cut down to two cells, less its titles, its heading and its remarks. */
-function pairsInText(given: readonly Row[], present: Present, dumps: Sides<Dump>): Row[] {
+function pairsInText(given: readonly NameRow[], present: Present, dumps: Sides<Dump>): NameRow[] {
   const isName = (cell: string) => present.a.has(cell) || present.b.has(cell);
   const isSpaced = given.every(({ cells }) => cells.length === 1);
   let rows = given.map(({ where, cells }) => {

@@ -6,7 +6,7 @@ import { hasKind, messageOf, TensorDumpError, unexpected } from '../../../errors
 /** A name in A, and B's name for it. */
 export type NamePair = readonly [a: string, b: string];
 
-export interface Row {
+export interface NameRow {
   readonly where: string;
   readonly cells: readonly string[];
 }
@@ -16,7 +16,7 @@ export interface NameTable {
   readonly path: string | null;
   /** Text may have titles and remarks. In JSON and in an object, every row is a pair. */
   readonly isText: boolean;
-  readonly rows: readonly Row[];
+  readonly rows: readonly NameRow[];
 }
 
 const MOST_BYTES = 64 * 2 ** 20;
@@ -30,7 +30,7 @@ export function readNames(names: string | Readonly<Record<string, string>>): Nam
 }
 
 /** The pairs in rows of two cells. Each name has one partner at most. */
-export function distinctPairs(rows: readonly Row[]): NamePair[] {
+export function distinctPairs(rows: readonly NameRow[]): NamePair[] {
   const forward = new Map<string, string>();
   const backward = new Map<string, string>();
   for (const { where, cells } of rows) {
@@ -48,7 +48,7 @@ export function distinctPairs(rows: readonly Row[]): NamePair[] {
   return [...forward];
 }
 
-function rowsOf(value: unknown, source: string): Row[] {
+function rowsOf(value: unknown, source: string): NameRow[] {
   if (typeof value !== 'object' || value === null) throw unexpected('OPTION', source, 'pairs of names', value);
   const all: unknown[] = Symbol.iterator in value ? [...(value as Iterable<unknown>)] : Object.entries(value);
   return all.map((cells, i) => {
@@ -68,7 +68,7 @@ function tableInFile(path: string): NameTable {
   if (text.includes('\0') || text.includes('\ufffd')) {
     throw new TensorDumpError('FORMAT', `${path}: it is not UTF-8 text. Save it as UTF-8.`);
   }
-  let rows: Row[];
+  let rows: NameRow[];
   try {
     rows = isJson ? rowsOf(JSON.parse(text), path) : rowsOfText(text, path);
   } catch (cause) {
@@ -81,8 +81,8 @@ function tableInFile(path: string): NameTable {
   return { path, isText: !isJson, rows };
 }
 
-function rowsOfText(text: string, path: string): Row[] {
-  const rows: Row[] = [];
+function rowsOfText(text: string, path: string): NameRow[] {
+  const rows: NameRow[] = [];
   parse(text, {
     delimiter: [',', ';', '\t', '|'],
     record_delimiter: ['\r\n', '\n', '\r'],

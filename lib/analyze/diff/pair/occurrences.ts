@@ -1,7 +1,7 @@
 // Pairs the nth occurrence of a name with the nth, also where a hole has taken some of those before it.
 import { bothSides, type Side, type Sides } from '../sides.js';
 import type { Catalog } from './catalog.js';
-import { type Entry, HOLE, type Scope, type Track } from './track.js';
+import { type Entry, HOLE, type ModelScope, type Track } from './track.js';
 
 export interface Counting {
   /** Occurrences are counted within each step, and only equal steps pair. */
@@ -17,7 +17,7 @@ export interface Counting {
 }
 
 /** Is told of each pair, and of each tensor whose partner a hole hides. */
-export interface Outcome {
+export interface PairListener {
   paired(inA: Entry, inB: Entry): void;
   uncertain?(entry: Entry): void;
 }
@@ -38,7 +38,7 @@ export class Occurrences {
   }
 
   /** Each list is of one stream, and in the order of its steps. */
-  pair(inA: readonly Entry[], inB: readonly Entry[], outcome: Outcome): void {
+  pair(inA: readonly Entry[], inB: readonly Entry[], outcome: PairListener): void {
     const stepOf = (entry: Entry) => (this.counting.byStep ? entry.step : 0);
     for (let i = 0, j = 0; i < inA.length && j < inB.length; ) {
       const step = Math.min(stepOf(inA[i]), stepOf(inB[j]));
@@ -50,7 +50,7 @@ export class Occurrences {
     }
   }
 
-  #pairAcrossHoles(inA: readonly Entry[], inB: readonly Entry[], outcome: Outcome): void {
+  #pairAcrossHoles(inA: readonly Entry[], inB: readonly Entry[], outcome: PairListener): void {
     const { alike, partial } = this.counting;
     const isEven = alike && inA.length === inB.length;
     // Two runs that skip the same tensors still count alike.
@@ -97,7 +97,7 @@ export class Occurrences {
     const { a, b } = this.catalogs;
     if (!trackA.hasOrdinals || !trackB.hasOrdinals || a.filter.step !== b.filter.step) return false;
     if (this.counting.byOrdinal) return true;
-    const lastSteps = new Map<Scope, number>();
+    const lastSteps = new Map<ModelScope, number>();
     let spansSteps = false;
     for (const inA of trackA.entries) {
       const inB = trackB.find('ordinal', inA.ordinal);

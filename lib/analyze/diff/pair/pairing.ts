@@ -10,10 +10,10 @@ import { excuseEvicted, excuseNotChosen } from './excuses.js';
 import { modelsInA } from './models.js';
 import { type Names, NO_NAMES, resolveNames } from './name-columns.js';
 import type { NameTable } from './names.js';
-import { type Counting, Occurrences, type Outcome } from './occurrences.js';
+import { type Counting, Occurrences, type PairListener } from './occurrences.js';
 import { type Candidates, digestsOf, matchProcesses } from './processes.js';
 import { pairWithReference } from './reference.js';
-import { type Entry, link, type Scope, type Track } from './track.js';
+import { type Entry, link, type ModelScope, type Track } from './track.js';
 
 export interface Pairing {
   readonly catalogs: Sides<Catalog>;
@@ -26,8 +26,8 @@ export interface Pairing {
 }
 
 /** Two tensors can be partners only if they have the same group, such as a rank's model, and the same name. */
-interface Rule extends Counting {
-  readonly groupOf: Sides<(scope: Scope) => unknown>;
+interface PairingRule extends Counting {
+  readonly groupOf: Sides<(scope: ModelScope) => unknown>;
   readonly nameOf: Sides<(entry: Entry) => string | null>;
   /** Orders the occurrences in one stream. */
   readonly turnOf: Sides<(entry: Entry) => number>;
@@ -35,7 +35,7 @@ interface Rule extends Counting {
   readonly byProcess: boolean;
 }
 
-const LINK: Outcome = {
+const LINK: PairListener = {
   paired: link,
   uncertain(entry) {
     entry.excuse = 'uncertain';
@@ -67,7 +67,11 @@ function pairByGraph(catalogs: Sides<Catalog>, options: DiffOptions): void {
 }
 
 /** Pairs by name and occurrence, and by rank, process, model and step where both sides have them. */
-function byName({ catalogs, notes }: Pairing, aliases: ReadonlyMap<string, string>, { snapshot }: DiffOptions): Rule {
+function byName(
+  { catalogs, notes }: Pairing,
+  aliases: ReadonlyMap<string, string>,
+  { snapshot }: DiffOptions,
+): PairingRule {
   const { a, b } = catalogs;
   const renamed = new Set(aliases.values());
   const nameOf = {
@@ -99,7 +103,7 @@ function byName({ catalogs, notes }: Pairing, aliases: ReadonlyMap<string, strin
 }
 
 /** Pairs the nth with the nth: process by process if both sides have as many in each rank, and else all in a row. */
-function byOrder(catalogs: Sides<Catalog>): Rule {
+function byOrder(catalogs: Sides<Catalog>): PairingRule {
   const ranksOf = ({ scopes }: Catalog) =>
     String([...new Map(Array.from(scopes, ({ track, rank }) => [track, rank])).values()].sort((x, y) => x - y));
   const byProcess = ranksOf(catalogs.a) === ranksOf(catalogs.b);
@@ -120,7 +124,7 @@ function byOrder(catalogs: Sides<Catalog>): Rule {
 
 const trackOf = ({ scope }: Entry): Track => scope.track;
 
-function pairBy(rule: Rule, { catalogs, matched, spare }: Pairing): void {
+function pairBy(rule: PairingRule, { catalogs, matched, spare }: Pairing): void {
   const occurrences = new Occurrences(catalogs, rule);
   const groups = bothSides((side) => {
     const { scopes, selected } = catalogs[side];

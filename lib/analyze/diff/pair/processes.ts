@@ -1,6 +1,8 @@
 // Which process of one run is which of the other. Only its tensors can tell: ids change, and so does who starts first.
-import { hasKind, TensorDumpError } from '../../../errors.js';
+
+import { TensorDumpError } from '../../../errors.js';
 import type { DumpTensor } from '../../../read/dump.js';
+import { unlessDamaged } from '../compare/batch.js';
 import { bothSides, type Sides } from '../sides.js';
 import type { Catalog } from './catalog.js';
 import type { Occurrences } from './occurrences.js';
@@ -16,15 +18,11 @@ const MOST_COMBINATIONS = 2 ** 22;
  * They keep a change of one statistic from cancelling that of another.
  */
 function digestOf(tensor: DumpTensor): number {
-  try {
-    const { nan, mean, std, min, max } = tensor.stats;
-    const sum = Math.hypot(mean ?? 0, std ?? 0) + 0.37 * (mean ?? 0) + 0.19 * (max ?? 0) - 0.11 * (min ?? 0);
-    return nan > 0 ? Number.NaN : Math.min(sum, 3e38);
-  } catch (error) {
-    // A file's statistics come from its values. The comparison reports the damage.
-    if (hasKind(error, 'DAMAGED')) return Number.NaN;
-    throw error;
-  }
+  // A file's statistics come from its values, which may be damaged.
+  const stats = unlessDamaged(() => tensor.stats);
+  if (!stats || stats.nan > 0) return Number.NaN;
+  const { mean, std, min, max } = stats;
+  return Math.min(Math.hypot(mean ?? 0, std ?? 0) + 0.37 * (mean ?? 0) + 0.19 * (max ?? 0) - 0.11 * (min ?? 0), 3e38);
 }
 
 /** By position. */

@@ -1,18 +1,16 @@
-// Pairs a run with what PyTorch's hooks saved, which has other names: by the modules' paths, and then by the values.
-import { hasKind } from '../../../errors.js';
 import type { Tolerance } from '../../../native/tolerance.js';
 import type { DumpTensor } from '../../../read/dump.js';
 import { looksAlike } from '../../dataflow.js';
 import { groupBy } from '../../group.js';
-import { compareTwo } from '../compare/batch.js';
+import { compareTwo, unlessDamaged } from '../compare/batch.js';
 import { rmsOf } from '../compare/pair.js';
 import type { Catalog } from './catalog.js';
 import { hookOf, ModuleValues, valuesWithoutModule } from './module-values.js';
 import { StepGraph } from './step-graph.js';
-import type { Entry } from './track.js';
+import { type Entry, isUnpaired } from './track.js';
 
 /** A tensor of the reference, and the run's value that it may be. */
-interface Match {
+interface Claim {
   readonly saved: Entry;
   readonly value: Entry;
   readonly rms: number;
@@ -29,22 +27,15 @@ const VANISHES = 1000;
 /** Two tensors that have nothing to do with each other have a relative error of 1 or more. */
 const UNRELATED = 0.8;
 
-const nearest = (matches: readonly Match[]): Match | undefined =>
-  matches.reduce<Match | undefined>((best, match) => (!best || match.rms < best.rms ? match : best), undefined);
+const nearest = (matches: readonly Claim[]): Claim | undefined =>
+  matches.reduce<Claim | undefined>((best, match) => (!best || match.rms < best.rms ? match : best), undefined);
 
 const isOfModel = ({ name }: Entry): boolean => hookOf(name).module === '';
 
 const shapeOf = ({ shape }: DumpTensor): string => shape.join();
 
 /** False if a file's values are damaged. The comparison then reports it, if the tensor has a partner by name. */
-function isReadable(tensor: DumpTensor): boolean {
-  try {
-    return tensor.stats !== undefined;
-  } catch (error) {
-    if (hasKind(error, 'DAMAGED')) return false;
-    throw error;
-  }
-}
+const isReadable = (tensor: DumpTensor): boolean => unlessDamaged(() => tensor.stats) !== null;
 
 class ReferencePairer {
   readonly #graphs: StepGraph[];
@@ -88,10 +79,10 @@ class ReferencePairer {
   }
 
   get #unpaired(): Entry[] {
-    return this.#saved.filter(({ partner, excuse }) => !partner && !excuse);
+    return this.#saved.filter(isUnpaired);
   }
 
-  #match(saved: Entry, value: Entry): Match {
+  #match(saved: Entry, value: Entry): Claim {
     const result = compareTwo(this.#tensor(value), this.#tensor(saved), this.tolerance);
     return { saved, value, rms: result ? rmsOf(result) : Infinity, agrees: result?.equal ?? false };
   }
@@ -117,7 +108,7 @@ class ReferencePairer {
   }
 
   /** For each tensor that is named after a module, the nearest of the values that enter or leave that module. */
-  #byModules(): Match[] {
+  #byModules(): Claim[] {
     const saved = this.#unpaired;
     const hooks = saved.map(({ name }) => hookOf(name));
     const fits = (at: number, value: Entry) => {
@@ -145,7 +136,7 @@ class ReferencePairer {
     });
     if (unowned.length === 0) return matches;
     const alike = groupBy(matches, ({ saved }) => this.#tensor(saved).maxAbs);
-    const isOutdone = ({ saved, rms }: Match) =>
+    const isOutdone = ({ saved, rms }: Claim) =>
       alike.get(this.#tensor(saved).maxAbs)?.some((other) => other.rms < rms && this.#areTwins(other.saved, saved));
     return matches.filter((match) => isOfModel(match.saved) || !isOutdone(match));
   }
@@ -154,7 +145,7 @@ class ReferencePairer {
    * Of several tensors that claim one value, the nearest is right. A Conv that took in the BatchNorm after it has the
    * name of the one and the values of the other. What the whole model returns is never ruled out by an inner module.
    */
-  #withoutRivals(matches: readonly Match[]): Match[] {
+  #withoutRivals(matches: readonly Claim[]): Claim[] {
     return [...groupBy(matches, ({ value }) => value)].flatMap(([value, claims]) => {
       const winners = [
         value.partner ?? nearest(claims)?.saved,
@@ -165,16 +156,16 @@ class ReferencePairer {
   }
 
   /** A value that differs, while all that is computed from it agrees, is not what the hook saw: the export rewrote it. */
-  #withoutVanishing(matches: readonly Match[]): Match[] {
+  #withoutVanishing(matches: readonly Claim[]): Claim[] {
     const byValue = new Map(matches.map((match) => [match.value, match]));
     const replays = this.run.replays;
-    for (const [output, replay] of replays) if (byValue.has(output)) byValue.set(replay, byValue.get(output) as Match);
+    for (const [output, replay] of replays) if (byValue.has(output)) byValue.set(replay, byValue.get(output) as Claim);
     for (const graph of this.#graphs) {
       for (const value of graph.entries.toReversed()) {
         const match = byValue.get(value);
         if (!match || match.agrees || !match.value.replayed) continue;
         const later = new Set([value]);
-        const next: Match[] = [];
+        const next: Claim[] = [];
         for (const entry of later) {
           const found = entry !== value && (byValue.get(entry) ?? (entry.partner && this.#match(entry.partner, entry)));
           if (found) next.push(found);
@@ -221,6 +212,6 @@ function firstSteps({ selected, filter }: Catalog): Entry[] {
 
 /** Pairs the tensors of the reference that no name has paired. */
 export function pairWithReference(run: Catalog, reference: Catalog, { precision }: Tolerance): void {
-  if (reference.selected.every(({ partner, excuse }) => partner || excuse)) return;
+  if (!reference.selected.some(isUnpaired)) return;
   new ReferencePairer(run, reference, { precision }).pair();
 }

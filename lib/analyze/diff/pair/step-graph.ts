@@ -6,7 +6,7 @@ import type { Entry } from './track.js';
 /** A program that never starts a new step has all its tensors in one. */
 const MOST_ENTRIES = 50_000;
 
-export interface Node {
+export interface GraphNode {
   readonly task: string;
   readonly op: string | null;
   readonly module: string | null;
@@ -19,9 +19,9 @@ export interface Node {
 /** The nodes of one step of a model, with edges both ways. */
 export class StepGraph {
   readonly entries: readonly Entry[];
-  readonly nodes: Node[] = [];
-  readonly #makers = new Map<Entry, Node>();
-  readonly #readers: Map<Entry, { node: Node }[]>;
+  readonly nodes: GraphNode[] = [];
+  readonly #makers = new Map<Entry, GraphNode>();
+  readonly #readers: Map<Entry, { node: GraphNode }[]>;
 
   constructor(
     private readonly catalog: Catalog,
@@ -37,16 +37,16 @@ export class StepGraph {
     this.#readers = groupBy(edges, ({ input }) => input);
   }
 
-  makerOf(entry: Entry): Node | undefined {
+  makerOf(entry: Entry): GraphNode | undefined {
     return this.#makers.get(entry);
   }
 
-  readersOf(entry: Entry): Node[] {
+  readersOf(entry: Entry): GraphNode[] {
     return this.#readers.get(entry)?.map(({ node }) => node) ?? [];
   }
 
   #add({ begin, operands, outputs }: Operation): void {
-    const node: Node = {
+    const node: GraphNode = {
       task: begin.name,
       op: begin.details.op ?? null,
       module: begin.details.module ?? null,

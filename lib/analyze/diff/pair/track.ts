@@ -8,7 +8,7 @@ export const HOLE = { lost: 1, skipped: 2 } as const;
 const MOST_SHARED_NAMES = 2 ** 16;
 
 /** The tensors of one model in one stream. */
-export interface Scope {
+export interface ModelScope {
   readonly rank: number;
   readonly model: string | null;
   readonly track: Track;
@@ -20,7 +20,7 @@ export interface Entry extends Pick<DumpTensor, 'name' | 'role' | 'replayed' | '
   readonly position: number;
   /** -1 in a file without steps. */
   readonly step: number;
-  readonly scope: Scope;
+  readonly scope: ModelScope;
   /** How many tensors its stream was offered before it, dropped ones included. */
   readonly ordinal: number;
   /** The `HOLE` bits of all holes before it, and of those that may lie in its own step. */
@@ -36,6 +36,9 @@ export interface Entry extends Pick<DumpTensor, 'name' | 'role' | 'replayed' | '
   /** Set once it is compared, if there is a graph to follow. */
   error: PairError | null;
 }
+
+/** Whether it should have a partner, and has none. */
+export const isUnpaired = ({ partner, excuse }: Entry): boolean => !partner && !excuse;
 
 export function link(one: Entry, other: Entry): void {
   [one.partner, one.excuse] = [other, null];
@@ -54,7 +57,7 @@ export class Track {
   #nextSequence = -1;
   #isEvicting = false;
   readonly #names = new Map<string, string>();
-  readonly #scopes = new Map<string | null, Scope>();
+  readonly #scopes = new Map<string | null, ModelScope>();
   /** For each model, the kinds of hole since its last tensor, and the last step that each kind may lie in. */
   readonly #reaches = new Map<string | null, { unseen: number; lost: number; skipped: number }>();
 

@@ -1,9 +1,9 @@
 // Whether `a = scale * b + offset` holds for every value. The line is fitted to a sample, which rejects most rules at once.
-import { isMaskValue } from '../../../tensor/mask.js';
+import { isMaskValue, MASK_CEILING } from '../../../tensor/mask.js';
 import type { Sides } from '../sides.js';
 import type { Arrangement, Axis } from './arrangements.js';
 
-export interface Values {
+export interface SideValues {
   readonly numbers: Float32Array | Float64Array;
   /** The relative error that rounding to its dtype may leave. */
   readonly rtol: number;
@@ -44,9 +44,11 @@ const countOf = (axes: readonly Axis[]): number => axes.reduce((count, { extent 
 
 /** NaN, infinities and the fills of masks stay what they are under a scale. */
 const isKept = (x: number, y: number): boolean =>
-  Number.isFinite(y) && y > -8192 ? false : (Object.is(x, y) && !Number.isFinite(y)) || [x, y].every(isMaskValue);
+  Number.isFinite(y) && y > MASK_CEILING
+    ? false
+    : (Object.is(x, y) && !Number.isFinite(y)) || [x, y].every(isMaskValue);
 
-function sampleOf({ a, b }: Sides<Values>, { axes, start }: Region, most: number): Sides<number[]> {
+function sampleOf({ a, b }: Sides<SideValues>, { axes, start }: Region, most: number): Sides<number[]> {
   const count = countOf(axes);
   const sample = { a: [] as number[], b: [] as number[] };
   for (let i = 0; i < Math.min(count, most); i++) {
@@ -88,7 +90,7 @@ function bitsIn(values: readonly number[], step: number, free: number): number {
   return Math.max(ofOrder - free * Math.log2(values.length), ofDigits, 0);
 }
 
-function fitOf(values: Sides<Values>, sample: Sides<number[]>, isScaled: boolean): Fit | null {
+function fitOf(values: Sides<SideValues>, sample: Sides<number[]>, isScaled: boolean): Fit | null {
   const { scale, offset } = isScaled ? leastSquares(sample) : { scale: 1, offset: 0 };
   const spread = spreadOf(sample.a);
   // A constant is any tensor times 0.
@@ -109,7 +111,12 @@ function fitOf(values: Sides<Values>, sample: Sides<number[]>, isScaled: boolean
 }
 
 /** Checks every value. Adds to the sums of what the line leaves, and of the difference with no rule. */
-function holds(values: Sides<Values>, { axes, start }: Region, fit: Fit, sums: { left: number; raw: number }): boolean {
+function holds(
+  values: Sides<SideValues>,
+  { axes, start }: Region,
+  fit: Fit,
+  sums: { left: number; raw: number },
+): boolean {
   const [axis = { extent: 1, a: 0, b: 0 }, ...inner] = axes;
   const { a, b } = values;
   for (let i = 0, inA = start.a, inB = start.b; i < axis.extent; i++, inA += axis.a, inB += axis.b) {
@@ -129,7 +136,7 @@ function holds(values: Sides<Values>, { axes, start }: Region, fit: Fit, sums: {
 }
 
 /** A line for all values, or for each index of `channel`. Null unless it is too good a fit to be chance. */
-export function fitLines(values: Sides<Values>, whole: Region, isScaled: boolean, channel?: Axis): Line[] | null {
+export function fitLines(values: Sides<SideValues>, whole: Region, isScaled: boolean, channel?: Axis): Line[] | null {
   const axes = whole.axes.filter((axis) => axis !== channel);
   const most = channel && channel.extent > SAMPLED_OF_MANY ? SAMPLED_OF_MANY : SAMPLED;
   const fits: [Region, Fit][] = [];

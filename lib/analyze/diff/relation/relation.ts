@@ -7,14 +7,14 @@ import { numbersOf } from '../../values.js';
 import type { Relation } from '../report.js';
 import { bothSides, otherSide, type Sides } from '../sides.js';
 import { type Arrangement, type Axis, COLORS, inPlace, rearrangements, shifts } from './arrangements.js';
-import { fitLines, isIdentity, type Line, type Values } from './fit.js';
+import { fitLines, isIdentity, type Line, type SideValues } from './fit.js';
 
 /** Both tensors are held in memory. */
 const MOST_VALUES = 2 ** 24;
 const MOST_CHANNELS = 2 ** 14;
 const SHOWN_CHANNELS = 4;
 
-interface Rule {
+interface RelationRule {
   readonly arrangement: Arrangement;
   readonly isScaled: boolean;
   readonly channel?: Axis;
@@ -39,13 +39,13 @@ export function relationOf(tensors: Sides<DenseTensor>, labels: Sides<string> = 
   return null;
 }
 
-function valuesOf({ data, dtype, shape }: DenseTensor): Values {
+function valuesOf({ data, dtype, shape }: DenseTensor): SideValues {
   const numbers = numbersOf(DTYPES[dtype], bytesOf(data).subarray(0, byteLengthOf(dtype, shape)));
   return { numbers, rtol: ruleFor(dtype, dtype, {}).rtol / 8, isWhole: DTYPES[dtype].kind !== 'float' };
 }
 
 /** The simplest first, as a regular tensor such as 0, 1, 2 and so on obeys several. */
-function* rulesFor(shapes: Sides<readonly number[]>): Generator<Rule> {
+function* rulesFor(shapes: Sides<readonly number[]>): Generator<RelationRule> {
   const moved = rearrangements(shapes);
   const unmoved = sameShape(shapes.a, shapes.b) ? [inPlace(shapes)] : [];
   for (const arrangement of moved) yield { arrangement, isScaled: false };
@@ -59,7 +59,12 @@ function* rulesFor(shapes: Sides<readonly number[]>): Generator<Rule> {
   }
 }
 
-function describe({ arrangement, channel }: Rule, lines: Line[], tensors: Tensors, labels: Sides<string>): Relation {
+function describe(
+  { arrangement, channel }: RelationRule,
+  lines: Line[],
+  tensors: Tensors,
+  labels: Sides<string>,
+): Relation {
   const { base, order, reversed, shift } = arrangement;
   const axisName = ({ index }: Axis) => `axis ${index}${order ? ` of ${labels[base]}` : ''}`;
   const changed = [...lines.keys()].filter((at) => !isIdentity(lines[at]));
