@@ -1,4 +1,5 @@
 // A page's WebSocket to `tensordump listen`. It gathers calls into messages, and never throws into the program.
+import { STALL_CHECKS } from '../record/defaults.js';
 import { say } from '../record/say.js';
 import { BATCH_BYTES, type Call, PROTOCOL, padded, type Question, type Reply } from './protocol.js';
 
@@ -15,8 +16,6 @@ export type Hello = Extract<Reply, { op: 'hello' }>;
 
 type Answer = Extract<Reply, { op: 'answer' }>;
 
-/** The stall timeout is counted in looks, so that a long synchronous stretch of the program does not use it up. */
-const LOOKS = 8;
 /** Something that accepts the connection and never answers must not hold up the page's start. */
 const LONGEST_HANDSHAKE_MS = 10_000;
 /** A larger buffer is not kept for the next use. */
@@ -116,7 +115,7 @@ export class Connection {
     if (!this.isOpen) return Promise.resolve();
     this.send({ op: 'flush' });
     // The disk may take long, but the listener has to show that it is alive meanwhile.
-    const pings = setInterval(() => this.ask({ op: 'ping' }), this.#stallTimeoutMs / LOOKS);
+    const pings = setInterval(() => this.ask({ op: 'ping' }), this.#stallTimeoutMs / STALL_CHECKS);
     return new Promise<void>((resolve) => this.#flushes.push(resolve)).finally(() => clearInterval(pings));
   }
 
@@ -136,19 +135,19 @@ export class Connection {
   }
 
   #watchForStall(): void {
-    let [idleLooks, gone] = [0, -1];
+    let [idleChecks, gone] = [0, -1];
     let asked: number | undefined;
     this.#watchdog = setInterval(() => {
       const before = gone;
       // What is sent after the question is no sign of life: the system's buffers take small messages for hours.
       asked ??= this.#sentBytes;
       gone = Math.min(asked, this.#sentBytes - this.waitingBytes);
-      idleLooks = gone > before ? 1 : idleLooks + 1;
-      if (idleLooks < LOOKS) return;
+      idleChecks = gone > before ? 1 : idleChecks + 1;
+      if (idleChecks < STALL_CHECKS) return;
       this.#cause &&= 'does not answer';
       this.#lose();
       this.#socket.close();
-    }, this.#stallTimeoutMs / LOOKS);
+    }, this.#stallTimeoutMs / STALL_CHECKS);
   }
 
   #answered(answer: Answer): void {

@@ -56,7 +56,7 @@ export type Call =
   | { op: 'close'; status: 'complete' | 'aborted'; reason: string; stop: boolean };
 
 /** The options that the page applies itself. */
-export type PageOptions = Omit<CollectorOptions, 'dir' | 'runId' | 'when' | 'signal'>;
+type PageOptions = Omit<CollectorOptions, 'dir' | 'runId' | 'when' | 'signal'>;
 
 export type Reply =
   | { op: 'hello'; options: PageOptions; asOptimized: boolean; stallTimeoutMs: number; folder: string }

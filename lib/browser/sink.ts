@@ -1,6 +1,6 @@
 import { FLAG, MOST_EDGES, RESULT, type STEP_COUNT } from '../layout.js';
 import { denseValues } from '../native/kernels.js';
-import type { Ending, JsonRemark, Sink, Site } from '../record/sink.js';
+import { type Ending, type JsonRemark, LONGEST_REASON, LONGEST_REMARK, type Sink, type Site } from '../record/sink.js';
 import { bytesOf } from '../tensor/dtypes.js';
 import type { View } from '../tensor/view.js';
 import { type Connection, MOST_REUSED_BYTES } from './connection.js';
@@ -67,11 +67,11 @@ export class PageSink implements Sink {
   }
 
   endTask(taskId: number, _token: number, error: string | undefined, lacksOutputs: boolean): void {
-    this.connection.send({ op: 'end', taskId, error: error?.slice(0, 1000), lacksOutputs });
+    this.connection.send({ op: 'end', taskId, error: error?.slice(0, LONGEST_REMARK), lacksOutputs });
   }
 
   remark(kind: 'skip' | 'filter' | 'note', text: string, count = 0): void {
-    this.connection.send({ op: 'remark', kind, text: text.slice(0, 1000), count });
+    this.connection.send({ op: 'remark', kind, text: text.slice(0, LONGEST_REMARK), count });
   }
 
   remarkInJson(kind: JsonRemark, json: string): void {
@@ -109,7 +109,10 @@ export class PageSink implements Sink {
   }
 
   requestFinalize({ status, reason = '' }: Ending): void {
-    const ending = { status: status === 'complete' ? status : 'aborted', reason: reason.slice(0, 250) } as const;
+    const ending = {
+      status: status === 'complete' ? status : 'aborted',
+      reason: reason.slice(0, LONGEST_REASON),
+    } as const;
     this.connection.send({ op: 'close', ...ending, stop: this.stopsListener });
     this.connection.sendNow();
   }

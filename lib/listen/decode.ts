@@ -16,6 +16,7 @@ import {
 } from '../layout.js';
 import { LONGEST_LABEL } from '../record/label.js';
 import { fitsIn } from '../record/names.js';
+import { LONGEST_REMARK } from '../record/sink.js';
 import { byteLengthOf } from '../tensor/dtypes.js';
 
 export const MOST_CALL_BYTES = 2 ** 22;
@@ -102,7 +103,7 @@ const site = {
   held: v.optional(whole),
 };
 const described = { dtype: v.picklist(DTYPE_NAMES), shape };
-const sentence = v.pipe(v.string(), v.maxLength(1000));
+const sentence = v.pipe(v.string(), v.maxLength(LONGEST_REMARK));
 
 const CALLS: v.GenericSchema<unknown, Call[]> = v.array(
   v.variant('op', [

@@ -7,8 +7,8 @@ import { lastAtMost } from '../sorted.js';
 import { viewOf } from '../tensor/view.js';
 import { malformed } from './decode.js';
 
-/** Of open tasks, of held frames, and of separate runs of dropped tensors. */
-export const MOST_REMEMBERED = 2 ** 16;
+/** The most open tasks, held frames and separate runs of dropped tensors that a page may have, each. */
+const MOST_REMEMBERED = 2 ** 16;
 
 type CallOf<Op> = Extract<Call, { op: Op }>;
 

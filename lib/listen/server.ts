@@ -9,8 +9,8 @@ import type { Ending } from '../record/sink.js';
 import { type Listener, PageConnection } from './connection.js';
 import { MOST_CALL_BYTES } from './decode.js';
 
-export const MOST_PAGES = 64;
-export const MOST_CONNECTIONS_A_MINUTE = 1200;
+const MOST_PAGES = 64;
+const MOST_CONNECTIONS_A_MINUTE = 1200;
 
 const ENTRY = 'tensordump.js';
 const LIBRARY = 'tensordump-browser.js';
@@ -26,7 +26,7 @@ const FILES = new Map([
   [LIBRARY, library],
 ]);
 
-export interface Listening {
+interface Listening {
   readonly url: string;
   /** Ends every stream, and resolves when they are finalized. */
   close(ending?: Ending): Promise<void>;

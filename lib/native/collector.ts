@@ -4,7 +4,7 @@ declare const brand: unique symbol;
 export type Handle = { readonly [brand]: true };
 
 /** native/collector/config.h says what each means. */
-export interface NativeConfig {
+interface NativeConfig {
   runFolder: string;
   streamName: string;
   identity: string;
@@ -22,7 +22,7 @@ export interface NativeConfig {
   foldsEarlierRuns: boolean;
 }
 
-export interface NativeSummary {
+interface NativeSummary {
   status: number;
   recorded: number;
   dropped: number;
@@ -41,7 +41,7 @@ export type NativeRecorder = (
 ) => void;
 
 /** A handle must not be used after `finalize`. A status is an index into `STATUSES`. */
-export interface NativeCollector {
+interface NativeCollector {
   open(config: NativeConfig, numbers: Float64Array): Handle;
   recorderOf(handle: Handle): NativeRecorder;
   /** Returns the token that `endTask` needs. */

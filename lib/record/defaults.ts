@@ -9,3 +9,6 @@ export const DEFAULTS = {
   stallTimeoutMs: 10_000,
   hangWarningMs: 60_000,
 } as const satisfies CollectorOptions;
+
+/** A wait is given up after this many checks, and not by the clock, which a program that blocks its thread would run down. */
+export const STALL_CHECKS = 8;

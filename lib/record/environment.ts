@@ -33,7 +33,7 @@ export function dropRunVariables(): Variables {
   return variables;
 }
 
-export interface EnvironmentRecording {
+interface EnvironmentRecording {
   readonly asOptimized: boolean;
   /** Only `tensordump run` can keep to it. */
   readonly timeoutMs: number | undefined;

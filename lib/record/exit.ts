@@ -4,6 +4,7 @@ import { isMainThread } from 'node:worker_threads';
 import { messageOf } from '../errors.js';
 import { STATUSES } from '../layout.js';
 import { nativeCollector } from '../native/collector.js';
+import { LONGEST_REASON } from './sink.js';
 
 interface Open {
   beforeEnd(error: string | undefined): void;
@@ -31,7 +32,7 @@ function onUncaught(error: unknown): void {
 /** Undefined if the thread is ending well. */
 function errorOf(code: number): string | undefined {
   const exitCode = Number(process.exitCode ?? code);
-  if (uncaught !== undefined) return `uncaught error: ${uncaught}`.slice(0, 250);
+  if (uncaught !== undefined) return `uncaught error: ${uncaught}`.slice(0, LONGEST_REASON);
   return exitCode === 0 ? undefined : `exit code ${exitCode}`;
 }
 

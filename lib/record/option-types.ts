@@ -97,11 +97,11 @@ export const duration = (least: 0 | 1): OptionType<number> =>
     `seconds${least > 0 ? ' above 0' : ''}, such as 30 or 0.5, up to 24 days`,
   );
 
-export type Steps = string | number | readonly number[];
+export type StepList = string | number | readonly number[];
 export type StepRange = readonly [first: number, last: number];
 
 /** The ranges that `steps` stands for. A part that is not a step or a range gives NaN. */
-export function stepRanges(given: Steps): StepRange[] {
+export function stepRanges(given: StepList): StepRange[] {
   if (typeof given !== 'string') return [given].flat().map((step) => [step, step]);
   return given.split(',').map((part) => {
     const [, first, dash, last] = /^\s*(\d+)\s*(-?)\s*((?<=-\s*)\d+)?\s*$/.exec(part) ?? [];
@@ -109,7 +109,7 @@ export function stepRanges(given: Steps): StepRange[] {
   });
 }
 
-export const steps = type<Steps>('steps such as "3-5,9" or "100-", or an array of steps', (value) => {
-  const ranges = stepRanges(value as Steps);
+export const steps = type<StepList>('steps such as "3-5,9" or "100-", or an array of steps', (value) => {
+  const ranges = stepRanges(value as StepList);
   return ranges.length > 0 && ranges.every(([first, last]) => isWhole(first, 0) && last >= first);
 });

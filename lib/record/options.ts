@@ -20,7 +20,7 @@ export interface CollectorOptions {
   /** Treat tensors with such names as marked. */
   mark?: string | readonly string[];
   /** Record only these steps, such as `'3-5,9'` or `[0, 10]`. */
-  steps?: is.Steps;
+  steps?: is.StepList;
   /** Record only steps 0, N, 2N and so on. */
   every?: number;
   /** The most that the arena between the program and the disk grows to. Default: 64 MiB. */
@@ -55,7 +55,7 @@ export interface RunOptions extends CollectorOptions {
 
 export type OptionName = keyof RunOptions;
 
-export interface OptionRow<Value = unknown> {
+interface OptionRow<Value = unknown> {
   readonly type: is.OptionType<Value>;
   /** The flag of `run`, with its argument. The variable is named after it. */
   readonly flag?: string;

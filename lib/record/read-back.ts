@@ -8,6 +8,7 @@ import { deviceTensorOf } from '../tensor/runtime-tensors.js';
 import type { DeviceTensor, TensorData, TensorLike } from '../tensor/tensor.js';
 import { viewOf } from '../tensor/view.js';
 import { CallSite } from './call-site.js';
+import { STALL_CHECKS } from './defaults.js';
 import { keyOf, Unread } from './edges.js';
 import { currentLabel, withLabel } from './label.js';
 import type { NamedTensor } from './recorder.js';
@@ -17,23 +18,20 @@ import type { Sink, Site } from './sink.js';
 const MOST_WAITING_BYTES = 2 ** 30;
 const MOST_WAITING_CALLS = 2 ** 16;
 
-/** The stall timeout is counted in looks, so that a long synchronous stretch of the program does not use it up. */
-const LOOKS = 8;
-
 // Taken now, before a test can fake them.
 const { setInterval, clearInterval } = timers;
 
 export const isOnDevice = (tensor: unknown): boolean => deviceTensorOf(tensor) !== undefined;
 
 /** What the queue needs of its recording. */
-interface Host {
+interface QueueHost {
   readonly stream: Sink;
   readonly watcher: object | undefined;
   wants(name: string, marked?: boolean): boolean;
   newTaskId(): number;
 }
 
-interface Call {
+interface WaitingCall {
   readonly site: Site;
   readonly label: string;
   /** Only at level `watch`, which stores it if the call turns out to be bad. */
@@ -49,19 +47,19 @@ interface Call {
 export class ReadBackQueue {
   /** The stack of the call that is being made, as it was when the program made it. */
   callSite: CallSite | undefined;
-  readonly #calls = new Set<Call>();
+  readonly #calls = new Set<WaitingCall>();
   /** How many calls hold each set of values. A weight that many operations read takes its memory once. */
   readonly #holders = new Map<object, number>();
   #bytes = 0;
   #hasAdvanced = false;
   #isMaking = false;
-  #idleLooks = 0;
+  #idleChecks = 0;
   #timer: ReturnType<typeof setInterval> | undefined;
-  #waiters: { last: Call; resolve(): void }[] = [];
+  #waiters: { last: WaitingCall; resolve(): void }[] = [];
   #task: { id: number; token: number; key: number | undefined } | undefined;
 
   constructor(
-    private readonly recording: Host,
+    private readonly recording: QueueHost,
     private readonly stallTimeoutMs: number,
   ) {}
 
@@ -82,13 +80,21 @@ export class ReadBackQueue {
   }
 
   /** Checks and copies the tensors, and starts to read back those on a device. `make` gets them once all before it is made. */
-  add(site: Site, tensors: readonly NamedTensor[], make: Call['make'], mark?: boolean | 'unfiltered'): void {
+  add(site: Site, tensors: readonly NamedTensor[], make: WaitingCall['make'], mark?: boolean | 'unfiltered'): void {
     const passes = (name: string) => mark === 'unfiltered' || this.recording.wants(name, mark);
     const isWanted = tensors.map(([name, tensor]) => passes(name) && !(tensor instanceof Unread));
     const onDevice = tensors.map(([, tensor]) => deviceTensorOf(tensor));
     const sizes = tensors.map(([name, tensor], i) => (isWanted[i] ? bytesToWaitFor(name, tensor, onDevice[i]) : 0));
     const callSite = mark === 'unfiltered' ? undefined : this.recording.watcher && new CallSite();
-    const call: Call = { site, label: currentLabel(), callSite, tensors: [], make, bytes: new Map(), missing: 0 };
+    const call: WaitingCall = {
+      site,
+      label: currentLabel(),
+      callSite,
+      tensors: [],
+      make,
+      bytes: new Map(),
+      missing: 0,
+    };
     for (const [i, [name, tensor]] of tensors.entries()) {
       call.tensors[i] = [name, isWanted[i] || onDevice[i] ? unread(tensor) : tensor];
       if (!isWanted[i]) continue;
@@ -121,7 +127,7 @@ export class ReadBackQueue {
     this.#giveUp(Infinity, 'the recording ended before the device gave their values');
   }
 
-  #reserve(call: Call, values: object, bytes: number): boolean {
+  #reserve(call: WaitingCall, values: object, bytes: number): boolean {
     if (call.bytes.has(values)) return true;
     const holders = this.#holders.get(values) ?? 0;
     if (holders === 0 && this.#bytes + bytes > MOST_WAITING_BYTES) return false;
@@ -131,7 +137,7 @@ export class ReadBackQueue {
     return true;
   }
 
-  #free(call: Call): void {
+  #free(call: WaitingCall): void {
     for (const [values, bytes] of call.bytes) {
       const holders = (this.#holders.get(values) ?? 1) - 1;
       if (holders > 0) this.#holders.set(values, holders);
@@ -139,7 +145,7 @@ export class ReadBackQueue {
     }
   }
 
-  #readBack(call: Call, index: number, tensor: DeviceTensor, original: TensorLike): void {
+  #readBack(call: WaitingCall, index: number, tensor: DeviceTensor, original: TensorLike): void {
     const [name] = call.tensors[index];
     const { dtype, identity } = tensor;
     const shape = [...tensor.shape];
@@ -153,7 +159,7 @@ export class ReadBackQueue {
       call.missing--;
       // Later calls may go on arriving for ever, and must not keep the first one waiting.
       const [first] = this.#calls;
-      if (call === first) this.#idleLooks = 0;
+      if (call === first) this.#idleChecks = 0;
       this.#advance();
     };
     call.missing++;
@@ -192,7 +198,7 @@ export class ReadBackQueue {
     else this.#stopWaiting();
   }
 
-  #make({ label, callSite, tensors, make }: Call): void {
+  #make({ label, callSite, tensors, make }: WaitingCall): void {
     this.#isMaking = true;
     this.callSite = callSite;
     try {
@@ -207,7 +213,7 @@ export class ReadBackQueue {
   }
 
   /** The calls that wait would be lost in a crash. A task stands for them, so that the dump shows it. */
-  #startWaiting({ site: { step, model }, label }: Call): void {
+  #startWaiting({ site: { step, model }, label }: WaitingCall): void {
     if (this.#task) return;
     const { stream } = this.recording;
     const id = this.recording.newTaskId();
@@ -218,7 +224,7 @@ export class ReadBackQueue {
       [],
     );
     this.#task = { id, token, key: stream.heldAt };
-    this.#idleLooks = 0;
+    this.#idleChecks = 0;
     this.#hasAdvanced = false;
     this.#timer = setInterval(() => {
       // A device that always has more to give is no hang, so the task is begun anew.
@@ -226,8 +232,8 @@ export class ReadBackQueue {
         this.#stopWaiting();
         this.#advance();
       }
-      if (++this.#idleLooks >= LOOKS) this.#giveUp(Infinity, 'the device did not give their values in time');
-    }, this.stallTimeoutMs / LOOKS);
+      if (++this.#idleChecks >= STALL_CHECKS) this.#giveUp(Infinity, 'the device did not give their values in time');
+    }, this.stallTimeoutMs / STALL_CHECKS);
     if (this.#waiters.length === 0) this.#timer.unref?.();
   }
 

@@ -1,7 +1,7 @@
-import { type Steps, stepRanges } from './option-types.js';
+import { type StepList, stepRanges } from './option-types.js';
 
 interface Sampling {
-  steps?: Steps;
+  steps?: StepList;
   every?: number;
 }
 

@@ -1,6 +1,10 @@
 import type { STEP_COUNT } from '../layout.js';
 import type { View } from '../tensor/view.js';
 
+/** In characters. A longer remark or error, and a longer reason for an ending, are cut. */
+export const LONGEST_REMARK = 1000;
+export const LONGEST_REASON = 250;
+
 /** The kinds of remark whose text is JSON. */
 export type JsonRemark = 'disagreement' | 'source' | 'backend';
 

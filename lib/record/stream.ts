@@ -6,7 +6,7 @@ import { donated, type View } from '../tensor/view.js';
 import { DEFAULTS } from './defaults.js';
 import type { CollectorOptions } from './options.js';
 import type { Placement } from './placement.js';
-import type { Ending, JsonRemark, Sink, Site } from './sink.js';
+import { type Ending, type JsonRemark, LONGEST_REASON, LONGEST_REMARK, type Sink, type Site } from './sink.js';
 
 /** How the recording went. Every tensor that passed the filters counts in `recorded` or in `dropped`. */
 export interface Summary {
@@ -128,11 +128,11 @@ export class Stream implements Sink {
     this.#numbers[SLOT.flags] =
       (error === undefined ? 0 : END_FLAG.failed) | (lacksOutputs ? END_FLAG.lacksOutputs : 0);
     if (error === undefined) this.#native.endTask(this.#handle, id, token);
-    else this.#native.endTask(this.#handle, id, token, error.slice(0, 1000));
+    else this.#native.endTask(this.#handle, id, token, error.slice(0, LONGEST_REMARK));
   }
 
   remark(kind: 'skip' | 'filter' | 'note', text: string, count = 0): void {
-    if (this.isOpen) this.#native.remark(this.#handle, KIND[kind], count, text.slice(0, 1000));
+    if (this.isOpen) this.#native.remark(this.#handle, KIND[kind], count, text.slice(0, LONGEST_REMARK));
   }
 
   remarkInJson(kind: JsonRemark, json: string): void {
@@ -173,7 +173,7 @@ export class Stream implements Sink {
     const { status, reason = '', unsynced = false } = ending;
     if (this.isOpen && ending.discarded) this.#native.requestDiscard(this.#handle);
     else if (this.isOpen)
-      this.#native.requestFinalize(this.#handle, STATUSES.indexOf(status), reason.slice(0, 250), unsynced);
+      this.#native.requestFinalize(this.#handle, STATUSES.indexOf(status), reason.slice(0, LONGEST_REASON), unsynced);
     this.isOpen = false;
   }
 

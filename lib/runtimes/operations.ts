@@ -10,24 +10,24 @@ import { type After, type Intercept, interceptor } from './intercept.js';
 import { modelName } from './model-names.js';
 import { beginLater } from './operations/later.js';
 import { namedTensors } from './operations/named.js';
-import type { Call, Compiled, RuntimeTensor } from './operations/operation.js';
-import { countOf, isFloat, Reader, type Runtime, statsIfBad } from './operations/reader.js';
-import { Recorder } from './operations/recorder.js';
+import type { Compiled, EagerTensor, OperationCall } from './operations/operation.js';
+import { countOf, isFloat, type Runtime, statsIfBad, TensorReader } from './operations/reader.js';
+import { OperationRecorder } from './operations/recorder.js';
 import { Trail } from './operations/trail.js';
 import { type Copies, StepWatcher } from './operations/watcher.js';
 
 /** A step that has begun. */
 interface OpenStep {
   readonly step: Step;
-  readonly capture: Capture;
+  readonly capture: CollectorState;
   readonly programStep: number;
   /** Only at level `watch`. */
-  readonly watcher: StepWatcher<RuntimeTensor> | undefined;
+  readonly watcher: StepWatcher<EagerTensor> | undefined;
 }
 
 /** What is kept for one collector. */
-interface Capture {
-  readonly recorder: Recorder<RuntimeTensor>;
+interface CollectorState {
+  readonly recorder: OperationRecorder<EagerTensor>;
   readonly trail: Trail;
   /** It is left, never ended: `exitAfterStep` must wait for the model's step that follows. */
   eager?: OpenStep;
@@ -37,7 +37,7 @@ interface Capture {
 }
 
 /** One run of a model. Its step begins with its first operation, so a call that computes nothing counts for nothing. */
-export interface Run {
+export interface ModelRun {
   readonly model: string;
   /** The tensors that the program gave it, alone or in arrays and objects. */
   inputs?: unknown;
@@ -49,8 +49,8 @@ export interface Run {
 }
 
 /** Where in the program an operation runs. */
-export interface Scope {
-  readonly run?: Run;
+export interface OperationScope {
+  readonly run?: ModelRun;
   /** The layer or graph node. Without one, a task is named after its operation. */
   readonly task?: string;
   /** What the names of the tensors start with. */
@@ -78,7 +78,10 @@ const TOO_MANY_WAITING =
 
 const isGpu = (backend: BackendInfo | undefined): boolean => backend?.name === 'webgpu' || backend?.name === 'webgl';
 
-function callOf<Tensor>({ op, inputs, scalars, compiled }: Operation<Tensor>, scope: Scope): Call<Tensor> {
+function callOf<Tensor>(
+  { op, inputs, scalars, compiled }: Operation<Tensor>,
+  scope: OperationScope,
+): OperationCall<Tensor> {
   const { prefix, phase, task = op, site } = scope;
   const name = prefix + op;
   const given: [string, Tensor][] = [];
@@ -87,11 +90,11 @@ function callOf<Tensor>({ op, inputs, scalars, compiled }: Operation<Tensor>, sc
   return { task, name, options, inputs: given, site, caller: scope.run?.caller, compiled };
 }
 
-export class OperationLog<Tensor extends RuntimeTensor> {
+export class OperationLog<Tensor extends EagerTensor> {
   readonly intercept: Intercept;
-  scope: Scope = { prefix: '' };
-  readonly #reader: Reader<RuntimeTensor>;
-  readonly #captures = new WeakMap<StepSource, Capture>();
+  scope: OperationScope = { prefix: '' };
+  readonly #reader: TensorReader<EagerTensor>;
+  readonly #captures = new WeakMap<StepSource, CollectorState>();
   /** From the first operation on a GPU, each is handled in its turn. One on the CPU may read what a GPU has made. */
   #hasUsedGpu = false;
 
@@ -100,7 +103,7 @@ export class OperationLog<Tensor extends RuntimeTensor> {
     readonly context: AdapterContext,
   ) {
     this.intercept = interceptor(runtime.name, context);
-    this.#reader = new Reader<RuntimeTensor>(runtime, context);
+    this.#reader = new TensorReader<EagerTensor>(runtime, context);
   }
 
   /** The name under which a model's steps are counted, given the name that it has in the program. */
@@ -119,7 +122,7 @@ export class OperationLog<Tensor extends RuntimeTensor> {
   }
 
   /** Changes the scope until the returned function is called. */
-  within(change: Partial<Scope>): () => void {
+  within(change: Partial<OperationScope>): () => void {
     const outer = this.scope;
     // Spreading objects of many shapes would take several times as long.
     const { run = outer.run, task = outer.task, prefix = outer.prefix, site = outer.site } = change;
@@ -148,7 +151,7 @@ export class OperationLog<Tensor extends RuntimeTensor> {
     };
   }
 
-  endRun(run: Run, outcome?: unknown, threw = false): void {
+  endRun(run: ModelRun, outcome?: unknown, threw = false): void {
     // At level `watch` a call that throws has gone wrong, even if it has computed nothing.
     if (threw && !run.open && this.context.collector().isWatching) this.#beginRun(run, []);
     const { open } = run;
@@ -200,7 +203,8 @@ export class OperationLog<Tensor extends RuntimeTensor> {
       return this.mute();
     }
     if (backend !== capture.backend) this.#runsOn(capture, backend);
-    const begin = (it: () => Call<RuntimeTensor>) => (watcher ? watcher.begin(it) : capture.recorder.begin(step, it()));
+    const begin = (it: () => OperationCall<EagerTensor>) =>
+      watcher ? watcher.begin(it) : capture.recorder.begin(step, it());
     const after = this.#hasUsedGpu || !backend ? beginLater(this.#reader, step, call(), begin) : begin(call);
     this.#reader.muted = true;
     return (outcome, threw) => {
@@ -210,7 +214,7 @@ export class OperationLog<Tensor extends RuntimeTensor> {
     };
   }
 
-  #runsOn(capture: Capture, backend: BackendInfo | undefined): void {
+  #runsOn(capture: CollectorState, backend: BackendInfo | undefined): void {
     capture.backend = backend;
     this.#hasUsedGpu ||= isGpu(backend);
     if (backend) this.context.collector().nameBackend(backend);
@@ -227,7 +231,7 @@ export class OperationLog<Tensor extends RuntimeTensor> {
     this.#reader.whenRead(latest, [handle], ([snapshot]) => this.#recordRead(collector, snapshot, open));
   };
 
-  #recordRead(collector: StepSource, tensor: RuntimeTensor, open?: OpenStep): void {
+  #recordRead(collector: StepSource, tensor: EagerTensor, open?: OpenStep): void {
     const reader = this.#reader;
     if (collector.isWatching && !this.#captures.get(collector)?.trail.read(reader.keyOf(tensor))) return;
     if (!collector.hasPutOut(reader.handleOf(tensor), reader.storageOf(tensor))) return;
@@ -238,8 +242,8 @@ export class OperationLog<Tensor extends RuntimeTensor> {
   }
 
   /** Gives `use` the values of those tensors that have any: now, or on a GPU in its turn. */
-  #withValues(step: Step, named: readonly [string, RuntimeTensor][], use: (values: Copies) => void): void {
-    const read = (tensors: readonly RuntimeTensor[]) =>
+  #withValues(step: Step, named: readonly [string, EagerTensor][], use: (values: Copies) => void): void {
+    const read = (tensors: readonly EagerTensor[]) =>
       use(
         tensors.flatMap((tensor, i): Copies => {
           const values = this.#reader.tryRead(tensor);
@@ -251,7 +255,7 @@ export class OperationLog<Tensor extends RuntimeTensor> {
     else if (step.canWait) this.#reader.whenRead(step, tensors, read);
   }
 
-  #copyOutputs(run: Run, outcome: unknown): void {
+  #copyOutputs(run: ModelRun, outcome: unknown): void {
     if (!run.open?.step.watch?.hasCondition) return;
     this.#withValues(run.open.step, namedTensors<Tensor>(outcome, 'output'), (outputs) => {
       if (outputs.length === 0) return;
@@ -262,14 +266,14 @@ export class OperationLog<Tensor extends RuntimeTensor> {
     });
   }
 
-  #begin(firstCall: () => Call<Tensor>): OpenStep {
+  #begin(firstCall: () => OperationCall<Tensor>): OpenStep {
     const { run } = this.scope;
     if (!run) return this.#eagerStep();
     const isGuessed = run.inputs === undefined && this.context.collector().isWatching;
     return this.#beginRun(run, isGuessed ? firstCall().inputs.map(([, tensor]) => tensor) : []);
   }
 
-  #beginRun(run: Run, firstInputs: readonly Tensor[]): OpenStep {
+  #beginRun(run: ModelRun, firstInputs: readonly Tensor[]): OpenStep {
     const open = this.#open(run.model);
     run.open = open;
     open.capture.eager = undefined;
@@ -293,7 +297,7 @@ export class OperationLog<Tensor extends RuntimeTensor> {
 
   #open(model: string | undefined, collector = this.context.collector()): OpenStep {
     const capture = this.#captures.get(collector) ?? {
-      recorder: new Recorder(this.#reader, collector),
+      recorder: new OperationRecorder(this.#reader, collector),
       trail: new Trail((message) => collector.note(message)),
     };
     this.#captures.set(collector, capture);

@@ -10,7 +10,7 @@ import { REGISTRY_KEY } from './self-report.js';
 import { untestedVersion } from './versions.js';
 
 /** Where the adapters record, and how. */
-export interface CaptureSettings {
+interface CaptureSettings {
   /** By default, `currentCollector`. */
   collector?(): StepSource;
   readonly asOptimized?: boolean;

@@ -9,7 +9,7 @@ export const REGISTRY_KEY = 'tensordump.runtimes';
 
 const REPORT = `globalThis[Symbol.for('${REGISTRY_KEY}')]?.loaded`;
 
-export interface Watched {
+interface Watched {
   readonly packages: readonly string[];
   readonly esModules: readonly string[];
 }

@@ -141,7 +141,7 @@ const storedAs = (dtype: Dtype) => DTYPES[dtype === 'bool' ? 'int32' : dtype];
 const isInline = (array: JaxArray, { sourceOf }: Internals): boolean =>
   sizeOf(array.shape) < INLINE_ELEMENTS && typeof sourceOf(array) !== 'number';
 
-function bytesOf(view: JaxArray, internals: Internals): ArrayBufferView {
+function readStored(view: JaxArray, internals: Internals): ArrayBufferView {
   const { pendingOf, backend } = internals;
   if (isInline(view, internals)) return view.dataSync();
   const buffer = view._realizeSource();
@@ -157,7 +157,7 @@ function bufferOf(array: JaxArray): ArrayBufferLike {
   if (size === 0) return new ArrayBuffer(0);
   const internals = internalsOf(array);
   const { rules } = internals;
-  const read = (view: JaxArray) => bytesOf(view, internals).buffer;
+  const read = (view: JaxArray) => readStored(view, internals).buffer;
   if (size <= PIECE_ELEMENTS || device !== 'wasm') return withView(array, rules.reshape, { shape }, read);
   const { bytes } = storedAs(dtype);
   const whole = new Uint8Array(size * bytes);
@@ -180,7 +180,7 @@ export const valuesOf = (array: JaxArray): TypedArray => valuesIn(bufferOf(array
 export const isInGpuMemory = (array: JaxArray): boolean =>
   array.device === 'webgpu' && sizeOf(array.shape) > 0 && !isInline(array, internalsOf(array));
 
-/** The same for an array that `isInGpuMemory`. The copy is queued before this returns. */
+/** A copy of the values of an array that `isInGpuMemory`. The copy is queued before this returns. */
 export function readBackValues(array: JaxArray): Promise<TypedArray> {
   const { shape, dtype } = array;
   const { rules, pendingOf, backend } = internalsOf(array) as Internals & { backend: WebGpuBackend };

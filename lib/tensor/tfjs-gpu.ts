@@ -49,9 +49,9 @@ interface WebGlBackend {
   disposeIntermediateTensorInfo(tensor: object): void;
 }
 
-export type GpuBackend = WebGpuBackend | WebGlBackend;
+type GpuBackend = WebGpuBackend | WebGlBackend;
 
-export interface Flags {
+export interface TfjsFlags {
   get(name: string): unknown;
   getFlags(): Record<string, unknown>;
 }
@@ -120,7 +120,7 @@ const interleave = ([real, imag]: Values[]): Values =>
   Float32Array.from({ length: 2 * real.length }, (_, i) => (i % 2 ? imag : real)[i >> 1]);
 
 /** Queues the copy before it returns. Throws if the values cannot be had without stalling the program. */
-export function readFromGpu(backend: GpuBackend, dataId: object, flags: Flags): Promise<Values> {
+export function readFromGpu(backend: GpuBackend, dataId: object, flags: TfjsFlags): Promise<Values> {
   const known = valuesOnCpu(backend, dataId);
   if (known) return Promise.resolve(known);
   const entry = entryOf(backend, dataId);

@@ -1,7 +1,7 @@
 import { TensorDumpError, unexpected } from '../errors.js';
 import type { TypedArray } from './dtypes.js';
 import { type DeviceTensor, readOnce, type TensorData, type TensorKind } from './tensor.js';
-import { type Flags, isGpuBackend, mayChange, readFromGpu, valuesOnCpu } from './tfjs-gpu.js';
+import { isGpuBackend, mayChange, readFromGpu, type TfjsFlags, valuesOnCpu } from './tfjs-gpu.js';
 
 /** What a TensorFlow.js tensor, and a kernel's input, are made of. */
 export interface TfjsTensor {
@@ -19,7 +19,7 @@ interface Backend {
 }
 
 interface Engine {
-  readonly ENV: Flags;
+  readonly ENV: TfjsFlags;
   readonly backendName: string;
   readonly state: { tensorInfo: WeakMap<object, { backend: Backend }> };
 }

@@ -19,17 +19,17 @@ export interface GpuDevice {
 }
 
 // Node has the globals that name these only if the program has set them up.
-const MAP_READ = 1;
-const COPY_DST = 8;
+export const USAGE = { mapRead: 1, copySource: 4, copyTarget: 8, storage: 128 };
+const MAP_MODE_READ = 1;
 
 /** Copies the start of a buffer as the commands submitted so far leave it. The buffer may be reused at once. */
 export function readGpuBuffer(device: GpuDevice, buffer: GpuBuffer, bytes: number): Promise<ArrayBuffer> {
   const size = Math.ceil(bytes / 4) * 4;
-  const staging = device.createBuffer({ size, usage: MAP_READ | COPY_DST });
+  const staging = device.createBuffer({ size, usage: USAGE.mapRead | USAGE.copyTarget });
   const encoder = device.createCommandEncoder();
   encoder.copyBufferToBuffer(buffer, 0, staging, 0, size);
   device.queue.submit([encoder.finish()]);
-  return staging.mapAsync(MAP_READ).then(() => {
+  return staging.mapAsync(MAP_MODE_READ).then(() => {
     const values = staging.getMappedRange().slice(0, bytes);
     staging.destroy();
     return values;

@@ -29,7 +29,7 @@ async function compare(value: DenseTensor, expected: DenseTensor, inFloat16: boo
   const [ours, theirs] = [value, expected].map(({ data }) => bytesOf(data));
   const isAlike = value.dtype === expected.dtype && String(value.shape) === String(expected.shape);
   if (isAlike && Buffer.compare(ours, theirs) === 0) return SAME;
-  // Such a tensor is not recorded, so no verdict is needed.
+  // A tensor that is too large to send is not recorded, so no verdict is needed.
   if (Math.max(ours.length, theirs.length) > MOST_TENSOR_BYTES) return SAME;
   const { connection } = currentCollector();
   void connection?.ask({ op: 'expect', dtype: expected.dtype, shape: expected.shape }, theirs);

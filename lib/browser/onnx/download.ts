@@ -4,7 +4,7 @@ import type { SessionOptions } from '../../runtimes/onnx/source.js';
 
 const isRemote = (data: unknown): data is string | Blob => typeof data === 'string' || data instanceof Blob;
 
-async function bytesOf(data: unknown): Promise<unknown> {
+async function fetchBytes(data: unknown): Promise<unknown> {
   if (!isRemote(data)) return data;
   const body = typeof data === 'string' ? await fetch(data) : data;
   if ('ok' in body && !body.ok) throw new Error(`${data} could not be fetched (${body.status})`);
@@ -18,8 +18,8 @@ export function withBytes(args: readonly unknown[]): Promise<unknown[]> | undefi
   const given = Array.isArray(options?.externalData) ? options.externalData : [];
   const files = given.map((each) => (typeof each === 'string' ? { path: each, data: each } : each));
   if (typeof args[0] !== 'string' && !files.some((file) => isRemote(file?.data))) return undefined;
-  const model = typeof args[0] === 'string' ? bytesOf(args[0]) : args[0];
-  const weights = files.map(async ({ path, data }) => ({ path, data: await bytesOf(data) }));
+  const model = typeof args[0] === 'string' ? fetchBytes(args[0]) : args[0];
+  const weights = files.map(async ({ path, data }) => ({ path, data: await fetchBytes(data) }));
   return Promise.all([model, ...weights]).then(([bytes, ...externalData]) => {
     const loaded = args.with(0, bytes);
     return files.length > 0 ? loaded.with(at, { ...options, externalData }) : loaded;

@@ -1,7 +1,7 @@
 // Copies of tensors that are in WebGPU buffers. A tensor's own `getData` would move it to the CPU, and take it from the program.
 import type { Value } from '../../onnx/elements.js';
 import { DTYPES, type Dtype, packedBytes, sizeOf } from '../../tensor/dtypes.js';
-import { type GpuBuffer, type GpuCommandEncoder, type GpuDevice, readGpuBuffer } from '../../tensor/webgpu.js';
+import { type GpuBuffer, type GpuCommandEncoder, type GpuDevice, readGpuBuffer, USAGE } from '../../tensor/webgpu.js';
 
 type SizedBuffer = GpuBuffer & { readonly size: number; readonly usage: number };
 
@@ -24,8 +24,6 @@ export interface Device extends GpuDevice {
   pushErrorScope(filter: string): void;
   popErrorScope(): Promise<{ message: string } | null>;
 }
-
-const USAGE = { copySource: 4, copyTarget: 8, storage: 128 };
 
 const WORKGROUPS = 64;
 const COPY_SHADER = `

@@ -9,13 +9,13 @@ import type { HeldTensor } from './held.js';
 /** What a call costs in memory besides its values. */
 const CALL_BYTES = 4096;
 
-export interface Call {
+export interface HeldCall {
   readonly label: string;
   readonly tensors: readonly HeldTensor[];
   readonly repeat: (tensors: NamedTensor[]) => void;
   /** For the beginning of a task: whether that is still open, and otherwise its end. */
   isOpen?: boolean;
-  end?: Call;
+  end?: HeldCall;
 }
 
 /** Stands for one of the program's buffers without keeping it alive. Its copies share an array, which links their tasks. */
@@ -23,10 +23,10 @@ interface StandIn {
   data?: TensorData['data'];
 }
 
-const bytesOf = (call: Call): number => call.tensors.reduce((sum, { bytes }) => sum + bytes, CALL_BYTES);
+const costOf = (call: HeldCall): number => call.tensors.reduce((sum, { bytes }) => sum + bytes, CALL_BYTES);
 
 export class Backlog {
-  readonly calls = new Set<Call>();
+  readonly calls = new Set<HeldCall>();
   /** Whether calls were let go for want of room. */
   hasOverflowed = false;
   readonly #standIns = new WeakMap<object, StandIn>();
@@ -35,12 +35,12 @@ export class Backlog {
   constructor(private readonly mostBytes: number) {}
 
   /** `given` are the tensors of which the call has copies. */
-  add(call: Call, given: readonly Argument[]): Call {
+  add(call: HeldCall, given: readonly Argument[]): HeldCall {
     for (const [i, { tensor }] of given.entries()) {
       const standIn = this.#standIns.get(keyOf(tensor)) ?? {};
       this.#standIns.set(keyOf(tensor), standIn).set(call.tensors[i], standIn);
     }
-    this.#bytes += bytesOf(call);
+    this.#bytes += costOf(call);
     for (const oldest of this.calls) {
       if (this.#bytes <= this.mostBytes) break;
       if (oldest.isOpen) continue;
@@ -51,9 +51,9 @@ export class Backlog {
     return call;
   }
 
-  drop(call: Call): void {
+  drop(call: HeldCall): void {
     if (!this.calls.delete(call)) return;
-    this.#bytes -= bytesOf(call);
+    this.#bytes -= costOf(call);
     for (const tensor of call.tensors) {
       tensor.release();
       delete this.#standIns.get(tensor)?.data;

@@ -6,7 +6,7 @@ export const MOST_KEPT = 100;
 /** After so many other steps, one more investigation costs the program under a hundredth of its time. */
 const QUIET_STEPS = 1000;
 
-interface Symptom {
+interface SymptomCounts {
   seen: number;
   /** The count of `seen` from which it is investigated again. */
   next: number;
@@ -19,7 +19,7 @@ interface Symptom {
 export class Quota {
   #kept = 0;
   readonly #keptOf = new Map<string, number>();
-  readonly #symptoms = new Map<string, Symptom>();
+  readonly #symptoms = new Map<string, SymptomCounts>();
 
   get isUsedUp(): boolean {
     return this.#kept === MOST_KEPT;

@@ -18,7 +18,7 @@ import type { Counted, Watcher } from './watcher.js';
 /** A step outside any model may never end, so what follows its fault is recorded only up to these. */
 const TAIL_TENSORS = 2 ** 14;
 const TAIL_BYTES = 2 ** 28;
-/** Times as much for a step that `nextStep` began. The program may never call that again. */
+/** The tail of a step that `nextStep` began is this many times as long. It needs a bound too, as that may be the last call. */
 const LONGER_TAIL = 8;
 
 /** A step at level `watch`. Until it is kept, what is recorded into it waits in a backlog. */

@@ -7,7 +7,7 @@ import type { NamedTensor, Task, TaskOptions, Tensors } from '../recorder.js';
 import type { Recording } from '../recording.js';
 import type { Scope } from '../scope.js';
 import { TaskCall } from '../task-call.js';
-import type { Backlog, Call } from './backlog.js';
+import type { Backlog, HeldCall } from './backlog.js';
 import { describeFault, type Fault, faultIn } from './fault.js';
 import { HeldTask, HeldTensor } from './held.js';
 import type { Watcher } from './watcher.js';
@@ -15,7 +15,7 @@ import type { Watcher } from './watcher.js';
 export type FaultKind = Fault['kind'] | 'error';
 
 /** What a task needs of its watched step. */
-interface Host extends Scope {
+interface TaskHost extends Scope {
   keepForCall(kind: FaultKind, name: string, why: string): boolean;
   callSite(): Locatable;
   afterCall(): void;
@@ -26,7 +26,7 @@ export class WatchedTask implements Task {
   readonly #call: TaskCall;
   readonly #held: HeldTask;
   readonly #buffers: OutputBuffer[];
-  readonly #begin: Call;
+  readonly #begin: HeldCall;
   readonly #hasSource: boolean;
   #recorded: Task | undefined;
   #isOver = false;
@@ -34,7 +34,7 @@ export class WatchedTask implements Task {
   constructor(
     private readonly recording: Recording,
     private readonly watcher: Watcher,
-    private readonly step: Host,
+    private readonly step: TaskHost,
     private readonly backlog: Backlog,
     name: string,
     options: TaskOptions,

@@ -17,7 +17,7 @@ export interface Counted {
 }
 
 /** What a watcher needs of its recording. */
-interface Host {
+interface WatcherHost {
   readonly stream: Sink;
   readonly isOpen: boolean;
   remarkOnce(kind: 'filter' | 'note', text: string): void;
@@ -42,7 +42,7 @@ export class Watcher {
   #hasComplained = false;
 
   constructor(
-    private readonly recording: Host,
+    private readonly recording: WatcherHost,
     /** Undefined if the dump may yet be removed, and so the program is not told of it. */
     private readonly folder: string | undefined,
     private readonly when: CollectorOptions['when'],

@@ -2,7 +2,7 @@
 // the forward pass builds a linear program, and the backward pass walks it in reverse.
 import type { JaxArray } from '../../tensor/jax-values.js';
 import { watchField } from '../intercept.js';
-import type { OperationLog, Run } from '../operations.js';
+import type { ModelRun, OperationLog } from '../operations.js';
 import type { Jaxpr } from './jaxpr.js';
 import type { Origins } from './origins.js';
 import type { TracePackage } from './traces.js';
@@ -10,14 +10,14 @@ import type { TracePackage } from './traces.js';
 interface ForwardPass {
   readonly trace: object;
   /** Unless the pass is part of another's step. */
-  readonly run?: Run;
+  readonly run?: ModelRun;
   leave(): void;
 }
 
 export function watchGradients(jax: TracePackage, linear: object, log: OperationLog<JaxArray>, origins: Origins): void {
   const passes: ForwardPass[] = [];
   let recoveryDue = false;
-  let latest: Run | undefined;
+  let latest: ModelRun | undefined;
 
   /** A pass that throws, and a `vjp` whose backward pass never comes, have no end at which to be judged. */
   function leaveLatest(): void {
@@ -41,7 +41,7 @@ export function watchGradients(jax: TracePackage, linear: object, log: Operation
   }
 
   /** The backward pass reads the outputs, then each equation, and last the inputs. */
-  function watchBackward(program: Jaxpr, run: Run | undefined): void {
+  function watchBackward(program: Jaxpr, run: ModelRun | undefined): void {
     if (run?.open?.step.sampled !== false) origins.watchEquations(program);
     let previous = '';
     let leave: (() => void) | undefined;

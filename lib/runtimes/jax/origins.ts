@@ -4,7 +4,7 @@ import type { SourceLine } from '../../native/format.js';
 import { CallSite, type Locatable } from '../../record/call-site.js';
 import type { JaxArray } from '../../tensor/jax-values.js';
 import { watchField } from '../intercept.js';
-import { NO_SITE, type OperationLog, type Scope } from '../operations.js';
+import { NO_SITE, type OperationLog, type OperationScope } from '../operations.js';
 import { type Jaxpr, nameOf, type Params } from './jaxpr.js';
 
 export interface Origin {
@@ -26,7 +26,12 @@ interface Tracer {
 type PrimitiveCall = [op: string, inputs: unknown, params: Params];
 
 /** What an operation is called in the dump: a gradient after its forward operation. */
-export function namesOf(op: string, params: Params, origin: Origin | undefined, prefix: string): Partial<Scope> {
+export function namesOf(
+  op: string,
+  params: Params,
+  origin: Origin | undefined,
+  prefix: string,
+): Partial<OperationScope> {
   const own = nameOf(op, params);
   const part = op === 'jit' ? `${own}/` : '';
   if (!origin?.role || (origin.role === 'derivative' && origin.op === own)) {

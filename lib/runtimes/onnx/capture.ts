@@ -77,7 +77,7 @@ function nodesOnCpuNote(model: string, nodes: ReadonlySet<Node>): string {
 const RELEASED = new Error('its session was released');
 
 /** One call of `session.run` in a sampled step. */
-interface Call {
+interface RunCall {
   readonly collector: StepSource;
   readonly step: Step;
   readonly model: string;
@@ -146,7 +146,7 @@ export class Capture {
     return this.#identity ?? undefined;
   }
 
-  #beginRecorded(call: Call): Finish {
+  #beginRecorded(call: RunCall): Finish {
     const { collector, step, model, feeds } = call;
     const copies = new Map([...feeds].map(([name, feed]) => [name, snapshot(feed)]));
     const open = () =>
@@ -166,7 +166,7 @@ export class Capture {
     };
   }
 
-  #beginWatched(call: Call, watch: Watch, given: Partial<Values>): Finish {
+  #beginWatched(call: RunCall, watch: Watch, given: Partial<Values>): Finish {
     const run = new WatchedRun(watch, call.model, call.feeds, given, call.session);
     const end = () => {
       run.release();
@@ -192,7 +192,7 @@ export class Capture {
 
   /** Records a watched run that went wrong, unless enough of its kind are kept. */
   async #keep(
-    call: Call,
+    call: RunCall,
     watch: Watch,
     run: WatchedRun,
     { key, why, fault }: Symptom,
@@ -223,7 +223,7 @@ export class Capture {
   }
 
   /** Records all that follows the inputs of a run. */
-  async #record(call: Call, recorder: RunRecorder, outcome: Outcome): Promise<void> {
+  async #record(call: RunCall, recorder: RunRecorder, outcome: Outcome): Promise<void> {
     if ('outputs' in outcome) {
       recorder.setOutputs(await this.#download(new Map(Object.entries(outcome.outputs))));
       await this.#replay(call, recorder, outcome).finally(() => recorder.end());
@@ -259,7 +259,7 @@ export class Capture {
   }
 
   /** Records the inner values of a run, and the cause if its outputs are not the program's. */
-  async #replay({ collector, step, feeds }: Call, recorder: RunRecorder, outcome: Outcome): Promise<void> {
+  async #replay({ collector, step, feeds }: RunCall, recorder: RunRecorder, outcome: Outcome): Promise<void> {
     const feedChanged = () => changedAFeed(recorder.feeds, feeds, outputsOf(outcome));
     this.#parsed ??= this.#parse();
     try {

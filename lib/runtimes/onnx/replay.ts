@@ -16,7 +16,7 @@ import type { Stage } from './stage.js';
 export class NodeFailure extends Error {}
 
 /** One run of one graph. */
-interface Run {
+interface GraphRun {
   readonly frame: Frame;
   readonly plan: Plan;
   readonly recorder: RunRecorder;
@@ -80,7 +80,7 @@ export class Replayer {
     return carried.map((name) => frame.valueOrWeight(name));
   }
 
-  async #runStage(run: Run, stage: Stage): Promise<void> {
+  async #runStage(run: GraphRun, stage: Stage): Promise<void> {
     const { plan, frame, recorder } = run;
     try {
       await stage.run(frame);
@@ -102,7 +102,7 @@ export class Replayer {
   }
 
   /** A failed stage gives no values at all, so the nodes before the one that failed are run again without it. */
-  async #runUpToFailure(run: Run, stage: Stage, error: unknown): Promise<void> {
+  async #runUpToFailure(run: GraphRun, stage: Stage, error: unknown): Promise<void> {
     const { nodes } = stage;
     const runPart = (from: number, to: number) => {
       const part = run.plan.partOf(stage, from, to);
@@ -130,7 +130,7 @@ export class Replayer {
   }
 
   /** Follows a node through its subgraphs. Returns the one that its outputs come from. */
-  async #enter(run: Run, node: Node): Promise<Graph | undefined> {
+  async #enter(run: GraphRun, node: Node): Promise<Graph | undefined> {
     const { recorder } = run;
     const runs = subgraphRuns(node, run.frame);
     let last: Graph | undefined;
@@ -155,14 +155,14 @@ export class Replayer {
     return last;
   }
 
-  #recordWeights({ frame, recorder }: Run, node: Node): void {
+  #recordWeights({ frame, recorder }: GraphRun, node: Node): void {
     for (const name of node.inputs) {
       const weight = frame.graph.weight(name);
       if (weight) recorder.recordWeight(name, weight, weight === frame.model.graph.weight(name));
     }
   }
 
-  #detailsOf({ frame }: Run, node: Node): Details {
+  #detailsOf({ frame }: GraphRun, node: Node): Details {
     const details = this.#details.get(node) ?? detailsOf(frame.graph, node);
     this.#details.set(node, details);
     return details;

@@ -3,12 +3,12 @@
 import { isOpaque, nanUseOf, opName } from '../../native/nan-use.js';
 import { fillRangeOf } from '../../tensor/mask.js';
 import type { Stats } from '../../tensor/stats.js';
-import type { Call } from './operation.js';
+import type { OperationCall } from './operation.js';
 import { countOf } from './reader.js';
 
 /** An operation that has just run. `stats` is undefined for an output that is finite. */
 export interface Sighting {
-  readonly call: Omit<Call<unknown>, 'inputs'>;
+  readonly call: Omit<OperationCall<unknown>, 'inputs'>;
   /** Each tensor is known by an object that its aliases share. */
   readonly inputs: readonly object[];
   readonly outputs: readonly { readonly key: object; readonly name: string; readonly stats: Stats | undefined }[];

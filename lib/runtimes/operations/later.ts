@@ -2,21 +2,21 @@
 import { CallSite } from '../../record/call-site.js';
 import type { Step } from '../../record/recorder.js';
 import type { After } from '../intercept.js';
-import { type Call, outputName, type RuntimeTensor } from './operation.js';
-import type { Reader } from './reader.js';
+import { type EagerTensor, type OperationCall, outputName } from './operation.js';
+import type { TensorReader } from './reader.js';
 
 /** The program may reuse an array that it gave as an attribute, such as a shape. */
-function settled(scalars: Call<unknown>['options']['scalars']): typeof scalars {
+function settled(scalars: OperationCall<unknown>['options']['scalars']): typeof scalars {
   const copyOf = (value: unknown): unknown => (Array.isArray(value) ? value.map(copyOf) : value);
   return scalars && Object.fromEntries(Object.entries(scalars).map(([key, value]) => [key, copyOf(value)]));
 }
 
 /** Each read-back is queued at once, for the inputs before the operation, as the runtime may then reuse their buffers. */
 export function beginLater(
-  reader: Reader<RuntimeTensor>,
+  reader: TensorReader<EagerTensor>,
   step: Step,
-  call: Call<RuntimeTensor>,
-  begin: (describe: () => Call<RuntimeTensor>) => After,
+  call: OperationCall<EagerTensor>,
+  begin: (describe: () => OperationCall<EagerTensor>) => After,
 ): After {
   const wants = (name: string) => step.watch !== undefined || step.wants(name);
   // Whether the line is needed shows only when the stack is gone.
@@ -33,7 +33,7 @@ export function beginLater(
     (_, i) => wants(names[i]),
   );
   return (outcome, threw) => {
-    const outputs = (threw ? [] : Array.isArray(outcome) ? outcome : [outcome]) as RuntimeTensor[];
+    const outputs = (threw ? [] : Array.isArray(outcome) ? outcome : [outcome]) as EagerTensor[];
     reader.whenRead(
       step,
       outputs,

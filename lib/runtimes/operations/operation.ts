@@ -5,7 +5,7 @@ import type { Unread } from '../../record/edges.js';
 import type { Task, TaskOptions } from '../../record/recorder.js';
 import type { TensorData } from '../../tensor/tensor.js';
 
-export interface RuntimeTensor {
+export interface EagerTensor {
   readonly shape: readonly number[];
   readonly dtype: string;
 }
@@ -21,7 +21,7 @@ interface Heading {
 }
 
 /** An operation that the runtime is about to run. */
-export interface Call<Tensor> extends Heading {
+export interface OperationCall<Tensor> extends Heading {
   /** Of its output. */
   readonly name: string;
   readonly inputs: readonly (readonly [name: string, tensor: Tensor])[];
@@ -47,10 +47,10 @@ export interface Compiled {
   replay(call: Pick<Finished, 'inputs' | 'outputs' | 'site'>): { parts: Finished[]; origin: string } | undefined;
 }
 
-export type BeginTask = (name: string, options: TaskOptions) => Task;
+type BeginTask = (name: string, options: TaskOptions) => Task;
 
 /** To be called while the operation's caller is on the stack. */
-export function siteOf({ site = new CallSite(), caller }: Call<unknown>): Locatable {
+export function siteOf({ site = new CallSite(), caller }: OperationCall<unknown>): Locatable {
   return caller ? { source: () => site.source() ?? caller.source() } : site;
 }
 

@@ -7,7 +7,7 @@ import { bytesOf, DTYPES } from '../../tensor/dtypes.js';
 import { decodeStats, type Stats } from '../../tensor/stats.js';
 import type { DeviceTensor, TensorData } from '../../tensor/tensor.js';
 import type { AdapterContext } from '../adapter.js';
-import type { Operand, RuntimeTensor } from './operation.js';
+import type { EagerTensor, Operand } from './operation.js';
 import { NOT_ARRIVED, Snapshot } from './snapshot.js';
 
 export interface Runtime<Tensor> {
@@ -47,7 +47,7 @@ export function statsIfBad(values: Operand[1] | undefined): Stats | undefined {
 export const sizeInBytes = (operands: readonly Operand[]): number =>
   operands.reduce((sum, [, values]) => sum + (values instanceof Unread ? 0 : values.data.byteLength), 0);
 
-export class Reader<Tensor extends RuntimeTensor> {
+export class TensorReader<Tensor extends EagerTensor> {
   /** Whether the runtime is inside an operation, or in other work of its own that is not recorded. */
   muted = false;
   /** The tensors that level `watch` has found finite, in a runtime that has views. */

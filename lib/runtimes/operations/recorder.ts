@@ -3,27 +3,27 @@ import { messageOf } from '../../errors.js';
 import type { Step, StepSource, Task } from '../../record/recorder.js';
 import { sizeOf } from '../../tensor/dtypes.js';
 import type { After } from '../intercept.js';
-import { begin, type Call, type Operand, outputName, type RuntimeTensor, siteOf, store } from './operation.js';
-import { countOf, type Kind, type Reader, statsIfBad } from './reader.js';
+import { begin, type EagerTensor, type Operand, type OperationCall, outputName, siteOf, store } from './operation.js';
+import { countOf, type Kind, statsIfBad, type TensorReader } from './reader.js';
 
 const KINDS: readonly Kind[] = ['NaN', 'Inf'];
 
 /** A compiled function that keeps going wrong is replayed this often, and then at every power of two. */
 const FIRST_REPLAYS = 4;
 
-export class Recorder<Tensor extends RuntimeTensor> {
+export class OperationRecorder<Tensor extends EagerTensor> {
   /** For each output that is not finite, the share of its values that are of each kind. */
   readonly #shares = new WeakMap<object, Record<Kind, number>>();
   /** How often each compiled function has made each kind of fault. */
   readonly #faults = new Map<string, number>();
 
   constructor(
-    private readonly reader: Reader<Tensor>,
+    private readonly reader: TensorReader<Tensor>,
     private readonly collector: StepSource,
   ) {}
 
   /** Records the inputs of an operation now, and its outcome later. */
-  begin(step: Step, call: Call<Tensor>): After {
+  begin(step: Step, call: OperationCall<Tensor>): After {
     const operand = (name: string, tensor: Tensor): Operand =>
       this.reader.operand(name, tensor, step.wants(name) ? this.reader.tryRead(tensor) : undefined);
     const beginTask: Step['beginTask'] = (name, options) => step.beginTask(name, options);
@@ -58,7 +58,11 @@ export class Recorder<Tensor extends RuntimeTensor> {
   }
 
   /** What an output has more of than any input had. Only such an operation is worth the cost of a stack. */
-  #kindAdded({ inputs }: Call<Tensor>, tensors: readonly Tensor[], outputs: readonly Operand[]): Kind | undefined {
+  #kindAdded(
+    { inputs }: OperationCall<Tensor>,
+    tensors: readonly Tensor[],
+    outputs: readonly Operand[],
+  ): Kind | undefined {
     let added: Kind | undefined;
     for (const [i, [, values]] of outputs.entries()) {
       const stats = statsIfBad(values);

@@ -6,14 +6,14 @@ import { WANTED } from '../../record/watch/fault.js';
 import type { Stats } from '../../tensor/stats.js';
 import type { TensorData } from '../../tensor/tensor.js';
 import type { After } from '../intercept.js';
-import { type Call, type Finished, type Operand, outputName, type RuntimeTensor, siteOf } from './operation.js';
-import { isFloat, type Reader, statsIfBad, statsOf } from './reader.js';
+import { type EagerTensor, type Finished, type Operand, type OperationCall, outputName, siteOf } from './operation.js';
+import { isFloat, statsIfBad, statsOf, type TensorReader } from './reader.js';
 import { Snapshot } from './snapshot.js';
 import type { Trail, TrailStep } from './trail.js';
 
 export type Copies = readonly (readonly [name: string, values: TensorData])[];
 
-export class StepWatcher<Tensor extends RuntimeTensor> implements TrailStep {
+export class StepWatcher<Tensor extends EagerTensor> implements TrailStep {
   readonly isEager: boolean;
   #held: Held | undefined;
   #hasThrown = false;
@@ -23,7 +23,7 @@ export class StepWatcher<Tensor extends RuntimeTensor> implements TrailStep {
     /** Undefined outside a model. */
     private readonly model: string | undefined,
     readonly programStep: number,
-    private readonly reader: Reader<Tensor>,
+    private readonly reader: TensorReader<Tensor>,
     private readonly trail: Trail,
     readonly inTurn: (work: () => void) => void,
   ) {
@@ -41,7 +41,7 @@ export class StepWatcher<Tensor extends RuntimeTensor> implements TrailStep {
   }
 
   /** A healthy operation is never described, unless it will use up its inputs. */
-  begin(describe: () => Call<Tensor>): After {
+  begin(describe: () => OperationCall<Tensor>): After {
     const { runtime } = this.reader;
     const early = runtime.aliasOf && describe();
     const aliases = early?.inputs.map(([, it]) => (it instanceof Snapshot ? undefined : runtime.aliasOf?.(it)));
@@ -59,7 +59,7 @@ export class StepWatcher<Tensor extends RuntimeTensor> implements TrailStep {
     };
   }
 
-  #isFiniteView({ options, inputs }: Call<Tensor>, alias: Tensor | undefined, outputs: Tensor[]): boolean {
+  #isFiniteView({ options, inputs }: OperationCall<Tensor>, alias: Tensor | undefined, outputs: Tensor[]): boolean {
     const { runtime, finite } = this.reader;
     if (!alias || !runtime.isView?.(options.op)) return false;
     const [[, input]] = inputs;
@@ -69,7 +69,7 @@ export class StepWatcher<Tensor extends RuntimeTensor> implements TrailStep {
   }
 
   #follow(
-    call: Call<Tensor>,
+    call: OperationCall<Tensor>,
     aliases: (Tensor | undefined)[] | undefined,
     tensors: Tensor[],
     stats: (Stats | undefined)[],

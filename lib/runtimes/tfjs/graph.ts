@@ -3,7 +3,7 @@
 import { CallSite } from '../../record/call-site.js';
 import type { TfjsTensor } from '../../tensor/tfjs.js';
 import { type Exported, watchField } from '../intercept.js';
-import type { OperationLog, Run } from '../operations.js';
+import type { ModelRun, OperationLog } from '../operations.js';
 import { ASYNC_FRAMES } from './forward-sites.js';
 
 interface Graph {
@@ -35,7 +35,7 @@ const modelOf = new WeakMap<Executor, GraphModel>();
 const callerOf = new WeakMap<GraphModel, CallSite | undefined>();
 const watches = new WeakMap<Executor, { executions: number; readonly undo: (() => void)[] }>();
 /** Keyed by the table of tensor arrays, the one thing that an execution shares with its loops and branches alone. */
-const asyncRuns = new WeakMap<object, Run>();
+const asyncRuns = new WeakMap<object, ModelRun>();
 
 /** The last telling part of where the model came from. A host, a password or a query never gets into a dump. */
 function sourceName({ modelUrl }: GraphModel): string {
@@ -73,7 +73,7 @@ export function watchGraphModels(tf: ConverterPackage, log: OperationLog<TfjsTen
     log.intercept<Executor, AsyncCall>(executors, '_executeAsync', (executor, args) => {
       const model = modelOf.get(executor);
       if (!model) return undefined;
-      const run: Run = { model: nameOfModel(model), inputs: args[0], caller: callerOf.get(model) };
+      const run: ModelRun = { model: nameOfModel(model), inputs: args[0], caller: callerOf.get(model) };
       callerOf.delete(model);
       args[3] ??= {};
       asyncRuns.set(args[3], run);

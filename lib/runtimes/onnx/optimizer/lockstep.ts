@@ -25,7 +25,7 @@ export interface Comparisons {
   readonly optimized: Frame;
 }
 
-export interface LockstepOptions {
+interface LockstepOptions {
   readonly inFloat16: boolean;
   /** Each written node reads the optimized graph's values, so that an error shows only where it is made. */
   readonly isolating: boolean;

@@ -22,7 +22,7 @@ export interface Divergence {
 /** `rounding`: given the same inputs, every part of the two agrees. `unclear`: one does not, but it cannot be named. */
 export type Finding = Divergence | 'rounding' | 'unclear';
 
-export interface SearchOptions {
+interface SearchOptions {
   readonly inFloat16: boolean;
   readonly isOwn: (name: string) => boolean;
 }
