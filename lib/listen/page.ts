@@ -1,6 +1,6 @@
 // One page's stream. It makes the page's calls on a collector, once it has checked that they fit the calls before.
 import type { Call, Question } from '../browser/protocol.js';
-import { EDGE_KINDS, FLAG, RESULT } from '../layout.js';
+import { EDGE_KINDS, FLAG, RESULT, ROLES } from '../layout.js';
 import type { Ending } from '../record/sink.js';
 import type { Stream } from '../record/stream.js';
 import { lastAtMost } from '../sorted.js';
@@ -15,8 +15,8 @@ type CallOf<Op> = Extract<Call, { op: Op }>;
 export class Page {
   /** Whether a NaN has come that is past the help of any guard. Only with `exitOnNan`. */
   hasNaN = false;
-  /** The tokens of the open tasks, by their ids. */
-  readonly #tasks = new Map<number, number>();
+  /** The open tasks, by their ids. The page does not know of the outputs that the collector has dropped. */
+  readonly #tasks = new Map<number, { readonly token: number; hasLostOutput: boolean }>();
   /** The collector's keys of the held frames, by the page's. */
   readonly #held = new Map<number, number | undefined>();
   /** The page numbers every tensor that it sends. These are the runs that the collector dropped, with its total so far. */
@@ -57,6 +57,8 @@ export class Page {
     this.hasNaN ||= (result & RESULT.sawNaN) !== 0 && call.model === '';
     const number = this.#sent++;
     if (result & RESULT.taken) return;
+    const task = this.#tasks.get(call.taskId);
+    if (task && ROLES[role] === 'output') task.hasLostOutput = true;
     const last = this.#drops.at(-1);
     // With no room for another run, the last is stretched. The tensors that it takes in only lose their edges.
     if (last && (last.end === number || this.#drops.length === MOST_REMEMBERED))
@@ -79,17 +81,17 @@ export class Page {
     const edges = call.edges.map((edge) =>
       edge < kinds ? edge : (this.#sequenceOf(Math.floor(edge / kinds) - 1) + 1) * kinds + (edge % kinds),
     );
-    const begin = (flags: number) => this.#tasks.set(taskId, this.stream.beginTask(call, details, flags, edges));
+    const begin = (flags: number) =>
+      this.#tasks.set(taskId, { token: this.stream.beginTask(call, details, flags, edges), hasLostOutput: false });
     if (held === undefined) begin(traits);
     else this.#hold(held, () => begin(traits | FLAG.held));
   }
 
   #end({ taskId, error, lacksOutputs }: CallOf<'end'>): void {
-    const token = this.#tasks.get(taskId);
-    if (token === undefined) throw malformed(`task ${taskId} is not open`);
+    const task = this.#tasks.get(taskId);
+    if (!task) throw malformed(`task ${taskId} is not open`);
     this.#tasks.delete(taskId);
-    // The page does not know of the tensors that the collector has dropped.
-    this.stream.endTask(taskId, token, error, lacksOutputs || this.#drops.at(-1)?.end === this.#sent);
+    this.stream.endTask(taskId, task.token, error, lacksOutputs || task.hasLostOutput);
     this.hasNaN ||= this.stream.nanMatters();
   }
 

@@ -144,6 +144,22 @@ test('edges lead to the right tensors after the collector has dropped some', asy
   ]);
 });
 
+test('a task lacks outputs if the collector has dropped any of them, and not only the last', async () => {
+  const { url, dir, stop } = await listening('--on-full', 'drop', '--buffer', '64KiB');
+  const large = new Float32Array(2 ** 16);
+  const taskOf = (taskId: number, firstLength: number) => [
+    begin({ taskId }),
+    tensor({ taskId, task: 't', role: 2, shape: [firstLength] }),
+    tensor({ taskId, task: 't', role: 2 }),
+    { ...END, taskId },
+  ];
+  const calls = [...taskOf(1, large.length), ...taskOf(2, 2), { op: 'flush' }];
+  await (await connect(url)).send(message(calls, large, f32(1, 2), f32(1, 2), f32(1, 2)));
+  await stop();
+  const ends = contents(dir).events.filter(({ kind }) => kind === 'end');
+  expect(ends.map(({ lacksOutputs }) => lacksOutputs)).toEqual([true, false]);
+});
+
 test.each([
   [['--exit-on-nan'], [tensor()], 1],
   [['--exit-after-step', '0'], [tensor(), { ...CLOSE, stop: true }], 0],
