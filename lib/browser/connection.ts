@@ -51,6 +51,7 @@ export class Connection {
         const reply: Reply = JSON.parse(data);
         if (reply.op === 'flushed') this.#flushes.shift()?.();
         else if (reply.op === 'answer') this.#answered(reply);
+        else if (reply.op === 'ending') this.send({ op: 'caughtUp' });
         else if (reply.op === 'refused') this.#cause = `refused a message (${reply.cause})`;
         else {
           clearTimeout(timer);

@@ -51,6 +51,8 @@ export type Call =
   | { op: 'release'; held: number }
   | { op: 'count'; count: keyof typeof STEP_COUNT }
   | { op: 'flush' }
+  /** The answer to `ending`: all that the page had recorded came before it. */
+  | { op: 'caughtUp' }
   | Question
   /** `stop` says that the page has reached `exitAfterStep`. A listener that has this option then ends. */
   | { op: 'close'; status: 'complete' | 'aborted'; reason: string; stop: boolean };
@@ -64,5 +66,7 @@ export type Reply =
   | { op: 'flushed' }
   /** One for each question, in order. */
   | { op: 'answer'; agreement?: SentAgreement }
+  /** The listener is about to end. */
+  | { op: 'ending' }
   /** The connection is closed after it. */
   | { op: 'refused'; cause: string };

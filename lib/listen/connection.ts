@@ -19,6 +19,12 @@ export interface Listener {
 
 /** The WebSocket code for a message that breaks the rules. */
 const POLICY_VIOLATION = 1008;
+/** How long a page gets to answer when the listener ends. */
+const LAST_CALL_MS = 3000;
+const MOST_UNREAD_BYTES = 2 ** 24;
+
+const COMPLETE: Ending = { status: 'complete' };
+const INTERRUPTED: Ending = { status: 'aborted', reason: 'the listener was ended' };
 
 export class PageConnection {
   /** Resolves when the connection has closed and its stream is finalized. */
@@ -42,16 +48,24 @@ export class PageConnection {
         const reason = isWorker
           ? 'the worker was ended, or its page crashed'
           : 'the page crashed, or was ended before it had sent everything';
-        resolve(this.#finalize(isIdleWorker ? { status: 'complete' } : { status: 'killed', reason }));
+        resolve(this.#finalize(isIdleWorker ? COMPLETE : { status: 'killed', reason }));
       });
     });
     this.#reply(listener.hello);
   }
 
-  /** Ends the stream of a page that is still there. With no ending, that is complete unless it is inside a task. */
+  /** Ends the stream of a page that is still there. With no ending, the page first gets a moment to send the rest. */
   end(ending?: Ending): void {
-    const interrupted: Ending = { status: 'aborted', reason: 'the listener was ended' };
-    void this.#finalize(ending ?? (this.#page?.hasOpenTasks ? interrupted : { status: 'complete' }));
+    const reason = 'the listener was ended while the page was busy, so its last tensors may be missing';
+    if (ending || this.#finalized) this.#hangUp(ending ?? COMPLETE);
+    else {
+      this.#reply({ op: 'ending' });
+      setTimeout(() => this.#hangUp({ status: 'aborted', reason }), LAST_CALL_MS).unref();
+    }
+  }
+
+  #hangUp(ending: Ending): void {
+    void this.#finalize(ending);
     this.socket.terminate();
   }
 
@@ -60,6 +74,7 @@ export class PageConnection {
       if (!isBinary) throw malformed('it is text');
       for (const [call, values] of decodeMessage(message)) {
         if (call.op === 'flush') this.#flush();
+        else if (call.op === 'caughtUp') this.#hangUp(this.#page?.hasOpenTasks ? INTERRUPTED : COMPLETE);
         else if (call.op === 'ping' || call.op === 'expect' || call.op === 'compare')
           this.#reply({ op: 'answer', agreement: this.#answer(call, values) });
         else if (this.#finalized || this.listener.hello.options.level === 'off') continue;
@@ -112,5 +127,7 @@ export class PageConnection {
   #reply(reply: Reply): void {
     // The callback takes the error of a socket that has closed.
     this.socket.send(JSON.stringify(reply), () => {});
+    if (this.socket.bufferedAmount > MOST_UNREAD_BYTES)
+      this.#hangUp({ status: 'aborted', reason: 'the page read no replies' });
   }
 }

@@ -29,7 +29,7 @@ export class Page {
     return this.#tasks.size > 0;
   }
 
-  apply(call: Exclude<Call, Question | { op: 'flush' | 'close' }>, values?: Uint8Array): void {
+  apply(call: Exclude<Call, Question | { op: 'flush' | 'caughtUp' | 'close' }>, values?: Uint8Array): void {
     const { stream } = this;
     if (call.op === 'tensor') this.#record(call, values as Uint8Array);
     else if (call.op === 'begin') this.#begin(call);

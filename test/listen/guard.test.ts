@@ -53,6 +53,7 @@ async function connect(url: string, protocol = 'tensordump.1', options = {}) {
   const socket = new WebSocket(new URL('page', url.replace('http', 'ws')), protocol, options);
   onTestFinished(() => socket.terminate());
   await once(socket, 'message');
+  socket.on('message', (reply) => String(reply).includes('"ending"') && socket.send(message([{ op: 'caughtUp' }])));
   const send = async (data: Buffer | string) => {
     socket.send(data);
     return JSON.parse(String((await once(socket, 'message'))[0]));

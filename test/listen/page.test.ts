@@ -108,6 +108,16 @@ describe.skipIf(!CHROMIUM)('a page', () => {
     expect([status, unfinished[0].name, tensors[0].stats.max]).toEqual(['killed', 'stuck', 5]);
   });
 
+  test('that is blocked when the listener ends is not called complete', async () => {
+    const { url, dir, stop } = await listening();
+    const { page } = await open(url, `dump.record('x', Float32Array.of(1)); await dump.flush();`);
+    const blocked = page.waitForEvent('console');
+    page.evaluate('console.log("blocked"); for (;;);').catch(() => {});
+    await blocked;
+    await stop();
+    expect(contents(dir)).toMatchObject({ status: 'aborted', reason: expect.stringContaining('may be missing') });
+  });
+
   test('has a stream for each worker', async () => {
     const { url, dir, stop } = await listening();
     const worker = `import { currentCollector } from '${url}';
