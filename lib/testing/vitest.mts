@@ -16,6 +16,4 @@ declare module 'vitest' {
 
 // Vite evaluates this file again for each test file. It is left to Node to load the rest, once, as it is.
 const { setUp }: typeof import('./vitest/set-up.js') = createRequire(import.meta.url)('./vitest/set-up.js');
-// A later vitest deprecates this export or lacks it, so Vite must not see the name and resolve it.
-const SUITES = 'vitest/suite';
-setUp(vitest, 'aroundEach' in vitest ? undefined : await import(/* @vite-ignore */ SUITES));
+setUp(vitest, 'aroundEach' in vitest ? undefined : await import('./vitest/suite.mjs'));
