@@ -7,7 +7,7 @@ import type { Session } from '../session.js';
 import { wrapped } from '../wrapped.js';
 
 /** `vitest/suite`, for a vitest before 4.1. */
-export type SuiteApi = typeof Suites;
+export type SuiteApi = Pick<typeof Suites, 'getCurrentSuite' | 'getFn' | 'getHooks' | 'setFn'>;
 type Test = Vitest.RunnerTestCase;
 
 /** Reading a large dump must not fail a test. */
