@@ -7,6 +7,17 @@ import type { TaskOptions } from './recorder.js';
 const spellOut = (_key: string, value: unknown): unknown =>
   typeof value === 'bigint' ? String(value) : typeof value === 'number' ? jsonNumber(value) : value;
 
+/** A replacer makes JSON.stringify three times slower, so it is used only when plain JSON would lose something. */
+function stringify(details: object): string {
+  try {
+    const plain = JSON.stringify(details);
+    if (!plain.includes('null')) return plain;
+  } catch {
+    // A BigInt. Any other cause throws again below.
+  }
+  return JSON.stringify(details, spellOut);
+}
+
 const isText = (value: unknown): boolean => typeof value === 'string';
 const areNames = (value: unknown): boolean => value === undefined || (Array.isArray(value) && value.every(isText));
 const isObject = (value: unknown): boolean => value === undefined || (typeof value === 'object' && value !== null);
@@ -28,7 +39,7 @@ export function detailsOf(
   }
   let json: string;
   try {
-    json = JSON.stringify({ op, reads, scalars, phase, constants, source, module, python, session }, spellOut);
+    json = stringify({ op, reads, scalars, phase, constants, source, module, python, session });
   } catch (cause) {
     throw new TensorDumpError('ARGUMENT', `${subject()}: expected what JSON can hold: ${messageOf(cause)}`, { cause });
   }
