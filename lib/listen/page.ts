@@ -1,6 +1,8 @@
 // One page's stream. It makes the page's calls on a collector, once it has checked that they fit the calls before.
+
 import type { Call, Question } from '../browser/protocol.js';
-import { EDGE_KINDS, FLAG, RESULT, ROLES } from '../layout.js';
+import { FLAG, RESULT, ROLES } from '../layout.js';
+import { decodeEdge, edgeTo } from '../native/format.js';
 import type { Ending } from '../record/sink.js';
 import type { Stream } from '../record/stream.js';
 import { lastAtMost } from '../sorted.js';
@@ -77,10 +79,10 @@ export class Page {
     const { taskId, details, traits, held } = call;
     if (taskId === 0 || this.#tasks.has(taskId)) throw malformed(`the id ${taskId} is not free for a task`);
     if (this.#tasks.size === MOST_REMEMBERED) throw malformed(`over ${MOST_REMEMBERED} tasks are open`);
-    const kinds = EDGE_KINDS.length;
-    const edges = call.edges.map((edge) =>
-      edge < kinds ? edge : (this.#sequenceOf(Math.floor(edge / kinds) - 1) + 1) * kinds + (edge % kinds),
-    );
+    const edges = call.edges.map((edge) => {
+      const { kind, source } = decodeEdge(edge);
+      return edgeTo(kind, source === null ? undefined : this.#sequenceOf(source));
+    });
     const begin = (flags: number) =>
       this.#tasks.set(taskId, { token: this.stream.beginTask(call, details, flags, edges), hasLostOutput: false });
     if (held === undefined) begin(traits);

@@ -1,9 +1,18 @@
 // Names for what a dump stores. The numbers behind them are in layout.ts.
-import type { EDGE_KINDS, NAN_USES, STATUSES } from '../layout.js';
+import { EDGE_KINDS, type NAN_USES, type STATUSES } from '../layout.js';
 
 export type NaNUse = (typeof NAN_USES)[number];
 export type EdgeKind = (typeof EDGE_KINDS)[number];
 export type Status = (typeof STATUSES)[number];
+
+/** An edge, encoded as a TaskBegin stores it. `source` is the sequence number of the tensor that it leads to, if any. */
+export const edgeTo = (kind: EdgeKind, source = -1): number =>
+  (source + 1) * EDGE_KINDS.length + EDGE_KINDS.indexOf(kind);
+
+export function decodeEdge(edge: number): { kind: EdgeKind; source: number | null } {
+  const source = Math.floor(edge / EDGE_KINDS.length) - 1;
+  return { kind: EDGE_KINDS[edge % EDGE_KINDS.length], source: source < 0 ? null : source };
+}
 
 /** The model of the operations that run between one model's step and the next. */
 export const EAGER_MODEL = 'eager';

@@ -1,5 +1,6 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { messageOf, unexpected } from '../errors.js';
+import { threadState } from '../thread-state.js';
 import { TensorDumpCollector } from './collector.js';
 import type { CollectorOptions } from './options.js';
 
@@ -12,11 +13,7 @@ interface ThreadState {
   fallback?: CollectorSource;
 }
 
-// On the global object, so that the preload's copy of this package and the program's own share it.
-const KEY = Symbol.for('tensordump.current');
-if (!Object.hasOwn(globalThis, KEY))
-  Object.defineProperty(globalThis, KEY, { value: { scoped: new AsyncLocalStorage() } });
-const state: ThreadState = Reflect.get(globalThis, KEY);
+const state = threadState<ThreadState>('tensordump.current', () => ({ scoped: new AsyncLocalStorage() }));
 
 let inert: TensorDumpCollector | undefined;
 

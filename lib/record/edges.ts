@@ -1,11 +1,7 @@
 // Finds the earlier tensor that feeds each operand of a task. A tensor is known by its sequence number in the stream.
 import { EDGE_KINDS } from '../layout.js';
-import type { EdgeKind } from '../native/format.js';
+import { edgeTo } from '../native/format.js';
 import type { TensorData, TensorLike } from '../tensor/tensor.js';
-
-/** An edge, encoded as a TaskBegin stores it. */
-export const edgeTo = (kind: EdgeKind, source = -1): number =>
-  (source + 1) * EDGE_KINDS.length + EDGE_KINDS.indexOf(kind);
 
 /** Whether a task has two operands, which are the same tensor. */
 export function isOneTensor(

@@ -1,10 +1,12 @@
 // Checks the arguments of `beginTask` and `end`, before anything of them is recorded.
+
 import { checkKeys, unexpected } from '../errors.js';
 import { NAN_USES, TASK_TRAIT } from '../layout.js';
+import { edgeTo } from '../native/format.js';
 import { nanUseOf, opName } from '../native/nan-use.js';
 import type { TensorLike } from '../tensor/tensor.js';
 import { type View, viewOf } from '../tensor/view.js';
-import { edgeTo, isOneTensor, type Names, Unread } from './edges.js';
+import { isOneTensor, type Names, Unread } from './edges.js';
 import { checkName, FILTERED } from './names.js';
 import type { NamedTensor, TaskOptions, Tensors } from './recorder.js';
 import type { Recording } from './recording.js';

@@ -3,6 +3,7 @@ import { messageOf } from '../errors.js';
 import { currentCollector } from '../record/current.js';
 import type { StepSource } from '../record/recorder.js';
 import { printable } from '../text.js';
+import { threadState } from '../thread-state.js';
 import type { AdapterContext } from './adapter.js';
 import { ADAPTERS, type AdapterEntry } from './adapters.js';
 import { isMainFile } from './package-entry.js';
@@ -92,11 +93,7 @@ export class Registry implements AdapterContext {
   };
 }
 
-export function sharedRegistry(): Registry {
-  const key = Symbol.for(REGISTRY_KEY);
-  if (!Object.hasOwn(globalThis, key)) Object.defineProperty(globalThis, key, { value: new Registry() });
-  return Reflect.get(globalThis, key);
-}
+export const sharedRegistry = (): Registry => threadState(REGISTRY_KEY, () => new Registry());
 
 /** Gives this thread's registry, which captures with these settings from now on. */
 export const captureInto = (settings: CaptureSettings): Registry => Object.assign(sharedRegistry(), { settings });

@@ -65,6 +65,10 @@ export const DTYPES_BY_CODE: readonly DtypeInfo[] = DTYPE_NAMES.map((name, code)
 
 export const DTYPES = Object.fromEntries(DTYPES_BY_CODE.map((info) => [info.name, info])) as Record<Dtype, DtypeInfo>;
 
+export const FLOAT16_LARGEST = 65504;
+/** From here up a value rounds to Inf in float16. */
+export const FLOAT16_INF = 65520;
+
 export function isDtype(name: unknown): name is Dtype {
   return typeof name === 'string' && Object.hasOwn(ROWS, name);
 }

@@ -2,7 +2,7 @@
 import { positionOf } from '../../format.js';
 import { jsonNumber } from '../../json.js';
 import type { DumpTensor } from '../../read/dump.js';
-import type { Dtype } from '../../tensor/dtypes.js';
+import { type Dtype, FLOAT16_LARGEST } from '../../tensor/dtypes.js';
 import type { Dataflow, Operand } from '../dataflow.js';
 import { describeTensor, holdsNaN } from '../describe.js';
 import { causeInHalf, causeOf, hasInf, kindOf, rangeOfStats, rangeOfValue, UNRECORDED } from './causes.js';
@@ -11,7 +11,7 @@ import type { Origin } from './report.js';
 import type { Fault, Scan } from './scan.js';
 
 const LARGEST: Partial<Record<Dtype, number>> = {
-  float16: 65504,
+  float16: FLOAT16_LARGEST,
   float64: Number.MAX_VALUE,
   complex128: Number.MAX_VALUE,
 };

@@ -1,11 +1,11 @@
 import { TRAIT } from '../../layout.js';
 import type { Batch, DumpTensor } from '../../read/dump.js';
+import { FLOAT16_INF } from '../../tensor/dtypes.js';
 import { fillRangeOf, MASK_CEILING, type MASK_RANGES } from '../../tensor/mask.js';
 import { processOf } from '../describe.js';
 import type { CheckReport, Explosion, Magnitude, Sample } from './report.js';
 
-/** From here up a value rounds to Inf in float16, and from `FLOAT16_ZERO` down it rounds to 0. */
-const FLOAT16_INF = 65520;
+/** From here down a value rounds to 0 in float16. */
 const FLOAT16_ZERO = 2 ** -25;
 
 const LISTED = 20;

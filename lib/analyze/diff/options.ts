@@ -2,7 +2,7 @@ import { unexpected } from '../../errors.js';
 import { type Tolerance, validateTolerance } from '../../native/tolerance.js';
 import type { Dump, OpenOptions, TensorFilter } from '../../read/dump.js';
 import type { PairReport, Share } from './report.js';
-import { otherSide, type Side, type Sides } from './sides.js';
+import { bothSides, otherSide, type Side, type Sides } from './sides.js';
 
 /** The filters apply to both sides. Only `name` applies to a file that does not say where its tensors came from. */
 export interface DiffOptions extends Tolerance, TensorFilter, Pick<OpenOptions, 'dtype'> {
@@ -48,6 +48,7 @@ function hasLabels(dump: Dump): boolean {
 /** A process id means something in one run only, so `pid` selects on the side that has it. */
 export function filtersOf(options: DiffOptions, dumps: Sides<Dump>): Sides<TensorFilter> {
   const has = (side: Side) => dumps[side].streams.some(({ pid }) => pid === options.pid);
+  const isLabelled = bothSides((side) => options.label !== undefined && hasLabels(dumps[side]));
   const filterOf = (side: Side, suffix: 'A' | 'B'): TensorFilter => {
     const { name, task, role, model } = options;
     const isOthers = !has(side) && (has('a') || has('b'));
@@ -55,8 +56,7 @@ export function filtersOf(options: DiffOptions, dumps: Sides<Dump>): Sides<Tenso
       (key) => options[`${key}${suffix}`] ?? (key === 'pid' && isOthers ? undefined : options[key]),
     );
     // A reference that was made without labels is compared as it is.
-    const isLabelled = (dump: Dump) => options.label !== undefined && hasLabels(dump);
-    const label = isLabelled(dumps[side]) || !isLabelled(dumps[otherSide(side)]) ? options.label : undefined;
+    const label = isLabelled[side] || !isLabelled[otherSide(side)] ? options.label : undefined;
     return { name, task, role, model, label, rank, step, ...(dumps[side].kind === 'run' && { pid, thread }) };
   };
   return { a: filterOf('a', 'A'), b: filterOf('b', 'B') };

@@ -1,5 +1,5 @@
-import { AT, EDGE_KINDS, NAN_USES, TASK_TRAIT } from '../../layout.js';
-import type { NaNUse } from '../../native/format.js';
+import { AT, NAN_USES, TASK_TRAIT } from '../../layout.js';
+import { decodeEdge, type NaNUse } from '../../native/format.js';
 import { nanUseOf, opName } from '../../native/nan-use.js';
 import type { Edge, StreamInfo, TaskBegin, TaskDetails } from '../dump.js';
 import { type Heads, LABEL } from './frames.js';
@@ -49,8 +49,7 @@ export class StoredTask implements TaskBegin {
     const heads = this.#heads;
     const edges: Edge[] = [];
     for (let at = heads.labelEnd(this.#at + AT.eventLabel); at < heads.next(this.#at); at += 8) {
-      const source = Math.floor(heads.u64(at) / EDGE_KINDS.length) - 1;
-      edges.push({ kind: EDGE_KINDS[heads.u32(at) % EDGE_KINDS.length], source: source < 0 ? null : source });
+      edges.push(decodeEdge(heads.u64(at)));
     }
     return edges;
   }

@@ -1,8 +1,6 @@
 // What float16 does to float32 values. The results stay in float32 arrays, which hold each float16 exactly.
+import { FLOAT16_INF, FLOAT16_LARGEST } from '../../tensor/dtypes.js';
 
-const LARGEST = 65504;
-/** From here up a value rounds to Inf. */
-const OVERFLOW = 65520;
 /** Below this, float16 has fewer digits, down to one at `SMALLEST`. */
 export const SMALLEST_NORMAL = 2 ** -14;
 const SMALLEST = 2 ** -24;
@@ -12,7 +10,7 @@ function round(values: Float32Array, least: number, most: number): Float32Array 
   const [from, to] = [values, rounded].map((array) => new Int32Array(array.buffer, array.byteOffset, array.length));
   for (let i = 0; i < values.length; i++) {
     const magnitude = Math.abs(values[i]);
-    if (magnitude >= SMALLEST_NORMAL && magnitude < OVERFLOW) {
+    if (magnitude >= SMALLEST_NORMAL && magnitude < FLOAT16_INF) {
       to[i] = (from[i] + 0xfff + ((from[i] >> 13) & 1)) & ~0x1fff;
     } else if (magnitude < SMALLEST_NORMAL) {
       // Just above 0.5, float32's steps are those of float16's subnormals.
@@ -28,13 +26,13 @@ function round(values: Float32Array, least: number, most: number): Float32Array 
 export const roundToHalf = (values: Float32Array): Float32Array => round(values, 0, Infinity);
 
 /** As a converter stores weights: none becomes 0 or Inf. */
-export const convertWeights = (values: Float32Array): Float32Array => round(values, SMALLEST, LARGEST);
+export const convertWeights = (values: Float32Array): Float32Array => round(values, SMALLEST, FLOAT16_LARGEST);
 
 /** Such as -1e9, or float32's lowest or highest. A mask that shrinks to float16's range is still a mask. */
 const hasMaskScale = (value: number): boolean => value <= -1e8 || value >= 1e30;
 
 /** The values, with only the masks among them brought down to `magnitude`. */
-export const shrinkMasks = (values: Float32Array, magnitude = LARGEST): Float32Array =>
+export const shrinkMasks = (values: Float32Array, magnitude = FLOAT16_LARGEST): Float32Array =>
   values.map((value) => (hasMaskScale(value) && Number.isFinite(value) ? Math.sign(value) * magnitude : value));
 
 /** How computed values differ from those of float32. Masks are left out. */
@@ -59,7 +57,7 @@ export function gapOf(computed: Float32Array, reference: Float32Array): Float16G
       const difference = own < Infinity ? Math.abs(computed[i] - reference[i]) : Infinity;
       if (magnitude > largest) largest = magnitude;
       if (difference > worst) worst = difference;
-      if ((own < Infinity ? own : magnitude) >= OVERFLOW) overflows = true;
+      if ((own < Infinity ? own : magnitude) >= FLOAT16_INF) overflows = true;
     }
   }
   return { largest, error: worst === 0 ? 0 : worst / (largest || 1), overflows, hasMask };
