@@ -5,13 +5,13 @@ import { refresh } from './stamps.mjs';
 import { root, run } from './steps.mjs';
 
 const DIST = join(root, 'dist');
-const INPUTS = ['lib', 'tsconfig.json', 'package-lock.json', 'scripts/dist.mjs', 'scripts/bundle.mjs'];
+const INPUTS = ['lib', 'tsconfig.json', 'package-lock.json', 'scripts/dist.mjs', 'scripts/bundle'];
 
 /** @type {(flags: string[]) => void} */
 function compile(flags) {
   // Through Node, as Windows starts the scripts of node_modules/.bin only from a shell.
   run(process.execPath, ['node_modules/typescript/bin/tsc', ...flags]);
-  run(process.execPath, ['scripts/bundle.mjs']);
+  run(process.execPath, ['scripts/bundle/main.mjs']);
   chmodSync(join(DIST, 'cli/main.js'), 0o755);
 }
 

@@ -1,9 +1,9 @@
 // The server of `tensordump listen`: it hands out the browser module, and takes its connections.
 import { readFileSync } from 'node:fs';
 import { createServer, type IncomingMessage } from 'node:http';
-import { join } from 'node:path';
 import { WebSocketServer } from 'ws';
 import { BATCH_BYTES, MOST_TENSOR_BYTES, PROTOCOL } from '../browser/protocol.js';
+import { distPath } from '../dist-path.js';
 import { isLoopbackHost, isSecret, listenOnLoopback, newSecret } from '../loopback.js';
 import type { Ending } from '../record/sink.js';
 import { type Listener, PageConnection } from './connection.js';
@@ -20,7 +20,7 @@ const entry = (): string => `export * from './${LIBRARY}';
 import { connect } from './${LIBRARY}';
 await connect(import.meta.url);
 `;
-const library = (): string => readFileSync(join(__dirname, '..', 'browser', 'index.mjs'), 'utf8');
+const library = (): string => readFileSync(distPath('browser/index.mjs'), 'utf8');
 const FILES = new Map([
   [ENTRY, entry],
   [LIBRARY, library],

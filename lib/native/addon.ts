@@ -1,9 +1,9 @@
-import { join } from 'node:path';
 // @ts-expect-error The package has no types.
 import loadBuild from 'node-gyp-build';
+import { distPath } from '../dist-path.js';
 import { loadError } from './load-error.js';
 
-const PACKAGE_ROOT = join(__dirname, '..', '..');
+const PACKAGE_ROOT = distPath('..');
 
 let loaded: unknown;
 

@@ -1,13 +1,14 @@
 // Turns a frame of a stack into a line of the user's own code, through source maps.
 import { readFileSync } from 'node:fs';
 import { SourceMap, type SourceMapping } from 'node:module';
-import { join, sep } from 'node:path';
+import { sep } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
 import { runInThisContext } from 'node:vm';
 import { fromMapFileSource, fromSource } from 'convert-source-map';
+import { distPath } from '../dist-path.js';
 import type { SourceLine } from '../native/format.js';
 
-const OWN_CODE = join(__dirname, '..') + sep;
+const OWN_CODE = distPath(sep);
 
 /** By the path of a compiled file. Null for one that has no map. */
 const maps = new Map<string, { map: SourceMap; url: URL } | null>();

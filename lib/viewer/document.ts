@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { distPath } from '../dist-path.js';
 import { toJson } from '../json.js';
 import type { Embedded } from './protocol.js';
 
@@ -11,7 +11,7 @@ const ICON =
   "data:image/svg+xml,%3Csvg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 16 16'%3E" +
   "%3Cpath fill='%233b74e0' d='M0 0h7v7H0zM9 0h7v7H9zM0 9h7v7H0z'/%3E%3Cpath fill='%23e11d74' d='M9 9h7v7H9z'/%3E%3C/svg%3E";
 
-const bundled = (file: string): string => readFileSync(join(__dirname, 'page', file), 'utf8');
+const bundled = (file: string): string => readFileSync(distPath(`viewer/page/${file}`), 'utf8');
 const hashOf = (text: string): string => `'sha256-${createHash('sha256').update(text).digest('base64')}'`;
 
 /** JSON that cannot end the element that it is in. */

@@ -65,5 +65,5 @@ test('what other commands need is not loaded', async () => {
   const script = `process.on('exit', () => console.error(Object.keys(require.cache).join('\\n'))); require(process.argv[1])`;
   const { stderr } = await node(['-e', script, CLI, 'ls', recordRun((dump) => dump.record('x', f32(1)))]);
   expect(stderr).toMatch(/tensordump(\.\w+)?\.node/);
-  expect(stderr).not.toMatch(/dist\/(viewer|export|runtimes|testing)\/|parquet/);
+  expect(stderr).not.toMatch(/dist\/(?!cli\/(main|ls)\.js|errors\.js|dist-path\.js)|string-width|parquet|csv/);
 });

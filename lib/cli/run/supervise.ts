@@ -1,7 +1,7 @@
 import { type ChildProcess, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { constants } from 'node:os';
-import { join } from 'node:path';
+import { distPath } from '../../dist-path.js';
 import { processes, type Sentinel } from '../../native/processes.js';
 import type { Ending } from '../../record/sink.js';
 import { CHANNEL_VARIABLE } from '../../record/stop.js';
@@ -98,7 +98,7 @@ export async function supervise({ argv, env, stdio, timeoutMs }: Launch): Promis
       stdio,
       env: { ...env, [markerName]: '1', [CHANNEL_VARIABLE]: JSON.stringify(channel) },
     });
-    const guard = [process.execPath, join(__dirname, 'tree.js'), `${child.pid}`, marker];
+    const guard = [process.execPath, distPath('cli/run/tree.js'), `${child.pid}`, marker];
     // If `pkill -f` took the sentinel for the wrapper, its signal would seem to be the group's, and go no further.
     process.title = `sentinel of ${argv.join(' ')}`;
     if (child.pid) sentinel = addon?.startSentinel(...guard);

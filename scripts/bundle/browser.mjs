@@ -1,8 +1,7 @@
 // Bundles what runs in a browser: the viewer's page, and the module of `tensordump listen`.
-import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join, relative } from 'node:path';
-import { build } from 'esbuild';
-import { root } from './steps.mjs';
+import { root } from '../steps.mjs';
+import { bundle } from './esbuild.mjs';
 
 /** @type {Record<string, string>} The modules that need Node, and the files that stand in for them, from lib/browser/host. */
 const STAND_INS = {
@@ -40,38 +39,8 @@ const standIns = {
   },
 };
 
-/** @type {(folder: string) => string} */
-function licenceOf(folder) {
-  const read = (/** @type {string} */ file) => readFileSync(join(root, folder, file), 'utf8').trim();
-  const { name, version, license, repository } = JSON.parse(read('package.json'));
-  const file = readdirSync(join(root, folder)).find((entry) => /^licen[cs]e/i.test(entry));
-  if (!file && !license) throw new Error(`${name} has no licence to ship with the bundle`);
-  return `${name} ${version}\n\n${file ? read(file) : `${license}: ${repository?.url}`}`;
-}
-
-/**
- * The licences of the libraries go in the script itself, so that every copy of it carries them.
- * @type {(script: string, options: import('esbuild').BuildOptions) => Promise<void>}
- */
-async function bundle(script, options) {
-  const { metafile } = await build({
-    absWorkingDir: root,
-    bundle: true,
-    minify: true,
-    target: 'es2023',
-    legalComments: 'none',
-    ...options,
-    metafile: true,
-  });
-  const folders = Object.keys(metafile.inputs).flatMap(
-    (path) => /^.*node_modules\/(@[^/]+\/)?[^/]+/.exec(path)?.[0] ?? [],
-  );
-  const notice = [...new Set(folders)].sort().map(licenceOf).join('\n\n\n').replaceAll('\r', '');
-  const path = join(root, script);
-  writeFileSync(path, `${readFileSync(path, 'utf8')}/*! This includes:\n\n${notice}\n*/\n`);
-}
-
-await bundle('dist/viewer/page/main.js', {
+await bundle({
+  minify: true,
   entryPoints: ['lib/viewer/page/main.tsx', 'lib/viewer/page/styles/main.css'],
   entryNames: '[name]',
   outdir: 'dist/viewer/page',
@@ -79,7 +48,8 @@ await bundle('dist/viewer/page/main.js', {
   define: { navigator: '{"language":"en-US"}' },
 });
 
-await bundle('dist/browser/index.mjs', {
+await bundle({
+  minify: true,
   entryPoints: ['lib/browser/index.mts'],
   outfile: 'dist/browser/index.mjs',
   format: 'esm',

@@ -1,0 +1,2 @@
+import './browser.mjs';
+import './commands.mjs';
