@@ -2,9 +2,9 @@
 import { execFileSync } from 'node:child_process';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { ROOT } from './paths.js';
 
-const root = join(__dirname, '..');
-const constants: Record<string, { comment: string; value: unknown }> = require('node-gyp-build')(root).layout();
+const constants: Record<string, { comment: string; value: unknown }> = require('node-gyp-build')(ROOT).layout();
 
 const lines = ['// Written by `npm run layout` from native/binding/layout.cpp. Change the C++, not this file.'];
 for (const [name, { comment, value }] of Object.entries(constants)) {
@@ -13,6 +13,6 @@ for (const [name, { comment, value }] of Object.entries(constants)) {
   lines.push(`export const ${name} = ${source}${typeof value === 'number' ? '' : ' as const'};`);
 }
 
-const file = join(root, 'lib', 'layout.ts');
+const file = join(ROOT, 'lib', 'layout.ts');
 writeFileSync(file, `${lines.join('\n')}\n`);
-execFileSync('npx', ['biome', 'format', '--write', file], { cwd: root, stdio: 'inherit' });
+execFileSync('npx', ['biome', 'format', '--write', file], { cwd: ROOT, stdio: 'inherit' });

@@ -13,7 +13,7 @@ export function nothingCaptured(reasons: readonly string[], attached: readonly s
   if (attached.length > 0)
     return `nothing was captured: the program loaded ${attached.join(' and ')}, but ran nothing, or only under a collector of its own, which keeps its own dump`;
   const runtimes = ADAPTERS.map((entry) => entry.packages[0]).join(', ');
-  return `nothing was captured: the program ran nothing on a supported runtime (${runtimes}). A bundled one needs attach(), and a collector that the program makes itself keeps its own dump`;
+  return `nothing was captured: the program ran nothing on a supported runtime (${runtimes}). A bundled one needs attach(), a process that is given its own env needs NODE_OPTIONS and TENSORDUMP_* in it, and a collector that the program makes itself keeps its own dump`;
 }
 
 /** Why a dump holds no tensor, as far as it tells. Undefined if it holds one, or the count of level `watch`. */

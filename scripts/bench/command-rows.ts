@@ -1,6 +1,7 @@
 // What the suites that time whole commands share.
 import { TensorDumpCollector } from '../../dist/index.js';
-import { CLI, execute, executeApart, type Row, race } from './measure.js';
+import { CLI } from '../paths.js';
+import { execute, executeApart, type Row, race } from './measure.js';
 
 export const command =
   (...args: string[]) =>

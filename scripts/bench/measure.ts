@@ -1,5 +1,4 @@
 import { type SpawnSyncOptions, spawnSync } from 'node:child_process';
-import { join } from 'node:path';
 
 /** One comparison. `ours`, `peer` and `limit` are costs in one unit, so less is better. */
 export interface Row {
@@ -16,9 +15,6 @@ export interface Row {
 
 /** A group of rows. It gets an empty folder on disk, which is removed afterwards. */
 export type Suite = (folder: string) => AsyncIterable<Row> | Iterable<Row>;
-
-export const ROOT = join(__dirname, '..', '..');
-export const CLI = join(ROOT, 'dist', 'cli', 'main.js');
 
 /** A Python with NumPy, or empty. */
 export const PYTHON = process.env.PYTHON_WITH_NUMPY ?? '';

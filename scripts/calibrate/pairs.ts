@@ -2,8 +2,8 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import type { DiffOptions } from '../../dist/index.js';
-import { ROOT } from '../bench/measure.js';
 import { buildModel, buildPython, PYTHON } from '../models/build.js';
+import { CLI, ROOT } from '../paths.js';
 
 /** One way to run a model. `command` writes it to the path that it is given. */
 export interface Run {
@@ -38,8 +38,7 @@ const OCR = {
 const TFJS = ['blazeface', 'facemesh', 'iris', 'emotion', 'antispoof', 'faceres', 'selfie', 'meet', 'training'];
 
 function recorded(path: string, flags: string[], program: string, ...args: string[]): string[] {
-  const cli = [process.execPath, join(ROOT, 'dist/cli/main.js')];
-  return [...cli, 'run', '--dir', path, ...flags, '--', process.execPath, program, ...args];
+  return [process.execPath, CLI, 'run', '--dir', path, ...flags, '--', process.execPath, program, ...args];
 }
 
 function madeIfMissing(path: string, make: () => void): string {

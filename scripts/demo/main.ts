@@ -1,7 +1,7 @@
 // Usage: npm run demo. It leaves its dumps in demo-output/, to be looked at with the other commands.
 import { rmSync } from 'node:fs';
 import { join } from 'node:path';
-import { CLI, ROOT } from '../bench/measure.js';
+import { CLI, ROOT } from '../paths.js';
 import { runDemo } from './demo.js';
 
 const folder = join(ROOT, 'demo-output');

@@ -3,7 +3,7 @@ import { execFileSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { ROOT } from '../bench/measure.js';
+import { ROOT } from '../paths.js';
 
 const PINS = join(__dirname, 'environment.yml');
 const BUILDER = join(__dirname, 'builder');

@@ -3,14 +3,13 @@
 It writes reference.npz in the working folder.
 """
 
-import base64
 import json
 import re
 import sys
 from pathlib import Path
 
-import numpy as np
 import torch
+from calls import feeds_of
 from transformers import AutoModel, AutoModelForCausalLM, AutoModelForImageClassification
 
 MINILM = AutoModel, "sentence-transformers/all-MiniLM-L6-v2"
@@ -26,12 +25,8 @@ MODELS = {
 torch.set_num_threads(1)
 loader, repository = MODELS[sys.argv[1]]
 model = loader.from_pretrained(repository, attn_implementation="eager")
-feeds = json.loads(Path(sys.argv[2]).read_text())[0]["feeds"]
-inputs = {
-    feed["name"]: torch.tensor(np.frombuffer(base64.b64decode(feed["base64"]), feed["type"]).reshape(feed["dims"]))
-    # The first call of a decoder has an empty cache.
-    for feed in feeds
-    if 0 not in feed["dims"]
-}
+feeds = feeds_of(json.loads(Path(sys.argv[2]).read_text())[0])
+# The first call of a decoder has an empty cache.
+inputs = {name: torch.tensor(values) for name, values in feeds.items() if values.size > 0}
 manual = (Path(__file__).parents[2] / "docs" / "formats.md").read_text()
 exec(re.findall(r"```python\n(.*?)```", manual, re.DOTALL)[0], {"model": model, "inputs": inputs})

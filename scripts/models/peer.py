@@ -4,14 +4,13 @@ JOB is a JSON file of calls and of one or two sides. One is validated, as by `po
 compared. Polygraphy names tensors, so the node that made the first one that fails is taken as its answer.
 """
 
-import base64
 import json
 import sys
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import onnxruntime
+from calls import feeds_of
 from polygraphy import constants
 from polygraphy.backend.onnx import modify_outputs, onnx_from_path
 from polygraphy.backend.onnxrt import OnnxrtRunner
@@ -38,12 +37,8 @@ def run(side: Json, call: Json) -> tuple[IterationResult, dict[str, str]]:
     options.log_severity_level = 4
     options.intra_op_num_threads = session.get("intraOpNumThreads", 1)
     options.graph_optimization_level = LEVELS[session.get("graphOptimizationLevel", "all")]
-    feeds = {
-        feed["name"]: np.frombuffer(base64.b64decode(feed["base64"]), feed["type"]).reshape(feed["dims"])
-        for feed in call["feeds"]
-    }
     with OnnxrtRunner(onnxruntime.InferenceSession(model.SerializeToString(), options)) as runner:
-        values = IterationResult(runner.infer(feeds))
+        values = IterationResult(runner.infer(feeds_of(call)))
     return values, {output: node.name for node in model.graph.node for output in node.output}
 
 

@@ -4,14 +4,13 @@ That is the model with fixed shapes and folded constants, every value of the fir
 same values as the outputs to expect. They come from a run with no optimization.
 """
 
-import base64
 import json
 import sys
 from pathlib import Path
 
-import numpy as np
 import onnx
 import onnxruntime
+from calls import feeds_of
 from polygraphy import constants
 from polygraphy.backend.onnx import fold_constants, modify_outputs
 from polygraphy.backend.onnxrt import OnnxrtRunner
@@ -20,10 +19,7 @@ from polygraphy.json import save_json
 
 
 def prepare(path: str, calls: Path, folder: Path) -> None:
-    feeds = {
-        feed["name"]: np.frombuffer(base64.b64decode(feed["base64"]), feed["type"]).reshape(feed["dims"])
-        for feed in json.loads(calls.read_text())[0]["feeds"]
-    }
+    feeds = feeds_of(json.loads(calls.read_text())[0])
     model = onnx.load(path)
     for declared in model.graph.input:
         for dim, extent in zip(declared.type.tensor_type.shape.dim, feeds[declared.name].shape):

@@ -4,7 +4,6 @@ It has three measures and no one ranking, so the worst of each is printed: the e
 of an activation against the float model's, and the error of a weight.
 """
 
-import base64
 import json
 import sys
 import tempfile
@@ -13,13 +12,11 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnxruntime
+from calls import feeds_of
 from onnxruntime.quantization import qdq_loss_debug as debug
 
 job = json.loads(Path(sys.argv[1]).read_text())
-feeds = {
-    feed["name"]: np.frombuffer(base64.b64decode(feed["base64"]), feed["type"]).reshape(feed["dims"])
-    for feed in job["call"]["feeds"]
-}
+feeds = feeds_of(job["call"])
 nodes = onnx.load(job["quantized"], load_external_data=False).graph.node
 
 

@@ -16,7 +16,6 @@ export const OFFLINE = [
   '--disable-background-networking',
   '--disable-component-update',
   '--disable-sync',
-  '--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost',
 ];
 
 /** WebGL and WebGPU on SwiftShader, which needs no GPU. */

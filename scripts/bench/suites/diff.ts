@@ -3,7 +3,7 @@ import { closeSync, openSync, rmSync, writeSync } from 'node:fs';
 import { join } from 'node:path';
 import { besideNode, command, GIGABYTE, memoryRow, npyHeader, record } from '../command-rows.js';
 import { execute, NO_PYTHON, noise, PYTHON, type Row, race, type Suite } from '../measure.js';
-import { isBuilt, pretrained } from '../onnx/serving.js';
+import { isBuilt, pretrained } from '../onnx/models.js';
 
 const TOKENS = join(__dirname, '..', 'onnx', 'tokens.cjs');
 const [TENSORS, SIZE] = [264, 2 ** 20];

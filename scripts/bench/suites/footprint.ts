@@ -2,7 +2,8 @@
 import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { TensorDumpCollector } from '../../../dist/index.js';
-import { CLI, execute, executeApart, median, type Row, race, type Suite } from '../measure.js';
+import { CLI } from '../../paths.js';
+import { execute, executeApart, median, type Row, race, type Suite } from '../measure.js';
 import { directWrite } from '../peers.js';
 
 const MiB = 2 ** 20;

@@ -3,8 +3,9 @@ import { copyFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { constants, crc32, deflateRawSync } from 'node:zlib';
 import { Zip, type ZipInputFile } from 'fflate';
+import { CLI } from '../../paths.js';
 import { npyHeader, peakMiB, record } from '../command-rows.js';
-import { CLI, execute, noise, PYTHON, type Row, race, type Suite } from '../measure.js';
+import { execute, noise, PYTHON, type Row, race, type Suite } from '../measure.js';
 
 const ROUNDS = 3;
 const RECORDS = 1_000_000;

@@ -2,8 +2,9 @@ import { createRequire } from 'node:module';
 import { join } from 'node:path';
 import { attach } from '../../../dist/index.js';
 import { findTraces } from '../../../dist/runtimes/jax/traces.js';
+import { ROOT } from '../../paths.js';
 import { adapterRows, attachRemovably, type Workload } from '../adapter-rows.js';
-import { noise, ROOT, type Suite } from '../measure.js';
+import { noise, type Suite } from '../measure.js';
 
 const jax = createRequire(join(ROOT, 'test', 'package.json'))('@jax-js/jax');
 const { numpy: np, nn, grad, jit } = jax;

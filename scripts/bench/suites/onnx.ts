@@ -6,7 +6,8 @@ import { TensorDumpCollector } from '../../../dist/index.js';
 import type { StepSource } from '../../../dist/record/recorder.js';
 import { captureInto } from '../../../dist/runtimes/registry.js';
 import { bytesBelow } from '../../../test/support/dump.js';
-import { CLI, executeApart, median, noise, ROOT, type Row, race, type Suite } from '../measure.js';
+import { CLI, ROOT } from '../../paths.js';
+import { executeApart, median, noise, type Row, race, type Suite } from '../measure.js';
 import { directWrite } from '../peers.js';
 
 const ort = createRequire(join(ROOT, 'test', '/'))('onnxruntime-node');

@@ -4,20 +4,10 @@ import { join } from 'node:path';
 import { type CollectorOptions, TensorDumpCollector } from '../../../dist/index.js';
 import { captureInto } from '../../../dist/runtimes/registry.js';
 import { bytesBelow } from '../../../test/support/dump.js';
-import {
-  CLI,
-  execute,
-  executeApart,
-  median,
-  noise,
-  ROOT,
-  type Row,
-  race,
-  type Suite,
-  settleDisk,
-  timed,
-} from '../measure.js';
-import { isBuilt, pooledEncoder, pretrained, serve } from '../onnx/serving.js';
+import { CLI, ROOT } from '../../paths.js';
+import { execute, executeApart, median, noise, type Row, race, type Suite, settleDisk, timed } from '../measure.js';
+import { isBuilt, pooledEncoder, pretrained } from '../onnx/models.js';
+import { serve } from '../onnx/serving.js';
 
 const { chain } = require('../../../test/runtimes/onnx/models.ts');
 const { ort, sentences, decoding } = require('../onnx/workloads.cjs');

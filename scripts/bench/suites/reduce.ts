@@ -9,9 +9,10 @@ import { Planter } from '../../../test/models/planter.js';
 import { Random } from '../../../test/models/random.js';
 import { MODELS, type Model } from '../../../test/models/variants.js';
 import { fixture, Workspace } from '../../../test/models/workspace.js';
-import { PYTHON, PYTHON_ENV } from '../../models/build.js';
-import { CLI, execute, median, ROOT, type Row, type Suite, timed } from '../measure.js';
-import { pretrained } from '../onnx/serving.js';
+import { buildPackage, PYTHON, PYTHON_ENV } from '../../models/build.js';
+import { CLI, ROOT } from '../../paths.js';
+import { execute, median, type Row, type Suite, timed } from '../measure.js';
+import { pretrained } from '../onnx/models.js';
 
 const POLYGRAPHY = join(dirname(PYTHON), 'polygraphy');
 /** `debug reduce` needs it, and the test models do not. */
@@ -86,7 +87,6 @@ async function compare(folder: string, packages: string, [name, kind, check]: (t
 }
 
 export const suite: Suite = async function* (folder) {
-  const packages = join(folder, 'packages');
-  execute(PYTHON, ['-m', 'pip', 'install', '--quiet', '--no-deps', '--target', packages, GRAPH_SURGEON]);
+  const packages = buildPackage(GRAPH_SURGEON);
   for (const each of CASES) yield await compare(mkdtempSync(join(folder, 'case-')), packages, each);
 };

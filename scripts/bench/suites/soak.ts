@@ -5,7 +5,8 @@ import { join } from 'node:path';
 import { checkDump, openDump } from '../../../dist/index.js';
 import { bytesBelow } from '../../../test/support/dump.js';
 import { median, type Suite } from '../measure.js';
-import { isBuilt, pooledEncoder, pretrained, serve } from '../onnx/serving.js';
+import { isBuilt, pooledEncoder, pretrained } from '../onnx/models.js';
+import { serve } from '../onnx/serving.js';
 
 const MINUTES = Number(process.env.SOAK_MINUTES ?? 1);
 const SAMPLES = 40;

@@ -1,7 +1,8 @@
 // The matchers and the set-up files, timed inside the real runners.
 import { cpSync, mkdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { execute, median, ROOT, type Row, type Suite } from '../measure.js';
+import { ROOT } from '../../paths.js';
+import { execute, median, type Row, type Suite } from '../measure.js';
 
 const RUNNERS = {
   vitest: (folder: string, setUp: boolean) => {

@@ -1,7 +1,8 @@
 import { join } from 'node:path';
 import { attach } from '../../../dist/index.js';
+import { ROOT } from '../../paths.js';
 import { adapterRows, attachRemovably, type Workload } from '../adapter-rows.js';
-import { execute, ROOT, type Row, race, type Suite } from '../measure.js';
+import { execute, type Row, race, type Suite } from '../measure.js';
 
 const models = require('../../../test/runtimes/fixtures/tfjs-models.cjs');
 const { tf, random } = models;

@@ -3,10 +3,12 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { existsSync, readFileSync, rmSync, statSync } from 'node:fs';
 import { join } from 'node:path';
-import { TensorDumpCollector } from '../../../dist/index.js';
+import type { TensorDumpCollector } from '../../../dist/index.js';
 import { CHROMIUM, launchChromium } from '../../../test/viewer/chromium.js';
-import { CLI, execute, median, noise, ROOT, type Row, race, type Suite } from '../measure.js';
-import { isBuilt, pretrained } from '../onnx/serving.js';
+import { CLI, ROOT } from '../../paths.js';
+import { command, record } from '../command-rows.js';
+import { execute, median, noise, type Row, race, type Suite } from '../measure.js';
+import { isBuilt, pretrained } from '../onnx/models.js';
 
 type Browser = Awaited<ReturnType<typeof launchChromium>>;
 type Page = Awaited<ReturnType<Browser['newPage']>>;
@@ -15,12 +17,6 @@ const ROUNDS = 3;
 const SECOND = { under: 1000 };
 const CLICK = { under: 200 };
 const CLICKS = 12;
-
-function record(dir: string, program: (dump: TensorDumpCollector) => void): string {
-  const dump = new TensorDumpCollector({ dir });
-  program(dump);
-  return dump.finalizeSync().path ?? dir;
-}
 
 /** Steps of 250 tasks. The last output holds a NaN, so that the page starts as far into the dump as it can. */
 function layers(records: number) {
@@ -107,8 +103,7 @@ function costs({ peakMiB, largestAnswerMiB }: Session): Row[] {
 async function* manyRecords(browser: Browser, folder: string, records: number): AsyncIterable<Row> {
   const path = record(folder, layers(records));
   const report = join(folder, 'report.html');
-  const command = (...args: string[]) => execute(process.execPath, [CLI, ...args], [0, 1]);
-  const { check } = await race({ check: () => command('check', path) }, ROUNDS);
+  const { check } = await race({ check: command('check', path) }, ROUNDS);
   const limit = { name: 'check', cost: check };
   const size = `${records.toLocaleString('en-US')} records`;
   yield* await sessions(browser, [path], async (session) => {
@@ -131,7 +126,7 @@ async function* manyRecords(browser: Browser, folder: string, records: number): 
       ...costs(session),
     ];
   });
-  const { saving } = await race({ saving: () => command('view', path, '--html', report) }, 1);
+  const { saving } = await race({ saving: command('view', path, '--html', report) }, 1);
   yield { ...ms(`view --html, ${size}`, saving), limit, remark: `${(statSync(report).size / 1e6).toFixed(1)} MB` };
   rmSync(path, { recursive: true });
 }
