@@ -40,7 +40,7 @@ describe('with no compiler', () => {
 });
 
 describe('the tarball', () => {
-  test('is under 5 MB, and holds nothing of the workshop', () => {
+  test('is under 5 MB, and holds only what users need', () => {
     expect(packed.size).toBeLessThan(5e6);
     const shipped =
       /^(dist|prebuilds|native|docs)\/|^scripts\/\w+\.mjs$|^(binding\.gyp|package\.json|README\.md|LICENSE)$/;
