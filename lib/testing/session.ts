@@ -77,20 +77,24 @@ export class Session {
     attempt.collector?.finalizeSync(endingOf(failure));
   }
 
-  /** Ends a try that did not fail. It takes the dumps of earlier tries with it if the test as a whole has passed. */
-  discard(key: object, hasPassed: boolean): void {
-    const attempt = this.#end(key);
-    if (!attempt) return;
-    const { test, collector } = attempt;
+  /** Ends a try whose dump is not wanted. */
+  discard(key: object): void {
+    const collector = this.#end(key)?.collector;
     if (collector) this.dumps.discard(collector);
-    if (!hasPassed) return;
+  }
+
+  /** The test as a whole has passed, so the dumps of its earlier tries go too. */
+  pass(key: object): void {
+    this.discard(key);
+    const test = this.#tests.get(key);
+    if (!test) return;
     for (const path of test.kept.splice(0)) this.dumps.remove(path);
     test.hasPassed = !test.expectsFailure;
   }
 
   /** Ends the tries that the runner has skipped after they began, and so gives no verdict. */
   discardIf(isSkipped: (key: object) => boolean): void {
-    for (const key of this.#open.keys()) if (isSkipped(key)) this.discard(key, false);
+    for (const key of this.#open.keys()) if (isSkipped(key)) this.discard(key);
   }
 
   /** Ends a try that failed. Returns what its failure should say of its dump, if it has one. */

@@ -87,6 +87,12 @@ test('a folder named by TENSORDUMP_DIR is removed only as far as it was made', a
   expect([existsSync(join(folder, 'mine')), listed(join(folder, 'mine'))]).toEqual([true, []]);
 });
 
+test.runIf(hasJest)('the last failure of a concurrent test that is tried again names its dump', async () => {
+  const { failures, output } = await project('concurrent-retries.test.js').run('jest');
+  expect(failures, output).toEqual({ 'fails beside others': expect.stringContaining('The dump is in') });
+  expect(namesIn(dumpIn(failures['fails beside others']))).toEqual(['x']);
+});
+
 test.runIf(hasJest)('at level off a failure has no dump', async () => {
   const { run, dumps } = project('api.js', 'passing.test.js', 'retries.test.js');
   const { failures, passed } = await run('jest', ['-i'], { TENSORDUMP_LEVEL: 'off' });

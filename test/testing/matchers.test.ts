@@ -90,3 +90,10 @@ test.runIf(RUNNERS.includes('vitest'))("a second set-up does not take a file's s
   expect(await run('vitest', ['-u'])).toMatchObject({ code: 0, snapshot: { added: 1, unchecked: 0 } });
   expect(listed(join(folder, '__snapshots__', 'twice.test.mjs.tensors'))).toHaveLength(1);
 });
+
+test.runIf(hasJest)('a mock of fs does not make a changed snapshot pass', async () => {
+  const { run } = project('mocked-snapshots.test.js');
+  const first = await run('jest', [], { VALUE: '1' });
+  expect(first, first.output).toMatchObject({ code: 0, snapshot: { added: 2 } });
+  expect((await run('jest', [], { VALUE: '2' })).snapshot).toMatchObject({ added: 0, unmatched: 2 });
+});

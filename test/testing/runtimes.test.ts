@@ -39,3 +39,9 @@ test.runIf(hasJest)("jest's mocks are left as the user made them", async () => {
   const { failures, passed, output } = await project('mocks.test.js').run('jest');
   expect({ failures, passed }, output).toEqual({ failures: {}, passed: 2 });
 });
+
+test.runIf(hasJest)("a runtime that is an ES module is captured in jest's ES module mode", async () => {
+  const env = { NODE_OPTIONS: '--experimental-vm-modules' };
+  const { failures, output } = await project('module.test.mjs').run('jest', ['--testMatch=**/*.test.mjs'], env);
+  expect(failures, output).toEqual({ 'jax fails': expect.stringMatching(/NaN born in .*sqrt/i) });
+});

@@ -1,5 +1,6 @@
 // Tells a session of jest's tests. jest has no hook that goes around a test, and jest 29 sends a set-up file no events.
 // So the tests and hooks are wrapped in jest-circus's tree, and a verdict is read when the next hook or test begins.
+// jest 30 has `addEventHandler`, but a handler cannot put a test into an asynchronous context, so it would replace nothing.
 import { isGeneratorFunction } from 'node:util/types';
 import { messageOf } from '../../errors.js';
 import { splitStack, withRemark } from '../failure.js';
@@ -36,13 +37,10 @@ export interface CircusState {
 
 export type Hooks = Record<'beforeAll' | 'beforeEach' | 'afterAll', (hook: () => void) => void>;
 
-/** Ends a try, and adds what its dump holds to the first of its errors. */
-function finish(session: Session, test: CircusTest, errors: unknown[]): void {
-  if (errors.length === 0) return void session.discard(test, true);
+/** Adds what a test's dump holds to the first of its errors. */
+function addRemark({ errors }: CircusTest, remark: string): void {
   const [thrown, declaration] = [errors[0]].flat() as [unknown, Error?];
   const message = messageOf(thrown);
-  const remark = session.keep(test, message);
-  if (remark === undefined) return;
   // A copy, as the same error may be thrown in many tests. A timeout is a bare string, with no stack.
   const { stack = `${message}${splitStack(declaration?.stack ?? '').frames}`, cause, errors: inner } = Object(thrown);
   const copy = Object.assign(new Error(), typeof thrown === 'object' && thrown, withRemark({ message, stack }, remark));
@@ -52,14 +50,28 @@ function finish(session: Session, test: CircusTest, errors: unknown[]): void {
 export function followTests(session: Session, state: CircusState, hooks: Hooks): void {
   /** The tries with no verdict yet. A retry gives a test a new list of errors, so each holds on to its own. */
   const open = new Map<CircusTest, { invocation: number; errors: unknown[] }>();
+  /** What to say of the dump of each test's last try. */
+  const remarks = new Map<CircusTest, string | undefined>();
 
   function finishEnded(): void {
     for (const [test, { invocation, errors }] of open) {
       const isRetried = test.invocations > invocation;
       if (!isRetried && test.status !== 'done') continue;
       open.delete(test);
-      finish(session, test, isRetried ? [...errors, 'it was tried again'] : test.errors);
+      const failures = (isRetried ? [...errors, 'it was tried again'] : test.errors).flat();
+      if (failures.length === 0) session.pass(test);
+      remarks.set(test, failures.length === 0 ? undefined : session.keep(test, messageOf(failures[0])));
     }
+  }
+
+  /** Only now are the errors final. jest 29 retries a concurrent test by waiting for the same call of its body again. */
+  function close(): void {
+    for (const [test, remark] of remarks) {
+      if (remark === undefined) continue;
+      if (test.errors.length > 0) addRemark(test, remark);
+      else session.pass(test);
+    }
+    session.close();
   }
 
   function within(test: CircusTest | null, call: () => unknown): unknown {
@@ -106,5 +118,5 @@ export function followTests(session: Session, state: CircusState, hooks: Hooks):
   hooks.beforeAll(() => follow(state.rootDescribeBlock, []));
   // So that reading a failed test's dump takes none of the next test's time.
   hooks.beforeEach(finishEnded);
-  hooks.afterAll(() => session.close());
+  hooks.afterAll(close);
 }

@@ -1,8 +1,11 @@
 // Which file a snapshot is, when it may be written, and which files no test uses any more.
 import { createHash } from 'node:crypto';
-import { existsSync, readdirSync, rmdirSync, rmSync } from 'node:fs';
+import fs from 'node:fs';
 import { join } from 'node:path';
 import { slug } from '../../text.js';
+
+// Taken before any test runs. A spy that called a snapshot missing would have it written anew, and the test pass.
+const { existsSync, readdirSync, rmdirSync, rmSync } = fs;
 
 const OUTCOMES = ['added', 'matched', 'unmatched', 'updated'] as const;
 export type Outcome = (typeof OUTCOMES)[number];

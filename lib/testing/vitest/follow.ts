@@ -33,8 +33,10 @@ function begin(session: Session, task: Test): () => void {
       // vitest makes this failure's error only after the last hook.
       const remark = session.keep(task, 'it was expected to fail, and passed');
       if (remark !== undefined) console.error(remark);
+    } else if (state === 'pass') {
+      session.pass(task);
     } else if (task.fails || !error || state !== 'fail') {
-      session.discard(task, state === 'pass');
+      session.discard(task);
     } else {
       const remark = session.keep(task, messageOf(error));
       if (remark !== undefined) errors[first] = Object.assign(Object.create(null), error, withRemark(error, remark));
