@@ -2,7 +2,7 @@
 // through this list, on which nothing loads a library, writes a file or holds a path.
 
 /** Gives what is allowed of a value, or undefined. */
-type Rule = (value: unknown) => unknown;
+type OptionRule = (value: unknown) => unknown;
 
 interface WithProviders {
   readonly executionProviders?: readonly (string | { readonly name: string })[];
@@ -12,17 +12,17 @@ const MOST_ENTRIES = 32;
 
 const isObject = (value: unknown): value is Record<string, unknown> => typeof value === 'object' && value !== null;
 
-const flag: Rule = (value) => (typeof value === 'boolean' ? value : undefined);
+const flag: OptionRule = (value) => (typeof value === 'boolean' ? value : undefined);
 const whole =
-  (most: number): Rule =>
+  (most: number): OptionRule =>
   (value) =>
     Number.isInteger(value) && (value as number) >= 0 && (value as number) <= most ? value : undefined;
 const oneOf =
-  (...words: string[]): Rule =>
+  (...words: string[]): OptionRule =>
   (value) =>
     words.find((word) => word === value);
 /** A setting under `extra`, such as '1', true or 'ConstantFolding;PadFusion'. */
-const setting: Rule = (value) => (!isObject(value) && /^[\w;,]{1,400}$/.test(String(value)) ? value : undefined);
+const setting: OptionRule = (value) => (!isObject(value) && /^[\w;,]{1,400}$/.test(String(value)) ? value : undefined);
 
 /** The runtime reads `{ a: { b: 1 } }` as `{ 'a.b': 1 }`. */
 function flattened(options: Record<string, unknown>, prefix = '', depth = 0): [string, unknown][] {
@@ -31,12 +31,12 @@ function flattened(options: Record<string, unknown>, prefix = '', depth = 0): [s
   );
 }
 
-function allowed(rules: Record<string, Rule>, entries: [string, unknown][]): Record<string, unknown> {
+function allowed(rules: Record<string, OptionRule>, entries: [string, unknown][]): Record<string, unknown> {
   const checked = entries.map(([key, value]) => [key, Object.hasOwn(rules, key) ? rules[key](value) : undefined]);
   return Object.fromEntries(checked.filter(([, value]) => value !== undefined));
 }
 
-const PROVIDER: Record<string, Rule> = {
+const PROVIDER: Record<string, OptionRule> = {
   name: oneOf('cpu', 'wasm', 'webgpu', 'webnn', 'webgl', 'cuda', 'tensorrt', 'dml', 'coreml', 'qnn', 'xnnpack'),
   deviceId: whole(1023),
   coreMlFlags: whole(0xffff),
@@ -44,7 +44,7 @@ const PROVIDER: Record<string, Rule> = {
   preferredLayout: oneOf('NCHW', 'NHWC'),
 };
 
-const EXTRA: Record<string, Rule> = {
+const EXTRA: Record<string, OptionRule> = {
   'session.disable_prepacking': setting,
   'session.disable_quant_qdq': setting,
   'session.disable_double_qdq_remover': setting,
@@ -65,7 +65,7 @@ function provider(given: unknown): unknown {
 
 const isExtent = ([name, extent]: [string, unknown]): boolean => name.length <= 64 && whole(2 ** 53)(extent) === extent;
 
-const SESSION: Record<string, Rule> = {
+const SESSION: Record<string, OptionRule> = {
   graphOptimizationLevel: oneOf('disabled', 'basic', 'extended', 'layout', 'all'),
   executionMode: oneOf('sequential', 'parallel'),
   intraOpNumThreads: whole(256),
@@ -115,7 +115,7 @@ export function browserProvider(runtime: string | undefined, options: unknown): 
 /** The names of the options that may bear on the values, and that `allowedOptions` leaves out. */
 export function omittedOptions(options: Record<string, unknown>): string[] {
   const { extra, executionProviders, ...plain } = options;
-  const unknownIn = (rules: Record<string, Rule>, entries: [string, unknown][]) =>
+  const unknownIn = (rules: Record<string, OptionRule>, entries: [string, unknown][]) =>
     entries.filter(([key, value]) => value !== undefined && !Object.hasOwn(rules, key)).map(([key]) => key);
   const providers = Array.isArray(executionProviders) ? executionProviders.filter(isObject) : [];
   return [

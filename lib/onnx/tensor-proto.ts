@@ -1,6 +1,6 @@
 // The one decoder of TensorProto, for a model's weights and for `.pb` files.
 import { bytesOf, type Dtype, type DtypeInfo } from '../tensor/dtypes.js';
-import { ENTRY, type Message, type Span, TENSOR } from './wire.js';
+import { ENTRY, type FieldSpan, type Message, TENSOR } from './wire.js';
 
 /** The element types, by their numbers in onnx.proto. */
 // biome-ignore format: a row for each would hide the numbering
@@ -26,7 +26,7 @@ export function externalValues(tensor: Message): { location: string; offset: num
 }
 
 /** Where the values lie in the message, if they do so in one piece and need no decoding. */
-export function plainValues(tensor: Message): Span | undefined {
+export function plainValues(tensor: Message): FieldSpan | undefined {
   const field = valuesField(tensor);
   const [first, second] = tensor.spans(field);
   return BYTE_FIELDS.includes(field) && !second ? first : undefined;

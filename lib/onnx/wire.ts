@@ -41,7 +41,7 @@ export const ENTRY = { key: 1, value: 2 } as const;
 export type Chunks = readonly Uint8Array[];
 
 /** One occurrence of a field. Its tag starts at `from`, and its value at `start`. */
-export interface Span {
+export interface FieldSpan {
   readonly field: number;
   readonly wireType: WireType;
   readonly from: number;
@@ -101,7 +101,7 @@ export function parseMessage({ buffer, byteOffset, length }: Uint8Array): Messag
 export class Message {
   constructor(
     private readonly encoding: Encoding,
-    private readonly span: Span,
+    private readonly span: FieldSpan,
   ) {}
 
   /** The length of its encoding. */
@@ -110,7 +110,7 @@ export class Message {
   }
 
   /** The occurrences of one field, or of all. */
-  *spans(only?: number): Generator<Span> {
+  *spans(only?: number): Generator<FieldSpan> {
     for (let from = this.span.start, end = from; from < this.span.end; from = end) {
       const reader = this.encoding.at(from);
       const [field, wireType] = reader.tag();

@@ -6,7 +6,7 @@ import { TensorDumpError } from '../errors.js';
 import type { Value } from '../onnx/elements.js';
 import { browserProvider } from '../onnx/session-options.js';
 import type { RuntimeVersion } from '../replayed.js';
-import { FATAL_ONLY, type Handler, type Values } from '../runtimes/onnx/backend.js';
+import { FATAL_ONLY, type Handler, type ValueMap } from '../runtimes/onnx/backend.js';
 import { weightFilesOf } from '../runtimes/onnx/identity.js';
 import type { NativeRuntime } from '../runtimes/onnx/native.js';
 import type { SessionOptions } from '../runtimes/onnx/source.js';
@@ -21,7 +21,7 @@ export interface InstalledRuntime extends RuntimeVersion {
 export interface Session {
   readonly inputNames: readonly string[];
   readonly handler: Handler;
-  run(feeds: Values, options: object): Promise<Values>;
+  run(feeds: ValueMap, options: object): Promise<ValueMap>;
   /** Version 1.14 has none. */
   release?(): Promise<void>;
 }
@@ -93,7 +93,11 @@ export function sessionArguments(
 }
 
 /** Runs a session on the feeds that it takes. */
-export function runSession({ Tensor }: Runtime, session: Session, feeds: ReadonlyMap<string, Value>): Promise<Values> {
+export function runSession(
+  { Tensor }: Runtime,
+  session: Session,
+  feeds: ReadonlyMap<string, Value>,
+): Promise<ValueMap> {
   const taken = [...feeds].filter(([name]) => session.inputNames.includes(name));
   // A copy, as values that came from another process share a buffer, and version 1.14 reads from a buffer's start.
   const tensors = taken.map(([name, { type, data, dims }]) => [

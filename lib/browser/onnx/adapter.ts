@@ -4,8 +4,8 @@ import { identityModel } from '../../onnx/build.js';
 import { leadingProvider } from '../../onnx/session-options.js';
 import type { AdapterContext } from '../../runtimes/adapter.js';
 import type { Method } from '../../runtimes/intercept.js';
-import { FATAL_ONLY, type Handler, isWasm, type Values } from '../../runtimes/onnx/backend.js';
-import type { Engine, Session } from '../../runtimes/onnx/capture.js';
+import { FATAL_ONLY, type Handler, isWasm, type ValueMap } from '../../runtimes/onnx/backend.js';
+import type { OrtSession, SessionRuntime } from '../../runtimes/onnx/capture.js';
 import { isOnGpu } from '../../runtimes/onnx/feeds.js';
 import { Sessions, sourceOf } from '../../runtimes/onnx/sessions.js';
 import { ModelSource, type SessionOptions } from '../../runtimes/onnx/source.js';
@@ -17,7 +17,7 @@ import { type Device, duplicate, type GpuValue, readBack } from './gpu.js';
 import { SharedInstance } from './instance.js';
 import { attachToTransformers, isTransformers } from './transformers.js';
 
-type Create = (...args: unknown[]) => Promise<Session>;
+type Create = (...args: unknown[]) => Promise<OrtSession>;
 
 class PageSessions extends Sessions {
   readonly #instance = new SharedInstance();
@@ -32,7 +32,7 @@ class PageSessions extends Sessions {
     super(context);
   }
 
-  async create(method: Method, self: unknown, given: unknown[]): Promise<Session> {
+  async create(method: Method, self: unknown, given: unknown[]): Promise<OrtSession> {
     const create = method.bind(self) as Create;
     if (!currentCollector().connection) return this.#instance.forProgram(() => create(...given));
     const fetching = withBytes(given);
@@ -48,7 +48,7 @@ class PageSessions extends Sessions {
     return session;
   }
 
-  protected engineOf(handler: Handler): Engine {
+  protected engineOf(handler: Handler): SessionRuntime {
     const methods = isWasm(handler) ? this.#share(Object.getPrototypeOf(handler)) : undefined;
     return {
       runtime: { name: 'onnxruntime-web', version: this.env.versions?.web ?? null },
@@ -95,7 +95,7 @@ class PageSessions extends Sessions {
     this.#methods.set(prototype, methods);
     const sessions = this;
     prototype.run = function (feeds, ...rest) {
-      const run = (given: Values) => methods.run.call(this, given, ...rest);
+      const run = (given: ValueMap) => methods.run.call(this, given, ...rest);
       return sessions.#instance.isBusy
         ? sessions.#runLater(this, feeds, run)
         : sessions.#instance.forProgram(() => run(feeds));
@@ -107,7 +107,7 @@ class PageSessions extends Sessions {
   }
 
   /** A run that has to wait gets copies of its feeds, since the program may fill them again meanwhile. */
-  #runLater(handler: Handler, feeds: Values, run: (feeds: Values) => Promise<Values>): Promise<Values> {
+  #runLater(handler: Handler, feeds: ValueMap, run: (feeds: ValueMap) => Promise<ValueMap>): Promise<ValueMap> {
     const copies = copiesOf(feeds);
     const buffers: GpuBuffer[] = [];
     // A captured graph is bound to its buffers.

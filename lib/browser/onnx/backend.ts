@@ -1,7 +1,7 @@
 // The replay's back end in a page: the program's own, on the same device.
 import type { DenseTensor } from '../../native/comparison.js';
 import type { Agreement } from '../../runtimes/onnx/agreement.js';
-import type { Backend, Handler, Values } from '../../runtimes/onnx/backend.js';
+import type { Handler, OrtBackend, ValueMap } from '../../runtimes/onnx/backend.js';
 import { snapshot } from '../../runtimes/onnx/feeds.js';
 import type { SessionOptions } from '../../runtimes/onnx/source.js';
 import { bytesOf } from '../../tensor/dtypes.js';
@@ -37,11 +37,11 @@ async function compare(value: DenseTensor, expected: DenseTensor, inFloat16: boo
   return answer?.agreement ? { ...answer.agreement, snr: Number(answer.agreement.snr) } : SAME;
 }
 
-export const copiesOf = (feeds: Values): Values =>
+export const copiesOf = (feeds: ValueMap): ValueMap =>
   Object.fromEntries(Object.entries(feeds).map(([name, feed]) => [name, snapshot(feed)]));
 
 /** `methods` are those of the runtime's handler, before anything was wrapped. */
-export function sharedBackend(instance: SharedInstance, methods: WebHandler, env: WebEnv): Backend {
+export function sharedBackend(instance: SharedInstance, methods: WebHandler, env: WebEnv): OrtBackend {
   async function load(model: Uint8Array, options: SessionOptions): Promise<Handler> {
     const handler: WebHandler = Reflect.construct(methods.constructor, []);
     // A proxy worker takes over the buffers that it is given.

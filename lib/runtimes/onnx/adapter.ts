@@ -4,15 +4,15 @@ import { leadingProvider } from '../../onnx/session-options.js';
 import type { AdapterContext } from '../adapter.js';
 import type { Method } from '../intercept.js';
 import { manifestAbove } from '../package-entry.js';
-import { type Backend, type Handler, isWasm } from './backend.js';
-import type { Engine, Session } from './capture.js';
+import { type Handler, isWasm, type OrtBackend } from './backend.js';
+import type { OrtSession, SessionRuntime } from './capture.js';
 import { isLegacy, type NativeRuntime, nativeBackend, withKnownProviders } from './native.js';
 import { Sessions, sourceOf } from './sessions.js';
 import { ModelSource } from './source.js';
 import { isTurnWaiting, settleInTurn } from './turns.js';
 import { keepLoopTurning, type WebRuntime, wasmBackend } from './wasm.js';
 
-type Runtime = NativeRuntime & WebRuntime & { readonly InferenceSession: { readonly prototype: object } };
+type OrtExports = NativeRuntime & WebRuntime & { readonly InferenceSession: { readonly prototype: object } };
 
 const NATIVE = 'onnxruntime-node';
 const WEB = 'onnxruntime-web';
@@ -21,10 +21,10 @@ const WEB = 'onnxruntime-web';
 class NodeSessions extends Sessions {
   #native?: NativeRuntime;
   #web?: { runtime: WebRuntime; file?: string };
-  #wasm?: Promise<Backend>;
+  #wasm?: Promise<OrtBackend>;
   readonly #versions = new Map<string, string>();
 
-  add(runtime: Runtime, file: string | undefined): void {
+  add(runtime: OrtExports, file: string | undefined): void {
     const isNative = runtime.listSupportedBackends !== undefined || (file && manifestAbove(file)?.name === NATIVE);
     const stated = isNative ? runtime.env?.versions?.node : runtime.env?.versions?.web;
     const version = stated ?? (file && manifestAbove(file)?.version);
@@ -35,7 +35,7 @@ class NodeSessions extends Sessions {
 
   create(create: Method, self: unknown, args: unknown[]): unknown {
     const source = sourceOf(args);
-    const real = Reflect.apply(create, self, args) as Promise<Session>;
+    const real = Reflect.apply(create, self, args) as Promise<OrtSession>;
     if (this.#web && !this.#wasm) keepLoopTurning(real);
     const wantsWasm = source instanceof ModelSource && source.options.executionProviders?.[0] === 'wasm';
     // Before 1.21 a load can end in the same tick as a run, and then has to wait for that run's replay too.
@@ -58,7 +58,7 @@ class NodeSessions extends Sessions {
     );
   }
 
-  protected engineOf(handler: Handler): Engine {
+  protected engineOf(handler: Handler): SessionRuntime {
     const name = isWasm(handler) ? WEB : NATIVE;
     return {
       runtime: { name, version: this.#versions.get(name) ?? null },
@@ -71,7 +71,7 @@ class NodeSessions extends Sessions {
     };
   }
 
-  async #backendOf(handler: Handler): Promise<Backend> {
+  async #backendOf(handler: Handler): Promise<OrtBackend> {
     if (!isWasm(handler)) return nativeBackend(handler, this.#native ?? {});
     if (!this.#web) throw new Error('the onnxruntime-web that runs it was not seen');
     this.#wasm ??= wasmBackend(this.#web.runtime, this.#web.file);
@@ -82,7 +82,7 @@ class NodeSessions extends Sessions {
 const attached = new WeakMap<object, NodeSessions>();
 
 export function attach(exports: unknown, context: AdapterContext, file?: string): void {
-  const runtime = exports as Runtime;
+  const runtime = exports as OrtExports;
   const { InferenceSession } = runtime;
   const sessions = attached.get(InferenceSession) ?? new NodeSessions(context);
   attached.set(InferenceSession, sessions);

@@ -5,7 +5,7 @@ import type { Value } from '../../onnx/elements.js';
 import type { Agreement } from './agreement.js';
 import type { SessionOptions } from './source.js';
 
-export type Values = Record<string, Value>;
+export type ValueMap = Record<string, Value>;
 
 /** What an `InferenceSession` holds of its back end. */
 export interface Handler {
@@ -15,13 +15,13 @@ export interface Handler {
   /** Those that its provider does not take. Known after the first run, and only if `load` was asked to find them. */
   readonly nodesOnCpu?: ReadonlySet<string>;
   endProfiling?(): void;
-  run(feeds: Values, fetches: Record<string, null>, options: object): Promise<Values>;
+  run(feeds: ValueMap, fetches: Record<string, null>, options: object): Promise<ValueMap>;
   dispose(): Promise<void>;
 }
 
 export const isWasm = (handler: Handler | undefined): boolean => handler?.loadModel !== undefined;
 
-export interface Backend {
+export interface OrtBackend {
   /** `legacy`: onnxruntime-node before 1.21, which ignores most options. */
   readonly kind: 'native' | 'legacy' | 'wasm';
   /** Whether float16 tensors can be fed and fetched. */
@@ -40,7 +40,7 @@ export function runHandler(
   handler: Handler,
   feeds: Iterable<readonly [string, Value]>,
   outputs: readonly string[],
-): Promise<Values> {
+): Promise<ValueMap> {
   // The binding would take an inherited name, such as `constructor`, for a feed or a fetch.
   const bare = <T>(entries: Iterable<readonly [string, T]>) => Object.setPrototypeOf(Object.fromEntries(entries), null);
   const fetches = bare(outputs.map((name) => [name, null]));

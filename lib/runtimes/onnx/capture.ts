@@ -9,7 +9,7 @@ import type { Step, StepSource, Watch } from '../../record/recorder.js';
 import type { RuntimeVersion, SessionIdentity } from '../../replayed.js';
 import type { AdapterContext } from '../adapter.js';
 import { modelName } from '../model-names.js';
-import type { Backend, Handler, Values } from './backend.js';
+import type { Handler, OrtBackend, ValueMap } from './backend.js';
 import { Diagnosis } from './diagnosis.js';
 import { changedAFeed, type Feeds, feedsIn, isOnGpu, isReadable, snapshot } from './feeds.js';
 import { identityOf } from './identity.js';
@@ -20,20 +20,20 @@ import { NodeFailure, Replayer } from './replay.js';
 import { RunRecorder, SKIPPED } from './run-recorder.js';
 import { SessionPool } from './session-pool.js';
 import type { ModelSource, SessionOptions } from './source.js';
-import { type Finish, inTurn, type Outcome } from './turns.js';
-import { isCache, type Symptom, WatchedRun } from './watched-run.js';
+import { type Finish, inTurn, type Settled } from './turns.js';
+import { isCache, type RunSymptom, WatchedRun } from './watched-run.js';
 import { WeightFiles } from './weight-files.js';
 
-export interface Session {
+export interface OrtSession {
   readonly inputNames: readonly string[];
   readonly outputNames: readonly string[];
   readonly handler: Handler;
 }
 
 /** What runs one of the program's sessions. */
-export interface Engine {
+export interface SessionRuntime {
   readonly runtime: RuntimeVersion;
-  backend(): Promise<Backend>;
+  backend(): Promise<OrtBackend>;
   /** The provider that gets the first choice of nodes in a session with these options. */
   provider(options: SessionOptions): Omit<BackendInfo, 'runtime'>;
   /** Copies a tensor out of GPU memory, as it is at the call. Without it, a session of the back end makes the copy. */
@@ -47,7 +47,7 @@ const models = new Map<string, object>();
  * `diff` pairs models by name, so a name must outlast a move to another folder and an edit of the weights or nodes.
  * The inputs and outputs tell apart the many files that are called model.onnx, in whatever order they are loaded.
  */
-function sessionName(collector: StepSource, session: Session, source: ModelSource | Error): string {
+function sessionName(collector: StepSource, session: OrtSession, source: ModelSource | Error): string {
   const signature = createHash('sha1')
     .update(JSON.stringify([session.inputNames, session.outputNames]))
     .digest('hex')
@@ -87,7 +87,7 @@ interface RunCall {
   readonly session: SessionIdentity | undefined;
 }
 
-const outputsOf = (outcome: Outcome): Values => ('outputs' in outcome ? outcome.outputs : {});
+const outputsOf = (outcome: Settled): ValueMap => ('outputs' in outcome ? outcome.outputs : {});
 
 export class Capture {
   #collector?: StepSource;
@@ -101,9 +101,9 @@ export class Capture {
 
   /** In place of its source, a session has the reason why there is none. */
   constructor(
-    private readonly session: Session,
+    private readonly session: OrtSession,
     private readonly context: AdapterContext,
-    private readonly engine: Engine,
+    private readonly engine: SessionRuntime,
     private source: ModelSource | Error,
   ) {}
 
@@ -129,7 +129,7 @@ export class Capture {
   }
 
   /** Takes the inputs of a sampled step. */
-  begin(collector: StepSource, step: Step, given: Partial<Values>): Finish {
+  begin(collector: StepSource, step: Step, given: Partial<ValueMap>): Finish {
     const feeds = feedsIn(given, this.session.inputNames);
     const call = { collector, step, model: this.#model, feeds, site: new CallSite(), session: this.#identify() };
     return step.watch ? this.#beginWatched(call, step.watch, given) : this.#beginRecorded(call);
@@ -166,14 +166,14 @@ export class Capture {
     };
   }
 
-  #beginWatched(call: RunCall, watch: Watch, given: Partial<Values>): Finish {
+  #beginWatched(call: RunCall, watch: Watch, given: Partial<ValueMap>): Finish {
     const run = new WatchedRun(watch, call.model, call.feeds, given, call.session);
     const end = () => {
       run.release();
       call.step.end();
     };
-    const judge = (outcome: Outcome, downloaded?: Map<string, Value>) => {
-      let symptom: Symptom | undefined;
+    const judge = (outcome: Settled, downloaded?: Map<string, Value>) => {
+      let symptom: RunSymptom | undefined;
       try {
         symptom = run.symptomOf(outcome, downloaded);
       } finally {
@@ -195,8 +195,8 @@ export class Capture {
     call: RunCall,
     watch: Watch,
     run: WatchedRun,
-    { key, why, fault }: Symptom,
-    outcome: Outcome,
+    { key, why, fault }: RunSymptom,
+    outcome: Settled,
   ): Promise<void> {
     const { collector, step, model } = call;
     if (!(fault ? watch.mayInvestigate(key) : watch.keep(key, why))) return;
@@ -223,7 +223,7 @@ export class Capture {
   }
 
   /** Records all that follows the inputs of a run. */
-  async #record(call: RunCall, recorder: RunRecorder, outcome: Outcome): Promise<void> {
+  async #record(call: RunCall, recorder: RunRecorder, outcome: Settled): Promise<void> {
     if ('outputs' in outcome) {
       recorder.setOutputs(await this.#download(new Map(Object.entries(outcome.outputs))));
       await this.#replay(call, recorder, outcome).finally(() => recorder.end());
@@ -259,7 +259,7 @@ export class Capture {
   }
 
   /** Records the inner values of a run, and the cause if its outputs are not the program's. */
-  async #replay({ collector, step, feeds }: RunCall, recorder: RunRecorder, outcome: Outcome): Promise<void> {
+  async #replay({ collector, step, feeds }: RunCall, recorder: RunRecorder, outcome: Settled): Promise<void> {
     const feedChanged = () => changedAFeed(recorder.feeds, feeds, outputsOf(outcome));
     this.#parsed ??= this.#parse();
     try {

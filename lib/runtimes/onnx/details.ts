@@ -10,7 +10,7 @@ import type { Constant } from '../../replayed.js';
 import { DTYPES, sizeOf } from '../../tensor/dtypes.js';
 import { pytorchSourceOf } from './pytorch-source.js';
 
-export type Details = TaskOptions & { readonly op: string; readonly reads: readonly string[] };
+export type NodeDetails = TaskOptions & { readonly op: string; readonly reads: readonly string[] };
 
 const MAX_NUMBERS = 8;
 const MAX_TEXT_BYTES = 64;
@@ -73,13 +73,13 @@ function objectOf<T>(entries: readonly (readonly [string, T])[]): Record<string,
 }
 
 /** A node that also reads the outputs of one of its subgraphs. */
-export function withOutputsOf(graph: Graph, details: Details): Details {
+export function withOutputsOf(graph: Graph, details: NodeDetails): NodeDetails {
   const constants = objectOf([...Object.entries(details.constants ?? {}), ...constantsIn(graph, graph.outputs)]);
   return { ...details, reads: boundedReads([...details.reads, ...graph.outputs]), constants };
 }
 
 /** The scalars are the small constant operands, under their graph names, and the small attributes. */
-export function detailsOf(graph: Graph, node: Node): Details {
+export function detailsOf(graph: Graph, node: Node): NodeDetails {
   const operands = node.inputs.map((name) => [name, weightValue(graph.weight(name))] as const);
   const attributes = [...node.attributes].map(([name, attribute]) => [name, attributeValue(attribute)] as const);
   return {

@@ -3,12 +3,12 @@
 import { isNumeric, toTensor, type Value } from '../../onnx/elements.js';
 import { bytesOf } from '../../tensor/dtypes.js';
 import { isInMemory } from '../../tensor/onnx.js';
-import type { Values } from './backend.js';
+import type { ValueMap } from './backend.js';
 
 export type Feeds = ReadonlyMap<string, Value>;
 
 /** Those that look like tensors. Whatever is wrong with any other feed, the runtime is about to say so. */
-export function feedsIn(given: Partial<Values>, names: readonly string[]): Feeds {
+export function feedsIn(given: Partial<ValueMap>, names: readonly string[]): Feeds {
   const feeds = new Map<string, Value>();
   for (const name of names) {
     const tensor = given[name];
@@ -30,7 +30,7 @@ export function snapshot(tensor: Value): Value {
 }
 
 /** Whether the program wrote to a feed while the run waited for its turn. The run itself writes only to its outputs. */
-export function changedAFeed(copies: Feeds, originals: Feeds, outputs: Values): boolean {
+export function changedAFeed(copies: Feeds, originals: Feeds, outputs: ValueMap): boolean {
   const written = new Set(Object.values(outputs).flatMap((output) => (isInMemory(output) ? [output.data] : [])));
   return [...originals].some(([name, original]) => {
     if (!isReadable(original) || written.has(original.data)) return false;

@@ -2,7 +2,7 @@
 import { writeFileSync } from 'node:fs';
 import { leadingProvider, providersOf } from '../../onnx/session-options.js';
 import { agreementOf } from './agreement.js';
-import type { Backend, Handler } from './backend.js';
+import type { Handler, OrtBackend } from './backend.js';
 import { withTemporaryModel } from './model-file.js';
 import { loadProfiled } from './placement.js';
 import type { SessionOptions } from './source.js';
@@ -58,7 +58,7 @@ export function withKnownProviders(options: SessionOptions, runtime: NativeRunti
 }
 
 /** The back end of one of the program's handlers. */
-export function nativeBackend(handler: Handler, runtime: NativeRuntime): Backend {
+export function nativeBackend(handler: Handler, runtime: NativeRuntime): OrtBackend {
   const Handler = handler.constructor as HandlerClass;
   const kind = isLegacy(runtime) ? 'legacy' : 'native';
   return {

@@ -4,7 +4,7 @@ import type { Graph, Model, Node } from '../../onnx/graph.js';
 import { downstreamOf, givesFloat16, mayBeRounded } from '../../onnx/lineage.js';
 import { blamedNode } from '../../onnx/messages.js';
 import { type SubgraphRun, subgraphRuns } from './control.js';
-import { type Details, detailsOf, withOutputsOf } from './details.js';
+import { detailsOf, type NodeDetails, withOutputsOf } from './details.js';
 import { type Arguments, type Frame, mainFrame, type RunnableModel } from './frame.js';
 import { reuseFreedMemory } from './memory.js';
 import { Plan, wantedInside } from './plan.js';
@@ -30,7 +30,7 @@ export class Replayer {
   readonly #model: RunnableModel;
   readonly #hasWhileLoop: boolean;
   readonly #inFloat16: ReadonlySet<string>;
-  readonly #details = new Map<Node, Details>();
+  readonly #details = new Map<Node, NodeDetails>();
   /** By graph, and then by the inputs that are missing. */
   readonly #plans = new Map<Graph, Map<string, Plan>>();
   #wanted = new Set<string>();
@@ -162,7 +162,7 @@ export class Replayer {
     }
   }
 
-  #detailsOf({ frame }: GraphRun, node: Node): Details {
+  #detailsOf({ frame }: GraphRun, node: Node): NodeDetails {
     const details = this.#details.get(node) ?? detailsOf(frame.graph, node);
     this.#details.set(node, details);
     return details;

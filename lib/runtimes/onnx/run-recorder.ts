@@ -10,8 +10,8 @@ import { fitsIn } from '../../record/names.js';
 import type { NamedTensor, Recorder, Step, StepSource, Task, TaskOptions } from '../../record/recorder.js';
 import type { Disagreement, Fusion } from '../../replayed.js';
 import { isInMemory } from '../../tensor/onnx.js';
-import type { Backend } from './backend.js';
-import { boundedReads, type Details } from './details.js';
+import type { OrtBackend } from './backend.js';
+import { boundedReads, type NodeDetails } from './details.js';
 import type { Feeds } from './feeds.js';
 
 export const SKIPPED = {
@@ -53,7 +53,7 @@ export class RunRecorder {
   readonly #pending = new Map<string, Value>();
   #outputNames: ReadonlySet<string> = new Set();
   #inFloat16: ReadonlySet<string> = new Set();
-  #compare!: Backend['compare'];
+  #compare!: OrtBackend['compare'];
   /** The outputs whose latest value was recorded under the replay's name for it. */
   readonly #renamed = new Set<string>();
   readonly #weights = new Set<Weight>();
@@ -83,7 +83,7 @@ export class RunRecorder {
   }
 
   /** All of the graph's outputs, fetched or not, and the values that are computed from float16 ones. */
-  setGraph(names: readonly string[], inFloat16: ReadonlySet<string>, compare: Backend['compare']): void {
+  setGraph(names: readonly string[], inFloat16: ReadonlySet<string>, compare: OrtBackend['compare']): void {
     this.#compare = compare;
     this.#outputNames = new Set(names);
     this.#inFloat16 = inFloat16;
@@ -100,7 +100,7 @@ export class RunRecorder {
   /** Records a node of the replay, or the inputs of one iteration of a loop. */
   async recordNode(
     name: string,
-    details: Details,
+    details: NodeDetails,
     names: readonly string[],
     values: ReadonlyMap<string, Value>,
     topLevel: boolean,
@@ -123,7 +123,7 @@ export class RunRecorder {
     this.#begin(name, { ...details, reads, results }).end(tensors);
   }
 
-  failNode(name: string, details: Details, error: unknown): void {
+  failNode(name: string, details: NodeDetails, error: unknown): void {
     this.#begin(name, { ...details, reads: this.#reads(details) }).fail(error);
   }
 
@@ -151,12 +151,12 @@ export class RunRecorder {
     this.#run.fail(error);
   }
 
-  #begin(name: string, details: Details): Task {
+  #begin(name: string, details: NodeDetails): Task {
     this.#nodes.add(name);
     return this.step.beginTask(fits(name) ? name : name.slice(0, MAX_NAME_BYTES / 4), { ...details, replayed: true });
   }
 
-  #reads({ reads }: Details): readonly string[] {
+  #reads({ reads }: NodeDetails): readonly string[] {
     if (!reads.some((name) => this.#renamed.has(name))) return reads;
     return boundedReads(reads.map((name) => (this.#renamed.has(name) ? replayedName(name) : name)));
   }

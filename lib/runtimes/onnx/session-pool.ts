@@ -4,7 +4,7 @@ import { availableParallelism } from 'node:os';
 import { identityModel } from '../../onnx/build.js';
 import type { Value } from '../../onnx/elements.js';
 import { providersOf } from '../../onnx/session-options.js';
-import { type Backend, FATAL_ONLY, type Handler, runHandler } from './backend.js';
+import { FATAL_ONLY, type Handler, type OrtBackend, runHandler } from './backend.js';
 import { withTemporaryModel } from './model-file.js';
 import { FOLDER_OPTION, type ModelSource, type SessionOptions } from './source.js';
 import type { WeightFiles } from './weight-files.js';
@@ -25,7 +25,7 @@ export class SessionPool {
   readonly #copiers = new Map<string, Handler>();
 
   constructor(
-    readonly backend: Backend,
+    readonly backend: OrtBackend,
     private readonly source: ModelSource,
     private readonly weights: WeightFiles,
     private readonly findsNodesOnCpu = false,

@@ -1,8 +1,8 @@
 // The program's sessions are left as they are and give it its results. Each sampled run is then replayed beside them.
 import type { AdapterContext } from '../adapter.js';
 import { type Method, wrapMethod } from '../intercept.js';
-import { type Handler, isWasm, type Values } from './backend.js';
-import { Capture, type Engine, type Session } from './capture.js';
+import { type Handler, isWasm, type ValueMap } from './backend.js';
+import { Capture, type OrtSession, type SessionRuntime } from './capture.js';
 import { ModelSource } from './source.js';
 import { type Finish, inTurn, isRecording, settleInTurn } from './turns.js';
 
@@ -30,23 +30,23 @@ export abstract class Sessions {
   abstract create(create: Method, self: unknown, args: unknown[]): unknown;
 
   /** Called once for each of the program's handlers, before its methods are watched. */
-  protected abstract engineOf(handler: Handler): Engine;
+  protected abstract engineOf(handler: Handler): SessionRuntime;
 
   attachTo(InferenceSession: { readonly prototype: object }): void {
     const isWatched =
       wrapMethod(InferenceSession, 'create', (...call) => this.create(...call)) &&
-      wrapMethod<Session>(InferenceSession.prototype, 'run', (...call) => this.#run(...call));
+      wrapMethod<OrtSession>(InferenceSession.prototype, 'run', (...call) => this.#run(...call));
     if (!isWatched) throw new Error('InferenceSession has changed');
   }
 
-  protected adopt(session: Session, source: ModelSource | Error): void {
+  protected adopt(session: OrtSession, source: ModelSource | Error): void {
     this.#guarded(() => this.#captureOf(session, source));
   }
 
-  #run(run: Method, session: Session, args: unknown[]): unknown {
+  #run(run: Method, session: OrtSession, args: unknown[]): unknown {
     const finish = this.#guarded(() => this.#begin(session, args[0]));
     const before = handlerRuns;
-    const real = Reflect.apply(run, session, args) as Promise<Values>;
+    const real = Reflect.apply(run, session, args) as Promise<ValueMap>;
     if (!finish) return real;
     // A call that is refused keeps its own promise, and so its place among the program's others.
     const refusal = handlerRuns > before ? undefined : this.#guarded(() => refusalOf(run, session, args));
@@ -55,7 +55,7 @@ export abstract class Sessions {
     return real;
   }
 
-  #begin(session: Session, feeds: unknown): Finish | undefined {
+  #begin(session: OrtSession, feeds: unknown): Finish | undefined {
     if (!session?.handler) return undefined;
     const capture = this.#captureOf(session);
     const { collector, step } = capture.beginStep();
@@ -65,7 +65,7 @@ export abstract class Sessions {
     return undefined;
   }
 
-  #captureOf(session: Session, source?: ModelSource | Error): Capture {
+  #captureOf(session: OrtSession, source?: ModelSource | Error): Capture {
     const { handler } = session;
     let capture = captures.get(handler);
     if (capture) return capture;
@@ -96,7 +96,7 @@ export abstract class Sessions {
 }
 
 /** Makes the call again, of a session that computes nothing. Undefined if it gets as far as the handler. */
-function refusalOf(run: Method, session: Session, args: unknown[]): Promise<unknown> | undefined {
+function refusalOf(run: Method, session: OrtSession, args: unknown[]): Promise<unknown> | undefined {
   let isAccepted = false;
   const accept = async () => {
     isAccepted = true;

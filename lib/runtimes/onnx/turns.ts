@@ -1,10 +1,10 @@
 // One replay at a time, so that the program's calls settle in the order in which the runtime's did.
-import type { Values } from './backend.js';
+import type { ValueMap } from './backend.js';
 
-export type Outcome<Result = Values> = { readonly outputs: Result } | { readonly error: unknown };
+export type Settled<Result = ValueMap> = { readonly outputs: Result } | { readonly error: unknown };
 
 /** Records the rest of a run, and ends its step. */
-export type Finish<Result = Values> = (outcome: Outcome<Result>) => unknown;
+export type Finish<Result = ValueMap> = (outcome: Settled<Result>) => unknown;
 
 /** More microtasks than a run of the wasm back end takes. */
 const WASM_RUN_MICROTASKS = 1000;
@@ -52,7 +52,7 @@ export async function settleInTurn<Result>(
 ): Promise<Result> {
   unsettled++;
   if (wasm) wasmIdle = Promise.allSettled([wasmIdle, real]).then(ignore);
-  let outcome: Outcome<Result>;
+  let outcome: Settled<Result>;
   try {
     outcome = { outputs: await real };
   } catch (error) {

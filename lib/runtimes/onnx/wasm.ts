@@ -5,7 +5,7 @@ import { resolve } from 'node:path';
 import * as timers from 'node:timers';
 import { identityModel } from '../../onnx/build.js';
 import { agreementOf } from './agreement.js';
-import type { Backend, Handler } from './backend.js';
+import type { Handler, OrtBackend } from './backend.js';
 import type { SessionOptions } from './source.js';
 
 /** The exports of onnxruntime-web. */
@@ -65,13 +65,13 @@ function withoutNewListeners<Result>(start: () => Result): Result {
 }
 
 /** `file` is the one that the program loaded. */
-export async function wasmBackend({ env }: WebRuntime, file: string | undefined): Promise<Backend> {
+export async function wasmBackend({ env }: WebRuntime, file: string | undefined): Promise<OrtBackend> {
   const copy = loadAfresh(commonJsBuild(file)) as WebRuntime;
   const [ours, theirs] = [copy.env, env].map(({ versions }) => versions?.web);
   if (ours !== theirs) throw new Error(`the program has onnxruntime-web ${theirs}, and ${ours} is installed`);
   Object.assign(copy.env.wasm, env.wasm, { numThreads: 1, proxy: false, initTimeout: 0, trace: false });
   copy.env.logLevel = 'fatal';
-  const load: Backend['load'] = async (model, options) => {
+  const load: OrtBackend['load'] = async (model, options) => {
     const session = await copy.InferenceSession.create(model, { ...options, executionProviders: ['wasm'] });
     return session.handler;
   };

@@ -8,14 +8,14 @@ import { describeFault, type Fault, faultIn, WANTED } from '../../record/watch/f
 import type { SessionIdentity } from '../../replayed.js';
 import { type Dtype, sizeOf } from '../../tensor/dtypes.js';
 import type { TensorLike } from '../../tensor/tensor.js';
-import type { Values } from './backend.js';
+import type { ValueMap } from './backend.js';
 import { type Feeds, isReadable, snapshot } from './feeds.js';
 import { bytesIn } from './frame.js';
 import { fits, reasonToSkip } from './run-recorder.js';
-import type { Outcome } from './turns.js';
+import type { Settled } from './turns.js';
 
 /** How a run went wrong. */
-export interface Symptom {
+export interface RunSymptom {
   /** The same for the runs that go wrong in the same way. */
   readonly key: string;
   readonly why: string;
@@ -68,7 +68,7 @@ export class WatchedRun {
   }
 
   /** Undefined for a healthy run. `downloaded` has copies of outputs that are in GPU memory. */
-  symptomOf(outcome: Outcome, downloaded: Iterable<[string, Value]> = []): Symptom | undefined {
+  symptomOf(outcome: Settled, downloaded: Iterable<[string, Value]> = []): RunSymptom | undefined {
     if ('error' in outcome) {
       const message = messageOf(outcome.error);
       // The numbers in a message, such as a shape or an index, differ from request to request.
@@ -96,7 +96,7 @@ export class WatchedRun {
     this.#held.release();
   }
 
-  #faultIn(results: Values): Fault | undefined {
+  #faultIn(results: ValueMap): Fault | undefined {
     for (const [name, output] of Object.entries(results)) {
       const reason = isNumeric(output) && !isCache(name) && reasonToSkip(name, output);
       if (reason) this.watch.skipResult(reason);

@@ -23,7 +23,7 @@ import {
 } from '../../onnx/wire.js';
 import { readFully } from '../../read/descriptors.js';
 import { DTYPES, type Dtype, isDtype } from '../../tensor/dtypes.js';
-import type { Backend } from './backend.js';
+import type { OrtBackend } from './backend.js';
 import { free } from './memory.js';
 import type { ModelFile } from './model-file.js';
 import type { ModelSource } from './source.js';
@@ -155,7 +155,7 @@ export class WeightFiles {
   }
 
   /** Sets `folder`, and gives the model with the locations of the real files behind any links. */
-  followLinks(model: Uint8Array, kind: Backend['kind']): Uint8Array {
+  followLinks(model: Uint8Array, kind: OrtBackend['kind']): Uint8Array {
     const realPaths = new Map<string, string>();
     withExternalTensors(model, (_, location) => {
       const path = resolve(this.folder, location);
