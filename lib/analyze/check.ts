@@ -1,4 +1,4 @@
-import type { Batch, Dump, OpenOptions, Reader } from '../read/dump.js';
+import type { Batch, Dump, Hole, OpenOptions, Reader } from '../read/dump.js';
 import { type DumpSource, dumpOf } from '../read/open.js';
 import { readAdvice } from '../read/run/replay-files.js';
 import type { Scanned } from './check/explain.js';
@@ -54,10 +54,12 @@ export function scanBatches(reader: Reader, { onProgress }: CheckOptions, onBatc
 
 /** Adds the damage that only reading all values shows. */
 function verifyValues(reader: Reader, scan: Scan, { onProgress }: CheckOptions): void {
+  const damage: Hole[] = [];
   for (const { highlights } of reader.batches()) {
-    for (const { event } of highlights) if (event.kind === 'hole' && event.cause === 'damaged') scan.addDamage(event);
+    for (const { event } of highlights) if (event.kind === 'hole' && event.cause === 'damaged') damage.push(event);
     onProgress?.(reader.progress()[0], scan.tensors);
   }
+  scan.replaceDamage(damage);
 }
 
 function describeOpenTask(open: OpenTask, scanned: Scanned): TaskReport & Located {

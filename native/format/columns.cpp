@@ -39,7 +39,7 @@ class ColumnFiller {
         addEvent(at);
       }
     }
-    return {rows_, highlights_, lacksPieces_ ? tensorAt_ : static_cast<uint32_t>(heads_.size())};
+    return {rows_, highlights_, lacksPieces_ ? tensorAt_ : static_cast<uint32_t>(heads_.size()), guards_};
   }
 
  private:
@@ -70,7 +70,9 @@ class ColumnFiller {
   }
 
   void addEvent(uint32_t at) {
-    if (highlights_ > 0 && endsWell(headAt<EventHead>(columns_.highlights[highlights_ - 1]), headAt<EventHead>(at))) {
+    const auto& event = headAt<EventHead>(at);
+    if (event.header.kind == Kind::TaskBegin && TaskTraits{event.detail}.nanUse() == NaNUse::Discards) guards_++;
+    if (highlights_ > 0 && endsWell(headAt<EventHead>(columns_.highlights[highlights_ - 1]), event)) {
       highlights_--;
     } else {
       columns_.highlights[highlights_++] = at;
@@ -87,6 +89,7 @@ class ColumnFiller {
   Columns columns_;
   uint32_t rows_ = 0;
   uint32_t highlights_ = 0;
+  uint32_t guards_ = 0;
   // The latest tensor, and the statistics of its pieces so far.
   uint32_t tensorAt_ = 0;
   Stats stats_{};

@@ -29,7 +29,8 @@ struct Columns {
 struct ColumnCounts {
   uint32_t rows;
   uint32_t highlights;
-  uint32_t bytes;  // of the heads, less those of a last tensor whose pieces are still to come
+  uint32_t bytes;   // of the heads, less those of a last tensor whose pieces are still to come
+  uint32_t guards;  // the tasks that would discard a NaN
 };
 
 // A 53-bit hash of a stream's ordinal and a tensor's name, task and model. The text of withLabel is left out.

@@ -193,15 +193,42 @@ describe('the origin of a NaN', () => {
     expect(report.nanOrigin.cause).toBe('log of a negative number');
   });
 
-  test.each([
-    [1000, true],
-    [30_000, false],
-  ])('that a guard discards %i tensors later is healthy: %s', (length, ok) => {
+  const chain = (dump, length) => {
+    for (let i = 0; i < length; i++) node(dump, 'n', 'Neg', [`t${i - 1}`], { [`t${i}`]: f32(NAN) });
+  };
+
+  test('that a guard discards much later is healthy, whether it spread or waited', () => {
     const report = check((dump) => {
-      for (let i = 0; i < length; i++) node(dump, 'n', 'Neg', [`t${i - 1}`], { [`t${i}`]: f32(NAN) });
-      node(dump, 'guard', 'Where', [`t${length - 1}`], { y: f32(0) });
+      node(dump, 'Log_0', 'Log', [], { waiting: f32(NAN) });
+      chain(dump, 22_000);
+      for (const name of ['t21999', 'waiting']) node(dump, 'guard', 'Where', [name], { y: f32(0) });
     });
-    expect(report.ok).toBe(ok);
+    expect(report).toMatchObject({ ok: true, discarded: { count: 2 } });
+  });
+
+  test.each([
+    ['Where', true],
+    ['Neg', false],
+  ])('that floods the run before a %s may be discarded: %s', (op, mayBeDiscarded) => {
+    const report = check((dump) => {
+      chain(dump, 1);
+      for (let i = 0, x = f32(NAN); i < 72_000; i++) dump.record('x', x);
+      node(dump, 'last', op, ['t0'], { y: f32(op === 'Where' ? 0 : NAN) });
+    });
+    expect(report).toMatchObject({ ok: false, nanOrigin: { tensor: { name: 't0' }, mayBeDiscarded } });
+  });
+
+  test.each([
+    ['the same array', (y) => y, f32(NAN), true],
+    ['a copy with telling values', (y) => y.slice(), f32(1, 2, NAN), true],
+    ['what may be any NaN', (y) => y.slice(), f32(NAN), false],
+    ['what may be any NaN among zeros', (y) => y.slice(), f32(0, NAN), false],
+  ])('is discarded if a guard is given %s: %s', (_, given, y, ok) => {
+    const report = check((dump) => {
+      task(dump, 'log', { x: f32(-1) }, y);
+      task(dump, 'where', { x: given(y) }, f32(0));
+    });
+    expect([report.ok, report.nanOrigin?.mayBeDiscarded]).toEqual([ok, ok ? undefined : true]);
   });
 
   test('is not hidden by a neighbour that is under way, nor swallowed by an outer task whose guard discards it', () => {
@@ -337,6 +364,17 @@ describe('magnitudes', () => {
       first: [{ name: 'gradient', step: 299, maxAbs: 4 ** 9, from: { step: 290, maxAbs: 1 } }],
     });
   });
+
+  test('that explode are listed however many names came before them', () => {
+    const { exploding } = check((dump) => {
+      for (let i = 0, x = f32(1); i < 70_000; i++) dump.record(`${i}`, x);
+      for (let step = 0; step < 4; step++, dump.nextStep()) {
+        dump.record('gradient', f32(100 ** step));
+        dump.record('large', f32(1000));
+      }
+    });
+    expect(exploding).toMatchObject({ count: 1, first: [{ name: 'gradient', step: 3, from: { step: 0, maxAbs: 1 } }] });
+  });
 });
 
 describe('across ranks', () => {
@@ -395,6 +433,42 @@ test('a task that failed or never ended is shown with its inputs and partial out
       outputs: [{ name: 'c', partial: true, stats: { max: 7 } }],
     },
   ]);
+});
+
+describe('the first line of a run that exits with 0', () => {
+  const disagree = (dump, model: string, cause: string) =>
+    dump.beginStep(model).disagree({ outputs: ['y'], count: 1, cause });
+
+  test('names a failure, even if eviction took the start of its task', () => {
+    const program = (dump) => {
+      const tasks = Array.from({ length: 40 }, (_, i) => dump.beginTask(`t${i}`));
+      for (let i = 0; i < 40; i++) dump.record('x', new Float32Array(2 ** 12));
+      for (const [i, it] of tasks.entries()) i === 20 ? it.fail(new Error('bad shape')) : it.end();
+    };
+    const report = check(program, { keepLastBytes: 300_000 });
+    expect(report).toMatchObject({ ok: true, failed: { count: 1, first: [] } });
+    expect(headline(report)).toMatch(/^1 task failed/);
+  });
+
+  test("names the optimizer's fault, however many other disagreements came before it", () => {
+    const report = check((dump) => {
+      dump.record('x', f32(1));
+      for (let i = 0; i < 120; i++) disagree(dump, `model${i}`, 'random');
+      disagree(dump, 'net', 'optimizer');
+    });
+    expect([report.ok, headline(report)]).toEqual([true, expect.stringMatching(/the optimizer changed the graph$/)]);
+  });
+
+  test.each([
+    ['unknown', "The replay does not give the program's y at step 0: the dump cannot tell why"],
+    ['random', 'No NaN or Inf in 1 tensor'],
+  ])('after a disagreement whose cause is %s is "%s"', (cause, line) => {
+    const report = check((dump) => {
+      dump.record('x', f32(1));
+      disagree(dump, 'net', cause);
+    });
+    expect([report.ok, headline(report)]).toEqual([true, line]);
+  });
 });
 
 test('every unfinished task is named, and the newest are described', () => {

@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { checkDump } from '../../lib/index.js';
+import { checkDump, openDump } from '../../lib/index.js';
 import { cli, start } from '../support/process.js';
 import { f32, recordRun } from '../support/record.js';
 import { scratch } from '../support/scratch.js';
@@ -94,6 +94,8 @@ test('--verify finds a flipped bit among the values, and still reads what follow
   }
   expect((await cli(['check', path, '--verify'])).stdout).toMatch(/after\[0\].*The dump is damaged in 1 place\n/s);
   expect(checkDump(path, { verify: true })).toMatchObject({ ok: false, damaged: 1, verified: true });
+  using verifying = openDump(path, { verify: true });
+  expect(checkDump(verifying, { verify: true }).damaged).toBe(1);
 });
 
 test('a dump with nothing in it says so, and why', async () => {

@@ -1,6 +1,6 @@
 // Traces a NaN back along the graph, to the tensor in which it first shows.
 import { isGuard, opName } from '../../native/nan-use.js';
-import type { DumpTensor } from '../../read/dump.js';
+import type { DumpTensor, Role } from '../../read/dump.js';
 import type { Stats } from '../../tensor/stats.js';
 import type { Dataflow, Operation } from '../dataflow.js';
 import { holdsNaN } from '../describe.js';
@@ -21,8 +21,11 @@ export interface Lineage {
   readonly rival?: Birth;
   /** A task on the way removed some NaNs, and the dump does not show whose are left. */
   readonly thinnedBy?: Operation;
-  /** A link on the way was made by statistics alone, between tensors that are all NaN and so look like any other. */
-  readonly isGuessed?: boolean;
+  /**
+   * A link on the way was made by statistics that say too little, as the finite values are none or all alike. This is the
+   * role of the tensor that was taken for a copy.
+   */
+  readonly guessedAt?: Role;
 }
 
 export const opNameOf = ({ begin }: Operation): string => opName(begin.details.op, begin.name);
@@ -63,8 +66,9 @@ export class Births {
     const operation = this.graph.operationOf(tensor) as Operation;
     // The parts of a compiled function are recorded only if they give its outputs.
     const isOfParts = tensor.role === 'output' && operation?.begin.details.op === 'jit';
-    const isGuessed = source?.inferred && tensor.stats.min === null && !isOfParts;
-    if (source) return isGuessed ? { ...earliest, isGuessed } : earliest;
+    const isGuessed = source?.inferred && tensor.stats.min === tensor.stats.max && !isOfParts;
+    if (source)
+      return isGuessed ? { ...earliest, guessedAt: earliest.guessedAt === 'input' ? 'input' : tensor.role } : earliest;
     const op = opNameOf(operation);
     if (operation.begin.nanUse !== 'discards') {
       const addsMore = !earliest.rival && kindOf(op)?.elementwise && hasMore(tensor, parents, ({ nan }) => nan);

@@ -9,14 +9,16 @@ import { Births, type Lineage, opNameOf } from './births.js';
 import { kindOf } from './causes.js';
 import { type Discarded, Discards } from './discards.js';
 
-/** A NaN that no guard has met after this many tensors is taken to have gone to the program. */
+/** A NaN that matters is still followed for this many tensors, to see what becomes of it. */
 const HORIZON = 2 ** 14;
+/** While a NaN waits for a guard, every later tensor with a NaN is held. After this many, the dump cannot tell. */
+const MOST_HELD = 2 ** 16;
 
 /** What became of a NaN that matters. */
 export interface Fate extends Lineage {
   /** The first task that computed with it and put out none. */
   swallowedBy?: Operation;
-  /** The dump does not show what a task did with it. */
+  /** It could not be followed to its end, so a guard may have discarded it. */
   isLost?: boolean;
   /** It is in a tensor that no task read. */
   isUnread?: boolean;
@@ -37,6 +39,8 @@ interface Holder {
   readonly tensor: DumpTensor;
   /** The id of the newest task that has used it. */
   reader: number;
+  /** How many tensors with a NaN came before it. */
+  readonly turn: number;
 }
 
 const sequenceOf = ({ birth }: Lineage): number => birth.tensor.sequence;
@@ -75,7 +79,7 @@ class FateTracker {
     if (tensor.role === 'input') this.#given.add(tensor.taskId);
     const shared = this.#holders.get(graph.sourceOf(tensor)?.tensor.sequence ?? -1);
     const isCopy = shared !== undefined && tensor.role === 'input';
-    const holder = isCopy ? shared : { tensor, reader: 0 };
+    const holder = isCopy ? shared : { tensor, reader: 0, turn: this.#holders.size };
     this.#holders.set(tensor.sequence, holder);
     if (isCopy) return;
     // An outer task has handed it on.
@@ -95,19 +99,25 @@ class FateTracker {
     if (!operation) return;
     for (const { tensor } of operation.operands) {
       const holder = tensor && this.#holders.get(tensor.sequence);
-      if (holder) this.#addUse(holder, operation);
+      if (holder) this.#addUse(holder, operation, this.#births.of(tensor));
     }
   }
 
-  /** A NaN from before this sequence number matters if no task has read it, or no guard has met it, by now. */
-  settle(before: number): void {
+  /** A NaN from before this sequence number matters if no task has read it, and no guard is still to come. */
+  settle(before: number, isGuardAhead: boolean): void {
+    let firstWaiting = before;
     for (const holder of this.#unread) {
       const birth = sequenceOf(this.#births.of(holder.tensor));
       if (holder.tensor.sequence >= before && (birth >= before || this.#discards.isGuarded(birth))) continue;
-      this.#fateOf(holder).isUnread = true;
+      const waits = isGuardAhead && !this.#fates.has(birth);
+      if (waits && this.#holders.size - (this.#holders.get(birth) ?? holder).turn <= MOST_HELD) {
+        firstWaiting = Math.min(firstWaiting, birth);
+        continue;
+      }
+      Object.assign(this.#fateOf(holder), { isUnread: true }, waits && { isLost: true });
       this.#unread.delete(holder);
     }
-    this.isSettled = [...this.#fates].some(([birth, fate]) => birth < before && !isEvidenceOnly(fate));
+    this.isSettled = [...this.#fates].some(([birth, fate]) => birth < firstWaiting && !isEvidenceOnly(fate));
   }
 
   result(): Fates {
@@ -131,7 +141,8 @@ class FateTracker {
     this.#replayedOutputs.delete(tensor.name);
   }
 
-  #addUse(holder: Holder, operation: Operation): void {
+  /** `given` is the lineage of the task's own operand, which may be a copy. */
+  #addUse(holder: Holder, operation: Operation, given: Lineage): void {
     const { begin, end, outputs } = operation;
     const op = opNameOf(operation);
     const passesOn = outputs.some(holdsNaN);
@@ -147,6 +158,9 @@ class FateTracker {
     const isGone = isShown && !(isGuard(op) && this.#isFaultyAttention(holder.tensor));
     if (begin.nanUse === 'discards' && (passesOn || isGone)) {
       this.#discards.addGuard(sequenceOf(this.#births.of(holder.tensor)), operation, passesOn);
+      // The guard may have been given another NaN that only looks like this one. Format 1 has nothing better to go by.
+      const isDoubtful = given.guessedAt === 'input' && given.birth.tensor.role === 'output' && begin.stream.format > 1;
+      if (isDoubtful && !passesOn) this.#fateOf(holder).isLost = true;
     } else if (!passesOn && !isHandedOver) {
       const fate = this.#fateOf(holder);
       if (op === PROGRAM_READ) fate.isResult = true;
@@ -172,8 +186,8 @@ class FateTracker {
   }
 }
 
-/** `first` is the sequence number of the stream's first tensor with a NaN. */
-export function followNaNs(graph: Dataflow, stream: StreamInfo, first: number): Fates {
+/** `first` is the sequence number of the stream's first tensor with a NaN. No guard begins after `guardsEnd`. */
+export function followNaNs(graph: Dataflow, stream: StreamInfo, first: number, guardsEnd: number): Fates {
   const tracker = new FateTracker(graph);
   let [latest, settledAt] = [first, first];
   for (const event of graph.eventsFrom(stream, first, 1, Infinity)) {
@@ -183,11 +197,11 @@ export function followNaNs(graph: Dataflow, stream: StreamInfo, first: number): 
     } else if (event.kind === 'begin') tracker.addBegin(event);
     else tracker.addEnd(event, latest + 1);
     if (latest - settledAt > HORIZON / 4) {
-      tracker.settle(latest - HORIZON);
+      tracker.settle(latest - HORIZON, latest < guardsEnd);
       settledAt = latest;
     }
     if (tracker.isSettled) return tracker.result();
   }
-  tracker.settle(Infinity);
+  tracker.settle(Infinity, false);
   return tracker.result();
 }

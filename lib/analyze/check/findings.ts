@@ -1,10 +1,11 @@
 // The findings of `check`, as sentences.
 import { formatCount, formatShape, plural, positionOf } from '../../format.js';
 import { shortMessage } from '../../onnx/messages.js';
-import type { Status } from '../../read/dump.js';
+import type { Disagreement, Status } from '../../read/dump.js';
 import { processOf } from '../describe.js';
 import { disagreementSentence } from '../disagreement.js';
 import { finding, limitSuffix, type Maybe, memberName, notLookedAt, taskLabel, whereabouts } from '../finding.js';
+import { mayBeOptimizer } from '../reduce-command.js';
 import { float16Verdict } from './float16.js';
 import type { CheckFacts, CheckFinding, CheckReport, InfOrigin, NaNOrigin, Origin, TaskReport } from './report.js';
 import type { Fault } from './scan.js';
@@ -28,8 +29,7 @@ export function headline(report: CheckReport): string {
 /** What the report has to say, the most important first. Never empty. */
 export function findingsOf(facts: CheckFacts): CheckFinding[] {
   const { nanOrigin, status, unfinished, failed, damaged, dropped, checked } = facts;
-  const [failure] = failed.first;
-  const failures = failure ? [finding('failed', 'warning', failureSentence(failure, facts), failure)] : [];
+  const failures = failed.count > 0 ? [failureFinding(facts)] : [];
   const errors = [
     status !== 'complete' && endingFinding(facts),
     damaged > 0 && finding('damaged', 'error', `The dump is damaged in ${plural(damaged, 'place')}`),
@@ -39,8 +39,6 @@ export function findingsOf(facts: CheckFacts): CheckFinding[] {
   const killed = status === 'complete' && unfinished.length === 0 && killedFinding(facts);
   // A pool kills its workers as a matter of course, and a job does not.
   const isJob = facts.ranks.length > 1;
-  const disagreements = disagreementFindings(facts);
-  const isOfOptimizer = ({ item = 0 }: CheckFinding) => facts.disagreements[item].cause === 'optimizer';
   const [first, ...rest] = [
     nanOrigin && nanFinding(nanOrigin, facts),
     // The task that failed says more than the exit code that followed from it.
@@ -48,13 +46,13 @@ export function findingsOf(facts: CheckFacts): CheckFinding[] {
     status === 'complete' && unfinished.length > 0 && endingFinding(facts),
     isJob && killed,
     float16Finding(facts),
-    // An output that the optimizer changed is wrong, so "No NaN" must not be the answer.
-    ...disagreements.filter(isOfOptimizer),
+    // An output that the optimizer changed, or may have, is wrong. So "No NaN" must not be the answer.
+    ...disagreementFindings(facts, mayBeOptimizer),
     !nanOrigin && finding('verdict', verdictSeverity(facts), verdictSentence(facts) + suspectCount(facts)),
     watchFinding(facts),
     !isJob && killed,
     ...suspectFindings(facts),
-    ...disagreements.filter((found) => !isOfOptimizer(found)),
+    ...disagreementFindings(facts, (found) => !mayBeOptimizer(found)),
     ...infFindings(facts),
     discardFinding(facts),
   ].filter((found) => found !== false && found !== null);
@@ -106,7 +104,7 @@ function nanFinding(origin: NaNOrigin, facts: CheckFacts): CheckFinding {
       thinnedBy &&
         `${thinnedBy} discards some NaNs. The dump cannot tell whether those that are left were born here or in ${later}.`,
       origin.guessed && 'The tasks after it were given copies, which the dump cannot tell from any other NaN.',
-      origin.mayBeDiscarded && 'The dump cannot tell whether a guard that was not recorded discards it.',
+      origin.mayBeDiscarded && 'The dump cannot tell whether a guard discards it.',
       swallowedBy && `${swallowedBy} swallows it: the result holds no NaN, but was computed from one.`,
     ],
   });
@@ -176,14 +174,23 @@ function suspectFindings({ suspects }: CheckFacts): CheckFinding[] {
   }));
 }
 
-function disagreementFindings({ disagreements, processes, nanOrigin }: CheckFacts): CheckFinding[] {
-  return disagreements.slice(0, LISTED).flatMap((found, item) => {
+function disagreementFindings(facts: CheckFacts, isWanted: (found: Disagreement) => boolean): CheckFinding[] {
+  const { disagreements, processes, nanOrigin } = facts;
+  const findings = disagreements.flatMap((found, item) => {
     // The NaN's finding has said as much.
-    if (found.cause === nanOrigin?.onlyIn && found.model === nanOrigin.tensor.model) return [];
+    const isSaid = found.cause === nanOrigin?.onlyIn && found.model === nanOrigin.tensor.model;
+    if (isSaid || !isWanted(found)) return [];
     const text = disagreementSentence(found, whereabouts(found, processes));
     const caveats = [found.steps > 1 && `So it is in ${plural(found.steps - 1, 'more step')}.`];
     return { ...finding('disagreement', 'warning', text, { process: found.process, caveats }), item };
   });
+  return findings.slice(0, LISTED);
+}
+
+function failureFinding(facts: CheckFacts): CheckFinding {
+  const { count, first } = facts.failed;
+  if (first.length > 0) return finding('failed', 'warning', failureSentence(first[0], facts), first[0]);
+  return finding('failed', 'warning', `${plural(count, 'task')} failed, but the dump no longer shows which`);
 }
 
 export function failureSentence(task: TaskReport & { error: string }, { processes }: CheckFacts): string {

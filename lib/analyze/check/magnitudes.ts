@@ -11,7 +11,7 @@ const FLOAT16_ZERO = 2 ** -25;
 const LISTED = 20;
 /** An explosion grows at least this many times, and to at least this size. */
 const EXPLOSIVE = 100;
-/** Series past this many are not followed over the steps. A run with so many names does not repeat them. */
+/** The scan follows this many series over the steps. Of the others, a second pass follows those that get large. */
 const FOLLOWED_SERIES = 2 ** 16;
 
 /** From here up a positive value is a dtype's highest, which bounds a clip or fills a mask. */
@@ -92,12 +92,16 @@ class Trends {
   readonly #indexes = new Uint32Array(this.#keys.length);
   readonly #trends: Trend[] = [];
 
+  get isFull(): boolean {
+    return this.#trends.length === FOLLOWED_SERIES;
+  }
+
   of(series: number, step: number): Trend | undefined {
     const keys = this.#keys;
     let slot = series & (keys.length - 1);
     while (keys[slot] !== 0 && keys[slot] !== series + 1) slot = (slot + 1) % keys.length;
     if (keys[slot] === 0) {
-      if (this.#trends.length === FOLLOWED_SERIES) return undefined;
+      if (this.isFull) return undefined;
       keys[slot] = series + 1;
       this.#indexes[slot] = this.#trends.push(new Trend(step)) - 1;
     }
@@ -113,25 +117,50 @@ export class Magnitudes {
   readonly #trends = new Trends();
   /** Those that have exploded at some time. */
   readonly #exploded = new Map<Trend, Magnitude>();
+  /** The series that got large and had no room in `#trends`, and the batches from the first that found it full. */
+  readonly #late = new Map<number, Trend | null>();
+  readonly #lateBatches: Batch['reload'][] = [];
 
   add(batch: Batch): void {
-    const { steps, series, min, max, traits } = batch.columns;
+    const { steps, series, min, max } = batch.columns;
     for (let row = 0; row < batch.count; row++) {
-      const maxAbs = Math.max(-min[row], max[row]);
-      const mayBeMask = maxAbs >= -MASK_CEILING;
-      const magnitude = mayBeMask ? this.#masks.leaveOut(min[row], max[row]) : maxAbs;
-      if (!(magnitude > 0 && traits[row] & TRAIT.float)) continue;
+      const magnitude = this.#magnitudeAt(batch, row);
+      if (!(magnitude > 0)) continue;
       if (magnitude >= FLOAT16_INF) this.#overflow.add(batch, row, magnitude);
-      else if (magnitude <= FLOAT16_ZERO && !mayBeMask) this.#vanish.add(batch, row, magnitude);
+      else if (Math.max(-min[row], max[row]) <= FLOAT16_ZERO) this.#vanish.add(batch, row, magnitude);
 
       const trend = this.#trends.of(series[row], steps[row]);
-      trend?.add(steps[row], magnitude);
-      if (trend?.hasExploded && !this.#exploded.has(trend))
-        this.#exploded.set(trend, magnitudeOf(batch.tensor(row), magnitude));
+      if (trend) this.#follow(trend, batch, row, magnitude);
+      else if (magnitude >= EXPLOSIVE) this.#late.set(series[row], null);
+    }
+    if (this.#trends.isFull) this.#lateBatches.push(batch.reload);
+  }
+
+  /** Not above 0 unless the tensor has a finite float that is neither zero nor a mask. */
+  #magnitudeAt({ columns: { min, max, traits } }: Batch, row: number): number {
+    const maxAbs = traits[row] & TRAIT.float ? Math.max(-min[row], max[row]) : 0;
+    return maxAbs >= -MASK_CEILING ? this.#masks.leaveOut(min[row], max[row]) : maxAbs;
+  }
+
+  #follow(trend: Trend, batch: Batch, row: number, magnitude: number): void {
+    trend.add(batch.columns.steps[row], magnitude);
+    if (trend.hasExploded && !this.#exploded.has(trend))
+      this.#exploded.set(trend, magnitudeOf(batch.tensor(row), magnitude));
+  }
+
+  #followLate(batch: Batch): void {
+    const { steps, series } = batch.columns;
+    for (let row = 0; row < batch.count; row++) {
+      const magnitude = this.#late.has(series[row]) ? this.#magnitudeAt(batch, row) : 0;
+      if (!(magnitude > 0)) continue;
+      const trend = this.#late.get(series[row]) ?? new Trend(steps[row]);
+      this.#late.set(series[row], trend);
+      this.#follow(trend, batch, row, magnitude);
     }
   }
 
   result(): Pick<CheckReport['float16'], 'overflow' | 'vanish'> & Pick<CheckReport, 'exploding'> {
+    if (this.#late.size > 0) for (const reload of this.#lateBatches.splice(0)) this.#followLate(reload());
     const explosions = [...this.#exploded].flatMap(
       ([{ hasExploded, step, peak, calmStep, calmPeak }, first]): Explosion[] =>
         hasExploded ? [{ ...first, step, maxAbs: peak, from: { step: calmStep, maxAbs: calmPeak } }] : [],

@@ -35,6 +35,7 @@ function ofNaN({ nanOrigin }: CheckFacts): Reducible | undefined {
 
 function ofFailure({ failed }: CheckFacts): Reducible | undefined {
   const [first] = failed.first;
+  if (!first) return undefined;
   const run = failed.first.find((task) => task.op === ONNX_RUN && isSameStep(task, first));
   // The runtime also refuses feeds that do not fit the model. Then no node has run.
   if (!first.replayed && !run?.error.includes('Status Message: ')) return undefined;

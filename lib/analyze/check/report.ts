@@ -85,9 +85,9 @@ export interface NaNOrigin extends Origin, Located {
   swallowedBy: string | null;
   /** A task that removed part of it, after which the dump cannot tell whether the rest is of `bornLater`. */
   thinnedBy: string | null;
-  /** It was followed through a tensor that only its statistics link to an earlier one, and those are all NaN. */
+  /** It was followed through a tensor that only its statistics link to an earlier one, and those say too little. */
   guessed: boolean;
-  /** Nothing that was recorded uses it, and a guard may be among what is missing. */
+  /** Nothing is known to use it, and it could not be followed far enough to rule out a guard. */
   mayBeDiscarded: boolean;
   /** Set if the program's own run did not meet it: only a device that computes in float16 would, or only the replay did. */
   onlyIn: 'float16' | 'replay' | null;

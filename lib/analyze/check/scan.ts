@@ -13,6 +13,7 @@ import type {
   TimedEvent,
 } from '../../read/dump.js';
 import { type Gap, isSampling } from '../finding.js';
+import { mayBeOptimizer } from '../reduce-command.js';
 import { Magnitudes } from './magnitudes.js';
 import type { CheckReport, Sample } from './report.js';
 import { StepSample } from './suspects/steps.js';
@@ -35,6 +36,8 @@ export class StreamScan {
   step: number | null = null;
   /** The sequence number of the next tensor. */
   next = 0;
+  /** No guard begins after this sequence number. */
+  guardsEnd = 0;
   readonly first: Record<Fault, DumpTensor | null> = { NaN: null, Inf: null };
   /** The sequence numbers of all its tensors with an Inf. */
   readonly infs: number[] = [];
@@ -90,17 +93,18 @@ export class Scan {
       row = entry.row;
     }
     this.#addRows(scan, batch, row, batch.count);
+    if (batch.mayHaveGuard) scan.guardsEnd = scan.next;
     this.tensors += batch.count;
     this.magnitudes.add(batch);
     this.stepSample.add(batch);
-    for (const { message } of batch.unreadable ?? []) this.addDamage({ cause: 'damaged', count: 1, reason: message });
+    for (const { message } of batch.unreadable ?? []) this.#listHole({ cause: 'damaged', count: 1, reason: message });
   }
 
-  /** Takes damage that only reading values shows, unless it is known. */
-  addDamage(hole: Gap): void {
-    if (!hole.count && this.holes.has(`damaged ${hole.reason}`)) return;
-    this.damaged++;
-    this.#listHole(hole);
+  /** Takes the damage that reading all values has shown, which includes all that the index showed. */
+  replaceDamage(holes: readonly Gap[]): void {
+    for (const [key, { cause }] of this.holes) if (cause === 'damaged') this.holes.delete(key);
+    this.damaged = 0;
+    for (const hole of holes) this.#listHole(hole);
   }
 
   /** The causes of the holes that could hide a NaN earlier than this tensor. */
@@ -188,7 +192,8 @@ export class Scan {
     const key = JSON.stringify([event.model, event.cause, event.fusion?.name]);
     const known = this.disagreements.get(key);
     if (known) known.steps++;
-    else if (this.disagreements.size < LISTED_REMARKS) this.disagreements.set(key, { ...event, steps: 1 });
+    else if (this.disagreements.size < LISTED_REMARKS || mayBeOptimizer(event))
+      this.disagreements.set(key, { ...event, steps: 1 });
   }
 
   #addHole(hole: Hole): void {
@@ -196,11 +201,11 @@ export class Scan {
     const { holes, next, step } = this.of(hole.stream);
     const kind = `${cause} ${isSampling(hole)}`;
     if (!holes.has(kind)) holes.set(kind, { cause, reason, count, sequence: next, step: step ?? 0 });
-    if (cause === 'damaged') this.damaged++;
     this.#listHole(hole);
   }
 
   #listHole({ cause, reason, count }: Gap): void {
+    if (cause === 'damaged') this.damaged++;
     const listed = this.holes.size < LISTED_REMARKS || this.holes.has(`${cause} ${reason}`) ? reason : 'other reasons';
     const total = this.holes.get(`${cause} ${listed}`);
     if (!total) this.holes.set(`${cause} ${listed}`, { cause, reason: listed, count });

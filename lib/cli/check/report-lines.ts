@@ -112,6 +112,7 @@ function unfinishedDetails(report: CheckReport, colors: Colors): string[] {
 
 function failureDetails(report: CheckReport, colors: Colors): string[] {
   const [first, ...later] = report.failed.first.slice(0, LISTED_TASKS);
+  if (!first) return [];
   const unlisted = report.failed.count - 1 - later.length;
   return [
     ...first.error.trim().split('\n').slice(1, 10).map(printable),

@@ -61,16 +61,6 @@ export class SharedMemory {
   readonly columns = newColumns(INDEX_READ_BYTES);
 }
 
-/** Runs the native pass over the heads. `bytes` leaves out a last tensor whose pieces are still to come. */
-function columnsOf({ bytes: heads }: Heads, ordinal: number, shared: SharedMemory | undefined) {
-  const { columns, offsets, highlights } =
-    shared && heads.length <= INDEX_READ_BYTES ? shared.columns : newColumns(heads.length);
-  const counts = new Uint32Array(3);
-  storage().fillColumns(heads, ordinal, { ...columns, offsets, highlights }, counts);
-  const [rows, others, bytes] = counts;
-  return { columns, offsets: offsets.subarray(0, rows), highlights: highlights.subarray(0, others), bytes };
-}
-
 /** The function holds on to the context alone, so that the batch can be freed. */
 function reloader(context: BatchContext, length: number): () => StoredBatch {
   const { from } = context;
@@ -84,6 +74,7 @@ export class StoredBatch implements Batch {
   readonly position: number;
   readonly count: number;
   readonly firstSequence: number;
+  readonly mayHaveGuard: boolean;
   readonly reload: () => StoredBatch;
   readonly columns: Columns;
   readonly highlights: TimedEvent[];
@@ -99,7 +90,11 @@ export class StoredBatch implements Batch {
 
   constructor(heads: Heads, context: BatchContext, shared?: SharedMemory) {
     for (const at of context.damaged ?? []) heads.bytes[at + AT.kind] = DAMAGED_TENSOR;
-    const { offsets, highlights, bytes, columns } = columnsOf(heads, context.ordinal, shared);
+    const { columns, offsets, highlights } =
+      shared && heads.bytes.length <= INDEX_READ_BYTES ? shared.columns : newColumns(heads.bytes.length);
+    const counts = new Uint32Array(4);
+    storage().fillColumns(heads.bytes, context.ordinal, { ...columns, offsets, highlights }, counts);
+    const [rows, highlightCount, bytes, guards] = counts;
     this.#isShared = shared !== undefined;
     this.#context = context;
     this.stream = context.stream;
@@ -107,14 +102,15 @@ export class StoredBatch implements Batch {
     this.position = context.position;
     this.dropped = context.dropped;
     this.heads = heads.slice(0, bytes);
-    this.count = offsets.length;
+    this.count = rows;
+    this.mayHaveGuard = guards > 0 || context.stream.format === 1;
     this.firstSequence = this.count > 0 ? columns.sequences[0] : context.nextSequence;
     this.reload = reloader(context, bytes);
-    this.offsets = offsets;
+    this.offsets = offsets.subarray(0, rows);
     this.columns = columns;
     let row = 0;
-    for (const at of highlights) {
-      while (offsets[row] < at) row++;
+    for (const at of highlights.subarray(0, highlightCount)) {
+      while (this.offsets[row] < at) row++;
       const event = this.#decode(at);
       if (event) this.#highlightAt.set(at, this.#entry(event, row, at));
     }

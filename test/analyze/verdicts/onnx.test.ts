@@ -220,7 +220,7 @@ test('a few integers are shown by their values', async () => {
 test('where the guard is filtered out, the dump says that it cannot tell', async () => {
   const { nanOrigin, findings } = await check(guarded(), batch(), { include: '*Softmax*' });
   expect(nanOrigin).toMatchObject({ kind: 'seen', mayBeDiscarded: true });
-  expect(findings[0].caveats).toContain('The dump cannot tell whether a guard that was not recorded discards it.');
+  expect(findings[0].caveats).toContain('The dump cannot tell whether a guard discards it.');
 });
 
 test('a NaN that comes into a softmax is not what the guard after it is for', async () => {
