@@ -128,6 +128,24 @@ test('a mask is no overflow, unless a whole row of scores becomes -Inf', async (
   expect((await adviceFor(attention([1, 1]), [-40, -50])).keep).toEqual(['S', 'Y']);
 });
 
+test('a large negative value that is no mask is kept, as a weight and as an input', async () => {
+  const scaled = graph('x', [op('Mul', 'x huge', 'a'), op('Div', 'a huge', 'y')], 'y', [scalar('huge', -3e8)]);
+  expect((await adviceFor(scaled, [1, 0.5])).keep).toEqual(['A', 'Y']);
+  const shrunk = graph('x', [op('Mul', 'x small', 'y')], 'y', [scalar('small', 2 ** -14)]);
+  expect((await adviceFor(shrunk, [-2.5e8, 1e4])).keep).toEqual(['Y']);
+});
+
+test('a mask is still one after it is scaled', async () => {
+  const nodes = [
+    op('Mul', 'mask fill', 'm'),
+    op('Add', 'x m', 's'),
+    op('Div', 's eight', 'd'),
+    op('Softmax', 'd', 'y'),
+  ];
+  const weights = [weight('mask', [0, 1]), scalar('fill', -1e9), scalar('eight', 8)];
+  expect(await adviceFor(graph('x', nodes, 'y', weights), [1, 2])).toMatchObject({ keep: [], error: 0 });
+});
+
 test('nodes inside an If and a Loop are found, and what they hand on is followed', async () => {
   const body = graph(
     [value('i', 'int64', []), value('go', 'bool', []), 'a'],

@@ -39,7 +39,7 @@ const float32 = (dims: readonly number[], data: Float32Array): Value => ({
   location: 'cpu',
 });
 
-function mapValues(values: NamedValues, change: (value: Value, name: string) => Value): Map<string, Value> {
+function mapValues<To>(values: NamedValues, change: (value: Value, name: string) => To): Map<string, To> {
   return new Map([...values].map(([name, value]) => [name, change(value, name)]));
 }
 
@@ -48,6 +48,21 @@ function floatWeightsOf({ graph, node, needs }: NodeCall, inputs: NamedValues): 
   if (node.op === 'Resize' || node.op === 'Upsample') return [];
   const weights = needs.flatMap((name) => (inputs.has(name) ? [] : [[name, graph.weight(name)] as const]));
   return weights.filter((pair): pair is [string, Weight] => pair[1]?.contents.type === 'float32');
+}
+
+function outputGap(
+  { graph }: NodeCall,
+  name: string,
+  computed: Value,
+  reference: Value | undefined,
+  { isKept, fromMask }: { isKept: boolean; fromMask: boolean },
+): Float16Gap {
+  if (!isFloat(computed) || !reference) return NO_GAP;
+  const gap = gapOf(floatsOf(computed), floatsOf(reference), fromMask);
+  if (gap.largest >= SMALLEST_NORMAL || gap.error === Infinity) return gap;
+  // That a value vanishes is no fault yet, as it may be added to a larger one. But the program reads an output.
+  if (graph.parent || !graph.outputs.includes(name)) return { ...gap, error: 0 };
+  return isKept ? gap : gapOf(roundToHalf(floatsOf(computed)), floatsOf(reference), fromMask);
 }
 
 export class Float16Device implements Arithmetic {
@@ -75,14 +90,15 @@ export class Float16Device implements Arithmetic {
     if (gaps.some(({ overflows }) => overflows) && node.op !== 'Shape' && node.op !== 'Size') kept.add(node);
     let computed = await this.#compute(call, inputs, { kept: kept.has(node) });
     const references = await this.#references(call, inputs, computed);
+    const fromMask = gaps.some(({ hasMask }) => hasMask);
     const gapsOf = (outputs: NamedValues, isKept: boolean) =>
-      new Map([...outputs].map(([name, value]) => [name, this.#gap(call, name, value, references.get(name), isKept)]));
+      mapValues(outputs, (value, name) => outputGap(call, name, value, references.get(name), { isKept, fromMask }));
     let own = gapsOf(computed, kept.has(node));
 
     // A wholly masked row of scores always comes out otherwise in float16. That matters only if it is not finite.
     const errorIn = (found: Iterable<Float16Gap>) => Math.max(0, ...Array.from(found, ({ error }) => error));
     const error = errorIn(own.values());
-    const limit = gaps.some(({ hasMask }) => hasMask) ? Number.MAX_VALUE : Math.max(GROSS, JUMP * errorIn(gaps));
+    const limit = fromMask ? Number.MAX_VALUE : Math.max(GROSS, JUMP * errorIn(gaps));
     if (error > limit && errorIn(gaps) < Infinity) {
       const goal = error === Infinity ? limit : error / JUMP;
       const mended = await this.#repair(
@@ -135,15 +151,6 @@ export class Float16Device implements Arithmetic {
       : { ...float32(computed.dims, roundToHalf(floatsOf(computed))), carries: 'float16' };
     this.#shadows.set(held, { reference, gap, unrounded: isKept ? computed : undefined });
     return held;
-  }
-
-  #gap({ graph }: NodeCall, name: string, computed: Value, reference: Value | undefined, isKept: boolean): Float16Gap {
-    if (!isFloat(computed) || !reference) return NO_GAP;
-    const gap = gapOf(floatsOf(computed), floatsOf(reference));
-    if (gap.largest >= SMALLEST_NORMAL || gap.error === Infinity) return gap;
-    // That a value vanishes is no fault yet, as it may be added to a larger one. But the program reads an output.
-    if (graph.parent || !graph.outputs.includes(name)) return { ...gap, error: 0 };
-    return isKept ? gap : gapOf(roundToHalf(floatsOf(computed)), floatsOf(reference));
   }
 
   /** With `exact`, the node also has its weights as they are, and those of `exact` for the inputs that it has. */

@@ -1,5 +1,6 @@
 // What float16 does to float32 values. The results stay in float32 arrays, which hold each float16 exactly.
 import { FLOAT16_INF, FLOAT16_LARGEST } from '../../tensor/dtypes.js';
+import { isMaskValue } from '../../tensor/mask.js';
 
 /** Below this, float16 has fewer digits, down to one at `SMALLEST`. */
 export const SMALLEST_NORMAL = 2 ** -14;
@@ -28,12 +29,15 @@ export const roundToHalf = (values: Float32Array): Float32Array => round(values,
 /** As a converter stores weights: none becomes 0 or Inf. */
 export const convertWeights = (values: Float32Array): Float32Array => round(values, SMALLEST, FLOAT16_LARGEST);
 
-/** Such as -1e9, or float32's lowest or highest. A mask that shrinks to float16's range is still a mask. */
+/** A smaller round number, such as -1e6, may as well be a factor. To keep its nodes in float32 is safe either way. */
 const hasMaskScale = (value: number): boolean => value <= -1e8 || value >= 1e30;
+
+/** A mask that shrinks to float16's range is still a mask. A positive one is subtracted, or is an upper bound. */
+const isMask = (value: number): boolean => hasMaskScale(value) && isMaskValue(-Math.abs(value));
 
 /** The values, with only the masks among them brought down to `magnitude`. */
 export const shrinkMasks = (values: Float32Array, magnitude = FLOAT16_LARGEST): Float32Array =>
-  values.map((value) => (hasMaskScale(value) && Number.isFinite(value) ? Math.sign(value) * magnitude : value));
+  values.map((value) => (isMask(value) && Number.isFinite(value) ? Math.sign(value) * magnitude : value));
 
 /** How computed values differ from those of float32. Masks are left out. */
 export interface Float16Gap {
@@ -45,13 +49,15 @@ export interface Float16Gap {
   readonly hasMask: boolean;
 }
 
-export function gapOf(computed: Float32Array, reference: Float32Array): Float16Gap {
+/** Values that were computed `fromMask` may be a mask that is scaled, or added to another. */
+export function gapOf(computed: Float32Array, reference: Float32Array, fromMask = false): Float16Gap {
   let [largest, worst, overflows, hasMask] = [0, 0, false, false];
+  const mayBeMask = fromMask ? hasMaskScale : isMask;
   for (let i = 0; i < reference.length; i++) {
     const magnitude = Math.abs(reference[i]);
     const own = Math.abs(computed[i]);
     // What is as large as in float32 is no mask that a converter has shrunk, and so a true overflow.
-    if (reference[i] === -Infinity || (hasMaskScale(reference[i]) && (own < magnitude / 2 || own === Infinity))) {
+    if (reference[i] === -Infinity || ((own < magnitude / 2 || own === Infinity) && mayBeMask(reference[i]))) {
       hasMask = true;
     } else if (magnitude < Infinity) {
       const difference = own < Infinity ? Math.abs(computed[i] - reference[i]) : Infinity;
