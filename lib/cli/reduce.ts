@@ -59,7 +59,7 @@ export function define(command: Command): void {
 /** Says what the dump has in place of a finding. */
 function noFinding(dump: Dump, headline: string): TensorDumpError {
   const advice =
-    'Record a run in which a node gives a NaN, fails, crashes or hangs, or the optimizer changes the result, with ' +
+    'Record a run in which a node gives a NaN or an Inf, fails, crashes or hangs, or the optimizer changes the result, with ' +
     '"tensordump run --dump-tensor -- COMMAND" or at level watch. To compare two providers, add --against.';
   return new TensorDumpError(
     'NOT_FOUND',

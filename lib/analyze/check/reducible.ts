@@ -3,19 +3,19 @@ import { ONNX_RUN } from '../../native/nan-use.js';
 import type { StreamInfo } from '../../read/dump.js';
 import { mayBeOptimizer, reduceCommand } from '../reduce-command.js';
 import type { Scanned } from './explain.js';
-import type { CheckFacts, CheckFinding, TaskReport } from './report.js';
+import type { CheckFacts, CheckFinding, Origin, TaskReport } from './report.js';
 import type { StreamScan } from './scan.js';
 
 type StepId = Pick<TaskReport, 'model' | 'rank' | 'process'> & { step: number | null };
 
 export interface Reducible {
   /** `unfinished` is a crash or a hang. */
-  readonly kind: 'nan' | 'error' | 'unfinished' | 'optimizer';
+  readonly kind: 'nan' | 'inf' | 'error' | 'unfinished' | 'optimizer';
   readonly place: StepId;
   /** The node at fault, if the dump names one, and the others that take part. */
   readonly node?: string;
   readonly others?: readonly string[];
-  /** The tensor that holds the NaN. */
+  /** The tensor that holds the NaN or the Inf. */
   readonly value?: string;
   readonly error?: string;
 }
@@ -24,13 +24,12 @@ const stepIdOf = ({ step, model, rank, process }: StepId): StepId => ({ step, mo
 
 const isSameStep = (a: StepId, b: StepId): boolean => JSON.stringify(stepIdOf(a)) === JSON.stringify(stepIdOf(b));
 
-function ofNaN({ nanOrigin }: CheckFacts): Reducible | undefined {
-  if (!nanOrigin || nanOrigin.kind === 'fed') return undefined;
-  const { task, tensor, kind } = nanOrigin;
+function ofOrigin(fault: 'nan' | 'inf', { task, tensor, kind }: Origin): Reducible | undefined {
+  if (kind === 'fed') return undefined;
   // A weight is recorded in its model's step, outside any task.
   if (task ? !task.replayed && task.op !== ONNX_RUN : tensor.model === null) return undefined;
   const node = kind === 'born' && task?.replayed ? task.name : undefined;
-  return { kind: 'nan', place: stepIdOf(tensor), node, value: tensor.name };
+  return { kind: fault, place: stepIdOf(tensor), node, value: tensor.name };
 }
 
 function ofFailure({ failed }: CheckFacts): Reducible | undefined {
@@ -49,7 +48,10 @@ function ofEnding({ unfinished }: CheckFacts): Reducible | undefined {
 }
 
 export function reducibleOf({ topic, item = 0 }: CheckFinding, facts: CheckFacts): Reducible | undefined {
-  if (topic === 'nan') return ofNaN(facts);
+  if (topic === 'nan' && facts.nanOrigin) return ofOrigin(topic, facts.nanOrigin);
+  // An Inf in a mask or in a weight was put there on purpose.
+  const inf = topic === 'inf' ? facts.infs.first[item] : undefined;
+  if (inf?.task && !inf.mask) return ofOrigin('inf', inf);
   if (topic === 'failed') return ofFailure(facts);
   if (topic === 'ending') return ofEnding(facts);
   const found = topic === 'disagreement' && facts.disagreements[item];

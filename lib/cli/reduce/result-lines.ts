@@ -5,7 +5,7 @@ import type { Graph } from '../../onnx/graph.js';
 import { graphsIn } from '../../onnx/lineage.js';
 import type { Reduction } from '../../replay/reduce/reduce.js';
 import { SCRIPT_FILE } from '../../replay/reduce/script.js';
-import { providerOf, type Symptom } from '../../replay/reduce/symptom.js';
+import { isNonFinite, NON_FINITE, providerOf, type Symptom } from '../../replay/reduce/symptom.js';
 import { printable, shellWord } from '../../text.js';
 import type { Colors } from '../output.js';
 
@@ -16,7 +16,7 @@ const nodesIn = (graphs: Iterable<Graph>): number =>
 
 function findingOf(symptom: Symptom): string {
   if (symptom.kind !== 'difference')
-    return `the ${symptom.kind === 'nan' ? 'NaN' : symptom.kind} on ${providerOf(symptom.setup)}`;
+    return `the ${isNonFinite(symptom.kind) ? NON_FINITE[symptom.kind].word : symptom.kind} on ${providerOf(symptom.setup)}`;
   const [own, other] = [symptom.setup, symptom.reference].map(providerOf);
   return own === other ? 'that the optimizer changes the result' : `that ${own} disagrees with ${other}`;
 }

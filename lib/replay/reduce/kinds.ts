@@ -1,6 +1,5 @@
 // For each kind of finding: its symptom, and where the search for it starts.
 import type { Reducible } from '../../analyze/check/reducible.js';
-import { holdsNaN } from '../../analyze/describe.js';
 import { programName } from '../../names.js';
 import { graphsIn } from '../../onnx/lineage.js';
 import { kernelMessage } from '../../onnx/messages.js';
@@ -8,7 +7,7 @@ import type { Outcome } from '../child.js';
 import { storedValue } from '../recorded-step.js';
 import { cutOut } from './cut.js';
 import { firstRuns, Search } from './search.js';
-import { type Case, providerOf, type Setup, type Symptom } from './symptom.js';
+import { type Case, isNonFinite, NON_FINITE, type NonFinite, providerOf, type Setup, type Symptom } from './symptom.js';
 import type { NodeRun, Trace } from './trace.js';
 import type { Trials } from './trials.js';
 
@@ -37,23 +36,23 @@ function found(least: Case | undefined, symptom: Symptom): FoundCase {
   throw new NotShown('no part of the model showed the finding when it was run on the recorded values');
 }
 
-/** The runs of the node in which the NaN was born, or of those that read the weight that holds it. */
-function* runsWithNaN({ node, value = '' }: Reducible, { trace }: Context): Generator<NodeRun> {
+/** The runs of the node in which the NaN or the Inf was born, or of those that read the weight that holds it. */
+function* runsWith(kind: NonFinite, { node, value = '' }: Reducible, { trace }: Context): Generator<NodeRun> {
   const readers = graphsIn(trace.graph).flatMap((graph) =>
     graph.weight(value) ? graph.nodes.filter(({ inputs }) => inputs.includes(value)) : [],
   );
   for (const name of node === undefined ? readers.map((reader) => reader.name) : [node]) {
     for (const run of trace.runsOf(name)) {
       const outputs = node === undefined ? run.node.outputs : [programName(value)];
-      if (outputs.map(run.tensor).some((tensor) => tensor && holdsNaN(tensor))) yield run;
+      if (outputs.map(run.tensor).some((tensor) => tensor && NON_FINITE[kind].isIn(tensor.stats))) yield run;
     }
   }
 }
 
-/** Only the node that `check` blames is tried. Any other NaN that a search met might be one that a guard discards. */
-async function ofNaN(finding: Reducible, context: Context): Promise<FoundCase> {
-  const symptom: Symptom = { kind: 'nan', setup: context.setup };
-  const [run] = runsWithNaN(finding, context);
+/** Only the node that `check` blames is tried. A search might meet a NaN that a guard discards, or a mask's Inf. */
+async function ofNonFinite(kind: NonFinite, finding: Reducible, context: Context): Promise<FoundCase> {
+  const symptom: Symptom = { kind, setup: context.setup };
+  const [run] = runsWith(kind, finding, context);
   const cut = run && cutOut([run.node], run, 'fixed');
   if (!cut) return found(undefined, symptom);
   // With recorded outputs to expect, the script's own run is the only one that is needed.
@@ -101,7 +100,7 @@ export async function findCase(
 ): Promise<FoundCase> {
   const { trace, setup } = context;
   const { kind, node = '', others } = finding;
-  if (kind === 'nan') return ofNaN(finding, context);
+  if (isNonFinite(kind)) return ofNonFinite(kind, finding, context);
   if (kind === 'optimizer') {
     const reference = { ...setup, options: { ...setup.options, graphOptimizationLevel: 'disabled' } };
     return searched({ kind: 'difference', setup, reference }, firstRuns(trace.runsOf(node)), context, others);

@@ -13,7 +13,7 @@ import type { ReplayPlan } from '../replay.js';
 import { type Replayed, replayForValues } from './evidence.js';
 import { checkDestination, publish } from './folder.js';
 import { type FoundCase, findCase, findProviderCase, NotShown } from './kinds.js';
-import type { Setup } from './symptom.js';
+import { isNonFinite, type Setup } from './symptom.js';
 import { Trace } from './trace.js';
 import { Trials } from './trials.js';
 
@@ -62,14 +62,14 @@ async function withScratch<Result>(work: (folder: string) => Promise<Result>): P
   return work(folder).finally(cleanUp);
 }
 
-/** A NaN is in no node of the written graph if only the program's outputs hold it. */
-const isUnplacedNaN = ({ kind, node, value = '' }: Reducible, graph: Graph): boolean =>
-  kind === 'nan' && !node && !graph.weight(value);
+/** A NaN or an Inf is in no node of the written graph if only the program's outputs hold it. */
+const isUnplaced = ({ kind, node, value = '' }: Reducible, graph: Graph): boolean =>
+  isNonFinite(kind) && !node && !graph.weight(value);
 
-/** The replay's finding of the recorded kind. A NaN that the replay cannot place either is the optimizer's. */
+/** The replay's finding of the recorded kind. One that the replay cannot place either is the optimizer's. */
 function sameFinding(recorded: Reducible | undefined, { findings, trace }: Replayed): Reducible | undefined {
   const same = findings.find(({ kind }) => kind === (recorded?.kind ?? kind));
-  if (!same || !isUnplacedNaN(same, trace.graph)) return same;
+  if (!same || !isUnplaced(same, trace.graph)) return same;
   return findings.find(({ kind }) => kind === 'optimizer') ?? same;
 }
 
@@ -82,7 +82,7 @@ async function search(
   const { step, runtime, finding, against } = plan;
   const setup = { runtime, options: sessionOptionsOf(step.session) };
   const own = plan.model.match === 'same' ? new Trace(plan.dump, step, source.graph) : undefined;
-  const isEnough = against || (finding && finding.kind !== 'unfinished' && !isUnplacedNaN(finding, source.graph));
+  const isEnough = against || (finding && finding.kind !== 'unfinished' && !isUnplaced(finding, source.graph));
   if (against) await checkProvider(against, trials);
   const replayed = own?.isWhole && isEnough ? undefined : await replay();
   const context = { trace: replayed?.trace ?? (own as Trace), trials, setup };

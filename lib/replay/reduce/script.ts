@@ -50,16 +50,19 @@ function numbers({ type, data }) {
 }
 `;
 
-const MAINS: Record<Symptom['kind'], string> = {
-  nan: `${NUMBERS}
+const counting = (word: string, test: string): string => `${NUMBERS}
 async function main() {
   const run = await load(settings.session);
   const outputs = Object.entries(await run()).filter(([, { type }]) => type.startsWith('float'));
-  const counts = outputs.map(([name, tensor]) => [name, numbers(tensor).filter(Number.isNaN).length, tensor.size]);
+  const counts = outputs.map(([name, tensor]) => [name, numbers(tensor).filter(${test}).length, tensor.size]);
   const [name, count, size] = counts.find(([, count]) => count > 0) ?? [];
-  report(count > 0, \`NaN in \${count} of the \${size} values of \${inspect(name)}.\`);
+  report(count > 0, \`${word} in \${count} of the \${size} values of \${inspect(name)}.\`);
 }
-`,
+`;
+
+const MAINS: Record<Symptom['kind'], string> = {
+  nan: counting('NaN', 'Number.isNaN'),
+  inf: counting('Inf', '(x) => Math.abs(x) === Infinity'),
   error: `
 async function main() {
   try {

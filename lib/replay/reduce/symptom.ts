@@ -6,7 +6,7 @@ import { downstreamOf, drawsRandomly, givesFloat16, quantizes } from '../../onnx
 import { firstProvider } from '../../onnx/session-options.js';
 import { agreementOf, MAGNIFIED_ROUNDING_SNR } from '../../runtimes/onnx/agreement.js';
 import { DTYPES } from '../../tensor/dtypes.js';
-import { decodeStats } from '../../tensor/stats.js';
+import { decodeStats, type Stats } from '../../tensor/stats.js';
 import type { Outcome } from '../child.js';
 import type { ModelJob } from '../run-model.js';
 import { optionsFor } from '../runtime.js';
@@ -20,8 +20,17 @@ export const providerOf = ({ runtime, options }: Setup): string =>
 
 export type Outputs = ReadonlyMap<string, Value>;
 
+/** How a NaN and an Inf are spelled, and whether a tensor with these statistics holds one. */
+export const NON_FINITE = {
+  nan: { word: 'NaN', isIn: ({ firstNaN }: Stats) => firstNaN !== null },
+  inf: { word: 'Inf', isIn: ({ firstInf }: Stats) => firstInf !== null },
+};
+export type NonFinite = keyof typeof NON_FINITE;
+
+export const isNonFinite = (kind: string): kind is NonFinite => kind in NON_FINITE;
+
 export type Symptom = { readonly setup: Setup } & (
-  | { readonly kind: 'nan' }
+  | { readonly kind: NonFinite }
   | { readonly kind: 'error'; readonly message: string }
   | { readonly kind: 'crash'; readonly reason: string }
   | { readonly kind: 'hang'; readonly afterMs: number }
@@ -38,10 +47,9 @@ export interface Case {
   readonly worst?: { readonly name: string; readonly error: number };
 }
 
-function valueHoldsNaN(value: Value): boolean {
-  if (!isNumeric(value)) return false;
-  const { dtype, data } = toTensor(value);
-  return decodeStats(statistics(DTYPES[dtype], data)).nan > 0;
+function holds(kind: NonFinite, outputs: Outputs): boolean {
+  const tensors = [...outputs.values()].filter(isNumeric).map(toTensor);
+  return tensors.some(({ dtype, data }) => NON_FINITE[kind].isIn(decodeStats(statistics(DTYPES[dtype], data))));
 }
 
 /** Leaves out what healthy models show too: random numbers, and rounding that float16 or a quantizer magnifies. */
@@ -74,8 +82,7 @@ export async function caseOf(
   if (symptom.kind === 'crash') return shownIf(outcome.kind === 'crash' && outcome.reason === symptom.reason);
   if (symptom.kind === 'error') return shownIf(outcome.kind === 'error' && outcome.message.includes(symptom.message));
   if (outcome.kind !== 'done') return undefined;
-  if (symptom.kind === 'nan')
-    return shownIf([...outcome.result.values()].some(valueHoldsNaN), { expected: outcome.result });
+  if (symptom.kind !== 'difference') return shownIf(holds(symptom.kind, outcome.result), { expected: outcome.result });
   const reference = await run(symptom.reference);
   if (reference.kind !== 'done') return undefined;
   const worst = worstOutput(cut, outcome.result, reference.result);

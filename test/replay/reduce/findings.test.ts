@@ -67,6 +67,24 @@ test('a NaN of float16 is fed the Inf that leads to it', async () => {
   expect(result.stdout).toContain('input scaled: float16 [1, 2], which holds an Inf');
 });
 
+test.for([{}, { include: ['x', 'y'] }])(
+  'an Inf that leads to no NaN comes down to the node in which it was born, with the options %o',
+  async (options) => {
+    const nodes = [op('Abs', 'x', 'a'), op('Exp', 'a', 'e'), op('Neg', 'e', 'y')];
+    const dump = await dumpOf(model(graph('x', nodes, 'y')), { x: tensor([0, -100]) }, options);
+    expect(checkDump(dump).findings.find(({ command }) => command).topic).toBe('inf');
+    const result = await reduced(dump);
+    expect(result).toMatchObject({ ops: ['Exp'], inputs: { a: [0, 100] }, outputs: { e: [1, Infinity] } });
+    expect(result.stdout).toMatch(/^1 of 3 nodes shows the Inf on cpu\n.*Inf in 1 of the 2 values of 'e'\./s);
+  },
+);
+
+test('a mask of -Inf is no finding', async () => {
+  const nodes = [op('Less', 'x zero', 'hidden'), op('Where', 'hidden fill x', 's'), op('Softmax', 's', 'y')];
+  const bytes = model(graph('x', nodes, 'y', [weight('zero', [0], []), weight('fill', [-Infinity], [])]));
+  expect(await reduced(await dumpOf(bytes, { x: tensor([1, -1]) }))).toMatchObject({ code: 2, written: false });
+});
+
 test('a NaN inside a Loop is fed the values of its iteration', async () => {
   const nodes = [op('Cast', 'n', 'f', { to: T.float32 }), op('Sqrt', 'f', 'root'), op('Add', 'a root', 'b')];
   const result = await reduced(await dumpOf(loopOf(nodes, []), { x: tensor([2]) }));
