@@ -14,7 +14,7 @@ import { type DiffOptions, validateOptions } from './diff/options.js';
 import type { Catalog } from './diff/pair/catalog.js';
 import { readNames } from './diff/pair/names.js';
 import { type Pairing, pairDumps } from './diff/pair/pairing.js';
-import { type Entry, isUnpaired } from './diff/pair/track.js';
+import { type Excuse, isUnpaired } from './diff/pair/table.js';
 import type { DiffReport, SideReport } from './diff/report.js';
 import { bothSides } from './diff/sides.js';
 
@@ -36,7 +36,7 @@ export function diffDumps(a: DumpSource, b: DumpSource, options: DiffOptions = {
     const tally = comparer.compareAll();
     const explanation = { ...explain(tally, comparer, options), ...describeDifference(tally.first, comparer, options) };
     options.onDetails?.({
-      unpaired: bothSides((side) => pairing.catalogs[side].selected.filter(isUnpaired).map(({ position }) => position)),
+      unpaired: bothSides((side) => Array.from(pairing.catalogs[side].table.where(isUnpaired), (row) => row.position)),
       shares: explanation.ranking.shares,
     });
     return reportOf({ ...pairing, alignment }, tally, explanation, options);
@@ -88,23 +88,24 @@ function describeSuspicion(suspicion: Suspicion | null): Pick<DiffReport, 'error
   return { errorJump: null, errorRegion: { module, nodes, inputs, uncomparedInputs, output } };
 }
 
-function unpairedNames({ selected }: Catalog): string[] {
+function unpairedNames({ table }: Catalog): string[] {
   const names = new Set<string>();
-  for (const entry of selected) if (isUnpaired(entry) && names.size < MOST_NAMES) names.add(entry.name);
+  for (const { name } of table.where(isUnpaired)) if (names.add(name).size === MOST_NAMES) break;
   return [...names];
 }
 
 function describeSide(catalog: Catalog, unreadable: number): SideReport {
-  const { dump, summary, selected, damaged, disagreements, backends } = catalog;
-  const unpaired = selected.filter(({ partner }) => !partner);
-  const count = (excuse: Entry['excuse']) => unpaired.filter((entry) => entry.excuse === excuse).length;
+  const { dump, summary, table, selected, damaged, disagreements, backends } = catalog;
+  const counts = new Map<Excuse, number>();
+  const count = (excuse: Excuse) => counts.get(excuse) ?? 0;
+  for (const { excuse } of table.where(({ partner }) => !partner)) counts.set(excuse, count(excuse) + 1);
   return {
     path: dump.path,
     kind: dump.kind,
     status: summary.status,
     processes: dump.streams.map(({ host, pid, thread, rank }) => ({ host, pid, thread, rank })),
     backends,
-    tensors: selected.length,
+    tensors: selected,
     unpaired: count(null),
     partnerEvicted: count('evicted'),
     uncertain: count('uncertain'),

@@ -2,6 +2,7 @@ import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
+import { Column } from '../../lib/analyze/diff/pair/column.js';
 import { diffDumps, openDump, TensorDumpCollector } from '../../lib/index.js';
 import { npy, saved } from '../support/files.js';
 import { f32, recordRun } from '../support/record.js';
@@ -43,8 +44,8 @@ describe('pairing', () => {
     fc.assert(property, { seed: 1, numRuns: 15 });
   });
 
-  test('copes with orders that are too far apart to hold in memory', () => {
-    const order = Array.from({ length: 140_000 }, (_, i) => [`t${i}`, i]);
+  test('copes with orders that are many batches apart', () => {
+    const order = Array.from({ length: 10_000 }, (_, i) => [`t${i}`, i]);
     const report = diffDumps(runOf(order), runOf(order.toReversed()), { atol: 0 });
     expect(report).toMatchObject({ equal: true, compared: order.length });
   });
@@ -297,6 +298,16 @@ test.each([
   [[1, 2], 'ERR_TENSORDUMP_ARGUMENT'],
 ])('the call %j is refused', (args, code) => {
   expect(() => diffDumps(...args)).toThrow(expect.objectContaining({ code }));
+});
+
+test('a column gives back any number that it was given, and 0 elsewhere', () => {
+  const number = fc.oneof(fc.integer({ min: -200, max: 200 }), fc.maxSafeInteger(), fc.integer(), fc.double());
+  const property = fc.property(fc.array(fc.tuple(fc.nat(5000), number)), (writes) => {
+    const column = new Column();
+    for (const [at, value] of writes) column.set(at, value);
+    for (const [at, value] of new Map([[5001, 0], ...writes])) expect(column.get(at) + 0).toBe(value + 0);
+  });
+  fc.assert(property, { seed: 1, numRuns: 50 });
 });
 
 test('names of any kind stay distinct, and are reported as they are', () => {

@@ -22,9 +22,10 @@ function otherPieces(heads: Heads, tensor: number): number[] {
   return found;
 }
 
+const firstOf = (head: number): number => (head + AT.stats) >>> 3;
+
 /** The statistics in a tensor's head, merged with those of its other pieces. */
 function statisticsOf(heads: Heads, at: number): { doubles: Float64Array; first: number } {
-  const firstOf = (head: number) => (head + AT.stats) >>> 3;
   const others = otherPieces(heads, at);
   if (others.length === 0) return { doubles: heads.doubles, first: firstOf(at) };
   const [total, ...rest] = [at, ...others].map((head) =>
@@ -141,12 +142,12 @@ export class StoredTensor implements DumpTensor {
 
   extents(): readonly Extent[] | null {
     const pieces = this.#storedPieces();
-    const extents: Extent[] = [];
+    const extents = new Array<Extent>(pieces.length);
     for (let i = 0, files = 0; i < pieces.length; i++) {
       const { position, bytes, checksum } = pieces[i];
       const found = this.#source.locate(position, bytes);
-      if (!found || (found.fd !== extents.at(-1)?.fd && ++files > mostExtentFiles())) return null;
-      extents.push({ fd: found.fd, offset: found.offset, bytes, checksum });
+      if (!found || (found.fd !== extents.at(i - 1)?.fd && ++files > mostExtentFiles())) return null;
+      extents[i] = { fd: found.fd, offset: found.offset, bytes, checksum };
     }
     return extents;
   }
@@ -216,9 +217,9 @@ export class StoredTensor implements DumpTensor {
   #axes(skipped: number): number[] {
     const heads = this.#heads;
     const first = (heads.labelEnd(this.#at + AT.tensorLabel) >>> 2) + 2 * skipped;
-    const axes: number[] = [];
-    for (let i = first, end = first + 2 * heads.bytes[this.#at + AT.ndim]; i < end; i += 2) {
-      axes.push(heads.words[i] + (heads.words[i + 1] | 0) * 2 ** 32);
+    const axes = new Array<number>(heads.bytes[this.#at + AT.ndim]);
+    for (let axis = 0, i = first; axis < axes.length; axis++, i += 2) {
+      axes[axis] = heads.words[i] + (heads.words[i + 1] | 0) * 2 ** 32;
     }
     return axes;
   }

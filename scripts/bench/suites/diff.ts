@@ -73,6 +73,7 @@ async function* manyRecords(folder: string): AsyncIterable<Row> {
     limit: { name: 'a tenth as many', cost: limit },
     target: { within: 11 },
   };
+  yield memoryRow(million);
   yield { ...memoryRow(['diff', ...manySides(folder, 1e6, 1e6)], GIGABYTE), remark: 'every name distinct' };
 }
 

@@ -3,7 +3,7 @@ import { sameShape } from '../../../native/comparison.js';
 import type { Tolerance } from '../../../native/tolerance.js';
 import type { DumpTensor } from '../../../read/dump.js';
 import type { Catalog } from '../pair/catalog.js';
-import { type Entry, link } from '../pair/track.js';
+import { type Entry, isPaired, isSelected, isUnpaired, link, type Row } from '../pair/table.js';
 import type { AlignmentReport } from '../report.js';
 import { otherSide, SIDES, type Side, type Sides } from '../sides.js';
 import { isCache } from './locate.js';
@@ -15,10 +15,10 @@ const MOST_LISTED = 1000;
 const MOST_INPUTS = 1000;
 
 /** The side whose first value of another shape fits into the other's. A cache is longer on the side with fewer tokens. */
-function smallerSide({ a, b }: Sides<Catalog>, among: readonly Entry[] = a.selected): Side | undefined {
-  for (const entry of among) {
-    if (!entry.partner || isCache(entry.name)) continue;
-    const shapes = { a: a.tensorOf(entry).shape, b: b.tensorOf(entry.partner).shape };
+function smallerSide({ a, b }: Sides<Catalog>, from = 0, to = Infinity): Side | undefined {
+  for (const row of a.table.where((it) => it.position >= from && it.position < to && isPaired(it))) {
+    if (isCache(row.name)) continue;
+    const shapes = { a: a.tensorOf(row).shape, b: b.tensorOf(row.partner as Row).shape };
     const side = SIDES.find((own) => fits({ small: shapes[own], large: shapes[otherSide(own)] }));
     if (side && !sameShape(shapes.a, shapes.b)) return side;
   }
@@ -31,12 +31,12 @@ const bySize = <Value>(sides: Sides<Value>, smaller: Side): Both<Value> => ({
 });
 
 /** Whether aligning would compare the step of these two, whose shapes differ. */
-export function canAlign(catalogs: Sides<Catalog>, entries: Sides<Entry>): boolean {
-  const { position } = entries.a;
-  const smaller = smallerSide(catalogs, catalogs.a.entries.slice(position, position + MOST_INPUTS));
+export function canAlign(catalogs: Sides<Catalog>, rows: Sides<Row>): boolean {
+  const { position } = rows.a;
+  const smaller = smallerSide(catalogs, position, position + MOST_INPUTS);
   if (!smaller) return false;
   const finder = new StepFinder(bySize(catalogs, smaller));
-  const step = finder.steps.small.find((own) => own.includes(entries[smaller]));
+  const step = finder.steps.small.find((own) => own.includes(rows[smaller].entry));
   return step !== undefined && typeof finder.find(step) === 'object';
 }
 
@@ -81,13 +81,13 @@ export class Alignment {
   }
 
   /** The two tensors of a pair, with the larger cut to its part. */
-  narrow(entries: Sides<Entry>, tensors: Sides<DumpTensor>): Sides<DumpTensor> {
-    const [part, larger] = [this.valueOf(entries)?.part, otherSide(this.smaller)];
+  narrow(rows: Sides<Row>, tensors: Sides<DumpTensor>): Sides<DumpTensor> {
+    const [part, larger] = [this.valueOf(rows)?.part, otherSide(this.smaller)];
     return part ? { ...tensors, [larger]: cut(tensors[larger], part) } : tensors;
   }
 
-  valueOf(entries: Sides<Entry>): AlignedValue | undefined {
-    return this.#values.get(entries[this.smaller]);
+  valueOf(rows: Sides<Row>): AlignedValue | undefined {
+    return this.#values.get(rows[this.smaller].entry);
   }
 
   #pair(step: StepEntries, { location, partners }: StepMatch): void {
@@ -95,14 +95,13 @@ export class Alignment {
     for (const { entries, tensors } of partners) {
       const value = values.add(entries, tensors);
       const { small, large } = entries;
-      if (small.excuse === 'unselected' || large.excuse === 'unselected') continue;
-      this.#values.set(small, value).set(this.catalogs.small.replays.get(small) ?? small, value);
+      if (!isSelected(small) || !isSelected(large)) continue;
+      this.#values.set(small, value).set(small.replay ?? small, value);
       if (value.part && !value.differsByShape) {
         link(small, large);
         continue;
       }
-      small.excuse = 'unaligned';
-      if (!large.partner) large.excuse = 'unaligned';
+      for (const entry of [small, large]) if (!entry.partner) entry.settle('unaligned');
       const isResult = [small, large].every(({ role, replayed }) => role !== 'input' && !replayed);
       // A decoder gives back nothing for a cache that has not changed.
       const isUnchanged = tensors.small.size === 0 && isCache(small.name);
@@ -118,7 +117,7 @@ export class Alignment {
       const isSpare = !used.has(step) && step.every(({ partner }) => !partner);
       if (isSpare) this.report.otherSteps++;
       for (const entry of step)
-        if (!entry.partner && (isSpare || (used.has(step) && entry.replayed))) entry.excuse ??= 'unaligned';
+        if (isUnpaired(entry) && (isSpare || (used.has(step) && entry.replayed))) entry.settle('unaligned');
     }
   }
 
@@ -140,6 +139,6 @@ export class Alignment {
 
 function unlink(entry: Entry): void {
   const { partner } = entry;
-  if (partner?.partner === entry) [partner.partner, partner.excuse] = [null, 'unaligned'];
-  if (entry.excuse !== 'unselected') [entry.partner, entry.excuse] = [null, 'unaligned'];
+  if (partner?.partner === entry) partner.settle('unaligned');
+  if (isSelected(entry)) entry.settle('unaligned');
 }

@@ -27,7 +27,7 @@ function earliestMisplaced(value: AlignedValue): AlignedValue {
 
 export function alignmentCauseOf(first: ComparedPair, alignment: Alignment): AlignmentCause | null {
   const { smaller, catalogs } = alignment;
-  const value = alignment.valueOf(first.entries);
+  const value = alignment.valueOf(first.rows);
   if (!value) return null;
   const tensorsOf = ({ entries }: AlignedValue): Sides<DumpTensor> => {
     const bySide = bothSides((side) => entries[side === smaller ? 'small' : 'large']);

@@ -5,7 +5,8 @@ import { lastAtMost } from '../../../sorted.js';
 import { groupBy } from '../../group.js';
 import { isIntegral } from '../error.js';
 import type { Catalog } from '../pair/catalog.js';
-import type { Entry, ModelScope } from '../pair/track.js';
+import { type Entry, isPaired, isSelected } from '../pair/table.js';
+import type { ModelScope } from '../pair/track.js';
 import { type InputLocation, locate } from './locate.js';
 import type { Both } from './part.js';
 
@@ -27,10 +28,15 @@ export interface StepMatch {
 /** So many steps of the larger run are tried for each of the smaller, the nearest first. */
 const MOST_TRIED = 64;
 
-function stepsOf({ entries }: Catalog): StepEntries[] {
-  return [...groupBy(entries, ({ scope }) => scope).values()]
+function stepsOf({ table }: Catalog): StepEntries[] {
+  return [
+    ...groupBy(
+      table.entries(() => true),
+      ({ scope }) => scope,
+    ).values(),
+  ]
     .flatMap((ofScope) => [...groupBy(ofScope, ({ step }) => step).values()].sort(([x], [y]) => x.step - y.step))
-    .filter((step) => step.some(({ excuse }) => excuse !== 'unselected'));
+    .filter((step) => step.some(isSelected));
 }
 
 function nearest(steps: readonly StepEntries[], number: number): StepEntries[] {
@@ -78,7 +84,7 @@ export class StepFinder {
   constructor(private readonly catalogs: Both<Catalog>) {
     this.steps = { small: stepsOf(catalogs.small), large: stepsOf(catalogs.large) };
     this.#stepsIn = groupBy(this.steps.large, ([{ scope }]) => scope);
-    for (const { scope, name, partner } of catalogs.small.selected) {
+    for (const { scope, name, partner } of catalogs.small.table.where(isPaired)) {
       if (!partner) continue;
       this.#scopes.set(scope, partner.scope);
       if (partner.name !== name) this.#names.set(name, partner.name);
@@ -127,7 +133,7 @@ export class StepFinder {
       return partner ? [{ small: entry, large: partner }] : [];
     });
     const run = small.hasTasks || !large.hasTasks ? 'small' : 'large';
-    const turnOf = (entries: Both<Entry>) => (this.catalogs[run].replays.get(entries[run]) ?? entries[run]).position;
+    const turnOf = (entries: Both<Entry>) => (entries[run].replay ?? entries[run]).position;
     for (const entries of found.sort((x, y) => turnOf(x) - turnOf(y)))
       yield { entries, tensors: { small: small.tensorOf(entries.small), large: large.tensorOf(entries.large) } };
   }

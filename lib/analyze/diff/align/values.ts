@@ -6,7 +6,7 @@ import { compareTwo } from '../compare/batch.js';
 import { isIntegral } from '../error.js';
 import { opOf } from '../ops.js';
 import type { Catalog } from '../pair/catalog.js';
-import type { Entry } from '../pair/track.js';
+import type { Entry } from '../pair/table.js';
 import type { Side } from '../sides.js';
 import { inherited, possibleParts, reshaped, transposed } from './axes.js';
 import { type InputLocation, isCache } from './locate.js';
@@ -59,7 +59,7 @@ export class StepValues {
     const run = this.catalogs.small.hasTasks ? 'small' : 'large';
     const catalog = this.catalogs[run];
     // The graph knows an output that the replay did not reproduce by the replay's value.
-    const entry = catalog.replays.get(entries[run]) ?? entries[run];
+    const entry = entries[run].replay ?? entries[run];
     const { source, operation } = catalog.graph.originOf(
       entry === entries[run] ? tensors[run] : catalog.tensorOf(entry),
     );

@@ -26,7 +26,7 @@ export function compareBatch(pairs: readonly TensorPair[], tolerance: Tolerance)
     try {
       if (!hasValues(pair)) {
         // A file's statistics come from its values, which may prove damaged.
-        for (const side of SIDES) if (pair[side].stored) noting(pair, side, () => pair[side].stats);
+        for (const side of SIDES) if (pair[side].stored) noting(pair, side, ({ stats }) => stats);
         pair.result = compareStatistics(a, b, rule);
       } else if (a.size !== b.size) {
         pair.result = incomparable(false);
@@ -67,24 +67,20 @@ function settle(pairs: readonly TensorPair[], operands: readonly Operands[]): vo
     const at = i * OUTCOME_FIELDS;
     noteFault(pair, 'a', outcomes[at + OUTCOME.faultA]);
     noteFault(pair, 'b', outcomes[at + OUTCOME.faultB]);
-    if (!pair.damaged) pair.result = comparisonAt(outcomes, at, operands[i], sameShape(pair.a.shape, pair.b.shape));
+    if (!pair.damaged)
+      pair.result = comparisonAt(outcomes, at, operands[i], sameShape(pair.a.shape, operands[i].shape));
   });
 }
 
 function operandOf(pair: TensorPair, side: Side): Operand {
-  const tensor = pair[side];
-  const values = noting(
-    pair,
-    side,
-    () => tensor.extents() ?? (tensor.byteLength <= WINDOW_BYTES ? tensor.read() : windowOn(pair, side)),
-  );
-  return { dtype: DTYPES[tensor.dtype], values };
+  const values = noting(pair, side, (it) => it.extents() ?? (it.byteLength <= WINDOW_BYTES ? it.read() : null));
+  return { dtype: DTYPES[pair[side].dtype], values: values ?? windowOn(pair, side) };
 }
 
 /** Damage is a finding about the pair, and any other error ends the comparison. */
-function noting<Result>(pair: TensorPair, side: Side, read: () => Result): Result {
+function noting<Result>(pair: TensorPair, side: Side, read: (tensor: DumpTensor) => Result): Result {
   try {
-    return read();
+    return read(pair[side]);
   } catch (error) {
     if (hasKind(error, 'DAMAGED')) pair.damaged = [side];
     throw error;

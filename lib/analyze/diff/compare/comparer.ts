@@ -3,7 +3,7 @@ import { storedBytes } from '../../describe.js';
 import type { Alignment } from '../align/align.js';
 import { DEFAULT_MAX_PAIRS, type DiffOptions } from '../options.js';
 import type { Catalog } from '../pair/catalog.js';
-import type { Entry } from '../pair/track.js';
+import { isPaired, type Row } from '../pair/table.js';
 import { otherSide, type Side, type Sides } from '../sides.js';
 import { compareBatch, MOST_PAIRS } from './batch.js';
 import { inheritedPrecision, type PrecisionOf } from './inherited.js';
@@ -19,17 +19,12 @@ const BYTES_PER_RECORD = 16 * 1024;
 const isOfWholeRun = ({ role, task, model }: DumpTensor): boolean =>
   role === 'output' && task !== null && task === model;
 
-/** Compares partners. If the leading side has a graph, the entries get the errors of what each operation computed. */
+/** Compares partners. If the leading side has a graph, the rows get the errors of what each operation computed. */
 export class Comparer {
   /** The side that gives the order of execution and the graph: A, unless only B is a run. */
   readonly leading: Side;
   readonly leader: Catalog;
   readonly other: Catalog;
-  /**
-   * Where a replay did not reproduce an output, the operation that gives it is judged by the replay's value. These are
-   * the pairs that then stand in for the output's, from the leader's entry to the other side's.
-   */
-  readonly #standIns = new Map<Entry, Entry>();
   readonly #precisionOf: PrecisionOf | undefined;
 
   constructor(
@@ -43,53 +38,46 @@ export class Comparer {
     [this.leader, this.other] = [leader, other];
     const isDefault = (options.atol ?? options.rtol ?? options.precision) === undefined;
     this.#precisionOf = isDefault ? inheritedPrecision(leader, other) : undefined;
-    for (const own of leader.hasTasks ? leader.selected : []) {
-      if (own.partner && (leader.replays.has(own) || other.replays.has(own.partner)))
-        this.#standIns.set(leader.replays.get(own) ?? own, other.replays.get(own.partner) ?? own.partner);
-    }
   }
 
   /** In execution order, and in batches so that the pairs can share the cores. */
   compareAll(): PairTally {
     const { leader, other, options } = this;
     const tally = new PairTally(options.maxPairs ?? DEFAULT_MAX_PAIRS);
-    const standIns = new Set(this.#standIns.values());
     const readOwn = leader.reader();
     // An aligned tensor may be the partner of several.
-    const readAny = this.alignment && ((entry: Entry) => other.tensorOf(entry));
-    const readPartner = readAny ?? other.reader(({ partner }) => partner !== null);
-    const readStandIn = readAny ?? other.reader((entry) => standIns.has(entry));
+    const readAny = (row: Row) => other.tensorOf(row);
+    const readPartner = this.alignment ? readAny : other.reader(isPaired);
+    const readStandIn = this.alignment ? readAny : other.reader((row) => this.#standInOf(row) !== null);
+    const total = leader.bytes + leader.table.length * BYTES_PER_RECORD;
     let batch: Pair[] = [];
-    let [order, bytes, bytesDone] = [0, 0, 0];
-    const flush = (position: number) => {
+    let [order, bytes, bytesDone, position] = [0, 0, 0, 0];
+    const flush = () => {
       this.#compare(batch, (pair) => this.#take(pair, tally));
       [batch, bytesDone] = [[], bytes];
-      options.onProgress?.(
-        bytes + position * BYTES_PER_RECORD,
-        leader.bytes + leader.entries.length * BYTES_PER_RECORD,
-      );
+      options.onProgress?.(bytes + position * BYTES_PER_RECORD, total);
     };
-    for (const entry of leader.entries) {
-      const add = (pair: Pair) => batch.push(pair) === MOST_PAIRS && flush(entry.position);
-      const standIn = this.#standIns.get(entry);
-      if (!entry.partner && !standIn) continue;
-      const tensor = readOwn(entry);
-      if (standIn) add(this.#pairOf(entry, tensor, standIn, readStandIn(standIn), order));
-      for (const partner of this.#partnersOf(entry))
-        add(this.#pairOf(entry, tensor, partner, readPartner(partner), order++));
-      if (entry.partner) bytes += storedBytes(tensor);
-      if (bytes - bytesDone >= BATCH_BYTES) flush(entry.position);
+    const add = (pair: Pair) => batch.push(pair) === MOST_PAIRS && flush();
+    for (; position < leader.table.length; position++) {
+      const row = leader.table.row(position);
+      const [standIn, { partners }] = [this.#standInOf(row), row];
+      if (partners.length === 0 && !standIn) continue;
+      const tensor = readOwn(row);
+      if (standIn) add({ ...this.#pairOf(row, tensor, standIn, readStandIn(standIn), order), isStandIn: true });
+      for (const partner of partners) add(this.#pairOf(row, tensor, partner, readPartner(partner), order++));
+      if (partners.length > 0) bytes += storedBytes(tensor);
+      if (bytes - bytesDone >= BATCH_BYTES) flush();
     }
-    flush(leader.entries.length);
+    flush();
     return tally;
   }
 
   /** Compares one of the leader's tensors with what `paired` was compared with. */
-  compareOne(own: Entry, paired = own): ComparedPair | undefined {
-    const partner = this.#standIns.get(paired) ?? paired.partner;
+  compareOne(own: Row, paired = own): ComparedPair | undefined {
+    const partner = this.#standInOf(paired) ?? paired.partner;
     if (!partner) return undefined;
-    const earlier = this.leader.selected.filter(({ position }) => position < paired.position);
-    const order = earlier.reduce((count, entry) => count + this.#partnersOf(entry).length, 0);
+    let order = 0;
+    for (let at = 0; at < paired.position; at++) order += paired.table.row(at).partners.length;
     const pair = this.#pairOf(own, this.leader.reader()(own), partner, this.other.reader()(partner), order);
     this.#compare([pair], () => {});
     return isCompared(pair) ? pair : undefined;
@@ -97,25 +85,28 @@ export class Comparer {
 
   /** Whether a side has this output from the model's whole run, as its replay gave another. A snapshot lacks that other. */
   hasReplay(pair: Pair): boolean {
-    const entry = pair.entries[this.leading];
+    const { a, b } = pair.rows;
     const isOfRun = isOfWholeRun(pair[otherSide(this.leading)]) && !isOfWholeRun(pair.lead);
-    return (
-      (isOfRun && this.other.replayedDtypes.size > 0) || this.#standIns.has(entry) || this.leader.replays.has(entry)
-    );
+    return (isOfRun && this.other.replayedDtypes.size > 0) || (a.replay ?? b.replay) !== undefined;
   }
 
-  #partnersOf(entry: Entry): Entry[] {
-    return entry.partner ? [entry.partner, ...(this.leader.morePartners.get(entry) ?? [])] : [];
+  /**
+   * Where a replay did not reproduce an output, the operation that gives it is judged by the replay's value. That makes
+   * a second pair, which stands in for the output's in the graph. This is a row's partner in such a pair.
+   */
+  #standInOf(row: Row): Row | null {
+    const isInGraph = this.leader.hasTasks && !row.replay && (row.output ?? row.partner?.replay);
+    return isInGraph ? row.partnerInGraph : null;
   }
 
-  #pairOf(entry: Entry, lead: DumpTensor, partner: Entry, other: DumpTensor, order: number): Pair {
+  #pairOf(row: Row, lead: DumpTensor, partner: Row, other: DumpTensor, order: number): Pair {
     const { leading } = this;
     const tensors = leading === 'a' ? { a: lead, b: other } : { a: other, b: lead };
-    const entries = leading === 'a' ? { a: entry, b: partner } : { a: partner, b: entry };
-    const { a, b } = this.alignment?.narrow(entries, tensors) ?? tensors;
+    const rows = leading === 'a' ? { a: row, b: partner } : { a: partner, b: row };
+    const { a, b } = this.alignment?.narrow(rows, tensors) ?? tensors;
     // Where one side has an output from its model's whole run, the node that gives it on the other is not at fault.
     const task = isOfWholeRun(other) && !lead.replayed ? (lead.model ?? lead.task) : lead.task;
-    return { a, b, entries, leading, lead, order, task, op: lead.role === 'output' ? this.leader.opOf(lead) : null };
+    return { a, b, rows, leading, lead, order, task, op: lead.role === 'output' ? this.leader.opOf(lead) : null };
   }
 
   /** A pair's precision may follow from those before it, so each is handed on before the next is settled. */
@@ -131,8 +122,7 @@ export class Comparer {
   }
 
   #take(pair: Pair, tally: PairTally): void {
-    const entry = pair.entries[this.leading];
-    const isStandIn = this.#standIns.get(entry) === pair.entries[otherSide(this.leading)];
+    const [row, { isStandIn }] = [pair.rows[this.leading], pair];
     if (!isCompared(pair)) {
       if (!isStandIn) for (const side of pair.damaged ?? []) tally.damaged[side]++;
       return;
@@ -144,8 +134,8 @@ export class Comparer {
     const hasReplay = !isStandIn && this.hasReplay(pair);
     if (this.leader.hasTasks && !hasReplay) {
       const error = pairErrorOf(pair);
-      pair.entries[otherSide(this.leading)].error = error;
-      if (entry.error?.agrees !== false) entry.error = error;
+      pair.rows[otherSide(this.leading)].error = error;
+      if (row.error?.agrees !== false) row.error = error;
     }
     if (isStandIn) return;
     if (hasReplay && !pair.result.equal) pair.task = this.#taskBehind(pair);
@@ -154,8 +144,8 @@ export class Comparer {
   }
 
   /** An output that differs is a node's doing only if the replay's value differs too. An If only hands that value on. */
-  #taskBehind({ entries, a, b }: Pair): string | null {
-    const replay = this.leader.replays.get(entries[this.leading]) ?? entries[this.leading];
+  #taskBehind({ rows, a, b }: Pair): string | null {
+    const replay = rows[this.leading].replay ?? rows[this.leading];
     return replay.error?.agrees === false ? (this.leader.tensorInGraph(replay)?.task ?? null) : (a.model ?? b.model);
   }
 }

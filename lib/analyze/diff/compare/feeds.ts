@@ -28,7 +28,7 @@ export class FeedTracker {
 
   /** After a parting, a step is left out from its first input that differs. One with the same inputs counts again. */
   isLeftOut(pair: ComparedPair): boolean {
-    const { scope, step, taskId, role, name } = pair.entries[pair.leading];
+    const { scope, step, taskId, role, name } = pair.rows[pair.leading];
     if (this.#partedSteps.get(scope)?.has(step)) return true;
     const { lead, result } = pair;
     if (!this.#models.has(scope)) this.#models.set(scope, { step, taskId, agreedAt: Infinity, isApart: false });

@@ -2,7 +2,7 @@
 import type { DumpTensor } from '../../../read/dump.js';
 import { coarsenessOf, PRECISIONS, type Precision } from '../error.js';
 import type { Catalog } from '../pair/catalog.js';
-import type { Entry } from '../pair/track.js';
+import type { Entry } from '../pair/table.js';
 import { type ComparedPair, errorOf } from './pair.js';
 
 /** For a pair that differs at the precision of its own dtypes, a coarser one to judge it by. It must see every pair, in order. */
@@ -62,8 +62,7 @@ function byGraph(leader: Catalog): PrecisionOf {
 
   return (pair) => {
     if (!mayInherit(pair)) return undefined;
-    const entry = pair.entries[pair.leading];
-    const replay = leader.replays.get(entry);
+    const { entry, replay } = pair.rows[pair.leading];
     const coarseness = search((replay && leader.tensorInGraph(replay)) ?? pair.lead);
     if (coarseness !== NONE) known.set(entry, coarseness);
     return PRECISIONS[coarseness];

@@ -4,7 +4,7 @@ import type { DumpTensor } from '../../../read/dump.js';
 import { processOf } from '../../describe.js';
 import type { JsonElement } from '../../values.js';
 import { coarsenessOf, type PairError, PRECISIONS } from '../error.js';
-import type { Entry } from '../pair/track.js';
+import type { Row } from '../pair/table.js';
 import type { PairedTensor, PairReport } from '../report.js';
 import type { Side, Sides } from '../sides.js';
 
@@ -17,7 +17,9 @@ export interface TensorPair extends Sides<DumpTensor> {
 /** Two tensors that are partners. */
 export interface Pair extends TensorPair {
   readonly order: number;
-  readonly entries: Sides<Entry>;
+  readonly rows: Sides<Row>;
+  /** It has a replay's value in place of an output. It serves the graph, and counts as no pair. */
+  readonly isStandIn?: boolean;
   /** The side whose dump gives the execution order and the graph, and its tensor. */
   readonly leading: Side;
   readonly lead: DumpTensor;
@@ -70,8 +72,8 @@ export function describePair(pair: ComparedPair): PairReport {
     op: pair.task === lead.task ? pair.op : null,
     role: lead.role,
     order: pair.order,
-    a: describeSide(pair.a, pair.entries.a),
-    b: describeSide(pair.b, pair.entries.b),
+    a: describeSide(pair.a, pair.rows.a),
+    b: describeSide(pair.b, pair.rows.b),
     by: hasValues(pair) ? 'values' : 'statistics',
     statistic: null,
     ...result,
@@ -84,7 +86,7 @@ export function describePair(pair: ComparedPair): PairReport {
   };
 }
 
-function describeSide(tensor: DumpTensor, { position }: Entry): PairedTensor {
+function describeSide(tensor: DumpTensor, { position }: Row): PairedTensor {
   const { name, step, task, model, rank, dtype, shape, replayed, stream } = tensor;
   return { name, step, task, model, rank, dtype, shape: [...shape], replayed, process: processOf(stream), position };
 }

@@ -8,6 +8,7 @@ import { type ComparedPair, describePair, pairErrorOf } from '../compare/pair.js
 import { commonModule } from '../modules.js';
 import { moduleOf, opOf } from '../ops.js';
 import type { Catalog } from '../pair/catalog.js';
+import type { Row } from '../pair/table.js';
 import type { ErrorJump, ErrorRegion } from '../report.js';
 import { otherSide } from '../sides.js';
 import { endsBesideReplay, jumpOn, mayBeRounding } from './jump.js';
@@ -27,33 +28,34 @@ export interface Suspicion extends ErrorJump, ErrorRegion {
 export function isBesideReplay(pair: ComparedPair, comparer: Comparer): boolean {
   const { leader } = comparer;
   if (!leader.hasTasks) return mayBeRounding(leader, pair);
-  const entry = pair.entries[pair.leading];
-  if (comparer.hasReplay(pair)) return (leader.replays.get(entry) ?? entry).error?.agrees ?? true;
-  return entry.role === 'output' && !entry.replayed && endsBesideReplay(trailTo(pair.lead, leader));
+  const row = pair.rows[pair.leading];
+  if (comparer.hasReplay(pair)) return (row.replay ?? row).error?.agrees ?? true;
+  return row.role === 'output' && !row.replayed && endsBesideReplay(trailTo(pair.lead, leader));
 }
+
+const isWrongOutput = (row: Row): boolean => row.role === 'output' && row.error?.agrees === false;
 
 function* tensorsToTrace(first: ComparedPair, leader: Catalog): Generator<DumpTensor> {
   yield first.lead;
   let [count, worst] = [0, 0];
-  for (const entry of leader.entries) {
-    const { error, role } = entry;
-    if (!error || error.agrees || role !== 'output') continue;
-    const tensor = (count++ < MOST_TRACED || error.peak > FAR_WORSE * worst) && leader.tensorInGraph(entry);
+  for (const row of leader.table.where(isWrongOutput)) {
+    const peak = row.error?.peak ?? 0;
+    const tensor = (count++ < MOST_TRACED || peak > FAR_WORSE * worst) && leader.tensorInGraph(row);
     if (tensor) yield tensor;
-    worst = Math.max(worst, error.peak);
+    worst = Math.max(worst, peak);
   }
 }
 
 export function findJump(first: ComparedPair, comparer: Comparer, tolerance: Tolerance): Suspicion | null {
   const { leader } = comparer;
-  if (!leader.entries.some(({ error, role }) => error?.agrees === false && role === 'output')) return null;
+  if (!leader.table.find(isWrongOutput)) return null;
   for (const end of tensorsToTrace(first, leader)) {
     let link = jumpOn(trailTo(end, leader), tolerance);
     let output = link && comparer.compareOne(link.entry);
     const renamed = link && output && compareRenamed(link, output, comparer);
     if (renamed) {
       link = jumpOn(trailTo(end, leader), tolerance);
-      output = link && (link.entry === renamed.entries[renamed.leading] ? renamed : comparer.compareOne(link.entry));
+      output = link && (link.entry === renamed.rows[renamed.leading].entry ? renamed : comparer.compareOne(link.entry));
     }
     if (link?.operation && output) return suspicionOf(link, link.operation, output);
   }

@@ -34,6 +34,6 @@ export function describeDifference(first: ComparedPair | null, comparer: Compare
   return {
     relation: first && unlessDamaged(() => relationIn(first)),
     cause: first && alignment && unlessDamaged(() => alignmentCauseOf(first, alignment)),
-    wouldAlign: !!mayAlign && !!unlessDamaged(() => canAlign(catalogs, first.entries)),
+    wouldAlign: !!mayAlign && !!unlessDamaged(() => canAlign(catalogs, first.rows)),
   };
 }

@@ -5,7 +5,8 @@ import type { Comparer } from '../compare/comparer.js';
 import type { PairTally } from '../compare/tally.js';
 import type { DiffOptions } from '../options.js';
 import type { Catalog } from '../pair/catalog.js';
-import { type Entry, isUnpaired } from '../pair/track.js';
+import { type Entry, isInStep, isPaired, isUnpaired, type Row } from '../pair/table.js';
+import type { ModelScope } from '../pair/track.js';
 import type { LogitsReport } from '../report.js';
 import { findJump, isBesideReplay, type Suspicion } from './blame.js';
 import { logitsOf } from './logits.js';
@@ -51,7 +52,7 @@ export function explain({ first }: PairTally, comparer: Comparer, options: DiffO
   if (isSparse) return { ...UNEXPLAINED, isSparse };
   // Aligned runs are of one model, so what matters is where they first depend on the rest of the batch.
   if (comparer.alignment) {
-    const isOpen = uncomparedInputOf(comparer.alignment.valueOf(first.entries)) !== undefined;
+    const isOpen = uncomparedInputOf(comparer.alignment.valueOf(first.rows)) !== undefined;
     return { ...UNEXPLAINED, suspicion: isOpen ? null : suspicion, isBesideReplay: isBeside };
   }
 
@@ -70,36 +71,41 @@ export function explain({ first }: PairTally, comparer: Comparer, options: DiffO
   };
 }
 
-function isMostlyUnpaired({ selected }: Catalog): boolean {
-  const unpaired = selected.filter(isUnpaired).length;
-  return unpaired >= FEWEST_UNPAIRED && unpaired > selected.filter(({ partner }) => partner).length;
+function isMostlyUnpaired({ table }: Catalog): boolean {
+  const unpaired = table.count(isUnpaired);
+  return unpaired >= FEWEST_UNPAIRED && unpaired > table.count(isPaired);
 }
 
-const countConverted = ({ selected }: Catalog): number =>
-  selected.filter(({ excuse }) => excuse === 'converted').length;
+const countConverted = ({ table }: Catalog): number => table.count(({ excuse }) => excuse === 'converted');
 
-/** Whether an entry's step was given the same whole numbers, such as token ids, on both sides. */
-function hasSameIds({ selected }: Catalog): (entry: Entry) => boolean {
-  const parted = selected.filter(({ role, error }) => role === 'input' && error?.precision === null && !error.agrees);
-  const firsts = groupBy(parted, ({ scope }) => scope);
-  return ({ scope, step }) => step < (firsts.get(scope)?.[0].step ?? Infinity);
+/** Whether a row's step was given the same whole numbers, such as token ids, on both sides. */
+function hasSameIds({ table }: Catalog): (row: Row) => boolean {
+  const partedAt = new Map<ModelScope, number>();
+  for (const { scope, step, error } of table.where((row) => row.role === 'input' && isPaired(row)))
+    if (error?.precision === null && !error.agrees && !partedAt.has(scope)) partedAt.set(scope, step);
+  return ({ scope, step }) => step < (partedAt.get(scope) ?? Infinity);
 }
 
 /**
  * The entries of one step of each model. Error that comes in with a step hides what is added there, so it is the worst
  * of the steps whose inputs agree, or else the first that differs.
  */
-function stepsToRank({ entries }: Catalog): Entry[] {
-  const compared = entries.filter(({ error }) => error);
-  const resultError = (step: Entry[]) =>
-    step.reduce((most, { replayed, error }) => Math.max(most, replayed ? 0 : (error?.rms ?? 0)), 0);
-  const chosen = [...groupBy(compared, ({ scope }) => scope.model).values()].flatMap((ofModel) => {
-    const steps = [...groupBy(ofModel, ({ scope, step }) => `${scope.track.order} ${step}`).values()];
-    const differing = steps.filter((step) => step.some(({ error }) => !error?.agrees));
-    const clean = differing.filter((step) => step.every(({ role, error }) => role !== 'input' || error?.agrees));
-    const errors = clean.map(resultError);
-    const step = clean[errors.indexOf(errors.reduce((most, error) => Math.max(most, error), 0))] ?? differing[0];
-    return step ? [step.slice(0, MOST_RANKED)] : [];
+function stepsToRank({ table }: Catalog): Entry[] {
+  const steps = new Map<string, { first: Row; differs: boolean; isClean: boolean; resultError: number }>();
+  for (const row of table.where(({ error }) => error)) {
+    const { scope, role, replayed, error } = row;
+    const key = `${scope.id} ${row.step}`;
+    const step = steps.get(key) ?? { first: row, differs: false, isClean: true, resultError: 0 };
+    step.differs ||= !error?.agrees;
+    if (role === 'input' && !error?.agrees) step.isClean = false;
+    if (!replayed) step.resultError = Math.max(step.resultError, error?.rms ?? 0);
+    steps.set(key, step);
+  }
+  const differing = [...steps.values()].filter(({ differs }) => differs);
+  return [...groupBy(differing, ({ first }) => first.scope.model).values()].slice(0, MOST_MODELS).flatMap((ofModel) => {
+    const clean = ofModel.filter(({ isClean }) => isClean);
+    const worst = clean.reduce((most, step) => (step.resultError > most.resultError ? step : most), clean[0]);
+    const { first } = worst ?? ofModel[0];
+    return table.entries((row) => isInStep(row, first) && row.error, MOST_RANKED);
   });
-  return chosen.slice(0, MOST_MODELS).flat();
 }

@@ -5,23 +5,23 @@ import { sameShape } from '../../../native/comparison.js';
 import { DTYPES } from '../../../tensor/dtypes.js';
 import { readNumbers } from '../../values.js';
 import type { Catalog } from '../pair/catalog.js';
-import type { Entry } from '../pair/track.js';
+import type { Row } from '../pair/table.js';
 import type { LogitsReport } from '../report.js';
 import type { Sides } from '../sides.js';
 
 /** Rows are read in order until they add up to this many values. */
 const MOST_VALUES = 2 ** 23;
 
-type Row = Float32Array | Float64Array;
+type Logits = Float32Array | Float64Array;
 
-function placeOfLargest(row: Row): number {
+function placeOfLargest(row: Logits): number {
   let top = 0;
   for (let i = 1; i < row.length; i++) if (row[i] > row[top]) top = i;
   return top;
 }
 
 /** With x and y the two rows less their largest values, KL = Σ eʸ (y - x) / Σ eʸ + log(Σ eˣ / Σ eʸ). */
-function compareRows(a: Row, b: Row): { agrees: boolean; kl: number } {
+function compareRows(a: Logits, b: Logits): { agrees: boolean; kl: number } {
   const [topA, topB] = [placeOfLargest(a), placeOfLargest(b)];
   let sumA = 0;
   let sumB = 0;
@@ -39,13 +39,15 @@ function compareRows(a: Row, b: Row): { agrees: boolean; kl: number } {
 }
 
 /** Over the tensors that have the name of the first with "logits" in it, in the steps for which `counts` is true. */
-export function logitsOf({ a, b }: Sides<Catalog>, counts: (entry: Entry) => boolean): LogitsReport | null {
-  const isLogits = ({ name, replayed, role }: Entry) => !replayed && role !== 'input' && /logits/i.test(name);
-  const entries = a.selected.filter((it) => it.partner && (isLogits(it) || isLogits(it.partner)) && counts(it));
+export function logitsOf({ a, b }: Sides<Catalog>, counts: (row: Row) => boolean): LogitsReport | null {
+  const isLogits = ({ name, replayed, role }: Row) => !replayed && role !== 'input' && /logits/i.test(name);
+  const isWanted = (it: Row) => it.partner && (isLogits(it) || isLogits(it.partner)) && counts(it);
+  const name = a.table.find(isWanted)?.name;
+  if (name === undefined) return null;
   let [rows, agreeing, kl, values] = [0, 0, 0, 0];
-  for (const entry of entries.filter(({ name }) => name === entries[0].name)) {
+  for (const own of a.table.named(name).filter(isWanted)) {
     if (values >= MOST_VALUES) break;
-    const [x, y] = [a.tensorOf(entry), b.tensorOf(entry.partner as Entry)];
+    const [x, y] = [a.tensorOf(own), b.tensorOf(own.partner as Row)];
     const length = x.shape.at(-1) ?? 0;
     const areFloats = [x, y].every(({ stored, dtype }) => stored && DTYPES[dtype].kind === 'float');
     if (!areFloats || !sameShape(x.shape, y.shape) || length < 2 || length > MOST_VALUES) continue;
@@ -58,5 +60,5 @@ export function logitsOf({ a, b }: Sides<Catalog>, counts: (entry: Entry) => boo
     }
     values += count;
   }
-  return rows > 0 ? { name: entries[0].name, rows, topAgrees: agreeing, kl: jsonNumber(kl / rows) } : null;
+  return rows > 0 ? { name, rows, topAgrees: agreeing, kl: jsonNumber(kl / rows) } : null;
 }

@@ -8,7 +8,7 @@ import { layerOf } from '../modules.js';
 import { channelAxis, isCopy, isQuantized, isQuantizer, isWeighted, moduleOf, opOf } from '../ops.js';
 import type { Catalog } from '../pair/catalog.js';
 import { hookOf } from '../pair/module-values.js';
-import type { Entry } from '../pair/track.js';
+import type { Entry } from '../pair/table.js';
 import type { ErrorSource, ModuleError, Quantizer, Share } from '../report.js';
 import { mayAddError } from './jump.js';
 import { ownShareOf } from './layer-rows.js';
@@ -54,8 +54,7 @@ const beyond = (total: number, passed: number): number => (total > passed ? Math
 const dynamicQuantizerIn = ({ between }: TrailLink): Operation | undefined =>
   between.find(({ operation }) => opOf(operation) === 'DynamicQuantizeLinear')?.operation;
 
-function partnerOf(entry: Entry, own: Catalog, other: Catalog): DumpTensor | null {
-  const partner = own.partnerInGraph(entry, other);
+function partnerOf({ partnerInGraph: partner }: Entry, other: Catalog): DumpTensor | null {
   return partner && other.tensorOf(partner);
 }
 
@@ -111,7 +110,7 @@ class Ranker {
     const [input, ...others] = link.inputs.filter(({ error }) => error.precision !== null);
     const { rms } = link.error;
     if (!input || others.length > 0 || passed === 0 || passed + rms === Infinity) return undefined;
-    const [inputPartner, outputPartner] = [input, link].map(({ entry }) => partnerOf(entry, this.own, this.other));
+    const [inputPartner, outputPartner] = [input, link].map(({ entry }) => partnerOf(entry, this.other));
     // Under static quantization the layer reads the input's dequantized form.
     const read = layer.operands[0]?.tensor;
     const isDequantized = read?.dtype === input.tensor.dtype && sameShape(read.shape, input.tensor.shape);
@@ -128,17 +127,14 @@ class Ranker {
 
   /** The innermost module under whose name a reference has this output. */
   #hookedAt(entry: Entry): string | null {
-    const own = this.own.outputs.get(entry) ?? entry;
-    const names = [own.partner, ...(this.own.morePartners.get(own) ?? [])].flatMap((it) =>
-      it && it.name !== own.name ? it.name : [],
-    );
+    const own = entry.output ?? entry;
+    const names = own.partners.map(({ name }) => name).filter((name) => name !== own.name);
     const hooks = this.other.hasSteps ? [] : names.map(hookOf).filter(({ kind }) => kind === 'outputs');
     return hooks.map(({ module }) => module).sort((x, y) => y.length - x.length)[0] || null;
   }
 
   /** The operation that gives the same value on the other side. */
-  #counterpartOf(entry: Entry): Operation | null {
-    const partner = this.own.partnerInGraph(entry, this.other);
+  #counterpartOf({ partnerInGraph: partner }: Entry): Operation | null {
     const tensor = partner && this.other.tensorInGraph(partner);
     return tensor ? this.other.graph.operationOf(tensor) : null;
   }
@@ -158,7 +154,7 @@ class Ranker {
 
   /** That of the Relu or Clip which the other side has in place of a quantizer, from its values before and after. */
   #activationRange(input: Entry, { entry, operation, between }: TrailLink): number[] | undefined {
-    const [before, after] = [input, entry].map((it) => partnerOf(it, this.own, this.other)?.stats);
+    const [before, after] = [input, entry].map((it) => partnerOf(it, this.other)?.stats);
     if (opOf(operation) !== 'DequantizeLinear' || between.length > 1 || !before || !after) return undefined;
     const [min, max] = [after.min ?? 0, after.max ?? 0];
     return [(before.min ?? 0) < min ? min : -Infinity, (before.max ?? 0) > max ? max : Infinity];
@@ -167,11 +163,10 @@ class Ranker {
 
 function detailsOf(
   { link, operation, quantizer }: RankedOperation,
-  own: Catalog,
   other: Catalog,
 ): Pick<ErrorSource, 'channels' | 'quantizer'> {
   if (quantizer) return { channels: null, quantizer };
-  const partner = partnerOf(link.entry, own, other);
+  const partner = partnerOf(link.entry, other);
   const isMeasured = partner && !link.error.byStatistics && link.error.rms < Infinity && partner.shape.length > 0;
   const dynamic = dynamicQuantizerIn(link);
   return {
@@ -219,7 +214,7 @@ export function rankSources(entries: readonly Entry[], own: Catalog, other: Cata
       share: shares[at],
       inputError: jsonNumber(passed),
       outputError: jsonNumber(quantizer ? Math.hypot(passed, added) : link.error.rms),
-      ...(at < MOST_DETAILED ? detailsOf(source, own, other) : { channels: null, quantizer: quantizer ?? null }),
+      ...(at < MOST_DETAILED ? detailsOf(source, other) : { channels: null, quantizer: quantizer ?? null }),
     };
   });
   const inModules = all.flatMap(({ module, operation }, at) =>

@@ -6,7 +6,7 @@ import { isNameFilter } from '../../finding.js';
 import { coarsenessOf, type PairError } from '../error.js';
 import { isBookkeeping, isCast, opOf } from '../ops.js';
 import type { Catalog } from '../pair/catalog.js';
-import type { Entry } from '../pair/track.js';
+import type { Entry } from '../pair/table.js';
 
 export interface ComparedTensor {
   readonly tensor: DumpTensor;

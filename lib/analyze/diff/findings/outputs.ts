@@ -2,29 +2,30 @@
 import { EAGER_MODEL } from '../../../native/format.js';
 import { isNameFilter } from '../../finding.js';
 import type { Catalog } from '../pair/catalog.js';
-import type { Entry } from '../pair/track.js';
+import { isPaired, isSelected, type Row } from '../pair/table.js';
+import type { ModelScope } from '../pair/track.js';
 
 /** Stands for outputs whose names the run does not have. */
 const FILTERED_OUT = '(what the filters left out)';
 
 /** The last tensor with a new name, and the other outputs of its task. Later steps repeat the names of the first. */
-function lastResults(entries: readonly Entry[]): Entry[] {
+function lastResults(rows: Iterable<Row>): Row[] {
   const seen = new Set<string>();
-  let results: Entry[] = [];
-  for (const entry of entries) {
-    const { name, role, taskId, scope } = entry;
+  let results: Row[] = [];
+  for (const row of rows) {
+    const { name, role, taskId, scope } = row;
     const [last] = results;
     if (seen.has(name) || (last && role === 'input')) continue;
     seen.add(name);
     if (last && scope.model === EAGER_MODEL && last.scope.model !== EAGER_MODEL) continue;
-    if (last?.role === 'output' && taskId === last.taskId && scope.track === last.scope.track) results.push(entry);
-    else results = [entry];
+    if (last?.role === 'output' && taskId === last.taskId && scope.track === last.scope.track) results.push(row);
+    else results = [row];
   }
   return results;
 }
 
-function isReadByNode(entry: Entry, run: Catalog): boolean {
-  const tensor = run.tensorInGraph(entry);
+function isReadByNode(row: Row, run: Catalog): boolean {
+  const tensor = run.tensorInGraph(row);
   for (const { begin } of tensor ? run.graph.readersOf(tensor) : []) if (begin.replayed) return true;
   return false;
 }
@@ -34,15 +35,19 @@ function isReadByNode(entry: Entry, run: Catalog): boolean {
  * values, they are those that no later node reads. Otherwise they are the run's last results.
  */
 export function uncomparedOutputs(run: Catalog): string[] {
-  const paired = run.selected.filter(({ partner }) => partner);
-  const [names, scopes] = [new Set(paired.map(({ name }) => name)), new Set(paired.map(({ scope }) => scope))];
-  const own = run.selected.filter(({ replayed }) => !replayed);
-  const ends = lastResults(own).filter(({ name, role }) => role === 'input' || !names.has(name));
-  const outputs = own.filter(
-    ({ role, scope }) => role === 'output' && run.replayedModels.has(scope.model) && scopes.has(scope),
-  );
-  const lastOfEachName = new Map(outputs.map((entry) => [entry.name, entry])).values();
-  const unread = [...lastOfEachName].filter((entry) => !names.has(entry.name) && !isReadByNode(entry, run));
+  const [names, scopes] = [new Set<string>(), new Set<ModelScope>()];
+  for (const { name, scope } of run.table.where(isPaired)) {
+    names.add(name);
+    scopes.add(scope);
+  }
+  const own = () => run.table.where((row) => !row.replayed && isSelected(row));
+  const ends = lastResults(own()).filter(({ name, role }) => role === 'input' || !names.has(name));
+  const lastOfEachName = new Map<string, Row>();
+  for (const row of own())
+    if (row.role === 'output' && run.replayedModels.has(row.scope.model) && scopes.has(row.scope))
+      lastOfEachName.set(row.name, row);
+  const outputs = [...lastOfEachName.values()];
+  const unread = outputs.filter((row) => !names.has(row.name) && !isReadByNode(row, run));
   // Under a filter, the last results that were recorded need not be the model's.
   const mayBeFiltered = run.gaps.some(isNameFilter) && !outputs.some(({ name }) => names.has(name));
   return [...new Set([...ends, ...unread].map(({ name }) => name)), ...(mayBeFiltered ? [FILTERED_OUT] : [])];

@@ -44,8 +44,8 @@ export const isDifference = ({ severity, topic }: DiffFinding): boolean => sever
 function limitsOf(facts: DiffFacts): string[] {
   const { report, catalogs, names } = facts;
   const limits = SIDES.flatMap((side) => {
-    const { gaps, entries, evidence, summary } = catalogs[side];
-    const [selected, count] = [report[side].tensors, entries.length];
+    const { gaps, table, evidence, summary } = catalogs[side];
+    const [selected, count] = [report[side].tensors, table.length];
     const { unpaired, uncertain, status, damaged } = report[side];
     const holes = [
       ...gaps.filter(({ cause }) => cause !== 'overwritten' && cause !== 'damaged'),

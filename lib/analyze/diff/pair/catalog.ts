@@ -16,7 +16,8 @@ import type { Dtype } from '../../../tensor/dtypes.js';
 import { Dataflow } from '../../dataflow.js';
 import { storedBytes } from '../../describe.js';
 import { opOf } from '../ops.js';
-import { type Entry, link, type ModelScope, Track } from './track.js';
+import { type Entry, type Row, Table, type Vocabulary } from './table.js';
+import { type ModelScope, Track } from './track.js';
 
 /** All holes with one cause and reason. */
 export type HoleTotal = Pick<Hole, 'cause' | 'reason' | 'stream'> & { count: number };
@@ -26,22 +27,15 @@ export type Disagreed = Omit<DisagreementEvent, 'kind' | 'stream'> & Pick<DumpTe
 
 const MOST_REMARKS = 64;
 
-/** One side of a comparison: an entry for each of its tensors, and what else one pass over the dump shows. */
+/** One side of a comparison: a row for each of its tensors, and what else one pass over the dump shows. */
 export class Catalog {
-  /** By position. */
-  readonly entries: Entry[] = [];
-  /** Those that pass the filter, with their scopes and the bytes of their values. */
-  readonly selected: Entry[] = [];
+  readonly table: Table;
+  /** How many tensors pass the filter, with their scopes and the bytes of their values. */
+  selected = 0;
   readonly scopes = new Set<ModelScope>();
   bytes = 0;
   /** How many tensors are a replay's second value of a name. They explain a result, and are never selected. */
   evidence = 0;
-  /** For an output that the replay did not reproduce, the replay's value. */
-  readonly replays = new Map<Entry, Entry>();
-  /** The other way round. */
-  readonly outputs = new Map<Entry, Entry>();
-  /** A reference may hold one value under several names. These are an entry's partners after its first. */
-  readonly morePartners = new Map<Entry, Entry[]>();
   /** The dtypes of the tensors that a replay computed, and the models that were replayed. */
   readonly replayedDtypes = new Set<Dtype>();
   readonly replayedModels = new Set<string | null>();
@@ -65,14 +59,17 @@ export class Catalog {
   constructor(
     readonly dump: Dump,
     readonly filter: TensorFilter,
+    vocabulary: Vocabulary,
     aliases?: ReadonlyMap<string, string>,
   ) {
+    this.table = new Table(vocabulary);
     const passes = tensorTest({ ...filter, name: undefined });
-    const named = filter.name === undefined ? () => true : globMatcher(filter.name);
+    const named = filter.name === undefined ? undefined : globMatcher(filter.name);
     this.#streams = dump.streams.toSorted((x, y) => x.rank - y.rank || x.thread - y.thread || x.pid - y.pid);
     for (const event of dump.events()) {
       if (event.kind === 'tensor') {
-        this.#add(event, (event.step === null || passes(event)) && named(aliases?.get(event.name) ?? event.name));
+        const isNamed = named?.(aliases?.get(event.name) ?? event.name) ?? true;
+        this.#add(event, isNamed && (event.step === null || passes(event)));
       } else if (event.kind === 'begin') {
         this.hasTasks = true;
         if (event.replayed) this.replayedModels.add(event.model);
@@ -95,19 +92,19 @@ export class Catalog {
 
   /** The entry of a tensor that the graph has led to. */
   entryOf({ stream, sequence }: DumpTensor): Entry | undefined {
-    return stream ? this.#tracks.get(stream)?.find('sequence', sequence) : undefined;
+    return stream ? this.#tracks.get(stream)?.find('sequence', sequence)?.entry : undefined;
   }
 
-  /** The tensor of a run's entry, for following the graph from it. */
-  tensorInGraph({ scope: { track }, sequence }: Entry): DumpTensor | undefined {
+  /** The tensor of a run's row, for following the graph from it. */
+  tensorInGraph({ scope: { track }, sequence }: Row): DumpTensor | undefined {
     return track.stream ? this.graph.tensorAt(track.stream, sequence) : undefined;
   }
 
   /** For a few tensors in any order. `reader` is the way to go through many. */
-  tensorOf(entry: Entry): DumpTensor {
-    if (this.dump.kind === 'run') return this.tensorInGraph(entry) ?? this.reader()(entry);
+  tensorOf(row: Row): DumpTensor {
+    if (this.dump.kind === 'run') return this.tensorInGraph(row) ?? this.reader()(row);
     this.#ofFile ??= [...this.dump.tensors()];
-    return this.#ofFile[entry.position];
+    return this.#ofFile[row.position];
   }
 
   /** The op of a tensor's task. Tasks of one name have one op, so the graph is asked once. */
@@ -117,55 +114,45 @@ export class Catalog {
     return this.#ops.get(task) ?? null;
   }
 
-  /** The entry that is set against this one in the graph. For the replay's value of an output, that goes by the output. */
-  partnerInGraph(entry: Entry, other: Catalog): Entry | null {
-    const { partner } = this.outputs.get(entry) ?? entry;
-    return partner && (other.replays.get(partner) ?? partner);
-  }
-
-  addPartner(own: Entry, partner: Entry): void {
-    const first = own.partner;
-    link(own, partner);
-    if (!first) return;
-    own.partner = first;
-    this.morePartners.set(own, [...(this.morePartners.get(own) ?? []), partner]);
-  }
-
   /**
-   * Reads the dump again, and returns a function that gives the tensors of entries, each once and in any order. Those
+   * Reads the dump again, and returns a function that gives the tensors of rows, each once and in any order. Those
    * that it passes on the way are held if they are `wanted`.
    */
-  reader(isWanted: (entry: Entry) => boolean = () => false): (entry: Entry) => DumpTensor {
-    const tensors = this.dump.tensors();
-    const held = new Map<Entry, DumpTensor | undefined>();
+  reader(isWanted: (row: Row) => boolean = () => false): (row: Row) => DumpTensor {
+    const events = this.dump.events();
+    const held = new Map<number, DumpTensor>();
     let next = 0;
-    return (entry) => {
-      let tensor = held.get(entry);
-      if (tensor) held.delete(entry);
-      for (; next <= entry.position; next++) {
-        tensor = tensors.next().value;
-        if (next < entry.position && isWanted(this.entries[next])) held.set(this.entries[next], tensor);
+    return (row) => {
+      const { position } = row;
+      let tensor = position < next ? held.get(position) : undefined;
+      if (tensor) held.delete(position);
+      while (next <= position) {
+        const { done, value: event } = events.next();
+        if (done) break;
+        if (event.kind !== 'tensor') continue;
+        if (next === position) tensor = event;
+        else if (isWanted(this.table.row(next))) held.set(next, event);
+        next++;
       }
       // A name takes time to decode, and only a running dump can have gained or lost one.
-      const isNamed = this.summary.status !== 'running' || tensor?.name === entry.name;
-      if (isNamed && tensor?.rank === entry.scope.rank && (tensor.step ?? -1) === entry.step) return tensor;
+      const isNamed = this.summary.status !== 'running' || tensor?.name === row.name;
+      if (isNamed && tensor?.rank === row.scope.rank && (tensor.step ?? -1) === row.step) return tensor;
       const problem = 'it changed while it was being compared. Try again once its program has ended.';
       throw new TensorDumpError('DAMAGED', `${this.dump.path}: ${problem}`);
     };
   }
 
   #add(tensor: DumpTensor, passes: boolean): void {
-    const entry = this.#trackOf(tensor.stream, tensor.rank, tensor.origin).add(tensor, this.entries.length);
-    this.entries.push(entry);
+    const row = this.#trackOf(tensor.stream, tensor.rank, tensor.origin).add(tensor);
     if (tensor.replayed) this.replayedDtypes.add(tensor.dtype);
-    if (isEvidence(tensor)) this.#addEvidence(entry);
-    else if (this.#awaited.size > 0 && entry.role === 'output') this.#linkReplay(entry);
+    if (isEvidence(tensor)) this.#addEvidence(row.entry);
+    else if (this.#awaited.size > 0 && tensor.role === 'output') this.#linkReplay(row);
     if (!passes || isEvidence(tensor)) {
-      entry.excuse = 'unselected';
+      row.settle('unselected');
       return;
     }
-    this.selected.push(entry);
-    this.scopes.add(entry.scope);
+    this.selected++;
+    this.scopes.add(row.scope);
     this.bytes += storedBytes(tensor);
     if (tensor.step === null) this.hasSteps = false;
   }
@@ -181,12 +168,12 @@ export class Catalog {
     if (!track.stream) this.#addDisagreement({ ...found, stream: null });
   }
 
-  #linkReplay(output: Entry): void {
+  #linkReplay(output: Row): void {
     const replay = this.#awaited.get(outputKey(output));
     if (!replay) return;
     this.#awaited.delete(outputKey(output));
-    this.replays.set(output, replay);
-    this.outputs.set(replay, output);
+    this.table.replays.set(output.position, replay);
+    this.table.outputs.set(replay.position, output.entry);
   }
 
   #addHole(hole: Hole): void {
@@ -218,7 +205,7 @@ export class Catalog {
     if (!track) {
       const listed = typeof key === 'number' ? key : this.#streams.indexOf(key);
       // A running dump may have gained a stream since they were listed.
-      track = new Track(stream, listed < 0 ? this.#streams.length + this.#tracks.size : listed);
+      track = new Track(this.table, stream, listed < 0 ? this.#streams.length + this.#tracks.size : listed);
       this.#tracks.set(key, track);
     }
     return track;
@@ -226,5 +213,4 @@ export class Catalog {
 }
 
 /** The replay's value of an output comes before the program's, in the same step. */
-const outputKey = ({ scope, step, name }: Entry): string =>
-  JSON.stringify([scope.track.order, scope.model, step, programName(name)]);
+const outputKey = ({ scope, step, name }: Row): string => `${scope.id} ${step} ${programName(name)}`;

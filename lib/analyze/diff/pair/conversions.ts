@@ -4,7 +4,7 @@ import { isCast, isFused, isQuantized } from '../ops.js';
 import { bothSides, otherSide, SIDES, type Sides } from '../sides.js';
 import type { Catalog } from './catalog.js';
 import { type GraphNode, StepGraph } from './step-graph.js';
-import { type Entry, isUnpaired, link } from './track.js';
+import { type Entry, isPaired, isSelected, isUnpaired, link, type Row } from './table.js';
 
 /** Steps repeat their names, so a graph is read only of one that has a new name. This bounds how many. */
 const MOST_GRAPHS = 32;
@@ -50,7 +50,7 @@ function isConverted(
   );
 }
 
-const isLone = (entry: Entry): boolean => entry.replayed && isUnpaired(entry);
+const isLone = (row: Row): boolean => row.replayed && isUnpaired(row);
 
 /** The values that follow from weights and shapes alone, which an optimizer computes once and stores. */
 function foldable({ nodes }: StepGraph): Set<Entry> {
@@ -67,49 +67,49 @@ function* graphsOf(own: Catalog, other: Catalog): Generator<[StepGraph, StepGrap
   // A filter can hide the lone values, and leave a pair with two meanings.
   const isFiltered = (own.filter.name ?? own.filter.task) !== undefined;
   let count = 0;
-  for (const entry of own.selected) {
-    if (!(isLone(entry) || (isFiltered && entry.replayed)) || seen.has(nameInModel(entry))) continue;
+  for (const row of own.table.where((it) => isLone(it) || (isFiltered && it.replayed && isSelected(it)))) {
+    if (seen.has(nameInModel(row))) continue;
     if (count++ === MOST_GRAPHS) return;
-    const graph = new StepGraph(own, entry);
+    const graph = new StepGraph(own, row);
     for (const value of graph.entries) seen.add(nameInModel(value));
     const partner = graph.entries.find(({ partner }) => partner)?.partner;
     if (partner) yield [graph, new StepGraph(other, partner)];
   }
 }
 
-const nameInModel = ({ scope, name }: Entry): string => `${scope.model}\0${name}`;
+const nameInModel = ({ scope, name }: Row): string => `${scope.model}\0${name}`;
 
-const keyOf = ({ scope, step }: Entry, name: string) => JSON.stringify([scope.track.order, scope.model, step, name]);
+const keyOf = ({ scope, step }: Row, name: string): string => `${scope.id} ${step} ${name}`;
 
 /** ONNX Runtime's float16 converter adds this to the name of each output of a node that it keeps in float32. */
 const KEPT = '_cast_to_fp16';
 
-function pairKeptNodes(own: Catalog, other: Catalog): void {
-  if (!own.selected.some(({ name }) => name.endsWith(KEPT))) return;
-  const lone = groupBy(other.selected.filter(isLone), (entry) => keyOf(entry, entry.name));
+function pairKeptNodes({ table: own }: Catalog, { table: other }: Catalog): void {
+  const kept = [...own.where((row) => row.name.endsWith(KEPT) && isLone(row))];
+  if (kept.length === 0) return;
+  const lone = groupBy(other.where(isLone), (row) => keyOf(row, row.name));
   // The pairs of a step tell which step of the other side it goes with.
-  const steps = new Map(own.selected.flatMap((entry) => (entry.partner ? [[keyOf(entry, ''), entry.partner]] : [])));
-  for (const entry of own.selected) {
-    const there = isLone(entry) && entry.name.endsWith(KEPT) && steps.get(keyOf(entry, ''));
-    const partner = there && lone.get(keyOf(there, entry.name.slice(0, -KEPT.length)))?.shift();
-    if (partner) link(entry, partner);
+  const steps = new Map<string, Row | null>();
+  for (const row of own.where(isPaired)) steps.set(keyOf(row, ''), row.partner);
+  for (const row of kept) {
+    const there = steps.get(keyOf(row, ''));
+    const partner = there && lone.get(keyOf(there, row.name.slice(0, -KEPT.length)))?.shift();
+    if (partner) link(row, partner);
   }
 }
 
 function pairAroundActivations(dropped: Map<string, DroppedActivation>, own: Catalog, other: Catalog): void {
   const [inOwn, inOther] = [own, other].map(
-    ({ selected }) => new Map(selected.filter(isLone).map((entry) => [keyOf(entry, entry.name), entry])),
+    ({ table }) => new Map(Array.from(table.where(isLone), (row) => [keyOf(row, row.name), row])),
   );
-  for (const entry of own.selected) {
-    const [names, activated] = [dropped.get(nameInModel(entry)), entry.partner];
+  for (const row of own.table.where(isPaired)) {
+    const [names, activated] = [dropped.get(nameInModel(row)), row.partner];
     if (!names || !activated) continue;
-    const [dequantized, input] = [
-      inOwn.get(keyOf(entry, names.dequantized)),
-      inOther.get(keyOf(activated, names.input)),
-    ];
+    const dequantized = inOwn.get(keyOf(row, names.dequantized));
+    const input = inOther.get(keyOf(activated, names.input));
     // A filter may have left either out. Then the two with one name are still not alike.
-    for (const unlike of [entry, activated]) [unlike.partner, unlike.excuse] = [null, 'converted'];
-    if (input) link(entry, input);
+    for (const unlike of [row, activated]) unlike.settle('converted');
+    if (input) link(row, input);
     if (dequantized) link(dequantized, activated);
   }
 }
@@ -122,7 +122,7 @@ function conversionsIn(own: Catalog, other: Catalog) {
     const otherTasks = new Set(otherGraph.nodes.map(({ task }) => task));
     for (const value of foldable(graph)) converted.add(nameInModel(value));
     for (const entry of graph.entries) {
-      const partner = own.partnerInGraph(entry, other);
+      const partner = entry.partnerInGraph;
       if (!partner) continue;
       const found = droppedAfter(entry, graph, otherGraph);
       if (found) dropped.set(nameInModel(entry), found);
@@ -142,6 +142,6 @@ export function pairAcrossConversions(catalogs: Sides<Catalog>): void {
     if (found[side].dropped.size > 0)
       pairAroundActivations(found[side].dropped, catalogs[side], catalogs[otherSide(side)]);
   for (const side of SIDES)
-    for (const entry of catalogs[side].selected)
-      if (isLone(entry) && found[side].converted.has(nameInModel(entry))) entry.excuse = 'converted';
+    for (const row of catalogs[side].table.where(isLone))
+      if (found[side].converted.has(nameInModel(row))) row.settle('converted');
 }

@@ -1,7 +1,7 @@
 // Which model of one run is which of the other.
 import { bothSides, otherSide, type Sides } from '../sides.js';
 import type { Catalog } from './catalog.js';
-import type { Entry } from './track.js';
+import { isSelected, type Row } from './table.js';
 
 export type ModelName = string | null;
 
@@ -14,14 +14,15 @@ const MODEL_CANDIDATES = 16;
  */
 export function modelsInA(
   catalogs: Sides<Catalog>,
-  nameOf: Sides<(entry: Entry) => string | null>,
+  nameOf: Sides<(row: Row) => string | null>,
 ): Map<ModelName, ModelName> | undefined {
   const present = bothSides((side) => new Set(Array.from(catalogs[side].scopes, ({ model }) => model)));
   if ([present.a, present.b].some((models) => models.size === 1 && models.has(null))) return undefined;
   const spare = bothSides((side) => {
     const lone = [...present[side]].filter((model) => !present[otherSide(side)].has(model));
     const names = new Map(lone.map((model) => [model, new Set<string | null>()]));
-    for (const entry of catalogs[side].selected) names.get(entry.scope.model)?.add(nameOf[side](entry));
+    for (const row of catalogs[side].table.where((it) => names.has(it.scope.model) && isSelected(it)))
+      names.get(row.scope.model)?.add(nameOf[side](row));
     return [...names];
   });
   const models = new Map([...present.a].map((model) => [model, model]));

@@ -3,7 +3,7 @@ import { groupBy } from '../../group.js';
 import { enclosing, isWithin } from '../modules.js';
 import { isQuantized, isQuantizer } from '../ops.js';
 import type { GraphNode, StepGraph } from './step-graph.js';
-import type { Entry } from './track.js';
+import type { Entry } from './table.js';
 
 /** What a name in a reference stands for. The whole model is the module ''. */
 export interface Hook {

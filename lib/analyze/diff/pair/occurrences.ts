@@ -1,7 +1,8 @@
 // Pairs the nth occurrence of a name with the nth, also where a hole has taken some of those before it.
 import { bothSides, type Side, type Sides } from '../sides.js';
 import type { Catalog } from './catalog.js';
-import { type Entry, HOLE, type ModelScope, type Track } from './track.js';
+import { isSelected, type Row } from './table.js';
+import { HOLE, type ModelScope, type Track } from './track.js';
 
 export interface Counting {
   /** Occurrences are counted within each step, and only equal steps pair. */
@@ -13,18 +14,19 @@ export interface Counting {
   /** The nth tensor that was offered is the partner of the nth, whatever their names. */
   readonly byOrdinal?: boolean;
   /** Whether two tensors have the same name, in A's terms. */
-  sameName(inA: Entry, inB: Entry): boolean;
+  sameName(inA: Row, inB: Row): boolean;
 }
 
 /** Is told of each pair, and of each tensor whose partner a hole hides. */
 export interface PairListener {
-  paired(inA: Entry, inB: Entry): void;
-  uncertain?(entry: Entry): void;
+  paired(inA: Row, inB: Row): void;
+  uncertain?(row: Row): void;
 }
 
 export class Occurrences {
   readonly #isWhole: boolean;
-  readonly #holesKey: Sides<'holes' | 'holesInStep'>;
+  /** Whether only the holes in a tensor's own step matter. */
+  readonly #isInStep: Sides<boolean>;
   readonly #lockstep = new Map<Track, Map<Track, boolean>>();
 
   constructor(
@@ -32,14 +34,12 @@ export class Occurrences {
     private readonly counting: Counting,
   ) {
     this.#isWhole = !counting.partial && [...catalogs.a.tracks, ...catalogs.b.tracks].every(({ holes }) => !holes);
-    this.#holesKey = bothSides((side) =>
-      counting.byStep || catalogs[side].filter.step !== undefined ? 'holesInStep' : 'holes',
-    );
+    this.#isInStep = bothSides((side) => counting.byStep || catalogs[side].filter.step !== undefined);
   }
 
   /** Each list is of one stream, and in the order of its steps. */
-  pair(inA: readonly Entry[], inB: readonly Entry[], outcome: PairListener): void {
-    const stepOf = (entry: Entry) => (this.counting.byStep ? entry.step : 0);
+  pair(inA: readonly Row[], inB: readonly Row[], outcome: PairListener): void {
+    const stepOf = (row: Row) => (this.counting.byStep ? row.step : 0);
     for (let i = 0, j = 0; i < inA.length && j < inB.length; ) {
       const step = Math.min(stepOf(inA[i]), stepOf(inB[j]));
       let [fromA, fromB] = [i, j];
@@ -50,7 +50,7 @@ export class Occurrences {
     }
   }
 
-  #pairAcrossHoles(inA: readonly Entry[], inB: readonly Entry[], outcome: PairListener): void {
+  #pairAcrossHoles(inA: readonly Row[], inB: readonly Row[], outcome: PairListener): void {
     const { alike, partial } = this.counting;
     const isEven = alike && inA.length === inB.length;
     // Two runs that skip the same tensors still count alike.
@@ -59,10 +59,10 @@ export class Occurrences {
     const [trackA, trackB] = [inA[0].scope.track, inB[0].scope.track];
     const [isCutA, isCutB] = [headA < inA.length, headB < inB.length];
     if ((isCutA || isCutB) && alike && this.#areInLockstep(trackA, trackB)) {
-      const present = new Set(inB);
-      for (const entry of inA) {
-        const twin = trackB.find('ordinal', entry.ordinal);
-        if (twin && present.has(twin)) outcome.paired(entry, twin);
+      const present = new Set(inB.map(({ position }) => position));
+      for (const row of inA) {
+        const twin = trackB.find('ordinal', row.ordinal);
+        if (twin && present.has(twin.position)) outcome.paired(row, twin);
       }
       return;
     }
@@ -71,16 +71,16 @@ export class Occurrences {
     const sure = lostNone ? inA.length : partial && alike && !isEven ? 0 : Math.min(headA, headB);
     for (let i = 0; i < sure; i++) outcome.paired(inA[i], inB[i]);
     if (sure === Math.min(inA.length, inB.length)) return;
-    for (const entry of [...inA.slice(sure), ...inB.slice(sure)]) outcome.uncertain?.(entry);
+    for (const row of [...inA.slice(sure), ...inB.slice(sure)]) outcome.uncertain?.(row);
   }
 
   /** How many come before any hole that could have taken an earlier occurrence. */
-  #countBeforeHole(side: Side, entries: readonly Entry[], kinds: number): number {
-    const count = entries.findIndex((entry, i) => {
-      const before = entries[Math.max(0, i - 1)].scope.track;
-      return entry[this.#holesKey[side]] & kinds || (before !== entry.scope.track && !before.isWholeToEnd);
+  #countBeforeHole(side: Side, rows: readonly Row[], kinds: number): number {
+    const count = rows.findIndex((row, i) => {
+      const before = rows[Math.max(0, i - 1)].scope.track;
+      return row.holes(this.#isInStep[side]) & kinds || (before !== row.scope.track && !before.isWholeToEnd);
     });
-    return count < 0 ? entries.length : count;
+    return count < 0 ? rows.length : count;
   }
 
   #areInLockstep(trackA: Track, trackB: Track): boolean {
@@ -99,11 +99,11 @@ export class Occurrences {
     if (this.counting.byOrdinal) return true;
     const lastSteps = new Map<ModelScope, number>();
     let spansSteps = false;
-    for (const inA of trackA.entries) {
+    for (const inA of trackA.rows()) {
       const inB = trackB.find('ordinal', inA.ordinal);
-      const selected = Number(inA.excuse !== 'unselected') + Number(inB?.excuse !== 'unselected');
-      if (!inB || selected === 0) continue;
-      if (selected === 1 || inA.step !== inB.step || !this.counting.sameName(inA, inB)) return false;
+      if (!inB || !(isSelected(inA) || isSelected(inB))) continue;
+      if (isSelected(inA) !== isSelected(inB) || inA.step !== inB.step || !this.counting.sameName(inA, inB))
+        return false;
       spansSteps ||= (lastSteps.get(inA.scope) ?? inA.step) !== inA.step;
       lastSteps.set(inA.scope, inA.step);
     }

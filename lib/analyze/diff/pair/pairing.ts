@@ -1,9 +1,9 @@
-// Gives each selected entry its partner on the other side, or the reason why it has none.
+// Gives each selected tensor its partner on the other side, or the reason why it has none.
 import { plural } from '../../../format.js';
 import type { Dump } from '../../../read/dump.js';
 import { groupBy } from '../../group.js';
 import { type DiffOptions, filtersOf } from '../options.js';
-import { bothSides, otherSide, SIDES, type Side, type Sides } from '../sides.js';
+import { bothSides, otherSide, SIDES, type Sides } from '../sides.js';
 import { Catalog } from './catalog.js';
 import { pairAcrossConversions } from './conversions.js';
 import { excuseEvicted, excuseNotChosen } from './excuses.js';
@@ -13,7 +13,8 @@ import type { NameTable } from './names.js';
 import { type Counting, Occurrences, type PairListener } from './occurrences.js';
 import { type Candidates, digestsOf, matchProcesses } from './processes.js';
 import { pairWithReference } from './reference.js';
-import { type Entry, link, type ModelScope, type Track } from './track.js';
+import { isSelected, link, type Row, Vocabulary } from './table.js';
+import type { ModelScope, Track } from './track.js';
 
 export interface Pairing {
   readonly catalogs: Sides<Catalog>;
@@ -28,25 +29,25 @@ export interface Pairing {
 /** Two tensors can be partners only if they have the same group, such as a rank's model, and the same name. */
 interface PairingRule extends Counting {
   readonly groupOf: Sides<(scope: ModelScope) => unknown>;
-  readonly nameOf: Sides<(entry: Entry) => string | null>;
+  /** The selected tensors of each name. */
+  readonly namesakes: Iterable<Sides<Row[]>>;
   /** Orders the occurrences in one stream. */
-  readonly turnOf: Sides<(entry: Entry) => number>;
+  readonly turnOf: (row: Row) => number;
   /** The tensors of a stream pair only with those of one other stream. */
   readonly byProcess: boolean;
 }
 
-const LINK: PairListener = {
-  paired: link,
-  uncertain(entry) {
-    entry.excuse = 'uncertain';
-  },
-};
+const LINK: PairListener = { paired: link, uncertain: (row) => row.settle('uncertain') };
 
 export function pairDumps(dumps: Sides<Dump>, table: NameTable | undefined, options: DiffOptions): Pairing {
   const names = table ? resolveNames(table, dumps) : NO_NAMES;
   const filters = filtersOf(options, dumps);
   const aliases = new Map(names.pairs.map(([inA, inB]) => [inB, inA]));
-  const catalogs = { a: new Catalog(dumps.a, filters.a), b: new Catalog(dumps.b, filters.b, aliases) };
+  const vocabulary = new Vocabulary();
+  const catalogs = bothSides(
+    (side) => new Catalog(dumps[side], filters[side], vocabulary, side === 'b' ? aliases : undefined),
+  );
+  for (const side of SIDES) catalogs[side].table.other = catalogs[otherSide(side)].table;
   const notes = [whyEmpty(catalogs.a, 'A'), whyEmpty(catalogs.b, 'B'), names.note].filter((note) => note !== undefined);
   const pairing: Pairing = { catalogs, names, notes, matched: [], spare: bothSides(() => new Set()) };
 
@@ -73,12 +74,18 @@ function byName(
   { snapshot }: DiffOptions,
 ): PairingRule {
   const { a, b } = catalogs;
-  const renamed = new Set(aliases.values());
+  const renamed = new Map(Array.from(aliases, ([inB, inA]) => [inA, inB]));
   const nameOf = {
-    a: ({ name }: Entry) => name,
+    a: ({ name }: Row) => name,
     // A name in B that A has given to another is left without a partner.
-    b: ({ name }: Entry) => aliases.get(name) ?? (renamed.has(name) ? null : name),
+    b: ({ name }: Row) => aliases.get(name) ?? (renamed.has(name) ? null : name),
   };
+  function* namesakes(): Generator<Sides<Row[]>> {
+    for (const name of a.table.vocabulary.names) {
+      const inB = b.table.named(renamed.get(name) ?? name).filter((row) => isSelected(row) && nameOf.b(row) === name);
+      yield { a: a.table.named(name).filter(isSelected), b: inB };
+    }
+  }
   const models = modelsInA(catalogs, nameOf);
   for (const [inB, inA] of models ?? [])
     if (inA !== inB) notes.push(`The model "${inA ?? ''}" in A was paired with "${inB ?? ''}" in B.`);
@@ -92,8 +99,8 @@ function byName(
       a: ({ rank, model }) => JSON.stringify({ rank: byRank && rank, model: models && model }),
       b: ({ rank, model }) => JSON.stringify({ rank: byRank && rank, model: models?.get(model) }),
     },
-    nameOf,
-    turnOf: bothSides(() => (entry) => entry.step),
+    namesakes: namesakes(),
+    turnOf: ({ step }) => step,
     byProcess: true,
     byStep,
     alike: byStep || (hasSteps && a.filter.step !== undefined && b.filter.step !== undefined),
@@ -107,13 +114,13 @@ function byOrder(catalogs: Sides<Catalog>): PairingRule {
   const ranksOf = ({ scopes }: Catalog) =>
     String([...new Map(Array.from(scopes, ({ track, rank }) => [track, rank])).values()].sort((x, y) => x - y));
   const byProcess = ranksOf(catalogs.a) === ranksOf(catalogs.b);
-  const isCounted = ({ selected, entries, gaps }: Catalog) =>
-    selected.length === entries.length && gaps.every(({ cause }) => cause !== 'skipped');
+  const isCounted = ({ selected, table, gaps }: Catalog) =>
+    selected === table.length && gaps.every(({ cause }) => cause !== 'skipped');
   return {
     groupOf: bothSides(() => (scope) => byProcess && scope.rank),
-    nameOf: bothSides(() => () => ''),
+    namesakes: [bothSides((side) => [...catalogs[side].table.where(isSelected)])],
     // An output that the replay did not reproduce is recorded late. It takes the turn of the replay's value.
-    turnOf: bothSides((side) => (entry) => (catalogs[side].replays.get(entry) ?? entry).position),
+    turnOf: (row) => (row.replay ?? row).position,
     byProcess,
     byStep: false,
     alike: true,
@@ -122,36 +129,31 @@ function byOrder(catalogs: Sides<Catalog>): PairingRule {
   };
 }
 
-const trackOf = ({ scope }: Entry): Track => scope.track;
+const trackOf = ({ scope }: Row): Track => scope.track;
+
+const isOfOneStream = (rows: Row[]): boolean => trackOf(rows[0]) === trackOf(rows[rows.length - 1]);
 
 function pairBy(rule: PairingRule, { catalogs, matched, spare }: Pairing): void {
   const occurrences = new Occurrences(catalogs, rule);
-  const groups = bothSides((side) => {
-    const { scopes, selected } = catalogs[side];
-    const keys = new Map(Array.from(scopes, (scope) => [scope, rule.groupOf[side](scope)]));
-    const distinct = [...new Set(keys.values())];
-    // Most dumps have one group, which needs no copy.
-    return distinct.length === 1
-      ? new Map([[distinct[0], selected]])
-      : groupBy(selected, ({ scope }) => keys.get(scope));
-  });
-  const inTurn = (side: Side, entries: Entry[]) =>
-    entries.sort((x, y) => trackOf(x).order - trackOf(y).order || rule.turnOf[side](x) - rule.turnOf[side](y));
-  const isOfOneStream = (entries: Entry[]) => trackOf(entries[0]) === trackOf(entries[entries.length - 1]);
-  let digests: Sides<Float32Array> | undefined;
-  const partners = new Map<Track, Track>();
-
-  for (const [group, ofGroup] of groups.a) {
-    const namedInB = groupBy(groups.b.get(group) ?? [], rule.nameOf.b);
-    const crowded: Candidates[] = [];
-    for (const [name, named] of groupBy(ofGroup, rule.nameOf.a)) {
-      const [inA, inB] = [inTurn('a', named), inTurn('b', namedInB.get(name) ?? [])];
+  const groups = bothSides((side) => catalogs[side].table.scopes.map(rule.groupOf[side]));
+  const inTurn = (rows: Row[]) =>
+    rows.sort((x, y) => trackOf(x).order - trackOf(y).order || rule.turnOf(x) - rule.turnOf(y));
+  /** For each group, the names that several of its streams have. They wait until the streams are matched. */
+  const waiting = new Map(groups.a.map((group) => [group, [] as Candidates[]]));
+  for (const named of rule.namesakes) {
+    const byGroup = bothSides((side) => groupBy(named[side], ({ scope }) => groups[side][scope.id]));
+    for (const [group, rows] of byGroup.a) {
+      const [inA, inB] = [inTurn(rows), inTurn(byGroup.b.get(group) ?? [])];
       if (inB.length === 0) continue;
       if (!rule.byProcess || (isOfOneStream(inA) && isOfOneStream(inB))) occurrences.pair(inA, inB, LINK);
-      else crowded.push({ a: groupBy(inA, trackOf), b: groupBy(inB, trackOf) });
+      else waiting.get(group)?.push({ a: groupBy(inA, trackOf), b: groupBy(inB, trackOf) });
     }
-    if (crowded.length === 0) continue;
+  }
 
+  let digests: Sides<Float32Array> | undefined;
+  const partners = new Map<Track, Track>();
+  for (const crowded of waiting.values()) {
+    if (crowded.length === 0) continue;
     digests ??= bothSides((side) => digestsOf(catalogs[side]));
     for (const [a, b] of matchProcesses(crowded, occurrences, digests)) {
       if (partners.get(a) !== b) matched.push({ a, b });
@@ -164,14 +166,14 @@ function pairBy(rule: PairingRule, { catalogs, matched, spare }: Pairing): void 
   for (const side of SIDES) for (const tracks of matched) spare[side].delete(tracks[side]);
 }
 
-function whyEmpty({ selected, entries, dump, filter }: Catalog, label: string): string | undefined {
-  if (selected.length > 0) return undefined;
-  if (entries.length === 0) return `${label} has no tensors.`;
+function whyEmpty({ selected, table, dump, filter }: Catalog, label: string): string | undefined {
+  if (selected > 0) return undefined;
+  if (table.length === 0) return `${label} has no tensors.`;
   const ranks = [...new Set(dump.streams.map(({ rank }) => rank))].sort((x, y) => x - y);
   if (filter.rank !== undefined && ranks.length > 0 && !ranks.includes(filter.rank))
     return `${label} has no rank ${filter.rank}, only ${ranks.join(', ')}.`;
   const pids = [...new Set(dump.streams.map(({ pid }) => pid))];
   if (filter.pid !== undefined && !pids.includes(filter.pid))
     return `${label} has no process ${filter.pid}, only ${pids.join(', ')}.`;
-  return `The filters leave none of the ${plural(entries.length, 'tensor')} in ${label}.`;
+  return `The filters leave none of the ${plural(table.length, 'tensor')} in ${label}.`;
 }

@@ -6,10 +6,11 @@ import { unlessDamaged } from '../compare/batch.js';
 import { bothSides, type Sides } from '../sides.js';
 import type { Catalog } from './catalog.js';
 import type { Occurrences } from './occurrences.js';
-import { type Entry, HOLE, type Track } from './track.js';
+import { isSelected, type Row } from './table.js';
+import { HOLE, type Track } from './track.js';
 
 /** The tensors that may pair with each other, as those of one name do, by their stream. */
-export type Candidates = Sides<ReadonlyMap<Track, readonly Entry[]>>;
+export type Candidates = Sides<ReadonlyMap<Track, readonly Row[]>>;
 
 const MOST_COMBINATIONS = 2 ** 22;
 
@@ -27,9 +28,9 @@ function digestOf(tensor: DumpTensor): number {
 
 /** By position. */
 export function digestsOf(catalog: Catalog): Float32Array {
-  const digests = new Float32Array(catalog.entries.length);
+  const digests = new Float32Array(catalog.table.length);
   const read = catalog.reader();
-  for (const entry of catalog.selected) digests[entry.position] = digestOf(read(entry));
+  for (const row of catalog.table.where(isSelected)) digests[row.position] = digestOf(read(row));
   return digests;
 }
 
@@ -58,7 +59,7 @@ export function matchProcesses(
   function costOf(trackA: Track, trackB: Track): number {
     let [sum, shared, sizeA, sizeB] = [0, 0, 0, 0];
     const outcome = {
-      paired(inA: Entry, inB: Entry) {
+      paired(inA: Row, inB: Row) {
         sum += distance(digests.a[inA.position], digests.b[inB.position]);
         shared++;
       },

@@ -7,7 +7,7 @@ import { rmsOf } from '../compare/pair.js';
 import type { Catalog } from './catalog.js';
 import { hookOf, ModuleValues, valuesWithoutModule } from './module-values.js';
 import { StepGraph } from './step-graph.js';
-import { type Entry, isUnpaired } from './track.js';
+import { type Entry, isSelected, isUnpaired, type Row } from './table.js';
 
 /** A tensor of the reference, and the run's value that it may be. */
 interface Claim {
@@ -44,14 +44,15 @@ class ReferencePairer {
   readonly #saved: Entry[];
 
   constructor(
-    private readonly run: Catalog,
+    run: Catalog,
     reference: Catalog,
     private readonly tolerance: Tolerance,
   ) {
     this.#graphs = firstSteps(run).map((entry) => new StepGraph(run, entry));
     for (const entry of this.#graphs.flatMap(({ entries }) => entries)) this.#tensors.set(entry, run.tensorOf(entry));
-    for (const entry of reference.selected) this.#tensors.set(entry, reference.tensorOf(entry));
-    this.#saved = reference.selected.filter((entry) => isReadable(this.#tensor(entry)));
+    const saved = reference.table.entries(isSelected);
+    for (const entry of saved) this.#tensors.set(entry, reference.tensorOf(entry));
+    this.#saved = saved.filter((entry) => isReadable(this.#tensor(entry)));
   }
 
   pair(): void {
@@ -66,7 +67,7 @@ class ReferencePairer {
         shapeOf(this.#tensor(other)) === shapeOf(this.#tensor(saved)) &&
         (byValues.has(saved) || other.position > saved.position);
       const isUnsure = !isOfModel(saved) && !value.partner && this.#isResult(value) && left.some(mayBeResult);
-      if (!saved.partner && !isUnsure) this.run.addPartner(value, saved);
+      if (!saved.partner && !isUnsure) value.addPartner(saved);
     }
   }
 
@@ -123,9 +124,7 @@ class ReferencePairer {
     const unowned = this.#graphs.flatMap(valuesWithoutModule);
     const matches = saved.flatMap((entry, at) => {
       const matchesAmong = (values: Entry[]) => {
-        const selected = values
-          .map((value) => this.run.outputs.get(value) ?? value)
-          .filter(({ excuse }) => excuse !== 'unselected');
+        const selected = values.map((value) => value.output ?? value).filter(isSelected);
         return this.#likeliest(entry, selected).map((value) => this.#match(entry, value));
       };
       const named = matchesAmong(candidates.flatMap((ofGraph) => ofGraph[at]));
@@ -158,8 +157,7 @@ class ReferencePairer {
   /** A value that differs, while all that is computed from it agrees, is not what the hook saw: the export rewrote it. */
   #withoutVanishing(matches: readonly Claim[]): Claim[] {
     const byValue = new Map(matches.map((match) => [match.value, match]));
-    const replays = this.run.replays;
-    for (const [output, replay] of replays) if (byValue.has(output)) byValue.set(replay, byValue.get(output) as Claim);
+    for (const match of matches) if (match.value.replay) byValue.set(match.value.replay, match);
     for (const graph of this.#graphs) {
       for (const value of graph.entries.toReversed()) {
         const match = byValue.get(value);
@@ -182,9 +180,7 @@ class ReferencePairer {
   #byValues(known: ReadonlyMap<Entry, Entry>): Map<Entry, Entry> {
     const byShape = (entries: Iterable<Entry>) => groupBy(entries, (entry) => shapeOf(this.#tensor(entry)));
     const paired = byShape(known.keys());
-    const values = byShape(
-      this.#graphs.flatMap(({ entries }) => entries).filter(({ excuse }) => excuse !== 'unselected'),
-    );
+    const values = byShape(this.#graphs.flatMap(({ entries }) => entries).filter(isSelected));
     const found = new Map<Entry, Entry>();
     for (const saved of this.#unpaired) {
       const tensor = this.#tensor(saved);
@@ -200,18 +196,17 @@ class ReferencePairer {
 }
 
 /** The first tensor of each model, as a reference without steps stands for the first. A hole may hide which that is. */
-function firstSteps({ selected, filter }: Catalog): Entry[] {
-  const firsts = [...groupBy(selected, ({ scope }) => scope).values()].map(([first]) => first);
-  return [...groupBy(firsts, ({ scope }) => scope.model).values()]
-    .filter(
-      ([first, ...others]) => others.length === 0 && !(filter.step === undefined ? first.holes : first.holesInStep),
-    )
+function firstSteps({ table, filter }: Catalog): Row[] {
+  const firsts = new Map<number, Row>();
+  for (const row of table.where((it) => !firsts.has(it.scope.id) && isSelected(it))) firsts.set(row.scope.id, row);
+  return [...groupBy(firsts.values(), ({ scope }) => scope.model).values()]
+    .filter(([first, ...others]) => others.length === 0 && !first.holes(filter.step !== undefined))
     .map(([first]) => first)
     .slice(0, MOST_MODELS);
 }
 
 /** Pairs the tensors of the reference that no name has paired. */
 export function pairWithReference(run: Catalog, reference: Catalog, { precision }: Tolerance): void {
-  if (!reference.selected.some(isUnpaired)) return;
+  if (!reference.table.find(isUnpaired)) return;
   new ReferencePairer(run, reference, { precision }).pair();
 }

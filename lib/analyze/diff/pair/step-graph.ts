@@ -1,7 +1,7 @@
 import type { Operation } from '../../dataflow.js';
 import { groupBy } from '../../group.js';
 import type { Catalog } from './catalog.js';
-import type { Entry } from './track.js';
+import { type Entry, isInStep, type Row } from './table.js';
 
 /** A program that never starts a new step has all its tensors in one. */
 const MOST_ENTRIES = 50_000;
@@ -25,9 +25,9 @@ export class StepGraph {
 
   constructor(
     private readonly catalog: Catalog,
-    { scope, step }: Entry,
+    member: Row,
   ) {
-    this.entries = scope.track.entries.filter((it) => it.scope === scope && it.step === step).slice(0, MOST_ENTRIES);
+    this.entries = catalog.table.entries((row) => isInStep(row, member), MOST_ENTRIES);
     for (const entry of this.entries) {
       const tensor = entry.role === 'output' && !this.#makers.has(entry) && catalog.tensorInGraph(entry);
       const operation = tensor && catalog.graph.operationOf(tensor);

@@ -1,53 +1,22 @@
 import type { DumpTensor, Hole, StreamInfo } from '../../../read/dump.js';
 import { lastAtMost } from '../../../sorted.js';
-import type { PairError } from '../error.js';
+import { Column } from './column.js';
+import type { Row, Table } from './table.js';
 
 /** The kinds of hole that may have taken an earlier occurrence of a name. These are bits. */
 export const HOLE = { lost: 1, skipped: 2 } as const;
 
-const MOST_SHARED_NAMES = 2 ** 16;
-
 /** The tensors of one model in one stream. */
 export interface ModelScope {
+  /** Its place among its table's scopes. */
+  readonly id: number;
   readonly rank: number;
   readonly model: string | null;
   readonly track: Track;
 }
 
-/** What `diff` keeps of each tensor. The tensor itself is let go, since it holds on to its part of the dump's index. */
-export interface Entry extends Pick<DumpTensor, 'name' | 'role' | 'replayed' | 'taskId' | 'sequence'> {
-  /** Its place among all tensors of the dump. */
-  readonly position: number;
-  /** -1 in a file without steps. */
-  readonly step: number;
-  readonly scope: ModelScope;
-  /** How many tensors its stream was offered before it, dropped ones included. */
-  readonly ordinal: number;
-  /** The `HOLE` bits of all holes before it, and of those that may lie in its own step. */
-  readonly holes: number;
-  readonly holesInStep: number;
-  partner: Entry | null;
-  /**
-   * Why it needs no partner: the filters leave it out; its partner was evicted; a hole hides which occurrence of its
-   * name it is; another process was chosen on the other side; or only a converter's changes to the graph made it.
-   * Under `align`, it may also have no known part in the other run.
-   */
-  excuse: 'unselected' | 'evicted' | 'uncertain' | 'notChosen' | 'converted' | 'unaligned' | null;
-  /** Set once it is compared, if there is a graph to follow. */
-  error: PairError | null;
-}
-
-/** Whether it should have a partner, and has none. */
-export const isUnpaired = ({ partner, excuse }: Entry): boolean => !partner && !excuse;
-
-export function link(one: Entry, other: Entry): void {
-  [one.partner, one.excuse] = [other, null];
-  [other.partner, other.excuse] = [one, null];
-}
-
 /** The tensors of one stream in order, and where some are missing. A file has one for each process that it came from. */
 export class Track {
-  readonly entries: Entry[] = [];
   readonly causes = new Set<Hole['cause']>();
   /** The position of the first tensor after the last eviction. */
   resumesAt = 0;
@@ -56,12 +25,14 @@ export class Track {
   #dropped = 0;
   #nextSequence = -1;
   #isEvicting = false;
-  readonly #names = new Map<string, string>();
+  #count = 0;
+  readonly #positions = new Column();
   readonly #scopes = new Map<string | null, ModelScope>();
   /** For each model, the kinds of hole since its last tensor, and the last step that each kind may lie in. */
   readonly #reaches = new Map<string | null, { unseen: number; lost: number; skipped: number }>();
 
   constructor(
+    private readonly table: Table,
     readonly stream: StreamInfo | null,
     /** Orders streams alike in every run, whichever of them was the faster. */
     readonly order: number,
@@ -93,46 +64,40 @@ export class Track {
     if (cause !== 'skipped') this.#isEvicting = cause === 'overwritten';
   }
 
-  add(tensor: DumpTensor, position: number): Entry {
-    const { role, replayed, taskId, sequence, rank, model, step } = tensor;
+  add(tensor: DumpTensor): Row {
+    const { sequence, rank, model, step } = tensor;
+    const { length: position, scopes, missing } = this.table;
     const jumps = sequence !== this.#nextSequence;
     this.#nextSequence = sequence + 1;
     // No hole is reported between the frames that outlive an eviction.
     if (jumps && this.holes & HOLE.lost) this.#noteHole(HOLE.lost);
     if (this.resumesAt === Infinity || (jumps && this.#isEvicting)) this.resumesAt = position;
-    const scope = this.#scopes.get(model) ?? { rank, model, track: this };
-    this.#scopes.set(model, scope);
-    const entry: Entry = {
-      name: this.#shared(tensor.name),
-      role,
-      replayed,
-      taskId,
-      sequence,
-      position,
-      step: step ?? -1,
-      scope,
-      ordinal: sequence + this.#dropped,
-      holes: this.holes,
-      holesInStep: this.holes && this.#holesInStep(model, step ?? 0),
-      partner: null,
-      excuse: null,
-      error: null,
-    };
-    this.entries.push(entry);
-    return entry;
+    if (this.holes) {
+      missing.dropped.set(position, this.#dropped);
+      missing.holes.set(position, this.holes);
+      missing.holesInStep.set(position, this.#holesInStep(model, step ?? 0));
+    }
+    this.#positions.set(this.#count++, position);
+    const scope = this.#scopes.get(model) ?? { id: scopes.length, rank, model, track: this };
+    if (scope.id === scopes.length) {
+      scopes.push(scope);
+      this.#scopes.set(model, scope);
+    }
+    return this.table.add(tensor, scope);
+  }
+
+  *rows(): Generator<Row> {
+    for (let at = 0; at < this.#count; at++) yield this.#rowAt(at);
   }
 
   /** The tensor with this number, if it is there. */
-  find(key: 'sequence' | 'ordinal', number: number): Entry | undefined {
-    const entry = this.entries[lastAtMost(this.entries.length, (at) => this.entries[at][key], number)];
-    return entry?.[key] === number ? entry : undefined;
+  find(key: 'sequence' | 'ordinal', number: number): Row | undefined {
+    const at = lastAtMost(this.#count, (i) => this.#rowAt(i)[key], number);
+    return at >= 0 && this.#rowAt(at)[key] === number ? this.#rowAt(at) : undefined;
   }
 
-  /** Each step repeats the names of the last, and each tensor decodes a string of its own. */
-  #shared(name: string): string {
-    const known = this.#names.get(name);
-    if (known === undefined && this.#names.size < MOST_SHARED_NAMES) this.#names.set(name, name);
-    return known ?? name;
+  #rowAt(at: number): Row {
+    return this.table.row(this.#positions.get(at));
   }
 
   #noteHole(kind: number): void {
