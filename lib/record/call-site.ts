@@ -25,7 +25,8 @@ export class CallSite {
     try {
       for (const { file, lineNumber, column } of parse(stackText(this))) {
         const source = file && lineNumber ? usersLine(file, lineNumber, column ?? 1) : undefined;
-        if (source) return source;
+        // The line of a frame further out would be a wrong one.
+        if (source) return source === 'unknown' ? undefined : source;
       }
     } catch {
       // The program's own `Error.prepareStackTrace` threw.

@@ -1,7 +1,8 @@
 // Turns a frame of a stack into a line of the user's own code, through source maps.
-import { readFileSync } from 'node:fs';
+import { readFileSync, statSync } from 'node:fs';
 import { SourceMap, type SourceMapping } from 'node:module';
-import { sep } from 'node:path';
+import { dirname, sep } from 'node:path';
+import { performance } from 'node:perf_hooks';
 import { fileURLToPath, pathToFileURL } from 'node:url';
 import { runInThisContext } from 'node:vm';
 import { fromMapFileSource, fromSource } from 'convert-source-map';
@@ -10,10 +11,21 @@ import type { SourceLine } from '../native/format.js';
 
 const OWN_CODE = distPath(sep);
 
-/** By the path of a compiled file. Null for one that has no map. */
-const maps = new Map<string, { map: SourceMap; url: URL } | null>();
+/** `stale` if the map on the disk may be that of other code than the process runs. */
+type FoundMap = { map: SourceMap; url: URL } | 'stale' | 'none';
 
-function loadMap(file: string): { map: SourceMap; url: URL } | null {
+/** By the path of a compiled file. */
+const maps = new Map<string, FoundMap>();
+
+/** Whether the file has been written, or a folder above it moved into place, since the process began. */
+function hasChanged(path: string): boolean {
+  const stats = statSync(path);
+  // A folder's two times move together whenever it gains or loses an entry. A move of the folder sets only one.
+  const isNew = stats.ctimeMs > performance.timeOrigin && (stats.isFile() || stats.ctimeMs !== stats.mtimeMs);
+  return isNew || (dirname(path) !== path && hasChanged(dirname(path)));
+}
+
+function loadMap(file: string): FoundMap {
   try {
     const code = readFileSync(file, 'utf8');
     let url = pathToFileURL(file);
@@ -22,19 +34,23 @@ function loadMap(file: string): { map: SourceMap; url: URL } | null {
       return readFileSync(url, 'utf8');
     };
     const payload = (fromSource(code) ?? fromMapFileSource(code, readMap))?.toObject();
-    if (payload?.sourceRoot) url = new URL(payload.sourceRoot.replace(/\/?$/, '/'), url);
-    return payload ? { map: new SourceMap(payload), url } : null;
+    if (!payload) return 'none';
+    if ([file, fileURLToPath(url)].some(hasChanged)) return 'stale';
+    if (payload.sourceRoot) url = new URL(payload.sourceRoot.replace(/\/?$/, '/'), url);
+    return { map: new SourceMap(payload), url };
   } catch {
     // The file or its map was not deployed, so the compiled line is the best there is.
-    return null;
+    return 'none';
   }
 }
 
-function original(file: string, line: number, column: number): SourceLine {
-  if (!maps.has(file)) maps.set(file, loadMap(file));
-  const found = maps.get(file);
-  const entry = found?.map.findEntry(line - 1, column - 1) as Partial<SourceMapping> | undefined;
-  if (!found || entry?.originalSource === undefined || entry.generatedLine !== line - 1) return { file, line };
+function original(file: string, line: number, column: number): SourceLine | 'unknown' {
+  const found = maps.get(file) ?? loadMap(file);
+  maps.set(file, found);
+  if (found === 'stale') return 'unknown';
+  if (found === 'none') return { file, line };
+  const entry = found.map.findEntry(line - 1, column - 1) as Partial<SourceMapping>;
+  if (entry.originalSource === undefined || entry.generatedLine !== line - 1) return { file, line };
   const url = new URL(entry.originalSource, found.url);
   return {
     file: url.protocol === 'file:' ? fileURLToPath(url) : entry.originalSource,
@@ -44,13 +60,13 @@ function original(file: string, line: number, column: number): SourceLine {
 
 const isUsers = (file: string): boolean => !file.startsWith(OWN_CODE) && !/(^|\/)node_modules\//.test(file);
 
-/** Undefined for a frame of Node, of `node_modules` or of this package. */
-export function usersLine(file: string, line: number, column: number): SourceLine | undefined {
+/** Undefined for a frame of Node, of `node_modules` or of this package. `unknown` for one that may be the user's. */
+export function usersLine(file: string, line: number, column: number): SourceLine | 'unknown' | undefined {
   const path = file.startsWith('file:') ? fileURLToPath(file) : file;
   if (!path.startsWith('/') || !isUsers(path)) return undefined;
   // A bundle holds libraries too, which only its map tells apart.
   const source = original(path, line, column);
-  return isUsers(source.file) ? source : undefined;
+  return source === 'unknown' || isUsers(source.file) ? source : undefined;
 }
 
 /**

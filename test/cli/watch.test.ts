@@ -24,14 +24,18 @@ for (let id = 0; id < 50; id++) {
 }
 `;
 
+function build(cwd: string, options): void {
+  const external = [JSON.parse(LIBRARY)];
+  const bundle = { bundle: true, platform: 'node', external, absWorkingDir: cwd, outfile: 'out/server.cjs' };
+  buildSync({ entryPoints: ['my server.ts'], sourcemap: true, ...bundle, ...options });
+}
+
 function project(options = {}): string {
   const cwd = scratch();
   mkdirSync(join(cwd, 'node_modules', 'helper'), { recursive: true });
   writeFileSync(join(cwd, 'node_modules/helper/index.js'), 'exports.call = (task, outputs) => task.end(outputs);');
   writeFileSync(join(cwd, 'my server.ts'), SERVER);
-  const external = [JSON.parse(LIBRARY)];
-  const bundle = { bundle: true, platform: 'node', external, absWorkingDir: cwd, outfile: 'out/server.cjs' };
-  buildSync({ entryPoints: ['my server.ts'], sourcemap: true, ...bundle, ...options });
+  build(cwd, options);
   return cwd;
 }
 
@@ -73,6 +77,17 @@ test('with no map, the line is that of the file that ran', async () => {
   await watch(cwd, '1');
   const { file, line } = checkDump(join(cwd, 'tensor-dumps')).nanOrigin.source;
   expect(readFileSync(file, 'utf8').split('\n')[line - 1]).toContain('call(step.beginTask');
+});
+
+test.each([
+  ['over its files', "fs.cpSync('next', 'out', { recursive: true })"],
+  ['by moving a folder into place', "fs.renameSync('out', 'old'); fs.renameSync('next', 'out')"],
+])('a program that was deployed again while it ran, %s, gets no line from the new map', async (_, deploy) => {
+  const cwd = project({ banner: { js: `{ const fs = require('node:fs'); ${deploy} }` } });
+  writeFileSync(join(cwd, 'my server.ts'), `\n\n${SERVER}`);
+  build(cwd, { banner: { js: '// next' }, outfile: 'next/server.cjs' });
+  await watch(cwd, '1');
+  expect(checkDump(join(cwd, 'tensor-dumps')).nanOrigin).toMatchObject({ label: 'request 1', source: null });
 });
 
 test('steps that were only counted keep the verdict from being clean', () => {
