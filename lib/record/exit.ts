@@ -54,16 +54,34 @@ function onExit(code: number): void {
 const IS_OURS = Symbol.for('tensordump.exit');
 Object.defineProperty(onExit, IS_OURS, { value: true });
 
-/** The program's own listeners may record or set the exit code, so this one moves behind them. */
 function onNewListener(event: string, listener: object): void {
+  if (event === 'unhandledRejection') process.off(event, onRejectionInBun);
   if (event !== 'exit' || IS_OURS in listener) return;
+  // The program's own listeners may record or set the exit code, so this one moves behind them.
   void Promise.resolve().then(() => process.off('exit', onExit).on('exit', onExit));
 }
 
-export function listForExit(recording: Open): Listing {
-  if (!isListening)
-    process.on('exit', onExit).on('uncaughtExceptionMonitor', onUncaught).on('newListener', onNewListener);
+/**
+ * Bun ends the process with code 1 at an unhandled rejection, but tells no monitor of it, and gives `exit` listeners the
+ * code 0. So this listens until the program does, and rejects again with nobody listening.
+ */
+function onRejectionInBun(reason: unknown): void {
+  uncaught = messageOf(reason);
+  process.off('unhandledRejection', onRejectionInBun);
+  void Promise.reject(reason);
+}
+
+function listen(): void {
   isListening = true;
+  // With that flag, Bun follows Node.
+  const isFlagged = process.execArgv.some((flag) => flag.startsWith('--unhandled-rejections'));
+  if (process.versions.bun && !isFlagged && process.listenerCount('unhandledRejection') === 0)
+    process.on('unhandledRejection', onRejectionInBun);
+  process.on('exit', onExit).on('uncaughtExceptionMonitor', onUncaught).on('newListener', onNewListener);
+}
+
+export function listForExit(recording: Open): Listing {
+  if (!isListening) listen();
   for (const listing of listings) if (!listing.weak.deref()) listings.delete(listing);
   for (const oldest of [...listings].filter(({ held }) => held).slice(0, -MOST_HELD)) oldest.held = undefined;
   const listing = { weak: new WeakRef(recording) };

@@ -28,8 +28,8 @@ const ENDINGS = [
   ['terminate', 0, 'aborted'],
 ] as const;
 
-/** Bun tells `exit` listeners nothing of an unhandled rejection, and runs no cleanup hook in a terminated worker. */
-const STATUS_ON_BUN = { reject: 'complete', terminate: 'killed' };
+/** Bun runs no cleanup hook in a terminated worker. */
+const STATUS_ON_BUN = { terminate: 'killed' };
 
 describe('the installed package', () => {
   let packed: Awaited<ReturnType<typeof pack>>;
