@@ -125,7 +125,10 @@ export interface Watch {
   skipResult(reason: string): void;
   /** Counts the step as wrong. True if its origin is worth finding, where that costs as much as a replay. */
   mayInvestigate(symptom: string): boolean;
-  /** Counts the step as wrong, and keeps it unless enough of that origin are kept. `why` is told to the program. */
+  /**
+   * Counts the step as wrong, and keeps it unless enough of that origin are kept. `why` is told to the program. The first
+   * word of an origin or a symptom is its kind: `NaN`, `Inf`, `error` or `when`.
+   */
   keep(origin: string, why: string): boolean;
   /** Whether `keep` would keep the step. It counts nothing. */
   hasRoomFor(origin: string): boolean;

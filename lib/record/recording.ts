@@ -14,7 +14,7 @@ import type { Ending, Sink, Site } from './sink.js';
 import { Watcher } from './watch/watcher.js';
 
 /** Tasks that never end must not pile up. Past this many with output buffers, the oldest lets go of its own. */
-const MOST_AWAITED_TASKS = 1024;
+const MOST_AWAITED_TASKS = 2 ** 16;
 const MOST_REMARKS = 1024;
 
 const RECORD_OPTIONS: readonly (keyof RecordOptions)[] = ['mark'];
@@ -22,7 +22,7 @@ const RECORD_OPTIONS: readonly (keyof RecordOptions)[] = ['mark'];
 /** An open task that was given buffers to fill. */
 interface AwaitedTask {
   recordPartialOutputs(): void;
-  releaseOutputs(): void;
+  abandonOutputs(): void;
 }
 
 /** What the steps and tasks of one collector share. */
@@ -110,8 +110,8 @@ export abstract class Recording<Target extends Sink = Sink> {
   awaitOutputs(task: AwaitedTask): void {
     if (this.#awaited.add(task).size <= MOST_AWAITED_TASKS) return;
     const [oldest] = this.#awaited;
-    oldest.releaseOutputs();
-    this.remarkOnce('note', `over ${MOST_AWAITED_TASKS} tasks were open, so the oldest have no partial outputs`);
+    oldest.abandonOutputs();
+    this.remarkOnce('note', 'so many tasks were open that the oldest let go of their output buffers');
   }
 
   forgetOutputs(task: AwaitedTask): void {
@@ -121,7 +121,7 @@ export abstract class Recording<Target extends Sink = Sink> {
   /** Records what only JavaScript can, before the dump is finalized. `error` says why the program did not end well. */
   beforeEnd(error: string | undefined): void {
     this.queue.abandon();
-    for (const step of this.watcher?.backlogged ?? []) step.settle({ error });
+    this.watcher?.beforeEnd(error);
     for (const task of this.#awaited) task.recordPartialOutputs();
   }
 

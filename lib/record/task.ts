@@ -75,8 +75,10 @@ export class OpenTask implements Task {
     this.#recordBuffers(FLAG.partial);
   }
 
-  releaseOutputs(): void {
-    for (const buffer of this.#takeBuffers()) buffer.release();
+  /** If the task does end without giving outputs, these are counted as skipped. */
+  abandonOutputs(): void {
+    this.#recording.forgetOutputs(this);
+    for (const buffer of this.#buffers) buffer.release();
   }
 
   #record({ name, tensor, view }: Omit<Argument, 'flags'>, role: number, flags: number): void {
@@ -106,13 +108,14 @@ export class OpenTask implements Task {
       else gone++;
     }
     this.#call.lacksOutputs ||= gone > 0;
-    if (gone > 0) this.#recording.stream.remark('skip', "a task's output buffer had been collected or donated", gone);
+    if (gone > 0)
+      this.#recording.stream.remark('skip', "a task's output buffer had been collected, donated or let go", gone);
   }
 
   #close(error: string | undefined): void {
     this.#isOver = true;
     this.#recording.countOpenTasks(-1);
-    this.releaseOutputs();
+    for (const buffer of this.#takeBuffers()) buffer.release();
     this.#recording.stream.endTask(this.#site.taskId, this.#token, error, this.#call.lacksOutputs);
     this.#recording.exitOnNaN?.afterCall(this.#results !== undefined);
   }

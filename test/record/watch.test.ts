@@ -251,15 +251,23 @@ describe('a task that is still open when its step ends', () => {
     expect(contents(path).tensors.map(({ name, step }) => name + step)).toEqual(['before1', 'x1', 'y1']);
   });
 
-  test('lets go of its inputs if too many never end, and is still looked at', () => {
-    const path = recordRun((dump) => {
-      const tasks = Array.from({ length: 1025 }, () => {
-        const task = dump.beginTask('t', { inputs: { x: f32(1) } });
+  /** The first two go wrong. */
+  const openAtOnce = (count: number, x = f32(1)) =>
+    recordRun((dump) => {
+      const tasks = Array.from({ length: count }, () => {
+        const task = dump.beginTask('t', { inputs: { x } });
         dump.nextStep();
         return task;
       });
       for (const [i, task] of tasks.entries()) task.end({ y: f32(i < 2 ? Number.NaN : 1) });
     }, WATCH);
+
+  test('keeps its inputs among thousands of others', () => {
+    expect(checkDump(openAtOnce(3000))).toMatchObject({ nanOrigin: { kind: 'born', task: { step: 0 } }, notes: [] });
+  });
+
+  test('lets go of its inputs if too many never end, and is still looked at', () => {
+    const path = openAtOnce(1025, new Float32Array(2 ** 16));
     expect(contents(path).tensors.map(({ name, step }) => name + step)).toEqual(['y0', 'x1', 'y1']);
     expect(checkDump(path)).toMatchObject({ unfinished: [], notes: [expect.stringContaining('tasks were open')] });
     expect(checkDump(path).nanOrigin.kind).not.toBe('born');
@@ -330,14 +338,32 @@ test('a when that is asynchronous counts as false, and its rejection does not en
   expect(contents(path)).toMatchObject({ wentWrong: 0, events: [{ message: expect.stringContaining('a promise') }] });
 });
 
-test('a NaN that comes after the last step that can be kept is not called absent', () => {
-  const path = recordRun((dump) => {
-    for (let i = 0; i < 100; i++) {
-      const model = dump.beginStep('model');
-      model.beginTask(`task ${i}`, { inputs: { x: f32(1) } }).fail('no');
-      model.end();
-    }
-    dump.record('y', f32(Number.NaN));
-  }, WATCH);
-  expect(checkDump(path).findings[0].text).toContain('Not all was looked at');
+describe('when many origins have gone wrong', () => {
+  const spoil = (dump, origins: number, times: number, finish) => {
+    for (let i = 0; i < origins * times; i++, dump.nextStep()) finish(dump.beginTask(`task ${Math.floor(i / times)}`));
+  };
+  const withNaN = (task) => task.end({ y: f32(Number.NaN) });
+
+  test('their repeats do not take the place of a new one', () => {
+    const path = recordRun((dump) => spoil(dump, 100, 3, withNaN), WATCH);
+    expect(new Set(contents(path).tensors.map(({ task }) => task)).size).toBe(100);
+    expect(contents(path)).toMatchObject({ wentWrong: 300, keptSteps: 150 });
+  });
+
+  test('errors do not take the place of a NaN', () => {
+    const path = recordRun((dump) => {
+      spoil(dump, 120, 1, (task) => task.fail('no'));
+      dump.record('y', f32(Number.NaN));
+    }, WATCH);
+    expect(checkDump(path)).toMatchObject({ firstNaN: { name: 'y' }, wentWrong: 121, keptSteps: 101 });
+  });
+
+  test('one that there is no room for is named and counted', () => {
+    const { notes, findings } = checkDump(recordRun((dump) => spoil(dump, 101, 4, withNaN), WATCH));
+    expect(notes).toEqual([
+      'step 400 went wrong (y holds a NaN). It is only counted, as 100 other origins are kept',
+      'step 400 went wrong (y holds a NaN), and so did 3 later steps',
+    ]);
+    expect(findings[0].text).toContain('Not all was looked at');
+  });
 });

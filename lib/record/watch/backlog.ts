@@ -13,8 +13,7 @@ export interface HeldCall {
   readonly label: string;
   readonly tensors: readonly HeldTensor[];
   readonly repeat: (tensors: NamedTensor[]) => void;
-  /** For the beginning of a task: whether that is still open, and otherwise its end. */
-  isOpen?: boolean;
+  /** For the beginning of a task that has ended. */
   end?: HeldCall;
 }
 
@@ -23,36 +22,54 @@ interface StandIn {
   data?: TensorData['data'];
 }
 
-const costOf = (call: HeldCall): number => call.tensors.reduce((sum, { bytes }) => sum + bytes, CALL_BYTES);
+export const costOf = (call: HeldCall): number => call.tensors.reduce((sum, { bytes }) => sum + bytes, CALL_BYTES);
 
 export class Backlog {
   readonly calls = new Set<HeldCall>();
   /** Whether calls were let go for want of room. */
   hasOverflowed = false;
   readonly #standIns = new WeakMap<object, StandIn>();
+  /** The beginnings of the tasks that are still open, and all other calls. Only those make room for newer ones. */
+  readonly #open = new Set<HeldCall>();
+  readonly #finished = new Set<HeldCall>();
   #bytes = 0;
 
   constructor(private readonly mostBytes: number) {}
 
+  get hasOpenTask(): boolean {
+    return this.#open.size > 0;
+  }
+
   /** `given` are the tensors of which the call has copies. */
-  add(call: HeldCall, given: readonly Argument[]): HeldCall {
+  add(call: HeldCall, given: readonly Argument[], isOpen = false): HeldCall {
     for (const [i, { tensor }] of given.entries()) {
       const standIn = this.#standIns.get(keyOf(tensor)) ?? {};
       this.#standIns.set(keyOf(tensor), standIn).set(call.tensors[i], standIn);
     }
     this.#bytes += costOf(call);
-    for (const oldest of this.calls) {
+    for (const oldest of this.#finished) {
       if (this.#bytes <= this.mostBytes) break;
-      if (oldest.isOpen) continue;
       this.hasOverflowed = true;
       this.drop(oldest);
     }
     this.calls.add(call);
+    (isOpen ? this.#open : this.#finished).add(call);
     return call;
+  }
+
+  /** The task that this call began has ended. */
+  close(call: HeldCall): void {
+    if (this.#open.delete(call)) this.#finished.add(call);
+  }
+
+  dropFinished(): void {
+    for (const call of this.#finished) this.drop(call);
   }
 
   drop(call: HeldCall): void {
     if (!this.calls.delete(call)) return;
+    this.#open.delete(call);
+    this.#finished.delete(call);
     this.#bytes -= costOf(call);
     for (const tensor of call.tensors) {
       tensor.release();
@@ -65,7 +82,7 @@ export class Backlog {
   repeat(label: string | undefined): void {
     const calls = [...this.calls];
     for (const call of calls) {
-      if (label !== undefined && call.label !== label && !call.isOpen) continue;
+      if (label !== undefined && call.label !== label && !this.#open.has(call)) continue;
       const tensors = call.tensors.map((tensor): NamedTensor => {
         const standIn = this.#standIns.get(tensor) ?? {};
         const copy = tensor.read(standIn.data);

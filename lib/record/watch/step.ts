@@ -119,17 +119,15 @@ export class WatchedStep extends Scope implements Watch {
   }
 
   mayInvestigate(symptom: string): boolean {
-    this.#countAsWrong();
-    this.#symptom = `${this.model}\0${symptom}`;
-    return this.#watcher.mayInvestigate(this.#symptom);
+    this.#symptom = symptom;
+    return this.#watcher.mayInvestigate(this, this.#countAsWrong(), symptom);
   }
 
   /** With `isOfAll`, the cause is in no one request, so the calls under every label are kept. */
   keep(origin: string, why: string, isOfAll = false): boolean {
     if (this.isKept) return true;
     const counted = this.#countAsWrong();
-    if (!this.#recording.isOpen || !this.#watcher.admit(this, origin, why, this.#symptom)) return false;
-    this.#watcher.countAsKept(counted);
+    if (!this.#recording.isOpen || !this.#watcher.admit(this, counted, origin, why, this.#symptom)) return false;
     this.#keptUntil = { tensors: Infinity, bytes: Infinity };
     if (this.#backlog?.hasOverflowed) {
       this.#recording.remarkOnce(
@@ -145,7 +143,7 @@ export class WatchedStep extends Scope implements Watch {
   }
 
   hasRoomFor(origin: string): boolean {
-    return this.#watcher.hasRoomFor(this.model, origin);
+    return this.#watcher.hasRoomFor(this, origin);
   }
 
   resume(): void {
@@ -186,10 +184,10 @@ export class WatchedStep extends Scope implements Watch {
     this.#beforeEnd = undefined;
     beforeEnd?.();
     const backlog = this.#backlog;
-    const calls = [...(backlog?.calls ?? [])];
-    const hasOpenTask = calls.some(({ isOpen }) => isOpen);
+    const hasOpenTask = backlog?.hasOpenTask;
     this.#hasEnded = true;
     if (hasOpenTask && !ending) return;
+    const calls = [...(backlog?.calls ?? [])];
     const error = ending?.error ?? (hasOpenTask ? 'a task never ended' : undefined);
     const copies = (isInput: boolean): Named =>
       Object.fromEntries(
@@ -205,7 +203,7 @@ export class WatchedStep extends Scope implements Watch {
     if (calls.length > 0 && error !== undefined) keep('ending', error);
     else if (calls.length > 0 && this.hasCondition && !this.#isWrong && this.isWanted(copies(false), copies(true)))
       keep('when', WANTED);
-    for (const call of calls) if (!call.isOpen) backlog?.drop(call);
+    backlog?.dropFinished();
     if (!backlog?.calls.size) this.#watcher.backlogged.delete(this);
   }
 

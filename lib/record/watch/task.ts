@@ -7,7 +7,7 @@ import type { NamedTensor, Task, TaskOptions, Tensors } from '../recorder.js';
 import type { Recording } from '../recording.js';
 import type { Scope } from '../scope.js';
 import { TaskCall } from '../task-call.js';
-import type { Backlog, HeldCall } from './backlog.js';
+import { type Backlog, costOf, type HeldCall } from './backlog.js';
 import { describeFault, type Fault, faultIn } from './fault.js';
 import { HeldTask, HeldTensor } from './held.js';
 import type { Watcher } from './watcher.js';
@@ -23,6 +23,7 @@ interface TaskHost extends Scope {
 
 /** A task of a step that has not been kept. If the step is kept meanwhile, it goes on as an ordinary task. */
 export class WatchedTask implements Task {
+  readonly bytes: number;
   readonly #call: TaskCall;
   readonly #held: HeldTask;
   readonly #buffers: OutputBuffer[];
@@ -58,7 +59,8 @@ export class WatchedTask implements Task {
         outputs: this.takeOutputs(),
       });
     };
-    this.#begin = backlog.add({ label: call.site.label, tensors: this.#held.tensors, repeat, isOpen: true }, inputs);
+    this.#begin = backlog.add({ label: call.site.label, tensors: this.#held.tensors, repeat }, inputs, true);
+    this.bytes = costOf(this.#begin);
     watcher.addOpenTask(this);
   }
 
@@ -122,7 +124,7 @@ export class WatchedTask implements Task {
   #close(): void {
     this.#isOver = true;
     this.watcher.removeOpenTask(this);
-    this.#begin.isOpen = false;
+    this.backlog.close(this.#begin);
     this.#held.close();
     for (const buffer of this.#buffers.splice(0)) buffer.release();
   }

@@ -1,14 +1,19 @@
 import { messageOf } from '../../errors.js';
+import { plural } from '../../format.js';
 import { EAGER_MODEL } from '../../native/format.js';
 import type { CollectorOptions } from '../options.js';
 import type { Named } from '../recorder.js';
 import { say } from '../say.js';
 import type { Sink, Site } from '../sink.js';
 import { WANTED } from './fault.js';
-import { MOST_KEPT, Quota } from './quota.js';
+import { MOST_ORIGINS, Quota } from './quota.js';
 
-/** Tasks that never end must not pile up. Past this many, the oldest lets go of its inputs. */
+/** Tasks that never end must not pile up. Past both of these bounds, the oldest lets go of its inputs. */
 const MOST_OPEN_TASKS = 1024;
+const MOST_OPEN_BYTES = 2 ** 28;
+
+/** Of the origins that the quota shuts out, so many are named. `check` lists no more than 100 notes. */
+const MOST_NAMED = 32;
 
 /** What has been counted of a step. Those that count as one step share it. */
 export interface Counted {
@@ -24,16 +29,28 @@ interface WatcherHost {
 }
 
 interface HoldsInputs {
+  /** What it costs in memory. */
+  readonly bytes: number;
   dropInputs(): void;
 }
+
+const nameOf = ({ step, model, label }: Site): string =>
+  `step ${step}${model && ` of ${model}`}${label && ` (${label})`}`;
+
+const keyOf = ({ model }: Site, origin: string): string => `${model}\0${origin}`;
+
+const firstLine = (text: string): string => text.split('\n')[0].slice(0, 200);
 
 /** What the steps of one collector share at level `watch`: their counts, the quota, and the option `when`. */
 export class Watcher {
   /** The steps that hold calls in a backlog. */
   readonly backlogged = new Set<{ settle(ending: { error: string | undefined }): void }>();
   readonly hasCondition: boolean;
-  readonly #quota = new Quota();
+  /** One for each kind of fault, so that a flood of errors leaves room for a NaN. */
+  readonly #quotas = new Map<string, Quota>();
+  readonly #shutOut = new Map<string, { readonly what: string; steps: number; latest?: Counted }>();
   readonly #openTasks = new Set<HoldsInputs>();
+  #openBytes = 0;
   #healthySteps = 0;
   #latest: Counted = { isWrong: false, isKept: false };
   /** The last of the program's own steps that has been counted, and whether a model's step stands for it. */
@@ -67,49 +84,58 @@ export class Watcher {
   }
 
   countAsWrong(step: Counted): void {
-    // Any origin may be among those that follow, so `check` must not say that there was no NaN.
-    if (this.#quota.isUsedUp)
-      this.recording.remarkOnce('filter', `steps after the ${MOST_KEPT} that level watch keeps`);
     if (step.isWrong) return;
     step.isWrong = true;
     this.#healthySteps--;
     this.recording.stream.countStep('wentWrong');
   }
 
-  countAsKept(step: Counted): void {
-    if (!step.isKept) this.recording.stream.countStep('kept');
-    step.isKept = true;
-  }
-
   addOpenTask(task: HoldsInputs): void {
-    if (this.#openTasks.add(task).size <= MOST_OPEN_TASKS) return;
+    this.#openTasks.add(task);
+    this.#openBytes += task.bytes;
+    if (this.#openTasks.size <= MOST_OPEN_TASKS || this.#openBytes <= MOST_OPEN_BYTES) return;
     const [oldest] = this.#openTasks;
-    this.#openTasks.delete(oldest);
+    this.removeOpenTask(oldest);
     oldest.dropInputs();
-    this.recording.remarkOnce('note', `over ${MOST_OPEN_TASKS} tasks were open, so the oldest have no inputs`);
+    this.recording.remarkOnce('note', 'so many tasks were open that the oldest have no inputs');
   }
 
   removeOpenTask(task: HoldsInputs): void {
-    this.#openTasks.delete(task);
+    if (this.#openTasks.delete(task)) this.#openBytes -= task.bytes;
   }
 
-  mayInvestigate(symptom: string): boolean {
-    return this.recording.isOpen && this.#quota.mayInvestigate(symptom, this.#healthySteps);
+  mayInvestigate(site: Site, step: Counted, symptom: string): boolean {
+    if (!this.recording.isOpen) return false;
+    if (this.#quotaOf(symptom).mayInvestigate(keyOf(site, symptom), this.#healthySteps)) return true;
+    this.#passOver(site, step, symptom, symptom);
+    return false;
   }
 
-  hasRoomFor(model: string, origin: string): boolean {
-    return this.#quota.hasRoomFor(`${model}\0${origin}`);
+  hasRoomFor(site: Site, origin: string): boolean {
+    return this.#quotaOf(origin).hasRoomFor(keyOf(site, origin));
   }
 
-  /** Whether the step may be kept. The program is told of the first of each origin. */
-  admit({ step, model, label }: Site, origin: string, why: string, symptom: string | undefined): boolean {
-    const number = this.#quota.take(`${model}\0${origin}`, symptom);
-    const which = `step ${step}${model && ` of ${model}`}${label && ` (${label})`}`;
-    if (number === 1 && this.folder)
-      say(`${which} went wrong: ${why.split('\n')[0].slice(0, 200)}. It is kept in ${this.folder}`);
+  /** Whether the step may be kept, and if so counts it. The program is told of the first of each origin. */
+  admit(site: Site, step: Counted, origin: string, why: string, symptom: string | undefined): boolean {
+    const number = this.#quotaOf(origin).take(keyOf(site, origin), symptom && keyOf(site, symptom));
+    if (number === 0) {
+      this.#passOver(site, step, origin, why);
+      return false;
+    }
+    if (number === 1 && this.folder) say(`${nameOf(site)} went wrong: ${firstLine(why)}. It is kept in ${this.folder}`);
     // Nothing else in the dump shows why such a step is there.
-    if (number > 0 && why === WANTED) this.recording.remarkOnce('note', `${which} was kept, as ${why}`);
-    return number > 0;
+    if (why === WANTED) this.recording.remarkOnce('note', `${nameOf(site)} was kept, as ${why}`);
+    if (!step.isKept) this.recording.stream.countStep('kept');
+    step.isKept = true;
+    return true;
+  }
+
+  /** Judges the steps that are under way, as the collector is closing. `error` says why the program did not end well. */
+  beforeEnd(error: string | undefined): void {
+    for (const step of this.backlogged) step.settle({ error });
+    for (const { what, steps } of this.#shutOut.values()) {
+      if (steps > 1) this.recording.remarkOnce('note', `${what}, and so did ${plural(steps - 1, 'later step')}`);
+    }
   }
 
   isWanted(outputs: Named, inputs: Named): boolean {
@@ -122,6 +148,30 @@ export class Watcher {
       this.#complain(`the function "when" threw, which counts as false: ${messageOf(error)}`);
     }
     return false;
+  }
+
+  #quotaOf(origin: string): Quota {
+    const [kind] = origin.split(' ', 1);
+    const quota = this.#quotas.get(kind) ?? new Quota();
+    this.#quotas.set(kind, quota);
+    return quota;
+  }
+
+  /** Names and counts a step that is not kept, unless the dump has another of its origin. */
+  #passOver(site: Site, step: Counted, origin: string, why: string): void {
+    const key = keyOf(site, origin);
+    if (!this.#quotaOf(origin).shutsOut(key)) return;
+    // With this, `check` does not say that there was no NaN.
+    this.recording.remarkOnce('filter', `steps of origins after the ${MOST_ORIGINS} that level watch keeps`);
+    if (!this.#shutOut.has(key) && this.#shutOut.size < MOST_NAMED) {
+      const what = `${nameOf(site)} went wrong (${firstLine(why)})`;
+      const message = `${what}. It is only counted, as ${MOST_ORIGINS} other origins are kept`;
+      this.#shutOut.set(key, { what, steps: 0 });
+      this.recording.remarkOnce('note', message);
+      if (this.folder) say(message);
+    }
+    const named = this.#shutOut.get(key);
+    if (named && named.latest !== step) Object.assign(named, { steps: named.steps + 1, latest: step });
   }
 
   #complain(message: string): void {

@@ -248,7 +248,7 @@ export class Trail {
   #isWanted(step: TrailStep, { outputs }: Sighting, births: readonly Birth[]): boolean {
     if (births.some((birth) => !isJudged(birth) && birth.hasRoom)) return true;
     const putsOutInf = outputs.some(({ stats }) => stats?.nan === 0) && !births.some(isJudged);
-    if (putsOutInf && !this.#spoilerOf(step) && step.watch.hasRoomFor('')) return true;
+    if (putsOutInf && !this.#spoilerOf(step) && step.watch.hasRoomFor('NaN')) return true;
     for (const birth of this.#live) if (birth.step === step && birth.hasRoom) return true;
     return false;
   }
