@@ -1,20 +1,20 @@
 import { extname } from 'node:path';
-import * as npy from './npy.js';
-import * as npz from './npz.js';
-import * as onnx from './onnx.js';
-import * as safetensors from './safetensors.js';
-import type { FileSource, Input } from './source.js';
+import { readNpy } from './npy.js';
+import { readNpz } from './npz.js';
+import { readTensorProto } from './onnx.js';
+import { readSafetensors } from './safetensors.js';
+import type { Input } from './source.js';
 import type { ReadOptions, TensorHeader } from './tensor.js';
 
-/** What a format's file exports. */
-export interface FileFormat<Location = unknown> {
-  /** Reads and checks the headers. */
-  read(file: Input, options: ReadOptions): Iterable<TensorHeader<Location>>;
-  /** A tensor's values: row-major and little-endian, one element a byte if they are narrower. */
-  valuesOf(file: Input, header: TensorHeader<Location>): FileSource;
-}
+/** Reads and checks a file's headers. */
+type FileFormat = (file: Input, options: ReadOptions) => Iterable<TensorHeader>;
 
-const FORMATS: Record<string, FileFormat> = { '.npy': npy, '.npz': npz, '.safetensors': safetensors, '.pb': onnx };
+const FORMATS: Record<string, FileFormat> = {
+  '.npy': readNpy,
+  '.npz': readNpz,
+  '.safetensors': readSafetensors,
+  '.pb': readTensorProto,
+};
 
 const PICKLE =
   'such a file is a Python pickle, which can run code and is never loaded. ' +

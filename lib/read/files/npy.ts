@@ -1,6 +1,6 @@
 import { byteLengthOf, DTYPES, DTYPES_BY_CODE, type Dtype, type DtypeInfo } from '../../tensor/dtypes.js';
 import { rowMajor } from './fortran.js';
-import { bytesAt, cutShort, extended, type FileSource, from, type Input, refusal, swapped } from './source.js';
+import { bytesAt, cutShort, extended, from, type Input, refusal, startsWith, swapped } from './source.js';
 import { checkedShape, type ReadOptions, type TensorHeader } from './tensor.js';
 
 export const NPY_MAGIC = '\x93NUMPY';
@@ -50,14 +50,6 @@ function dtypeOf(input: Input, descr: string, { dtype: asked, provenance }: Read
   throw refusal(input, 'DTYPE', `it holds ${content} (${descr.slice(0, 40)}). Save numbers only, such as float32.`);
 }
 
-/** Where an array's values lie in its file or member, and how. */
-export interface ArrayLocation {
-  readonly start: number;
-  readonly end: number;
-  readonly bigEndian: boolean;
-  readonly fortran: boolean;
-}
-
 /** The text of the header at `offset`, and where the values start. */
 function readHeader(input: Input, offset: number): { text: string; start: number } {
   const lead = bytesAt(input, offset, Math.min(LONGEST_PREFIX, input.size - offset));
@@ -90,33 +82,28 @@ function parseHeader(input: Input, text: string): { descr: string; fortran: bool
   return { descr, fortran: order === 'True', shape: checkedShape(input, shape) };
 }
 
-/** The array that starts at `offset`. */
-export function readArray(input: Input, offset: number, options: ReadOptions): TensorHeader<ArrayLocation> {
+/** The array that starts at `offset`, and where it ends. */
+export function readArray(input: Input, offset: number, options: ReadOptions): [TensorHeader, end: number] {
   const { text, start } = readHeader(input, offset);
   const { descr, fortran, shape } = parseHeader(input, text);
-  const dtype = dtypeOf(input, descr, options);
-  const end = start + byteLengthOf(dtype, shape);
+  const dtype = DTYPES[dtypeOf(input, descr, options)];
+  const end = start + byteLengthOf(dtype.name, shape);
   if (end > input.size) throw cutShort(input, end);
-  const location = { start, end, bigEndian: descr.startsWith('>'), fortran };
-  return { dtype, shape, location, provenance: options.provenance };
-}
-
-export function valuesOf(input: Input, { dtype: name, shape, location }: TensorHeader<ArrayLocation>): FileSource {
-  const dtype = DTYPES[name];
-  const stored = extended(from(input, location.start), dtype);
-  const values = location.bigEndian ? swapped(stored, dtype) : stored;
-  return location.fortran ? rowMajor(input.workspace, values, dtype, shape) : values;
+  const isBigEndian = descr.startsWith('>');
+  const open = () => {
+    const stored = extended(from(input, start), dtype);
+    const values = isBigEndian ? swapped(stored, dtype) : stored;
+    return fortran ? rowMajor(input.workspace, values, dtype, shape) : values;
+  };
+  return [{ dtype: dtype.name, shape, provenance: options.provenance, open }, end];
 }
 
 /** Calls of `numpy.save` on one open file put arrays one after another, and all of them are read. */
-export function* read(file: Input, options: ReadOptions): Generator<TensorHeader<ArrayLocation>> {
+export function* readNpy(file: Input, options: ReadOptions): Generator<TensorHeader> {
   let offset = 0;
   do {
-    const array = readArray(file, offset, options);
+    const [array, end] = readArray(file, offset, options);
     yield array;
-    offset = array.location.end;
-  } while (
-    offset + NPY_MAGIC.length <= file.size &&
-    bytesAt(file, offset, NPY_MAGIC.length).toString('latin1') === NPY_MAGIC
-  );
+    offset = end;
+  } while (startsWith(file, NPY_MAGIC, offset));
 }

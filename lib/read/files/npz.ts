@@ -1,17 +1,11 @@
-import { type ArrayLocation, valuesOf as arrayValues, readArray } from './npy.js';
+import { readArray } from './npy.js';
 import { COMMENT_PREFIX, parseProvenances } from './provenance.js';
-import { bytesAt, type FileSource, type Input, refusal } from './source.js';
+import { type Input, refusal } from './source.js';
 import type { ReadOptions, TensorHeader } from './tensor.js';
-import { members, ZipMember } from './zip.js';
-import type { ZipEntry } from './zip-directory.js';
-
-interface Location {
-  readonly member: ZipEntry;
-  readonly array: ArrayLocation;
-}
+import { members } from './zip.js';
 
 /** Members that are not arrays are passed over, as are the forks that macOS adds when it zips a folder. */
-export function* read(file: Input, { dtype: asked }: ReadOptions): Generator<TensorHeader<Location>> {
+export function* readNpz(file: Input, { dtype }: ReadOptions): Generator<TensorHeader> {
   let arrays = 0;
   let other: string | undefined;
   for (const [member, comment] of members(file)) {
@@ -23,18 +17,11 @@ export function* read(file: Input, { dtype: asked }: ReadOptions): Generator<Ten
     const [provenance] = comment.startsWith(COMMENT_PREFIX)
       ? parseProvenances(member, `[${comment.slice(COMMENT_PREFIX.length)}]`)
       : [];
-    const { dtype, shape, location: array } = readArray(member, 0, { dtype: asked, provenance });
-    if (array.end < member.size) throw refusal(member, 'DAMAGED', 'it is longer than its header says. Save it again.');
+    const [array, end] = readArray(member, 0, { dtype, provenance });
+    if (end < member.size) throw refusal(member, 'DAMAGED', 'it is longer than its header says. Save it again.');
     arrays++;
-    yield { name: name.slice(0, -'.npy'.length), dtype, shape, location: { member: member.entry, array }, provenance };
+    yield { ...array, name: name.slice(0, -'.npy'.length) };
   }
   if (arrays === 0 && other !== undefined)
     throw refusal(file, 'FORMAT', `it holds no .npy arrays, only the likes of ${other}. Write it with numpy.savez.`);
-}
-
-export function valuesOf(file: Input, { dtype, shape, location }: TensorHeader<Location>): FileSource {
-  const member = new ZipMember(file, location.member);
-  // The member's checksum starts with the array's header.
-  bytesAt(member, 0, location.array.start);
-  return arrayValues(member, { dtype, shape, location: location.array });
 }

@@ -23,11 +23,6 @@ import { checkedShape, type TensorHeader } from './tensor.js';
 const HEADER_FIELDS: readonly number[] = [TENSOR.dims, TENSOR.element, TENSOR.name, TENSOR.external];
 const MAX_HEADER_BYTES = 128 * 1024;
 
-/** Where the values start in the tensor's own file or in another. Null if they have to be decoded. */
-type Location = { start: number; external?: string } | null;
-
-const messageIn = (file: Input): Message => openMessage(file.size, (start, end) => bytesAt(file, start, end - start));
-
 function checkHeader(tensor: Message): void {
   let bytes = 0;
   for (const { field, wireType, from, end } of tensor.spans()) {
@@ -40,25 +35,28 @@ function checkHeader(tensor: Message): void {
   if (tensor.int(TENSOR.element) === 0) throw new RangeError('it has no data_type');
 }
 
-function externalLocation(file: Input, location: string, offset: number, bytes: number): Location {
+function externalSource(file: Input, location: string, offset: number, bytes: number): FileSource {
   const folder = realpathSync(dirname(file.label));
   const path = resolve(folder, location);
   if (!existsSync(path) || !realpathSync(path).startsWith(join(folder, sep)) || !isCount(offset))
     throw refusal(file, 'NOT_FOUND', `its values are kept in ${location}, which has to be a file in its folder.`);
   const data = new FileInput(file.workspace, path);
   if (offset + bytes > data.size) throw cutShort(data, offset + bytes);
-  return { start: offset, external: path };
+  return from(data, offset);
 }
 
-function placeIn(tensor: Message, dtype: DtypeInfo): [Location, bytes: number] {
+const messageIn = (file: Input): Message => openMessage(file.size, (start, end) => bytesAt(file, start, end - start));
+
+/** The values in the tensor's own file, and their length. */
+function ownSource(file: Input, tensor: Message, dtype: DtypeInfo): [FileSource, bytes: number] {
   const plain = plainValues(tensor);
-  if (plain) return [{ start: plain.start }, plain.end - plain.start];
+  if (plain) return [from(file, plain.start), plain.end - plain.start];
   let bytes = 0;
   for (const piece of decodeValues(tensor, dtype)) bytes += piece.length;
-  return [null, bytes];
+  return [sequential(file, () => decodeValues(messageIn(file), dtype)), bytes];
 }
 
-function readTensor(file: Input): TensorHeader<Location> {
+function readTensor(file: Input): TensorHeader {
   const tensor = messageIn(file);
   checkHeader(tensor);
   const dataType = tensor.int(TENSOR.element);
@@ -71,15 +69,20 @@ function readTensor(file: Input): TensorHeader<Location> {
   const shape = checkedShape(file, tensor.ints(TENSOR.dims));
   const expected = packedBytes(dtype, sizeOf(shape));
   const external = externalValues(tensor);
-  const [location, bytes] = external
-    ? [externalLocation(file, external.location, external.offset, expected), expected]
-    : placeIn(tensor, dtype);
+  const [source, bytes] = external
+    ? [externalSource(file, external.location, external.offset, expected), expected]
+    : ownSource(file, tensor, dtype);
   if (bytes !== expected)
     throw refusal(file, 'DAMAGED', `its shape needs ${expected} bytes of values, but it has ${bytes}. Save it again.`);
-  return { name: tensor.string(TENSOR.name) || undefined, dtype: dtype.name, shape, location };
+  return {
+    name: tensor.string(TENSOR.name) || undefined,
+    dtype: dtype.name,
+    shape,
+    open: () => unpacked(source, dtype),
+  };
 }
 
-export function read(file: Input): TensorHeader<Location>[] {
+export function readTensorProto(file: Input): TensorHeader[] {
   try {
     return [readTensor(file)];
   } catch (error) {
@@ -88,11 +91,4 @@ export function read(file: Input): TensorHeader<Location>[] {
     const problem = `it is not a single ONNX tensor (${messageOf(error)})`;
     throw refusal(file, 'FORMAT', `${problem}. If it is a model, record a run of it with "tensordump run".`);
   }
-}
-
-export function valuesOf(file: Input, { dtype, location }: TensorHeader<Location>): FileSource {
-  const stored = location
-    ? from(location.external ? new FileInput(file.workspace, location.external) : file, location.start)
-    : sequential(file, () => decodeValues(messageIn(file), DTYPES[dtype]));
-  return unpacked(stored, DTYPES[dtype]);
 }

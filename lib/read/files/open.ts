@@ -6,19 +6,18 @@ import type { Dump, OpenOptions } from '../dump.js';
 import { filterTensors } from '../filter.js';
 import { fileReader } from './batches.js';
 import { tensorFiles } from './folder.js';
-import { adviceFor, type FileFormat, formatOf } from './formats.js';
-import { bytesAt, FileInput, type Input, refusal } from './source.js';
+import { adviceFor, formatOf } from './formats.js';
+import { FileInput, type Input, refusal, startsWith } from './source.js';
 import { FileTensor, type ReadOptions, type TensorHeader } from './tensor.js';
 import { Workspace } from './workspace.js';
 
 const LFS_POINTER = 'version https://git-lfs';
 
-function readHeaders(format: FileFormat, file: Input, options: ReadOptions): TensorHeader[] {
+function* headersIn(file: Input, options: ReadOptions): Generator<TensorHeader> {
   try {
-    return [...format.read(file, options)];
+    yield* formatOf(file.label)?.(file, options) ?? [];
   } catch (error) {
-    const isPointer = () => bytesAt(file, 0, Math.min(file.size, LFS_POINTER.length)).toString() === LFS_POINTER;
-    if (!(error instanceof TensorDumpError && isPointer())) throw error;
+    if (!(error instanceof TensorDumpError && startsWith(file, LFS_POINTER))) throw error;
     throw refusal(file, 'FORMAT', 'it is a Git LFS pointer and not the file itself. Fetch it with "git lfs pull".');
   }
 }
@@ -39,40 +38,33 @@ export function openFiles(path: string, options: OpenOptions = {}): Dump | undef
 
   const workspace = new Workspace();
   const close = () => workspace.close();
-  const files: { file: Input; format: FileFormat; headers: TensorHeader[]; stem: string }[] = [];
+  const files = isFolder ? [...tensorFiles(path)] : [{ relative: basename(path) }];
+  if (files.length === 0) return undefined;
+  const tensors: FileTensor[] = [];
+  const series = new Map<string, number>();
   try {
-    for (const { relative, provenance } of isFolder ? tensorFiles(path) : [{ relative: basename(path) }]) {
+    for (const { relative, provenance } of files) {
       const file = new FileInput(workspace, join(isFolder ? path : dirname(path), relative));
-      const format = formatOf(relative) as FileFormat;
-      const headers = readHeaders(format, file, { dtype: options.dtype, provenance });
-      files.push({ file, format, headers, stem: relative.slice(0, -extname(relative).length) });
+      const stem = relative.slice(0, -extname(relative).length);
+      for (const header of headersIn(file, { dtype: options.dtype, provenance }))
+        tensors.push(new FileTensor(header, header.provenance?.name ?? header.name ?? stem, series));
     }
   } catch (error) {
     close();
     throw error;
-  }
-  if (files.length === 0) return undefined;
-
-  const series = new Map<string, number>();
-  function* tensors(): Generator<FileTensor> {
-    for (const { file, format, headers, stem } of files)
-      for (const header of headers) {
-        const name = header.provenance?.name ?? header.name ?? stem;
-        yield new FileTensor(header, name, () => format.valuesOf(file, header), series);
-      }
   }
   return {
     path,
     kind: 'file',
     runId: null,
     streams: [],
-    events: tensors,
-    tensors: (filter) => filterTensors(tensors(), filter),
-    reader: () => fileReader([...tensors()]),
+    events: () => tensors.values(),
+    tensors: (filter) => filterTensors(tensors, filter),
+    reader: () => fileReader(tensors),
     summary: () => ({
       status: 'complete',
       reason: null,
-      recorded: files.reduce((count, { headers }) => count + headers.length, 0),
+      recorded: tensors.length,
       dropped: 0,
       overwritten: 0,
       watched: 0,

@@ -1,7 +1,7 @@
 import { unexpected } from '../../errors.js';
 import { DTYPES, type Dtype, packedBytes, sizeOf } from '../../tensor/dtypes.js';
 import { inOriginalOrder, isCount, METADATA_KEY, type Provenance, parseProvenances } from './provenance.js';
-import { bytesAt, cutShort, extended, type FileSource, from, type Input, refusal, unpacked } from './source.js';
+import { bytesAt, cutShort, extended, from, type Input, refusal, unpacked } from './source.js';
 import { checkedShape, type TensorHeader } from './tensor.js';
 
 /** The safetensors library's own limit. */
@@ -47,12 +47,6 @@ interface Entry {
   shape: number[];
   start: number;
   end: number;
-}
-
-interface Location {
-  readonly start: number;
-  /** Elements that are narrower than a byte share one. */
-  readonly packed: boolean;
 }
 
 /** The header's tensors, and the provenances in its metadata. */
@@ -105,21 +99,20 @@ function inListedOrder(laidOut: Entry[]): Entry[] {
 }
 
 /** An entry as the tensor that `export` made it from, where the format lacks that one's dtype. */
-function restored({ name, dtype, shape, start }: Entry, provenance?: Provenance): TensorHeader<Location> {
-  const was = provenance && tagOf(provenance.dtype) === TAG_OF.get(dtype) ? provenance.dtype : undefined;
-  const found = { name, dtype, shape, location: { start, packed: !was }, provenance };
-  if (was === 'complex128' && shape.at(-1) === 2) return { ...found, dtype: was, shape: shape.slice(0, -1) };
-  return was && DTYPES[was].bits < 8 ? { ...found, dtype: was } : found;
+function restored(file: Input, { name, dtype: stored, shape, start }: Entry, provenance?: Provenance): TensorHeader {
+  const was = provenance && tagOf(provenance.dtype) === TAG_OF.get(stored) ? provenance.dtype : stored;
+  const isPairs = was === 'complex128' && shape.at(-1) === 2;
+  const dtype = isPairs || DTYPES[was].bits < 8 ? was : stored;
+  // The format's own narrow dtype is packed, but `export` gives each element a byte.
+  const open = () => (dtype === stored ? unpacked : extended)(from(file, start), DTYPES[dtype]);
+  return { name, dtype, shape: isPairs ? shape.slice(0, -1) : shape, provenance, open };
 }
 
-export function* read(file: Input): Generator<TensorHeader<Location>> {
+export function* readSafetensors(file: Input): Generator<TensorHeader> {
   const { entries, noted } = readHeader(file);
   entries.sort((a, b) => a.start - b.start || a.end - b.end);
   const overlapping = entries.find((entry, i) => i > 0 && entry.start < entries[i - 1].end);
   if (overlapping) throw refusal(file, 'DAMAGED', `tensor ${overlapping.name} overlaps another. Save it again.`);
   for (const [entry, provenance] of inOriginalOrder(inListedOrder(entries), parseProvenances(file, noted)))
-    yield restored(entry, provenance);
+    yield restored(file, entry, provenance);
 }
-
-export const valuesOf = (file: Input, { dtype, location }: TensorHeader<Location>): FileSource =>
-  (location.packed ? unpacked : extended)(from(file, location.start), DTYPES[dtype]);

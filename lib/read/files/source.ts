@@ -59,6 +59,9 @@ export function bytesAt(input: Input, offset: number, length: number): Buffer {
   return bytes;
 }
 
+export const startsWith = (input: Input, magic: string, offset = 0): boolean =>
+  bytesAt(input, offset, Math.min(magic.length, input.size - offset)).toString('latin1') === magic;
+
 /** The source from `start` on. */
 export const from = (source: FileSource, start: number): FileSource => ({
   readInto: (target, offset) => source.readInto(target, start + offset),

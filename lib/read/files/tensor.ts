@@ -9,16 +9,14 @@ import { isCount, type Provenance } from './provenance.js';
 import { type FileSource, type Input, refusal } from './source.js';
 
 /** A tensor as a format's reader finds it. */
-export interface TensorHeader<Location = unknown> {
+export interface TensorHeader {
   /** Absent if the file does not name it. */
   readonly name?: string;
   readonly dtype: Dtype;
   readonly shape: readonly number[];
-  /** What the same reader needs to come to its values. */
-  readonly location: Location;
   readonly provenance?: Provenance;
-  /** Kept here once they are computed, so that a second pass over the dump does not read the values again. */
-  stats?: Stats;
+  /** Gives its values: row-major and little-endian, one element a byte if they are narrower. */
+  open(): FileSource;
 }
 
 export interface ReadOptions {
@@ -62,19 +60,17 @@ export class FileTensor implements DumpTensor {
   readonly stream = null;
   readonly rank: number;
   readonly origin: number;
-  readonly #header: TensorHeader;
+  readonly series: number;
   readonly #open: () => FileSource;
-  /** The numbers that its dump has given to series so far. */
-  readonly #series: Map<string, number>;
   #opened: FileSource | undefined;
+  #stats: Stats | undefined;
 
+  /** `series` has the numbers that its dump has given to series so far. */
   constructor(
-    header: TensorHeader,
+    { dtype, shape, provenance, open }: TensorHeader,
     readonly name: string,
-    open: () => FileSource,
     series: Map<string, number>,
   ) {
-    const { dtype, shape, provenance } = header;
     this.step = provenance?.step ?? null;
     this.task = provenance?.task ?? null;
     this.model = provenance?.model ?? null;
@@ -87,14 +83,9 @@ export class FileTensor implements DumpTensor {
     this.shape = shape;
     this.size = sizeOf(shape);
     this.byteLength = this.size * DTYPES[dtype].bytes;
-    this.#header = header;
     this.#open = open;
-    this.#series = series;
-  }
-
-  get series(): number {
-    const key = `${this.rank}\0${this.model}\0${this.task}\0${this.name}`;
-    return this.#series.get(key) ?? this.#series.set(key, this.#series.size).size - 1;
+    const key = `${this.rank}\0${this.model}\0${this.task}\0${name}`;
+    this.series = series.get(key) ?? series.set(key, series.size).size - 1;
   }
 
   get #values(): FileSource {
@@ -103,13 +94,13 @@ export class FileTensor implements DumpTensor {
   }
 
   get stats(): Stats {
-    if (this.#header.stats) return this.#header.stats;
+    if (this.#stats) return this.#stats;
     // The source is not kept, since `check` holds every tensor of a file and needs no more of most than this.
     const values = this.#opened ?? this.#open();
     const stats = this.#scan(values.unordered ?? values);
     // Only the places of the first NaN and the first infinity depend on the order.
-    this.#header.stats = values.unordered && (stats.firstNaN ?? stats.firstInf) !== null ? this.#scan(values) : stats;
-    return this.#header.stats;
+    this.#stats = values.unordered && (stats.firstNaN ?? stats.firstInf) !== null ? this.#scan(values) : stats;
+    return this.#stats;
   }
 
   get finite(): boolean {

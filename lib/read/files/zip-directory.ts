@@ -1,5 +1,7 @@
-// The central directory of a zip archive, as PKWARE's APPNOTE.TXT lays it out. The zip libraries are either asynchronous
-// or need the whole archive in memory, and a dump is read synchronously from files of any size.
+// The central directory of a zip archive, as PKWARE's APPNOTE.TXT lays it out. A dump is opened synchronously, and its
+// members are read in pieces and in any order, whatever their size. No zip library does that: yauzl, zip.js and
+// node-stream-zip open an archive only asynchronously, adm-zip and fflate need all of it in memory or in order, and
+// Yarn's libzip reads only whole members.
 import type { TensorDumpError } from '../../errors.js';
 import { bytesAt, type Input, refusal } from './source.js';
 

@@ -1,7 +1,7 @@
 import { crc32 } from 'node:zlib';
 import { InflateRaw } from 'minizlib';
 import { messageOf } from '../../errors.js';
-import { bytesAt, type FileSource, from, type Input, refusal, sequential } from './source.js';
+import { bytesAt, type FileSource, type Input, refusal, sequential } from './source.js';
 import type { Workspace } from './workspace.js';
 import { damagedZip, findDirectory, readEntry, type ZipEntry } from './zip-directory.js';
 
@@ -50,26 +50,29 @@ export function* members(file: Input): Generator<[ZipMember, comment: string]> {
  * One member's bytes. Its checksum is verified once reads have covered it from front to back. It has no `extent`, because
  * a kernel that read the file itself would skip that check.
  */
-export class ZipMember implements Input {
-  readonly label: string;
+class ZipMember implements Input {
   readonly size: number;
   readonly workspace: Workspace;
-  readonly #content: FileSource;
+  readonly #inflated: FileSource | undefined;
   #crc = 0;
   #covered = 0;
 
   constructor(
-    file: Input,
+    private readonly file: Input,
     readonly entry: ZipEntry,
   ) {
-    this.label = `${file.label}, member ${entry.name}`;
     this.size = entry.size;
     this.workspace = file.workspace;
-    this.#content = entry.method === DEFLATED ? sequential(this, () => inflate(file, this)) : from(file, entry.start);
+    if (entry.method === DEFLATED) this.#inflated = sequential(this, () => inflate(file, this));
+  }
+
+  get label(): string {
+    return `${this.file.label}, member ${this.entry.name}`;
   }
 
   readInto(target: Uint8Array, offset: number): void {
-    this.#content.readInto(target, offset);
+    if (this.#inflated) this.#inflated.readInto(target, offset);
+    else this.file.readInto(target, this.entry.start + offset);
     if (offset <= this.#covered && this.#covered < offset + target.length) {
       this.#crc = crc32(target.subarray(this.#covered - offset), this.#crc);
       this.#covered = offset + target.length;
@@ -84,7 +87,7 @@ export class ZipMember implements Input {
  */
 const idle: InflateRaw[] = [];
 
-/** With minizlib, because Node's own zlib streams only asynchronously, and inflating in JavaScript is four times slower. */
+/** With minizlib, because Node's own zlib streams only asynchronously, and fflate's inflater takes four times as long. */
 function* inflate(file: Input, member: ZipMember): Generator<Uint8Array> {
   const inflater = idle.pop() ?? new InflateRaw({ chunkSize: 2 * LARGEST_PIECE } as object);
   const chunks: Uint8Array[] = [];
