@@ -14,7 +14,7 @@ function changeTo({ name, op, replaces }: Fusion): string {
   const others = replaces.filter((other) => other !== name);
   if (others.length === 0) return `${name} (${op})`;
   const more = others.length > MOST_NAMES ? ` and ${others.length - MOST_NAMES} more` : '';
-  return `${name} (${op}), which took in ${others.slice(0, MOST_NAMES).join(', ')}${more},`;
+  return `${name} (${op}), which took in ${others.slice(-MOST_NAMES).join(', ')}${more},`;
 }
 
 /** Why a replay did not give what the program got. `where` is such as " at step 3". */

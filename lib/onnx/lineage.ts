@@ -9,10 +9,6 @@ export const drawsRandomly: Trait = ({ op, inputs }) =>
 
 export const quantizes: Trait = ({ op }) => /[Qq]uantiz|Integer|NBits|Bnb4|^Q[A-Z]/.test(op);
 
-/** Unlike a bare quantizer, such a kernel rounds its sums otherwise than the float nodes that it replaces. */
-export const computesQuantized: Trait = (node, graph) =>
-  quantizes(node, graph) && !/^(Deq|Q)uantizeLinear$/.test(node.op);
-
 export const givesFloat16: Trait = ({ outputs }, graph) => outputs.some((name) => isFloat16(graph, name));
 
 /** Exporters give a `while` loop the largest trip count that there is. */
@@ -30,11 +26,11 @@ export function has(trait: Trait, node: Node, graph: Nodes): boolean {
   return [...node.subgraphs.values()].some((inner) => inner.nodes.some((each) => has(trait, each, inner)));
 }
 
-/** The outputs of the nodes that have the trait, and the values that follow from them by way of any but `stops`. */
-export function downstreamOf(trait: Trait, graph: Nodes, stops?: ReadonlySet<string>): Set<string> {
+/** The outputs of the nodes that have the trait, and the values that follow from them. */
+export function downstreamOf(trait: Trait, graph: Nodes): Set<string> {
   const reached = new Set<string>();
   for (const node of graph.nodes) {
-    if (!node.needs.some((name) => reached.has(name) && !stops?.has(name)) && !has(trait, node, graph)) continue;
+    if (!node.needs.some((name) => reached.has(name)) && !has(trait, node, graph)) continue;
     for (const name of node.outputs) reached.add(name);
   }
   return reached;

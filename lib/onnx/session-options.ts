@@ -87,7 +87,7 @@ const IMMATERIAL = /^(log|profile|enableProfiling$|optimizedModelFilePath$|prefe
 export const allowedOptions = (options: unknown): Record<string, unknown> =>
   allowed(SESSION, Object.entries(Object(options)));
 
-const isCpu = (name: string): boolean => name === 'cpu' || name === 'wasm';
+export const isCpu = (name: string): boolean => name === 'cpu' || name === 'wasm';
 
 export const providersOf = ({ executionProviders = [] }: WithProviders): string[] =>
   executionProviders.map((provider) => (typeof provider === 'string' ? provider : provider.name));

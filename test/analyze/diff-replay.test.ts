@@ -3,7 +3,7 @@ import { describe, expect, test } from 'vitest';
 import { writeSafetensors } from '../../lib/export/safetensors.js';
 import { diffDumps, exportDump, openDump } from '../../lib/index.js';
 import { dumpSubject } from '../../lib/testing/snapshots/dump.js';
-import { halfTransformer, noise, padPool, padPoolGraph } from '../runtimes/onnx/faults.js';
+import { FAINT_FEED, faintFusion, halfTransformer, noise, padPool, padPoolGraph } from '../runtimes/onnx/faults.js';
 import { float, graph, model, op, T, value, weight } from '../runtimes/onnx/models.js';
 import { recordRun, tensor } from '../runtimes/onnx/recording.js';
 import { cli, ROOT } from '../support/process.js';
@@ -171,6 +171,22 @@ describe('a float32 value of a float16 model', () => {
   test('agrees with the unoptimized run', async () => {
     const [a, b] = await bothLevels(halfTransformer(), TOKENS);
     expect(diffDumps(a.path, b.path).ok).toBe(true);
+  });
+
+  test('gets no tolerance if a wrong fusion has altered it on one side, and no node is blamed but that', async () => {
+    const feeds = { x: tensor(FAINT_FEED, [1, 1, 8, 8]) };
+    const [optimized, written] = await bothLevels(model(faintFusion()), feeds);
+    for (const [a, b] of [
+      [optimized, written],
+      [written, optimized],
+    ]) {
+      const report = diffDumps(a.path, b.path);
+      expect(report).toMatchObject({ equal: false, different: 1, errorJump: null });
+      expect(report.firstDivergence).toMatchObject({ name: 'y', task: report.firstDivergence.a.model });
+      expect(report.findings[1].text).toContain("The optimizer's change to /pool/MaxPool");
+    }
+    expect(diffDumps(optimized.path, written.path, { precision: 'float16' }).equal).toBe(true);
+    expect(diffDumps(optimized.path, (await at('all', model(faintFusion()), feeds)).path).equal).toBe(true);
   });
 
   test('is judged as float16 between exports too, where a fault still shows in its node', async () => {

@@ -13,6 +13,11 @@ export interface Agreement {
   readonly withinOneStep: boolean;
 }
 
+export interface Closeness extends Agreement {
+  /** The largest error of any value. */
+  readonly maxAbs: number;
+}
+
 export const INCOMPARABLE = -Infinity;
 /** The ratio of any error against a reference of zeros. */
 const LOWEST_SNR = -60;
@@ -20,18 +25,18 @@ const LOWEST_SNR = -60;
 /** Quantizers and float16 magnify rounding past any tolerance, but not past a tenth of the signal. */
 export const MAGNIFIED_ROUNDING_SNR = 20;
 
-/** Many quantizers in a row can gather more error than that, but not half of the signal. */
-export const QUANTIZED_CHAIN_SNR = 6;
+/** An error that float32's tolerance would pass. */
+export const FLOAT32_SNR = 80;
 
 /** `inFloat16` says that the value was computed from float16 ones, whatever its own type. */
-export function agreementOf(value: DenseTensor, expected: DenseTensor, inFloat16: boolean): Agreement {
-  const { equal, sameShape, maxAbs, snr } = compareTensors(value, expected, inFloat16 ? { precision: 'float16' } : {});
-  if (value.dtype !== expected.dtype || !sameShape || (!equal && maxAbs === Infinity)) {
-    return { agrees: false, snr: INCOMPARABLE, withinOneStep: false };
+export function agreementOf(value: DenseTensor, expected: DenseTensor, inFloat16: boolean): Closeness {
+  const comparison = compareTensors(value, expected, inFloat16 ? { precision: 'float16' } : {});
+  const [agrees, maxAbs] = [comparison.equal, Number(comparison.maxAbs)];
+  if (value.dtype !== expected.dtype || !comparison.sameShape || (!agrees && maxAbs === Infinity)) {
+    return { agrees: false, snr: INCOMPARABLE, withinOneStep: false, maxAbs: Infinity };
   }
-  const withinOneStep = DTYPES[value.dtype].kind.endsWith('int') && Number(maxAbs) <= 1;
-  if (maxAbs === 0) return { agrees: equal, snr: Infinity, withinOneStep };
-  return { agrees: equal, snr: Math.max(LOWEST_SNR, (Number(snr) || 0) - zeroPointDecibels(expected)), withinOneStep };
+  const snr = maxAbs === 0 ? Infinity : Math.max(LOWEST_SNR, (comparison.snr || 0) - zeroPointDecibels(expected));
+  return { agrees, snr, withinOneStep: DTYPES[value.dtype].kind.endsWith('int') && maxAbs <= 1, maxAbs };
 }
 
 /** The decibels that the mean adds to the power of 8-bit integers. It is mostly their zero point, which is no signal. */

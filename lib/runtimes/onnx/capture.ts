@@ -275,9 +275,11 @@ export class Capture {
       if (error === RELEASED) return;
       this.context.warn(`${recorder.model}: not all of its inner values could be captured`, error);
     }
-    if (recorder.differences.length === 0) return;
-    if (feedChanged()) recorder.disagree(recorder.differences, { cause: 'feed' });
-    else await (await this.#parsed)?.diagnosis.explain(recorder);
+    // At level watch the program is waiting, and its run has a worse fault than one within the tolerance.
+    const looksCloser = recorder.tolerated.length > 0 && !step.watch;
+    if (recorder.differences.length === 0 && !looksCloser) return;
+    if (!feedChanged()) await (await this.#parsed)?.diagnosis.explain(recorder);
+    else if (recorder.differences.length > 0) recorder.disagree(recorder.differences, { cause: 'feed' });
   }
 
   async #parse(): Promise<{ replayer: Replayer; diagnosis: Diagnosis } | undefined> {
@@ -301,6 +303,7 @@ export class Capture {
     const diagnosis = new Diagnosis(
       model,
       weights.read,
+      source.options,
       asWritten ? new SessionPool(backend, source, weights) : undefined,
     );
     return { replayer: new Replayer(model, pool, asWritten), diagnosis };

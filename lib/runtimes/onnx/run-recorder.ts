@@ -10,6 +10,7 @@ import { fitsIn } from '../../record/names.js';
 import type { NamedTensor, Recorder, Step, StepSource, Task, TaskOptions } from '../../record/recorder.js';
 import type { Disagreement, Fusion } from '../../replayed.js';
 import { isInMemory } from '../../tensor/onnx.js';
+import type { Agreement } from './agreement.js';
 import type { OrtBackend } from './backend.js';
 import { boundedReads, type NodeDetails } from './details.js';
 import type { Feeds } from './feeds.js';
@@ -25,11 +26,10 @@ export const SKIPPED = {
   ortFormat: 'a model in .ort format shows only its inputs and outputs (counted once a run)',
 } as const;
 
-/** An output whose replayed value differs from the program's by more than the tolerance. */
-export interface Difference {
+/** An output whose replayed value is not the program's. */
+export interface Difference extends Pick<Agreement, 'agrees' | 'snr'> {
   readonly name: string;
   readonly real: DenseTensor;
-  readonly snr: number;
 }
 
 /** What a run is recorded into: its step, or a stand-in. */
@@ -48,7 +48,12 @@ export function reasonToSkip(name: string, value: Value | undefined): string | u
 export class RunRecorder {
   /** Whether the program's run gave outputs. */
   succeeded = false;
+  /** Those that are past the tolerance. */
   readonly differences: Difference[] = [];
+  /** Those that are within float16's tolerance, which is wide enough to hide a wrong fusion. */
+  readonly tolerated: Difference[] = [];
+  /** The names of the nodes that were recorded. */
+  readonly nodes = new Set<string>();
   /** The program's outputs that are not recorded yet. */
   readonly #pending = new Map<string, Value>();
   #outputNames: ReadonlySet<string> = new Set();
@@ -57,7 +62,6 @@ export class RunRecorder {
   /** The outputs whose latest value was recorded under the replay's name for it. */
   readonly #renamed = new Set<string>();
   readonly #weights = new Set<Weight>();
-  readonly #nodes = new Set<string>();
   readonly #run: Task;
 
   /** Begins the task of the whole run, which is all that a hang or a crash leaves. */
@@ -127,11 +131,6 @@ export class RunRecorder {
     this.#begin(name, { ...details, reads: this.#reads(details) }).fail(error);
   }
 
-  /** Whether a node of this name was recorded. */
-  ran(name: string): boolean {
-    return this.#nodes.has(name);
-  }
-
   /** Records the value of the optimized graph at which it diverges from the written one. */
   recordOptimized({ name, value }: Fusion, op: string, tensor: DenseTensor): void {
     if (!fits(optimizedName(value))) return;
@@ -152,7 +151,7 @@ export class RunRecorder {
   }
 
   #begin(name: string, details: NodeDetails): Task {
-    this.#nodes.add(name);
+    this.nodes.add(name);
     return this.step.beginTask(fits(name) ? name : name.slice(0, MAX_NAME_BYTES / 4), { ...details, replayed: true });
   }
 
@@ -168,9 +167,10 @@ export class RunRecorder {
     const real = toTensor(value);
     const { agrees, snr } = await this.#compare(replayed, real, this.#inFloat16.has(name));
     if (!agrees) {
-      this.differences.push({ name, real, snr });
+      this.differences.push({ name, real, agrees, snr });
       return undefined;
     }
+    if (snr < Infinity && this.#inFloat16.has(name)) this.tolerated.push({ name, real, agrees, snr });
     this.#pending.delete(name);
     this.#renamed.delete(name);
     return real;

@@ -1,5 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import {
+  FAINT_FEED,
+  faintFusion,
   fourBitProduct,
   HALF_CHAIN,
   halfChain,
@@ -9,6 +11,7 @@ import {
   padAndPool,
   padPool,
   padPoolGraph,
+  quantizedChain,
 } from './faults.js';
 import { chain, float, graph, int64s, model, op, T, value, weight } from './models.js';
 import { countSessions, ort, record, recordRun, tensor } from './recording.js';
@@ -209,6 +212,61 @@ describe("the optimizer's change is named", () => {
     const source = model(graph([value('x', 'float32', [1, 1, 10, 10])], nodes, 'y', weights));
     const { disagreements } = await recordRun(source, { x: tensor(pixels, [1, 1, 10, 10]) });
     expect(disagreements).toMatchObject(expected);
+  });
+
+  test.each([
+    ['moves a few values by some steps', -0.2, [{ fusion: { name: '/pool/MaxPool' } }]],
+    ['changes none', 0.2, []],
+  ])('in a chain of integer kernels with their channels last, where the fusion %s', async (_, corner, expected) => {
+    const pixels = noise(4 * 144, 3).map((number, i) => (i % 12 < 2 && i < 24 ? corner : 1.5 + number));
+    const run = await recordRun(quantizedChain(), { x: tensor(pixels, [1, 4, 12, 12]) });
+    expect(run.disagreements).toMatchObject(expected);
+  });
+
+  test('but not two quantizers that it makes one of, with another scale under the same name', async () => {
+    const pair = (from, to, scale) => [
+      op('QuantizeLinear', [from, scale, 'zero'], `${to}8`),
+      op('DequantizeLinear', [`${to}8`, scale, 'zero'], to),
+    ];
+    const zero = weight('zero', Uint8Array.of(128), [], 'uint8');
+    const weights = [weight('fine', [0.011], []), weight('coarse', [0.012], []), zero];
+    const nodes = [...pair('x', 'a', 'coarse'), ...pair('a', 'b', 'fine'), op('Neg', 'b', 'y')];
+    const { disagreements, names } = await recordRun(model(graph('x', nodes, 'y', weights)), {
+      x: tensor(noise(64, 1)),
+    });
+    expect([disagreements, names.at(-2)]).toEqual([[], 'y (replayed)']);
+  });
+
+  describe('where it moves the output of a float16 model by less than the tolerance', () => {
+    const feeds = { x: tensor(FAINT_FEED, [1, 1, 8, 8]) };
+
+    test('and only that output', async () => {
+      const { disagreements, names } = await recordRun(model(faintFusion()), feeds);
+      expect(names).not.toContain('y (replayed)');
+      expect(disagreements).toMatchObject([{ cause: 'optimizer', outputs: ['y'], count: 1, fusion: PAD_POOL }]);
+    });
+
+    test('but not if a later node undoes it', async () => {
+      expect((await recordRun(model(faintFusion('Relu')), feeds)).disagreements).toEqual([]);
+    });
+
+    test('in a branch that only a later run takes, which pays for one more search', async () => {
+      const branch = (last) => ({ ...faintFusion(last), input: [], output: [value('y')] });
+      const choice = op('If', 'which', 'out', { then_branch: branch('Neg'), else_branch: branch('Relu') });
+      choice.attribute[1].g.node = choice.attribute[1].g.node.map((node) => ({ ...node, name: `else ${node.name}` }));
+      const sessions = countSessions();
+      const { result, disagreements } = await record(async () => {
+        const session = await ort.InferenceSession.create(
+          model(graph(['x', value('which', 'bool', [])], [choice], 'out')),
+        );
+        const counts = [];
+        for (const which of [false, true, false, true])
+          counts.push(await session.run({ ...feeds, which: new ort.Tensor('bool', [which], []) }).then(sessions));
+        return counts;
+      });
+      expect(disagreements).toMatchObject([1, 3].map((step) => ({ step, outputs: ['out'], fusion: PAD_POOL })));
+      expect(result[3]).toBe(result[1]);
+    });
   });
 
   test('in every run of a loop, which pays for one search', async () => {

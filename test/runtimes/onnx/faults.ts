@@ -104,3 +104,54 @@ export function fourBitProduct(from, to) {
     weights: [weight('packed', packed, [32, 32], 'int4'), weight('scales', Array(32).fill(0.05), [1, 32])],
   };
 }
+
+/** Of the shape [1, 1, 8, 8], and below zero in one corner. */
+export const FAINT_FEED = noise(64, 2).map((number, i) => (i % 8 < 2 && i < 16 ? -1 : 2 + number));
+
+/** A float16 model whose wrong fusion moves one value of `y` by 1%, unless `after` hides it, and leaves `early` alone. */
+export function faintFusion(after = 'Neg') {
+  const nodes = [
+    op('Cast', 'x', 'h', { to: T.float16 }),
+    op('Tanh', 'h', 't'),
+    op('Exp', 't', 'e'),
+    op('Cast', 'e', 'early', { to: T.float32 }),
+    ...padAndPool('t', 'pooled'),
+    op(after, 'pooled', 'passed'),
+    op('Mul', 'passed share', 'part'),
+    op('Add', 'e part', 'sum'),
+    op('Cast', 'sum', 'y', { to: T.float32 }),
+  ];
+  return graph('x', nodes, 'y early', [PADS, halves('share', [0x2800], [])]);
+}
+
+/** For x of [1, 4, 12, 12]: statically quantized convolutions, with a Pad and a MaxPool after the first. */
+export function quantizedChain() {
+  const quantized = (from, to) => [
+    op('QuantizeLinear', [from, 'step', 'zero'], `${to}8`),
+    op('DequantizeLinear', [`${to}8`, 'step', 'zero'], to),
+  ];
+  const conv = (from, filter, to) => [
+    op('DequantizeLinear', [filter, 'fine', 'none'], `${to}filter`),
+    op('Conv', [from, `${to}filter`], to),
+  ];
+  const nodes = [
+    ...quantized('x', 'a'),
+    ...conv('a', 'same', 'features'),
+    ...padAndPool('features', 'pooled'),
+    ...quantized('pooled', 'b'),
+    ...[0, 1, 2].flatMap((i) => [...conv(i ? `c${i - 1}` : 'b', 'mix', `sum${i}`), ...quantized(`sum${i}`, `c${i}`)]),
+    op('Neg', 'c2', 'y'),
+  ];
+  const filter = (name, valueAt) => weight(name, Int8Array.from({ length: 16 }, valueAt), [4, 4, 1, 1], 'int8');
+  return model(
+    graph([value('x', 'float32', [1, 4, 12, 12])], nodes, 'y', [
+      PADS,
+      weight('step', [0.03], []),
+      weight('fine', [0.02], []),
+      weight('zero', Uint8Array.of(128), [], 'uint8'),
+      weight('none', Int8Array.of(0), [], 'int8'),
+      filter('same', (_, i) => (i % 5 === 0 ? 50 : 0)),
+      filter('mix', (_, i) => (i % 5 === 0 ? 35 : 5)),
+    ]),
+  );
+}

@@ -5,6 +5,7 @@ import { DEFAULT_MAX_PAIRS, type DiffOptions } from '../options.js';
 import type { Catalog } from '../pair/catalog.js';
 import { isPaired, type Row } from '../pair/table.js';
 import { otherSide, type Side, type Sides } from '../sides.js';
+import { isAlteredOnOneSide } from './altered.js';
 import { compareBatch, MOST_PAIRS } from './batch.js';
 import { inheritedPrecision, type PrecisionOf } from './inherited.js';
 import { type ComparedPair, describePair, isCompared, type Pair, pairErrorOf } from './pair.js';
@@ -85,6 +86,7 @@ export class Comparer {
 
   /** Whether a side has this output from the model's whole run, as its replay gave another. A snapshot lacks that other. */
   hasReplay(pair: Pair): boolean {
+    if (this.#isAltered(pair)) return true;
     const { a, b } = pair.rows;
     const isOfRun = isOfWholeRun(pair[otherSide(this.leading)]) && !isOfWholeRun(pair.lead);
     return (isOfRun && this.other.replayedDtypes.size > 0) || (a.replay ?? b.replay) !== undefined;
@@ -109,12 +111,18 @@ export class Comparer {
     return { a, b, rows, leading, lead, order, task, op: lead.role === 'output' ? this.leader.opOf(lead) : null };
   }
 
+  /** A tolerance that is given holds for every pair, and a snapshot does not say how its run was optimized. */
+  #isAltered(pair: Pair): boolean {
+    return this.#precisionOf !== undefined && !this.options.snapshot && isAlteredOnOneSide(pair, this.catalogs);
+  }
+
   /** A pair's precision may follow from those before it, so each is handed on before the next is settled. */
   #compare(pairs: readonly Pair[], take: (pair: Pair) => void): void {
     compareBatch(pairs, this.options);
     for (const pair of pairs) {
       const precision = isCompared(pair) && this.#precisionOf?.(pair);
       if (precision) compareBatch([pair], { precision });
+      if (pair.result?.equal && this.#isAltered(pair)) compareBatch([pair], { atol: 0 });
       // A snapshot of another dtype would change the tolerance too.
       if (pair.result && this.options.snapshot && pair.a.dtype !== pair.b.dtype) pair.result.equal = false;
       take(pair);

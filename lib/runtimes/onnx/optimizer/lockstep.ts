@@ -1,20 +1,24 @@
 // Runs a graph as it is written beside its optimized form, and compares each pair of values as soon as it has both.
 import type { DenseTensor } from '../../../native/comparison.js';
-import { isNumeric, toTensor, type Value } from '../../../onnx/elements.js';
-import type { Graph, Node, Nodes } from '../../../onnx/graph.js';
-import { redefined } from '../../../onnx/rewrite.js';
-import { type Agreement, agreementOf } from '../agreement.js';
-import { Frame } from '../frame.js';
+import { isNumeric, toTensor, toValue, type Value } from '../../../onnx/elements.js';
+import type { Graph, Node } from '../../../onnx/graph.js';
+import { type Agreement, agreementOf, type Closeness } from '../agreement.js';
+import type { Frame } from '../frame.js';
 import { Plan } from '../plan.js';
 import type { Stage } from '../stage.js';
-import { type LayoutGuess, layoutGuesses } from './layouts.js';
+import { cutAt, restarted, uncutName } from './cut.js';
+import { AS_WRITTEN, layoutGuesses, type StoredLayout } from './layouts.js';
 import type { Pairing } from './pairing.js';
 
-export interface Match extends Agreement {
-  /** The value's name in the optimized graph. */
+/** Where the optimized graph has a value of the written one. */
+export interface Partner {
   readonly partner: string;
-  /** That value, in the written graph's layout. */
-  readonly tensor?: DenseTensor;
+  readonly layout: StoredLayout;
+}
+
+export interface Match extends Closeness, Partner {
+  /** The written graph's value, and then the optimized graph's in the same layout. */
+  readonly tensors?: readonly DenseTensor[];
 }
 
 export interface Comparisons {
@@ -27,29 +31,16 @@ export interface Comparisons {
 
 interface LockstepOptions {
   readonly inFloat16: boolean;
-  /** Each written node reads the optimized graph's values, so that an error shows only where it is made. */
-  readonly isolating: boolean;
-  /** The one value whose match keeps its tensor. */
+  /** The values that written nodes read from the optimized graph, so that an error shows only where it is made. */
+  readonly given: ReadonlyMap<string, Partner>;
+  /** The one value whose match keeps its tensors. */
   readonly keep?: string;
 }
 
-/** The prefix of a value that is compared, but that no node reads. */
-const OWN = 'tensordump.own.';
-
-/** The same nodes, cut apart at these values: each is an input now, and is computed under another name. */
-function cutAt(graph: Graph, cuts: ReadonlySet<string>): Nodes {
-  const nodes = graph.nodes.map((node) => {
-    const outputs = node.outputs.map((name) => (cuts.has(name) ? OWN + name : name));
-    return { ...node, outputs, definition: redefined(node, outputs) };
-  });
-  return { nodes, type: (name) => graph.type(name.replace(OWN, '')), weight: (name) => graph.weight(name) };
-}
+const outputsOf = (nodes: readonly Node[]): string[] => nodes.flatMap((node) => node.outputs);
 
 const neededInside = ({ nodes }: Graph): string[] =>
   nodes.flatMap((node) => (node.subgraphs.size > 0 ? node.needs : []));
-
-/** A graph can be compared several times, each time from its inputs. */
-const restarted = ({ model, graph, inputs, outer }: Frame): Frame => new Frame(model, graph, inputs, outer);
 
 /** Runs a graph no further than the values that are asked for, and holds each until it is deleted from `held`. */
 class LazyRun {
@@ -78,9 +69,15 @@ class LazyRun {
       }
     }
   }
-}
 
-const outputsOf = (nodes: readonly Node[]): string[] => nodes.flatMap((node) => node.outputs);
+  /** A held value, as a written node takes it. */
+  asWritten({ partner, layout }: Partner): Value | undefined {
+    const value = this.held.get(partner);
+    if (!value || layout === AS_WRITTEN) return value;
+    const { dtype, shape, data } = layout.read(toTensor(value));
+    return toValue(dtype, shape, data);
+  }
+}
 
 /** Of two that are equally good the later wins: a fused node gives the last value of those that it replaces. */
 const isBetter = (match: Agreement, best: Agreement | undefined): boolean =>
@@ -90,16 +87,16 @@ export async function compareInLockstep(
   written: Frame,
   optimized: Frame,
   { shared, renamed }: Pairing,
-  { inFloat16, isolating, keep }: LockstepOptions,
+  { inFloat16, given, keep }: LockstepOptions,
 ): Promise<Comparisons> {
   const partners = new Map([...shared].map((name) => [name, [name]]));
   for (const [name, candidates] of renamed) {
     for (const candidate of candidates) partners.set(candidate, [...(partners.get(candidate) ?? []), name]);
   }
-  const partnersOf = (name: string) => partners.get(name.replace(OWN, '')) ?? [];
+  const partnersOf = (output: string) => partners.get(uncutName(output)) ?? [];
   const optimizedRun = new LazyRun(optimized, new Set([...shared, ...renamed.keys()]));
   const frame = restarted(written);
-  const nodes = isolating ? cutAt(frame.graph, shared) : frame.graph;
+  const nodes = cutAt(frame.graph, (name) => given.has(name));
   const compared = outputsOf(nodes.nodes).filter((name) => partnersOf(name).length > 0);
   const plan = new Plan(nodes, new Set(compared), neededInside(frame.graph), frame.missing);
   const lastComparedWith = new Map(compared.flatMap((name) => partnersOf(name).map((partner) => [partner, name])));
@@ -110,14 +107,14 @@ export async function compareInLockstep(
   const compare = (name: string, own: Value | undefined, partner: string) => {
     const other = optimizedRun.held.get(partner);
     if (!isNumeric(own) || !isNumeric(other)) return;
-    const [expected, found] = [toTensor(own), toTensor(other)];
-    if (partner !== name && expected.dtype !== found.dtype) return;
-    const guesses: Iterable<LayoutGuess> =
-      partner === name ? [{ tensor: found }] : layoutGuesses(found, expected.shape, knownBlock);
+    const [expected, stored] = [toTensor(own), toTensor(other)];
+    if (partner !== name && expected.dtype !== stored.dtype) return;
     const blocks: (number | undefined)[] = [];
-    for (const { tensor, block } of guesses) {
-      const match = { ...agreementOf(tensor, expected, inFloat16), partner, ...(name === keep && { tensor }) };
-      if (match.agrees) blocks.push(block);
+    for (const layout of partner === name ? [AS_WRITTEN] : layoutGuesses(stored.shape, expected.shape, knownBlock)) {
+      const found = layout.read(stored);
+      const tensors = name === keep ? [expected, found] : undefined;
+      const match = { ...agreementOf(found, expected, inFloat16), partner, layout, tensors };
+      if (match.agrees) blocks.push(layout.block);
       if (isBetter(match, nearest.get(partner)?.[1])) nearest.set(partner, [name, match]);
     }
     if (blocks.length === 1) knownBlock ??= blocks[0];
@@ -126,14 +123,15 @@ export async function compareInLockstep(
   for await (const stage of plan.stages(frame)) {
     const outputs = outputsOf(stage.nodes);
     await optimizedRun.runTo(outputs.flatMap(partnersOf));
-    for (const name of outputs.filter((output) => output.startsWith(OWN)).map((output) => output.slice(OWN.length))) {
-      const value = optimizedRun.held.get(name);
+    for (const name of outputs.map(uncutName)) {
+      const source = given.get(name);
+      const value = source && optimizedRun.asWritten(source);
       if (value) frame.values.set(name, value);
     }
     await stage.run(frame);
     for (const output of outputs) {
       for (const partner of partnersOf(output)) {
-        compare(output.replace(OWN, ''), frame.values.get(output), partner);
+        compare(uncutName(output), frame.values.get(output), partner);
         if (lastComparedWith.get(partner) === output) optimizedRun.held.delete(partner);
       }
     }

@@ -9,8 +9,10 @@ export interface Pairing {
   readonly renamed: ReadonlyMap<string, readonly string[]>;
 }
 
-/** What the optimizer adds to the name of a node's output, to name the channel-blocked node that replaces it. */
-const BLOCKED_SUFFIX = /(_bn|_mul)?_nchwc(_token_\d+)?$/;
+/** What the optimizer adds to the name of a node that it replaces, to keep the name unique. */
+const UNIQUE_SUFFIX = /_token_\d+$/;
+/** What it adds to the name of a node's output, to name the channel-blocked node that replaces it. */
+const BLOCKED_SUFFIX = /(_bn|_mul)?_nchwc$/;
 /** A node may have taken in those after it, such as a sum and an activation. */
 const MOST_CANDIDATES = 6;
 
@@ -30,8 +32,10 @@ export function pairValues(written: Graph, optimized: Graph, isOwn: (name: strin
   const shared = new Set<string>();
   const firstGuess = new Map<string, string>();
   for (const node of optimized.nodes) {
+    const stem = node.name.replace(UNIQUE_SUFFIX, '');
+    const original = nodesByName.get(node.name) ?? nodesByName.get(stem);
     node.outputs.forEach((name, index) => {
-      const guess = nodesByName.get(node.name)?.outputs[index] ?? node.name.replace(BLOCKED_SUFFIX, '');
+      const guess = original?.outputs[index] ?? stem.replace(BLOCKED_SUFFIX, '');
       if (canPair(name)) shared.add(name);
       else if (name && canPair(guess)) firstGuess.set(name, guess);
     });
@@ -50,6 +54,16 @@ export function pairValues(written: Graph, optimized: Graph, isOwn: (name: strin
       }
     }
     renamed.set(name, [...candidates]);
+  }
+  return { shared, renamed };
+}
+
+/** The pairing that has just these pairs, by their names in the written graph. */
+export function pairingOf(pairs: ReadonlyMap<string, { readonly partner: string }>): Pairing {
+  const [shared, renamed] = [new Set<string>(), new Map<string, string[]>()];
+  for (const [name, { partner }] of pairs) {
+    if (partner === name) shared.add(name);
+    else renamed.set(partner, [name]);
   }
   return { shared, renamed };
 }

@@ -2,21 +2,26 @@
 import type { DenseTensor } from '../../../native/comparison.js';
 import type { Value } from '../../../onnx/elements.js';
 import type { Node } from '../../../onnx/graph.js';
-import { computesQuantized, downstreamOf, producersIn, quantizes, upstreamOf } from '../../../onnx/lineage.js';
-import { INCOMPARABLE, MAGNIFIED_ROUNDING_SNR, QUANTIZED_CHAIN_SNR } from '../agreement.js';
+import { downstreamOf, has, producersIn, quantizes, upstreamOf } from '../../../onnx/lineage.js';
+import { FLOAT32_SNR, INCOMPARABLE } from '../agreement.js';
 import { isControlFlow, subgraphRuns } from '../control.js';
 import type { Arguments, Frame } from '../frame.js';
-import { type Comparisons, compareInLockstep, type Match } from './lockstep.js';
-import { type Pairing, pairValues } from './pairing.js';
+import { outputsAlteredBy } from './cut.js';
+import { AS_WRITTEN } from './layouts.js';
+import { type Comparisons, compareInLockstep, type Match, type Partner } from './lockstep.js';
+import { type Pairing, pairingOf, pairValues } from './pairing.js';
+import { fusedNodeIn, isQuantizationNoise, type Region } from './region.js';
 
 /** Where the two graphs diverge. */
 export interface Divergence {
   readonly value: string;
-  /** The written nodes from the last values that agree up to it. */
+  /** The written nodes from the last paired values up to it. */
   readonly nodes: readonly Node[];
   /** The optimized graph's node, and its value. */
   readonly fused: Node;
-  readonly evidence?: DenseTensor;
+  readonly evidence: DenseTensor;
+  /** Those of the searched outputs that it changes. */
+  readonly alters: readonly string[];
 }
 
 /** `rounding`: given the same inputs, every part of the two agrees. `unclear`: one does not, but it cannot be named. */
@@ -27,22 +32,16 @@ interface SearchOptions {
   readonly isOwn: (name: string) => boolean;
 }
 
-/** The ops that the optimizer puts around a node, to give it the layout or the type that it needs. */
-const ADAPTER_OPS =
-  /^(Reorder(In|Out)put|Transpose|Reshape|Flatten|Squeeze|Unsqueeze|Cast|Identity|Memcpy.*|(Deq|Q)uantizeLinear)$/;
-/** With more nodes than this between two values that can be compared, naming one would be a guess. */
-const MOST_FUSED_NODES = 2;
 /** Rounding grows from node to node by less than this many decibels. */
 const JUMP_DECIBELS = 15;
 const MOST_ITERATIONS = 4;
 
 export class Search {
-  readonly #pairing: Pairing;
   readonly #producers: ReadonlyMap<string, Node>;
   readonly #writtenProducers: ReadonlyMap<string, Node>;
-  readonly #quantized: ReadonlySet<string>;
-  /** In the optimized graph. */
-  readonly #afterIntegerKernel: ReadonlySet<string>;
+  #pairing: Pairing;
+  /** The values that the written nodes read from the optimized graph, and how the two graphs then compare. */
+  #given: ReadonlyMap<string, Partner> = new Map();
   #isolated!: Comparisons;
 
   private constructor(
@@ -53,14 +52,18 @@ export class Search {
     this.#pairing = pairValues(written.graph, optimized.graph, options.isOwn);
     this.#producers = producersIn(optimized.graph);
     this.#writtenProducers = producersIn(written.graph);
-    this.#quantized = downstreamOf(quantizes, written.graph, this.#pairing.shared);
-    this.#afterIntegerKernel = downstreamOf(computesQuantized, optimized.graph, this.#pairing.shared);
   }
 
-  /** Runs both graphs once, each written node on the optimized graph's values. */
+  /** Runs both graphs, each written node on the optimized graph's values. */
   static async begin(written: Frame, optimized: Frame, options: SearchOptions): Promise<Search> {
     const search = new Search(written, optimized, options);
-    search.#isolated = await search.#compare(true);
+    const { shared } = search.#pairing;
+    await search.#isolate(new Map([...shared].map((name) => [name, { partner: name, layout: AS_WRITTEN }])));
+    // That run has told which written value each renamed one is.
+    const { matches } = search.#isolated;
+    const renamed = [...matches].filter(([name, { snr }]) => !shared.has(name) && snr !== INCOMPARABLE);
+    if (renamed.length > 0 && [...matches.values()].some(({ agrees }) => !agrees))
+      await search.#pairOnly(new Map([...search.#given, ...renamed]));
     return search;
   }
 
@@ -69,33 +72,46 @@ export class Search {
     return this.#isolated.optimized.valueOrWeight(name);
   }
 
-  /** The first difference that reaches one of these outputs. */
+  /** The first difference that alters one of these outputs. */
   async find(outputs: readonly string[]): Promise<Finding> {
-    const suspects = [...this.#pairing.shared].filter((name) => this.#differs(name));
     // The optimizer may have made a constant of an output.
     const isSeen = (name: string) => this.#isolated.matches.has(name) || !this.#writtenProducers.has(name);
-    const finding = outputs.every(isSeen) ? 'rounding' : 'unclear';
-    if (suspects.length === 0) return finding;
-    for (const node of await this.#onTheWay(outputs, suspects)) {
-      const value = node.outputs.find((name) => suspects.includes(name));
+    let finding: Finding = outputs.every(isSeen) ? 'rounding' : 'unclear';
+    for (const node of await this.#onTheWay(outputs)) {
+      const value = node.outputs.find((name) => this.#differs(name));
       if (value === undefined) continue;
-      const isKept = isControlFlow(node) && this.#producers.get(value)?.op === node.op;
-      const found = isKept ? await this.#enter(node, value) : await this.#narrow(value);
-      if (found !== 'rounding') return found;
+      const found = this.#isKept(value) ? await this.#enter(node, value, outputs) : await this.#examine(value, outputs);
+      if (typeof found === 'object') return found;
+      if (found === 'unclear') finding = found;
     }
     return finding;
   }
 
-  #compare(isolating: boolean, keep?: string): Promise<Comparisons> {
+  #compare(given: ReadonlyMap<string, Partner>, keep?: string): Promise<Comparisons> {
     const { inFloat16 } = this.options;
-    return compareInLockstep(this.written, this.optimized, this.#pairing, { inFloat16, isolating, keep });
+    return compareInLockstep(this.written, this.optimized, this.#pairing, { inFloat16, given, keep });
   }
 
-  /** A difference is harmless if later values agree again, as after two ways to write a mask. */
-  async #onTheWay(outputs: readonly string[], suspects: readonly string[]): Promise<Node[]> {
+  async #isolate(given: ReadonlyMap<string, Partner>): Promise<void> {
+    this.#given = given;
+    this.#isolated = await this.#compare(given);
+  }
+
+  #pairOnly(pairs: ReadonlyMap<string, Partner>): Promise<void> {
+    this.#pairing = pairingOf(pairs);
+    return this.#isolate(pairs);
+  }
+
+  #suspects(): string[] {
+    return [...this.#given.keys()].filter((name) => this.#differs(name));
+  }
+
+  /** The nodes whose errors can reach the outputs. One is harmless if later values agree again, as after two masks. */
+  async #onTheWay(outputs: readonly string[]): Promise<Node[]> {
     const { graph } = this.written;
-    if (suspects.every((name) => outputs.includes(name))) return upstreamOf(outputs, graph, () => false);
-    const { matches } = await this.#compare(false);
+    if (this.#suspects().every((name) => outputs.includes(name))) return upstreamOf(outputs, graph, () => false);
+    const { matches } = await this.#compare(new Map());
+    await this.#dropFalsePairs(matches);
     // An error that is just within the tolerance on its way can be past it at the end.
     const best = Math.max(
       ...outputs.map((name) => matches.get(name)?.snr ?? INCOMPARABLE).filter((snr) => snr < Infinity),
@@ -106,49 +122,63 @@ export class Search {
     });
   }
 
+  /**
+   * Two values can share a name or a node and not a meaning, as when the optimizer changes a quantizer's scale. Written
+   * nodes that read the optimized value then come out further off than they do `apart`, with their own.
+   */
+  async #dropFalsePairs(apart: ReadonlyMap<string, Match>): Promise<void> {
+    const suspects = this.#suspects();
+    const misled = suspects.filter((name) => this.#matchOf(name).snr < (apart.get(name)?.snr ?? INCOMPARABLE));
+    const read = new Set(misled.flatMap((name) => this.#regionOf(name).written.flatMap((node) => node.needs)));
+    const pairs = [...this.#given].filter(([name]) => !(read.has(name) && suspects.includes(name)));
+    if (pairs.length < this.#given.size) await this.#pairOnly(new Map(pairs));
+  }
+
+  #matchOf(name: string): Match {
+    return this.#isolated.matches.get(name) as Match;
+  }
+
+  #regionOf(name: string): Region {
+    const partners = new Set([...this.#given.values()].map(({ partner }) => partner));
+    return {
+      written: upstreamOf([name], this.written.graph, (each) => this.#given.has(each)),
+      optimized: upstreamOf([this.#matchOf(name).partner], this.optimized.graph, (each) => partners.has(each)),
+    };
+  }
+
+  /** Whether both graphs have the value from the same If, Loop or Scan. */
+  #isKept(name: string): boolean {
+    const node = this.#writtenProducers.get(name) as Node;
+    return isControlFlow(node) && this.#producers.get(name)?.op === node.op;
+  }
+
   #differs(name: string): boolean {
     const match = this.#isolated.matches.get(name);
-    if (!match || match.agrees) return false;
-    if (!this.#quantized.has(name) || this.#producers.get(name)?.subgraphs.size) return true;
-    return !match.withinOneStep && (match.snr < MAGNIFIED_ROUNDING_SNR || this.#onlyMovesAQuantizer(name, match));
+    if (!match) return false;
+    // A subgraph may hold a fault that float16's tolerance hides by the time that it comes out.
+    if (this.#isKept(name)) return !match.agrees || (this.options.inFloat16 && match.snr < FLOAT32_SNR);
+    return !match.agrees && !isQuantizationNoise(this.#regionOf(name), match, this.optimized.graph);
   }
 
-  /** A quantizer that goes before a MaxPool or a Reshape, and not after it, gives the same integers. */
-  #onlyMovesAQuantizer(name: string, { partner }: Match): boolean {
-    const [ours, theirs] = [this.#writtenProducers.get(name), this.#producers.get(partner)];
-    return ours?.op === 'QuantizeLinear' && theirs?.op !== ours.op && !this.#afterIntegerKernel.has(partner);
+  /** Those of the outputs that follow from these values. */
+  #reachedFrom(values: readonly string[], outputs: readonly string[]): string[] {
+    const later = downstreamOf(({ needs }) => needs.some((name) => values.includes(name)), this.written.graph);
+    return outputs.filter((name) => values.includes(name) || later.has(name));
   }
 
-  /** Looks among the renamed values before one that differs. */
-  async #narrow(differing: string): Promise<Finding> {
-    const { graph } = this.written;
-    const { matches } = this.#isolated;
-    const { shared } = this.#pairing;
-    const sound = new Set([...matches.keys()].filter((name) => shared.has(name) || !this.#differs(name)));
-    const before = upstreamOf([differing], graph, (name) => sound.has(name)).flatMap((node) => node.outputs);
-    for (const value of before.filter((name) => name === differing || (matches.has(name) && !sound.has(name)))) {
-      const { snr, partner } = matches.get(value) as Match;
-      const nodes = upstreamOf([value], graph, (name) => sound.has(name));
-      const given = nodes.flatMap((node) => node.needs).filter((name) => sound.has(name) && !shared.has(name));
-      if (snr !== INCOMPARABLE && given.some((name) => (matches.get(name) as Match).snr < snr + JUMP_DECIBELS)) {
-        sound.add(value);
-        continue;
-      }
-      const partners = new Set([...sound].map((name) => matches.get(name)?.partner));
-      const subgraph = upstreamOf([partner], this.optimized.graph, (name) => partners.has(name));
-      const computing = subgraph.filter(({ op }) => !ADAPTER_OPS.test(op));
-      if (computing.length > MOST_FUSED_NODES) {
-        return this.#quantized.has(value) && snr > QUANTIZED_CHAIN_SNR ? 'rounding' : 'unclear';
-      }
-      if (isUnchanged(nodes, subgraph)) return 'unclear';
-      const evidence = (await this.#compare(true, value)).matches.get(value)?.tensor;
-      return { value, nodes, fused: computing.at(-1) ?? (subgraph.at(-1) as Node), evidence };
-    }
-    return 'rounding';
+  async #examine(value: string, outputs: readonly string[]): Promise<Finding> {
+    const region = this.#regionOf(value);
+    const fused = fusedNodeIn(region);
+    const tensors = fused && (await this.#compare(this.#given, value)).matches.get(value)?.tensors;
+    if (!tensors) return 'unclear';
+    const reached = this.#reachedFrom([value], outputs);
+    // With a value of another shape or type, the written graph may not run at all.
+    const alters = await outputsAlteredBy(this.written, value, tensors, reached).catch(() => reached);
+    return alters.length > 0 ? { value, nodes: region.written, fused, evidence: tensors[1], alters } : 'rounding';
   }
 
   /** Searches the subgraphs of a node that both graphs have. */
-  async #enter(node: Node, value: string): Promise<Finding> {
+  async #enter(node: Node, value: string, outputs: readonly string[]): Promise<Finding> {
     const writtenRuns = subgraphRuns(node, this.#isolated.written);
     const optimizedRuns = subgraphRuns(this.#producers.get(value) as Node, this.#isolated.optimized);
     let carried: Arguments = [];
@@ -157,17 +187,16 @@ export class Search {
       if (ours.done || theirs.done) return ours.value === true && theirs.value === true ? 'rounding' : 'unclear';
       const search = await Search.begin(ours.value.frame, theirs.value.frame, this.options);
       // Each output of an If is one of its branch's. In a loop, any of the body's outputs can bear on any other.
-      const { outputs } = ours.value.frame.graph;
-      const finding = await search.find(outputs.filter((_, i) => node.op !== 'If' || this.#differs(node.outputs[i])));
-      if (finding !== 'rounding') return finding;
+      const inner = ours.value.frame.graph.outputs;
+      const finding = await search.find(inner.filter((_, i) => node.op !== 'If' || this.#differs(node.outputs[i])));
+      if (finding === 'unclear') return finding;
+      if (finding !== 'rounding') {
+        const altered = node.outputs.filter((_, i) => node.op !== 'If' || finding.alters.includes(inner[i]));
+        const alters = this.#reachedFrom(altered, outputs);
+        return alters.length > 0 ? { ...finding, alters } : 'rounding';
+      }
       carried = theirs.value.carried.map((name) => search.output(name));
     }
-    return this.#quantized.has(value) ? 'rounding' : 'unclear';
+    return this.#matchOf(value).agrees || has(quantizes, node, this.written.graph) ? 'rounding' : 'unclear';
   }
-}
-
-/** Nodes that differ although the optimizer left them alone give other values on each run. */
-function isUnchanged(written: readonly Node[], optimized: readonly Node[]): boolean {
-  const outline = (nodes: readonly Node[]) => JSON.stringify(nodes.map(({ op, inputs }) => [op, inputs]).sort());
-  return outline(written) === outline(optimized);
 }
