@@ -29,12 +29,17 @@ export function readerOf(streams: readonly Iterable<Batch>[], totalBytes?: numbe
   };
 }
 
-function* entriesOf(batches: Iterable<Batch>): Generator<TimedEvent> {
-  for (const batch of batches) yield* batch.entries();
-}
-
-/** The events of the streams, interleaved by time. Each stream keeps its own order, whatever its clock did. */
-export function* eventsOf(streams: readonly Iterable<Batch>[]): Generator<DumpEvent, void> {
+/**
+ * The events of the streams, interleaved by time. Each stream keeps its own order, whatever its clock did. `select` gives
+ * those of a batch that are wanted.
+ */
+export function* eventsOf(
+  streams: readonly Iterable<Batch>[],
+  select = (batch: Batch): TimedEvent[] => batch.entries(),
+): Generator<DumpEvent, void> {
+  function* entriesOf(batches: Iterable<Batch>): Generator<TimedEvent> {
+    for (const batch of batches) yield* select(batch);
+  }
   // Latest first, so that the next one is popped.
   const waiting: { rest: Generator<TimedEvent>; entry: TimedEvent }[] = [];
   const advance = (rest: Generator<TimedEvent>): void => {

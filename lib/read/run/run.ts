@@ -11,7 +11,7 @@ import type {
   StreamInfo,
   TensorFilter,
 } from '../dump.js';
-import { filterTensors } from '../filter.js';
+import { filterTensors, rowSelector } from '../filter.js';
 import { eventsOf, readerOf } from '../reader.js';
 import { SharedMemory } from './batch.js';
 import { type FoundRun, streamsOf } from './discover.js';
@@ -67,7 +67,7 @@ export class RunDump implements Dump {
   }
 
   tensors(filter: TensorFilter = {}): IterableIterator<DumpTensor> {
-    return filterTensors(this.events(), filter);
+    return filterTensors(eventsOf(this.#batchesOfStreams(this.#verify), rowSelector(filter)), filter);
   }
 
   summary(): DumpSummary {
