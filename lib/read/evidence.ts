@@ -2,11 +2,15 @@
 
 import { programName, replayedName } from '../names.js';
 import { ONNX_RUN } from '../native/nan-use.js';
-import type { Dump, DumpEvent, DumpTensor, TensorFilter } from './dump.js';
+import type { Dump, DumpEvent, DumpTensor, TaskBegin, TensorFilter } from './dump.js';
 import { filterTensors } from './filter.js';
 
 /** Whether it is a replay's second value of a name. Such a tensor explains a result, and is never part of one. */
 export const isEvidence = (tensor: DumpTensor): boolean => tensor.replayed && programName(tensor.name) !== tensor.name;
+
+/** Whether it is the task that stands for one whole run of an ONNX model, and not for a node of its replay. */
+export const isOnnxRun = (task: TaskBegin): boolean =>
+  !task.replayed && task.name === task.model && task.details.op === ONNX_RUN;
 
 /** Format 1 has this note once for each output that a replay ever failed to reproduce. */
 const DISAGREEMENT_NOTE = /: the program's output .* disagrees with the one recorded node by node/s;
@@ -30,7 +34,7 @@ function supersededIn(dump: Dump): Set<number> {
   const steps = new Map<string, string>();
   let position = -1;
   for (const event of dump.events()) {
-    if (event.kind === 'begin' && event.name === event.model && event.details.op === ONNX_RUN) {
+    if (event.kind === 'begin' && isOnnxRun(event)) {
       steps.set(`${event.stream.id} ${event.id}`, `${event.stream.id} ${event.step} ${event.model}`);
     } else if (event.kind === 'end') {
       const task = `${event.stream.id} ${event.id}`;

@@ -6,6 +6,7 @@ import { TensorDumpError } from '../errors.js';
 import { ONNX_RUN } from '../native/nan-use.js';
 import type { Value } from '../onnx/elements.js';
 import type { Dump, DumpTensor, TaskBegin } from '../read/dump.js';
+import { isOnnxRun } from '../read/evidence.js';
 import type { SessionIdentity } from '../replayed.js';
 
 /** What is left out matches any step. */
@@ -63,14 +64,12 @@ function isChosen({ step, model, label, stream }: TaskBegin, choice: StepChoice)
   );
 }
 
-const isRun = (task: TaskBegin): boolean => task.name === task.model && task.details.op === ONNX_RUN;
-
 /** The chosen runs of ONNX Runtime, in the order in which they began. */
 export function recordedSteps(dump: Dump, choice: StepChoice = {}): RecordedStep[] {
   const steps: RecordedStep[] = [];
   const open = new Map<string, OpenStep>();
   for (const event of dump.events()) {
-    if (event.kind === 'begin' && isChosen(event, choice) && isRun(event)) {
+    if (event.kind === 'begin' && isChosen(event, choice) && isOnnxRun(event)) {
       const step: OpenStep = {
         task: event,
         session: event.details.session,

@@ -1,7 +1,7 @@
 // The line of the user's code behind a task or a tensor, where the dump has it.
 import { isDeepStrictEqual } from 'node:util';
-import { ONNX_RUN } from '../../native/nan-use.js';
 import type { DumpTensor, SourceLine, TaskBegin } from '../../read/dump.js';
+import { isOnnxRun } from '../../read/evidence.js';
 import type { Scanned } from './explain.js';
 
 /** In a server, the replays of many other requests may lie between a run's start and its own replay. */
@@ -18,8 +18,7 @@ export function sourceOfTask(begin: TaskBegin, near: number, { scan, graph }: Sc
   for (const event of graph.eventsFrom(stream, near, -1, BLOCKS_TO_RUN)) {
     if (event.kind === 'end') ended.add(event.id);
     const isOfStep = event.kind === 'begin' && event.step === step && event.model === model && event.label === label;
-    if (!isOfStep || event.replayed || event.id > begin.id || ended.has(event.id)) continue;
-    if (event.details.op !== ONNX_RUN) continue;
+    if (!isOfStep || event.id > begin.id || ended.has(event.id) || !isOnnxRun(event)) continue;
     sources.push(event.details.source ?? null);
     if (begin.hasOwnCount) break;
   }

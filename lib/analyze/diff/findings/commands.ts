@@ -1,5 +1,6 @@
 // The calls of `reduce` that take a finding of `diff` further.
 import { browserProvider, firstProvider } from '../../../onnx/session-options.js';
+import { isOnnxRun } from '../../../read/evidence.js';
 import type { SessionIdentity } from '../../../replayed.js';
 import { mayBeOptimizer, reduceCommand } from '../../reduce-command.js';
 import type { Catalog, Disagreed } from '../pair/catalog.js';
@@ -24,7 +25,7 @@ export function optimizerCommand(event: Disagreed, catalog: Catalog, { isSnapsho
 function sessionOf({ dump, replayedModels }: Catalog, { model }: PairedTensor): SessionIdentity | undefined {
   if (!replayedModels.has(model)) return undefined;
   for (const event of dump.events()) {
-    if (event.kind === 'begin' && !event.replayed && event.name === model) return event.details.session;
+    if (event.kind === 'begin' && isOnnxRun(event) && event.model === model) return event.details.session;
   }
   return undefined;
 }
