@@ -39,7 +39,7 @@ export function findSuspects(scanned: Scanned, members: readonly Member[]): Susp
   const suspects = new Map<string, Suspect>();
   for (const ranges of scanned.scan.stepSample.ranges()) {
     const calls = ranges.flatMap((range) => callsIn(range, scanned));
-    for (const found of RULES.flatMap((rule) => rule(calls, new ValueReader(), scanned))) {
+    for (const found of RULES.flatMap((rule) => rule(calls, new ValueReader()))) {
       const suspect = describe(found, members);
       const key = JSON.stringify([suspect.kind, suspect.name, suspect.tensor.model]);
       if (!suspects.has(key) && suspects.size < MOST_LISTED) suspects.set(key, suspect);

@@ -173,3 +173,46 @@ describe('jax-js', () => {
     expect(report.nanOrigin).toMatchObject({ kind: 'born', task: { op: 'sqrt' } });
   });
 });
+
+describe('pixels that run to 255', () => {
+  const pixels = (scale) => Float32Array.from({ length: 8 * 64 }, (_, i) => scale * Math.abs(Math.sin(i)));
+  const kindsAt = async (program) => {
+    const kinds = [];
+    for (const scale of [1, 255]) {
+      const { suspects, checked } = await check(() => program(pixels(scale)));
+      expect(checked).toBeGreaterThan(0);
+      kinds.push(suspects.map(({ kind }) => kind));
+    }
+    return kinds;
+  };
+  const dense = (units, activation, inputShape?) =>
+    tf.layers.dense({ units, activation, inputShape, kernelInitializer: tf.initializers.glorotUniform({ seed: 1 }) });
+
+  test.each([
+    ['relu', 'softmax'],
+    ['tanh', 'linear'],
+    ['relu6', 'linear'],
+  ])('are a suspect in training, with %s and then %s', async (hidden, last) => {
+    const net = tf.sequential({ layers: [dense(32, hidden, [64]), dense(10, last)] });
+    net.compile({ optimizer: tf.train.sgd(0), loss: 'meanSquaredError' });
+    const y = tf.zeros([8, 10]);
+    expect(await kindsAt((x) => net.trainOnBatch(tf.tensor(x, [8, 64]), y))).toEqual([[], ['saturation']]);
+  });
+
+  test('are a suspect if the activation is fused into its kernel', async () => {
+    const b = tf.randomNormal([64, 8], 0, 0.2, 'float32', 1);
+    const program = (x) => tf.fused.matMul({ a: tf.tensor(x, [8, 64]), b, activation: 'relu6' });
+    expect(await kindsAt(program)).toEqual([[], ['saturation']]);
+  });
+
+  test('are none if a fused kernel scales them down, however few of its units are active', async () => {
+    const [b, bias] = [tf.randomNormal([64, 8], 0, 0.2 / 255, 'float32', 1), tf.fill([8], -1.5)];
+    const program = (x) => tf.fused.matMul({ a: tf.tensor(x, [8, 64]), b, bias, activation: 'relu6' });
+    expect(await kindsAt(program)).toEqual([[], []]);
+  });
+
+  test('are a suspect in eager operations of jax-js', async () => {
+    const program = (x) => np.tanh(np.array(x, { shape: [8, 64], device: 'cpu' }).sub(0.5)).dispose();
+    expect(await kindsAt(program)).toEqual([[], ['saturation']]);
+  });
+});

@@ -1,8 +1,8 @@
 // Finds what went into a model and what came out of it, in one step.
 import { replayedName } from '../../../names.js';
 import { EAGER_MODEL } from '../../../native/format.js';
-import { ONNX_RUN } from '../../../native/nan-use.js';
 import type { DumpTensor, TaskBegin, TaskEnd } from '../../../read/dump.js';
+import { isOnnxRun } from '../../../read/evidence.js';
 import type { Scanned } from '../explain.js';
 import type { StepRange } from './steps.js';
 
@@ -17,12 +17,14 @@ export interface ModelCall {
   readonly inputs: readonly DumpTensor[];
   /** Those of `inputs` that are taken to be data. */
   readonly feeds: readonly DumpTensor[];
-  /** What the program got. */
+  /** What the program got. Empty where the dump does not show which those are. */
   readonly outputs: readonly DumpTensor[];
   /** Everything that its tasks put out, in order. */
   readonly computed: readonly DumpTensor[];
   /** The op of the task that put a tensor out, or that task's name. */
   opOf(tensor: DumpTensor): string;
+  /** That task's other arguments. */
+  scalarsOf(tensor: DumpTensor): Readonly<Record<string, unknown>>;
   /** The tensors that went into one, within the call. An operand that is a copy is replaced by what it is a copy of. */
   parentsOf(tensor: DumpTensor): DumpTensor[];
 }
@@ -32,7 +34,7 @@ type Event = DumpTensor | TaskBegin | TaskEnd;
 function eventsOf({ stream, step, first, last }: StepRange, { graph }: Scanned): Event[] {
   const start = graph.tensorAt(stream, first);
   const begin = start && graph.operationOf(start)?.begin;
-  if (!start || start.model === EAGER_MODEL) return [];
+  if (!start) return [];
   const events: Event[] = begin ? [begin] : [];
   for (const event of graph.eventsFrom(stream, first, 1, Infinity)) {
     if (event.kind === 'tensor' && event.sequence > Math.min(last, first + LONGEST_STEP)) break;
@@ -50,8 +52,13 @@ export function callsIn(range: StepRange, scanned: Scanned): ModelCall[] {
     const source = tensor.role === 'input' && !isRun(tasks.get(tensor.taskId)) && graph.sourceOf(tensor, 1)?.tensor;
     return source && source.sequence >= range.first ? originalOf(source) : tensor;
   };
-  const links: Pick<ModelCall, 'opOf' | 'parentsOf'> = {
-    opOf: ({ taskId }) => tasks.get(taskId)?.details.op ?? tasks.get(taskId)?.name ?? '',
+  const links: Omit<ModelCall, keyof Tensors> = {
+    opOf({ taskId }) {
+      const { name = '', details: { op = name } = {} } = tasks.get(taskId) ?? {};
+      // jax-js compiles some of its own functions, such as `tanh`.
+      return op === 'jit' ? name : op;
+    },
+    scalarsOf: ({ taskId }) => tasks.get(taskId)?.details.scalars ?? {},
     parentsOf(tensor) {
       if (tensor.role !== 'output') return [];
       if (!isRun(tasks.get(tensor.taskId))) return graph.parentsOf(tensor, 1).map(originalOf);
@@ -63,13 +70,13 @@ export function callsIn(range: StepRange, scanned: Scanned): ModelCall[] {
   };
   const found = [...tasks.values()].some(isRun)
     ? onnxRuns(events, tasks)
-    : wholeStep(range, events, tasks, scanned, originalOf);
+    : otherCall(range, events, tasks, scanned, originalOf);
   return found.map((call) => ({ ...call, ...links }));
 }
 
-const isRun = (task: TaskBegin | undefined): boolean => task?.replayed === false && task.details.op === ONNX_RUN;
+const isRun = (task: TaskBegin | undefined): boolean => task !== undefined && isOnnxRun(task);
 
-type Tensors = Omit<ModelCall, 'opOf' | 'parentsOf'>;
+type Tensors = Pick<ModelCall, 'inputs' | 'feeds' | 'outputs' | 'computed'>;
 
 /** A run's nodes are recorded together, just before its end. */
 function onnxRuns(events: readonly Event[], tasks: ReadonlyMap<number, TaskBegin>): Tensors[] {
@@ -88,8 +95,8 @@ function onnxRuns(events: readonly Event[], tasks: ReadonlyMap<number, TaskBegin
   return runs;
 }
 
-/** Other runtimes do not say what a model's outputs are. They are what no task reads, so the step must be whole. */
-function wholeStep(
+/** Other runtimes do not say what a model's outputs are. They are what no task reads, if the step is whole. */
+function otherCall(
   { stream, first, last }: StepRange,
   events: readonly Event[],
   tasks: ReadonlyMap<number, TaskBegin>,
@@ -97,24 +104,29 @@ function wholeStep(
   originalOf: (tensor: DumpTensor) => DumpTensor,
 ): Tensors[] {
   const { holes, next } = scan.of(stream);
-  const ends = events.filter((event): event is TaskEnd => event.kind === 'end' && tasks.has(event.id));
-  const isCutShort = last - first > LONGEST_STEP || (last + 1 === next && stream.status !== 'complete');
-  const hasLosses = [...holes.values()].some(({ cause }) => cause === 'dropped' || cause === 'damaged');
-  const endedWell = ends.length === tasks.size && ends.every(({ error }) => error === null);
-  // Zero gradients and states that stay the same are usual in training.
-  const trains = () => [...tasks.values()].some(({ details }) => details.phase === 'backward');
-  if (isCutShort || hasLosses || !endedWell || trains()) return [];
-
-  const tensors = events.filter((event) => event.kind === 'tensor');
+  if ([...holes.values()].some(({ cause }) => cause === 'dropped' || cause === 'damaged')) return [];
+  // Zero gradients and states that stay the same are usual in training, so only the forward pass is looked at.
+  const backward = events.findIndex((event) => event.kind === 'begin' && event.details.phase === 'backward');
+  const tensors = (backward < 0 ? events : events.slice(0, backward)).filter((event) => event.kind === 'tensor');
   const computed = tensors.filter(({ role }) => role === 'output');
   const operands = tensors.filter(({ role }) => role === 'input').map(originalOf);
   const inputs = operands.filter(({ role }) => role !== 'output');
+  const model = tensors[0]?.model;
+  // Eager operations have no one input, and any batch may be data.
+  if (model === EAGER_MODEL)
+    return [{ inputs, feeds: inputs.filter(({ shape }) => shape.length > 1), outputs: [], computed }];
+  const feeds = model === null ? inputs : inputs.slice(0, 1);
+
+  const ends = events.filter((event): event is TaskEnd => event.kind === 'end' && tasks.has(event.id));
+  const isCutShort = last - first > LONGEST_STEP || (last + 1 === next && stream.status !== 'complete');
+  const endedWell = ends.length === tasks.size && ends.every(({ error }) => error === null);
+  if (isCutShort || !endedWell || backward >= 0) return [{ inputs, feeds, outputs: [], computed }];
+
   const read = new Set([...tasks.values()].flatMap(({ edges }) => edges.map(({ source }) => source)));
   const usedTasks = new Set([...operands, ...computed.filter((it) => read.has(it.sequence))].map(producerOf));
   // A program's own tasks often lack the edges between them, so only the last is taken to give the result.
   const isResult = ({ taskId, model }: DumpTensor) =>
     model === null ? taskId === ends.at(-1)?.id : !usedTasks.has(taskId);
-  const feeds = inputs[0]?.model === null ? inputs : inputs.slice(0, 1);
   return [{ inputs, feeds, outputs: computed.filter(isResult), computed }];
 }
 

@@ -3,7 +3,6 @@
 import { formatShape, positionOf } from '../../../format.js';
 import type { DumpTensor } from '../../../read/dump.js';
 import { isMaskValue, MASK_CEILING } from '../../../tensor/mask.js';
-import type { Scanned } from '../explain.js';
 import type { ModelCall } from './calls.js';
 import { isFloat, originLabel, type RuleResult, type SuspectRule, traceBack, type ValueReader } from './suspect.js';
 
@@ -70,13 +69,13 @@ function describeMaskedRows(scores: DumpTensor, values: ValueReader): string | u
   return `Row ${formatShape(positionOf(row, scores.shape.slice(0, -1)))} of ${scores.name} is wholly masked, and not as padding,`;
 }
 
-function maskedRow(call: ModelCall, values: ValueReader, { graph }: Scanned): RuleResult | undefined {
+function maskedRow(call: ModelCall, values: ValueReader): RuleResult | undefined {
   if (![...call.inputs, ...call.computed].some(holdsMask)) return undefined;
   for (const origin of call.computed.filter(
     (it) => it.maxAbs <= 1 && isFloat(it) && /^softmax$/i.test(call.opOf(it)),
   )) {
     const [scores] = call.parentsOf(origin);
-    const { axis, dim } = graph.operationOf(origin)?.begin.details.scalars ?? {};
+    const { axis, dim } = call.scalarsOf(origin);
     const isOverLastAxis = [-1, origin.shape.length - 1].includes(Number(axis ?? dim ?? -1));
     const what = scores && isOverLastAxis && holdsMask(scores) && describeMaskedRows(scores, values);
     if (!what) continue;
@@ -116,9 +115,9 @@ function wrongFeed(call: ModelCall, values: ValueReader): RuleResult | undefined
   return undefined;
 }
 
-export const maskedRows: SuspectRule = (calls, values, scanned) => {
+export const maskedRows: SuspectRule = (calls, values) => {
   for (const call of calls) {
-    const [row, feed] = [maskedRow(call, values, scanned), wrongFeed(call, values)];
+    const [row, feed] = [maskedRow(call, values), wrongFeed(call, values)];
     if (row && feed) return [{ ...row, begins: `${row.begins}. ${feed.what}. ${feed.begins}` }];
     const either = row ?? feed;
     if (either) return [either];

@@ -7,10 +7,12 @@ import { isFloat, originLabel, type RuleResult, type SuspectRule } from './suspe
 
 /** Root mean squares. Models are trained to keep their values near 1, and a tanh is flat from about 3 on. */
 const LARGE = 10;
+/** A model that is sure of itself has large logits too, but not this large. */
+const LARGE_LOGITS = 30;
 /** The most that `unsaturated` may be. Values that are spread evenly between the limits give 0.67. */
 const MOST_UNSATURATED = 0.1;
 
-const BOUNDED = /^((hard)?sigmoid|tanh|clip|clipbyvalue|relu6|quantizelinear|softmax|lstm|gru)$/i;
+const BOUNDED = /^((hard)?sigmoid|tanh|clip|clipbyvalue|relu6|minimum|quantizelinear|softmax|lstm|gru)$/i;
 
 function rms(tensor: DumpTensor): number {
   const { mean, std, min } = tensor.stats;
@@ -27,41 +29,44 @@ function unsaturated({ stats }: DumpTensor, low: number, high: number): number {
 
 function isSaturated(output: DumpTensor, op: string, input: DumpTensor): boolean {
   const [min, max] = [output.stats.min ?? 0, output.stats.max ?? 0];
-  if (/sigmoid/i.test(op)) return max > 0.5 && unsaturated(output, 0, 1) < MOST_UNSATURATED;
+  // A detector that finds nothing is at the lower limit throughout.
+  if (/sigmoid/i.test(op))
+    return (max > 0.5 || rms(input) > LARGE_LOGITS) && unsaturated(output, 0, 1) < MOST_UNSATURATED;
   if (/tanh/i.test(op)) return unsaturated(output, -1, 1) < MOST_UNSATURATED;
+  // A fused kernel does not show what its activation was given, and many zeros alone are healthy.
+  if (/relu6/i.test(op)) return (output.stats.mean ?? 0) > 1 && unsaturated(output, 0, 6) < MOST_UNSATURATED;
   // Its gates are not recorded. An input this large leaves each of them open or shut.
   if (/lstm|gru/i.test(op)) return rms(input) > 10 * LARGE && output.maxAbs >= Math.tanh(1) - 1e-3;
-  // Most of a softmax is near 0 in any case, and a classifier may be sure of itself.
+  // Most of a softmax is near 0 in any case, so the measure is taken against its mean, as the chance of a second answer.
   if (/softmax/i.test(op))
-    return rms(input) > 10 * LARGE && unsaturated(output, 0, 1) < MOST_UNSATURATED * (output.stats.mean ?? 0);
+    return rms(input) > LARGE_LOGITS && unsaturated(output, 0, 1) < 4 * MOST_UNSATURATED * (output.stats.mean ?? 0);
   // A clip's limits are those that it reaches. One that rounds to integers has the limits of their dtype.
   const isCut = isFloat(output) ? max < input.maxAbs / 4 : max - min === 255 || max - min === 15;
   return isCut && max > min && unsaturated(output, min, max) < MOST_UNSATURATED;
 }
 
-function saturation(call: ModelCall, feed: DumpTensor): RuleResult | undefined {
-  // The tensors that are large because the feed is. A model that expects large values scales them down at once.
-  const large = new Set([feed.sequence]);
-  for (const tensor of call.computed) {
-    const op = call.opOf(tensor);
-    const input = (BOUNDED.test(op) || isLarge(tensor)) && call.parentsOf(tensor).find((it) => large.has(it.sequence));
-    if (!input) continue;
-    if (BOUNDED.test(op) && tensor.size > 1 && tensor.finite && isSaturated(tensor, op, input)) {
-      const what = `The input ${feed.name} reaches ${formatNumber(feed.maxAbs)}`;
-      const begins = `That is so large that it saturates ${originLabel(tensor, call)}`;
-      return { kind: 'saturation', tensor: feed, origin: tensor, what, begins };
-    }
-    if (!BOUNDED.test(op)) large.add(tensor.sequence);
-  }
-  return undefined;
+/** The op, or the activation that a fused kernel ends in, if it has limits. */
+function boundedOp(tensor: DumpTensor, call: ModelCall): string | undefined {
+  return [call.opOf(tensor), String(call.scalarsOf(tensor).activation)].find((op) => BOUNDED.test(op));
 }
 
-export const saturations: SuspectRule = (calls) => {
-  for (const call of calls) {
-    const [found] = call.feeds
-      .filter((it) => isFloat(it) && isLarge(it))
-      .flatMap((feed) => saturation(call, feed) ?? []);
-    if (found) return [found];
+function saturation(call: ModelCall): RuleResult[] {
+  // The tensors that are large because a feed is, each with that feed. A model that expects large values scales them
+  // down at once.
+  const large = new Map(call.feeds.filter((it) => isFloat(it) && isLarge(it)).map((feed) => [feed.sequence, feed]));
+  for (const tensor of large.size > 0 ? call.computed : []) {
+    const op = boundedOp(tensor, call);
+    const input = op || isLarge(tensor) ? call.parentsOf(tensor).find((it) => large.has(it.sequence)) : undefined;
+    const feed = input && large.get(input.sequence);
+    if (!feed) continue;
+    if (!op) large.set(tensor.sequence, feed);
+    else if (tensor.size > 1 && tensor.finite && isSaturated(tensor, op, input)) {
+      const what = `The input ${feed.name} reaches ${formatNumber(feed.maxAbs)}`;
+      const begins = `That is so large that it saturates ${originLabel(tensor, call)}`;
+      return [{ kind: 'saturation', tensor: feed, origin: tensor, what, begins }];
+    }
   }
   return [];
-};
+}
+
+export const saturations: SuspectRule = (calls) => calls.flatMap(saturation).slice(0, 1);

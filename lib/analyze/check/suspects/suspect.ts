@@ -4,7 +4,6 @@ import type { DumpTensor } from '../../../read/dump.js';
 import { DTYPES } from '../../../tensor/dtypes.js';
 import { taskLabel } from '../../finding.js';
 import { readNumbers } from '../../values.js';
-import type { Scanned } from '../explain.js';
 import type { SuspectKind } from '../report.js';
 import type { ModelCall } from './calls.js';
 
@@ -22,7 +21,7 @@ export interface RuleResult {
 }
 
 /** A rule looks at the chosen calls of one model. */
-export type SuspectRule = (calls: readonly ModelCall[], values: ValueReader, scanned: Scanned) => RuleResult[];
+export type SuspectRule = (calls: readonly ModelCall[], values: ValueReader) => RuleResult[];
 
 /** The ops that turn many values into one answer on purpose. */
 export const DECISIONS = /^(greater|less|equal|notequal|argmax|argmin|round|floor|nonmaxsuppression)/i;
