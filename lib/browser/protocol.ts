@@ -50,6 +50,7 @@ export type Call =
   | { op: 'json'; kind: JsonRemark; json: string }
   | { op: 'release'; held: number }
   | { op: 'count'; count: keyof typeof STEP_COUNT }
+  | { op: 'waiting'; tensors: number }
   | { op: 'flush' }
   /** The answer to `ending`: all that the page had recorded came before it. */
   | { op: 'caughtUp' }

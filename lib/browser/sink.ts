@@ -93,6 +93,10 @@ export class PageSink implements Sink {
     this.connection.send({ op: 'count', count });
   }
 
+  setWaiting(tensors: number): void {
+    this.connection.send({ op: 'waiting', tensors });
+  }
+
   holdWeakly(target: object): number {
     this.#weak.set(++this.#lastKey, new WeakRef(target));
     return this.#lastKey;

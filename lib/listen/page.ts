@@ -39,6 +39,7 @@ export class Page {
     else if (call.op === 'remark') stream.remark(call.kind, call.text, call.kind === 'skip' ? call.count : 0);
     else if (call.op === 'json') this.#remarkInJson(call);
     else if (call.op === 'count') stream.countStep(call.count);
+    else if (call.op === 'waiting') stream.setWaiting(call.tensors);
     else this.#release(call.held);
   }
 

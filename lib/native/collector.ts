@@ -51,6 +51,7 @@ interface NativeCollector {
   copyHeld(handle: Handle, offset: number, out: ArrayBufferView): void;
   release(handle: Handle, offset: number): void;
   countStep(handle: Handle, count: number): void;
+  setWaiting(handle: Handle, tensors: number): void;
   nanMatters(handle: Handle): boolean;
   isNaNUnread(handle: Handle, sequence: number): boolean;
   holdWeakly(handle: Handle, target: object): number;

@@ -8,6 +8,7 @@ import { LONGEST_REASON } from './sink.js';
 
 interface Open {
   beforeEnd(error: string | undefined): void;
+  readonly queue: { hurry(): void };
   readonly exitOnNaN?: { atEnd(): void };
 }
 
@@ -50,6 +51,11 @@ function onExit(code: number): void {
   if (process.listeners('exit').at(-1) === onExit) nativeCollector().finalizeAll();
 }
 
+/** The program will submit no more work to a GPU, so what it has left unsubmitted can be read back. */
+function onBeforeExit(): void {
+  for (const { weak } of listings) weak.deref()?.queue.hurry();
+}
+
 // Two copies of this package would otherwise move behind each other for ever.
 const IS_OURS = Symbol.for('tensordump.exit');
 Object.defineProperty(onExit, IS_OURS, { value: true });
@@ -77,7 +83,8 @@ function listen(): void {
   const isFlagged = process.execArgv.some((flag) => flag.startsWith('--unhandled-rejections'));
   if (process.versions.bun && !isFlagged && process.listenerCount('unhandledRejection') === 0)
     process.on('unhandledRejection', onRejectionInBun);
-  process.on('exit', onExit).on('uncaughtExceptionMonitor', onUncaught).on('newListener', onNewListener);
+  process.on('exit', onExit).on('beforeExit', onBeforeExit);
+  process.on('uncaughtExceptionMonitor', onUncaught).on('newListener', onNewListener);
 }
 
 export function listForExit(recording: Open): Listing {

@@ -49,7 +49,7 @@ class OrderedTask implements Task {
       this.#task = scope.beginTask(name, { ...settled, inputs, outputs: this.#outputs });
       this.#outputs = undefined;
     };
-    recording.queue.add(scope, pairsOf(options.inputs ?? {}), begin, this.#mark);
+    recording.queue.add(scope, pairsOf(options.inputs ?? {}), begin, { mark: this.#mark, name });
   }
 
   end(outputs?: Tensors): void {
@@ -57,7 +57,7 @@ class OrderedTask implements Task {
     if (this.#isOver || !isOpen) return;
     if (queue.isBusy || hasDeviceTensor(outputs)) {
       const given = outputs ?? this.#outputs ?? this.#task?.takeOutputs?.() ?? {};
-      queue.add(this.scope, pairsOf(given), (made) => this.#task?.end(made), this.#mark);
+      queue.add(this.scope, pairsOf(given), (made) => this.#task?.end(made), { mark: this.#mark });
     } else this.#task?.end(outputs);
     this.#isOver = true;
   }
@@ -99,7 +99,7 @@ export class OrderedStep implements Step {
       if (values instanceof Unread) scope.names.set(name, undefined);
       else scope.record(name, values, { mark });
     };
-    recording.queue.add(scope, [[name, tensor]], record, mark);
+    recording.queue.add(scope, [[name, tensor]], record, { mark, name });
     return true;
   }
 
@@ -118,8 +118,8 @@ export class OrderedStep implements Step {
     return this.recording?.queue.hasRoom ?? false;
   }
 
-  whenRead(tensors: readonly NamedTensor[], work: (values: NamedTensor[]) => void): void {
-    if (this.recording?.isOpen) this.recording.queue.add(this.scope, tensors, work, 'unfiltered');
+  whenRead(tensors: readonly NamedTensor[], work: (values: NamedTensor[]) => void, name?: string): void {
+    if (this.recording?.isOpen) this.recording.queue.add(this.scope, tensors, work, { mark: 'unfiltered', name });
   }
 
   disagree(disagreement: Disagreement): void {

@@ -1,7 +1,6 @@
 // Keeps calls in their order while some of their tensors are still on their way from a device.
 import * as timers from 'node:timers';
 import { messageOf, unexpected } from '../errors.js';
-import { FLAG } from '../layout.js';
 import { denseValues } from '../native/kernels.js';
 import { byteLengthOf, bytesOf, isDtype } from '../tensor/dtypes.js';
 import { deviceTensorOf } from '../tensor/runtime-tensors.js';
@@ -12,28 +11,35 @@ import { STALL_CHECKS } from './defaults.js';
 import { keyOf, Unread } from './edges.js';
 import { currentLabel, withLabel } from './label.js';
 import type { NamedTensor } from './recorder.js';
-import type { Sink, Site } from './sink.js';
+import type { Recording } from './recording.js';
+import type { Site } from './sink.js';
+import { HeldTask } from './watch/held.js';
 
 /** A device cannot be waited for in the middle of a call. Past either bound, tensors are skipped. */
 const MOST_WAITING_BYTES = 2 ** 30;
 const MOST_WAITING_CALLS = 2 ** 16;
+
+/** After this many of the `STALL_CHECKS`, the program is taken to have left its work unsubmitted. */
+const IDLE_CHECKS = 3;
+
+const TASK = 'reading back from the device';
+const LONGEST_NAME = 200;
 
 // Taken now, before a test can fake them.
 const { setInterval, clearInterval } = timers;
 
 export const isOnDevice = (tensor: unknown): boolean => deviceTensorOf(tensor) !== undefined;
 
-/** What the queue needs of its recording. */
-interface QueueHost {
-  readonly stream: Sink;
-  readonly watcher: object | undefined;
-  wants(name: string, marked?: boolean): boolean;
-  newTaskId(): number;
+interface CallOptions {
+  readonly mark?: boolean | 'unfiltered';
+  /** Of the task that it begins, or of the tensor that it records. */
+  readonly name?: string;
 }
 
 interface WaitingCall {
   readonly site: Site;
   readonly label: string;
+  readonly name: string | undefined;
   /** Only at level `watch`, which stores it if the call turns out to be bad. */
   readonly callSite: CallSite | undefined;
   /** An `Unread` stands for each tensor until its values are there, and for good if they never are. */
@@ -41,7 +47,10 @@ interface WaitingCall {
   readonly make: (tensors: NamedTensor[]) => void;
   /** Of the values that it holds, by what stands for them. */
   readonly bytes: Map<object, number>;
-  missing: number;
+  /** How many of its tensors are to be recorded. */
+  kept: number;
+  /** Those that have not arrived, by their index. */
+  readonly missing: Map<number, DeviceTensor>;
 }
 
 export class ReadBackQueue {
@@ -51,15 +60,17 @@ export class ReadBackQueue {
   /** How many calls hold each set of values. A weight that many operations read takes its memory once. */
   readonly #holders = new Map<object, number>();
   #bytes = 0;
-  #hasAdvanced = false;
+  #tensors = 0;
   #isMaking = false;
   #idleChecks = 0;
   #timer: ReturnType<typeof setInterval> | undefined;
   #waiters: { last: WaitingCall; resolve(): void }[] = [];
-  #task: { id: number; token: number; key: number | undefined } | undefined;
+  /** The calls that wait would be lost in a crash. This task stands for them in the dump, and names the newest. */
+  #task: HeldTask | undefined;
+  #newest: WaitingCall | undefined;
 
   constructor(
-    private readonly recording: QueueHost,
+    private readonly recording: Recording,
     private readonly stallTimeoutMs: number,
   ) {}
 
@@ -80,7 +91,7 @@ export class ReadBackQueue {
   }
 
   /** Checks and copies the tensors, and starts to read back those on a device. `make` gets them once all before it is made. */
-  add(site: Site, tensors: readonly NamedTensor[], make: WaitingCall['make'], mark?: boolean | 'unfiltered'): void {
+  add(site: Site, tensors: readonly NamedTensor[], make: WaitingCall['make'], { mark, name }: CallOptions = {}): void {
     const passes = (name: string) => mark === 'unfiltered' || this.recording.wants(name, mark);
     const isWanted = tensors.map(([name, tensor]) => passes(name) && !(tensor instanceof Unread));
     const onDevice = tensors.map(([, tensor]) => deviceTensorOf(tensor));
@@ -89,22 +100,31 @@ export class ReadBackQueue {
     const call: WaitingCall = {
       site,
       label: currentLabel(),
+      name,
       callSite,
       tensors: [],
       make,
       bytes: new Map(),
-      missing: 0,
+      kept: 0,
+      missing: new Map(),
     };
     for (const [i, [name, tensor]] of tensors.entries()) {
       call.tensors[i] = [name, isWanted[i] || onDevice[i] ? unread(tensor) : tensor];
       if (!isWanted[i]) continue;
       const device = onDevice[i];
-      if (!this.#reserve(call, device?.identity ?? {}, sizes[i]))
+      if (!this.#reserve(call, device?.identity ?? {}, sizes[i])) {
         this.#skip('1 GiB was already waiting for the device');
-      else if (device) this.#readBack(call, i, device, tensor);
+        continue;
+      }
+      call.kept++;
+      if (device) this.#readBack(call, i, device, tensor);
       else call.tensors[i][1] = copyOf(name, tensor, tensor);
     }
     this.#calls.add(call);
+    this.#countTensors(call.kept);
+    if (name !== undefined) this.#newest = call;
+    if (name !== undefined && this.#task) this.#renewTask(call);
+    if (this.#calls.size === MOST_WAITING_CALLS / 2) this.hurry(1);
     if (this.#calls.size > MOST_WAITING_CALLS) this.#giveUp(1, 'too many calls were waiting for the device');
     else this.#advance();
   }
@@ -113,8 +133,17 @@ export class ReadBackQueue {
   async drained(): Promise<void> {
     const last = [...this.#calls].at(-1);
     if (!last) return;
+    this.hurry();
     this.#timer?.ref?.();
     await new Promise<void>((resolve) => this.#waiters.push({ last, resolve }));
+  }
+
+  /** Has the oldest calls read back, if they wait for work that the program has not submitted to the device. */
+  hurry(count = Infinity): void {
+    for (const call of this.#calls) {
+      if (count-- <= 0) break;
+      for (const tensor of call.missing.values()) tensor.hurry?.();
+    }
   }
 
   /** Makes all calls now, without the values that have not arrived. */
@@ -122,9 +151,16 @@ export class ReadBackQueue {
     if (this.#isMaking) {
       // The call that is being made ends the recording, as `exitOnNan` does. With no device, no later one would have come.
       this.#calls.clear();
+      this.#countTensors(-this.#tensors);
       this.#stopWaiting();
     }
     this.#giveUp(Infinity, 'the recording ended before the device gave their values');
+  }
+
+  #countTensors(change: number): void {
+    if (change === 0) return;
+    this.#tensors += change;
+    this.recording.stream.setWaiting(this.#tensors);
   }
 
   #reserve(call: WaitingCall, values: object, bytes: number): boolean {
@@ -150,19 +186,18 @@ export class ReadBackQueue {
     const { dtype, identity } = tensor;
     const shape = [...tensor.shape];
     const arrive = (get: () => TensorLike): void => {
-      if (!this.#calls.has(call)) return;
+      if (!this.#calls.has(call) || !call.missing.delete(index)) return;
       try {
         call.tensors[index][1] = get();
       } catch (error) {
-        this.#skip(`the device could not give their values: ${messageOf(error)}`);
+        this.#lose(call, 1, `the device could not give their values: ${messageOf(error)}`);
       }
-      call.missing--;
       // Later calls may go on arriving for ever, and must not keep the first one waiting.
       const [first] = this.#calls;
       if (call === first) this.#idleChecks = 0;
       this.#advance();
     };
-    call.missing++;
+    call.missing.set(index, tensor);
     startReading(tensor).then(
       (data) => arrive(() => copyOf(name, { data, shape, dtype }, original, identity)),
       (error) =>
@@ -175,27 +210,36 @@ export class ReadBackQueue {
   #giveUp(count: number, reason: string): void {
     for (const call of this.#calls) {
       if (count-- <= 0) break;
-      this.#skip(reason, call.missing);
-      call.missing = 0;
+      this.#lose(call, call.missing.size, reason);
+      call.missing.clear();
     }
     this.#advance();
   }
 
+  #lose(call: WaitingCall, count: number, reason: string): void {
+    this.#skip(reason, count);
+    this.#countTensors(-count);
+    call.kept -= count;
+  }
+
   #advance(): void {
     if (this.#isMaking) return;
+    const before = this.#calls.size;
     for (const call of this.#calls) {
-      if (call.missing > 0) break;
+      if (call.missing.size > 0) break;
       this.#calls.delete(call);
       this.#free(call);
-      this.#hasAdvanced = true;
+      this.#countTensors(-call.kept);
+      this.#idleChecks = 0;
       this.#make(call);
     }
     const waiters = this.#waiters;
     this.#waiters = waiters.filter(({ last }) => this.#calls.has(last));
     for (const { last, resolve } of waiters) if (!this.#calls.has(last)) resolve();
     const [first] = this.#calls;
-    if (first) this.#startWaiting(first);
-    else this.#stopWaiting();
+    if (!first) this.#stopWaiting();
+    else if (!this.#task) this.#startWaiting(first);
+    else if (this.#calls.size < before) this.#renewTask(first);
   }
 
   #make({ label, callSite, tensors, make }: WaitingCall): void {
@@ -212,38 +256,36 @@ export class ReadBackQueue {
     }
   }
 
-  /** The calls that wait would be lost in a crash. A task stands for them, so that the dump shows it. */
-  #startWaiting({ site: { step, model }, label }: WaitingCall): void {
-    if (this.#task) return;
-    const { stream } = this.recording;
-    const id = this.recording.newTaskId();
-    const token = stream.beginTask(
-      { step, model, label, taskId: id, task: 'reading back from the device' },
-      '',
-      FLAG.held,
-      [],
-    );
-    this.#task = { id, token, key: stream.heldAt };
+  /** It stays the newest open task, which is the one that `check` names, and a device that goes on giving is no hang. */
+  #renewTask(call: WaitingCall): void {
+    const {
+      site: { step, model },
+      label,
+      name,
+    } = this.#newest ?? call;
+    const task = name === undefined ? TASK : `${TASK}, up to ${name.slice(0, LONGEST_NAME)}`;
+    const site = { step, model, label, taskId: this.recording.newTaskId(), task };
+    const earlier = this.#task;
+    this.#task = new HeldTask(this.recording, { site, details: '', traits: 0, edges: [] }, []);
+    earlier?.release();
+  }
+
+  #startWaiting(first: WaitingCall): void {
+    this.#renewTask(first);
     this.#idleChecks = 0;
-    this.#hasAdvanced = false;
-    this.#timer = setInterval(() => {
-      // A device that always has more to give is no hang, so the task is begun anew.
-      if (this.#hasAdvanced) {
-        this.#stopWaiting();
-        this.#advance();
-      }
-      if (++this.#idleChecks >= STALL_CHECKS) this.#giveUp(Infinity, 'the device did not give their values in time');
-    }, this.stallTimeoutMs / STALL_CHECKS);
+    this.#timer = setInterval(() => this.#check(), this.stallTimeoutMs / STALL_CHECKS);
     if (this.#waiters.length === 0) this.#timer.unref?.();
   }
 
+  #check(): void {
+    if (++this.#idleChecks === IDLE_CHECKS) this.hurry(1);
+    else if (this.#idleChecks >= STALL_CHECKS) this.#giveUp(Infinity, 'the device did not give their values in time');
+  }
+
   #stopWaiting(): void {
-    if (!this.#task) return;
-    const { id, token, key } = this.#task;
-    this.#task = undefined;
     clearInterval(this.#timer);
-    this.recording.stream.endTask(id, token, undefined, false);
-    if (key !== undefined) this.recording.stream.release(key);
+    this.#task?.release();
+    [this.#task, this.#newest] = [undefined, undefined];
   }
 
   #skip(reason: string, count = 1): void {

@@ -69,9 +69,9 @@ export interface Step extends Recorder {
   end(): void;
   /**
    * @internal Reads tensors back, whatever the filters say, and does the work once all that came before is recorded. It gets
-   * their values, with an `Unread` for each that was skipped.
+   * their values, with an `Unread` for each that was skipped. `name` is the operation's, which a crash leaves in the dump.
    */
-  whenRead(tensors: readonly NamedTensor[], work: (values: NamedTensor[]) => void): void;
+  whenRead(tensors: readonly NamedTensor[], work: (values: NamedTensor[]) => void, name?: string): void;
   /** @internal False while so much is waiting for a device that no more should be read back. */
   readonly canWait: boolean;
   /** @internal Stores that a replay of this step did not give what the program got. */

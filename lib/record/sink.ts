@@ -51,6 +51,8 @@ export interface Sink {
   copyHeld(key: number, out: ArrayBufferView): void;
   release(key: number): void;
   countStep(count: keyof typeof STEP_COUNT): void;
+  /** How many tensors wait for a device. If the stream ends without another word, they count as dropped. */
+  setWaiting(tensors: number): void;
 
   holdWeakly(target: object): number;
   /** Ends the hold. Undefined if the target has been collected. */

@@ -155,6 +155,10 @@ export class Stream implements Sink {
     if (this.isOpen) this.#native.countStep(this.#handle, STEP_COUNT[count]);
   }
 
+  setWaiting(tensors: number): void {
+    if (this.isOpen) this.#native.setWaiting(this.#handle, tensors);
+  }
+
   holdWeakly(target: object): number {
     return this.isOpen ? this.#native.holdWeakly(this.#handle, target) : 0;
   }

@@ -24,6 +24,8 @@ export interface DeviceTensor {
   readBack(): PromiseLike<ArrayBufferView>;
   shape: readonly number[];
   dtype: Dtype;
+  /** @internal For a read-back that waits for the program to submit its work: submits that in the program's place. */
+  hurry?(): void;
   /** @internal As in `TensorData`. With it, the values that `readBack` gives are not copied. */
   identity?: object;
   /** @internal As in `TensorData`. */

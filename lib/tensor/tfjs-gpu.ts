@@ -1,7 +1,9 @@
 // Reads a TensorFlow.js tensor from a GPU and leaves its back end as it was. The back end's own `read` would keep the
 // values on the CPU, which changes where later kernels run, and would show in `tf.memory()`.
 import { sizeOf } from './dtypes.js';
-import { describeAdapter, type GpuBuffer, type GpuCommandEncoder, type GpuDevice, readGpuBuffer } from './webgpu.js';
+import { type DeviceTensor, readOnce } from './tensor.js';
+import { type BatchingBackend, readInBatch, submitterOf } from './tfjs-batch.js';
+import { describeAdapter, type GpuBuffer, type GpuDevice } from './webgpu.js';
 
 /** What both back ends keep for each `dataId`. */
 interface Entry {
@@ -22,12 +24,9 @@ interface Entries {
   get(dataId: object): Entry;
 }
 
-interface WebGpuBackend {
+interface WebGpuBackend extends BatchingBackend {
   readonly tensorMap: Entries;
-  readonly device: GpuDevice;
   readonly adapterInfo?: GpuDevice['adapterInfo'];
-  commandEncoder: GpuCommandEncoder | null;
-  endComputePassEncoder(): void;
 }
 
 interface WebGlBackend {
@@ -58,6 +57,9 @@ export interface TfjsFlags {
 
 type Values = ArrayLike<number>;
 
+/** It is passed down, as each further `then` would let a program that exits after its own read get ahead. */
+type Convert<Result> = (values: Values) => Result;
+
 export const isGpuBackend = (backend: object): backend is GpuBackend => 'tensorMap' in backend || 'gpgpu' in backend;
 
 const entryOf = (backend: GpuBackend, dataId: object): Entry =>
@@ -69,31 +71,23 @@ export function valuesOnCpu(backend: GpuBackend, dataId: object): Values | undef
   return sizeOf(shape) === 0 ? [] : (!slice && values) || undefined;
 }
 
-export const mayChange = (backend: GpuBackend, dataId: object): boolean => entryOf(backend, dataId).external === true;
-
 export function adapterOf(backend: GpuBackend): string | null {
   if ('tensorMap' in backend) return describeAdapter(backend.device.adapterInfo ?? backend.adapterInfo);
   const { gl } = backend.gpgpu;
   return gl.getParameter(gl.getExtension('WEBGL_debug_renderer_info')?.UNMASKED_RENDERER_WEBGL ?? gl.RENDERER);
 }
 
-function readFromWebGpu(backend: WebGpuBackend, { resource, shape, dtype }: Entry): Promise<Values> {
-  const { device, commandEncoder } = backend;
+function readFromWebGpu<Result>(backend: WebGpuBackend, dataId: object, convert: Convert<Result>): Promise<Result> {
+  const { resource, shape, dtype } = backend.tensorMap.get(dataId);
   if (!resource || !('mapAsync' in resource)) throw new Error('they are in a texture');
-  if (commandEncoder) {
-    // Not its `submitQueue`, which would free buffers sooner than it does unrecorded. It finds an empty encoder later.
-    backend.endComputePassEncoder();
-    backend.commandEncoder = device.createCommandEncoder();
-    device.queue.submit([commandEncoder.finish()]);
-  }
   const array = dtype === 'float32' ? Float32Array : Int32Array;
-  return readGpuBuffer(device, resource, sizeOf(shape) * 4).then((bytes) => new array(bytes));
+  return readInBatch(backend, dataId, resource, sizeOf(shape) * 4, (bytes) => convert(new array(bytes)));
 }
 
 /** The textures of `decode` come from a pool of their own, as the back end's is counted. */
 const texturePools = new WeakMap<WebGlBackend, object>();
 
-function readFromWebGl(backend: WebGlBackend, dataId: object): Promise<Values> {
+function readFromWebGl<Result>(backend: WebGlBackend, dataId: object, convert: Convert<Result>): Promise<Result> {
   const { gpgpu, textureManager, texData } = backend;
   const { shape, dtype } = texData.get(dataId);
   const pool = texturePools.get(backend) ?? Reflect.construct(textureManager.constructor, [gpgpu]);
@@ -112,26 +106,56 @@ function readFromWebGl(backend: WebGlBackend, dataId: object): Promise<Values> {
   return gpgpu.createAndWaitForFence().then(() => {
     const values = gpgpu.downloadFloat32MatrixFromBuffer(buffer, sizeOf(shape));
     gpgpu.gl.deleteBuffer(buffer);
-    return dtype === 'float32' ? values : values.map(Math.round);
+    return convert(dtype === 'float32' ? values : values.map(Math.round));
   });
 }
 
 const interleave = ([real, imag]: Values[]): Values =>
   Float32Array.from({ length: 2 * real.length }, (_, i) => (i % 2 ? imag : real)[i >> 1]);
 
-/** Queues the copy before it returns. Throws if the values cannot be had without stalling the program. */
-export function readFromGpu(backend: GpuBackend, dataId: object, flags: TfjsFlags): Promise<Values> {
+/** Reads the values as they are at the call. Throws if they cannot be had without stalling the program. */
+function read<Result>(
+  backend: GpuBackend,
+  dataId: object,
+  flags: TfjsFlags,
+  convert: Convert<Result>,
+): Promise<Result> {
   const known = valuesOnCpu(backend, dataId);
-  if (known) return Promise.resolve(known);
-  const entry = entryOf(backend, dataId);
-  const parts = entry.complexTensorInfos;
+  if (known) return Promise.resolve(convert(known));
+  const parts = entryOf(backend, dataId).complexTensorInfos;
   if (parts) {
-    return Promise.all([parts.real, parts.imag].map((it) => readFromGpu(backend, it.dataId, flags))).then(interleave);
+    const reads = [parts.real, parts.imag].map((part) => read(backend, part.dataId, flags, (values) => values));
+    return Promise.all(reads).then((both) => convert(interleave(both)));
   }
   const isWebGpu = 'tensorMap' in backend;
   if (flags.getFlags()[isWebGpu ? 'WEBGPU_ENGINE_COMPILE_ONLY' : 'ENGINE_COMPILE_ONLY'])
     throw new Error('its shaders were only compiled, and not run');
-  if (isWebGpu) return readFromWebGpu(backend, entry);
+  if (isWebGpu) return readFromWebGpu(backend, dataId, convert);
   if (!flags.get('WEBGL_BUFFER_SUPPORTED')) throw new Error('WebGL 1 cannot read without stalling');
-  return readFromWebGl(backend, dataId);
+  return readFromWebGl(backend, dataId, convert);
+}
+
+/** By `dataId`, which a reshape shares. */
+const readBacks = new WeakMap<object, DeviceTensor>();
+
+/** A tensor whose values are only on the GPU. */
+export function tensorOnGpu(
+  backend: GpuBackend,
+  { dataId, shape, dtype }: Pick<DeviceTensor, 'shape' | 'dtype'> & { dataId: object },
+  flags: TfjsFlags,
+  convert: Convert<ArrayBufferView>,
+): DeviceTensor {
+  const known = readBacks.get(dataId);
+  if (known?.dtype === dtype) return { ...known, shape };
+  let submit: (() => void) | undefined;
+  const readBack = () => {
+    const values = read(backend, dataId, flags, convert);
+    if ('tensorMap' in backend) submit = submitterOf(backend);
+    // A weight outlives a batch that was dropped, and is read again when it is next used.
+    values.catch(() => readBacks.delete(dataId));
+    return values;
+  };
+  const tensor = { ...readOnce({ readBack, shape, dtype }), hurry: () => submit?.() };
+  if (!entryOf(backend, dataId).external) readBacks.set(dataId, tensor);
+  return tensor;
 }

@@ -1,7 +1,7 @@
 import { TensorDumpError, unexpected } from '../errors.js';
 import type { TypedArray } from './dtypes.js';
-import { type DeviceTensor, readOnce, type TensorData, type TensorKind } from './tensor.js';
-import { isGpuBackend, mayChange, readFromGpu, type TfjsFlags, valuesOnCpu } from './tfjs-gpu.js';
+import type { DeviceTensor, TensorData, TensorKind } from './tensor.js';
+import { isGpuBackend, type TfjsFlags, tensorOnGpu, valuesOnCpu } from './tfjs-gpu.js';
 
 /** What a TensorFlow.js tensor, and a kernel's input, are made of. */
 export interface TfjsTensor {
@@ -49,9 +49,6 @@ function asDtype(values: ArrayLike<unknown>, dtype: keyof typeof ARRAYS): TypedA
   return values.constructor.name === type.name ? (values as TypedArray) : new type(values as number[]);
 }
 
-/** By `dataId`, which a reshape shares. */
-const readBacks = new WeakMap<object, DeviceTensor>();
-
 export const tfjsTensors: TensorKind = {
   is: (value) => 'dataId' in value && 'shape' in value && 'dtype' in value,
   read(value): TensorData {
@@ -77,11 +74,6 @@ export const tfjsTensors: TensorKind = {
     const backend = engine?.state.tensorInfo.get(dataId)?.backend;
     if (!engine || !backend || !isGpuBackend(backend) || isDisposed || !isNumeric(dtype)) return undefined;
     if (valuesOnCpu(backend, dataId)) return undefined;
-    const known = readBacks.get(dataId);
-    if (known?.dtype === dtype) return { ...known, shape };
-    const readBack = () => readFromGpu(backend, dataId, engine.ENV).then((values) => asDtype(values, dtype));
-    const tensor = readOnce({ readBack, shape, dtype });
-    if (!mayChange(backend, dataId)) readBacks.set(dataId, tensor);
-    return tensor;
+    return tensorOnGpu(backend, { dataId, shape, dtype }, engine.ENV, (values) => asDtype(values, dtype));
   },
 };

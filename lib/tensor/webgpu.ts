@@ -13,7 +13,10 @@ export interface GpuCommandEncoder {
 
 export interface GpuDevice {
   readonly adapterInfo?: Partial<Record<'vendor' | 'architecture' | 'description', string>>;
-  readonly queue: { submit(commands: object[]): void };
+  readonly queue: {
+    submit(commands: object[]): void;
+    writeBuffer(buffer: GpuBuffer, at: number, values: ArrayBufferView): void;
+  };
   createBuffer(descriptor: { size: number; usage: number }): GpuBuffer;
   createCommandEncoder(): GpuCommandEncoder;
 }
@@ -22,18 +25,30 @@ export interface GpuDevice {
 export const USAGE = { mapRead: 1, copySource: 4, copyTarget: 8, storage: 128 };
 const MAP_MODE_READ = 1;
 
-/** Copies the start of a buffer as the commands submitted so far leave it. The buffer may be reused at once. */
-export function readGpuBuffer(device: GpuDevice, buffer: GpuBuffer, bytes: number): Promise<ArrayBuffer> {
+/** Adds a copy of the start of a buffer to an encoder. The function that it gives is for when that has been submitted. */
+export function encodeRead(
+  device: GpuDevice,
+  encoder: GpuCommandEncoder,
+  buffer: GpuBuffer,
+  bytes: number,
+): () => Promise<ArrayBuffer> {
   const size = Math.ceil(bytes / 4) * 4;
   const staging = device.createBuffer({ size, usage: USAGE.mapRead | USAGE.copyTarget });
-  const encoder = device.createCommandEncoder();
   encoder.copyBufferToBuffer(buffer, 0, staging, 0, size);
+  return () =>
+    staging.mapAsync(MAP_MODE_READ).then(() => {
+      const values = staging.getMappedRange().slice(0, bytes);
+      staging.destroy();
+      return values;
+    });
+}
+
+/** Copies the start of a buffer as the commands submitted so far leave it. The buffer may be reused at once. */
+export function readGpuBuffer(device: GpuDevice, buffer: GpuBuffer, bytes: number): Promise<ArrayBuffer> {
+  const encoder = device.createCommandEncoder();
+  const map = encodeRead(device, encoder, buffer, bytes);
   device.queue.submit([encoder.finish()]);
-  return staging.mapAsync(MAP_MODE_READ).then(() => {
-    const values = staging.getMappedRange().slice(0, bytes);
-    staging.destroy();
-    return values;
-  });
+  return map();
 }
 
 /** Null where the implementation does not tell. */

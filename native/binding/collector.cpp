@@ -173,6 +173,8 @@ void release(Call call) { collectorOf(call).release(static_cast<uint64_t>(intege
 
 void countStep(Call call) { collectorOf(call).countStep(static_cast<format::StepCount>(integer(call[1]))); }
 
+void setWaiting(Call call) { collectorOf(call).setWaiting(static_cast<uint64_t>(integer(call[1]))); }
+
 Napi::Value nanMatters(Call call) { return Napi::Boolean::New(call.Env(), collectorOf(call).nanMatters()); }
 
 Napi::Value isNaNUnread(Call call) {
@@ -251,6 +253,7 @@ void exportCollector(Napi::Env env, Napi::Object exports) {
   exports["copyHeld"] = Napi::Function::New<copyHeld>(env);
   exports["release"] = Napi::Function::New<release>(env);
   exports["countStep"] = Napi::Function::New<countStep>(env);
+  exports["setWaiting"] = Napi::Function::New<setWaiting>(env);
   exports["nanMatters"] = Napi::Function::New<nanMatters>(env);
   exports["isNaNUnread"] = Napi::Function::New<isNaNUnread>(env);
   exports["holdWeakly"] = Napi::Function::New<holdWeakly>(env);

@@ -110,6 +110,10 @@ void TensorDumpCollector::countStep(format::StepCount count) {
   if (producer_) produce(*shared_, [&] { producer_->countStep(count); });
 }
 
+void TensorDumpCollector::setWaiting(uint64_t tensors) {
+  if (producer_) produce(*shared_, [&] { producer_->setWaiting(tensors); });
+}
+
 uint64_t TensorDumpCollector::requestFlush() {
   const uint64_t request = ++shared_->flushesAsked;
   shared_->pollBell.ring();

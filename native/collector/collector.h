@@ -42,6 +42,9 @@ class TensorDumpCollector {
   void release(uint64_t offset);
   void countStep(format::StepCount count);
 
+  // How many tensors wait to be recorded, such as for their values to come back from a GPU.
+  void setWaiting(uint64_t tensors);
+
   // Syncs all that was recorded to the device.
   void flush();
   // The one way out. Drains the arena, joins the threads and closes the files, whatever happened before.

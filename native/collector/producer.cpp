@@ -144,7 +144,7 @@ bool Producer::writeEvent(const Event& event) {
 }
 
 DropReason Producer::markDrops() {
-  const Event drop{Kind::Drop, state_.offered - state_.recorded, state_.lastDropReason};
+  const Event drop{Kind::Drop, state_.offered - waiting_ - state_.recorded, state_.lastDropReason};
   const DropReason refusal = admit(headBytesOf(drop), {}, Priority::Normal);
   if (refusal != DropReason::None) return refusal;
   hasUnmarkedDrops_ = !writeEvent(drop);
@@ -189,6 +189,10 @@ bool Producer::remark(Kind kind, uint64_t count, std::string_view text) {
 void Producer::countStep(format::StepCount count) {
   using enum format::StepCount;
   increment(count == Watched ? state_.watched : count == WentWrong ? state_.wentWrong : state_.keptSteps);
+}
+
+void Producer::setWaiting(uint64_t tensors) {
+  state_.offered.store(state_.offered - std::exchange(waiting_, tensors) + tensors, std::memory_order_release);
 }
 
 void Producer::noteDrop(DropReason reason) {

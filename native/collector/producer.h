@@ -41,6 +41,8 @@ class Producer {
   HeldFrames& held() { return held_; }
   HeldTask holdTask(uint64_t id, uint32_t step, const Label& label, const format::Links& links);
   void countStep(format::StepCount count);
+  // These count as offered until they are taken off again, so that a kill leaves them counted as dropped.
+  void setWaiting(uint64_t tensors);
 
  private:
   // Under `drop`, the arena's last stretch is kept for the small frames that explain the rest.
@@ -64,6 +66,7 @@ class Producer {
   Repeats repeats_;
   Scanner scanner_;
   NaNTrail trail_;
+  uint64_t waiting_ = 0;
   bool hasUnmarkedDrops_ = false;
   bool diskIsLow_ = false;
   bool saidTooLarge_ = false;

@@ -73,6 +73,24 @@ describe.skipIf(!hasWebGpu)('on webgpu', () => {
     },
   );
 
+  test('a batch that the program leaves open is read back after a pause', async () => {
+    const { dir } = await run(['tfjs.cjs', 'webgpu', 'pausing'], 'full');
+    expect(contents(dir)).toMatchObject({ skipped: [] });
+    expect(contents(dir).values('Sqrt')).toEqual([[1, 3]]);
+  });
+
+  test('a crash leaves the count of the tensors that were waiting, and the newest operation', async () => {
+    const env = { ...SWIFTSHADER, TENSORDUMP_DIR: scratch(), TENSORDUMP_LEVEL: 'full' };
+    const imports = ['--import', REGISTER, '--import', fixture('dawn.mjs')];
+    await node([...imports, fixture('tfjs.cjs'), 'webgpu', 'crashing'], { env });
+    expect(checkDump(env.TENSORDUMP_DIR)).toMatchObject({
+      status: 'killed',
+      recorded: 1,
+      dropped: 3,
+      unfinished: [{ name: 'Sqrt' }, { name: 'reading back from the device, up to Exp' }],
+    });
+  });
+
   test('--exit-on-nan leaves no hole and no open task for the operations that came later', async () => {
     const dir = scratch();
     const program = [process.execPath, '--import', fixture('dawn.mjs'), fixture('jax.mjs'), 'webgpu', 'nan'];

@@ -96,6 +96,16 @@ test('finalize gives up on a value that never arrives, though later ones keep ar
   expect(contents(dump.path).holes).toMatchObject([{ count: 1, reason: expect.stringContaining('in time') }]);
 });
 
+test('tensors that wait are not taken for those that the collector drops meanwhile', async () => {
+  const dump = new TensorDumpCollector({ dir: scratch(), onFull: 'drop', bufferBytes: 2 ** 16 });
+  const { tensor, arrive } = onDevice(new Float32Array(2 ** 16));
+  dump.record('large', tensor);
+  for (const name of ['a', 'b', 'c']) dump.record(name, f32(1));
+  await arrive();
+  await dump.finalize();
+  expect(contents(dump.path)).toMatchObject({ recorded: 3, dropped: 1, holes: [{ count: 1 }] });
+});
+
 test('a tensor that is filtered out is not read back, and a wrong one is refused at once', async () => {
   const dump = new TensorDumpCollector({ dir: scratch(), exclude: 'hidden' });
   let reads = 0;
@@ -108,10 +118,15 @@ test('a tensor that is filtered out is not read back, and a wrong one is refused
 });
 
 test.each([
-  ['', { status: 'complete', recorded: 1, holes: [{ count: 1 }], unfinished: [] }],
+  ['', { status: 'complete', recorded: 1, dropped: 0, holes: [{ count: 1 }], unfinished: [] }],
   [
     "process.kill(process.pid, 'SIGKILL')",
-    { status: 'killed', unfinished: [{ name: 'reading back from the device' }] },
+    {
+      status: 'killed',
+      dropped: 2,
+      holes: [{ cause: 'dropped', count: 2 }],
+      unfinished: [{ name: 'reading back from the device, up to after' }],
+    },
   ],
 ])(
   'a value that never arrives does not keep the program alive, and the dump shows it (%s)',

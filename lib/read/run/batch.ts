@@ -8,7 +8,7 @@ import { StoredTask } from './task.js';
 import { StoredTensor } from './tensor.js';
 
 const WHY_DROPPED: Record<(typeof DROP_REASONS)[number], string> = {
-  none: 'the process died while it recorded them',
+  none: 'the program ended before they were stored',
   bufferFull: 'the buffer was full',
   maxBytes: 'the dump had reached maxBytes',
   freeSpace: 'the disk was almost full',

@@ -56,7 +56,11 @@ export class HeldTask implements Held {
   readonly #offset: number | undefined;
   #isOpen = true;
 
-  constructor(recording: Recording, { site, details, traits, edges }: TaskCall, inputs: readonly Argument[]) {
+  constructor(
+    recording: Recording,
+    { site, details, traits, edges }: Pick<TaskCall, 'site' | 'details' | 'traits' | 'edges'>,
+    inputs: readonly Argument[],
+  ) {
     this.#recording = recording;
     this.#id = site.taskId;
     this.#token = recording.stream.beginTask(site, details, traits | FLAG.held, edges);

@@ -31,6 +31,7 @@ export function beginLater(
       after = begin(() => ({ ...call, site, options, inputs: snapshots.map((it, i) => [names[i], it]) }));
     },
     (_, i) => wants(names[i]),
+    call.name,
   );
   return (outcome, threw) => {
     const outputs = (threw ? [] : Array.isArray(outcome) ? outcome : [outcome]) as EagerTensor[];

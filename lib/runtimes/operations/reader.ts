@@ -83,6 +83,7 @@ export class TensorReader<Tensor extends EagerTensor> {
     tensors: readonly Tensor[],
     work: (snapshots: Snapshot[]) => void,
     isWanted = (_tensor: Tensor, _index: number) => true,
+    name?: string,
   ): void {
     const snapshots = tensors.map((tensor) => new Snapshot(tensor, this.storageOf(tensor)));
     const awaited: Snapshot[] = [];
@@ -92,11 +93,15 @@ export class TensorReader<Tensor extends EagerTensor> {
       if (typeof values === 'string') snapshots[i].values = values;
       else given[awaited.push(snapshots[i]) - 1] = [this.runtime.name, values];
     }
-    step.whenRead(given, (arrived) => {
-      for (const [i, [, values]] of arrived.entries())
-        if (!(values instanceof Unread)) awaited[i].values = values as TensorData;
-      work(snapshots);
-    });
+    step.whenRead(
+      given,
+      (arrived) => {
+        for (const [i, [, values]] of arrived.entries())
+          if (!(values instanceof Unread)) awaited[i].values = values as TensorData;
+        work(snapshots);
+      },
+      name,
+    );
   }
 
   #read(tensor: Tensor): TensorData | DeviceTensor | string {

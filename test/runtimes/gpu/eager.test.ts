@@ -54,6 +54,22 @@ describe.skipIf(!hasWebGpu).each([
   });
 });
 
+test.skipIf(!hasWebGpu)(
+  'a batch that WebGPU drops is the same when recorded, and its values are not stored',
+  async () => {
+    const args = ['tfjs.cjs', 'webgpu', 'refused'];
+    const [plain, { dir, stdout }] = await Promise.all([run(args), run(args, 'full')]);
+    const printed = (text: string) => text.match(/^\S+ \{.*/gm);
+    expect(printed(plain.stdout).map((line) => line.split(' ')[0])).toEqual(['0,0', '0,0', '0,0', '3,6']);
+    expect(printed(stdout)).toEqual(printed(plain.stdout));
+    const { values, skipped } = contents(dir);
+    expect(['Square', 'Neg', 'Exp', 'Multiply', 'Sqrt'].map(values)).toEqual([[], [], [], [[3, 6]], [[1, 3]]]);
+    expect(new Set(skipped.map(({ reason }) => reason.split(': ')[1]))).toEqual(
+      new Set(['WebGPU refused a kernel, and dropped its whole batch']),
+    );
+  },
+);
+
 test.skipIf(!hasWebGpu)('record takes a tensor on the GPU as it is at the call', async () => {
   const { dir } = await run(['tfjs.cjs', 'webgpu', 'library'], 'full');
   expect(contents(dir).values('variable')).toEqual([
