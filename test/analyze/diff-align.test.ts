@@ -13,11 +13,14 @@ const [VOCABULARY, WIDTH] = [32, 8];
 const matrix = (name, rows, columns, seed) => weight(name, noise(rows * columns, seed), [rows, columns]);
 const int64 = (rows) => new ort.Tensor('int64', BigInt64Array.from(rows.flat(), BigInt), [rows.length, rows[0].length]);
 
+const USUAL_NAMES = Object.fromEntries(['input_ids', 'attention_mask', 'position_ids', 'past'].map((it) => [it, it]));
+
 /**
  * A layer of causal attention with two heads and a cache. Rows are merged with tokens and with heads, and axes are
  * transposed. `after` makes `out` of `mixed`, which is [rows, tokens, 8]. With `countsItself` it ignores position_ids.
+ * `inputs` gives its name for each input, in their order.
  */
-function decoder({ after = [op('Relu', 'mixed', 'out')], countsItself = false, seed = 4 } = {}) {
+function decoder({ after = [op('Relu', 'mixed', 'out')], countsItself = false, seed = 4, inputs = USUAL_NAMES } = {}) {
   const nodes = [
     op('Shape', 'input_ids', 'shape'),
     op('Gather', 'shape one', 'count'),
@@ -53,9 +56,10 @@ function decoder({ after = [op('Relu', 'mixed', 'out')], countsItself = false, s
     ...after,
     op('MatMul', 'out head', 'logits'),
   ];
-  const inputs = [...['input_ids', 'attention_mask', 'position_ids'].map((name) => value(name, 'int64')), 'past'];
+  for (const node of nodes) node.input = node.input.map((name) => inputs[name] ?? name);
+  const typed = Object.entries(inputs).map(([usual, name]) => (usual === 'past' ? name : value(name, 'int64')));
   return model(
-    graph(inputs, nodes, 'logits present', [
+    graph(typed, nodes, 'logits present', [
       matrix('words', VOCABULARY, WIDTH, 1),
       matrix('places', 16, WIDTH, 2),
       matrix('projection', WIDTH, WIDTH, 3),
@@ -269,6 +273,51 @@ describe('nothing is guessed', () => {
     expect(textOf(aligned(of([3, 4], [7, 7]), batch))).toContain('No part of B could be matched with y');
     expect(aligned(fileOf({ x: { data: f32(5, 6), shape: [1, 2] }, y: 11 }), batch).ok).toBe(true);
   });
+});
+
+describe.each([
+  { input_ids: 'input_ids', attention_mask: 'keep', position_ids: 'index', past: 'memory' },
+  { input_ids: 'input_ids', attention_mask: 'keep', position_ids: 'position_ids', past: 'memory' },
+  { past: 'memory', attention_mask: 'keep', position_ids: 'index', input_ids: 'text' },
+  { position_ids: 'index', input_ids: 'text', attention_mask: 'keep', past: 'memory' },
+])('inputs of unusual names, such as %j,', (inputs) => {
+  const source = decoder({ inputs });
+  const runAs = (calls, fault = (feeds, _step) => feeds) => {
+    const change = (feeds, step) =>
+      Object.fromEntries(Object.entries(inputs).map(([usual, name]) => [name, fault(feeds, step)[usual]]));
+    return run(calls, { source, change });
+  };
+
+  test('give no false difference', async () => {
+    for (const [large, small] of [
+      [[LEFT], [[ROW]]],
+      [[[[...ROW, 9, 5]]], generation(9, 5)],
+      [[[OTHER], LEFT], [[ROW]]],
+    ]) {
+      const report = aligned(await runAs(large), await runAs(small));
+      expect(report, textOf(report)).toMatchObject({ ok: true });
+    }
+  });
+
+  test('do not let a token stand for the same one at another place', async () => {
+    const report = aligned(await runAs([[[...ROW, 8]]]), await runAs(generation(7)));
+    expect(report, textOf(report)).toMatchObject({ different: 0, alignment: { notFound: 1, cause: null } });
+  });
+
+  test('do not have a wrong position put down to anything else', async () => {
+    const fault = (feeds, step) => (step === 1 ? { ...feeds, position_ids: int64([[0]]) } : feeds);
+    const report = aligned(await runAs([[[...ROW, 8]]]), await runAs(generation(8), fault));
+    expect(report).toMatchObject({ ok: false, errorJump: null });
+    expect([undefined, inputs.position_ids]).toContain(report.firstDivergence?.name);
+    expect([undefined, 'position']).toContain(report.alignment.cause?.kind);
+  });
+});
+
+test("nothing is blamed for a difference that may lie in the smaller run's own padding", async () => {
+  const report = aligned(...(await both([LEFT], [[[0, 0, ...ROW]]])));
+  expect(report).toMatchObject({ errorJump: null, alignment: { cause: { kind: 'padding', name: 'attention_mask' } } });
+  const asLong = aligned(await run([LEFT], { source: decoder({ seed: 5 }) }), await run([[LEFT[1]]]));
+  expect(asLong).toMatchObject({ errorJump: { task: 'LOGITS' }, alignment: { cause: null } });
 });
 
 test('plain diff suggests --align only where it helps, and it changes nothing for runs of one shape', async () => {

@@ -36,7 +36,8 @@ describe.each([
   });
 
   test('without them has only products among its sources, and none stands out', async () => {
-    const { errorSources } = diffDumps(...(await both(form)));
+    const { errorSources, findings } = diffDumps(...(await both(form)));
+    expect(findings[0].text).toMatch(/^Cannot tell which operation adds the most error/);
     expect(new Set(errorSources.map((source) => source.op))).toEqual(new Set([op]));
     expect(errorSources[0].share).toBeLessThan(0.4);
   });
@@ -52,6 +53,20 @@ test('the command leads with the layer, tells what its quantizer erases, and lis
   expect(stdout).toMatch(/^ +0 +gated0 /m);
   expect(stdout).not.toMatch(/^ +0 +copy0 /m);
   expect((await cli(['diff', ...paths, '--all'])).stdout).toMatch(/^ +0 +copy0 /m);
+});
+
+test('a layer whose error may all have come in is not said to add the most', async () => {
+  const [quantized, float] = [decoder('int4'), decoder('float')];
+  const noisy = {
+    x0: tensor(
+      TOKENS.x0.data.map((value, i) => value * (1 + 0.3 * Math.sin(i * i))),
+      [1, 12, WIDTH],
+    ),
+  };
+  const { errorSources, findings } = diffDumps((await run(quantized, noisy)).path, (await run(float, TOKENS)).path);
+  expect(errorSources.filter(({ certain }) => certain)).toEqual([]);
+  expect(findings[0].text).toMatch(/^Cannot tell which/);
+  expect(findings[0].caveats[0]).toContain('so it may only pass that on');
 });
 
 test('a quantized run is ranked against a reference file too', async () => {

@@ -91,6 +91,18 @@ describe('pairing', () => {
   });
 });
 
+test('tasks of one name in two models each have their own op', () => {
+  const run = () =>
+    recordRun((dump) => {
+      for (const op of ['Reshape', 'MatMul']) {
+        const step = dump.beginStep(`model of ${op}`);
+        step.beginTask('node_0', { op }).end({ y: f32(1) });
+        step.end();
+      }
+    });
+  expect(diffDumps(run(), run()).pairs.map(({ op }) => op)).toEqual(['Reshape', 'MatMul']);
+});
+
 describe('a run against a file', () => {
   const run = () => runOf([['z', 1], ['extra', 0], ['a', 2], null, ['z', 3], ['a', 4]]);
 

@@ -85,6 +85,8 @@ export interface ErrorSource extends Pick<ErrorJump, 'task' | 'op' | 'module'> {
   added: JsonNumber;
   /** Its part of the squared error that all operations add. */
   share: number;
+  /** False if `added` is an estimate, and the operation may only pass on the error that came in. */
+  certain: boolean;
   inputError: JsonNumber;
   outputError: JsonNumber;
   channels: Channels | null;
@@ -128,7 +130,7 @@ export interface Parting {
 
 /** Why the first divergence depends on what else the larger run has. `a` and `b` are the first values of `name`. */
 export interface AlignmentCause {
-  kind: 'position' | 'scale' | 'shape' | 'rows' | 'tokens' | 'mask' | 'cache';
+  kind: 'position' | 'scale' | 'shape' | 'rows' | 'tokens' | 'mask' | 'cache' | 'padding';
   name: string;
   a: number[];
   b: number[];

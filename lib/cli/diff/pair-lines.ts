@@ -53,7 +53,7 @@ const SOURCE_COLUMNS: readonly Column[] = [
 
 export function sourceTable(sources: readonly ErrorSource[], colors: Colors): Iterable<string> {
   const rows = sources.map((source) => [
-    formatPercent(source.share),
+    (source.certain ? '' : '~') + formatPercent(source.share),
     ...[source.added, source.inputError, source.outputError].map((error) => figure(error)),
     printable(nodeLabel(source)),
   ]);

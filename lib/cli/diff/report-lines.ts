@@ -26,7 +26,7 @@ export function* reportLines(report: DiffReport, all: boolean, colors: Colors): 
   const paint = colors[SEVERITY_COLORS[verdict.severity]];
   const [jump, ...causes] = CAUSES.map((topics) => rest.filter(({ topic }) => topics.includes(topic)).flatMap(linesOf));
   const paragraphs = [
-    [headline.replace(/^[^:.]*[:.]/, (lead) => paint(lead)), ...details],
+    [headline.replace(/^.*?[:.](?= |$)/, (lead) => paint(lead)), ...details],
     jump,
     [...sourceLines(report, all, colors)],
     ...causes,
@@ -54,8 +54,11 @@ function findingLines({ topic, text, side }: DiffFinding, report: DiffReport, al
 
 function* sourceLines({ errorSources }: DiffReport, all: boolean, colors: Colors): Generator<string> {
   if (errorSources.length < 2) return;
+  const shown = all ? errorSources : errorSources.slice(0, SHOWN_ROWS);
   yield 'The operations that add the most error:';
-  yield* sourceTable(all ? errorSources : errorSources.slice(0, SHOWN_ROWS), colors);
+  yield* sourceTable(shown, colors);
+  if (shown.some(({ certain }) => !certain))
+    yield colors.dim('~ is an estimate: it may only pass on the error that came in.');
 }
 
 function* pairLines(report: DiffReport, all: boolean, colors: Colors): Generator<string> {

@@ -2,11 +2,11 @@
 import { sameShape } from '../../../native/comparison.js';
 import type { Tolerance } from '../../../native/tolerance.js';
 import type { DumpTensor } from '../../../read/dump.js';
+import { isCache } from '../input-names.js';
 import type { Catalog } from '../pair/catalog.js';
 import { type Entry, isPaired, isSelected, isUnpaired, link, type Row } from '../pair/table.js';
 import type { AlignmentReport } from '../report.js';
 import { otherSide, SIDES, type Side, type Sides } from '../sides.js';
-import { isCache } from './locate.js';
 import { type Both, cut, fits, type Part } from './part.js';
 import { type StepEntries, StepFinder, type StepMatch } from './steps.js';
 import { type AlignedValue, StepValues } from './values.js';

@@ -3,13 +3,13 @@ import type { DumpTensor } from '../../../read/dump.js';
 import { readElements } from '../../values.js';
 import type { ComparedPair } from '../compare/pair.js';
 import { isIntegral } from '../error.js';
+import { isPosition } from '../input-names.js';
 import { isCopy } from '../ops.js';
 import type { AlignmentCause } from '../report.js';
 import { bothSides, otherSide, type Sides } from '../sides.js';
 import type { Alignment } from './align.js';
-import { isPosition } from './locate.js';
 import { type AxisRange, isNarrowed } from './part.js';
-import { type AlignedValue, uncomparedInputOf } from './values.js';
+import type { AlignedValue } from './values.js';
 
 const SHOWN_VALUES = 4;
 /** Each row of a softmax sums to 1. If the shared tokens get less by this much, the others got the rest. */
@@ -29,6 +29,7 @@ export function alignmentCauseOf(first: ComparedPair, alignment: Alignment): Ali
   const { smaller, catalogs } = alignment;
   const value = alignment.valueOf(first.rows);
   if (!value) return null;
+  if (value.location.padding) return { kind: 'padding', name: value.location.padding, a: [], b: [] };
   const tensorsOf = ({ entries }: AlignedValue): Sides<DumpTensor> => {
     const bySide = bothSides((side) => entries[side === smaller ? 'small' : 'large']);
     const tensors = bothSides((side) => catalogs[side === smaller ? 'small' : 'large'].tensorOf(bySide[side]));
@@ -42,7 +43,7 @@ export function alignmentCauseOf(first: ComparedPair, alignment: Alignment): Ali
   const isCounted = ({ a }: Sides<DumpTensor>) => isIntegral(a) && a.dtype !== 'bool';
 
   if (first.lead.role !== 'output' && isPosition(first.lead.name) && isCounted(first)) return cause('position', first);
-  const input = uncomparedInputOf(value);
+  const input = value.operands.find(({ part, entries }) => !part && entries.small.role === 'input');
   if (input) return { kind: 'cache', name: input.entries.small.name, a: [], b: [] };
   const isKept = (range: AxisRange) => rangesOf(value).some((kept) => JSON.stringify(kept) === JSON.stringify(range));
   const misplaced = value.operands.find((operand) => isMisplaced(operand) && rangesOf(operand).every(isKept));

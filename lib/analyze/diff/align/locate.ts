@@ -1,15 +1,11 @@
 // Finds where the inputs of a smaller run's step lie in those of a larger run's.
 
-import { sameShape } from '../../../native/comparison.js';
 import type { DumpTensor } from '../../../read/dump.js';
 import { bytesOf, DTYPES, sizeOf } from '../../../tensor/dtypes.js';
 import { numbersOf } from '../../values.js';
 import { isIntegral } from '../error.js';
+import { isCache, isMask, isPosition, isTokens } from '../input-names.js';
 import { type AxisRange, type Both, fits, type Part, shapesOf, whole } from './part.js';
-
-/** The usual names of a decoder's cache, and of the positions of tokens. */
-export const isCache = (name: string): boolean => /past|present|cache|(^|[._])kv/i.test(name) && !isPosition(name);
-export const isPosition = (name: string): boolean => /position|(^|[._])pos([._]|$)/i.test(name);
 
 type TokenStart = readonly [row: number, token: number];
 
@@ -23,6 +19,8 @@ export interface InputLocation {
   readonly ranges: readonly AxisRange[];
   /** The parts of the inputs that were located, by the smaller run's tensor. */
   readonly parts: ReadonlyMap<DumpTensor, Part>;
+  /** The name of a mask which shows that the smaller run is padded too, to another length. */
+  readonly padding: string | undefined;
 }
 
 /** The offset of each range, by its key. */
@@ -62,9 +60,18 @@ class Input {
     return this.#values;
   }
 
-  get isMask(): boolean {
+  get name(): string {
+    return this.tensors.small.name;
+  }
+
+  /** Whether it has a whole number for each token. */
+  get isByToken(): boolean {
+    return isIntegral(this.tensors.small) && this.tensors.small.shape.length > 1;
+  }
+
+  get isBinary(): boolean {
     const { small, large } = this.tensors;
-    return /mask|type_ids/i.test(small.name) || large.dtype === 'bool';
+    return this.isByToken && [small, large].every(({ stats }) => (stats.min ?? 0) >= 0 && (stats.max ?? 0) <= 1);
   }
 
   partAt(offsets: Offsets): Part {
@@ -123,9 +130,43 @@ class Input {
   }
 }
 
+/** Whatever its name, an input of floats is a cache if the smaller run has more of it, or none. */
+function holdsPast(tensors: Both<DumpTensor>): boolean {
+  const { name, shape, size } = tensors.small;
+  return (
+    shape.length > 2 && (isCache(name) || (!isIntegral(tensors.small) && (size === 0 || !fits(shapesOf(tensors)))))
+  );
+}
+
+/** Whatever its name, an input of zeros and ones is a mask if it stands beside one of other numbers. */
+function masksAmong(inputs: readonly Input[]): Input[] {
+  const hasNumbers = inputs.some(({ isBinary }) => !isBinary);
+  return inputs.filter(
+    ({ name, isBinary, tensors }) =>
+      isMask(name) ||
+      tensors.large.dtype === 'bool' ||
+      (isBinary && hasNumbers && !isPosition(name) && !isTokens(name)),
+  );
+}
+
+/** The inputs that say what the model was given. Where no name tells which has the token ids, any may have them. */
+function decisiveAmong(contents: readonly Input[]): Input[] {
+  const byToken = contents.filter(({ isByToken }) => isByToken);
+  const named = byToken.filter(({ name }) => isTokens(name));
+  if (byToken.length > 0) return named.length > 0 ? named : byToken;
+  const reshaped = contents.filter(({ keys }) => keys.some((key) => key !== null));
+  return (reshaped.length > 0 ? reshaped : contents).slice(0, 1);
+}
+
+/** Whether the smaller run's mask hides some of its tokens, and the larger run has more tokens. */
+function showsPadding({ name, keys, tensors: { small } }: Input): boolean {
+  const isOfTokens = keys.length === 2 && keys[1] !== null && !/type|segment/i.test(name);
+  return isOfTokens && small.stats.min === 0 && small.stats.max === 1;
+}
+
 /** How many tokens came before this step's, by the length of a cache or else of a mask. Undefined if neither has any. */
 function pastOf(tensors: readonly Both<DumpTensor>[], masks: readonly Input[], tokens: Both<number>) {
-  const cache = tensors.find(({ small }) => isCache(small.name) && small.shape.length > 2);
+  const cache = tensors.find(holdsPast);
   const axis = cache?.small.shape.findIndex((extent, at) => at > 0 && extent !== cache.large.shape[at]) ?? -1;
   if (cache)
     return {
@@ -158,7 +199,7 @@ function withPast(places: readonly Offsets[], tokens: Both<number>, past: Both<n
 }
 
 /**
- * Undefined if the inputs are not there, or if several places are as good. Only the first input with content must
+ * Undefined if the inputs are not there, or if several places are as good. Only the decisive inputs must
  * match. The others choose between its places where they can, for one of them may be the fault. `previous` is that of
  * the step before, and null if that was not found.
  */
@@ -169,16 +210,13 @@ export function locate(
   const inputs = tensors
     .filter((it) => it.small.stored && it.large.stored && it.small.size > 0 && fits(shapesOf(it)))
     .map((it) => new Input(it));
-  const masks = inputs.filter((input) => input.isMask);
-  const nameOf = (input: Input) => input.tensors.small.name;
-  const contents = inputs.filter((input) => !input.isMask && !isPosition(nameOf(input)) && !isCache(nameOf(input)));
-  const main =
-    contents.find(({ tensors: { small } }) => isIntegral(small) && small.shape.length > 1) ??
-    contents.find(({ tensors: { small, large } }) => !sameShape(small.shape, large.shape)) ??
-    contents[0];
+  const masks = masksAmong(inputs);
+  const rest = inputs.filter((input) => !masks.includes(input));
+  const decisive = decisiveAmong(rest.filter(({ name }) => !isPosition(name) && !isCache(name)));
+  const [main] = decisive;
   if (!main) return undefined;
 
-  let places = main.matchesAmong([new Map()]);
+  let places = decisive.reduce<Offsets[]>((found, input) => input.matchesAmong(found), [new Map()]);
   const tokens = { small: main.tensors.small.shape[1] ?? 1, large: main.tensors.large.shape[1] ?? 1 };
   const past = pastOf(tensors, masks, tokens);
   const prefer = (better: Offsets[]) => {
@@ -189,11 +227,11 @@ export function locate(
   if (past?.small && previous !== undefined)
     places = places.filter((place) => String(originOf(place, tokens, past)) === String(previous?.origin));
   if (past) prefer(withPast(places, tokens, past));
-  const others = [...masks, ...inputs.filter((input) => input !== main && !input.isMask)];
+  const others = [...masks, ...rest.filter((input) => !decisive.includes(input))];
   const matched = others.filter((input) => {
     if (places.length === 1 && input.keys.every((key) => key === null || places[0].has(key))) return true;
     if (!prefer(input.matchesAmong(places))) return false;
-    for (const where of input.isMask ? (['before', 'after'] as const) : [])
+    for (const where of masks.includes(input) ? (['before', 'after'] as const) : [])
       prefer(places.filter((place) => input.isPadding(where, place)));
     return true;
   });
@@ -206,7 +244,8 @@ export function locate(
   const located = inputs.filter(({ keys }) => keys.every((key) => key === null || place.has(key)));
   const parts = new Map(located.map((input) => [input.tensors.small, input.partAt(place)]));
   const origin = originOf(place, tokens, past);
-  return { name: nameOf(main), origin, part: main.partAt(place), parts, ranges: rangesOf(place, parts) };
+  const padding = masks.find(showsPadding)?.name;
+  return { name: main.name, origin, padding, part: main.partAt(place), parts, ranges: rangesOf(place, parts) };
 }
 
 function rangesOf(place: Offsets, parts: InputLocation['parts']): AxisRange[] {

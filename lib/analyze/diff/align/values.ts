@@ -4,17 +4,20 @@ import type { Tolerance } from '../../../native/tolerance.js';
 import type { DumpTensor } from '../../../read/dump.js';
 import { compareTwo } from '../compare/batch.js';
 import { isIntegral } from '../error.js';
+import { isCache } from '../input-names.js';
 import { opOf } from '../ops.js';
 import type { Catalog } from '../pair/catalog.js';
 import type { Entry } from '../pair/table.js';
 import type { Side } from '../sides.js';
 import { inherited, possibleParts, reshaped, transposed } from './axes.js';
-import { type InputLocation, isCache } from './locate.js';
+import type { InputLocation } from './locate.js';
 import { type Both, cut, fits, type Part, type Shapes, shapesOf } from './part.js';
 
 /** One value of the two runs. */
 export interface AlignedValue {
   readonly entries: Both<Entry>;
+  /** That of its step's inputs. */
+  readonly location: InputLocation;
   readonly op: string | null;
   readonly operands: readonly AlignedValue[];
   /** Undefined if it cannot be told. */
@@ -34,10 +37,6 @@ const PERMUTES = /Transpose|Einsum|Permute/i;
 const SELECTS = /^(NonZero|Compress|Unique|NonMaxSuppression\w*)$/;
 
 const isPlain = (part: Part): boolean => part.every((axis) => axis.length === 1);
-
-/** An input of the model that this value is made from, and that has no part in the larger run, such as a cache. */
-export const uncomparedInputOf = (value: AlignedValue | undefined): AlignedValue | undefined =>
-  value?.operands.find(({ part, entries }) => !part && entries.small.role === 'input');
 
 const extentKeys = ({ small, large }: Shapes): string[] =>
   small.flatMap((extent, axis) => (extent === large[axis] ? [] : `${extent} ${large[axis]}`));
@@ -94,7 +93,8 @@ export class StepValues {
     const part =
       parts[0] ??
       (differsByShape && fits(shapes) ? possibleParts(shapes, this.location.ranges).find(isPlain) : undefined);
-    const value = { entries, op, operands, part, isAmbiguous: parts.length !== 1, origin, differsByShape };
+    const { location } = this;
+    const value = { entries, location, op, operands, part, isAmbiguous: parts.length !== 1, origin, differsByShape };
     this.#values.set(entry, value).set(entries[run], value);
     return value;
   }

@@ -1,10 +1,8 @@
 // Two generations that are fed different tokens have nothing more in common, whatever their models do.
 import { isIntegral } from '../error.js';
+import { isTokens } from '../input-names.js';
 import type { ModelScope, Track } from '../pair/track.js';
 import type { ComparedPair } from './pair.js';
-
-/** What a program that records with no tasks calls the tokens that it feeds. */
-const TOKENS = /(^|[._])(ids|tokens?)$/i;
 
 interface ModelProgress {
   /** A model's latest step, and that step's first task. */
@@ -35,7 +33,8 @@ export class FeedTracker {
     const model = this.#models.get(scope) as ModelProgress;
     if (step > model.step) [model.step, model.taskId] = [step, taskId];
     const isWhole = isIntegral(lead);
-    const isFeed = role === 'input' ? taskId === model.taskId : role === 'value' && isWhole && TOKENS.test(name);
+    // A program that records with no tasks has only the name to mark the tokens that it feeds.
+    const isFeed = role === 'input' ? taskId === model.taskId : role === 'value' && isWhole && isTokens(name);
     if (!isFeed) return false;
 
     if (result.equal) {

@@ -1,18 +1,16 @@
 // How the two tensors of the first divergence differ.
 
 import { canAlign } from '../align/align.js';
-import { alignmentCauseOf } from '../align/cause.js';
 import { unlessDamaged } from '../compare/batch.js';
 import type { Comparer } from '../compare/comparer.js';
 import { type ComparedPair, hasValues } from '../compare/pair.js';
 import type { DiffOptions } from '../options.js';
 import { mayBeRelated, relationOf } from '../relation/relation.js';
-import type { AlignmentCause, Relation } from '../report.js';
+import type { Relation } from '../report.js';
 import { bothSides } from '../sides.js';
 
 export interface Difference {
   readonly relation: Relation | null;
-  readonly cause: AlignmentCause | null;
   /** Their shapes differ, and the option `align` would compare them. */
   readonly wouldAlign: boolean;
 }
@@ -29,11 +27,10 @@ function relationIn(pair: ComparedPair): Relation | null {
 }
 
 export function describeDifference(first: ComparedPair | null, comparer: Comparer, options: DiffOptions): Difference {
-  const { alignment, catalogs } = comparer;
+  const { catalogs } = comparer;
   const mayAlign = first && !first.result.sameShape && !options.align && !options.snapshot;
   return {
     relation: first && unlessDamaged(() => relationIn(first)),
-    cause: first && alignment && unlessDamaged(() => alignmentCauseOf(first, alignment)),
     wouldAlign: !!mayAlign && !!unlessDamaged(() => canAlign(catalogs, first.rows)),
   };
 }

@@ -1,5 +1,5 @@
 import { groupBy } from '../../group.js';
-import { uncomparedInputOf } from '../align/values.js';
+import { alignmentCauseOf } from '../align/cause.js';
 import { unlessDamaged } from '../compare/batch.js';
 import type { Comparer } from '../compare/comparer.js';
 import type { PairTally } from '../compare/tally.js';
@@ -7,7 +7,7 @@ import type { DiffOptions } from '../options.js';
 import type { Catalog } from '../pair/catalog.js';
 import { type Entry, isInStep, isPaired, isUnpaired, type Row } from '../pair/table.js';
 import type { ModelScope } from '../pair/track.js';
-import type { LogitsReport } from '../report.js';
+import type { AlignmentCause, LogitsReport } from '../report.js';
 import { findJump, isBesideReplay, type Suspicion } from './blame.js';
 import { logitsOf } from './logits.js';
 import { type Ranking, rankSources } from './sources.js';
@@ -23,6 +23,7 @@ export interface Explanation {
   /** So few tensors have a partner that nothing is blamed. */
   readonly isSparse: boolean;
   readonly logits: LogitsReport | null;
+  readonly cause: AlignmentCause | null;
 }
 
 const UNEXPLAINED: Explanation = {
@@ -32,6 +33,7 @@ const UNEXPLAINED: Explanation = {
   isWidespread: false,
   isSparse: false,
   logits: null,
+  cause: null,
 };
 
 const FEWEST_WIDESPREAD = 3;
@@ -41,7 +43,7 @@ const MOST_RANKED = 50_000;
 
 export function explain({ first }: PairTally, comparer: Comparer, options: DiffOptions): Explanation {
   if (!first) return UNEXPLAINED;
-  const { leader, other, catalogs } = comparer;
+  const { leader, other, catalogs, alignment } = comparer;
   const suspicion = findJump(first, comparer, options);
   const isBeside = isBesideReplay(first, comparer);
   // A model's input that differs is the answer, however little pairs after it.
@@ -51,9 +53,10 @@ export function explain({ first }: PairTally, comparer: Comparer, options: DiffO
   if (isBeside || isSparse) first.task = first.a.model ?? first.b.model;
   if (isSparse) return { ...UNEXPLAINED, isSparse };
   // Aligned runs are of one model, so what matters is where they first depend on the rest of the batch.
-  if (comparer.alignment) {
-    const isOpen = uncomparedInputOf(comparer.alignment.valueOf(first.rows)) !== undefined;
-    return { ...UNEXPLAINED, suspicion: isOpen ? null : suspicion, isBesideReplay: isBeside };
+  if (alignment) {
+    const cause = unlessDamaged(() => alignmentCauseOf(first, alignment));
+    const isOpen = cause?.kind === 'cache' || cause?.kind === 'padding';
+    return { ...UNEXPLAINED, suspicion: isOpen ? null : suspicion, isBesideReplay: isBeside, cause };
   }
 
   // The graph that shows the quantizers is the one to follow.
@@ -68,6 +71,7 @@ export function explain({ first }: PairTally, comparer: Comparer, options: DiffO
     isWidespread,
     isSparse,
     logits,
+    cause: null,
   };
 }
 

@@ -212,6 +212,7 @@ export function rankSources(entries: readonly Entry[], own: Catalog, other: Cata
       alternatives: quantizer ? [] : alternativesTo(operation, link),
       added: jsonNumber(added),
       share: shares[at],
+      certain: quantizer !== undefined || link.error.rms > GAIN.converted * passed,
       inputError: jsonNumber(passed),
       outputError: jsonNumber(quantizer ? Math.hypot(passed, added) : link.error.rms),
       ...(at < MOST_DETAILED ? detailsOf(source, other) : { channels: null, quantizer: quantizer ?? null }),

@@ -40,6 +40,7 @@ function causeSentence({ kind, name, a, b }: AlignmentCause, facts: DiffFacts): 
     scale: `The scale of ${node} depends on the batch, as dynamic quantization takes it from all rows and tokens: it is ${values}`,
     shape: `${node} depends on the shape of the inputs: it reads ${name}, which ${a.length > 1 ? 'begins' : 'is'} ${values}`,
     cache: `${node} reads the input ${name}, which has no part in ${larger} and may be what is wrong`,
+    padding: `The cause cannot be told: ${name} shows that ${labelOf(facts, alignment?.smaller ?? 'a')} is padded too, and values at the padding may differ harmlessly. Record it with no padding`,
     mask: `${node} gives weight to tokens that only ${larger} has. If they are padding, the attention mask does not hide them`,
     rows: `${node} depends on the batch: it reduces over the rows, and ${larger} has more of them`,
     tokens: `${node} reduces over an axis on which ${larger} has more, such as padding`,

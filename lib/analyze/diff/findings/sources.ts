@@ -8,6 +8,8 @@ import { type DiffFacts, finding, listed } from './facts.js';
 
 const SHOWN_MODULES = 5;
 const LEAST_SHOWN = 0.001;
+/** Estimates are too rough to tell the first from the second unless it adds this many times as much. */
+const LEAST_LEAD = 1.25;
 
 function channelsSentence({ axis, count, worst }: Channels): string {
   const share = formatPercent(worst.reduce((sum, channel) => sum + channel.share, 0));
@@ -24,27 +26,40 @@ function quantizerSentence({ input, range, scale, values, clipped, erased }: Qua
 
 /** The answer where error is everywhere. `limit` says what was not looked at. */
 export function sourcesFinding({ ranking }: DiffFacts, limit: string): DiffFinding {
-  const [worst] = ranking.sources;
-  const { share, inputError, outputError, alternatives, channels, quantizer } = worst;
-  const figures = `The relative error is ${figure(inputError)} before it and ${figure(outputError)} after it.`;
-  const text = `Most error is added by ${nodeLabel(worst)} at step ${worst.step}: ${formatPercent(share)} of all that is added${limit}`;
-  return finding('sources', 'error', text, {
+  const [worst, next] = ranking.sources;
+  const { share, certain, inputError, outputError, alternatives, channels, quantizer } = worst;
+  const isClose = next !== undefined && share < LEAST_LEAD ** 2 * next.share;
+  const surest = ranking.sources.find((source) => source.certain);
+  const [operation, part] = [
+    `${nodeLabel(worst)} at step ${worst.step}`,
+    `${formatPercent(share)} of all that is added`,
+  ];
+  const text =
+    certain && !isClose
+      ? `Most error is added by ${operation}: ${part}`
+      : `Cannot tell which operation adds the most error. The highest estimate is for ${operation}: ${part}`;
+  return finding('sources', 'error', text + limit, {
     caveats: [
       alternatives.length > 0 &&
         `It may also be from a layer before it whose output has no partner: ${listed(alternatives)}.`,
-      figures,
+      `The relative error is ${figure(inputError)} before it and ${figure(outputError)} after it${certain ? '' : ', so it may only pass that on'}.`,
+      isClose && `${nodeLabel(next)} adds about as much.`,
+      !certain && surest && `Of those that surely add error of their own, the worst is ${nodeLabel(surest)}.`,
       channels && channelsSentence(channels),
       quantizer && quantizerSentence(quantizer),
     ],
   });
 }
 
-export function modulesFinding({ ranking: { modules } }: DiffFacts): Maybe<DiffFinding> {
+export function modulesFinding({ ranking: { modules, sources } }: DiffFacts): Maybe<DiffFinding> {
   const shown = modules
     .filter(({ share }) => share >= LEAST_SHOWN)
     .slice(0, SHOWN_MODULES)
     .map(({ module, share }) => `${module} ${formatPercent(share)}`);
-  return modules.length > 1 && finding('modules', 'warning', `Added error by module: ${shown.join(', ')}`);
+  const caveats = [
+    !sources[0].certain && 'These are estimates. A later layer may be charged with error that it passes on.',
+  ];
+  return modules.length > 1 && finding('modules', 'warning', `Added error by module: ${shown.join(', ')}`, { caveats });
 }
 
 export function logitsFinding({ logits }: DiffFacts): Maybe<DiffFinding> {

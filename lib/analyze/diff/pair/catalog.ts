@@ -52,7 +52,7 @@ export class Catalog {
   readonly #streams: readonly StreamInfo[];
   /** The replay's values whose outputs are still to come. */
   readonly #awaited = new Map<string, Entry>();
-  readonly #ops = new Map<string | null, string | null>();
+  readonly #ops = new Map<string, string | null>();
   #ofFile: DumpTensor[] | undefined;
 
   /** `aliases` gives the names that the filter is to see instead of the dump's own. */
@@ -107,11 +107,11 @@ export class Catalog {
     return this.#ofFile[row.position];
   }
 
-  /** The op of a tensor's task. Tasks of one name have one op, so the graph is asked once. */
+  /** The op of a tensor's task. A model's tasks of one name have one op, so the graph is asked once. */
   opOf(tensor: DumpTensor): string | null {
-    const { task } = tensor;
-    if (!this.#ops.has(task)) this.#ops.set(task, opOf(this.graph.operationOf(tensor)));
-    return this.#ops.get(task) ?? null;
+    const key = `${tensor.model}\0${tensor.task}`;
+    if (!this.#ops.has(key)) this.#ops.set(key, opOf(this.graph.operationOf(tensor)));
+    return this.#ops.get(key) ?? null;
   }
 
   /**
