@@ -12,6 +12,7 @@ import { sourceOfTask } from './check/source.js';
 import { findSuspects } from './check/suspects.js';
 import { Dataflow } from './dataflow.js';
 import { processOf } from './describe.js';
+import { groupBy } from './group.js';
 
 export interface CheckOptions extends OpenOptions {
   /** Called as the work goes: with the tensors of a run or the bytes of a file, and their total if it is known. */
@@ -36,7 +37,7 @@ export function checkDump(source: DumpSource, options: CheckOptions = {}): Check
 
 /** @internal Explains what the scan found, and words it. */
 export function reportOn(dump: Dump, scanned: Scanned, options: CheckOptions): CheckReport {
-  const facts = explainAll(dump, scanned, options);
+  const facts = factsOf(dump, scanned, options);
   const findings = withReduceCommand(findingsOf(facts), facts, scanned);
   return { ok: findings.every(({ severity }) => severity !== 'error'), ...facts, findings };
 }
@@ -68,10 +69,10 @@ function describeOpenTask(open: OpenTask, scanned: Scanned): TaskReport & Locate
   return { ...task, source: sourceOfTask(begin, near, scanned), label: begin.label };
 }
 
-function explainAll(dump: Dump, scanned: Scanned, options: CheckOptions): CheckFacts {
+function factsOf(dump: Dump, scanned: Scanned, options: CheckOptions): CheckFacts {
   const { scan } = scanned;
   const { unfinished, ...summary } = dump.summary();
-  const { firstNaNOfRank, ...origins } = findOrigins(scanned);
+  const { firstNaNOfEachRank, ...origins } = findOrigins(scanned);
   const { overflow, vanish, exploding } = scan.magnitudes.result();
   return {
     path: dump.path,
@@ -104,7 +105,7 @@ function explainAll(dump: Dump, scanned: Scanned, options: CheckOptions): CheckF
     ),
     notes: [...scan.notes],
     backends: scan.backends,
-    ranks: ranksOf(dump, scan, firstNaNOfRank),
+    ranks: ranksOf(dump, scan, firstNaNOfEachRank),
     processes: dump.streams.map((stream) => {
       const { rank, host, pid, thread, format } = stream;
       return { rank, host, pid, thread, format, status: stream.status, lastStep: scan.of(stream).step };
@@ -121,15 +122,11 @@ function adviceIn({ kind, path }: Dump): Pick<CheckReport['float16'], 'keep' | '
   return { keep: [...keep], advice };
 }
 
-function ranksOf(dump: Dump, scan: Scan, firstNaNs: ReadonlyMap<number, Sighting>): RankReport[] {
-  const ranks = new Map<number, RankReport>();
-  for (const stream of dump.streams) {
-    const { rank, host } = stream;
-    const report = ranks.get(rank) ?? { rank, hosts: [], lastStep: null, firstNaN: firstNaNs.get(rank) ?? null };
-    const { step } = scan.of(stream);
-    if (!report.hosts.includes(host)) report.hosts.push(host);
-    if (step !== null) report.lastStep = Math.max(step, report.lastStep ?? 0);
-    ranks.set(rank, report);
-  }
-  return [...ranks.values()];
+function ranksOf(dump: Dump, scan: Scan, firstNaNs: readonly Sighting[]): RankReport[] {
+  return [...groupBy(dump.streams, ({ rank }) => rank)].map(([rank, streams]) => {
+    const steps = streams.flatMap((stream) => scan.of(stream).step ?? []);
+    const hosts = [...new Set(streams.map(({ host }) => host))];
+    const firstNaN = firstNaNs.find((it) => it.rank === rank) ?? null;
+    return { rank, hosts, lastStep: steps.length > 0 ? Math.max(...steps) : null, firstNaN };
+  });
 }

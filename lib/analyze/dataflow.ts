@@ -1,7 +1,7 @@
 // Which tensor fed which task. `check`, `diff` and the viewer all ask here. The edges are those that were recorded. Only
 // where there are none, as in format 1, are they inferred: by name for `reads`, and by statistics for inputs.
 import type { Constant, DumpTensor, Edge, Reader, StreamInfo, TaskBegin, TaskEnd } from '../read/dump.js';
-import { type Block, Blocks, REACH, type TaskPart } from './dataflow/blocks.js';
+import { Blocks, type GraphEvent, REACH, type TaskPart } from './dataflow/blocks.js';
 
 /** One argument of a task. */
 export interface Operand {
@@ -33,7 +33,7 @@ export interface Source {
 }
 
 /** A task, put together from the blocks that it lies in. */
-type WholeTask = TaskPart & Required<Pick<TaskPart, 'begin' | 'beginsAt'>> & { readonly position: number };
+type WholeTask = TaskPart & Required<Pick<TaskPart, 'begin' | 'beginsAt'>>;
 
 const isCopyEdge = ({ kind }: Edge): boolean => kind === 'copied' || kind === 'outside';
 
@@ -137,7 +137,7 @@ export class Dataflow {
     if (!stream) return;
     const isFed = ({ tensor: given }: Operand, id: number) =>
       (given?.taskId === id && given.role === 'input' ? this.sourceOf(given)?.tensor : given)?.sequence === sequence;
-    for (const block of this.#blocks.from(stream, this.#blocks.positionOf(stream, sequence), 1)) {
+    for (const block of this.#blocks.around(stream, sequence, 1)) {
       for (const [id, { begin, beginsAt = 0, inputs }] of block.tasks) {
         if (!begin || beginsAt <= sequence) continue;
         const mayRead =
@@ -150,9 +150,9 @@ export class Dataflow {
   }
 
   /** The tensors and the starts and ends of tasks around a tensor, nearest first. */
-  *eventsFrom(stream: StreamInfo, sequence: number, direction: 1 | -1, reach = REACH): Generator<Block['events'][0]> {
+  *eventsFrom(stream: StreamInfo | null, sequence: number, direction: 1 | -1, reach = REACH): Generator<GraphEvent> {
     let isPast = false;
-    for (const { events } of this.#blocks.from(stream, this.#blocks.positionOf(stream, sequence), direction, reach)) {
+    for (const { events } of this.#blocks.around(stream, sequence, direction, reach)) {
       for (const event of direction > 0 ? events : events.toReversed()) {
         isPast ||= event.kind === 'tensor' && (event.sequence - sequence) * direction >= 0;
         if (isPast) yield event;
@@ -169,14 +169,12 @@ export class Dataflow {
       if (position === 0 || blocks.at(stream, position).firstId < id) return undefined;
       first = blocks.at(stream, --position).tasks.get(id);
     }
-    const task = { ...first, position } as WholeTask;
+    const task = first as WholeTask;
     if (task.end) return task;
     let [inputs, outputs, encloses] = [task.inputs, task.outputs, blocks.at(stream, position).lastId > id];
     // Its inputs follow its start, and its outputs come just before its end. What lies far from both is not read.
-    const positions = new Set([position + 1, last - 1, last, last + 1, last + 2]);
-    for (const later of [...positions]
-      .filter((at) => at > position && at < blocks.count(stream))
-      .sort((a, b) => a - b)) {
+    const end = Math.min(last + 3, blocks.count(stream));
+    for (let later = position + 1; later < end; later = Math.max(later + 1, last - 1)) {
       const block = blocks.at(stream, later);
       const part = block.tasks.get(id);
       [inputs, outputs] = [inputs.concat(part?.inputs ?? []), outputs.concat(part?.outputs ?? [])];
@@ -213,10 +211,10 @@ export class Dataflow {
   }
 
   /** The latest tensor of a name in the task's step and model. */
-  #named(name: string, { begin, beginsAt, position }: WholeTask): number | null | 'ambiguous' {
+  #named(name: string, { begin, beginsAt }: WholeTask): number | null | 'ambiguous' {
     const { stream, step, model } = begin;
     const isMeant = (it: DumpTensor) => it.sequence < beginsAt && it.step === step && it.model === model;
-    for (const block of this.#blocks.from(stream, position, -1)) {
+    for (const block of this.#blocks.around(stream, beginsAt, -1)) {
       const [latest, earlier] = block.named(name).filter(isMeant).reverse();
       if (!latest) continue;
       // Two runs that are under way at once each have a feed of this name.
@@ -229,8 +227,7 @@ export class Dataflow {
 
   /** The latest earlier tensor with the same statistics. */
   #alike(tensor: DumpTensor, reach: number, among: 'made' | 'copies', isFit = (_: DumpTensor) => true): Source | null {
-    const stream = tensor.stream as StreamInfo;
-    for (const block of this.#blocks.from(stream, this.#blocks.positionOf(stream, tensor.sequence), -1, reach)) {
+    for (const block of this.#blocks.around(tensor.stream, tensor.sequence, -1, reach)) {
       const found = block
         .like(tensor, among === 'copies')
         .findLast((it) => it.sequence < tensor.sequence && isFit(it) && looksAlike(it, tensor));

@@ -30,26 +30,15 @@ const RANGE = /^([+-]?\d+)?\s*:\s*([+-]?\d+)?\s*(?::\s*([+-]?\d+)?)?$/;
 
 /** Reads NumPy's basic indexing, such as `0,:,2:5`, `...,-1` or `[::-2]`. Axes that are left out are whole. */
 export function parseSlice(text: string, shape: readonly number[]): Slice {
-  const inner = text
-    .trim()
-    .replace(/^\[(.*)\]$/s, '$1')
-    .trim();
-  const parts =
-    inner === ''
-      ? []
-      : inner
-          .replace(/,$/, '')
-          .split(',')
-          .map((part) => part.trim());
+  const inner = text.replace(/^\s*\[(.*)\]\s*$/s, '$1').trim();
+  const parts = inner.split(/\s*,\s*/);
+  // An empty text has no parts, and a comma may follow the last.
+  if (parts.at(-1) === '') parts.pop();
   const ellipsis = parts.findIndex((part) => part === '...' || part === '…');
   const given = parts.length - (ellipsis < 0 ? 0 : 1);
   if (given > shape.length) {
-    throw unexpected(
-      'ARGUMENT',
-      'slice',
-      `at most ${plural(shape.length, 'index', 'indexes')} for the shape ${formatShape(shape)}`,
-      text,
-    );
+    const expected = `at most ${plural(shape.length, 'index', 'indexes')} for the shape ${formatShape(shape)}`;
+    throw unexpected('ARGUMENT', 'slice', expected, text);
   }
   parts.splice(ellipsis < 0 ? parts.length : ellipsis, 1, ...Array<string>(shape.length - given).fill(':'));
   return parts.map((part, axis) => parseAxis(part, axis, shape[axis]));

@@ -1,3 +1,4 @@
+import { TensorDumpError } from '../errors.js';
 import { type JsonNumber, jsonNumber } from '../json.js';
 import { decode } from '../native/kernels.js';
 import type { DumpTensor } from '../read/dump.js';
@@ -31,7 +32,20 @@ export function readElements(tensor: DumpTensor, first: number, count: number): 
   return elementsOf(DTYPES[tensor.dtype], readBytes(tensor, first, count));
 }
 
-/** The same, as `numbersOf` gives them. */
+/** What `read` makes of a tensor's values. Undefined if they were not kept, are damaged, or have been overwritten by now. */
+export function ifKept<Result>(tensor: DumpTensor, read: () => Result): Result | undefined {
+  try {
+    return tensor.stored ? read() : undefined;
+  } catch (error) {
+    if (error instanceof TensorDumpError) return undefined;
+    throw error;
+  }
+}
+
+export const elementsIfKept = (tensor: DumpTensor, first: number, count: number): Element[] | undefined =>
+  ifKept(tensor, () => readElements(tensor, first, count));
+
+/** As `readElements`, but as `numbersOf` gives them. */
 export function readNumbers(tensor: DumpTensor, first: number, count: number): Float32Array | Float64Array {
   return numbersOf(DTYPES[tensor.dtype], readBytes(tensor, first, count));
 }

@@ -146,6 +146,8 @@ const KINDS: readonly OperationKind[] = [
   },
 ];
 
+const KIND_BY_NAME = new Map(KINDS.flatMap((kind) => kind.names.split(' ').map((name) => [name, kind] as const)));
+
 /** The kind that an op or a task's name suggests: `RealDiv`, `/encoder/Log_3`, `safeLog` and `log_softmax` all do. */
 export function kindOf(name: string): OperationKind | undefined {
   const words = name
@@ -153,11 +155,10 @@ export function kindOf(name: string): OperationKind | undefined {
     .toLowerCase()
     .split(/[^a-z\d]+/)
     .filter((word) => /[a-z]/.test(word));
-  const named = (word: string) => KINDS.find(({ names }) => names.split(' ').includes(word));
   // The last words are the operation, and those before them its place in the model.
   for (const count of [3, 2, 1]) {
     const ending = words.slice(-count).join('');
-    const kind = named(ending) ?? named(ending.replace(/\d+$/, ''));
+    const kind = KIND_BY_NAME.get(ending) ?? KIND_BY_NAME.get(ending.replace(/\d+$/, ''));
     if (kind) return kind;
   }
   return undefined;

@@ -5,8 +5,9 @@ import type { DumpTensor } from '../../read/dump.js';
 import { type Dtype, FLOAT16_LARGEST } from '../../tensor/dtypes.js';
 import type { Dataflow, Operand } from '../dataflow.js';
 import { describeTensor, holdsNaN } from '../describe.js';
+import { elementsIfKept } from '../values.js';
 import { causeInHalf, causeOf, hasInf, kindOf, rangeOfStats, rangeOfValue, UNRECORDED } from './causes.js';
-import { describeOperation, elementsIfKept } from './operation.js';
+import { describeOperation } from './operation.js';
 import type { Origin } from './report.js';
 import type { Fault, Scan } from './scan.js';
 

@@ -6,7 +6,7 @@ import { processOf } from '../describe.js';
 import { disagreementSentence } from '../disagreement.js';
 import { finding, limitSuffix, type Maybe, memberName, notLookedAt, taskLabel, whereabouts } from '../finding.js';
 import { mayBeOptimizer } from '../reduce-command.js';
-import { float16Verdict } from './float16.js';
+import { float16Finding } from './float16.js';
 import type { CheckFacts, CheckFinding, CheckReport, InfOrigin, NaNOrigin, Origin, TaskReport } from './report.js';
 import type { Fault } from './scan.js';
 import { cleanWatchSentence, onlyCounted, watchFinding } from './watch.js';
@@ -29,7 +29,7 @@ export function headline(report: CheckReport): string {
 /** What the report has to say, the most important first. Never empty. */
 export function findingsOf(facts: CheckFacts): CheckFinding[] {
   const { nanOrigin, status, unfinished, failed, damaged, dropped, checked } = facts;
-  const failures = failed.count > 0 ? [failureFinding(facts)] : [];
+  const failure = failed.count > 0 && failureFinding(facts);
   const errors = [
     status !== 'complete' && endingFinding(facts),
     damaged > 0 && finding('damaged', 'error', `The dump is damaged in ${plural(damaged, 'place')}`),
@@ -42,13 +42,13 @@ export function findingsOf(facts: CheckFacts): CheckFinding[] {
   const [first, ...rest] = [
     nanOrigin && nanFinding(nanOrigin, facts),
     // The task that failed says more than the exit code that followed from it.
-    ...(status === 'aborted' ? [...failures, ...errors] : [...errors, ...failures]),
+    ...(status === 'aborted' ? [failure, ...errors] : [...errors, failure]),
     status === 'complete' && unfinished.length > 0 && endingFinding(facts),
     isJob && killed,
     float16Finding(facts),
     // An output that the optimizer changed, or may have, is wrong. So "No NaN" must not be the answer.
     ...disagreementFindings(facts, mayBeOptimizer),
-    !nanOrigin && finding('verdict', verdictSeverity(facts), verdictSentence(facts) + suspectCount(facts)),
+    !nanOrigin && verdictFinding(facts),
     watchFinding(facts),
     !isJob && killed,
     ...suspectFindings(facts),
@@ -114,12 +114,6 @@ export function discardSentence(origin: CheckFacts['discarded']['first'][number]
   return `${origin.guard ?? 'A guard'} discards a ${originSentence('NaN', origin, facts)}`;
 }
 
-function float16Finding({ float16: { keep, advice } }: CheckFacts): CheckFinding | null {
-  if (!keep || !advice) return null;
-  const { isFine, text, caveats } = float16Verdict({ keep, ...advice });
-  return finding('float16', isFine ? 'fine' : 'warning', text, { caveats });
-}
-
 function discardFinding(facts: CheckFacts): CheckFinding | null {
   const { count, first } = facts.discarded;
   if (first.length === 0) return null;
@@ -130,19 +124,18 @@ function discardFinding(facts: CheckFacts): CheckFinding | null {
   return finding('discarded', 'fine', text, { process: first[0].tensor.process, caveats });
 }
 
-function infCaveats(
-  { mask, ledToNaN, tensor, count, kind }: InfOrigin,
-  { nanOrigin, discarded, float16 }: CheckFacts,
-): Maybe<string>[] {
-  const effect = !nanOrigin
-    ? `${ledToNaN === null ? 'No NaN was found in what was looked at' : `It led to no NaN${discarded.count > 0 ? ' that matters' : ''}`}.`
-    : ledToNaN === null
-      ? 'The dump cannot tell whether it led to the NaN.'
-      : `It ${ledToNaN ? 'too led' : 'did not lead'} to the NaN.`;
+function infEffect(ledToNaN: boolean | null, { nanOrigin, discarded }: CheckFacts): string {
+  if (ledToNaN === null)
+    return nanOrigin ? 'The dump cannot tell whether it led to the NaN.' : 'No NaN was found in what was looked at.';
+  if (nanOrigin) return `It ${ledToNaN ? 'too led' : 'did not lead'} to the NaN.`;
+  return `It led to no NaN${discarded.count > 0 ? ' that matters' : ''}.`;
+}
+
+function infCaveats({ mask, ledToNaN, tensor, count, kind }: InfOrigin, facts: CheckFacts): Maybe<string>[] {
   // In a run of `replay --precision float16` there is no CPU's run to tell it from.
-  const isHalf = !float16.advice && !mask && kind === 'born' && tensor.replayed && tensor.dtype === 'float16';
+  const isHalf = !facts.float16.advice && !mask && kind === 'born' && tensor.replayed && tensor.dtype === 'float16';
   return [
-    `${mask ? 'It looks like a mask. ' : ''}${effect}`,
+    `${mask ? 'It looks like a mask. ' : ''}${infEffect(ledToNaN, facts)}`,
     isHalf && 'A float16 device meets it. The CPU computes float16 nodes in float32, so this run may not have.',
     !mask && count > 1 && `It came ${plural(count, 'time')}.`,
   ];
@@ -163,9 +156,6 @@ function infFindings(facts: CheckFacts): CheckFinding[] {
     return { ...finding('inf', origin.mask ? 'fine' : 'warning', originSentence('Inf', origin, facts), about), item };
   });
 }
-
-const suspectCount = ({ suspects }: CheckFacts): string =>
-  suspects.length > 0 ? `, but ${plural(suspects.length, 'suspect')}` : '';
 
 function suspectFindings({ suspects }: CheckFacts): CheckFinding[] {
   return suspects.slice(0, LISTED).map(({ message, tensor: { process } }, item) => ({
@@ -237,16 +227,12 @@ function endingFinding(facts: CheckFacts): CheckFinding {
   return finding('ending', severity, text + members, { ...task, process });
 }
 
-function verdictSeverity({
-  checked,
-  watched,
-  wentWrong,
-  keptSteps,
-  holes,
-  suspects,
-}: CheckFacts): CheckFinding['severity'] {
-  if (checked === 0 && (watched === 0 || wentWrong > 0)) return 'error';
-  return holes.length + suspects.length > 0 || wentWrong > keptSteps ? 'warning' : 'fine';
+/** The answer if no NaN matters. */
+function verdictFinding(facts: CheckFacts): CheckFinding {
+  const { checked, watched, wentWrong, keptSteps, holes, suspects } = facts;
+  const text = verdictSentence(facts) + (suspects.length > 0 ? `, but ${plural(suspects.length, 'suspect')}` : '');
+  if (checked === 0 && (watched === 0 || wentWrong > 0)) return finding('verdict', 'error', text);
+  return finding('verdict', holes.length + suspects.length > 0 || wentWrong > keptSteps ? 'warning' : 'fine', text);
 }
 
 function verdictSentence(facts: CheckFacts): string {
@@ -258,8 +244,7 @@ function verdictSentence(facts: CheckFacts): string {
     return `Nothing was ${recorded > 0 ? 'checked' : 'recorded'}${hole ? `: ${hole.reason}` : ', so nothing was checked'}`;
   }
   const tensors = plural(checked, 'tensor');
-  const withInf =
-    tensorsWithInf > 0 ? `; ${formatCount(tensorsWithInf)} ${tensorsWithInf === 1 ? 'holds' : 'hold'} an Inf` : '';
+  const withInf = tensorsWithInf > 0 ? `; ${plural(tensorsWithInf, 'holds', 'hold')} an Inf` : '';
   if (discarded.count > 0)
     return `No NaN that matters in ${tensors}; guards discard ${formatCount(discarded.count)}${withInf}`;
   return `No NaN ${withInf ? '' : 'or Inf '}in ${tensors}${withInf}`;

@@ -4,10 +4,11 @@ import { DTYPES } from '../../tensor/dtypes.js';
 import { fillRangeOf } from '../../tensor/mask.js';
 import type { Dataflow, Operation } from '../dataflow.js';
 import { holdsInf } from '../describe.js';
+import { elementsIfKept } from '../values.js';
 import { hasMore, opNameOf } from './births.js';
 import { kindOf } from './causes.js';
 import { explainFault, type Scanned } from './explain.js';
-import { constantOf, elementsIfKept } from './operation.js';
+import { constantOf } from './operation.js';
 import type { Origin } from './report.js';
 
 const READ_AT_ONCE = 2 ** 16;

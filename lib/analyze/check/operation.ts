@@ -1,6 +1,5 @@
 // A task as a report shows it.
 
-import { TensorDumpError } from '../../errors.js';
 import type { JsonNumber } from '../../json.js';
 import { EAGER_MODEL } from '../../native/format.js';
 import type { DumpTensor, TaskBegin } from '../../read/dump.js';
@@ -8,27 +7,17 @@ import { DTYPES } from '../../tensor/dtypes.js';
 import type { Dataflow, Operation } from '../dataflow.js';
 import { describeTensor, processOf } from '../describe.js';
 import type { Between } from '../finding.js';
-import { type Element, jsonElement, readElements } from '../values.js';
+import { type Element, elementsIfKept, jsonElement } from '../values.js';
 import type { TaskReport } from './report.js';
 import type { OpenTask } from './scan.js';
 
 /** Shapes, axes and a few ids say more than their range does. */
 const MOST_SHOWN_INTEGERS = 16;
 
-/** Null if they were not kept, are damaged, or have been overwritten by now. */
-export function elementsIfKept(tensor: DumpTensor, first: number, count: number): Element[] | null {
-  try {
-    return tensor.stored ? readElements(tensor, first, count) : null;
-  } catch (error) {
-    if (error instanceof TensorDumpError) return null;
-    throw error;
-  }
-}
-
-function smallIntegers(tensor: DumpTensor): Element[] | null {
+function smallIntegers(tensor: DumpTensor): Element[] | undefined {
   const { kind } = DTYPES[tensor.dtype];
   const isShown = kind !== 'float' && kind !== 'complex' && tensor.size > 0 && tensor.size <= MOST_SHOWN_INTEGERS;
-  return isShown ? elementsIfKept(tensor, 0, tensor.size) : null;
+  return isShown ? elementsIfKept(tensor, 0, tensor.size) : undefined;
 }
 
 /** A graph's constant of one element is not recorded, but stands among the scalars under its name. */

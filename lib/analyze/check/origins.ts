@@ -18,7 +18,7 @@ const REACH_FOR_LATER = 8;
 export type Origins = Pick<
   CheckReport,
   'firstNaN' | 'firstInf' | 'nanOrigin' | 'bornLater' | 'discarded' | 'infOrigin' | 'infLedToNaN' | 'infs'
-> & { firstNaNOfRank: ReadonlyMap<number, Sighting> };
+> & { firstNaNOfEachRank: readonly Sighting[] };
 
 function sighting(fault: Fault, tensor: DumpTensor, index = indexOf(fault, tensor)): Sighting {
   const { name, step, task, rank } = tensor;
@@ -28,7 +28,7 @@ function sighting(fault: Fault, tensor: DumpTensor, index = indexOf(fault, tenso
 /** How many tensors its stream had recorded in that step. */
 function turnOf({ stream, sequence, step }: DumpTensor, graph: Dataflow): number {
   let turn = 0;
-  for (const event of stream ? graph.eventsFrom(stream, sequence, -1) : []) {
+  for (const event of graph.eventsFrom(stream, sequence, -1)) {
     if (event.kind !== 'tensor') continue;
     if (event.step !== step) break;
     turn++;
@@ -59,7 +59,7 @@ function fatesOf({ stream, first, guardsEnd }: StreamScan, graph: Dataflow): Fat
 /** The first output with a NaN whose task has inputs, none of them with a NaN. */
 function bornAfter({ stream, sequence }: DumpTensor, scanned: Scanned): Origin | null {
   const { graph } = scanned;
-  for (const event of stream ? graph.eventsFrom(stream, sequence + 1, 1, REACH_FOR_LATER) : []) {
+  for (const event of graph.eventsFrom(stream, sequence + 1, 1, REACH_FOR_LATER)) {
     if (event.kind !== 'tensor' || event.role !== 'output' || !holdsNaN(event)) continue;
     const later = graph.parentsOf(event).some(holdsNaN) ? null : explainFault('NaN', event, scanned).origin;
     if (later?.kind === 'born') return later;
@@ -89,8 +89,8 @@ export function findOrigins(scanned: Scanned): Origins {
   const mains = fates.flatMap(({ main }) => main ?? []);
   const own = mains.filter((fate) => !isEvidenceOnly(fate));
   const firsts = firstOfEachRank(own.length > 0 ? own : mains, ({ birth }) => birth.tensor, graph);
-  const birth = firsts.at(0)?.birth;
-  const nan = birth && new MainNaN(firsts[0], scanned);
+  const sightings = firsts.map(({ birth }) => sighting('NaN', birth.tensor, birth.index));
+  const nan = firsts.at(0) && new MainNaN(firsts[0], scanned);
   const ledToNaN = (inf: DumpTensor, repeats?: boolean) => {
     if (nan) return nan.comesFrom(inf, repeats);
     return scan.holes.size > 0 ? null : false;
@@ -102,33 +102,26 @@ export function findOrigins(scanned: Scanned): Origins {
   const infs = starts.slice(0, LISTED).map(({ tensor, mask, count }): InfOrigin => {
     return { ...infOriginOf(tensor, scanned), mask, count, ledToNaN: ledToNaN(tensor, count > 1) };
   });
-  const inf = firstOfEachRank(
-    scan.streams.flatMap(({ first }) => first.Inf ?? []),
-    (tensor) => tensor,
-    graph,
-  ).at(0);
+  const firstInfs = scan.streams.flatMap(({ first }) => first.Inf ?? []);
+  const inf = firstOfEachRank(firstInfs, (tensor) => tensor, graph).at(0);
 
+  const discards = fates.flatMap(({ discarded }) => discarded.first);
   const describeDiscard = ({ birth: { tensor, index }, guard }: Discard) => ({
     ...explainFault('NaN', tensor, scanned, index).origin,
     guard: guard ? operationLabel(guard) : null,
   });
   return {
-    firstNaN: birth ? sighting('NaN', birth.tensor, birth.index) : null,
+    firstNaN: sightings.at(0) ?? null,
     firstInf: inf ? sighting('Inf', inf) : null,
     nanOrigin: nan?.origin ?? null,
     bornLater: nan ? laterOrigin(firsts[0], nan.origin, scanned) : null,
     discarded: {
       count: fates.reduce((total, { discarded }) => total + discarded.count, 0),
-      first: fates
-        .flatMap(({ discarded }) => discarded.first)
-        .slice(0, LISTED)
-        .map(describeDiscard),
+      first: discards.slice(0, LISTED).map(describeDiscard),
     },
     infOrigin: inf ? infOriginOf(inf, scanned) : null,
     infLedToNaN: inf ? ledToNaN(inf) : null,
     infs: { count: starts.length, first: infs },
-    firstNaNOfRank: new Map(
-      firsts.map(({ birth: { tensor, index } }) => [tensor.rank, sighting('NaN', tensor, index)]),
-    ),
+    firstNaNOfEachRank: sightings,
   };
 }

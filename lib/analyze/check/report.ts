@@ -1,17 +1,13 @@
 import type { BackendInfo } from '../../backend.js';
 import type { JsonNumber } from '../../json.js';
-import type { Constant, Disagreement, Hole, SourceLine, Status } from '../../read/dump.js';
+import type { Constant, Disagreement, Dump, DumpSummary, Hole, SourceLine, Status } from '../../read/dump.js';
 import type { Float16Advice } from '../../replayed.js';
 import type { Process, TensorRow } from '../describe.js';
 import type { Between, Finding, Gap, Member } from '../finding.js';
 import type { JsonElement } from '../values.js';
 
 /** The first NaN or Inf of a tensor. */
-export interface Sighting {
-  name: string;
-  step: number | null;
-  task: string | null;
-  rank: number;
+export interface Sighting extends Pick<TensorRow, 'name' | 'step' | 'task' | 'rank'> {
   /** Flat, in row-major order. */
   index: number;
 }
@@ -102,12 +98,7 @@ export interface InfOrigin extends Origin {
   ledToNaN: boolean | null;
 }
 
-export interface Magnitude {
-  name: string;
-  task: string | null;
-  rank: number;
-  process: Process | null;
-  step: number | null;
+export interface Magnitude extends Pick<TensorRow, 'name' | 'step' | 'task' | 'rank' | 'process'> {
   /** The largest finite magnitude in the tensor, masks left out. */
   maxAbs: number;
 }
@@ -172,20 +163,7 @@ export interface CheckReport extends CheckFacts {
   findings: CheckFinding[];
 }
 
-export interface CheckFacts {
-  path: string;
-  kind: 'run' | 'file';
-  runId: string | null;
-  status: Status;
-  /** Why the run is not `complete`, where that is known. */
-  reason: string | null;
-  recorded: number;
-  dropped: number;
-  overwritten: number;
-  /** How many steps level `watch` looked at, how many of them went wrong, and how many of those the dump has. */
-  watched: number;
-  wentWrong: number;
-  keptSteps: number;
+export interface CheckFacts extends Pick<Dump, 'path' | 'kind' | 'runId'>, Omit<DumpSummary, 'unfinished'> {
   /** The tensors that are there, and were looked at. */
   checked: number;
   /** Places where records are damaged. Without `verified`, only those that reading the index met. */

@@ -49,10 +49,7 @@ export class StreamScan {
   /** Whether its latest back end keeps float32 tensors in half precision. */
   isHalf = false;
 
-  constructor(
-    readonly stream: StreamInfo | null,
-    readonly rank: number,
-  ) {}
+  constructor(readonly stream: StreamInfo | null) {}
 }
 
 /** The pass over the whole dump. Of a run, it reads only the index. */
@@ -76,11 +73,8 @@ export class Scan {
   }
 
   of(stream: StreamInfo | null, rank = stream?.rank ?? 0): StreamScan {
-    let scan = this.#streams.get(stream ?? rank);
-    if (!scan) {
-      scan = new StreamScan(stream, rank);
-      this.#streams.set(stream ?? rank, scan);
-    }
+    const scan = this.#streams.get(stream ?? rank) ?? new StreamScan(stream);
+    this.#streams.set(stream ?? rank, scan);
     return scan;
   }
 

@@ -8,6 +8,8 @@ import { groupBy } from '../group.js';
 export const REACH = 24;
 const MOST_HELD = 2 * REACH + 8;
 
+export type GraphEvent = DumpTensor | TaskBegin | TaskEnd;
+
 /** What one block has of a task. */
 export interface TaskPart {
   begin?: TaskBegin;
@@ -30,7 +32,7 @@ function looksOf(tensor: DumpTensor, isCopy: boolean): number {
 }
 
 export class Block {
-  readonly events: (DumpTensor | TaskBegin | TaskEnd)[] = [];
+  readonly events: GraphEvent[] = [];
   readonly tensors: DumpTensor[] = [];
   readonly tasks = new Map<number, TaskPart>();
   /** The ids of the first and the last task that begin in it. Ids rise. */
@@ -75,11 +77,8 @@ export class Block {
   }
 
   #partOf(id: number): TaskPart {
-    let part = this.tasks.get(id);
-    if (!part) {
-      part = { inputs: [], outputs: [] };
-      this.tasks.set(id, part);
-    }
+    const part = this.tasks.get(id) ?? { inputs: [], outputs: [] };
+    this.tasks.set(id, part);
     return part;
   }
 }
@@ -109,11 +108,11 @@ export class Blocks {
     return Math.max(0, position);
   }
 
-  /** From one block on, backwards or forwards. */
-  *from(stream: StreamInfo, position: number, direction: 1 | -1, reach = REACH): Generator<Block> {
-    const count = this.count(stream);
-    for (let at = position; at >= 0 && at < count && Math.abs(at - position) <= reach; at += direction) {
+  /** From the block of a tensor on, backwards or forwards. A file of tensors has no stream, and no blocks. */
+  *around(stream: StreamInfo | null, sequence: number, direction: 1 | -1, reach = REACH): Generator<Block> {
+    if (!stream) return;
+    const [first, count] = [this.positionOf(stream, sequence), this.count(stream)];
+    for (let at = first; at >= 0 && at < count && Math.abs(at - first) <= reach; at += direction)
       yield this.at(stream, at);
-    }
   }
 }

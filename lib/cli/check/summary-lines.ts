@@ -1,6 +1,7 @@
 import { magnitudeLists } from '../../analyze/check/asides.js';
 import type { CheckReport } from '../../analyze/check/report.js';
 import { tensorLabel } from '../../analyze/finding.js';
+import { groupBy } from '../../analyze/group.js';
 import { describeBackend } from '../../backend.js';
 import { formatCount, plural } from '../../format.js';
 import { printable } from '../../text.js';
@@ -36,12 +37,10 @@ export function summaryLines(report: CheckReport, colors: Colors): string[] {
   const hosts = [...new Set(ranks.flatMap((rank) => rank.hosts))];
   if (ranks.length > 1 || hosts.length > 1 || ranks[0]?.rank > 0) {
     const more = hosts.length > LISTED_HOSTS ? ` and ${formatCount(hosts.length - LISTED_HOSTS)} more` : '';
-    rows.push([
-      'ranks',
-      `${numberRanges(ranks.map(({ rank }) => rank))} on ${hosts.slice(0, LISTED_HOSTS).join(', ')}${more}`,
-    ]);
-    for (const [step, struck] of ranksByNaNStep(report).slice(0, LISTED_STEPS)) {
-      rows.push(['', `first NaN at step ${step} on ${struck.length > 1 ? 'ranks' : 'rank'} ${numberRanges(struck)}`]);
+    rows.push(['ranks', `${rankRanges(ranks)} on ${hosts.slice(0, LISTED_HOSTS).join(', ')}${more}`]);
+    const nans = ranks.flatMap(({ firstNaN }) => firstNaN ?? []).sort((a, b) => (a.step ?? 0) - (b.step ?? 0));
+    for (const [step, struck] of [...groupBy(nans, ({ step }) => step ?? 0)].slice(0, LISTED_STEPS)) {
+      rows.push(['', `first NaN at step ${step} on ${struck.length > 1 ? 'ranks' : 'rank'} ${rankRanges(struck)}`]);
     }
   }
   for (const { cause, reason, count } of holes) {
@@ -49,25 +48,13 @@ export function summaryLines(report: CheckReport, colors: Colors): string[] {
       rows.push([cause, count === null ? reason : `${plural(count, 'tensor')}: ${reason}`]);
   }
   rows.push(...notes.map((note) => ['note', note]));
-  return [
-    ...table(
-      PAIR,
-      rows.map(([label, text]): Cell[] => [[label, colors.dim], printable(text)]),
-      colors,
-    ),
-  ];
+  const cells = rows.map(([label, text]): Cell[] => [[label, colors.dim], printable(text)]);
+  return [...table(PAIR, cells, colors)];
 }
 
-function ranksByNaNStep({ ranks }: CheckReport): [step: number, ranks: number[]][] {
-  const byStep = new Map<number, number[]>();
-  for (const { rank, firstNaN } of ranks) {
-    if (firstNaN) byStep.set(firstNaN.step ?? 0, [...(byStep.get(firstNaN.step ?? 0) ?? []), rank]);
-  }
-  return [...byStep].sort(([a], [b]) => a - b);
-}
-
-/** Rising numbers as `0-3, 5`, in which a rank that is missing stands out. */
-function numberRanges(numbers: readonly number[]): string {
+/** Rising ranks as `0-3, 5`, in which one that is missing stands out. */
+function rankRanges(members: readonly { rank: number }[]): string {
+  const numbers = members.map(({ rank }) => rank);
   const starts = numbers.filter((number, i) => numbers[i - 1] !== number - 1);
   const ends = numbers.filter((number, i) => numbers[i + 1] !== number + 1);
   return starts.map((start, i) => (start === ends[i] ? start : `${start}-${ends[i]}`)).join(', ');

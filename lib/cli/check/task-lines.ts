@@ -57,18 +57,13 @@ export function taskLines({ inputs = [], outputs = [], scalars = {} }: Partial<T
     return [['input', colors.dim], printable(input.name), ...unrecordedCells(input, colors)];
   });
   const outputRows = outputs.map((tensor) => tensorCells(tensor.partial ? 'partial' : 'output', tensor, colors));
-  const lines = [
-    ...table(COLUMNS, [...capped(inputRows, 'input', colors), ...capped(outputRows, 'output', colors)], colors),
-  ];
+  const rows = [...capped(inputRows, 'input', colors), ...capped(outputRows, 'output', colors)];
   const rest = Object.entries(scalars)
     .filter(([key]) => !inputs.some(({ name, tensor, value }) => name === key && !tensor && value !== null))
     .map(([key, value]) => `${key}=${toJson(value)}`)
     .join(' ');
-  if (rest)
-    lines.push(
-      colors.dim(`with ${printable(rest.length > SCALAR_CHARACTERS ? `${rest.slice(0, SCALAR_CHARACTERS)}…` : rest)}`),
-    );
-  return lines;
+  const shown = rest.length > SCALAR_CHARACTERS ? `${rest.slice(0, SCALAR_CHARACTERS)}…` : rest;
+  return [...table(COLUMNS, rows, colors), ...(shown ? [colors.dim(`with ${printable(shown)}`)] : [])];
 }
 
 export function originLines({ kind, task, tensor }: Origin, colors: Colors): string[] {

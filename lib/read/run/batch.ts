@@ -15,14 +15,9 @@ const WHY_DROPPED: Record<(typeof DROP_REASONS)[number], string> = {
   failure: 'the dump could not be written',
 };
 
-export function dropHole(stream: StreamInfo, count: number, reason: number): Hole {
-  return {
-    kind: 'hole',
-    cause: 'dropped',
-    count,
-    reason: WHY_DROPPED[DROP_REASONS[reason]] ?? 'an unknown cause',
-    stream,
-  };
+export function dropHole(stream: StreamInfo, count: number, code: number): Hole {
+  const reason = WHY_DROPPED[DROP_REASONS[code]] ?? 'an unknown cause';
+  return { kind: 'hole', cause: 'dropped', count, reason, stream };
 }
 
 /** No frame is stored with this kind. In memory it replaces that of a tensor whose values failed their checksum. */

@@ -13,8 +13,8 @@ export const STREAM_NAME = /-\d+-\d+-[0-9a-z]{6}$/;
 export interface FoundRun {
   readonly runId: string;
   /** One for each machine whose folder was copied here. */
-  readonly folders: string[];
-  startedAt: number;
+  readonly folders: readonly string[];
+  readonly startedAt: number;
 }
 
 export function entriesOf(folder: string): Dirent[] {
@@ -73,9 +73,8 @@ export function findRun(folder: string, isWanted: RunFilter, deepest = DEEPEST):
   for (const found of runsBelow(folder, 0, deepest)) {
     if (!isWanted(found)) continue;
     const run = runs.get(found.runId);
-    run?.folders.push(...found.folders);
-    if (run) run.startedAt = Math.max(run.startedAt, found.startedAt);
-    else runs.set(found.runId, found);
+    const folders = [...(run?.folders ?? []), ...found.folders];
+    runs.set(found.runId, { ...found, folders, startedAt: Math.max(run?.startedAt ?? 0, found.startedAt) });
   }
   return [...runs.values()].sort((a, b) => a.startedAt - b.startedAt).at(-1);
 }

@@ -28,11 +28,17 @@ export interface Frames extends FramePosition {
   readonly end: number;
 }
 
+/** The heads of some frames, and where their payloads can be read. */
+export interface SourcedHeads {
+  readonly heads: Heads;
+  readonly source: ByteSource;
+}
+
 export type Recovered =
   /** With `isSuspect`, the values of its tensors must be checked before they are given out. */
   | (Frames & { readonly kind: 'frames'; readonly isSuspect: boolean })
   /** The frames that outlived eviction. They are in memory, and do not follow one another. */
-  | { readonly kind: 'kept'; readonly heads: Heads; readonly source: ByteSource }
+  | (SourcedHeads & { readonly kind: 'kept' })
   | { readonly kind: 'gap'; readonly cause: 'overwritten' | 'damaged'; readonly reason: string };
 
 const EVICTED: Recovered = { kind: 'gap', cause: 'overwritten', reason: 'keepLastBytes removed them' };
@@ -86,7 +92,7 @@ function gap({ state, spans, folder }: StreamBytes, from: number, to: number, ne
 }
 
 /** The sound frames that lie back to back at the start of `file`, before a position. `end` is the offset after them. */
-function inMemory(file: Heads, position: number): { heads: Heads; source: ByteSource; end: number } {
+function inMemory(file: Heads, position: number): SourcedHeads & { end: number } {
   const frames: Held[] = [];
   const heads: Uint8Array[] = [];
   let at = 0;
@@ -107,10 +113,7 @@ function* keptBefore({ folder }: StreamBytes, position: number): Generator<Recov
 }
 
 /** The frames of the steps that level `watch` was holding when the stream ended, as if it had recorded them last. */
-export function openSteps(
-  { folder, state }: StreamBytes,
-  sequence: number,
-): { heads: Heads; source: ByteSource } | undefined {
+export function openSteps({ folder, state }: StreamBytes, sequence: number): SourcedHeads | undefined {
   const path = join(folder, 'held');
   // While the stream is written, the file changes at every step.
   if (state.isLocked || !existsSync(path)) return undefined;

@@ -3,8 +3,8 @@ import { basename } from 'node:path';
 import { AT } from '../../layout.js';
 import type { Hole, StreamInfo } from '../dump.js';
 import { type BatchContext, dropHole, type SharedMemory, StoredBatch } from './batch.js';
-import { type ByteSource, Heads } from './frames.js';
-import { type FramePosition, type Frames, openSteps, recover } from './recovery.js';
+import { Heads } from './frames.js';
+import { type FramePosition, type Frames, openSteps, recover, type SourcedHeads } from './recovery.js';
 import type { StreamBytes } from './stream-bytes.js';
 import { type StreamTotals, Tally } from './tally.js';
 
@@ -33,7 +33,7 @@ export class StreamReader {
     }
     for (const found of recover(bytes, { verify, buffer: this.shared?.heads })) {
       if (found.kind === 'frames') yield* this.#addFrames(found, found.isSuspect);
-      else if (found.kind === 'kept') yield* this.#add(found.heads, found.heads, found.source, true);
+      else if (found.kind === 'kept') yield* this.#add(found, true);
       else {
         this.#carried = undefined;
         this.#tally.addGap(found.cause);
@@ -44,17 +44,17 @@ export class StreamReader {
     // The state's counts know nothing of held tensors, so the drops are counted before those are added.
     const { recorded, dropped } = this.#tally.totals();
     const open = openSteps(bytes, recorded);
-    if (open) yield* this.#add(open.heads, open.heads, open.source, false);
+    if (open) yield* this.#add(open, false);
     const lastDrops = dropped - this.#tally.dropped;
     if (lastDrops > 0) this.#holes.push(dropHole(stream, lastDrops, bytes.state.lastDropReason));
-    yield* this.#add(Heads.NONE, Heads.NONE, bytes, false);
+    yield* this.#add({ heads: Heads.NONE, source: bytes }, false);
     onEnd({ ...this.#tally.totals(), dropped });
   }
 
   *#addFrames(frames: Frames, isSuspect: boolean): Generator<StoredBatch> {
     const heads = this.#carried ? Heads.join([this.#carried.heads.bytes, frames.heads.bytes]) : frames.heads;
     const { start, indexOffset } = this.#carried ?? frames;
-    const rest = yield* this.#add(heads, { start, indexOffset, bytes: this.bytes }, this.bytes, isSuspect);
+    const rest = yield* this.#add({ heads, source: this.bytes }, isSuspect, { start, indexOffset, bytes: this.bytes });
     const inFrames = frames.heads.bytes.length - rest.bytes.length;
     const restOffset = inFrames < 0 ? indexOffset : frames.indexOffset + inFrames;
     this.#carried =
@@ -63,23 +63,14 @@ export class StreamReader {
 
   /** Yields a batch unless it would be empty, and returns the heads of a last tensor that is not yet whole. */
   *#add(
-    heads: Heads,
-    from: BatchContext['from'],
-    source: ByteSource,
+    { heads, source }: SourcedHeads,
     isSuspect: boolean,
+    from: BatchContext['from'] = heads,
   ): Generator<StoredBatch, Heads> {
     const { stream, ordinal } = this;
     const { dropped, nextSequence } = this.#tally;
-    const context = {
-      stream,
-      ordinal,
-      source,
-      from,
-      dropped,
-      nextSequence,
-      position: this.#position,
-      holes: this.#holes,
-    };
+    const [position, holes] = [this.#position, this.#holes];
+    const context = { stream, ordinal, source, from, dropped, nextSequence, position, holes };
     const batch = new StoredBatch(heads, context, this.shared);
     if (batch.heads.bytes.length === 0 && this.#holes.length === 0) return heads;
     this.#position++;

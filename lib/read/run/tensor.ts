@@ -187,11 +187,8 @@ export class StoredTensor implements DumpTensor {
 
   #storedPieces(): Piece[] {
     if (!this.stored) {
-      const advice = 'Record it at level full, or mark it.';
-      throw new TensorDumpError(
-        'NOT_STORED',
-        `only the statistics of ${JSON.stringify(this.name)} were kept. ${advice}`,
-      );
+      const problem = `only the statistics of ${JSON.stringify(this.name)} were kept`;
+      throw new TensorDumpError('NOT_STORED', `${problem}. Record it at level full, or mark it.`);
     }
     if (this.#heads.bytes[this.#at + AT.codec] !== 0) throw this.#tooNew('codec');
     const pieces = this.#findPieces();

@@ -3,6 +3,7 @@ import { replayedName } from '../../../names.js';
 import { EAGER_MODEL } from '../../../native/format.js';
 import type { DumpTensor, TaskBegin, TaskEnd } from '../../../read/dump.js';
 import { isOnnxRun } from '../../../read/evidence.js';
+import type { GraphEvent } from '../../dataflow/blocks.js';
 import type { Scanned } from '../explain.js';
 import type { StepRange } from './steps.js';
 
@@ -29,13 +30,11 @@ export interface ModelCall {
   parentsOf(tensor: DumpTensor): DumpTensor[];
 }
 
-type Event = DumpTensor | TaskBegin | TaskEnd;
-
-function eventsOf({ stream, step, first, last }: StepRange, { graph }: Scanned): Event[] {
+function eventsOf({ stream, step, first, last }: StepRange, { graph }: Scanned): GraphEvent[] {
   const start = graph.tensorAt(stream, first);
   const begin = start && graph.operationOf(start)?.begin;
   if (!start) return [];
-  const events: Event[] = begin ? [begin] : [];
+  const events: GraphEvent[] = begin ? [begin] : [];
   for (const event of graph.eventsFrom(stream, first, 1, Infinity)) {
     if (event.kind === 'tensor' && event.sequence > Math.min(last, first + LONGEST_STEP)) break;
     if (event.kind === 'end' || (event.step === step && event.model === start.model)) events.push(event);
@@ -79,7 +78,7 @@ const isRun = (task: TaskBegin | undefined): boolean => task !== undefined && is
 type Tensors = Pick<ModelCall, 'inputs' | 'feeds' | 'outputs' | 'computed'>;
 
 /** A run's nodes are recorded together, just before its end. */
-function onnxRuns(events: readonly Event[], tasks: ReadonlyMap<number, TaskBegin>): Tensors[] {
+function onnxRuns(events: readonly GraphEvent[], tasks: ReadonlyMap<number, TaskBegin>): Tensors[] {
   const runs: Tensors[] = [];
   const inputs: DumpTensor[] = [];
   let computed: DumpTensor[] = [];
@@ -98,7 +97,7 @@ function onnxRuns(events: readonly Event[], tasks: ReadonlyMap<number, TaskBegin
 /** Other runtimes do not say what a model's outputs are. They are what no task reads, if the step is whole. */
 function otherCall(
   { stream, first, last }: StepRange,
-  events: readonly Event[],
+  events: readonly GraphEvent[],
   tasks: ReadonlyMap<number, TaskBegin>,
   { scan }: Scanned,
   originalOf: (tensor: DumpTensor) => DumpTensor,

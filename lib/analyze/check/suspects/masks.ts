@@ -71,9 +71,8 @@ function describeMaskedRows(scores: DumpTensor, values: ValueReader): string | u
 
 function maskedRow(call: ModelCall, values: ValueReader): RuleResult | undefined {
   if (![...call.inputs, ...call.computed].some(holdsMask)) return undefined;
-  for (const origin of call.computed.filter(
-    (it) => it.maxAbs <= 1 && isFloat(it) && /^softmax$/i.test(call.opOf(it)),
-  )) {
+  const isSoftmax = (it: DumpTensor) => it.maxAbs <= 1 && isFloat(it) && /^softmax$/i.test(call.opOf(it));
+  for (const origin of call.computed.filter(isSoftmax)) {
     const [scores] = call.parentsOf(origin);
     const { axis, dim } = call.scalarsOf(origin);
     const isOverLastAxis = [-1, origin.shape.length - 1].includes(Number(axis ?? dim ?? -1));
@@ -103,14 +102,8 @@ function wrongFeed(call: ModelCall, values: ValueReader): RuleResult | undefined
       mask.stats.zeros === mask.size
         ? `${mask.name} is all zeros, which hides every token`
         : showsOnlyPadding(mask, call, values) && `${mask.name} hides the text and shows the padding`;
-    if (what)
-      return {
-        kind: 'masked-row',
-        tensor: mask,
-        origin: mask,
-        what,
-        begins: 'It looks inverted: 1 stands for a token, and 0 for padding',
-      };
+    const begins = 'It looks inverted: 1 stands for a token, and 0 for padding';
+    if (what) return { kind: 'masked-row', tensor: mask, origin: mask, what, begins };
   }
   return undefined;
 }

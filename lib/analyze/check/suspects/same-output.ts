@@ -12,6 +12,9 @@ import {
   type ValueReader,
 } from './suspect.js';
 
+/** Undefined where the dump cannot tell. */
+type SameTest = (tensor: DumpTensor) => boolean | undefined;
+
 /** Values that agree this far, with the same statistics, are taken to be the same. */
 const MOST_COMPARED = 2 ** 16;
 /** Their output is the same for all values. */
@@ -35,12 +38,8 @@ function itemsAreSame(tensor: DumpTensor, items: number, values: ValueReader): b
   });
 }
 
-/** The last operation before an output that is given a difference and puts out none. `isSame` may not know. */
-function lastToLoseIt(
-  output: DumpTensor,
-  call: ModelCall,
-  isSame: (tensor: DumpTensor) => boolean | undefined,
-): DumpTensor | undefined {
+/** The last operation before an output that is given a difference and puts out none. */
+function lastToLoseIt(output: DumpTensor, call: ModelCall, isSame: SameTest): DumpTensor | undefined {
   const waiting = new Map([[output.sequence, output]]);
   while (waiting.size > 0) {
     const tensor = waiting.get(Math.max(...waiting.keys())) as DumpTensor;
@@ -53,23 +52,14 @@ function lastToLoseIt(
   return undefined;
 }
 
-function found(
-  tensor: DumpTensor,
-  call: ModelCall,
-  what: string,
-  isSame: (tensor: DumpTensor) => boolean | undefined,
-): RuleResult[] {
+function found(tensor: DumpTensor, call: ModelCall, what: string, isSame: SameTest): RuleResult[] {
   const origin = lastToLoseIt(tensor, call, isSame);
-  // Two inputs may well lead to the same decision.
-  if (origin && DECISIONS.test(call.opOf(origin))) return [];
-  if (origin)
-    return [
-      { kind: 'same-output', tensor, origin, what, begins: `The difference is lost in ${originLabel(origin, call)}` },
-    ];
-  // A program's own last task may have nothing to do with its inputs.
-  if (tensor.model === null) return [];
-  const begins = `Nothing that was recorded brings the difference to ${originLabel(tensor, call)}`;
-  return [{ kind: 'same-output', tensor, origin: tensor, what, begins }];
+  // Two inputs may well lead to the same decision. A program's own last task may have nothing to do with its inputs.
+  if (origin ? DECISIONS.test(call.opOf(origin)) : tensor.model === null) return [];
+  const begins = origin
+    ? `The difference is lost in ${originLabel(origin, call)}`
+    : `Nothing that was recorded brings the difference to ${originLabel(tensor, call)}`;
+  return [{ kind: 'same-output', tensor, origin: origin ?? tensor, what, begins }];
 }
 
 /** The output to speak of, unless it is one that another rule reports. One number alone is too often the same by chance. */
@@ -106,12 +96,8 @@ function acrossItems(call: ModelCall, values: ValueReader): RuleResult[] {
   if (!output || items < 2 || !call.outputs.filter(isFloat).every(isSame)) return [];
   // The first input is the data. The others may differ in ways that do not matter, as a mask's padding does.
   if (!call.feeds[0] || isSame(call.feeds[0]) !== false) return [];
-  return found(
-    output,
-    call,
-    `${output.name} is the same for all ${items} items of a batch whose inputs differ`,
-    isSame,
-  );
+  const what = `${output.name} is the same for all ${items} items of a batch whose inputs differ`;
+  return found(output, call, what, isSame);
 }
 
 export const sameOutputs: SuspectRule = (calls, values) =>

@@ -3,7 +3,7 @@ import { TensorDumpError } from '../../../errors.js';
 import type { DumpTensor } from '../../../read/dump.js';
 import { DTYPES } from '../../../tensor/dtypes.js';
 import { taskLabel } from '../../finding.js';
-import { readNumbers } from '../../values.js';
+import { ifKept, readNumbers } from '../../values.js';
 import type { SuspectKind } from '../report.js';
 import type { ModelCall } from './calls.js';
 
@@ -72,11 +72,6 @@ export class ValueReader {
       }
       return chunk[index - first];
     };
-    try {
-      return tensor.stored ? question(valueAt) : undefined;
-    } catch (error) {
-      if (error instanceof TensorDumpError) return undefined;
-      throw error;
-    }
+    return ifKept(tensor, () => question(valueAt));
   }
 }
