@@ -12,10 +12,8 @@ import {
   type StepChoice,
   wentWrong,
 } from '../replay/recorded-step.js';
-import { reduciblesIn } from '../replay/reduce/evidence.js';
-import { NotShown } from '../replay/reduce/kinds.js';
-import { reduceStep } from '../replay/reduce/reduce.js';
-import { providerOf, type Setup } from '../replay/reduce/symptom.js';
+import { reduceStep, reduciblesIn } from '../replay/reduce/reduce.js';
+import { NotShown, providerOf, type Setup } from '../replay/reduce/symptom.js';
 import { findRuntime, type InstalledRuntime } from '../replay/runtime.js';
 import { printable } from '../text.js';
 import { colorsFor, EXIT, printLines, tell } from './output.js';
@@ -72,7 +70,7 @@ function chooseStep(dump: Dump, options: Options): { step: RecordedStep; finding
   const { step, label, of: model, rank, against } = options;
   const choice: StepChoice = { step, label, model, rank };
   const report = checkDump(dump);
-  const chosen = dump.kind === 'run' ? recordedSteps(dump, choice) : [];
+  const chosen = recordedSteps(dump, choice);
   for (const finding of reduciblesIn(report)) {
     const { place } = finding;
     const isChosen = ({ task }: RecordedStep) =>
@@ -105,7 +103,7 @@ const PHASES = {
 
 async function reduce(path: string | undefined, options: Options): Promise<void> {
   const { out, force = false } = options;
-  const dump = openRecorded(path);
+  using dump = openRecorded(path);
   try {
     const { step, finding } = chooseStep(dump, options);
     const model = findModel(step.session, options.model);
@@ -124,7 +122,5 @@ async function reduce(path: string | undefined, options: Options): Promise<void>
     tell(printable(`cannot confirm a smaller model: ${error.message}`));
     tell('nothing was written');
     process.exitCode = EXIT.finding;
-  } finally {
-    dump.close();
   }
 }

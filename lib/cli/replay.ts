@@ -5,7 +5,7 @@ import type { Dump } from '../read/dump.js';
 import { inputsNeededBy } from '../replay/feeds.js';
 import { findModel } from '../replay/model-file.js';
 import { findStep, type RecordedStep, recordedSteps, stepOfFinding } from '../replay/recorded-step.js';
-import { type Replay, replayStep } from '../replay/replay.js';
+import { type ReplayResult, replayStep } from '../replay/replay.js';
 import { findRuntime } from '../replay/runtime.js';
 import { printable } from '../text.js';
 import { defaultDir } from './open.js';
@@ -65,32 +65,38 @@ function chooseStep(dump: Dump, { step, label, of: model, rank, model: file }: O
   return found;
 }
 
-function exitStatus({ outcome, ending }: Replay): number {
+function exitStatus({ outcome, ending }: ReplayResult): number {
   if (outcome.kind === 'hang') return EXIT.timedOut;
   return ending.status === 'complete' ? EXIT.ok : EXIT.finding;
 }
 
 async function replay(path: string | undefined, options: Options): Promise<void> {
   const { provider, precision, timeout: timeoutMs } = options;
-  const dump = openRecorded(path);
-  try {
-    const step = chooseStep(dump, options);
-    const model = findModel(step.session, options.model);
-    const runtime = findRuntime(step.session?.runtime, provider);
-    const notes = differences(step, model, runtime, provider);
-    const result = await withProgress('Replaying', (progress) =>
-      replayStep({
-        ...{ step, model, runtime, provider, precision, timeoutMs, notes, dir: resolve(options.dir ?? defaultDir()) },
-        onProgress: ({ done, total }) => done !== undefined && progress?.(done, total),
-        onRetry: ({ reason }) => tell(`the model did not come to its end (${reason}). Running it node by node`),
-      }),
-    );
-    if (result.outcome.kind === 'crash' && result.outcome.output) {
-      for (const line of result.outcome.output.split('\n')) tell(printable(`the runtime said: ${line}`));
-    }
-    await closeRun(result.collector, result.supervisor, result.ending);
-    process.exitCode = exitStatus(result);
-  } finally {
-    dump.close();
+  using dump = openRecorded(path);
+  const step = chooseStep(dump, options);
+  const model = findModel(step.session, options.model);
+  const runtime = findRuntime(step.session?.runtime, provider);
+  const notes = differences(step, model, runtime, provider);
+  const plan = {
+    step,
+    model,
+    runtime,
+    provider,
+    precision,
+    timeoutMs,
+    notes,
+    dir: resolve(options.dir ?? defaultDir()),
+  };
+  const result = await withProgress('Replaying', (progress) =>
+    replayStep({
+      ...plan,
+      onProgress: ({ done, total }) => done !== undefined && progress?.(done, total),
+      onRetry: ({ reason }) => tell(`the model did not come to its end (${reason}). Running it node by node`),
+    }),
+  );
+  if (result.outcome.kind === 'crash' && result.outcome.output) {
+    for (const line of result.outcome.output.split('\n')) tell(printable(`the runtime said: ${line}`));
   }
+  await closeRun(result.collector, result.supervisor, result.ending);
+  process.exitCode = exitStatus(result);
 }

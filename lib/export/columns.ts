@@ -2,11 +2,11 @@ import { basename, resolve } from 'node:path';
 import type { Dump, DumpTensor } from '../read/dump.js';
 import type { Stats } from '../tensor/stats.js';
 
-export type Cell = string | number | boolean | readonly number[] | null;
+export type ColumnValue = string | number | boolean | readonly number[] | null;
 export type ColumnType = 'text' | 'int' | 'long' | 'double' | 'boolean' | 'longs';
 
 /** What is worked out once for a row. */
-interface Context {
+interface RowContext {
   run: string;
   stats: Stats;
   step: number | null;
@@ -16,7 +16,11 @@ interface Context {
 }
 
 /** The columns of the CSV and Parquet tables. */
-export const COLUMNS: readonly (readonly [name: string, ColumnType, (tensor: DumpTensor, at: Context) => Cell])[] = [
+export const COLUMNS: readonly (readonly [
+  name: string,
+  ColumnType,
+  (tensor: DumpTensor, at: RowContext) => ColumnValue,
+])[] = [
   ['run', 'text', (_, at) => at.run],
   ['host', 'text', (t) => t.stream?.host ?? null],
   ['rank', 'int', (t) => t.rank],
@@ -50,15 +54,14 @@ export const COLUMNS: readonly (readonly [name: string, ColumnType, (tensor: Dum
 export const runOf = (dump: Dump): string => dump.runId ?? basename(resolve(dump.path));
 
 /** Makes the row of each tensor in turn. The counts are for each rank, so a run may be exported a machine at a time. */
-export function rowMaker(dump: Dump): (tensor: DumpTensor) => Cell[] {
-  const ranks = new Map<number, Context>();
+export function rowMaker(dump: Dump): (tensor: DumpTensor) => ColumnValue[] {
+  const run = runOf(dump);
+  const lastOfRank = new Map<number, RowContext>();
   return (tensor) => {
-    const { stats } = tensor;
-    const at = ranks.get(tensor.rank) ?? { run: runOf(dump), stats, step: null, seq: -1, place: -1 };
-    if (++at.seq === 0) ranks.set(tensor.rank, at);
-    at.place = tensor.step === at.step ? at.place + 1 : 0;
-    at.step = tensor.step;
-    at.stats = stats;
-    return COLUMNS.map((column) => column[2](tensor, at));
+    const { rank, step, stats } = tensor;
+    const last = lastOfRank.get(rank);
+    const at = { run, stats, step, seq: last ? last.seq + 1 : 0, place: last?.step === step ? last.place + 1 : 0 };
+    lastOfRank.set(rank, at);
+    return COLUMNS.map(([, , cellOf]) => cellOf(tensor, at));
   };
 }

@@ -1,5 +1,5 @@
 import { stringify } from 'csv-stringify/sync';
-import { type Cell, COLUMNS, rowMaker } from './columns.js';
+import { COLUMNS, type ColumnValue, rowMaker } from './columns.js';
 import type { Job, Work } from './job.js';
 import { writing } from './sink.js';
 
@@ -9,7 +9,7 @@ const spellText = (text: string): string =>
 /** Text that needs neither quotes nor an escape. Most is like this, and the library takes microseconds for each cell. */
 const PLAIN = /^[\w/][\w/.:-]*$/;
 
-function spell(cell: Cell): string {
+function spell(cell: ColumnValue): string {
   if (cell === null) return '';
   if (typeof cell === 'string') return PLAIN.test(cell) ? cell : spellText(cell);
   if (typeof cell !== 'object') return String(cell);

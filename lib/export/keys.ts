@@ -1,4 +1,4 @@
-import type { Exported } from './values.js';
+import type { ExportedTensor } from './values.js';
 
 /** Percent-encodes what the pattern matches. */
 export function escaped(text: string, unsafe: RegExp): string {
@@ -17,7 +17,7 @@ export function shortened(text: string, bytes: number): string {
 export function distinctKeys(safe: (name: string) => string, fold = (key: string) => key) {
   /** For each key in use, the last number that was tried after it. */
   const taken = new Map<string, number>();
-  return ({ name, step }: Exported): string => {
+  return ({ name, step }: ExportedTensor): string => {
     let base = safe(name);
     if (taken.has(fold(base)) && typeof step === 'number') base += `@${step}`;
     let key = base;

@@ -9,14 +9,14 @@ import type { Job, Work } from './job.js';
 import { distinctKeys, shortened } from './keys.js';
 import { folderExists } from './output.js';
 import { writing } from './sink.js';
-import { copyValues, type Exported, provenanceMaker } from './values.js';
+import { copyValues, type ExportedTensor, provenanceMaker } from './values.js';
 
 const HEADER_ALIGNMENT = 64;
 /** Leaves room for a step, a count and the extension within the 255 bytes that file systems allow. */
 const STEM_BYTES = 200;
 
 /** Writes one tensor as version 1 of the format, whose header is long enough for any shape. */
-export function writeArray(tensor: Exported, write: (piece: Uint8Array) => void): Work {
+export function writeArray(tensor: ExportedTensor, write: (piece: Uint8Array) => void): Work {
   const shape = tensor.shape.join(', ') + (tensor.shape.length === 1 ? ',' : '');
   const text = `{'descr': '${descrOf(DTYPES[tensor.dtype])}', 'fortran_order': False, 'shape': (${shape}), }`;
   const lead = `${NPY_MAGIC}\x01\x00\x00\x00`;

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { fileWriter, ParquetWriter, type SchemaElement } from 'hyparquet-writer';
 import type { DumpTensor, StreamInfo } from '../read/dump.js';
 import { streamPasses } from '../read/filter.js';
-import { type Cell, COLUMNS, type ColumnType, rowMaker, runOf } from './columns.js';
+import { COLUMNS, type ColumnType, type ColumnValue, rowMaker, runOf } from './columns.js';
 import type { Job, Work } from './job.js';
 import { escaped, shortened } from './keys.js';
 import { folderExists } from './output.js';
@@ -16,9 +16,12 @@ const RANKS_A_PASS = 16;
 const FILTERED_ON = new Set(['rank', 'step', 'nan', 'posInf', 'negInf', 'min', 'max']);
 const NAME_BYTES = 160;
 
-type Element = Omit<SchemaElement, 'name'>;
+type UnnamedElement = Omit<SchemaElement, 'name'>;
 
-const TYPES: Record<ColumnType, { element: Element; children?: SchemaElement[]; convert?(cell: never): unknown }> = {
+const TYPES: Record<
+  ColumnType,
+  { element: UnnamedElement; children?: SchemaElement[]; convert?(cell: never): unknown }
+> = {
   text: { element: { type: 'BYTE_ARRAY', converted_type: 'UTF8' } },
   int: { element: { type: 'INT32' } },
   long: { element: { type: 'INT64' }, convert: BigInt },
@@ -46,8 +49,8 @@ const SCHEMA: SchemaElement[] = [
 ];
 
 /** The file of one stream. It holds no descriptor between row groups, so a run may have any number of streams. */
-class Part {
-  rows: Cell[][] = [];
+class StreamFile {
+  rows: ColumnValue[][] = [];
   readonly #parquet: ParquetWriter;
 
   constructor(path: string) {
@@ -96,17 +99,17 @@ export function* write({ dump, tensors, filter, out, output }: Job): Work {
   const rowOf = rowMaker(dump);
   do {
     const some = ranks.splice(0, RANKS_A_PASS);
-    const open = (stream: StreamInfo | null) => new Part(output.stage(pathOf(stream)));
+    const open = (stream: StreamInfo | null) => new StreamFile(output.stage(pathOf(stream)));
     yield* writeParts(tensors(some.length > 0 ? new Set(some) : undefined), rowOf, open);
   } while (ranks.length > 0);
 }
 
 function* writeParts(
   tensors: Iterable<DumpTensor>,
-  rowOf: (tensor: DumpTensor) => Cell[],
-  open: (stream: StreamInfo | null) => Part,
+  rowOf: (tensor: DumpTensor) => ColumnValue[],
+  open: (stream: StreamInfo | null) => StreamFile,
 ): Work {
-  const parts = new Map<StreamInfo | null, Part>();
+  const parts = new Map<StreamInfo | null, StreamFile>();
   let buffered = 0;
   for (const tensor of tensors) {
     const part = parts.get(tensor.stream) ?? open(tensor.stream);

@@ -6,7 +6,7 @@ import type { Job, Work } from './job.js';
 import { distinctKeys, escaped } from './keys.js';
 import { replaceFile } from './output.js';
 import { writing } from './sink.js';
-import { copyValues, type Exported, provenanceMaker } from './values.js';
+import { copyValues, type ExportedTensor, provenanceMaker } from './values.js';
 
 /** The header's own key, and halves of characters, which the library's JSON parser refuses. */
 const UNSAFE = new RegExp(`^(?=${METADATA}$)_|\\p{Cs}`, 'gu');
@@ -14,7 +14,7 @@ const UNSAFE = new RegExp(`^(?=${METADATA}$)_|\\p{Cs}`, 'gu');
 const MAX_TENSORS = MAX_HEADER_BYTES / 75;
 
 /** What is kept of a tensor until its values are copied. */
-interface Entry extends Pick<Exported, 'dtype' | 'shape' | 'byteLength' | 'series' | 'step'> {
+interface ListedTensor extends Pick<ExportedTensor, 'dtype' | 'shape' | 'byteLength' | 'series' | 'step'> {
   readonly provenance: Provenance;
   /** Where its values start, after the header. */
   start: number;
@@ -22,7 +22,7 @@ interface Entry extends Pick<Exported, 'dtype' | 'shape' | 'byteLength' | 'serie
 
 const widthOf = ({ dtype }: { dtype: Dtype }): number => DTYPES[dtype].bytes;
 
-function* headerParts(entries: readonly Entry[]): Generator<string> {
+function* headerParts(entries: readonly ListedTensor[]): Generator<string> {
   // Metadata can only be text, so the provenances are JSON inside a string.
   yield `{"${METADATA}":{"${METADATA_KEY}":"[`;
   for (const [i, { provenance }] of entries.entries())
@@ -37,7 +37,7 @@ function* headerParts(entries: readonly Entry[]): Generator<string> {
 }
 
 /** The tensors that the header lists, from a later pass. A running dump gains tensors meanwhile, and may lose some. */
-function* listed(entries: readonly Entry[], tensors: Iterable<Exported>): Generator<Exported> {
+function* listed(entries: readonly ListedTensor[], tensors: Iterable<ExportedTensor>): Generator<ExportedTensor> {
   const fields = ['series', 'step', 'dtype', 'byteLength'] as const;
   let next = 0;
   for (const tensor of tensors) {
@@ -50,10 +50,10 @@ function* listed(entries: readonly Entry[], tensors: Iterable<Exported>): Genera
 }
 
 /** One pass over the tensors makes the header, and one for each width of dtype copies values. */
-function* writeFile(path: string, tensors: Iterable<Exported>, again: () => Iterable<Exported>): Work {
+function* writeFile(path: string, tensors: Iterable<ExportedTensor>, again: () => Iterable<ExportedTensor>): Work {
   const keyOf = distinctKeys((name) => escaped(name, UNSAFE));
   const provenanceOf = provenanceMaker();
-  const entries: Entry[] = [];
+  const entries: ListedTensor[] = [];
   for (const tensor of tensors) {
     const { dtype, shape, byteLength, series, step } = tensor;
     const provenance = provenanceOf(tensor, keyOf(tensor));
@@ -84,14 +84,14 @@ export function write({ dump, filter, tensors, out, output }: Job): Work {
 }
 
 /** A tensor in memory. Its values are row-major, one element a byte if they are narrower. */
-interface NamedValues {
+interface NamedDenseTensor {
   readonly name: string;
   readonly dtype: Dtype;
   readonly shape: readonly number[];
   readonly data: ArrayBufferView;
 }
 
-function exported({ name, dtype, shape, data }: NamedValues): Exported {
+function exported({ name, dtype, shape, data }: NamedDenseTensor): ExportedTensor {
   const { buffer, byteOffset, byteLength } = data;
   const needed = byteLengthOf(dtype, shape);
   if (byteLength !== needed) throw unexpected('SHAPE', name, `${needed} bytes of ${dtype} for [${shape}]`, byteLength);
@@ -104,7 +104,7 @@ function exported({ name, dtype, shape, data }: NamedValues): Exported {
  * Writes tensors as a safetensors file, making its folder and replacing any file in one step. `openDump` gives back
  * their names, dtypes and order, and the same tensors always make the same bytes.
  */
-export function writeSafetensors(path: string, tensors: Iterable<NamedValues | Exported>): void {
+export function writeSafetensors(path: string, tensors: Iterable<NamedDenseTensor | ExportedTensor>): void {
   const all = Array.from(tensors, (tensor) => ('data' in tensor ? exported(tensor) : tensor));
   replaceFile(path, (temporary) => {
     for (const _bytes of writeFile(temporary, all, () => all));

@@ -5,12 +5,13 @@ import { DTYPES } from '../tensor/dtypes.js';
 import type { Work } from './job.js';
 
 /** What the formats that hold values need of a tensor. */
-export type Exported = Pick<DumpTensor, 'name' | 'dtype' | 'shape' | 'byteLength' | 'readInto'> & Partial<DumpTensor>;
+export type ExportedTensor = Pick<DumpTensor, 'name' | 'dtype' | 'shape' | 'byteLength' | 'readInto'> &
+  Partial<DumpTensor>;
 
 const piece = new Uint8Array(2 ** 20);
 
 /** Hands a tensor's bytes to `write`, which must be done with each piece when it returns. */
-export function* copyValues(tensor: Exported, write: (piece: Uint8Array) => void): Work {
+export function* copyValues(tensor: ExportedTensor, write: (piece: Uint8Array) => void): Work {
   const values = extended(tensor, DTYPES[tensor.dtype]);
   let offset = 0;
   do {
@@ -23,7 +24,7 @@ export function* copyValues(tensor: Exported, write: (piece: Uint8Array) => void
 }
 
 /** Makes the provenances of one export, in order. Defaults are left out. */
-export function provenanceMaker(): (tensor: Exported, key: string) => Provenance {
+export function provenanceMaker(): (tensor: ExportedTensor, key: string) => Provenance {
   // Processes are counted and not named, so that the same run always gives the same bytes.
   const origins = new Map<StreamInfo, number>();
   const counts = new Map<number, number>();

@@ -1,5 +1,6 @@
 import { STAT_FIELDS } from '../layout.js';
-import type { DtypeInfo } from '../tensor/dtypes.js';
+import { DTYPES, type Dtype, type DtypeInfo } from '../tensor/dtypes.js';
+import { decodeStats, type Stats } from '../tensor/stats.js';
 import type { View } from '../tensor/view.js';
 import { addon } from './addon.js';
 
@@ -20,6 +21,9 @@ export function statistics(dtype: DtypeInfo, values: ArrayBufferView): Float64Ar
   addon<Kernels>().statistics(dtype.code, values, out);
   return out;
 }
+
+export const denseStats = ({ dtype, data }: { dtype: Dtype; data: ArrayBufferView }): Stats =>
+  decodeStats(statistics(DTYPES[dtype], data));
 
 /** Whether float32 values hold no NaN and no infinity. It is several times as quick as `statistics`. */
 export const allFinite = (values: ArrayBufferView): boolean => addon<Kernels>().allFinite(values);

@@ -1,7 +1,6 @@
 // What a child process can be asked to do. A job and its result are plain data.
 import { recordByNode, recordWhole } from './record-jobs.js';
-import { outputTypes } from './reduce/output-types.js';
-import { type JobProgress, runModel } from './run-model.js';
+import { type JobProgress, outputTypes, runModel } from './run-model.js';
 
 export const JOBS = { runModel, recordWhole, recordByNode, outputTypes };
 

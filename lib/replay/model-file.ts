@@ -64,29 +64,24 @@ function changeIn(path: string, weightFiles: readonly string[], session: Session
   return weights ? 'has external data that has changed' : 'has lost its external data';
 }
 
-/** The file that `--model` gave, or else the recorded one. */
-export function findModel(session: SessionIdentity | undefined, given?: string): FoundModel {
-  if (given !== undefined) {
-    if (!isFile(given)) throw new TensorDumpError('NOT_FOUND', `--model: there is no file at ${given}`);
-    const path = resolve(given);
-    const parsed = readModel(path);
-    const weightFiles = ownWeightFiles(path);
-    return {
-      path,
-      parsed,
-      weightFiles,
-      match: !session ? 'unknown' : changeIn(path, weightFiles, session) ? 'other' : 'same',
-    };
-  }
+function recordedPath(session: SessionIdentity | undefined): string {
   const refusal = (problem: string) => new TensorDumpError('NOT_FOUND', `${problem}. Give its file with --model.`);
   if (!session) throw refusal('the dump does not say which model this step ran');
   const { path } = session;
   if (typeof path !== 'string') throw refusal('the program loaded this model from bytes');
   if (path.includes('\0') || !isFile(path)) throw refusal(`the model is no longer at ${path}`);
+  return path;
+}
+
+/** The file that `--model` gave, or else the recorded one. */
+export function findModel(session: SessionIdentity | undefined, given?: string): FoundModel {
+  const isGiven = given !== undefined;
+  if (isGiven && !isFile(given)) throw new TensorDumpError('NOT_FOUND', `--model: there is no file at ${given}`);
+  const path = isGiven ? resolve(given) : recordedPath(session);
   const parsed = readModel(path);
   const weightFiles = ownWeightFiles(path);
-  const change = changeIn(path, weightFiles, session);
-  if (!change) return { path, parsed, weightFiles, match: 'same' };
+  const change = session && changeIn(path, weightFiles, session);
+  if (isGiven || !change) return { path, parsed, weightFiles, match: !session ? 'unknown' : change ? 'other' : 'same' };
   const advice = 'Give the recorded model with --model, or give this one to use it as it is now';
   throw new TensorDumpError('DAMAGED', `${path} ${change} since it was recorded. ${advice}.`);
 }

@@ -13,7 +13,7 @@ import { ModelSource } from '../runtimes/onnx/source.js';
 import { captureInto } from '../runtimes/registry.js';
 import { Float16Device } from './float16/device.js';
 import { NodeRunner } from './node-runner.js';
-import { type ModelJob, type Report, runModel } from './run-model.js';
+import { type ModelJob, ownData, type Report, runModel } from './run-model.js';
 import { loadRuntime } from './runtime.js';
 import { Stepper } from './stepper.js';
 
@@ -112,8 +112,7 @@ export function recordByNode(job: RecordJob, report: Report): Promise<Recorded> 
     const task = step.beginTask(job.place.model, { op: ONNX_RUN, inputs: stepper.tensorsOf(job.feeds), session });
     try {
       const feeds = [...job.feeds].map(([key, value]): [string, Value] => {
-        // Values that came from another process share a buffer, and version 1.14 reads from a buffer's start.
-        const copy = { ...value, data: (value.data as Uint8Array).slice() };
+        const copy = { ...value, data: ownData(value) };
         return [key, device?.feed(copy) ?? copy];
       });
       const frame = mainFrame(runner.model, new Map(feeds));

@@ -24,13 +24,11 @@ export interface RecordedStep {
   readonly task: TaskBegin;
   /** Undefined if the dump does not know the model. */
   readonly session: SessionIdentity | undefined;
-  readonly inputs: readonly DumpTensor[];
+  readonly inputs: DumpTensor[];
   /** `unfinished` is a crash or a hang. */
-  readonly ending: 'ended' | 'failed' | 'unfinished';
-  readonly hasNaN: boolean;
+  ending: 'ended' | 'failed' | 'unfinished';
+  hasNaN: boolean;
 }
-
-type OpenStep = { -readonly [Key in keyof RecordedStep]: RecordedStep[Key] } & { inputs: DumpTensor[] };
 
 export const RECORD_AGAIN = 'Record it with "tensordump run --dump-tensor -- COMMAND", or at level watch';
 
@@ -46,8 +44,7 @@ export function stepOfFinding(report: CheckReport): StepChoice | undefined {
       inf: report.infs.first[item]?.tensor,
     };
     const place = severity === 'fine' ? undefined : places[topic];
-    if (place)
-      return { step: place.step, model: place.model, label: place.label, rank: place.rank, process: place.process };
+    if (place) return place;
   }
   return undefined;
 }
@@ -67,16 +64,11 @@ function isChosen({ step, model, label, stream }: TaskBegin, choice: StepChoice)
 /** The chosen runs of ONNX Runtime, in the order in which they began. */
 export function recordedSteps(dump: Dump, choice: StepChoice = {}): RecordedStep[] {
   const steps: RecordedStep[] = [];
-  const open = new Map<string, OpenStep>();
+  const open = new Map<string, RecordedStep>();
   for (const event of dump.events()) {
     if (event.kind === 'begin' && isChosen(event, choice) && isOnnxRun(event)) {
-      const step: OpenStep = {
-        task: event,
-        session: event.details.session,
-        inputs: [],
-        ending: 'unfinished',
-        hasNaN: false,
-      };
+      const { session } = event.details;
+      const step: RecordedStep = { task: event, session, inputs: [], ending: 'unfinished', hasNaN: false };
       open.set(`${event.stream.id} ${event.id}`, step);
       steps.push(step);
     } else if (event.kind === 'end' && open.size > 0) {
@@ -110,7 +102,7 @@ function stepsInWords(steps: readonly number[]): string {
 }
 
 function noSuchStep(dump: Dump, { step, model, label }: StepChoice): TensorDumpError {
-  const all = dump.kind === 'run' ? recordedSteps(dump) : [];
+  const all = recordedSteps(dump);
   if (all.length === 0) {
     const problem = `${dump.path} holds no step of ONNX Runtime, and only those can be run again`;
     return new TensorDumpError('NOT_FOUND', `${problem}. ${RECORD_AGAIN}, from a program that calls ${ONNX_RUN}.`);
@@ -140,7 +132,7 @@ export function findStep(
   choice: StepChoice,
   suits = (step: RecordedStep) => Boolean(step.session?.path),
 ): RecordedStep & { others: string[] } {
-  const steps = dump.kind === 'run' ? recordedSteps(dump, choice) : [];
+  const steps = recordedSteps(dump, choice);
   if (steps.length === 0) throw noSuchStep(dump, choice);
   // A label may span many steps, as a generation does.
   const { step: number } = ((choice.label && steps.find(wentWrong)) || steps[0]).task;

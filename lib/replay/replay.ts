@@ -32,7 +32,7 @@ export interface ReplayPlan {
 }
 
 /** The new run. The caller finalizes `collector`, which is this process's stream in it, with `ending`. */
-export interface Replay {
+export interface ReplayResult {
   readonly collector: TensorDumpCollector;
   readonly supervisor: string;
   readonly ending: Ending;
@@ -47,7 +47,7 @@ function endingOf(outcome: Outcome<Recorded>): Ending {
   return { status: 'aborted', reason: 'the step failed' };
 }
 
-async function discard({ collector, ending }: Replay): Promise<void> {
+async function discard({ collector, ending }: ReplayResult): Promise<void> {
   await collector.finalize({ ...ending, unsynced: true });
   rmSync(collector.path, { recursive: true, force: true });
 }
@@ -56,7 +56,7 @@ async function attempt(
   name: 'recordWhole' | 'recordByNode',
   plan: ReplayPlan,
   feeds: RecordJob['feeds'],
-): Promise<Replay> {
+): Promise<ReplayResult> {
   const { step, model, runtime, provider, precision, timeoutMs, dir, onProgress } = plan;
   const [runId, supervisor] = [newRunId(), newStreamName()];
   const place = { model: step.task.name, step: step.task.step, rank: step.task.stream.rank, label: step.task.label };
@@ -82,9 +82,9 @@ async function attempt(
   );
 }
 
-const diedIn = ({ outcome }: Replay): boolean => outcome.kind === 'crash' || outcome.kind === 'hang';
+const diedIn = ({ outcome }: ReplayResult): boolean => outcome.kind === 'crash' || outcome.kind === 'hang';
 
-export async function replayStep(plan: ReplayPlan): Promise<Replay> {
+export async function replayStep(plan: ReplayPlan): Promise<ReplayResult> {
   const { step, model, precision, provider } = plan;
   const recorded = feedsOf(step);
   const graph = model.parsed?.graph;

@@ -18,7 +18,7 @@ export interface InstalledRuntime extends RuntimeVersion {
   readonly file: string;
 }
 
-export interface Session {
+export interface OnnxSession {
   readonly inputNames: readonly string[];
   readonly handler: Handler;
   run(feeds: ValueMap, options: object): Promise<ValueMap>;
@@ -27,9 +27,9 @@ export interface Session {
 }
 
 /** The exports of either package. */
-export type Runtime = NativeRuntime &
+type OnnxRuntime = NativeRuntime &
   WebRuntime & {
-    readonly InferenceSession: { create(model: string | Uint8Array, options: SessionOptions): Promise<Session> };
+    readonly InferenceSession: { create(model: string | Uint8Array, options: SessionOptions): Promise<OnnxSession> };
     readonly Tensor: new (type: string, data: unknown, dims: readonly number[]) => Value;
   };
 
@@ -66,8 +66,8 @@ export function findRuntime(recorded?: RuntimeVersion, provider?: string): Insta
 }
 
 /** Only a child process calls this: a runtime may crash or hang. */
-export function loadRuntime({ name, file }: InstalledRuntime): Runtime {
-  const runtime: Runtime = require(file);
+export function loadRuntime({ name, file }: InstalledRuntime): OnnxRuntime {
+  const runtime: OnnxRuntime = require(file);
   if (name === 'onnxruntime-web') Object.assign(runtime.env.wasm, { numThreads: 1 });
   return runtime;
 }
@@ -90,19 +90,4 @@ export function sessionArguments(
   if (runtime.name === 'onnxruntime-node' || typeof model !== 'string') return [model, options];
   const externalData = weightFilesOf(model).map((path) => ({ path, data: readFileSync(join(dirname(model), path)) }));
   return [model, { ...options, externalData }];
-}
-
-/** Runs a session on the feeds that it takes. */
-export function runSession(
-  { Tensor }: Runtime,
-  session: Session,
-  feeds: ReadonlyMap<string, Value>,
-): Promise<ValueMap> {
-  const taken = [...feeds].filter(([name]) => session.inputNames.includes(name));
-  // A copy, as values that came from another process share a buffer, and version 1.14 reads from a buffer's start.
-  const tensors = taken.map(([name, { type, data, dims }]) => [
-    name,
-    new Tensor(type, (data as Uint8Array).slice(), dims),
-  ]);
-  return session.run(Object.fromEntries(tensors), { logSeverityLevel: FATAL_ONLY });
 }

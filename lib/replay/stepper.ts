@@ -1,16 +1,15 @@
 // Runs a graph one node at a time. A node's task is open while it runs, so a crash or a hang leaves its name.
 import { MAX_NAME_BYTES } from '../layout.js';
 import type { DenseTensor } from '../native/comparison.js';
-import { isNumeric, toTensor, type Value } from '../onnx/elements.js';
+import { toTensor, type Value } from '../onnx/elements.js';
 import type { Graph, Node } from '../onnx/graph.js';
 import { downstreamOf } from '../onnx/lineage.js';
 import type { Weight } from '../onnx/weight.js';
-import { fitsIn } from '../record/names.js';
 import type { NamedTensor, Step, StepSource, TaskOptions } from '../record/recorder.js';
 import { isControlFlow, subgraphRuns } from '../runtimes/onnx/control.js';
 import { detailsOf, withOutputsOf } from '../runtimes/onnx/details.js';
 import { bytesIn, type Frame } from '../runtimes/onnx/frame.js';
-import { SKIPPED } from '../runtimes/onnx/run-recorder.js';
+import { fits, reasonToSkip, SKIPPED } from '../runtimes/onnx/run-recorder.js';
 import { callOf, type NamedValues, type NodeCall, type NodeRunner } from './node-runner.js';
 
 /** How a node's outputs are computed: as the model is written, or as a float16 device would. */
@@ -81,7 +80,7 @@ export class Stepper {
   /** Those that a dump can hold. The others are counted as skipped. */
   tensorsOf(values: NamedValues): NamedTensor[] {
     return [...values].flatMap(([name, value]): NamedTensor[] => {
-      const reason = !fitsIn(name, MAX_NAME_BYTES) ? SKIPPED.longName : !isNumeric(value) && SKIPPED.notNumeric;
+      const reason = reasonToSkip(name, value);
       if (reason) this.settings.collector.skip(reason);
       else this.#recordedBytes += bytesIn(value);
       return reason ? [] : [[name, toTensor(value)]];
@@ -113,7 +112,7 @@ export class Stepper {
   }
 
   async #inTask(name: string, options: TaskOptions, work: () => Promise<NamedValues>): Promise<void> {
-    const short = fitsIn(name, MAX_NAME_BYTES) ? name : name.slice(0, MAX_NAME_BYTES / 4);
+    const short = fits(name) ? name : name.slice(0, MAX_NAME_BYTES / 4);
     const task = this.settings.step.beginTask(short, { ...options, replayed: true });
     try {
       task.end(this.tensorsOf(await work()));
@@ -167,7 +166,7 @@ export class Stepper {
   #recordBadWeights({ graph, node }: NodeCall): void {
     for (const name of node.inputs) {
       const weight = graph.weight(name);
-      if (!weight || this.#seen.has(weight) || weight.finite || !fitsIn(name, MAX_NAME_BYTES)) continue;
+      if (!weight || this.#seen.has(weight) || weight.finite || !fits(name)) continue;
       this.#seen.add(weight);
       this.settings.step.record(name, weight.read() as DenseTensor);
     }

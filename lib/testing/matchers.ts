@@ -1,7 +1,7 @@
 import { TensorDumpError } from '../errors.js';
 import type { Tolerance } from '../native/comparison.js';
 import type { TensorLike } from '../tensor/tensor.js';
-import { isCloseToTensor, isFiniteTensor, type Verdict } from './matchers/values.js';
+import { isCloseToTensor, isFiniteTensor, type MatcherResult } from './matchers/values.js';
 import type { Session } from './session.js';
 import type { SnapshotOptions } from './snapshots/dump.js';
 import { matchSnapshot } from './snapshots/match.js';
@@ -37,7 +37,7 @@ export function matchersFor(session: Session) {
   return {
     toBeFiniteTensor: isFiniteTensor,
     toBeCloseToTensor: isCloseToTensor,
-    toMatchTensorSnapshot(this: MatcherContext, received: unknown, ...args: unknown[]): Verdict {
+    toMatchTensorSnapshot(this: MatcherContext, received: unknown, ...args: unknown[]): MatcherResult {
       if (this.isNot || this.poll) throw misuse(`cannot be used with "${this.isNot ? 'not' : 'poll'}"`);
       const nextSlot = session.snapshots();
       if (!nextSlot) throw misuse('can be used only while a test is running, as a snapshot is named after its test');

@@ -26,8 +26,9 @@ function listed(lines: readonly string[]): string[] {
   return [...lines.slice(0, LISTED), ...more].map((line) => `  ${printable(line)}`);
 }
 
-export function resultLines({ least, symptom, source, said, bytes }: Reduction, out: string, colors: Colors): string[] {
-  const { nodes, inputs } = least.cut;
+export function resultLines({ least, source, said, bytes }: Reduction, out: string, colors: Colors): string[] {
+  const { cut, symptom } = least;
+  const { nodes, inputs } = cut;
   const count = nodes.length + nodesIn(nodes.flatMap(({ subgraphs }) => [...subgraphs.values()]));
   const { name, version } = symptom.setup.runtime;
   const headline = `${formatCount(count)} of ${plural(nodesIn([source.graph]), 'node')} ${count === 1 ? 'shows' : 'show'} ${findingOf(symptom)}`;

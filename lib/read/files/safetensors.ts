@@ -41,7 +41,7 @@ export function tagOf(dtype: Dtype): string {
   return TAG_OF.get(dtype) ?? 'F64';
 }
 
-interface Entry {
+interface HeaderEntry {
   name: string;
   dtype: Dtype;
   shape: number[];
@@ -50,7 +50,7 @@ interface Entry {
 }
 
 /** The header's tensors, and the provenances in its metadata. */
-function readHeader(file: Input): { entries: Entry[]; noted: string } {
+function readHeader(file: Input): { entries: HeaderEntry[]; noted: string } {
   const length = Number(bytesAt(file, 0, 9).readBigUInt64LE());
   if (length > MAX_HEADER_BYTES) {
     const problem = `its header claims ${length} bytes, over the limit of ${MAX_HEADER_BYTES} for safetensors.`;
@@ -75,7 +75,7 @@ function jsonOf(bytes: Buffer): Record<string, Record<string, unknown> | null> |
   }
 }
 
-function entryOf(file: Input, name: string, described: unknown, dataStart: number): Entry {
+function entryOf(file: Input, name: string, described: unknown, dataStart: number): HeaderEntry {
   const label = `${file.label}, tensor ${name}`;
   const { dtype: tag, shape: claimed, data_offsets: offsets } = Object(described);
   const dtype = TAGS.get(tag);
@@ -89,17 +89,22 @@ function entryOf(file: Input, name: string, described: unknown, dataStart: numbe
   return { name, dtype, shape, start: end - bytes, end };
 }
 
-const byName = (a: Entry, b: Entry): number => (a.name < b.name ? -1 : 1);
+const byName = (a: HeaderEntry, b: HeaderEntry): number => (a.name < b.name ? -1 : 1);
 
 /** The library sorts by dtype and name, and lists by name. Any other layout is a writer's choice, and is kept. */
-function inListedOrder(laidOut: Entry[]): Entry[] {
-  const compare = (a: Entry, b: Entry) => LAYOUT_ORDER.indexOf(a.dtype) - LAYOUT_ORDER.indexOf(b.dtype) || byName(a, b);
+function inListedOrder(laidOut: HeaderEntry[]): HeaderEntry[] {
+  const compare = (a: HeaderEntry, b: HeaderEntry) =>
+    LAYOUT_ORDER.indexOf(a.dtype) - LAYOUT_ORDER.indexOf(b.dtype) || byName(a, b);
   const filled = laidOut.filter(({ start, end }) => end > start);
   return filled.every((entry, i) => i === 0 || compare(filled[i - 1], entry) < 0) ? laidOut.sort(byName) : laidOut;
 }
 
 /** An entry as the tensor that `export` made it from, where the format lacks that one's dtype. */
-function restored(file: Input, { name, dtype: stored, shape, start }: Entry, provenance?: Provenance): TensorHeader {
+function restored(
+  file: Input,
+  { name, dtype: stored, shape, start }: HeaderEntry,
+  provenance?: Provenance,
+): TensorHeader {
   const was = provenance && tagOf(provenance.dtype) === TAG_OF.get(stored) ? provenance.dtype : stored;
   const isPairs = was === 'complex128' && shape.at(-1) === 2;
   const dtype = isPairs || DTYPES[was].bits < 8 ? was : stored;

@@ -4,7 +4,7 @@ import type { Graph, Node } from '../../onnx/graph.js';
 import { drawsRandomly, has, upstreamOf } from '../../onnx/lineage.js';
 import type { DumpTensor } from '../../read/dump.js';
 import { isDtype } from '../../tensor/dtypes.js';
-import type { GraphRun } from './trace.js';
+import type { TracedGraph } from './trace.js';
 
 /**
  * How much the runtime is told while it loads a cut. Some optimizations need `fixed` shapes and constants. Some errors
@@ -13,7 +13,7 @@ import type { GraphRun } from './trace.js';
 export type ShapeMode = 'fixed' | 'open';
 
 export interface Cut {
-  readonly run: GraphRun;
+  readonly run: TracedGraph;
   readonly shapes: ShapeMode;
   /** In execution order. */
   readonly nodes: readonly Node[];
@@ -50,7 +50,7 @@ function resultsOf(nodes: readonly Node[], graph: Graph): string[] {
 }
 
 /** Adds the nodes without which a value that cannot be fed or fetched, such as a sequence, would cross the cut. */
-function completed(chosen: readonly Node[], run: GraphRun): Node[] {
+function completed(chosen: readonly Node[], run: TracedGraph): Node[] {
   const { graph } = run;
   const isAtHand = (name: string) => graph.weight(name) !== undefined || run.tensor(name) !== undefined;
   const lacking = [...needsOf(chosen)].filter((name) => !isAtHand(name));
@@ -63,7 +63,7 @@ function completed(chosen: readonly Node[], run: GraphRun): Node[] {
 }
 
 /** Undefined if the nodes cannot stand alone. */
-export function cutOut(chosen: readonly Node[], run: GraphRun, shapes: ShapeMode): Cut | undefined {
+export function cutOut(chosen: readonly Node[], run: TracedGraph, shapes: ShapeMode): Cut | undefined {
   const { graph } = run;
   const nodes = completed(chosen, run);
   const outputs = resultsOf(nodes, graph).filter((name) => canFetch(graph, name));

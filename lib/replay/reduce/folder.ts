@@ -7,7 +7,7 @@ import { tensorFields } from '../../onnx/build.js';
 import { isNumeric, toTensor } from '../../onnx/elements.js';
 import { bytesOf } from '../../tensor/dtypes.js';
 import { DATA_FOLDER, SCRIPT_FILE, scriptFor } from './script.js';
-import type { Case, Symptom } from './symptom.js';
+import type { Case } from './symptom.js';
 import { MODEL_FILE, WEIGHTS_FILE } from './write-model.js';
 
 /** Those that a folder has of the files that `reduce` writes, by their paths in it. */
@@ -37,7 +37,7 @@ export function checkDestination(folder: string, force: boolean, sources: readon
 }
 
 /** Writes all but the model. */
-export function writeCase(folder: string, found: Case, symptom: Symptom): void {
+export function writeCase(folder: string, found: Case): void {
   mkdirSync(join(folder, DATA_FOLDER));
   const write = (file: string, ...tensor: Parameters<typeof tensorFields>) =>
     writeFileSync(join(folder, DATA_FOLDER, file), Buffer.concat(tensorFields(...tensor)));
@@ -50,7 +50,7 @@ export function writeCase(folder: string, found: Case, symptom: Symptom): void {
     const { dtype, shape, data } = toTensor(value);
     write(`output_${index}.pb`, name, dtype, shape, bytesOf(data));
   }
-  writeFileSync(join(folder, SCRIPT_FILE), scriptFor(found, symptom));
+  writeFileSync(join(folder, SCRIPT_FILE), scriptFor(found));
 }
 
 /** Copies a finished folder. What an earlier call wrote there goes, and other files stay. Gives the bytes written. */

@@ -6,34 +6,27 @@ import { kernelMessage } from '../../onnx/messages.js';
 import type { Outcome } from '../child.js';
 import { storedValue } from '../recorded-step.js';
 import { cutOut } from './cut.js';
-import { firstRuns, Search } from './search.js';
-import { type Case, isNonFinite, NON_FINITE, type NonFinite, providerOf, type Setup, type Symptom } from './symptom.js';
-import type { NodeRun, Trace } from './trace.js';
+import { firstRuns, NodeSearch } from './search.js';
+import {
+  type Case,
+  isNonFinite,
+  NON_FINITE,
+  type NonFinite,
+  NotShown,
+  providerOf,
+  type Setup,
+  type Symptom,
+} from './symptom.js';
+import type { NodeRun, StepTrace } from './trace.js';
 import type { Trials } from './trials.js';
 
-/** No model was seen to show the finding. */
-export class NotShown extends Error {}
-
-export interface FoundCase {
-  readonly least: Case;
-  readonly symptom: Symptom;
-}
+const WAIT_LONGER = 'Try a longer --timeout';
 
 interface Context {
-  readonly trace: Trace;
+  readonly trace: StepTrace;
   readonly trials: Trials;
   /** That of the recorded session. */
   readonly setup: Setup;
-}
-
-function searchFor(symptom: Symptom, { trace, trials }: Context): Search {
-  const shapes = symptom.kind === 'difference' ? (['fixed', 'open'] as const) : (['open', 'fixed'] as const);
-  return new Search({ trace, shapes, test: (cut) => trials.test(cut, symptom) });
-}
-
-function found(least: Case | undefined, symptom: Symptom): FoundCase {
-  if (least) return { least, symptom };
-  throw new NotShown('no part of the model showed the finding when it was run on the recorded values');
 }
 
 /** The runs of the node in which the NaN or the Inf was born, or of those that read the weight that holds it. */
@@ -50,40 +43,31 @@ function* runsWith(kind: NonFinite, { node, value = '' }: Reducible, { trace }: 
 }
 
 /** Only the node that `check` blames is tried. A search might meet a NaN that a guard discards, or a mask's Inf. */
-async function ofNonFinite(kind: NonFinite, finding: Reducible, context: Context): Promise<FoundCase> {
+async function ofNonFinite(kind: NonFinite, finding: Reducible, context: Context): Promise<Case | undefined> {
   const symptom: Symptom = { kind, setup: context.setup };
   const [run] = runsWith(kind, finding, context);
   const cut = run && cutOut([run.node], run, 'fixed');
-  if (!cut) return found(undefined, symptom);
+  if (!cut) return undefined;
   // With recorded outputs to expect, the script's own run is the only one that is needed.
   const recorded = cut.outputs.flatMap((name) => run.tensor(name) ?? []);
-  if (recorded.length < cut.outputs.length) return found(await context.trials.test(cut, symptom), symptom);
-  return found({ cut, expected: new Map(recorded.map((tensor, i) => [cut.outputs[i], storedValue(tensor)])) }, symptom);
-}
-
-/** Each trial would cost a whole timeout, so the script's own run is the only one. */
-function ofHang({ node = '' }: Reducible, symptom: Symptom, { trace }: Context): FoundCase {
-  const [run] = trace.runsOf(node, 'last');
-  if (!run) {
-    throw new NotShown('each node ends in time by itself, so the model may only be slow. Try a longer --timeout');
-  }
-  const cut = cutOut([run.node], run, 'open');
-  return found(cut && { cut }, symptom);
+  if (recorded.length < cut.outputs.length) return context.trials.test(cut, symptom);
+  return { cut, symptom, expected: new Map(recorded.map((tensor, i) => [cut.outputs[i], storedValue(tensor)])) };
 }
 
 /** Around the node that the dump names, and failing that in the whole model. */
 async function searched(
   symptom: Symptom,
   runs: Iterable<NodeRun>,
-  context: Context,
+  { trace, trials }: Context,
   others?: readonly string[],
-): Promise<FoundCase> {
-  const search = searchFor(symptom, context);
+): Promise<Case | undefined> {
+  const shapes = symptom.kind === 'difference' ? (['fixed', 'open'] as const) : (['open', 'fixed'] as const);
+  const search = new NodeSearch({ trace, shapes, test: (cut) => trials.test(cut, symptom) });
   for (const run of runs) {
     const least = await search.around(run, others);
-    if (least) return { least, symptom };
+    if (least) return least;
   }
-  return found(await search.within(context.trace.main), symptom);
+  return search.within(trace.main);
 }
 
 function symptomOf(outcome: Exclude<Outcome<unknown>, { kind: 'done' }>, setup: Setup): Symptom {
@@ -97,7 +81,7 @@ export async function findCase(
   finding: Reducible,
   ending: Outcome<unknown> | undefined,
   context: Context,
-): Promise<FoundCase> {
+): Promise<Case | undefined> {
   const { trace, setup } = context;
   const { kind, node = '', others } = finding;
   if (isNonFinite(kind)) return ofNonFinite(kind, finding, context);
@@ -108,13 +92,16 @@ export async function findCase(
   const outcome = kind === 'error' ? ({ kind, message: finding.error ?? '' } as const) : ending;
   if (!outcome || outcome.kind === 'done') throw new NotShown('the step came to its end when it was run again');
   const symptom = symptomOf(outcome, setup);
-  if (symptom.kind === 'hang') return ofHang(finding, symptom, context);
   const [run] = trace.runsOf(node, 'last');
-  return searched(symptom, run ? [run] : [], context);
+  if (symptom.kind !== 'hang') return searched(symptom, run ? [run] : [], context);
+  if (!run) throw new NotShown(`each node ends in time by itself, so the model may only be slow. ${WAIT_LONGER}`);
+  // Each trial would cost a whole timeout, so the script's own run is the only one.
+  const cut = cutOut([run.node], run, 'open');
+  return cut && { cut, symptom };
 }
 
 /** The CPU's values are the expected ones, or else the recorded provider's. One that fails alone is a finding too. */
-export async function findProviderCase(other: Setup, context: Context): Promise<FoundCase> {
+export async function findProviderCase(other: Setup, context: Context): Promise<Case | undefined> {
   const { trace, trials } = context;
   const [reference, setup] = providerOf(other) === 'cpu' ? [other, context.setup] : [context.setup, other];
   const whole = cutOut(trace.graph.nodes, trace.main, 'open');
@@ -128,14 +115,10 @@ export async function findProviderCase(other: Setup, context: Context): Promise<
   }
   const failing = outcomes.findIndex(({ kind }) => kind !== 'done');
   const outcome = outcomes[failing];
-  if (outcome?.kind === 'hang') {
-    throw new NotShown(
-      `the model does not end within ${outcome.afterMs / 1000} s on one provider. Try a longer --timeout`,
-    );
-  }
+  if (outcome?.kind === 'hang')
+    throw new NotShown(`the model does not end within ${outcome.afterMs / 1000} s on one provider. ${WAIT_LONGER}`);
   if (outcome && outcome.kind !== 'done') return searched(symptomOf(outcome, [setup, reference][failing]), [], context);
-  const symptom: Symptom = { kind: 'difference', setup, reference };
-  const least = await searchFor(symptom, context).within(trace.main);
-  if (least) return { least, symptom };
+  const least = await searched({ kind: 'difference', setup, reference }, [], context);
+  if (least) return least;
   throw new NotShown("the two providers agree on the model's outputs at this step, within the tolerance");
 }

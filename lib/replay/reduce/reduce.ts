@@ -2,19 +2,22 @@
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
-import type { Reducible } from '../../analyze/check/reducible.js';
+import { type Reducible, reducibleOf } from '../../analyze/check/reducible.js';
+import type { CheckReport } from '../../analyze/check/report.js';
+import { checkDump } from '../../analyze/check.js';
 import { TensorDumpError } from '../../errors.js';
 import type { Graph } from '../../onnx/graph.js';
 import type { Dump } from '../../read/dump.js';
+import { openDump } from '../../read/open.js';
 import { feedsFor } from '../feeds.js';
 import { type SourceModel, sessionOptionsOf } from '../model-file.js';
-import { feedsOf } from '../recorded-step.js';
-import type { ReplayPlan } from '../replay.js';
-import { type Replayed, replayForValues } from './evidence.js';
+import { feedsOf, findStep } from '../recorded-step.js';
+import { type ReplayPlan, type ReplayResult, replayStep } from '../replay.js';
+import type { JobProgress } from '../run-model.js';
 import { checkDestination, publish } from './folder.js';
-import { type FoundCase, findCase, findProviderCase, NotShown } from './kinds.js';
-import { isNonFinite, type Setup } from './symptom.js';
-import { Trace } from './trace.js';
+import { findCase, findProviderCase } from './kinds.js';
+import { type Case, isNonFinite, NotShown, type Setup } from './symptom.js';
+import { StepTrace } from './trace.js';
 import { Trials } from './trials.js';
 
 export interface ReducePlan extends Pick<ReplayPlan, 'step' | 'model' | 'runtime' | 'timeoutMs'> {
@@ -30,7 +33,8 @@ export interface ReducePlan extends Pick<ReplayPlan, 'step' | 'model' | 'runtime
   onProgress?(done: number, total?: number): void;
 }
 
-export interface Reduction extends FoundCase {
+export interface Reduction {
+  readonly least: Case;
   readonly source: SourceModel;
   /** What the script printed. */
   readonly said: string;
@@ -66,72 +70,57 @@ async function withScratch<Result>(work: (folder: string) => Promise<Result>): P
 const isUnplaced = ({ kind, node, value = '' }: Reducible, graph: Graph): boolean =>
   isNonFinite(kind) && !node && !graph.weight(value);
 
+/** The most important first. */
+export const reduciblesIn = (report: CheckReport): Reducible[] =>
+  report.findings.flatMap((finding) => reducibleOf(finding, report) ?? []);
+
 /** The replay's finding of the recorded kind. One that the replay cannot place either is the optimizer's. */
-function sameFinding(recorded: Reducible | undefined, { findings, trace }: Replayed): Reducible | undefined {
+function sameFinding({ finding: recorded, step }: ReducePlan, replay: Dump, graph: Graph): Reducible {
+  const findings = reduciblesIn(checkDump(replay));
   const same = findings.find(({ kind }) => kind === (recorded?.kind ?? kind));
-  if (!same || !isUnplaced(same, trace.graph)) return same;
-  return findings.find(({ kind }) => kind === 'optimizer') ?? same;
+  if (same) return (isUnplaced(same, graph) && findings.find(({ kind }) => kind === 'optimizer')) || same;
+  if (recorded) throw new NotShown('the finding did not come back when the whole step was run again');
+  const problem = `step ${step.task.step} has no finding that a smaller model could show`;
+  throw new TensorDumpError('NOT_FOUND', `${problem}. To compare two providers on it, add --against.`);
 }
 
-async function search(
-  plan: ReducePlan,
-  source: SourceModel,
-  trials: Trials,
-  replay: () => Promise<Replayed>,
-): Promise<FoundCase> {
-  const { step, runtime, finding, against } = plan;
-  const setup = { runtime, options: sessionOptionsOf(step.session) };
-  const own = plan.model.match === 'same' ? new Trace(plan.dump, step, source.graph) : undefined;
-  const isEnough = against || (finding && finding.kind !== 'unfinished' && !isUnplaced(finding, source.graph));
-  if (against) await checkProvider(against, trials);
-  const replayed = own?.isWhole && isEnough ? undefined : await replay();
-  const context = { trace: replayed?.trace ?? (own as Trace), trials, setup };
-  plan.onPhase('search');
-  if (against) return findProviderCase(against, context);
-  const shown = replayed ? sameFinding(finding, replayed) : finding;
-  if (shown) return findCase(shown, replayed?.outcome, context);
-  if (finding) throw new NotShown('the finding did not come back when the whole step was run again');
-  const advice = 'To compare two providers on it, add --against';
-  throw new TensorDumpError(
-    'NOT_FOUND',
-    `step ${step.task.step} has no finding that a smaller model could show. ${advice}.`,
-  );
+/** Runs the step again into a dump that has all its values. */
+async function replayInto(dir: string, plan: ReducePlan): Promise<ReplayResult> {
+  plan.onPhase('replay');
+  const onProgress = ({ done, total }: JobProgress) => done && plan.onProgress?.(done, total);
+  const replay = await replayStep({ ...plan, dir, notes: [], onProgress });
+  await replay.collector.finalize({ ...replay.ending, unsynced: true });
+  return replay;
 }
 
-async function checkProvider(setup: Setup, trials: Trials): Promise<void> {
-  const outcome = await trials.probe(setup);
-  if (outcome.kind === 'done') return;
-  const { name, version } = setup.runtime;
-  const why = outcome.kind === 'error' ? outcome.message : `a model of one Identity gives a ${outcome.kind}`;
-  throw new TensorDumpError('ARGUMENT', `--against: ${name} ${version} cannot use this provider here: ${why}`);
+async function reduceIn(scratch: string, plan: ReducePlan, source: SourceModel): Promise<Reduction> {
+  const { step, runtime, finding, against, onPhase } = plan;
+  const { graph } = source;
+  let count = 0;
+  using trials = new Trials(source, scratch, plan.timeoutMs, () => plan.onProgress?.(++count));
+  if (against) await trials.checkProvider(against);
+
+  const own = plan.model.match === 'same' ? new StepTrace(plan.dump, step, graph) : undefined;
+  const isEnough = against || (finding && finding.kind !== 'unfinished' && !isUnplaced(finding, graph));
+  const replay = own?.isWhole && isEnough ? undefined : await replayInto(join(scratch, 'dumps'), plan);
+  using replayed = replay && openDump(replay.collector.path);
+  const trace = replayed ? new StepTrace(replayed, findStep(replayed, {}), graph) : (own as StepTrace);
+
+  onPhase('search');
+  const context = { trace, trials, setup: { runtime, options: sessionOptionsOf(step.session) } };
+  const least = against
+    ? await findProviderCase(against, context)
+    : await findCase(replayed ? sameFinding(plan, replayed, graph) : (finding as Reducible), replay?.outcome, context);
+  if (!least) throw new NotShown('no part of the model showed the finding when it was run on the recorded values');
+
+  onPhase('confirm');
+  const folder = join(scratch, 'result');
+  const said = await trials.confirm(least, folder);
+  return { least, source, said, bytes: publish(folder, plan.out, plan.force) };
 }
 
 /** Throws `NotShown`, and writes nothing, unless the folder's own script has shown the finding. */
 export function reduceStep(plan: ReducePlan): Promise<Reduction> {
-  const { out, force, timeoutMs, onProgress } = plan;
   const source = checkedModel(plan);
-  return withScratch(async (scratch) => {
-    let count = 0;
-    const trials = new Trials(source, scratch, timeoutMs, () => onProgress?.(++count));
-    let replayed: Replayed | undefined;
-    const replay = async () => {
-      plan.onPhase('replay');
-      const replayPlan = { ...plan, dir: join(scratch, 'dumps'), notes: [] };
-      replayed = await replayForValues(
-        { ...replayPlan, onProgress: ({ done, total }) => done && onProgress?.(done, total) },
-        source.graph,
-      );
-      return replayed;
-    };
-    try {
-      const found = await search(plan, source, trials, replay);
-      plan.onPhase('confirm');
-      const { folder, shows, said } = await trials.confirm(found.least, found.symptom);
-      if (!shows) throw new NotShown(`the script for the cut-down model did not show the finding: ${said}`);
-      return { ...found, source, said, bytes: publish(folder, out, force) };
-    } finally {
-      trials.close();
-      replayed?.dump.close();
-    }
-  });
+  return withScratch((scratch) => reduceIn(scratch, plan, source));
 }

@@ -125,7 +125,7 @@ function sessionOf({ runtime, options }: Setup): object {
   return { runtime: runtime.name, seenWith: runtime.version, options: optionsFor(runtime, options) };
 }
 
-function settingsOf({ cut, worst }: Case, symptom: Symptom): object {
+function settingsOf({ cut, symptom, worst }: Case): object {
   const inputs = [...cut.inputs].map(([name, { dtype, shape, byteLength }]) => {
     return { name, type: dtype, dims: shape, array: DTYPES[dtype].array.name, bytes: byteLength };
   });
@@ -144,10 +144,10 @@ function settingsOf({ cut, worst }: Case, symptom: Symptom): object {
   };
 }
 
-export function scriptFor(found: Case, symptom: Symptom): string {
-  const fields = Object.entries(settingsOf(found, symptom)).map(([key, value]) => {
+export function scriptFor(found: Case): string {
+  const fields = Object.entries(settingsOf(found)).map(([key, value]) => {
     const text = (each: unknown) => printable(JSON.stringify(each));
     return `  ${key}: ${Array.isArray(value) ? `[${value.map((each) => `\n    ${text(each)},`).join('')}\n  ]` : text(value)},\n`;
   });
-  return `${HEAD}\nconst settings = {\n${fields.join('')}};\n${RUN}${MAINS[symptom.kind]}${TAIL}`;
+  return `${HEAD}\nconst settings = {\n${fields.join('')}};\n${RUN}${MAINS[found.symptom.kind]}${TAIL}`;
 }

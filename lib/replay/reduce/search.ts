@@ -3,20 +3,20 @@ import type { Node } from '../../onnx/graph.js';
 import { isControlFlow } from '../../runtimes/onnx/control.js';
 import { type Cut, cutOut, type ShapeMode } from './cut.js';
 import type { Case } from './symptom.js';
-import type { GraphRun, NodeRun, Trace } from './trace.js';
+import type { NodeRun, StepTrace, TracedGraph } from './trace.js';
 
 /** Of a subgraph or a node that ran many times, this many runs are tried. */
 const MOST_RUNS = 64;
 
 export interface SearchSettings {
-  readonly trace: Trace;
+  readonly trace: StepTrace;
   /** In the order in which to try them. */
   readonly shapes: readonly ShapeMode[];
   test(cut: Cut): Promise<Case | undefined>;
 }
 
 /** The nodes, with those that make their inputs and those that read their outputs. */
-function withNeighbours(nodes: readonly Node[], { graph }: GraphRun): Node[] {
+function withNeighbours(nodes: readonly Node[], { graph }: TracedGraph): Node[] {
   const touched = new Set(nodes.flatMap(({ needs, outputs }) => [...needs, ...outputs]));
   const made = new Set(nodes.flatMap(({ outputs }) => outputs));
   return graph.nodes.filter(
@@ -24,11 +24,11 @@ function withNeighbours(nodes: readonly Node[], { graph }: GraphRun): Node[] {
   );
 }
 
-export class Search {
+export class NodeSearch {
   constructor(private readonly settings: SearchSettings) {}
 
   /** These nodes as they are. */
-  async #exactly(nodes: readonly Node[], run: GraphRun): Promise<Case | undefined> {
+  async #exactly(nodes: readonly Node[], run: TracedGraph): Promise<Case | undefined> {
     for (const shapes of this.settings.shapes) {
       const found = await this.#test(nodes, run, shapes);
       if (found) return found;
@@ -49,7 +49,7 @@ export class Search {
   }
 
   /** Starts from a whole graph. If one If, Loop or Scan is left of it, goes on in that node's subgraphs. */
-  async within(run: GraphRun): Promise<Case | undefined> {
+  async within(run: TracedGraph): Promise<Case | undefined> {
     const whole = await this.#exactly(run.graph.nodes, run);
     if (!whole) return undefined;
     const least = await this.#shrink(whole);
@@ -66,7 +66,7 @@ export class Search {
 
   async #test(
     nodes: readonly Node[],
-    run: GraphRun,
+    run: TracedGraph,
     shapes: ShapeMode,
     fewerThan = Infinity,
   ): Promise<Case | undefined> {

@@ -1,12 +1,11 @@
 // What a finding looks like from outside a model, and whether one run of a cut shows it.
 import { compareTensors } from '../../native/comparison.js';
-import { statistics } from '../../native/kernels.js';
+import { denseStats } from '../../native/kernels.js';
 import { isNumeric, toTensor, type Value } from '../../onnx/elements.js';
 import { downstreamOf, drawsRandomly, givesFloat16, quantizes } from '../../onnx/lineage.js';
 import { firstProvider } from '../../onnx/session-options.js';
 import { agreementOf, MAGNIFIED_ROUNDING_SNR } from '../../runtimes/onnx/agreement.js';
-import { DTYPES } from '../../tensor/dtypes.js';
-import { decodeStats, type Stats } from '../../tensor/stats.js';
+import type { Stats } from '../../tensor/stats.js';
 import type { Outcome } from '../child.js';
 import type { ModelJob } from '../run-model.js';
 import { optionsFor } from '../runtime.js';
@@ -38,19 +37,21 @@ export type Symptom = { readonly setup: Setup } & (
   | { readonly kind: 'difference'; readonly reference: Setup }
 );
 
-/** A cut that shows the symptom. */
+/** No model was seen to show the finding. */
+export class NotShown extends Error {}
+
+/** A cut that shows a symptom. */
 export interface Case {
   readonly cut: Cut;
+  readonly symptom: Symptom;
   /** None, if the run does not come to its end. */
   readonly expected?: Outputs;
   /** The output that differs most, and by how much. The error is infinite if a NaN, an Inf or the shape differs. */
   readonly worst?: { readonly name: string; readonly error: number };
 }
 
-function holds(kind: NonFinite, outputs: Outputs): boolean {
-  const tensors = [...outputs.values()].filter(isNumeric).map(toTensor);
-  return tensors.some(({ dtype, data }) => NON_FINITE[kind].isIn(decodeStats(statistics(DTYPES[dtype], data))));
-}
+const holds = (kind: NonFinite, outputs: Outputs): boolean =>
+  [...outputs.values()].some((value) => isNumeric(value) && NON_FINITE[kind].isIn(denseStats(toTensor(value))));
 
 /** Leaves out what healthy models show too: random numbers, and rounding that float16 or a quantizer magnifies. */
 function worstOutput(cut: Cut, outputs: Outputs, expected: Outputs): Case['worst'] {
@@ -77,7 +78,7 @@ export async function caseOf(
   run: (setup: Setup) => Promise<Outcome<Outputs>>,
 ): Promise<Case | undefined> {
   const outcome = await run(symptom.setup);
-  const shownIf = (shows: boolean, more?: Omit<Case, 'cut'>) => (shows ? { cut, ...more } : undefined);
+  const shownIf = (shows: boolean, more?: Partial<Case>) => (shows ? { cut, symptom, ...more } : undefined);
   if (symptom.kind === 'hang') return shownIf(outcome.kind === 'hang');
   if (symptom.kind === 'crash') return shownIf(outcome.kind === 'crash' && outcome.reason === symptom.reason);
   if (symptom.kind === 'error') return shownIf(outcome.kind === 'error' && outcome.message.includes(symptom.message));

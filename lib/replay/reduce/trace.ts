@@ -1,5 +1,6 @@
 // The values of a recorded step, by the run of the graph that they belong to. A Loop's body has many runs.
 import { isSampling } from '../../analyze/finding.js';
+import { groupBy } from '../../analyze/group.js';
 import { programName } from '../../names.js';
 import { isFetchable } from '../../onnx/elements.js';
 import type { Graph, Node } from '../../onnx/graph.js';
@@ -8,31 +9,25 @@ import type { Dump, DumpTensor, TaskBegin } from '../../read/dump.js';
 import type { RecordedStep } from '../recorded-step.js';
 
 /** One run of the main graph or of a subgraph. */
-export interface GraphRun {
+export interface TracedGraph {
   readonly graph: Graph;
   /** Undefined unless it was recorded, and is of a type that a session can be fed. */
   tensor(name: string): DumpTensor | undefined;
 }
 
 /** One run of a node. */
-export interface NodeRun extends GraphRun {
+export interface NodeRun extends TracedGraph {
   readonly node: Node;
 }
 
 /** `position` counts the step's events. */
 type Placed<Event> = { readonly position: number; readonly event: Event };
 
-function append<Item>(lists: Map<string, Item[]>, key: string, item: Item): void {
-  const list = lists.get(key);
-  if (list) list.push(item);
-  else lists.set(key, [item]);
-}
-
-export class Trace {
+export class StepTrace {
   /** Whether the step has the nodes of this graph, each with all its values. */
   readonly isWhole: boolean;
-  readonly #tensors = new Map<string, Placed<DumpTensor>[]>();
-  readonly #tasks = new Map<string, Placed<TaskBegin>[]>();
+  readonly #tensors: Map<string, Placed<DumpTensor>[]>;
+  readonly #tasks: Map<string, Placed<TaskBegin>[]>;
   readonly #producers = new Map<Graph, Map<string, Node>>();
 
   constructor(
@@ -41,6 +36,8 @@ export class Trace {
     readonly graph: Graph,
   ) {
     const { task } = step;
+    const tensors: Placed<DumpTensor>[] = [];
+    const tasks: Placed<TaskBegin>[] = [];
     let [position, runs, lacksValues] = [0, 0, false];
     for (const event of dump.events()) {
       if (event.stream?.id !== task.stream.id) continue;
@@ -48,17 +45,17 @@ export class Trace {
       if (event.kind !== 'tensor' && event.kind !== 'begin') continue;
       if (event.step !== task.step || event.model !== task.model || event.name.endsWith(' (optimized)')) continue;
       position++;
-      if (event.kind === 'tensor') {
-        lacksValues ||= !event.stored;
-        append(this.#tensors, event.replayed ? programName(event.name) : event.name, { position, event });
-      } else if (event.replayed) append(this.#tasks, event.name, { position, event });
+      if (event.kind === 'tensor') tensors.push({ position, event });
+      else if (event.replayed) tasks.push({ position, event });
       else if (event.name === task.name) runs++;
     }
-    this.isWhole = runs === 1 && !lacksValues && this.#isOfGraph();
+    this.#tensors = groupBy(tensors, ({ event }) => (event.replayed ? programName(event.name) : event.name));
+    this.#tasks = groupBy(tasks, ({ event }) => event.name);
+    this.isWhole = runs === 1 && !lacksValues && tensors.every(({ event }) => event.stored) && this.#isOfGraph();
   }
 
   /** The run of the main graph. */
-  get main(): GraphRun {
+  get main(): TracedGraph {
     const [first] = this.graph.nodes;
     return this.#around(this.graph, first, this.#tasks.get(first?.name)?.[0].position ?? Infinity);
   }

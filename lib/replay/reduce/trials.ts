@@ -2,6 +2,7 @@
 import { execFile } from 'node:child_process';
 import { appendFileSync, mkdirSync } from 'node:fs';
 import { delimiter, dirname, join } from 'node:path';
+import { TensorDumpError } from '../../errors.js';
 import { declaration, identityModel, unaryNode } from '../../onnx/build.js';
 import { toValue } from '../../onnx/elements.js';
 import { GRAPH, MODEL, messageField } from '../../onnx/wire.js';
@@ -12,11 +13,12 @@ import { storedValue } from '../recorded-step.js';
 import type { Cut } from './cut.js';
 import { writeCase } from './folder.js';
 import { SCRIPT_FILE, SHOWS } from './script.js';
-import { type Case, caseOf, type Outputs, type Setup, type Symptom } from './symptom.js';
+import { type Case, caseOf, NotShown, type Outputs, type Setup, type Symptom } from './symptom.js';
 import { type Declared, writeModel } from './write-model.js';
 
 /** For the script to start and to load its model, beside the time of its runs. */
 const STARTING_MS = 120_000;
+const PROBE = new Map([['x', toValue('float32', [1], Float32Array.of(0))]]);
 
 export class Trials {
   readonly #child = new Child();
@@ -28,14 +30,14 @@ export class Trials {
     private readonly onTrial: () => void,
   ) {}
 
-  /** Whether a runtime can run anything at all with these options. */
-  probe(setup: Setup): Promise<Outcome<Outputs>> {
-    const feeds = new Map([['x', toValue('float32', [1], Float32Array.of(0))]]);
-    return this.#child.run(
-      'runModel',
-      { ...setup, model: identityModel('float32'), feeds },
-      { timeoutMs: STARTING_MS },
-    );
+  /** Throws unless the runtime can run anything at all with these options. */
+  async checkProvider(setup: Setup): Promise<void> {
+    const job = { ...setup, model: identityModel('float32'), feeds: PROBE };
+    const outcome = await this.#child.run('runModel', job, { timeoutMs: STARTING_MS });
+    if (outcome.kind === 'done') return;
+    const { name, version } = setup.runtime;
+    const why = outcome.kind === 'error' ? outcome.message : `a model of one Identity gives a ${outcome.kind}`;
+    throw new TensorDumpError('ARGUMENT', `--against: ${name} ${version} cannot use this provider here: ${why}`);
   }
 
   /** Gives a function that runs the cut, until the next call. */
@@ -50,12 +52,12 @@ export class Trials {
     return caseOf(cut, symptom, this.prepare(cut));
   }
 
-  /** Writes the whole folder, and runs its script as a user would. `said` is what the script printed. */
-  async confirm(found: Case, symptom: Symptom): Promise<{ folder: string; shows: boolean; said: string }> {
-    const folder = join(this.scratch, 'result');
+  /** Writes the whole folder, and runs its script as a user would. Gives what that printed, if it shows the finding. */
+  async confirm(found: Case, folder: string): Promise<string> {
+    const { cut, symptom } = found;
     mkdirSync(folder);
-    writeModel(folder, found.cut, this.source, await this.#declarations(found, symptom.setup));
-    writeCase(folder, found, symptom);
+    writeModel(folder, cut, this.source, await this.#declarations(found));
+    writeCase(folder, found);
     // The script looks for a runtime from its working folder, and must find the very one that was used here.
     const setups = [symptom.setup, ...(symptom.kind === 'difference' ? [symptom.reference] : [])];
     const packages = setups.map(({ runtime }) => manifestAbove(runtime.file)?.folder ?? dirname(runtime.file));
@@ -65,24 +67,21 @@ export class Trials {
       NODE_PATH: packages.map((each) => dirname(each)).join(delimiter),
     };
     const options = { cwd: packages[0], env, timeout: STARTING_MS + 2 * this.timeoutMs };
-    return new Promise((resolve) => {
+    return new Promise((resolve, reject) => {
       execFile(process.execPath, [join(folder, SCRIPT_FILE)], options, (error, stdout, stderr) => {
-        const shows = error?.code === SHOWS && stdout !== '';
-        resolve({
-          folder,
-          shows,
-          said: stdout.trim() || stderr.trim() || `it ended with ${error?.signal ?? error?.code}`,
-        });
+        const said = stdout.trim() || stderr.trim() || `it ended with ${error?.signal ?? error?.code}`;
+        if (error?.code === SHOWS && stdout !== '') resolve(said);
+        else reject(new NotShown(`the script for the cut-down model did not show the finding: ${said}`));
       });
     });
   }
 
-  close(): void {
+  [Symbol.dispose](): void {
     this.#child.close();
   }
 
   /** `onnx.checker` wants a type and a shape for each output, and holds them against those that it infers. */
-  async #declarations({ cut, expected }: Case, { runtime }: Setup): Promise<Map<string, Declared>> {
+  async #declarations({ cut, symptom, expected }: Case): Promise<Map<string, Declared>> {
     if (expected) {
       const isFixed = cut.shapes === 'fixed';
       return new Map(
@@ -97,7 +96,8 @@ export class Trials {
       ...declaration(GRAPH.outputs, shapeOf(name)),
     ]);
     appendFileSync(model, Buffer.concat(messageField(MODEL.graph, ...shapes)));
-    const outcome = await this.#child.run('outputTypes', { runtime, model }, { timeoutMs: this.timeoutMs });
+    const job = { runtime: symptom.setup.runtime, model, options: { graphOptimizationLevel: 'disabled' } };
+    const outcome = await this.#child.run('outputTypes', job, { timeoutMs: this.timeoutMs });
     const inferred = new Map((outcome.kind === 'done' ? outcome.result : []).map((each) => [each.name, each]));
     const [input] = cut.inputs.values();
     const declare = (name: string): Declared => {

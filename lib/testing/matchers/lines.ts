@@ -12,9 +12,10 @@ const AROUND = 3;
 
 export const label = ({ dtype, shape }: Omit<DenseTensor, 'data'>): string => `${dtype} ${formatShape(shape)}`;
 
-export function messageFrom(heading: string, lines: readonly string[]): string {
-  return [heading, ...lines.map((line) => line && `  ${line}`)].join('\n');
-}
+export const indented = (lines: readonly string[]): string[] => lines.map((line) => line && `  ${line}`);
+
+export const messageFrom = (heading: string, lines: readonly string[]): string =>
+  [heading, ...indented(lines)].join('\n');
 
 /** With the fewest digits that tell it from its neighbours, so that two values that differ never look alike. */
 function spell(element: Element, isDouble: boolean): string {

@@ -1,21 +1,20 @@
 import { figureLines } from '../../analyze/diff/wording.js';
 import { formatShape, plural, positionOf } from '../../format.js';
 import { compareTensors } from '../../native/comparison.js';
-import { statistics } from '../../native/kernels.js';
-import { DTYPES, sizeOf } from '../../tensor/dtypes.js';
-import { decodeStats } from '../../tensor/stats.js';
+import { denseStats } from '../../native/kernels.js';
+import { sizeOf } from '../../tensor/dtypes.js';
 import { excerptLines, label, messageFrom, mismatchLines } from './lines.js';
 import { denseOf, densePair, toleranceOf } from './operand.js';
 
 /** The message is for the one of `expect` and `expect.not` that fails. */
-export interface Verdict {
+export interface MatcherResult {
   pass: boolean;
   message(): string;
 }
 
-export function isFiniteTensor(value: unknown): Verdict {
+export function isFiniteTensor(value: unknown): MatcherResult {
   const tensor = denseOf(value, 'received');
-  const { nan, posInf, negInf, firstNaN, firstInf } = decodeStats(statistics(DTYPES[tensor.dtype], tensor.data));
+  const { nan, posInf, negInf, firstNaN, firstInf } = denseStats(tensor);
   const first = firstNaN ?? firstInf;
   if (first === null) {
     const message = () => `expected a tensor with a NaN or an Inf, but every value of ${label(tensor)} is finite`;
@@ -35,7 +34,7 @@ export function isFiniteTensor(value: unknown): Verdict {
   return { pass: false, message };
 }
 
-export function isCloseToTensor(value: unknown, wanted: unknown, tolerance: unknown): Verdict {
+export function isCloseToTensor(value: unknown, wanted: unknown, tolerance: unknown): MatcherResult {
   const { received, expected } = densePair(value, wanted);
   const comparison = compareTensors(received, expected, toleranceOf(tolerance));
   const message = () =>

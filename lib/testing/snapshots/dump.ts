@@ -11,7 +11,7 @@ import { isEvidence, withEvidenceApart } from '../../read/evidence.js';
 import { FILTER_KEYS } from '../../read/filter.js';
 import { openDump } from '../../read/open.js';
 import { printable } from '../../text.js';
-import { changeLines, inMemory, isAllNaN, type Subject } from './tensors.js';
+import { changeLines, inMemory, isAllNaN, type SnapshotSubject } from './tensors.js';
 
 export interface SnapshotOptions extends Tolerance {
   /** For a dump: which of its tensors the snapshot holds. */
@@ -88,7 +88,7 @@ function open(source: string | { path: string }): Dump {
 }
 
 /** Takes a path, a dump from `openDump`, or a collector, which may still be recording. */
-export function dumpSubject(source: string | Dump | { path: string }, options: SnapshotOptions): Subject {
+export function dumpSubject(source: string | Dump | { path: string }, options: SnapshotOptions): SnapshotSubject {
   const { only = {} } = options;
   if (typeof only !== 'object' || only === null)
     throw unexpected('OPTION', 'only', "a filter such as { name: 'conv*' }", only);

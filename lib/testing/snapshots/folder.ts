@@ -8,10 +8,10 @@ import { slug } from '../../text.js';
 const { existsSync, readdirSync, rmdirSync, rmSync } = fs;
 
 const OUTCOMES = ['added', 'matched', 'unmatched', 'updated'] as const;
-export type Outcome = (typeof OUTCOMES)[number];
+export type SnapshotOutcome = (typeof OUTCOMES)[number];
 
 /** What jest's and vitest's `SnapshotState` have in common. Neither has a public way to these. */
-export interface SnapshotState extends Record<Outcome, number> {
+export interface SnapshotState extends Record<SnapshotOutcome, number> {
   readonly _updateSnapshot: 'all' | 'new' | 'none';
   readonly _uncheckedKeys: Set<string>;
   readonly snapshotPath?: string;
@@ -36,7 +36,7 @@ export interface Slot {
   readonly mayWrite: boolean;
   /** Whether the runner was asked to update its snapshots. */
   readonly updating: boolean;
-  count(outcome: Outcome): void;
+  count(outcome: SnapshotOutcome): void;
 }
 
 /** Gives the next snapshot of one try of a test. */
@@ -56,7 +56,7 @@ export class SnapshotFolder {
   readonly #used = new Set<string>();
   readonly #added = new Set<string>();
   /** Of each test's last try. */
-  readonly #outcomes = new Map<DeclaredTest, Outcome[]>();
+  readonly #outcomes = new Map<DeclaredTest, SnapshotOutcome[]>();
 
   constructor(
     /** Undefined until a test has run. */
@@ -73,7 +73,7 @@ export class SnapshotFolder {
   begin(test: DeclaredTest): NextSlot {
     const stem = stemOf(test);
     const calls = new Map<string, number>();
-    const outcomes: Outcome[] = [];
+    const outcomes: SnapshotOutcome[] = [];
     const update = this.runnerState()?._updateSnapshot;
     this.#outcomes.set(test, outcomes);
     return (hint) => {
@@ -85,7 +85,7 @@ export class SnapshotFolder {
       this.#used.add(name);
       // A test that is meant to fail has the wrong values.
       const mayWrite = !test.expectsFailure && (update === 'all' || (update === 'new' && !exists));
-      const count = (outcome: Outcome): void => {
+      const count = (outcome: SnapshotOutcome): void => {
         if (outcome === 'added') this.#added.add(name);
         if (!test.expectsFailure) outcomes.push(outcome);
       };

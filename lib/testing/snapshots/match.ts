@@ -4,12 +4,12 @@ import { openDump } from '../../read/open.js';
 import { printable } from '../../text.js';
 import { messageFrom } from '../matchers/lines.js';
 import { toleranceOf } from '../matchers/operand.js';
-import type { Verdict } from '../matchers/values.js';
+import type { MatcherResult } from '../matchers/values.js';
 import { dumpSubject } from './dump.js';
 import type { Slot } from './folder.js';
-import { namesLine, type Subject, tensorsSubject } from './tensors.js';
+import { namesLines, type SnapshotSubject, tensorsSubject } from './tensors.js';
 
-const PASSED: Verdict = { pass: true, message: () => '' };
+const PASSED: MatcherResult = { pass: true, message: () => '' };
 const IF_CHANGED = 'If the change is meant, run the tests with -u.';
 const IF_MISSING = 'None is written in CI mode. Run the tests outside it, or with -u, and commit the file.';
 const IF_NAN = 'If that is meant, run the tests with -u.';
@@ -19,12 +19,12 @@ function isDump(value: unknown): boolean {
   return typeof value === 'string' || (typeof path === 'string' && typeof (beginTask ?? events) === 'function');
 }
 
-function subjectOf(received: unknown, options: unknown): Subject {
+function subjectOf(received: unknown, options: unknown): SnapshotSubject {
   if (!isDump(received)) return tensorsSubject(received, toleranceOf(options));
   return dumpSubject(received as string | Dump, toleranceOf(options, ['only', 'match']));
 }
 
-function differencesFrom(path: string, subject: Subject): string[] {
+function differencesFrom(path: string, subject: SnapshotSubject): string[] {
   let snapshot: Dump;
   try {
     snapshot = openDump(path);
@@ -40,14 +40,14 @@ function differencesFrom(path: string, subject: Subject): string[] {
   }
 }
 
-function settle(subject: Subject, { path, exists, mayWrite, updating, count }: Slot): Verdict {
+function settle(subject: SnapshotSubject, { path, exists, mayWrite, updating, count }: Slot): MatcherResult {
   const differences = exists ? differencesFrom(path, subject) : [];
   if (exists && differences.length === 0) {
     // Not written even under the update flag, so that noise within the tolerance never shows as a change.
     count('matched');
     return PASSED;
   }
-  const fail = (heading: string, ...lines: string[]): Verdict => {
+  const fail = (heading: string, ...lines: string[]): MatcherResult => {
     count('unmatched');
     return { pass: false, message: () => messageFrom(`the tensor snapshot ${heading}`, lines) };
   };
@@ -55,15 +55,14 @@ function settle(subject: Subject, { path, exists, mayWrite, updating, count }: S
   if (!mayWrite && exists) return fail('does not match', ...differences, '', IF_CHANGED, where);
   if (!mayWrite) return fail('is missing, and was not written', IF_MISSING, where);
   // Every later run that is as broken would match it.
-  const allNaN = updating ? [] : subject.allNaN();
-  if (allNaN.length > 0)
-    return fail('was not written, as it would hold NaN in place of values', namesLine('all NaN', allNaN), IF_NAN);
+  const allNaN = updating ? [] : namesLines('all NaN', subject.allNaN());
+  if (allNaN.length > 0) return fail('was not written, as it would hold NaN in place of values', ...allNaN, IF_NAN);
   subject.write(path);
   count(exists ? 'updated' : 'added');
   return PASSED;
 }
 
-export function matchSnapshot(received: unknown, slot: Slot, options: unknown): Verdict {
+export function matchSnapshot(received: unknown, slot: Slot, options: unknown): MatcherResult {
   const subject = subjectOf(received, options);
   try {
     return settle(subject, slot);

@@ -4,17 +4,16 @@ import { unexpected } from '../../errors.js';
 import { writeSafetensors } from '../../export/safetensors.js';
 import { formatCount } from '../../format.js';
 import { compareTensors, type DenseTensor, type Tolerance } from '../../native/comparison.js';
-import { statistics } from '../../native/kernels.js';
+import { denseStats } from '../../native/kernels.js';
 import type { Dump, DumpTensor } from '../../read/dump.js';
-import { DTYPES } from '../../tensor/dtypes.js';
 import { runtimeKindOf } from '../../tensor/runtime-tensors.js';
-import { decodeStats, type Stats } from '../../tensor/stats.js';
+import type { Stats } from '../../tensor/stats.js';
 import { printable } from '../../text.js';
-import { label, mismatchLines } from '../matchers/lines.js';
+import { indented, label, mismatchLines } from '../matchers/lines.js';
 import { denseOf } from '../matchers/operand.js';
 
 /** What a snapshot is taken of. */
-export interface Subject {
+export interface SnapshotSubject {
   write(path: string): void;
   /** How it differs from a snapshot. Empty if it does not. */
   differences(snapshot: Dump): string[];
@@ -40,16 +39,10 @@ export function changeLines(received: DenseTensor, snapshot: DenseTensor, tolera
   return [`the dtypes differ: received ${label(received)}, snapshot ${label(snapshot)}`, ...lines];
 }
 
-export function namesLine(what: string, names: readonly string[]): string {
+/** One line, or none if there are no names. */
+export function namesLines(what: string, names: readonly string[]): string[] {
   const more = names.length > NAMES_SHOWN ? ` and ${formatCount(names.length - NAMES_SHOWN)} more` : '';
-  return `${what}: ${printable(names.slice(0, NAMES_SHOWN).join(', '))}${more}`;
-}
-
-/** Names the tensors that have no partner. */
-function unpairedLines(onlyReceived: readonly string[], onlyInSnapshot: readonly string[]): string[] {
-  return Object.entries({ 'not in the snapshot': onlyReceived, 'only in the snapshot': onlyInSnapshot })
-    .filter(([, names]) => names.length > 0)
-    .map(([where, names]) => namesLine(where, names));
+  return names.length > 0 ? [`${what}: ${printable(names.slice(0, NAMES_SHOWN).join(', '))}${more}`] : [];
 }
 
 /** Infinities may lie among the NaNs. */
@@ -63,35 +56,26 @@ function isOneTensor(value: unknown): boolean {
   return ArrayBuffer.isView(data) && !Object.values(rest).some((part) => typeof part === 'object' && part !== null);
 }
 
-export function tensorsSubject(received: unknown, tolerance: Tolerance): Subject {
+export function tensorsSubject(received: unknown, tolerance: Tolerance): SnapshotSubject {
   const isOne = isOneTensor(received);
   const given = isOne ? [[UNNAMED, received] as const] : Object.entries(received as object);
   if (given.length === 0)
     throw unexpected('ARGUMENT', 'received', 'a tensor, an object of tensors or a dump', received);
-  const tensors = new Map(given.map(([name, value]) => [name, denseOf(value, isOne ? 'received' : name)]));
+  const tensors = given.map(([name, value]) => ({ name, ...denseOf(value, isOne ? 'received' : name) }));
   return {
-    write(path) {
-      writeSafetensors(
-        path,
-        [...tensors].map(([name, tensor]) => ({ name, ...tensor })),
-      );
-    },
-    allNaN: () =>
-      [...tensors]
-        .filter(([, { dtype, data }]) => isAllNaN(decodeStats(statistics(DTYPES[dtype], data))))
-        .map(([name]) => name),
+    write: (path) => writeSafetensors(path, tensors),
+    allNaN: () => tensors.filter((tensor) => isAllNaN(denseStats(tensor))).map(({ name }) => name),
     differences(snapshot) {
       const stored = new Map([...snapshot.tensors()].map((tensor) => [tensor.name, tensor]));
-      const lacking = (one: Map<string, unknown>, other: Map<string, unknown>) =>
-        [...one.keys()].filter((name) => !other.has(name));
-      const changes = [...tensors].flatMap(([name, tensor]) => {
+      const added = tensors.map(({ name }) => name).filter((name) => !stored.has(name));
+      const changes = tensors.flatMap(({ name, ...tensor }) => {
         const partner = stored.get(name);
+        stored.delete(name);
         const lines = partner ? changeLines(tensor, inMemory(partner), tolerance) : [];
-        return isOne || lines.length === 0
-          ? lines
-          : [`${printable(name)}:`, ...lines.map((line) => line && `  ${line}`)];
+        return isOne || lines.length === 0 ? lines : [`${printable(name)}:`, ...indented(lines)];
       });
-      return [...unpairedLines(lacking(tensors, stored), lacking(stored, tensors)), ...changes];
+      const lost = [...stored.keys()];
+      return [...namesLines('not in the snapshot', added), ...namesLines('only in the snapshot', lost), ...changes];
     },
   };
 }

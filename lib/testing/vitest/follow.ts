@@ -8,7 +8,7 @@ import { wrapped } from '../wrapped.js';
 
 /** `vitest/suite`, for a vitest before 4.1. */
 export type SuiteApi = Pick<typeof Suites, 'getCurrentSuite' | 'getFn' | 'getHooks' | 'setFn'>;
-type Test = Vitest.RunnerTestCase;
+type VitestTest = Vitest.RunnerTestCase;
 
 /** Reading a large dump must not fail a test. */
 const NO_TIMEOUT = 0;
@@ -22,7 +22,7 @@ function declareAll(session: Session, tasks: readonly Vitest.RunnerTask[], suite
 }
 
 /** Begins a try. Returns what ends it, once vitest has its verdict. */
-function begin(session: Session, task: Test): () => void {
+function begin(session: Session, task: VitestTest): () => void {
   // A test's errors add up over its retries and repeats, so those from this one on are of this try.
   const first = task.result?.errors?.length ?? 0;
   session.begin(task);
@@ -64,10 +64,10 @@ export function followTests(
 
 /** Before 4.1 no hook goes around a test, so each test and hook of the file is wrapped. */
 export function wrapTests(session: Session, file: Vitest.RunnerTestFile, api: typeof Vitest, suites: SuiteApi): void {
-  function within(task: Test, call: () => unknown): unknown {
+  function within(task: VitestTest, call: () => unknown): unknown {
     if (!session.isRunning(task)) {
       // vitest 3.0 runs no hook after a test that skips itself.
-      session.discardIf((other) => (other as Test).mode === 'skip');
+      session.discardIf((other) => (other as VitestTest).mode === 'skip');
       // The first of these is the last to run.
       task.context.onTestFinished(begin(session, task), NO_TIMEOUT);
     }

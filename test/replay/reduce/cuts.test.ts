@@ -6,8 +6,8 @@ import { openDump } from '../../../lib/index.js';
 import { parseModel } from '../../../lib/onnx/graph.js';
 import { findStep, storedValue } from '../../../lib/replay/recorded-step.js';
 import { cutOut } from '../../../lib/replay/reduce/cut.js';
-import { Search } from '../../../lib/replay/reduce/search.js';
-import { Trace } from '../../../lib/replay/reduce/trace.js';
+import { NodeSearch } from '../../../lib/replay/reduce/search.js';
+import { StepTrace } from '../../../lib/replay/reduce/trace.js';
 import { writeModel } from '../../../lib/replay/reduce/write-model.js';
 import { noise } from '../../runtimes/onnx/faults.js';
 import { graph, model, op, weight } from '../../runtimes/onnx/models.js';
@@ -26,7 +26,7 @@ async function tangle() {
   const dump = openDump((await recordRun(bytes, { v0: tensor(noise(WIDTH, 9)) })).path);
   onTestFinished(() => dump.close());
   const source = parseModel(bytes, undefined);
-  return { source, trace: new Trace(dump, findStep(dump, {}), source.graph) };
+  return { source, trace: new StepTrace(dump, findStep(dump, {}), source.graph) };
 }
 
 const someNodes = (most) => fc.uniqueArray(fc.nat(COUNT - 1), { minLength: 1, maxLength: most });
@@ -66,7 +66,7 @@ test('the search keeps just the nodes that a fault needs, and takes few trials f
     const needed = source.graph.nodes.filter((_, i) => indices.includes(i));
     let trials = 0;
     const test = async (cut) => (++trials && needed.every((node) => cut.nodes.includes(node)) ? { cut } : undefined);
-    const search = new Search({ trace, shapes: ['open'], test });
+    const search = new NodeSearch({ trace, shapes: ['open'], test });
     const [run] = trace.runsOf(needed[0].name);
     const { cut } = await (isNamed ? search.around(run) : search.within(trace.main));
     expect(cut.nodes.map(({ name }) => name)).toEqual(needed.map(({ name }) => name));
