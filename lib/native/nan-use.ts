@@ -24,6 +24,12 @@ export const PROGRAM_READ = 'ProgramRead';
 /** The op of the task that stands for one whole run of an ONNX model. */
 export const ONNX_RUN = 'InferenceSession.run';
 
+/** Notes about operations that can swallow a NaN of their own making. `check` adds them to a headline that names no NaN. */
+export const UNSEEN = {
+  compiled: "the values inside jax-js's compiled functions were not recorded",
+  fusedRelu: 'the values before a fused relu were not recorded, and on wasm it turns a NaN into 0',
+};
+
 export const isGuard = (op: string): boolean => GUARDS.has(op);
 export const isSplit = (op: string): boolean => op === 'Split';
 /** Whether there may be a guard inside it that the dump does not show. */

@@ -77,7 +77,11 @@ export class TensorDumpCollector extends Steps implements Disposable, AsyncDispo
   #close(given: Ending): void {
     const ending = this.#ending ?? checkedEnding(given);
     this.#signal?.removeEventListener('abort', this.#onAbort);
-    if (ending.status === 'complete') this.#recording?.exitOnNaN?.atEnd();
+    if (ending.status === 'complete' && this.#recording?.exitOnNaN) {
+      // A NaN may still be waiting for a guard, or for its values.
+      this.#recording.beforeEnd(undefined);
+      this.#recording.exitOnNaN.atEnd();
+    }
     this.#recording?.close(ending);
     this.#unrecorded ??= { path: this.path, status: ending.status, recorded: 0, dropped: 0, overwritten: 0 };
   }

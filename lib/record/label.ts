@@ -1,5 +1,6 @@
 import { unexpected } from '../errors.js';
 import { labels } from './label-store.js';
+import { runBody } from './span.js';
 
 /** A longer label is cut. It may come from a request, so its length is no reason to fail. */
 export const LONGEST_LABEL = 256;
@@ -8,8 +9,14 @@ export const LONGEST_LABEL = 256;
 export function withLabel<Result>(text: string, body: () => Result): Result {
   if (typeof text !== 'string') throw unexpected('ARGUMENT', 'label', 'a string', text);
   if (typeof body !== 'function') throw unexpected('ARGUMENT', 'body of withLabel', 'a function', body);
+  const label = text.slice(0, LONGEST_LABEL);
+  return underLabel(label, label === '' || label === currentLabel() ? body : () => runBody(label, body));
+}
+
+/** Does work that was put off, under the label that it had. */
+export function underLabel<Result>(label: string, work: () => Result): Result {
   // The first `run` turns on Node's async hooks, which a program without labels must not pay for.
-  return text === currentLabel() ? body() : labels.run(text.slice(0, LONGEST_LABEL), body);
+  return label === currentLabel() ? work() : labels.run(label, work);
 }
 
 /** Empty outside `withLabel`. */

@@ -9,7 +9,7 @@ import { viewOf } from '../tensor/view.js';
 import { CallSite } from './call-site.js';
 import { STALL_CHECKS } from './defaults.js';
 import { keyOf, Unread } from './edges.js';
-import { currentLabel, withLabel } from './label.js';
+import { currentLabel, underLabel } from './label.js';
 import type { NamedTensor } from './recorder.js';
 import type { Recording } from './recording.js';
 import type { Site } from './sink.js';
@@ -246,7 +246,7 @@ export class ReadBackQueue {
     this.#isMaking = true;
     this.callSite = callSite;
     try {
-      withLabel(label, () => make(tensors));
+      underLabel(label, () => make(tensors));
     } catch (error) {
       // The call has long returned, so there is nobody to throw to.
       this.#skip(`they could not be recorded: ${messageOf(error)}`, tensors.length);

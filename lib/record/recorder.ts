@@ -103,6 +103,8 @@ export type Named = Readonly<Record<string, unknown>>;
 export interface Held {
   /** New copies of the inputs as they were when the task began. */
   inputs(): [name: string, values: HeldValues][];
+  /** The task is over, but its inputs are still held. */
+  close(): void;
   release(): void;
 }
 
@@ -116,6 +118,8 @@ export type HeldValues = TensorData & { shape: readonly number[] };
 export interface Watch {
   /** Whether the step's `record` and `beginTask` now work as at level `full`. */
   readonly isKept: boolean;
+  /** Whether a task that `beginTask` began is waiting to be looked at. */
+  readonly hasOpenTask: boolean;
   /** Whether the option `when` is set. */
   readonly hasCondition: boolean;
   hold(name: string, options: TaskOptions): Held;

@@ -1,6 +1,8 @@
 import type { BackendInfo } from '../backend.js';
 import { unexpected } from '../errors.js';
+import { EAGER_MODEL } from '../native/format.js';
 import type { TensorLike } from '../tensor/tensor.js';
+import { currentLabel } from './label.js';
 import { checkName } from './names.js';
 import type { CollectorOptions } from './options.js';
 import { OrderedStep } from './ordered-step.js';
@@ -8,6 +10,8 @@ import type { Recorder, RecordOptions, Step, StepSource, Task, TaskOptions } fro
 import type { Recording } from './recording.js';
 import { describeSampling, stepSampler } from './sampling.js';
 import { Scope } from './scope.js';
+import { spanOf } from './span.js';
+import { Requests } from './watch/requests.js';
 import { WatchedStep } from './watch/step.js';
 
 /** The part of a collector that is the same in Node and in a page: it counts and samples steps, and records into them. */
@@ -19,6 +23,8 @@ export class Steps implements Recorder, StepSource {
   readonly #lastStep: number;
   readonly #stepsOfModel = new Map<string, number>();
   #own: OrderedStep;
+  /** Stands in for the program's step 0 at level `watch`. */
+  #requests: Requests | undefined;
 
   /** @internal */
   constructor(options: CollectorOptions, recording: Recording | undefined) {
@@ -27,6 +33,7 @@ export class Steps implements Recorder, StepSource {
     this.#sampling = describeSampling(options);
     this.#lastStep = options.exitAfterStep ?? Infinity;
     this.#own = this.#stepOf(0, '');
+    if (this.#own.watch) this.#requests = new Requests(() => this.#stepOf(0, ''));
   }
 
   /** The program's own step: how many times it has called `nextStep`. */
@@ -40,11 +47,11 @@ export class Steps implements Recorder, StepSource {
   }
 
   record(name: string, tensor: TensorLike, options?: RecordOptions): boolean {
-    return this.#own.record(name, tensor, options);
+    return (this.#requests?.stepFor(name) ?? this.#own).record(name, tensor, options);
   }
 
   beginTask(name: string, options?: TaskOptions): Task {
-    return this.#own.beginTask(name, options);
+    return (this.#requests?.stepFor(name) ?? this.#own).beginTask(name, options);
   }
 
   wants(name: string): boolean {
@@ -54,6 +61,8 @@ export class Steps implements Recorder, StepSource {
   /** Ends a step and returns the number of the next. From the first call on, models take this count for their own. */
   nextStep(): number {
     const ended = this.#own;
+    this.#requests?.end();
+    this.#requests = undefined;
     ended.inTurn(() => {
       ended.scope.settle();
       this.#recording?.exitOnNaN?.afterEagerStep();
@@ -108,9 +117,14 @@ export class Steps implements Recorder, StepSource {
       return new Scope(step, model, undefined, onEnd);
     }
     if (!recording?.watcher || !recording.isOpen) return new Scope(step, model, recording, onEnd);
-    // The program's own step counts only if something is recorded in it.
-    const counted = model === '' ? undefined : recording.watcher.countStep(model, this.step);
-    return new WatchedStep(step, model, recording, recording.watcher, counted, onEnd);
+    const { watcher } = recording;
+    const isOfModel = model !== '' && model !== EAGER_MODEL;
+    // Step 0 of the program's lasts for ever unless it calls `nextStep`, so there each request counts.
+    const isRequest = step === 0 || onEnd !== undefined;
+    const label = currentLabel();
+    const span = isRequest && !isOfModel ? spanOf(label) : undefined;
+    const count = () => watcher.counts.add(isRequest ? label : step, isOfModel, span);
+    return new WatchedStep(step, model, recording, watcher, count, onEnd);
   }
 
   #afterStep(step: number): void {

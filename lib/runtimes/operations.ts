@@ -3,7 +3,9 @@ import type { BackendInfo } from '../backend.js';
 import { EAGER_MODEL } from '../native/format.js';
 import { PROGRAM_READ } from '../native/nan-use.js';
 import { CallSite, type Locatable } from '../record/call-site.js';
+import { currentLabel } from '../record/label.js';
 import type { Step, StepSource, TaskOptions } from '../record/recorder.js';
+import { type Span, spanOf } from '../record/span.js';
 import { sizeOf } from '../tensor/dtypes.js';
 import type { AdapterContext } from './adapter.js';
 import { type After, type Intercept, interceptor } from './intercept.js';
@@ -21,6 +23,8 @@ interface OpenStep {
   readonly step: Step;
   readonly capture: CollectorState;
   readonly programStep: number;
+  /** For an eager step that ends with it. */
+  readonly span?: Span;
   /** Only at level `watch`. */
   readonly watcher: StepWatcher<EagerTensor> | undefined;
 }
@@ -151,18 +155,23 @@ export class OperationLog<Tensor extends EagerTensor> {
     };
   }
 
-  endRun(run: ModelRun, outcome?: unknown, threw = false): void {
+  /** `site` is the line of a call that threw, if that is not the one on the stack. */
+  endRun(run: ModelRun, outcome?: unknown, threw = false, site?: Locatable): void {
     // At level `watch` a call that throws has gone wrong, even if it has computed nothing.
     if (threw && !run.open && this.context.collector().isWatching) this.#beginRun(run, []);
-    const { open } = run;
-    try {
-      if (!threw) this.#copyOutputs(run, outcome);
-      const error = threw && open?.watcher ? { thrown: outcome, site: new CallSite() } : undefined;
-      open?.watcher?.inTurn(() => open.watcher?.end(error ? { error } : { outputs: run.outputs }));
-    } finally {
-      run.open = undefined;
-      open?.step.end();
-    }
+    if (!threw) this.guarded(() => this.#copyOutputs(run, outcome));
+    const { step, watcher } = run.open ?? {};
+    run.open = undefined;
+    if (!watcher) return void step?.end();
+    const error = threw ? { thrown: outcome, site: site ?? new CallSite() } : undefined;
+    const results = namedTensors<Tensor>(outcome, '').map(([, tensor]) => this.#reader.keyOf(tensor));
+    watcher.inTurn(() => watcher.end({ error, results, outputs: run.outputs }, () => step?.end()));
+  }
+
+  /** Has `check` say that it could not look inside such operations. At level `watch` it says so in any case. */
+  cannotSee(note: string): void {
+    const collector = this.context.collector();
+    if (!collector.isWatching) collector.note(note);
   }
 
   /** Runs work of the adapter's outside any intercepted call. A fault in it must not become the program's. */
@@ -289,8 +298,9 @@ export class OperationLog<Tensor extends EagerTensor> {
 
   #eagerStep(collector = this.context.collector()): OpenStep {
     const known = this.#captures.get(collector)?.eager;
-    if (known?.programStep === collector.step) return known;
-    const open = this.#open(undefined, collector);
+    const span = collector.step === 0 && collector.isWatching ? spanOf(currentLabel()) : undefined;
+    if (known?.programStep === collector.step && known.span === span) return known;
+    const open = { ...this.#open(undefined, collector), span };
     open.capture.eager = open;
     return open;
   }

@@ -1,5 +1,5 @@
 import fc from 'fast-check';
-import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { assert, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { attach, checkDump } from '../../lib/index.js';
 import { coded } from '../support/errors.js';
 import { node } from '../support/process.js';
@@ -143,11 +143,30 @@ describe('tasks', () => {
   test('a differentiated function that throws leaves no step open', async () => {
     const dump = await captured(async () => {
       expect(() => grad((x) => x.add(np.ones([3])))(np.ones([2]))).toThrow(/broadcast/i);
-      await null;
       np.ones([1]).neg().dispose();
     });
     expect(dump.errors).toEqual([expect.stringMatching(/broadcast/i)]);
     expect(outline(dump).at(-1)).toBe('eager 0 neg -');
+  });
+
+  test('each call of it is a step, and one that catches the error of an inner one goes on', async () => {
+    const refuse = grad((x) => assert.fail(`${np.sin(x).shape}`));
+    const dump = await captured(() => {
+      for (let i = 0; i < 2; i++) expect(() => refuse(np.ones([2]))).toThrow('2');
+      grad((x) => {
+        expect(() => refuse(np.ones([2]))).toThrow('2');
+        return x.mul(np.exp(np.ones([2]))).sum();
+      })(np.ones([2])).dispose();
+    });
+    expect(dump.steps).toEqual(['grad 0', 'grad 1', 'grad 2']);
+    expect(outline(dump)).toEqual(expect.arrayContaining(['grad 2 exp forward', 'grad 2 mul backward']));
+  });
+
+  test("check says that it has not seen inside a compiled function of the program's", async () => {
+    const headline = async (f) =>
+      checkDump((await captured(() => f(np.array([1, -1])).dispose())).path).findings[0].text;
+    expect(await headline(jit((x) => np.sqrt(x).greater(0)))).toMatch(/^No NaN.*Not all was looked at: .*compiled/);
+    expect(await headline(np.tanh)).toBe('No NaN or Inf in 2 tensors');
   });
 
   test('a lazy array too large to read is counted', async () => {

@@ -1,5 +1,5 @@
 import { beforeEach, describe, expect, onTestFinished, test, vi } from 'vitest';
-import { attach } from '../../lib/index.js';
+import { attach, checkDump } from '../../lib/index.js';
 import { coded } from '../support/errors.js';
 import { readBack } from '../support/record.js';
 import { captured, fixture, load } from './captured.js';
@@ -51,6 +51,13 @@ describe.each(['cpu', 'wasm'])('on %s', (backend) => {
     const written = backend === 'cpu' ? 5 : 4;
     const expected = [...[1, 2, 3].flatMap((i) => [i, i, i, i, -i]), 4, written, -written];
     expect(tensors.map(({ stats }) => stats.mean)).toEqual(expected);
+  });
+
+  test('a NaN that is born in a fused relu is found, or check says that it would not be', async () => {
+    const fused = (activation) => () => tf.fused.matMul({ a: [[Infinity, Infinity]], b: [[1], [-1]], activation });
+    const headline = async (activation) => checkDump((await captured(fused(activation))).path).findings[0].text;
+    expect(await headline('linear')).toMatch(/^NaN born/);
+    expect(await headline('relu')).toMatch(backend === 'cpu' ? /^NaN born/ : /^No NaN.*Not all was looked at: .*relu/);
   });
 
   test('a disposed tensor is refused, even while an alias keeps its values', () => {

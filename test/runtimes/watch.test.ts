@@ -84,6 +84,35 @@ test('an eager loop that follows a model is not recorded for good after one faul
   expect(tasks).toHaveLength(1);
 });
 
+describe('a server of eager operations', () => {
+  const ids = Array.from({ length: 40 }, (_, id) => id);
+  const inTurns = async (handle) => {
+    for (const id of ids) await handle(id).then(turn);
+  };
+  const handle = (id) =>
+    tf
+      .sqrt([id % 10 === 7 ? -1 : id])
+      .add(1)
+      .data();
+
+  test.each([
+    ['in turns', () => inTurns(handle)],
+    ['with labels', () => Promise.all(ids.map((id) => withLabel(`${id}`, () => handle(id))))],
+  ])('has a step for each request that comes %s', async (_, serve) => {
+    expect((await at('watch', serve)).report).toMatchObject({ watched: 40, wentWrong: 4, keptSteps: 3 });
+  });
+
+  test('counts the later requests that a spoilt tensor spoils', async () => {
+    const { report } = await at('watch', async () => {
+      const weight = tf.sqrt([-1]);
+      await turn();
+      await inTurns((id) => weight.mul(id).data());
+    });
+    // The first to use it is taken for the handling of that result.
+    expect(report).toMatchObject({ watched: 41, wentWrong: 40 });
+  });
+});
+
 test('results that cannot be read are not called clean', async () => {
   tf.registerBackend('unknown', () => new tf.MathBackendCPU());
   for (const kernel of tf.getKernelsForBackend('cpu')) tf.registerKernel({ ...kernel, backendName: 'unknown' });
@@ -221,6 +250,33 @@ describe('TensorFlow.js', () => {
     const model = await rootModel();
     const dump = await likeFull(() => model.execute(tf.log([-1]), 'y'));
     expect(lineOf(dump)).toContain('tf.log([-1])');
+  });
+
+  test.each(['execute', 'executeAsync'])('a guard on the result of %s is in time', async (method) => {
+    const model = await rootModel();
+    const asked = [];
+    const program = async () => {
+      for (let i = 0; i < 5; i++) await mend(await model[method](tf.tensor([i]), 'y')).data();
+      withLabel('unguarded', () => model.execute(tf.tensor([9]), 'y').add(1));
+    };
+    const { report, values } = await at('watch', program, { when: (_, { input }) => void asked.push(input.data[0]) });
+    expect(report).toMatchObject({ watched: 6, wentWrong: 1, unfinished: [], nanOrigin: { label: 'unguarded' } });
+    expect([values('input'), asked]).toEqual([[[9]], [0, 1, 2, 3, 4]]);
+  });
+
+  test('a NaN that a model is fed is seen though its first kernel swallows it', async () => {
+    await tf.setBackend('wasm');
+    onTestFinished(() => tf.setBackend('cpu'));
+    const model = perceptron({ optimizer: 'sgd', activation: 'relu' });
+    const program = () => [1, Number.NaN].map((x) => model.predictOnBatch(tf.tensor([[x, 1, 1, 1]])));
+    expect(program()[1].dataSync()).not.toContain(Number.NaN);
+    expect((await at('watch', program)).report).toMatchObject({ ok: false, wentWrong: 1 });
+    const graph = await graphOf('sign', [
+      { name: 'x', op: 'Placeholder', attr: { dtype: { type: 'DT_FLOAT' } } },
+      { name: 'y', op: 'Greater', input: ['x', 'x'] },
+    ]);
+    const { report } = await at('watch', () => graph.execute(tf.tensor([Number.NaN])));
+    expect(report.nanOrigin).toMatchObject({ kind: 'fed', task: { name: 'y' } });
   });
 
   test('a call that throws before any kernel is kept with its inputs', async () => {
@@ -361,6 +417,14 @@ describe('jax-js', () => {
       for (let i = 0; i < 3; i++, await turn()) f(array(1, -1)).dispose();
     });
     expect([report.wentWrong, report.unfinished, tensors]).toEqual([0, [], []]);
+  });
+
+  test('a function under grad that throws has gone wrong', async () => {
+    const refuse = (x) => {
+      throw new Error(`no ${x.neg().shape}`);
+    };
+    const { report, values } = await at('watch', () => expect(() => grad(refuse)(array(1, 2))).toThrow('no 2'));
+    expect([report.wentWrong, report.failed.count, values('input')]).toEqual([1, 1, [[1, 2]]]);
   });
 
   test('a compiled function that is always bad keeps a few steps of each origin inside it', async () => {

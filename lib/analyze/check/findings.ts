@@ -1,5 +1,6 @@
 // The findings of `check`, as sentences.
 import { formatCount, formatShape, plural, positionOf } from '../../format.js';
+import { UNSEEN } from '../../native/nan-use.js';
 import { shortMessage } from '../../onnx/messages.js';
 import type { Disagreement, Status } from '../../read/dump.js';
 import { processOf } from '../describe.js';
@@ -58,8 +59,9 @@ export function findingsOf(facts: CheckFacts): CheckFinding[] {
   ].filter((found) => found !== false && found !== null);
   // The finding about drops or damage has just said so.
   const holes = checked + facts.watched === 0 ? [] : facts.holes.filter(({ cause }) => cause !== first.topic);
+  const unseen = first.topic === 'verdict' ? Object.values(UNSEEN).filter((note) => facts.notes.includes(note)) : [];
   // Beside a NaN, the other steps that went wrong change nothing. Without one, they may have held it.
-  const gaps = [...notLookedAt(holes), ...(nanOrigin ? [] : onlyCounted(facts))];
+  const gaps = [...notLookedAt(holes), ...(nanOrigin ? [] : [...onlyCounted(facts), ...unseen])];
   return [{ ...first, text: first.text + limitSuffix(gaps) }, ...rest];
 }
 

@@ -6,7 +6,7 @@ import type { CheckFacts, CheckFinding } from './report.js';
 /** The headline, if no step went wrong. It says what was looked at, since a graph can swallow a NaN. */
 export const cleanWatchSentence = ({ watched }: CheckFacts): string =>
   `No NaN or new Inf in the results of ${plural(watched, 'watched step')}. ` +
-  'The values inside an ONNX graph or a compiled function were not looked at';
+  'The values inside an ONNX graph, a compiled function or a fused kernel were not looked at';
 
 /** For the headline's list of what was not looked at. */
 export const onlyCounted = ({ wentWrong, keptSteps }: CheckFacts): string[] =>

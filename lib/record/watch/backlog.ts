@@ -1,7 +1,7 @@
 // The calls of `record` and `beginTask` in a watched step. They are held, and made again in earnest if it goes wrong.
 import type { TensorData } from '../../tensor/tensor.js';
 import { keyOf } from '../edges.js';
-import { withLabel } from '../label.js';
+import { underLabel } from '../label.js';
 import type { NamedTensor } from '../recorder.js';
 import type { Argument } from '../task-call.js';
 import type { HeldTensor } from './held.js';
@@ -89,7 +89,7 @@ export class Backlog {
         standIn.data = copy.data;
         return [tensor.name, copy];
       });
-      withLabel(call.label, () => call.repeat(tensors));
+      underLabel(call.label, () => call.repeat(tensors));
     }
     for (const call of calls) this.drop(call);
   }

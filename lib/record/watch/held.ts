@@ -73,7 +73,6 @@ export class HeldTask implements Held {
     return this.tensors.map((tensor) => [tensor.name, tensor.read()]);
   }
 
-  /** The task is over, but its inputs are still held. */
   close(): void {
     if (!this.#isOpen) return;
     this.#isOpen = false;

@@ -2,7 +2,7 @@ import { ONNX_RUN } from '../../native/nan-use.js';
 import type { TensorLike } from '../../tensor/tensor.js';
 import { viewOf } from '../../tensor/view.js';
 import { CallSite } from '../call-site.js';
-import { withLabel } from '../label.js';
+import { underLabel } from '../label.js';
 import { FILTERED } from '../names.js';
 import type { Named, NamedTensor, RecordOptions, Task, TaskOptions, Watch } from '../recorder.js';
 import type { Recording } from '../recording.js';
@@ -10,10 +10,11 @@ import { Scope } from '../scope.js';
 import { OpenTask } from '../task.js';
 import { TaskCall } from '../task-call.js';
 import { Backlog } from './backlog.js';
+import type { Counted } from './counts.js';
 import { countsIn, describeFault, faultIn, WANTED } from './fault.js';
 import { HeldTask, HeldTensor } from './held.js';
 import { type FaultKind, WatchedTask } from './task.js';
-import type { Counted, Watcher } from './watcher.js';
+import type { Watcher } from './watcher.js';
 
 /** A step outside any model may never end, so what follows its fault is recorded only up to these. */
 const TAIL_TENSORS = 2 ** 14;
@@ -30,8 +31,8 @@ export class WatchedStep extends Scope implements Watch {
   #counted: Counted | undefined;
   #isWrong = false;
   #hasEnded = false;
-  /** The kinds of fault that were not kept. What the step computes from one is no new origin. */
-  #passedOver: readonly FaultKind[] = [];
+  /** The calls whose faults were not kept, by kind. What the step computes from one is no new origin. */
+  #passedOver: Partial<Record<FaultKind, string>> | undefined;
   #symptom: string | undefined;
   #beforeEnd: (() => void) | undefined;
   /** The stream's counts up to which the step is recorded. Undefined while it is not. */
@@ -42,13 +43,14 @@ export class WatchedStep extends Scope implements Watch {
     model: string,
     recording: Recording,
     watcher: Watcher,
-    counted: Counted | undefined,
+    private readonly count: () => Counted,
     onEnd?: () => void,
   ) {
     super(step, model, recording, onEnd);
     this.#recording = recording;
     this.#watcher = watcher;
-    this.#counted = counted;
+    // The program's own step counts only if something is recorded in it.
+    if (model !== '') this.#count();
   }
 
   get isKept(): boolean {
@@ -58,6 +60,10 @@ export class WatchedStep extends Scope implements Watch {
     this.#recording.remarkOnce('note', 'a step that went wrong went on for long, so its later part was only watched');
     this.#keptUntil = undefined;
     return false;
+  }
+
+  get hasOpenTask(): boolean {
+    return this.#backlog?.hasOpenTask ?? false;
   }
 
   get hasCondition(): boolean {
@@ -70,7 +76,7 @@ export class WatchedStep extends Scope implements Watch {
     const flags = recording.flagsOfRecord(name, options);
     if (flags === FILTERED) return false;
     const view = viewOf(tensor, name);
-    const backlog = this.#openBacklog();
+    const backlog = this.#backlogFor(name);
     const fault = faultIn([[name, tensor]], () => []);
     let isTaken = false;
     if (fault && this.keepForCall(fault.kind, name, describeFault(fault))) {
@@ -90,7 +96,7 @@ export class WatchedStep extends Scope implements Watch {
   override beginTask(name: string, options: TaskOptions = {}): Task {
     const recording = this.#recording;
     if (!recording.isOpen) return super.beginTask(name, options);
-    if (!this.isKept) return new WatchedTask(recording, this.#watcher, this, this.#openBacklog(), name, options);
+    if (!this.isKept) return new WatchedTask(recording, this.#watcher, this, this.#backlogFor(name), name, options);
     // The stack of a replay is not the program's.
     if (options?.replayed || options?.op === ONNX_RUN || options?.source) return super.beginTask(name, options);
     // The step may have been kept for an Inf or an error, and the NaN that follows needs a line too.
@@ -162,9 +168,9 @@ export class WatchedStep extends Scope implements Watch {
 
   /** `keep`, for a fault in a call of `record` or `beginTask`. An Inf that is passed over, such as a mask, hides no NaN. */
   keepForCall(kind: FaultKind, name: string, why: string): boolean {
-    if (this.#passedOver.includes('NaN') || this.#passedOver.includes(kind)) return false;
+    if (this.#passedOver?.NaN || this.#passedOver?.[kind]) return false;
     if (this.keep(`${kind} ${name}`, why)) return true;
-    if (!this.isOpenEnded) this.#passedOver = [...this.#passedOver, kind];
+    this.#passedOver = { ...this.#passedOver, [kind]: name };
     return false;
   }
 
@@ -184,7 +190,7 @@ export class WatchedStep extends Scope implements Watch {
     this.#beforeEnd = undefined;
     beforeEnd?.();
     const backlog = this.#backlog;
-    const hasOpenTask = backlog?.hasOpenTask;
+    const { hasOpenTask } = this;
     this.#hasEnded = true;
     if (hasOpenTask && !ending) return;
     const calls = [...(backlog?.calls ?? [])];
@@ -198,7 +204,7 @@ export class WatchedStep extends Scope implements Watch {
       );
     const keep = (origin: string, why: string): void => {
       const [{ label }] = calls;
-      withLabel(calls.every((call) => call.label === label) ? label : '', () => this.keep(origin, why, true));
+      underLabel(calls.every((call) => call.label === label) ? label : '', () => this.keep(origin, why, true));
     };
     if (calls.length > 0 && error !== undefined) keep('ending', error);
     else if (calls.length > 0 && this.hasCondition && !this.#isWrong && this.isWanted(copies(false), copies(true)))
@@ -207,7 +213,10 @@ export class WatchedStep extends Scope implements Watch {
     if (!backlog?.calls.size) this.#watcher.backlogged.delete(this);
   }
 
-  #openBacklog(): Backlog {
+  #backlogFor(name: string): Backlog {
+    // A step that may never end can be a loop, which begins afresh when it comes to such a call again.
+    if (this.#passedOver && this.isOpenEnded && Object.values(this.#passedOver).includes(name))
+      this.#passedOver = undefined;
     this.#count();
     this.#backlog ??= new Backlog(this.#watcher.mostHeldBytes);
     this.#watcher.backlogged.add(this);
@@ -215,13 +224,13 @@ export class WatchedStep extends Scope implements Watch {
   }
 
   #count(): Counted {
-    this.#counted ??= this.#watcher.countStep(this.model, this.step);
+    this.#counted ??= this.count();
     return this.#counted;
   }
 
   #countAsWrong(): Counted {
     this.#isWrong = true;
-    this.#watcher.countAsWrong(this.#count());
+    this.#watcher.counts.markWrong(this.#count());
     return this.#count();
   }
 }

@@ -1,7 +1,7 @@
 import { messageOf } from '../../errors.js';
 import type { Locatable } from '../call-site.js';
 import { Unread } from '../edges.js';
-import { withLabel } from '../label.js';
+import { underLabel } from '../label.js';
 import { OutputBuffer, takeAll } from '../output-buffer.js';
 import type { NamedTensor, Task, TaskOptions, Tensors } from '../recorder.js';
 import type { Recording } from '../recording.js';
@@ -113,7 +113,7 @@ export class WatchedTask implements Task {
   /** Under its own label, as a callback that ends it may run under another request's. */
   #keep(kind: FaultKind, why: string): void {
     const { task, label } = this.#call.site;
-    withLabel(label, () => {
+    underLabel(label, () => {
       if (!this.step.keepForCall(kind, task, why)) return;
       if (!this.#recorded) this.#begin.repeat(this.#held.tensors.map(({ name }) => [name, new Unread({}, undefined)]));
       // A task of a kept step finds the line of a NaN itself.

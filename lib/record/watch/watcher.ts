@@ -1,10 +1,10 @@
 import { messageOf } from '../../errors.js';
 import { plural } from '../../format.js';
-import { EAGER_MODEL } from '../../native/format.js';
 import type { CollectorOptions } from '../options.js';
 import type { Named } from '../recorder.js';
 import { say } from '../say.js';
 import type { Sink, Site } from '../sink.js';
+import { type Counted, StepCounts } from './counts.js';
 import { WANTED } from './fault.js';
 import { MOST_ORIGINS, Quota } from './quota.js';
 
@@ -14,12 +14,6 @@ const MOST_OPEN_BYTES = 2 ** 28;
 
 /** Of the origins that the quota shuts out, so many are named. `check` lists no more than 100 notes. */
 const MOST_NAMED = 32;
-
-/** What has been counted of a step. Those that count as one step share it. */
-export interface Counted {
-  isWrong: boolean;
-  isKept: boolean;
-}
 
 /** What a watcher needs of its recording. */
 interface WatcherHost {
@@ -46,16 +40,12 @@ export class Watcher {
   /** The steps that hold calls in a backlog. */
   readonly backlogged = new Set<{ settle(ending: { error: string | undefined }): void }>();
   readonly hasCondition: boolean;
+  readonly counts: StepCounts;
   /** One for each kind of fault, so that a flood of errors leaves room for a NaN. */
   readonly #quotas = new Map<string, Quota>();
   readonly #shutOut = new Map<string, { readonly what: string; steps: number; latest?: Counted }>();
   readonly #openTasks = new Set<HoldsInputs>();
   #openBytes = 0;
-  #healthySteps = 0;
-  #latest: Counted = { isWrong: false, isKept: false };
-  /** The last of the program's own steps that has been counted, and whether a model's step stands for it. */
-  #programStep = -1;
-  #hasModelStep = false;
   #hasComplained = false;
 
   constructor(
@@ -67,27 +57,7 @@ export class Watcher {
     readonly mostHeldBytes: number,
   ) {
     this.hasCondition = when !== undefined;
-  }
-
-  /** Each step of a model counts. What the program does outside them counts only in a step of its own that has none. */
-  countStep(model: string, programStep: number): Counted {
-    const isOfModel = model !== '' && model !== EAGER_MODEL;
-    const isNew = programStep !== this.#programStep;
-    const counts = isNew || (isOfModel && this.#hasModelStep);
-    this.#hasModelStep = isOfModel || (this.#hasModelStep && !isNew);
-    this.#programStep = programStep;
-    if (!counts) return this.#latest;
-    this.#healthySteps++;
-    this.recording.stream.countStep('watched');
-    this.#latest = { isWrong: false, isKept: false };
-    return this.#latest;
-  }
-
-  countAsWrong(step: Counted): void {
-    if (step.isWrong) return;
-    step.isWrong = true;
-    this.#healthySteps--;
-    this.recording.stream.countStep('wentWrong');
+    this.counts = new StepCounts(recording.stream);
   }
 
   addOpenTask(task: HoldsInputs): void {
@@ -106,7 +76,7 @@ export class Watcher {
 
   mayInvestigate(site: Site, step: Counted, symptom: string): boolean {
     if (!this.recording.isOpen) return false;
-    if (this.#quotaOf(symptom).mayInvestigate(keyOf(site, symptom), this.#healthySteps)) return true;
+    if (this.#quotaOf(symptom).mayInvestigate(keyOf(site, symptom), this.counts.healthy)) return true;
     this.#passOver(site, step, symptom, symptom);
     return false;
   }
@@ -125,8 +95,7 @@ export class Watcher {
     if (number === 1 && this.folder) say(`${nameOf(site)} went wrong: ${firstLine(why)}. It is kept in ${this.folder}`);
     // Nothing else in the dump shows why such a step is there.
     if (why === WANTED) this.recording.remarkOnce('note', `${nameOf(site)} was kept, as ${why}`);
-    if (!step.isKept) this.recording.stream.countStep('kept');
-    step.isKept = true;
+    this.counts.markKept(step);
     return true;
   }
 

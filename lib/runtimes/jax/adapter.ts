@@ -1,4 +1,5 @@
 import type { BackendInfo } from '../../backend.js';
+import { UNSEEN } from '../../native/nan-use.js';
 import { sizeOf } from '../../tensor/dtypes.js';
 import { jaxTensors } from '../../tensor/jax.js';
 import { adapterOf, type JaxArray } from '../../tensor/jax-values.js';
@@ -90,7 +91,13 @@ function backendFinder(jax: Jax, log: OperationLog<JaxArray>): (inputs: readonly
   };
 }
 
-function watchPrimitives(jax: Jax, evaluator: Evaluator, log: OperationLog<JaxArray>, origins: Origins): void {
+function watchPrimitives(
+  jax: Jax,
+  evaluator: Evaluator,
+  log: OperationLog<JaxArray>,
+  origins: Origins,
+  noticeThrow: () => void,
+): void {
   const backendOf = backendFinder(jax, log);
   const interpreter: Interpreter = {
     array: jax.numpy.array,
@@ -102,18 +109,18 @@ function watchPrimitives(jax: Jax, evaluator: Evaluator, log: OperationLog<JaxAr
 
   function compiledOf(jaxpr: Jaxpr, device: string): Compiled {
     const { prefix, phase, task } = log.scope;
+    const collector = log.context.collector();
     // In a backward pass the parts are named after their own forward operations.
     const place = { jaxpr, device, phase, prefix: prefix.endsWith('grad/') ? `${task}/` : prefix };
     return {
       hasMaskConstant: () => hasConstant(jaxpr, -Infinity),
       replay(call) {
         // Its parts would have to be waited for one by one, and a replay on the CPU would not give the GPU's values.
-        if (device === 'webgpu')
-          return void log.context.collector().note(`on a GPU, a fault is not traced inside ${task}`);
+        if (device === 'webgpu') return void collector.note(`on a GPU, a fault is not traced inside ${task}`);
         const unmute = log.mute();
         const replay = log.guarded(() => replayJaxpr(interpreter, place, call));
         unmute?.();
-        if (!replay) log.context.collector().note(`a replay could not show where inside ${task} its fault began`);
+        if (!replay) collector.note(`a replay could not show where inside ${task} its fault began`);
         return replay;
       },
     };
@@ -124,6 +131,7 @@ function watchPrimitives(jax: Jax, evaluator: Evaluator, log: OperationLog<JaxAr
     const name = nameOf('jit', params);
     const isUsers = !interpreter.isLibrary(name);
     const compiled = isUsers && jaxpr ? compiledOf(jaxpr, backend.name) : undefined;
+    if (isUsers) log.cannotSee(UNSEEN.compiled);
     const run = isUsers && !log.scope.run ? { model: `jit(${name})`, inputs: inputs.slice(numConsts) } : undefined;
     const keyOf = (i: number) => (i < numConsts ? `const${i}` : i - numConsts);
     log.within({ run });
@@ -144,6 +152,7 @@ function watchPrimitives(jax: Jax, evaluator: Evaluator, log: OperationLog<JaxAr
   log.intercept<unknown, PrimitiveCall>(evaluator, 'processPrimitive', (_, [op, inputs, params]) => {
     // `stop_gradient` hands back its input, and `grad` calls it on every argument that is not differentiated.
     if (log.muted || op === 'stop_gradient') return undefined;
+    if (!origins.current) noticeThrow();
     if (log.idle) return log.mute();
     const origin = origins.at(op, params);
     const begin = () =>
@@ -179,6 +188,18 @@ function runtimeOf(jax: Jax, context: AdapterContext): Runtime<JaxArray> {
   };
 }
 
+/** Returns what `watchGradients` does. */
+function watchTraces(jax: Jax, log: OperationLog<JaxArray>, origins: Origins): () => void {
+  try {
+    const traces = findTraces(jax);
+    origins.watch(traces);
+    return watchGradients(jax, traces.linear, log, origins);
+  } catch (fault) {
+    log.context.warn(`in this version of ${RUNTIME}, \`grad\` gets no step of its own and no backward phase`, fault);
+    return () => {};
+  }
+}
+
 const attached = new WeakSet<object>();
 
 /** The ES module and the CommonJS build of jax-js are two runtimes, and each is attached on its own. */
@@ -188,18 +209,14 @@ export function attach(runtime: unknown, context: AdapterContext): void {
   attached.add(jax.Array);
   const log = new OperationLog(runtimeOf(jax, context), context);
   const origins = new Origins(log);
+  const noticeThrow = watchTraces(jax, log, origins);
   const probe = jax.numpy.zeros([]);
   probe.dispose();
-  watchPrimitives(jax, Object.getPrototypeOf(probe._trace), log, origins);
-  for (const method of ['data', 'dataSync']) log.intercept(jax.Array.prototype, method, log.beforeRead);
-  const unmute = log.mute();
-  try {
-    const traces = findTraces(jax);
-    origins.watch(traces);
-    watchGradients(jax, traces.linear, log, origins);
-  } catch (fault) {
-    context.warn(`in this version of ${RUNTIME}, \`grad\` gets no step of its own and no backward phase`, fault);
-  } finally {
-    unmute?.();
+  watchPrimitives(jax, Object.getPrototypeOf(probe._trace), log, origins, noticeThrow);
+  for (const method of ['data', 'dataSync']) {
+    log.intercept<JaxArray>(jax.Array.prototype, method, (array) => {
+      if (!log.muted && !origins.current) noticeThrow();
+      return log.beforeRead(array);
+    });
   }
 }

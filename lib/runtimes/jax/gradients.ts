@@ -2,38 +2,57 @@
 // the forward pass builds a linear program, and the backward pass walks it in reverse.
 import type { JaxArray } from '../../tensor/jax-values.js';
 import { watchField } from '../intercept.js';
-import type { ModelRun, OperationLog } from '../operations.js';
+import { type ModelRun, NO_SITE, type OperationLog } from '../operations.js';
 import type { Jaxpr } from './jaxpr.js';
 import type { Origins } from './origins.js';
-import type { TracePackage } from './traces.js';
+import { stackDepth, type Trace, type TracePackage } from './traces.js';
 
 interface ForwardPass {
-  readonly trace: object;
+  readonly trace: Trace;
   /** Unless the pass is part of another's step. */
   readonly run?: ModelRun;
   leave(): void;
 }
 
-export function watchGradients(jax: TracePackage, linear: object, log: OperationLog<JaxArray>, origins: Origins): void {
+/** While a differentiated function runs, jax-js's stack has the pass's own trace and the one for derivatives above it. */
+const isRunning = ({ trace }: ForwardPass, depth: number): boolean => depth >= trace.main.level + 2;
+
+/** Returns what to call before any work that no trace has asked for, as that may come after a pass has thrown. */
+export function watchGradients(
+  jax: TracePackage,
+  linear: object,
+  log: OperationLog<JaxArray>,
+  origins: Origins,
+): () => void {
   const passes: ForwardPass[] = [];
   let recoveryDue = false;
   let latest: ModelRun | undefined;
 
-  /** A pass that throws, and a `vjp` whose backward pass never comes, have no end at which to be judged. */
+  /** Nothing announces that a differentiated function has thrown. It shows in the depth of jax-js's stack of traces. */
+  function endThrownPasses(depth: number): void {
+    for (let pass = passes.at(-1); pass && !isRunning(pass, depth); pass = passes.at(-1)) {
+      const { run, leave } = pass;
+      passes.pop();
+      leave();
+      if (run) log.guarded(() => log.endRun(run, 'an error in the function under grad', true, NO_SITE));
+    }
+  }
+
+  /** A backward pass that throws, and a `vjp` whose backward pass never comes, have no end at which to be judged. */
   function leaveLatest(): void {
     const watcher = latest?.open?.watcher;
-    log.guarded(() => watcher?.inTurn(() => watcher.end()));
+    log.guarded(() => watcher?.inTurn(() => watcher.end({}, () => {})));
     latest = undefined;
   }
 
-  /** Nothing announces that a pass has thrown. But passes are synchronous, so none is left when the stack is empty. */
+  /** Passes are synchronous, so any that is left when the call stack is empty has thrown. */
   function recoverLater(): void {
     if (recoveryDue) return;
     recoveryDue = true;
     // Not queueMicrotask, which a test's fake timers would count.
     void Promise.resolve().then(() => {
       recoveryDue = false;
-      passes.length = 0;
+      endThrownPasses(0);
       log.scope = { prefix: '' };
       origins.reset();
       leaveLatest();
@@ -65,8 +84,9 @@ export function watchGradients(jax: TracePackage, linear: object, log: Operation
     }
   }
 
-  log.intercept<object, [{ val: unknown }]>(linear, 'newArg', (trace, [{ val }]) => {
+  log.intercept<Trace, [{ val: unknown }]>(linear, 'newArg', (trace, [{ val }]) => {
     if (passes.at(-1)?.trace !== trace) {
+      endThrownPasses(trace.main.level);
       const run = log.scope.run ? undefined : { model: 'grad', inputs: [] };
       if (run) leaveLatest();
       latest ??= run;
@@ -84,4 +104,12 @@ export function watchGradients(jax: TracePackage, linear: object, log: Operation
     pass?.leave();
     return pass && ((program, threw) => threw || watchBackward(program as Jaxpr, pass.run));
   });
+
+  return () => {
+    if (passes.length === 0) return;
+    const unmute = log.mute();
+    const depth = log.guarded(() => stackDepth(jax));
+    unmute?.();
+    endThrownPasses(depth ?? Infinity);
+  };
 }

@@ -1,7 +1,7 @@
 // Finds the classes of jax-js's traces, which it does not export, by running each transformation once.
 import type { Traces } from './origins.js';
 
-interface Trace {
+export interface Trace {
   /** Its place on the stack of traces. Disposing pops that stack. */
   readonly main: Disposable & { readonly level: number };
 }
@@ -21,6 +21,7 @@ export interface TracePackage {
   readonly ClosedJaxpr: { readonly prototype: object };
   grad: Transformation;
   vmap: Transformation;
+  jvp(f: (x: Traced) => Traced, primals: Traced[], tangents: Traced[]): Traced[];
 }
 
 /** What a transformed function gets in place of its argument. */
@@ -35,6 +36,17 @@ function tracerOf(jax: TracePackage, transformation: Transformation): Traced {
     if (!tracer) throw error;
   }
   return tracer as Traced;
+}
+
+/** How many traces are on jax-js's stack. A transformation that computes nothing is begun, to see where its trace goes. */
+export function stackDepth(jax: TracePackage): number {
+  let depth = 0;
+  const identity = (x: Traced): Traced => {
+    depth = x._trace.main.level;
+    return x;
+  };
+  for (const array of jax.jvp(identity, [jax.numpy.zeros([])], [jax.numpy.zeros([])])) array.dispose();
+  return depth;
 }
 
 export function findTraces(jax: TracePackage): Traces {

@@ -40,3 +40,7 @@ export function useOf({ call, inputs }: Sighting): ReturnType<typeof nanUseOf> {
   const op = opName(call.options.op, call.task);
   return isOpaque(op) ? 'discards' : nanUseOf(op, false, () => inputs.length === 2 && inputs[0] === inputs[1]);
 }
+
+/** For an operation that puts out no NaN: whether it has computed with one. */
+export const swallowsNaN = (sighting: Sighting): boolean =>
+  useOf(sighting) === 'computes' && sighting.inputStats().some(({ nan }) => nan > 0);

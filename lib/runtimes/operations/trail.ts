@@ -1,10 +1,11 @@
 // Follows each NaN and new Inf at level `watch` until its step is over, and only then decides whether it mattered. A
 // guard may discard it first, and such a step must be neither reported nor kept. Meanwhile the operations wait as copies.
 import * as timers from 'node:timers';
-import { currentLabel, withLabel } from '../../record/label.js';
+import { currentLabel, underLabel } from '../../record/label.js';
 import type { Watch } from '../../record/recorder.js';
 import { describeFault } from '../../record/watch/fault.js';
-import { isAddition, isLogOfZero, isNewInf, looksLikeMask, type Sighting, useOf } from './births.js';
+import type { Stats } from '../../tensor/stats.js';
+import { isAddition, isLogOfZero, isNewInf, looksLikeMask, type Sighting, swallowsNaN, useOf } from './births.js';
 import { type Compiled, type Finished, store } from './operation.js';
 import { countOf, type Kind, sizeInBytes } from './reader.js';
 
@@ -27,6 +28,10 @@ export interface TrailStep {
   readonly watch: Watch;
   readonly isEager: boolean;
   readonly programStep: number;
+  /** Whether one of the inputs that the program gave it holds a NaN. */
+  readonly isFedNaN: boolean;
+  /** Set when a fault that has come its way is found to matter. */
+  isWrong: boolean;
   /** Called before its operations are stored. */
   storeInputs(): void;
   /** Does the work once the operations that the program has run so far have their values. */
@@ -38,6 +43,8 @@ interface Period {
   /** A step of it, whose `beforeEnd` is set. */
   readonly watch: Watch;
   isOver: boolean;
+  /** The faults that a model's step returned. They are judged with it, wherever they have gone since. */
+  inResults?: readonly Birth[];
 }
 
 /** Where a NaN or an Inf began. */
@@ -67,6 +74,8 @@ interface Birth {
   isCut: boolean;
   /** Once it has been found to matter: how much of `TAIL` is left. */
   tail?: number;
+  /** The first later eager step that met it. */
+  handledIn?: TrailStep;
 }
 
 interface Copy {
@@ -103,6 +112,8 @@ export class Trail {
   /** By step. All eager steps share the one under `this`. */
   readonly #periods = new WeakMap<object, Period>();
   readonly #keptEager = new Set<Watch>();
+  /** By model: what finishes the step whose results may yet be mended. */
+  readonly #awaited = new Map<string, () => void>();
   #copies: Copy[] = [];
   #bytes = 0;
   #count = 0;
@@ -113,8 +124,10 @@ export class Trail {
     this.hasBegun = true;
     this.#count++;
     const [oldest] = this.#live;
-    if (oldest?.step.isEager && (oldest.step.programStep !== step.programStep || this.#count > oldest.at + HORIZON))
-      this.settle(oldest.step);
+    if (oldest && (oldest.step.programStep !== step.programStep || this.#count > oldest.at + HORIZON)) {
+      for (const model of this.#awaited.keys()) this.endWaitOf(model);
+      if (oldest.step.isEager) this.settle(oldest.step);
+    }
     const births = [...this.#follow('NaN', step, sighting), ...this.#follow('Inf', step, sighting)];
     const copy = (): Finished => {
       const operation = copyOperation();
@@ -138,12 +151,36 @@ export class Trail {
     return nan !== undefined && this.#takeTail(nan);
   }
 
-  /** Ends a step's period. True if something in it mattered. */
-  settle(step: TrailStep): boolean {
+  /**
+   * A model's step has returned. If all its faults lie unread in its results, a guard may yet be applied to those. Then this
+   * gives true, and calls `finish` when the event loop turns or the model runs again.
+   */
+  awaitGuard(step: TrailStep, model: string, results: readonly object[], finish: () => void): boolean {
+    const period = this.#periods.get(step);
+    if (!period) return false;
+    const births = [...this.#live].filter((birth) => birth.period === period);
+    const isInResults = ({ matters, unread }: Birth) => !matters && [...unread].every((key) => results.includes(key));
+    if (births.length === 0 || step.watch.isKept || !births.every(isInResults)) return false;
+    this.endWaitOf(model);
+    period.inResults = births;
+    this.#awaited.set(model, finish);
+    setImmediate(() => step.inTurn(() => this.#awaited.get(model) === finish && this.endWaitOf(model)));
+    return true;
+  }
+
+  endWaitOf(model: string): void {
+    const finish = this.#awaited.get(model);
+    this.#awaited.delete(model);
+    finish?.();
+  }
+
+  /** Ends a step's period, and judges the faults that are left in it. */
+  settle(step: TrailStep): void {
     const key = step.isEager ? this : step;
     const period = this.#periods.get(key);
-    if (!period) return false;
-    const births = [...this.#live].filter((birth) => birth.period === period).sort(byImportance);
+    if (!period) return;
+    const isDue = (birth: Birth) => birth.period === period || period.inResults?.includes(birth);
+    const births = [...this.#live].filter(isDue).sort(byImportance);
     // Eager operations may be those of several requests.
     for (const label of new Set(births.map((birth) => birth.label))) {
       this.#judge(births.filter((birth) => birth.label === label));
@@ -151,10 +188,10 @@ export class Trail {
     period.isOver = true;
     period.watch.beforeEnd(undefined);
     this.#periods.delete(key);
-    for (const copy of this.#take((it) => it.period === period))
+    // A fault that has gone on into another step is still traced back through these.
+    for (const copy of this.#take((it) => it.period.isOver && !it.births.some((birth) => this.#live.has(birth))))
       for (const birth of copy.births) birth.operation = undefined;
     if (step.isEager) for (const watch of this.#keptEager) if (this.#keptEager.delete(watch)) watch.resume();
-    return births.length > 0;
   }
 
   #periodOf(step: TrailStep): Period {
@@ -169,12 +206,19 @@ export class Trail {
     return period;
   }
 
-  /** What is left over from an earlier step is a new fault in a model, but none in the eager code that handles its result. */
+  /**
+   * What is left over from an earlier step is a new fault in a model, and in another request. It is none in the eager
+   * code that handles that step's result.
+   */
   #inherited(kind: Kind, key: object, step: TrailStep): Birth | undefined {
     const birth = this.#birthOf[kind].get(key);
     if (!birth || !isJudged(birth)) return birth?.period.isOver ? undefined : birth;
-    const isAftermath = step.isEager && step.programStep === birth.step.programStep;
-    return isAftermath || (step === birth.step && !birth.period.isOver) ? birth : undefined;
+    if (!step.isEager) return step === birth.step && !birth.period.isOver ? birth : undefined;
+    if (step.programStep !== birth.step.programStep) return undefined;
+    if (step === birth.step || step.programStep > 0 || (birth.label !== '' && birth.label === currentLabel()))
+      return birth;
+    birth.handledIn ??= step;
+    return birth.handledIn === step ? birth : undefined;
   }
 
   /** Takes one kind of fault through an operation. Gives the births that it has met. */
@@ -191,6 +235,10 @@ export class Trail {
       birth.unread.delete(key);
       birth.matters ||= use === 'computes' && !birth.isLogOfZero;
       Object.assign(birth, { step, period: this.#periodOf(step) });
+    }
+    if (kind === 'NaN' && step.isFedNaN && births.length === 0 && isAbsorbed && swallowsNaN(sighting)) {
+      const birth = this.#bear(kind, step, sighting, { name: `an input of ${sighting.call.name}` });
+      if (birth) births.push(Object.assign(birth, { matters: true }));
     }
     const birth = holders.length > 0 && (births.sort(byImportance)[0] ?? this.#bear(kind, step, sighting, holders[0]));
     // A mask that has been added to scores has done what it is there for.
@@ -214,10 +262,16 @@ export class Trail {
     return undefined;
   }
 
-  #bear(kind: Kind, step: TrailStep, sighting: Sighting, { name, stats }: Sighting['outputs'][0]): Birth | undefined {
+  #bear(
+    kind: Kind,
+    step: TrailStep,
+    sighting: Sighting,
+    { name, stats }: { name: string; stats?: Stats },
+  ): Birth | undefined {
     const spoiler = this.#spoilerOf(step);
-    if (spoiler || !stats) return kind === 'NaN' ? spoiler : undefined;
-    if (kind === 'Inf' && !isNewInf(sighting, stats)) return undefined;
+    if (spoiler) return kind === 'NaN' ? spoiler : undefined;
+    const inf = kind === 'Inf' ? stats : undefined;
+    if (inf && !isNewInf(sighting, inf)) return undefined;
     const isFed = () => sighting.inputStats().some((input) => countOf(kind, input) > 0);
     const compiled = sighting.call.compiled && !isFed() ? sighting.call.compiled : undefined;
     return {
@@ -227,8 +281,8 @@ export class Trail {
       at: this.#count,
       home: step,
       compiled,
-      isMask: kind === 'Inf' && looksLikeMask(stats),
-      isLogOfZero: kind === 'Inf' && isLogOfZero(sighting, stats),
+      isMask: inf !== undefined && looksLikeMask(inf),
+      isLogOfZero: inf !== undefined && isLogOfZero(sighting, inf),
       unread: new Set(),
       step,
       period: this.#periodOf(step),
@@ -283,13 +337,14 @@ export class Trail {
   #judge(births: readonly Birth[]): void {
     const [first] = births;
     const { kind, home, compiled } = first;
-    const isKept = withLabel(first.label, () => {
+    const isKept = underLabel(first.label, () => {
       if (compiled && !home.watch.mayInvestigate(originOf(first))) return false;
       const name = lookInside(first) ?? first.name;
       return this.#keep(home, originOf({ kind, name }), describeFault({ kind, name }), births);
     });
     if (isKept && first.isCut) this.note(TOO_LARGE);
     for (const birth of births) {
+      birth.home.isWrong = birth.step.isWrong = true;
       birth.tail = isKept ? TAIL : 0;
       birth.operation = undefined;
       birth.unread.clear();
@@ -310,7 +365,7 @@ export class Trail {
     for (const copy of this.#take((it) => steps.has(it.step) || isOfFault(it))) {
       // Without its guard, a harmless NaN would be taken for the origin.
       if (!isOfFault(copy) && copy.births.some(({ isCut }) => isCut)) continue;
-      withLabel(copy.label, () => this.#store(copy.step, copy.operation, copy.births));
+      underLabel(copy.label, () => this.#store(copy.step, copy.operation, copy.births));
     }
     return true;
   }

@@ -1,20 +1,32 @@
 // One step at level `watch`. It looks at the result of each operation, and holds the step's inputs against a crash.
 import { messageOf } from '../../errors.js';
 import type { Locatable } from '../../record/call-site.js';
-import type { Held, NamedTensor, Watch } from '../../record/recorder.js';
+import type { Held, Watch } from '../../record/recorder.js';
 import { WANTED } from '../../record/watch/fault.js';
 import type { Stats } from '../../tensor/stats.js';
 import type { TensorData } from '../../tensor/tensor.js';
 import type { After } from '../intercept.js';
 import { type EagerTensor, type Finished, type Operand, type OperationCall, outputName, siteOf } from './operation.js';
-import { isFloat, statsIfBad, statsOf, type TensorReader } from './reader.js';
+import { countOf, isFloat, statsIfBad, statsOf, type TensorReader } from './reader.js';
 import { Snapshot } from './snapshot.js';
 import type { Trail, TrailStep } from './trail.js';
 
 export type Copies = readonly (readonly [name: string, values: TensorData])[];
 
+/** How a model's call ended. */
+interface Outcome {
+  /** It may have come from the model's own code, outside any operation. */
+  readonly error?: { thrown: unknown; site: Locatable };
+  /** The keys of the tensors that it returned. */
+  readonly results?: readonly object[];
+  /** Copies of those, for the option `when`. */
+  readonly outputs?: Copies;
+}
+
 export class StepWatcher<Tensor extends EagerTensor> implements TrailStep {
   readonly isEager: boolean;
+  isWrong = false;
+  isFedNaN = false;
   #held: Held | undefined;
   #hasThrown = false;
 
@@ -30,8 +42,12 @@ export class StepWatcher<Tensor extends EagerTensor> implements TrailStep {
     this.isEager = model === undefined;
   }
 
-  hold(inputs: readonly NamedTensor[]): void {
-    if (this.model !== undefined) this.#held = this.watch.hold(this.model, { inputs });
+  hold(inputs: Copies): void {
+    if (this.model === undefined) return;
+    this.trail.endWaitOf(this.model);
+    this.#held = this.watch.hold(this.model, { inputs });
+    this.isFedNaN = inputs.some(([, values]) => countOf('NaN', statsIfBad(values)) > 0);
+    this.trail.hasBegun ||= this.isFedNaN;
   }
 
   /** One that is not finite is left to the operation that reads it, whose task says what became of it. */
@@ -85,7 +101,7 @@ export class StepWatcher<Tensor extends EagerTensor> implements TrailStep {
       options: call.options,
       inputs: valuesOfInputs().map((values, i) => this.#copyOf(...call.inputs[i], values)),
       outputs: tensors.map((tensor, i) => this.#copyOf(outputs[i].name, tensor, reader.tryRead(tensor))),
-      site: error || stats.some(Boolean) ? siteOf(call) : undefined,
+      site: error || this.isFedNaN || stats.some(Boolean) ? siteOf(call) : undefined,
       error,
     });
     this.#hasThrown ||= error !== undefined;
@@ -96,12 +112,30 @@ export class StepWatcher<Tensor extends EagerTensor> implements TrailStep {
     this.trail.add(this, { call, inputs, outputs, inputStats }, copy);
   }
 
-  /** `outputs` are for the option `when`. An error may have come from the model's own code, outside any operation. */
-  end({ outputs, error }: { outputs?: Copies; error?: { thrown: unknown; site: Locatable } } = {}): void {
+  /** Judges the step, and then calls `endStep`. If only its results are bad, the program first gets time to mend them. */
+  end(outcome: Outcome, endStep: () => void): void {
+    const { watch, model = '' } = this;
+    this.#held?.close();
+    let isJudged = false;
+    const judge = () => {
+      if (isJudged) return;
+      isJudged = true;
+      this.#judge(outcome);
+    };
+    const finish = () => {
+      judge();
+      endStep();
+    };
+    if (this.trail.awaitGuard(this, model, outcome.results ?? [], finish)) watch.beforeEnd(judge);
+    else finish();
+  }
+
+  #judge({ outputs, error }: Outcome): void {
     const { watch, model = '' } = this;
     const asObject = Object.fromEntries;
     try {
-      const isWrong = this.trail.settle(this) || this.#hasThrown;
+      this.trail.settle(this);
+      const isWrong = this.isWrong || this.#hasThrown;
       if (error && !this.#hasThrown && watch.keep('error', `it threw ${messageOf(error.thrown)}`)) {
         const task = watch.beginKeptTask(model, { inputs: this.#takeInputs() });
         task.locate(error.site);

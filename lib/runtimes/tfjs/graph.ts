@@ -32,7 +32,7 @@ const GENERIC_SEGMENT = /^(model|default|tfjs|\d*)$/;
 
 const modelOf = new WeakMap<Executor, GraphModel>();
 /** The call of `executeAsync` that has yet to reach its executor. Undefined if there are several, as at the first. */
-const callerOf = new WeakMap<GraphModel, CallSite | undefined>();
+const callOf = new WeakMap<GraphModel, Pick<ModelRun, 'inputs' | 'caller'> | undefined>();
 const watches = new WeakMap<Executor, { executions: number; readonly undo: (() => void)[] }>();
 /** Keyed by the table of tensor arrays, the one thing that an execution shares with its loops and branches alone. */
 const asyncRuns = new WeakMap<object, ModelRun>();
@@ -73,8 +73,8 @@ export function watchGraphModels(tf: ConverterPackage, log: OperationLog<TfjsTen
     log.intercept<Executor, AsyncCall>(executors, '_executeAsync', (executor, args) => {
       const model = modelOf.get(executor);
       if (!model) return undefined;
-      const run: ModelRun = { model: nameOfModel(model), inputs: args[0], caller: callerOf.get(model) };
-      callerOf.delete(model);
+      const run: ModelRun = { model: nameOfModel(model), inputs: args[0], ...callOf.get(model) };
+      callOf.delete(model);
       args[3] ??= {};
       asyncRuns.set(args[3], run);
       const unwatch = whileExecuting(executor);
@@ -98,8 +98,8 @@ export function watchGraphModels(tf: ConverterPackage, log: OperationLog<TfjsTen
     watchExecutors(Object.getPrototypeOf(executor));
   }
 
-  log.intercept<GraphModel>(tf.GraphModel.prototype, 'executeAsync', (model) => {
-    callerOf.set(model, callerOf.has(model) ? undefined : new CallSite(ASYNC_FRAMES));
+  log.intercept<GraphModel>(tf.GraphModel.prototype, 'executeAsync', (model, [inputs]) => {
+    callOf.set(model, callOf.has(model) ? undefined : { inputs, caller: new CallSite(ASYNC_FRAMES) });
     return prepare(model);
   });
   log.intercept<GraphModel>(tf.GraphModel.prototype, 'execute', (model, [inputs]) => {

@@ -1,6 +1,7 @@
 // What tfjs-core does: kernels, gradients and the updates of variables.
 
 import type { BackendInfo } from '../../backend.js';
+import { UNSEEN } from '../../native/nan-use.js';
 import type { TfjsTensor } from '../../tensor/tfjs.js';
 import type { Exported } from '../intercept.js';
 import type { OperationLog } from '../operations.js';
@@ -28,6 +29,9 @@ export interface CorePackage {
 type KernelCall = [op: string, inputs: Record<string, TfjsTensor | undefined>, attributes?: Record<string, unknown>];
 type Gradients = { name: string; tensor: unknown }[] | Record<string, unknown>;
 
+/** The activations that the wasm back end fuses as a clamp, which no NaN survives. */
+const CLAMPS: ReadonlySet<unknown> = new Set(['relu', 'relu6']);
+
 /** The input of `FromPixels` is an image. */
 const tensorsIn = (inputs: KernelCall[1]) => Object.entries(inputs).filter(([, tensor]) => tensor?.dataId);
 
@@ -39,9 +43,11 @@ export function watchEngine(
   const engine = tf.engine();
   const backend = () => backendOf(engine);
   const isLibrary = (name: string) => name in tf || name in (tf.losses ?? {});
-  log.intercept<Engine, KernelCall>(engine, 'runKernel', (_, [op, inputs, scalars]) =>
-    log.idle ? undefined : log.begin(backend, () => ({ op, inputs: tensorsIn(inputs), scalars })),
-  );
+  log.intercept<Engine, KernelCall>(engine, 'runKernel', (_, [op, inputs, scalars]) => {
+    if (log.idle) return undefined;
+    if (CLAMPS.has(scalars?.activation) && engine.backendName === 'wasm') log.cannotSee(UNSEEN.fusedRelu);
+    return log.begin(backend, () => ({ op, inputs: tensorsIn(inputs), scalars }));
+  });
   // The engine clones only to keep a tensor for the backward pass, which is no operation of the program's.
   log.intercept(engine, 'clone', () => (log.idle ? undefined : log.mute()));
   log.intercept(engine, 'gradients', () => log.withinModel(() => 'gradients'));

@@ -1,0 +1,54 @@
+// Counts the steps that level `watch` looks at, those that go wrong, and those that it keeps.
+import type { Sink } from '../sink.js';
+import type { Span } from '../span.js';
+
+/** So many requests may be under way at once, and still have their parts counted as one step. */
+const MOST_REMEMBERED = 1024;
+
+/** One step, as it is counted. A model's step and what the program does beside it share one. */
+export interface Counted {
+  isWrong: boolean;
+  isKept: boolean;
+  hasModelStep: boolean;
+  /** That of the work outside any model that has joined it, since the model's step if there is one. */
+  span: Span | undefined;
+}
+
+export class StepCounts {
+  healthy = 0;
+  /** By the program's own step or, until it calls `nextStep`, by label. */
+  readonly #latest = new Map<number | string, Counted>();
+
+  constructor(private readonly stream: Sink) {}
+
+  /** Each step of a model counts. The work outside models counts only if no model's step stands for it. */
+  add(key: number | string, isOfModel: boolean, span: Span | undefined): Counted {
+    const latest = this.#latest.get(key);
+    const joins = latest && (isOfModel ? !latest.hasModelStep : (latest.span ?? span) === span);
+    const step = joins ? latest : this.#begin(key);
+    step.hasModelStep ||= isOfModel;
+    step.span = span;
+    return step;
+  }
+
+  markWrong(step: Counted): void {
+    if (step.isWrong) return;
+    step.isWrong = true;
+    this.healthy--;
+    this.stream.countStep('wentWrong');
+  }
+
+  markKept(step: Counted): void {
+    if (!step.isKept) this.stream.countStep('kept');
+    step.isKept = true;
+  }
+
+  #begin(key: number | string): Counted {
+    this.healthy++;
+    this.stream.countStep('watched');
+    const step = { isWrong: false, isKept: false, hasModelStep: false, span: undefined };
+    this.#latest.set(key, step);
+    if (this.#latest.size > MOST_REMEMBERED) this.#latest.delete(this.#latest.keys().next().value as typeof key);
+    return step;
+  }
+}
