@@ -1,19 +1,18 @@
 import { withEvidenceApart } from '../read/evidence.js';
 import type { DumpSource } from '../read/open.js';
 import { processOf } from './describe.js';
-import { type Alignment, align } from './diff/align/align.js';
+import { align } from './diff/align/align.js';
 import { Comparer } from './diff/compare/comparer.js';
 import { describePair } from './diff/compare/pair.js';
-import type { PairTally } from './diff/compare/tally.js';
 import type { Suspicion } from './diff/explain/blame.js';
-import { type Difference, describeDifference } from './diff/explain/difference.js';
-import { type Explanation, explain } from './diff/explain/explain.js';
+import { explain } from './diff/explain/explain.js';
+import type { DiffFacts } from './diff/findings/facts.js';
 import { findingsOf, isDifference } from './diff/findings/verdict.js';
 import { openSides } from './diff/open.js';
 import { type DiffOptions, validateOptions } from './diff/options.js';
 import type { Catalog } from './diff/pair/catalog.js';
 import { readNames } from './diff/pair/names.js';
-import { type Pairing, pairDumps } from './diff/pair/pairing.js';
+import { pairDumps } from './diff/pair/pairing.js';
 import { type Excuse, isUnpaired } from './diff/pair/table.js';
 import type { DiffReport, SideReport } from './diff/report.js';
 import { bothSides } from './diff/sides.js';
@@ -34,51 +33,47 @@ export function diffDumps(a: DumpSource, b: DumpSource, options: DiffOptions = {
     const alignment = options.align ? align(pairing.catalogs, options) : null;
     const comparer = new Comparer(pairing.catalogs, options, alignment);
     const tally = comparer.compareAll();
-    const explanation = { ...explain(tally, comparer, options), ...describeDifference(tally.first, comparer, options) };
+    const explanation = explain(tally.first, comparer, options);
     options.onDetails?.({
       unpaired: bothSides((side) => Array.from(pairing.catalogs[side].table.where(isUnpaired), (row) => row.position)),
       shares: explanation.ranking.shares,
     });
-    return reportOf({ ...pairing, alignment }, tally, explanation, options);
+    const isSnapshot = options.snapshot ?? false;
+    const labels = isSnapshot ? { a: 'the dump', b: 'the snapshot' } : { a: 'A', b: 'B' };
+    const facts = { ...pairing, ...explanation, alignment, tally, isSnapshot, labels };
+    const report = figuresOf(facts);
+    const findings = findingsOf({ ...facts, report });
+    const ok = findings.every(({ severity }) => severity !== 'error');
+    return { equal: !findings.some(isDifference), ok, findings, ...report };
   } finally {
     opened.close();
   }
 }
 
-function reportOf(
-  pairing: Pairing & { alignment: Alignment | null },
-  tally: PairTally,
-  explanation: Explanation & Difference,
-  options: DiffOptions,
-): DiffReport {
-  const { a, b } = pairing.catalogs;
-  const { suspicion, ranking, logits, relation, cause } = explanation;
+function figuresOf(facts: Omit<DiffFacts, 'report'>): DiffFacts['report'] {
+  const { catalogs, tally, alignment, suspicion, ranking, logits, relation, cause, notes } = facts;
   const { parting, leftOut } = tally.feeds;
-  const report = {
+  return {
     compared: tally.compared,
     different: tally.different,
     byStatistics: tally.byStatistics,
     replayed: tally.replayed,
     nanPairs: tally.nanPairs,
-    onlyInA: unpairedNames(a),
-    onlyInB: unpairedNames(b),
+    onlyInA: unpairedNames(catalogs.a),
+    onlyInB: unpairedNames(catalogs.b),
     firstDivergence: tally.first && { ...describePair(tally.first), relation },
     parting: parting && { input: describePair(parting), leftOut },
-    alignment: pairing.alignment && { ...pairing.alignment.report, cause },
+    alignment: alignment && { ...alignment.report, cause },
     ...describeSuspicion(suspicion),
     errorSources: ranking.sources,
     errorByModule: ranking.modules,
     logits,
     largestError: tally.largest && describePair(tally.largest),
-    a: describeSide(a, tally.damaged.a),
-    b: describeSide(b, tally.damaged.b),
-    notes: pairing.notes,
+    ...bothSides((side) => describeSide(catalogs[side], tally.damaged[side])),
+    notes,
     pairs: tally.entries,
     pairsPerEntry: tally.perEntry,
   };
-  const findings = findingsOf({ ...pairing, ...explanation, report, tally, isSnapshot: options.snapshot ?? false });
-  const ok = findings.every(({ severity }) => severity !== 'error');
-  return { equal: !findings.some(isDifference), ok, findings, ...report };
 }
 
 function describeSuspicion(suspicion: Suspicion | null): Pick<DiffReport, 'errorJump' | 'errorRegion'> {

@@ -29,7 +29,7 @@ Examples:
   tensordump diff dumps/batch dumps/one-row --align
   tensordump diff tensor-dumps --rank-a 1 --rank-b 0`;
 
-interface Flags extends DiffOptions {
+interface DiffFlags extends DiffOptions {
   all?: boolean;
   json?: boolean;
 }
@@ -47,7 +47,7 @@ export function define(command: Command): void {
     .option('--max-pairs <n>', 'past this many pairs, keep the worst of each few (default: 10000)', wholeNumber)
     .option('--json', 'print JSON')
     .addHelpText('after', EPILOGUE)
-    .action((a: string, b: string | undefined, flags: Flags) => {
+    .action((a: string, b: string | undefined, flags: DiffFlags) => {
       if (b === undefined && !selectsTwo(flags)) {
         command.error(
           "error: missing argument 'b'. Give two paths, or two parts of one, as with --rank-a and --rank-b or --step-a and --step-b.",
@@ -57,7 +57,7 @@ export function define(command: Command): void {
     });
 }
 
-function run(pathA: string, pathB: string, { all = false, json, ...options }: Flags): void {
+function run(pathA: string, pathB: string, { all = false, json, ...options }: DiffFlags): void {
   const { a, b, close } = openPaths(pathA, pathB, options);
   try {
     const report = withProgress('Comparing', (onProgress) => diffDumps(a, b, { ...options, onProgress }));

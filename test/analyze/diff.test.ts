@@ -2,7 +2,7 @@ import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { Column } from '../../lib/analyze/diff/pair/column.js';
+import { NumberColumn } from '../../lib/analyze/diff/pair/column.js';
 import { diffDumps, openDump, TensorDumpCollector } from '../../lib/index.js';
 import { npy, saved } from '../support/files.js';
 import { f32, recordRun } from '../support/record.js';
@@ -315,7 +315,7 @@ test.each([
 test('a column gives back any number that it was given, and 0 elsewhere', () => {
   const number = fc.oneof(fc.integer({ min: -200, max: 200 }), fc.maxSafeInteger(), fc.integer(), fc.double());
   const property = fc.property(fc.array(fc.tuple(fc.nat(5000), number)), (writes) => {
-    const column = new Column();
+    const column = new NumberColumn();
     for (const [at, value] of writes) column.set(at, value);
     for (const [at, value] of new Map([[5001, 0], ...writes])) expect(column.get(at) + 0).toBe(value + 0);
   });

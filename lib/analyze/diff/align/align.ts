@@ -4,10 +4,10 @@ import type { Tolerance } from '../../../native/tolerance.js';
 import type { DumpTensor } from '../../../read/dump.js';
 import { isCache } from '../input-names.js';
 import type { Catalog } from '../pair/catalog.js';
-import { type Entry, isPaired, isSelected, isUnpaired, link, type Row } from '../pair/table.js';
+import { type DiffRow, type Entry, isPaired, isSelected, isUnpaired, link } from '../pair/table.js';
 import type { AlignmentReport } from '../report.js';
 import { otherSide, SIDES, type Side, type Sides } from '../sides.js';
-import { type Both, cut, fits, type Part } from './part.js';
+import { type Both, cut, fits } from './part.js';
 import { type StepEntries, StepFinder, type StepMatch } from './steps.js';
 import { type AlignedValue, StepValues } from './values.js';
 
@@ -18,7 +18,7 @@ const MOST_INPUTS = 1000;
 function smallerSide({ a, b }: Sides<Catalog>, from = 0, to = Infinity): Side | undefined {
   for (const row of a.table.where((it) => it.position >= from && it.position < to && isPaired(it))) {
     if (isCache(row.name)) continue;
-    const shapes = { a: a.tensorOf(row).shape, b: b.tensorOf(row.partner as Row).shape };
+    const shapes = { a: a.tensorOf(row).shape, b: b.tensorOf(row.partner as DiffRow).shape };
     const side = SIDES.find((own) => fits({ small: shapes[own], large: shapes[otherSide(own)] }));
     if (side && !sameShape(shapes.a, shapes.b)) return side;
   }
@@ -31,7 +31,7 @@ const bySize = <Value>(sides: Sides<Value>, smaller: Side): Both<Value> => ({
 });
 
 /** Whether aligning would compare the step of these two, whose shapes differ. */
-export function canAlign(catalogs: Sides<Catalog>, rows: Sides<Row>): boolean {
+export function canAlign(catalogs: Sides<Catalog>, rows: Sides<DiffRow>): boolean {
   const { position } = rows.a;
   const smaller = smallerSide(catalogs, position, position + MOST_INPUTS);
   if (!smaller) return false;
@@ -81,12 +81,12 @@ export class Alignment {
   }
 
   /** The two tensors of a pair, with the larger cut to its part. */
-  narrow(rows: Sides<Row>, tensors: Sides<DumpTensor>): Sides<DumpTensor> {
+  narrow(rows: Sides<DiffRow>, tensors: Sides<DumpTensor>): Sides<DumpTensor> {
     const [part, larger] = [this.valueOf(rows)?.part, otherSide(this.smaller)];
     return part ? { ...tensors, [larger]: cut(tensors[larger], part) } : tensors;
   }
 
-  valueOf(rows: Sides<Row>): AlignedValue | undefined {
+  valueOf(rows: Sides<DiffRow>): AlignedValue | undefined {
     return this.#values.get(rows[this.smaller].entry);
   }
 
@@ -122,18 +122,15 @@ export class Alignment {
   }
 
   #list([{ scope, step }]: StepEntries, match: StepMatch | undefined): void {
-    const { report } = this;
-    report[match ? 'found' : 'notFound']++;
+    if (++this.report[match ? 'found' : 'notFound'] > MOST_LISTED) return;
     const stepOf = (number: number) => (number < 0 ? null : number);
-    const rangesOf = (part: Part) => part.map(([{ offset, small }]): [number, number] => [offset, offset + small]);
-    const place = match && {
+    const within = match && {
       step: stepOf(match.within[0].step),
       input: match.location.name,
       shape: match.location.part.map(([{ large }]) => large),
-      ranges: rangesOf(match.location.part),
+      ranges: match.location.part.map(([{ offset, small }]): [number, number] => [offset, offset + small]),
     };
-    if (report[match ? 'found' : 'notFound'] <= MOST_LISTED)
-      report.steps.push({ model: scope.model, step: stepOf(step), within: place ?? null });
+    this.report.steps.push({ model: scope.model, step: stepOf(step), within: within ?? null });
   }
 }
 

@@ -6,7 +6,7 @@ import { isIntegral } from '../error.js';
 import { isPosition } from '../input-names.js';
 import { isCopy } from '../ops.js';
 import type { AlignmentCause } from '../report.js';
-import { bothSides, otherSide, type Sides } from '../sides.js';
+import { bothSides, otherSide, type Side, type Sides } from '../sides.js';
 import type { Alignment } from './align.js';
 import { type AxisRange, isNarrowed } from './part.js';
 import type { AlignedValue } from './values.js';
@@ -30,10 +30,13 @@ export function alignmentCauseOf(first: ComparedPair, alignment: Alignment): Ali
   const value = alignment.valueOf(first.rows);
   if (!value) return null;
   if (value.location.padding) return { kind: 'padding', name: value.location.padding, a: [], b: [] };
+  const runOf = (side: Side) => (side === smaller ? 'small' : 'large');
   const tensorsOf = ({ entries }: AlignedValue): Sides<DumpTensor> => {
-    const bySide = bothSides((side) => entries[side === smaller ? 'small' : 'large']);
-    const tensors = bothSides((side) => catalogs[side === smaller ? 'small' : 'large'].tensorOf(bySide[side]));
-    return alignment.narrow(bySide, tensors);
+    const rows = bothSides((side) => entries[runOf(side)]);
+    return alignment.narrow(
+      rows,
+      bothSides((side) => catalogs[runOf(side)].tensorOf(rows[side])),
+    );
   };
   const cause = (kind: AlignmentCause['kind'], tensors: Sides<DumpTensor>): AlignmentCause => ({
     kind,
@@ -52,9 +55,7 @@ export function alignmentCauseOf(first: ComparedPair, alignment: Alignment): Ali
     return cause(isCounted(tensors) ? 'position' : 'shape', tensors);
   }
   if (value.op === 'DynamicQuantizeLinear') {
-    const scaleIn = (side: 'a' | 'b') =>
-      catalogs[side === smaller ? 'small' : 'large'].graph.operationOf(first[side])?.outputs[1];
-    const [a, b] = [scaleIn('a'), scaleIn('b')];
+    const { a, b } = bothSides((side) => catalogs[runOf(side)].graph.operationOf(first[side])?.outputs[1]);
     return a && b && a.maxAbs !== b.maxAbs ? cause('scale', { a, b }) : null;
   }
   if (value.op === 'Softmax' && rangesOf(value).some(({ isRow }) => !isRow)) {

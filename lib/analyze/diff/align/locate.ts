@@ -36,7 +36,7 @@ const ROW = 'row';
 const keyOf = (small: number, large: number): string => `${small} of ${large}`;
 
 /** One input on both sides. Inputs share the rows, and the ranges of tokens that have the same extents. */
-class Input {
+class InputPair {
   /** Null for an axis that is whole. */
   readonly keys: (string | null)[];
   readonly #strides: number[];
@@ -139,7 +139,7 @@ function holdsPast(tensors: Both<DumpTensor>): boolean {
 }
 
 /** Whatever its name, an input of zeros and ones is a mask if it stands beside one of other numbers. */
-function masksAmong(inputs: readonly Input[]): Input[] {
+function masksAmong(inputs: readonly InputPair[]): InputPair[] {
   const hasNumbers = inputs.some(({ isBinary }) => !isBinary);
   return inputs.filter(
     ({ name, isBinary, tensors }) =>
@@ -150,7 +150,7 @@ function masksAmong(inputs: readonly Input[]): Input[] {
 }
 
 /** The inputs that say what the model was given. Where no name tells which has the token ids, any may have them. */
-function decisiveAmong(contents: readonly Input[]): Input[] {
+function decisiveAmong(contents: readonly InputPair[]): InputPair[] {
   const byToken = contents.filter(({ isByToken }) => isByToken);
   const named = byToken.filter(({ name }) => isTokens(name));
   if (byToken.length > 0) return named.length > 0 ? named : byToken;
@@ -159,20 +159,20 @@ function decisiveAmong(contents: readonly Input[]): Input[] {
 }
 
 /** Whether the smaller run's mask hides some of its tokens, and the larger run has more tokens. */
-function showsPadding({ name, keys, tensors: { small } }: Input): boolean {
+function showsPadding({ name, keys, tensors: { small } }: InputPair): boolean {
   const isOfTokens = keys.length === 2 && keys[1] !== null && !/type|segment/i.test(name);
   return isOfTokens && small.stats.min === 0 && small.stats.max === 1;
 }
 
 /** How many tokens came before this step's, by the length of a cache or else of a mask. Undefined if neither has any. */
-function pastOf(tensors: readonly Both<DumpTensor>[], masks: readonly Input[], tokens: Both<number>) {
+function pastOf(tensors: readonly Both<DumpTensor>[], masks: readonly InputPair[], tokens: Both<number>) {
   const cache = tensors.find(holdsPast);
-  const axis = cache?.small.shape.findIndex((extent, at) => at > 0 && extent !== cache.large.shape[at]) ?? -1;
-  if (cache)
-    return {
-      small: cache.small.shape.at(axis > 0 ? axis : -2) ?? 0,
-      large: cache.large.shape.at(axis > 0 ? axis : -2) ?? 0,
-    };
+  if (cache) {
+    const { small, large } = shapesOf(cache);
+    const unlike = small.findIndex((extent, at) => at > 0 && extent !== large[at]);
+    const axis = unlike > 0 ? unlike : -2;
+    return { small: small.at(axis) ?? 0, large: large.at(axis) ?? 0 };
+  }
   const mask = masks.length === 1 ? shapesOf(masks[0].tensors) : undefined;
   const past = mask && {
     small: (mask.small.at(-1) ?? 0) - tokens.small,
@@ -209,7 +209,7 @@ export function locate(
 ): InputLocation | undefined {
   const inputs = tensors
     .filter((it) => it.small.stored && it.large.stored && it.small.size > 0 && fits(shapesOf(it)))
-    .map((it) => new Input(it));
+    .map((it) => new InputPair(it));
   const masks = masksAmong(inputs);
   const rest = inputs.filter((input) => !masks.includes(input));
   const decisive = decisiveAmong(rest.filter(({ name }) => !isPosition(name) && !isCache(name)));

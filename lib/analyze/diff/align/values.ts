@@ -69,16 +69,16 @@ export class StepValues {
     const shapes = shapesOf(tensors);
     if (SELECTS.test(op ?? '')) for (const key of extentKeys(shapes)) this.#selected.add(key);
 
-    const isWhole = isIntegral(tensors.small);
+    const isInteger = isIntegral(tensors.small);
     const isTraced = (op !== null || source !== undefined) && operands.length === found.length;
     const origin = SHAPES.test(op ?? '') ? 'shapes' : isTraced ? originOf(operands) : 'data';
     const mayFollowShapes =
       origin === 'shapes' ||
-      (entry.role === 'input' && isCache(entry.name) && isWhole) ||
+      (entry.role === 'input' && isCache(entry.name) && isInteger) ||
       // An index into merged rows, say.
-      (isWhole && !RESHAPES.test(op ?? '') && operands.some(({ differsByShape }) => differsByShape)) ||
+      (isInteger && !RESHAPES.test(op ?? '') && operands.some(({ differsByShape }) => differsByShape)) ||
       // With no graph to say where an inner value comes from, any count or scalar may be a size.
-      (!isTraced && tensors[run].replayed && (isWhole || tensors.small.size === 1));
+      (!isTraced && tensors[run].replayed && (isInteger || tensors.small.size === 1));
 
     const first = found[0] && !found[0].isAmbiguous ? found[0].part : undefined;
     const known = operands.flatMap(({ part, isAmbiguous }) => (part && !isAmbiguous ? [part] : []));

@@ -3,7 +3,7 @@ import { storedBytes } from '../../describe.js';
 import type { Alignment } from '../align/align.js';
 import { DEFAULT_MAX_PAIRS, type DiffOptions } from '../options.js';
 import type { Catalog } from '../pair/catalog.js';
-import { isPaired, type Row } from '../pair/table.js';
+import { type DiffRow, isPaired } from '../pair/table.js';
 import { otherSide, type Side, type Sides } from '../sides.js';
 import { isAlteredOnOneSide } from './altered.js';
 import { compareBatch, MOST_PAIRS } from './batch.js';
@@ -47,7 +47,7 @@ export class Comparer {
     const tally = new PairTally(options.maxPairs ?? DEFAULT_MAX_PAIRS);
     const readOwn = leader.reader();
     // An aligned tensor may be the partner of several.
-    const readAny = (row: Row) => other.tensorOf(row);
+    const readAny = (row: DiffRow) => other.tensorOf(row);
     const readPartner = this.alignment ? readAny : other.reader(isPaired);
     const readStandIn = this.alignment ? readAny : other.reader((row) => this.#standInOf(row) !== null);
     const total = leader.bytes + leader.table.length * BYTES_PER_RECORD;
@@ -74,7 +74,7 @@ export class Comparer {
   }
 
   /** Compares one of the leader's tensors with what `paired` was compared with. */
-  compareOne(own: Row, paired = own): ComparedPair | undefined {
+  compareOne(own: DiffRow, paired = own): ComparedPair | undefined {
     const partner = this.#standInOf(paired) ?? paired.partner;
     if (!partner) return undefined;
     let order = 0;
@@ -96,12 +96,12 @@ export class Comparer {
    * Where a replay did not reproduce an output, the operation that gives it is judged by the replay's value. That makes
    * a second pair, which stands in for the output's in the graph. This is a row's partner in such a pair.
    */
-  #standInOf(row: Row): Row | null {
+  #standInOf(row: DiffRow): DiffRow | null {
     const isInGraph = this.leader.hasTasks && !row.replay && (row.output ?? row.partner?.replay);
     return isInGraph ? row.partnerInGraph : null;
   }
 
-  #pairOf(row: Row, lead: DumpTensor, partner: Row, other: DumpTensor, order: number): Pair {
+  #pairOf(row: DiffRow, lead: DumpTensor, partner: DiffRow, other: DumpTensor, order: number): Pair {
     const { leading } = this;
     const tensors = leading === 'a' ? { a: lead, b: other } : { a: other, b: lead };
     const rows = leading === 'a' ? { a: row, b: partner } : { a: partner, b: row };

@@ -32,19 +32,19 @@ export class FeedTracker {
     if (!this.#models.has(scope)) this.#models.set(scope, { step, taskId, agreedAt: Infinity, isApart: false });
     const model = this.#models.get(scope) as ModelProgress;
     if (step > model.step) [model.step, model.taskId] = [step, taskId];
-    const isWhole = isIntegral(lead);
+    const isInteger = isIntegral(lead);
     // A program that records with no tasks has only the name to mark the tokens that it feeds.
-    const isFeed = role === 'input' ? taskId === model.taskId : role === 'value' && isWhole && isTokens(name);
+    const isFeed = role === 'input' ? taskId === model.taskId : role === 'value' && isInteger && isTokens(name);
     if (!isFeed) return false;
 
     if (result.equal) {
-      if (isWhole) model.agreedAt = Math.min(model.agreedAt, step);
+      if (isInteger) model.agreedAt = Math.min(model.agreedAt, step);
       return false;
     }
     const hasParted = this.#partedTracks.has(scope.track);
     // Runs that were never fed alike do not part. Their first divergence is an input.
-    model.isApart ||= isWhole && step <= model.agreedAt;
-    if (!hasParted && (!isWhole || model.isApart)) return false;
+    model.isApart ||= isInteger && step <= model.agreedAt;
+    if (!hasParted && (!isInteger || model.isApart)) return false;
     this.#partedTracks.add(scope.track);
     this.#partedSteps.set(scope, (this.#partedSteps.get(scope) ?? new Set<number>()).add(step));
     this.parting ??= pair;

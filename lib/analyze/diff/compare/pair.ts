@@ -2,9 +2,9 @@ import { jsonNumber } from '../../../json.js';
 import type { Comparison, ElementValue } from '../../../native/comparison.js';
 import type { DumpTensor } from '../../../read/dump.js';
 import { processOf } from '../../describe.js';
-import type { JsonElement } from '../../values.js';
+import { type JsonElement, jsonElement } from '../../values.js';
 import { coarsenessOf, type PairError, PRECISIONS } from '../error.js';
-import type { Row } from '../pair/table.js';
+import type { DiffRow } from '../pair/table.js';
 import type { PairedTensor, PairReport } from '../report.js';
 import type { Side, Sides } from '../sides.js';
 
@@ -17,7 +17,7 @@ export interface TensorPair extends Sides<DumpTensor> {
 /** Two tensors that are partners. */
 export interface Pair extends TensorPair {
   readonly order: number;
-  readonly rows: Sides<Row>;
+  readonly rows: Sides<DiffRow>;
   /** It has a replay's value in place of an output. It serves the graph, and counts as no pair. */
   readonly isStandIn?: boolean;
   /** The side whose dump gives the execution order and the graph, and its tensor. */
@@ -78,22 +78,19 @@ export function describePair(pair: ComparedPair): PairReport {
     statistic: null,
     ...result,
     tolerance: result.tolerance && { ...result.tolerance },
-    maxAbs: figure(result.maxAbs),
-    maxRel: figure(result.maxRel),
-    snr: figure(result.snr),
-    error: figure(result.error),
+    maxAbs: jsonOrNull(result.maxAbs),
+    maxRel: jsonOrNull(result.maxRel),
+    snr: jsonOrNull(result.snr),
+    error: jsonOrNull(result.error),
     worst: worst && { index: worst.index, a: element(worst.a), b: element(worst.b) },
   };
 }
 
-function describeSide(tensor: DumpTensor, { position }: Row): PairedTensor {
+function describeSide(tensor: DumpTensor, { position }: DiffRow): PairedTensor {
   const { name, step, task, model, rank, dtype, shape, replayed, stream } = tensor;
   return { name, step, task, model, rank, dtype, shape: [...shape], replayed, process: processOf(stream), position };
 }
 
-const figure = (value: number | null) => (value === null ? null : jsonNumber(value));
+const jsonOrNull = (value: number | null) => (value === null ? null : jsonNumber(value));
 
-function element(value: ElementValue): JsonElement {
-  if (Array.isArray(value)) return [jsonNumber(value[0]), jsonNumber(value[1])];
-  return typeof value === 'string' ? value : jsonNumber(value);
-}
+const element = (value: ElementValue): JsonElement => (typeof value === 'string' ? value : jsonElement(value));

@@ -8,7 +8,7 @@ import { type ComparedPair, describePair, pairErrorOf } from '../compare/pair.js
 import { commonModule } from '../modules.js';
 import { moduleOf, opOf } from '../ops.js';
 import type { Catalog } from '../pair/catalog.js';
-import type { Row } from '../pair/table.js';
+import type { DiffRow } from '../pair/table.js';
 import type { ErrorJump, ErrorRegion } from '../report.js';
 import { otherSide } from '../sides.js';
 import { endsBesideReplay, jumpOn, mayBeRounding } from './jump.js';
@@ -33,7 +33,7 @@ export function isBesideReplay(pair: ComparedPair, comparer: Comparer): boolean 
   return row.role === 'output' && !row.replayed && endsBesideReplay(trailTo(pair.lead, leader));
 }
 
-const isWrongOutput = (row: Row): boolean => row.role === 'output' && row.error?.agrees === false;
+const isWrongOutput = (row: DiffRow): boolean => row.role === 'output' && row.error?.agrees === false;
 
 function* tensorsToTrace(first: ComparedPair, leader: Catalog): Generator<DumpTensor> {
   yield first.lead;

@@ -1,19 +1,24 @@
 import { groupBy } from '../../group.js';
+import { canAlign } from '../align/align.js';
 import { alignmentCauseOf } from '../align/cause.js';
 import { unlessDamaged } from '../compare/batch.js';
 import type { Comparer } from '../compare/comparer.js';
-import type { PairTally } from '../compare/tally.js';
+import { type ComparedPair, hasValues } from '../compare/pair.js';
 import type { DiffOptions } from '../options.js';
 import type { Catalog } from '../pair/catalog.js';
-import { type Entry, isInStep, isPaired, isUnpaired, type Row } from '../pair/table.js';
-import type { ModelScope } from '../pair/track.js';
-import type { AlignmentCause, LogitsReport } from '../report.js';
+import { type DiffRow, type Entry, isInStep, isPaired, isUnpaired } from '../pair/table.js';
+import { mayBeRelated, relationOf } from '../relation/relation.js';
+import type { AlignmentCause, LogitsReport, Relation } from '../report.js';
+import { bothSides } from '../sides.js';
 import { findJump, isBesideReplay, type Suspicion } from './blame.js';
 import { logitsOf } from './logits.js';
 import { type Ranking, rankSources } from './sources.js';
 
-/** Why the two sides differ, as far as the dumps can tell. */
-export interface Explanation {
+/** How and why the two sides differ, as far as the dumps can tell. */
+export interface DiffExplanation {
+  readonly relation: Relation | null;
+  /** The shapes of the first divergence differ, and the option `align` would compare them. */
+  readonly wouldAlign: boolean;
   readonly suspicion: Suspicion | null;
   /** Whether the first divergence is of an output of the programs that their replays do not account for. */
   readonly isBesideReplay: boolean;
@@ -26,7 +31,9 @@ export interface Explanation {
   readonly cause: AlignmentCause | null;
 }
 
-const UNEXPLAINED: Explanation = {
+const UNEXPLAINED: DiffExplanation = {
+  relation: null,
+  wouldAlign: false,
   suspicion: null,
   isBesideReplay: false,
   ranking: { sources: [], modules: [], shares: [], converted: 0 },
@@ -40,39 +47,48 @@ const FEWEST_WIDESPREAD = 3;
 const FEWEST_UNPAIRED = 3;
 const MOST_MODELS = 16;
 const MOST_RANKED = 50_000;
+/** A slighter difference, in decibels, is within what a relation may leave. It is not worth reading the values again. */
+const MOST_SNR = 80;
 
-export function explain({ first }: PairTally, comparer: Comparer, options: DiffOptions): Explanation {
+export function explain(first: ComparedPair | null, comparer: Comparer, options: DiffOptions): DiffExplanation {
   if (!first) return UNEXPLAINED;
   const { leader, other, catalogs, alignment } = comparer;
-  const suspicion = findJump(first, comparer, options);
-  const isBeside = isBesideReplay(first, comparer);
+  const mayAlign = !first.result.sameShape && !options.align && !options.snapshot;
+  const found = {
+    ...UNEXPLAINED,
+    relation: unlessDamaged(() => relationIn(first)),
+    wouldAlign: mayAlign && !!unlessDamaged(() => canAlign(catalogs, first.rows)),
+    suspicion: findJump(first, comparer, options),
+    isBesideReplay: isBesideReplay(first, comparer),
+  };
   // A model's input that differs is the answer, however little pairs after it.
   const isOfInput = first.lead.role === 'input' && !first.lead.replayed && first.lead.task === first.lead.model;
-  const isSparse = !isOfInput && leader.hasTasks && !suspicion?.isOfOneNode && [leader, other].every(isMostlyUnpaired);
+  const isSparse =
+    !isOfInput && leader.hasTasks && !found.suspicion?.isOfOneNode && [leader, other].every(isMostlyUnpaired);
   // Then all that is known is that the model's whole run gives another value, and the node that gives it may be innocent.
-  if (isBeside || isSparse) first.task = first.a.model ?? first.b.model;
-  if (isSparse) return { ...UNEXPLAINED, isSparse };
+  if (found.isBesideReplay || isSparse) first.task = first.a.model ?? first.b.model;
+  if (isSparse) return { ...found, suspicion: null, isBesideReplay: false, isSparse };
   // Aligned runs are of one model, so what matters is where they first depend on the rest of the batch.
   if (alignment) {
     const cause = unlessDamaged(() => alignmentCauseOf(first, alignment));
     const isOpen = cause?.kind === 'cache' || cause?.kind === 'padding';
-    return { ...UNEXPLAINED, suspicion: isOpen ? null : suspicion, isBesideReplay: isBeside, cause };
+    return { ...found, suspicion: isOpen ? null : found.suspicion, cause };
   }
 
   // The graph that shows the quantizers is the one to follow.
   const [own, reference] = countConverted(other) > countConverted(leader) ? [other, leader] : [leader, other];
   const ranking = unlessDamaged(() => rankSources(stepsToRank(own), own, reference)) ?? UNEXPLAINED.ranking;
   const isWidespread = ranking.converted >= FEWEST_WIDESPREAD && ranking.sources[0].added !== 'Infinity';
-  const logits = unlessDamaged(() => logitsOf(catalogs, hasSameIds(catalogs.a)));
-  return {
-    suspicion: isWidespread ? null : suspicion,
-    isBesideReplay: isBeside,
-    ranking,
-    isWidespread,
-    isSparse,
-    logits,
-    cause: null,
-  };
+  const logits = unlessDamaged(() => logitsOf(catalogs));
+  return { ...found, suspicion: isWidespread ? null : found.suspicion, ranking, isWidespread, logits };
+}
+
+function relationIn(pair: ComparedPair): Relation | null {
+  const isSlight = pair.result.sameShape && (pair.result.snr ?? 0) > MOST_SNR;
+  if (isSlight || !hasValues(pair) || !mayBeRelated(pair)) return null;
+  return relationOf(
+    bothSides((side) => ({ dtype: pair[side].dtype, shape: pair[side].shape, data: pair[side].read() })),
+  );
 }
 
 function isMostlyUnpaired({ table }: Catalog): boolean {
@@ -82,20 +98,12 @@ function isMostlyUnpaired({ table }: Catalog): boolean {
 
 const countConverted = ({ table }: Catalog): number => table.count(({ excuse }) => excuse === 'converted');
 
-/** Whether a row's step was given the same whole numbers, such as token ids, on both sides. */
-function hasSameIds({ table }: Catalog): (row: Row) => boolean {
-  const partedAt = new Map<ModelScope, number>();
-  for (const { scope, step, error } of table.where((row) => row.role === 'input' && isPaired(row)))
-    if (error?.precision === null && !error.agrees && !partedAt.has(scope)) partedAt.set(scope, step);
-  return ({ scope, step }) => step < (partedAt.get(scope) ?? Infinity);
-}
-
 /**
  * The entries of one step of each model. Error that comes in with a step hides what is added there, so it is the worst
  * of the steps whose inputs agree, or else the first that differs.
  */
 function stepsToRank({ table }: Catalog): Entry[] {
-  const steps = new Map<string, { first: Row; differs: boolean; isClean: boolean; resultError: number }>();
+  const steps = new Map<string, { first: DiffRow; differs: boolean; isClean: boolean; resultError: number }>();
   for (const row of table.where(({ error }) => error)) {
     const { scope, role, replayed, error } = row;
     const key = `${scope.id} ${row.step}`;

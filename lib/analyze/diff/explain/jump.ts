@@ -36,7 +36,7 @@ const STEPWISE = /Quant|^(Round|Floor|Ceil|Sign|Step|Mod|MatMulNBits)$/;
 /** The root mean square error that such steps may give. */
 const STEP_NOISE = 0.1;
 
-interface Level {
+interface ErrorSize {
   peak: number;
   rms: number;
 }
@@ -81,12 +81,12 @@ export function mayAddError(link: TrailLink, isConverted: boolean): boolean {
 }
 
 /** How many times the operation multiplies the error before it, or 0 if that is no sign of a fault. */
-function growthIn(link: TrailLink, before: Level, coarseness: number): number {
+function growthIn(link: TrailLink, before: ErrorSize, coarseness: number): number {
   const { operation, inputs, error } = link;
   const isUnknown = link.isOpen || (link.feeds.length > 0 && inputs.length === 0);
   if (!operation || isUnknown || inputs.some((input) => !input.error.agrees) || onlyPassesOn(link)) return 0;
   const rounding = error.agrees && coarseness >= 0 ? ROUNDING[PRECISIONS[coarseness]] : 0;
-  const growthOf = (key: keyof Level, least: number) =>
+  const growthOf = (key: keyof ErrorSize, least: number) =>
     error[key] > least ? error[key] / Math.max(before[key], LEAST_ERROR) : 0;
   const ofInputs = inputs.reduce((most, input) => Math.max(most, input.error.rms), 0);
   const overAll = error.agrees ? LEAST_GROWTH : LEAST_GROWTH_OVER_TRAIL;
@@ -113,7 +113,7 @@ export function mayBeRounding({ replayedDtypes }: Catalog, { lead, result }: Com
 
 /** The link in which the error of the trail's last tensor began. Null if there is none, or the trail cannot tell. */
 export function jumpOn(trail: readonly TrailLink[], { precision }: Tolerance): TrailLink | null {
-  const before: Level = { peak: 0, rms: 0 };
+  const before: ErrorSize = { peak: 0, rms: 0 };
   const candidates: Candidate[] = [];
   let coarsest = precision ? coarsenessOf(precision) : -1;
   for (const link of trail) {

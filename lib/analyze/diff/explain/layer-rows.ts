@@ -13,10 +13,10 @@ import { gridOf, MOST_VALUES } from './values.js';
 const FEWEST_ROWS = 4;
 const MOST_ROWS = 16;
 
-type Numbers = Float32Array | Float64Array;
+type Floats = Float32Array | Float64Array;
 
 /** Takes the same rows from the values of a layer's input, and from those of its output. */
-type Sampler = Record<'input' | 'output', (values: Numbers) => Numbers[]>;
+type Sampler = Record<'input' | 'output', (values: Floats) => Floats[]>;
 
 const range = (length: number): number[] => [...Array(length).keys()];
 
@@ -27,7 +27,7 @@ function matrixSampler(input: DumpTensor, output: DumpTensor): Sampler | undefin
   const [inputs, outputs] = [input.shape.at(-1) ?? 1, output.shape.at(-1) ?? 1];
   if (input.size / inputs !== output.size / outputs) return undefined;
   const rows = spread(Math.min(input.size / inputs, Math.floor(MOST_VALUES / Math.max(inputs, outputs))));
-  const take = (length: number) => (values: Numbers) =>
+  const take = (length: number) => (values: Floats) =>
     rows.map((row) => values.subarray(row * length, (row + 1) * length));
   return { input: take(inputs), output: take(outputs) };
 }
@@ -48,7 +48,7 @@ function imageSampler(input: DumpTensor, output: DumpTensor, { begin, operands }
         return at < 0 || at >= extents[axis] ? Number.NaN : index * extents[axis] + at;
       }, 0),
     );
-  const take = (windows: number[][], count: number, stride: number) => (values: Numbers) =>
+  const take = (windows: number[][], count: number, stride: number) => (values: Floats) =>
     windows.map((window) =>
       new Float32Array(window.length * count).map((_, i) => {
         const at = window[Math.floor(i / count)];
@@ -56,23 +56,14 @@ function imageSampler(input: DumpTensor, output: DumpTensor, { begin, operands }
       }),
     );
   const places = spread(outputArea);
-  return {
-    input: take(
-      places.map((place) => windowAt(positionOf(place, grid))),
-      channels,
-      area,
-    ),
-    output: take(
-      places.map((place) => [place]),
-      filters,
-      outputArea,
-    ),
-  };
+  const windows = places.map((place) => windowAt(positionOf(place, grid)));
+  const points = places.map((place) => [place]);
+  return { input: take(windows, channels, area), output: take(points, filters, outputArea) };
 }
 
-const minus = (x: Numbers[], y: Numbers[]): Numbers[] => x.map((row, at) => row.map((value, i) => value - y[at][i]));
+const minus = (x: Floats[], y: Floats[]): Floats[] => x.map((row, at) => row.map((value, i) => value - y[at][i]));
 
-const powerOf = (rows: Numbers[]): number => rows.reduce((sum, row) => sum + dot(row, row), 0);
+const powerOf = (rows: Floats[]): number => rows.reduce((sum, row) => sum + dot(row, row), 0);
 
 /**
  * The share of its output's squared error that a layer with weights made itself, with the dynamic `quantizer` of its

@@ -5,7 +5,8 @@ import { sameShape } from '../../../native/comparison.js';
 import { DTYPES } from '../../../tensor/dtypes.js';
 import { readNumbers } from '../../values.js';
 import type { Catalog } from '../pair/catalog.js';
-import type { Row } from '../pair/table.js';
+import { type DiffRow, isPaired } from '../pair/table.js';
+import type { ModelScope } from '../pair/track.js';
 import type { LogitsReport } from '../report.js';
 import type { Sides } from '../sides.js';
 
@@ -38,16 +39,25 @@ function compareRows(a: Logits, b: Logits): { agrees: boolean; kl: number } {
   return Number.isNaN(kl) ? { agrees: false, kl: Infinity } : { agrees: topA === topB, kl: Math.max(0, kl) };
 }
 
-/** Over the tensors that have the name of the first with "logits" in it, in the steps for which `counts` is true. */
-export function logitsOf({ a, b }: Sides<Catalog>, counts: (row: Row) => boolean): LogitsReport | null {
-  const isLogits = ({ name, replayed, role }: Row) => !replayed && role !== 'input' && /logits/i.test(name);
-  const isWanted = (it: Row) => it.partner && (isLogits(it) || isLogits(it.partner)) && counts(it);
+/** Whether a row's step was given the same whole numbers, such as token ids, on both sides. */
+function hasSameIds({ table }: Catalog): (row: DiffRow) => boolean {
+  const partedAt = new Map<ModelScope, number>();
+  for (const { scope, step, error } of table.where((row) => row.role === 'input' && isPaired(row)))
+    if (error?.precision === null && !error.agrees && !partedAt.has(scope)) partedAt.set(scope, step);
+  return ({ scope, step }) => step < (partedAt.get(scope) ?? Infinity);
+}
+
+/** Over the tensors that have the name of the first with "logits" in it, in the steps that were given the same ids. */
+export function logitsOf({ a, b }: Sides<Catalog>): LogitsReport | null {
+  const counts = hasSameIds(a);
+  const isLogits = ({ name, replayed, role }: DiffRow) => !replayed && role !== 'input' && /logits/i.test(name);
+  const isWanted = (it: DiffRow) => it.partner && (isLogits(it) || isLogits(it.partner)) && counts(it);
   const name = a.table.find(isWanted)?.name;
   if (name === undefined) return null;
   let [rows, agreeing, kl, values] = [0, 0, 0, 0];
   for (const own of a.table.named(name).filter(isWanted)) {
     if (values >= MOST_VALUES) break;
-    const [x, y] = [a.tensorOf(own), b.tensorOf(own.partner as Row)];
+    const [x, y] = [a.tensorOf(own), b.tensorOf(own.partner as DiffRow)];
     const length = x.shape.at(-1) ?? 0;
     const areFloats = [x, y].every(({ stored, dtype }) => stored && DTYPES[dtype].kind === 'float');
     if (!areFloats || !sameShape(x.shape, y.shape) || length < 2 || length > MOST_VALUES) continue;

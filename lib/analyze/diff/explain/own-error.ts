@@ -4,9 +4,9 @@
 // dump has no weights. But over its many columns, the inner products between the rows of each term are in proportion to
 // those of dx, of x, and of the identity matrix. Fitting the error's Gram matrix with those three gives the size of each.
 
-/** Row-major and square. */
-type Matrix = number[][];
-export type Rows = readonly ArrayLike<number>[];
+/** A square matrix, by rows. */
+type Square = number[][];
+type Rows = readonly ArrayLike<number>[];
 
 /** Keeps a Gram matrix of rows that repeat invertible. */
 const RIDGE = 1e-4;
@@ -20,14 +20,14 @@ export function dot(x: ArrayLike<number>, y: ArrayLike<number>, length = x.lengt
 }
 
 /** Scaled to a trace of 1. */
-function gramOf(rows: Rows): Matrix {
+function gramOf(rows: Rows): Square {
   const lower = rows.map((row, i) => rows.slice(0, i + 1).map((other) => dot(row, other)));
   const trace = lower.reduce((sum, row, i) => sum + row[i], 0);
   return rows.map((_, i) => rows.map((_, j) => lower[Math.max(i, j)][Math.min(i, j)] / trace));
 }
 
 /** The lower triangle L with L Lᵀ = `matrix`. */
-function cholesky(matrix: Matrix): Matrix {
+function cholesky(matrix: Square): Square {
   const lower = matrix.map((row) => row.map(() => 0));
   for (let i = 0; i < matrix.length; i++) {
     for (let j = 0; j <= i; j++) {
@@ -39,7 +39,7 @@ function cholesky(matrix: Matrix): Matrix {
 }
 
 /** L⁻¹ M L⁻ᵀ, flattened. */
-function whitened(matrix: Matrix, lower: Matrix): number[] {
+function whitened(matrix: Square, lower: Square): number[] {
   const solve = (column: number[]) => {
     const solved: number[] = [];
     for (const [i, row] of lower.entries()) solved.push((column[i] - dot(row, solved, i)) / row[i]);
@@ -68,16 +68,8 @@ export function ownShare(input: Rows, inputError: Rows, outputError: Rows): numb
   let weights = [0.5, 0.5, 0];
   // A few rows may be far larger than the rest, so each fit is weighted by the covariance that the one before it found.
   for (let round = 0; round < FITS; round++) {
-    const covariance = identity.map((row, i) =>
-      row.map(
-        (one, j) =>
-          RIDGE * one +
-          dot(
-            weights,
-            terms.map((term) => term[i][j]),
-          ),
-      ),
-    );
+    const mixed = (i: number, j: number) => terms.reduce((sum, term, k) => sum + weights[k] * term[i][j], 0);
+    const covariance = identity.map((row, i) => row.map((one, j) => RIDGE * one + mixed(i, j)));
     const lower = cholesky(covariance);
     const found = leastSquares(
       terms.map((term) => whitened(term, lower)),

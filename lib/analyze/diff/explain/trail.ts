@@ -8,7 +8,7 @@ import { isBookkeeping, isCast, opOf } from '../ops.js';
 import type { Catalog } from '../pair/catalog.js';
 import type { Entry } from '../pair/table.js';
 
-export interface ComparedTensor {
+interface ComparedTensor {
   readonly tensor: DumpTensor;
   readonly entry: Entry;
   readonly error: PairError;
@@ -38,19 +38,13 @@ const largerErrorOf = ({ error }: ComparedTensor): number => Math.max(error.peak
 /** Earliest first. It is empty if an input of the tensor differs too: then the error is older than this tensor. */
 export function trailTo(end: DumpTensor, catalog: Catalog): TrailLink[] {
   const trail: TrailLink[] = [];
-  for (let next = comparedOf(end, catalog); next && trail.length < LONGEST; ) {
-    const link = linkOf(next, catalog);
+  for (let link = linkTo(end, catalog); link && trail.length < LONGEST; ) {
     if (trail.push(link) === 1 && link.inputs.some(({ error }) => !error.agrees)) return [];
-    next = undefined;
+    let next: ComparedTensor | undefined;
     for (const input of link.inputs) if (largerErrorOf(input) > (next ? largerErrorOf(next) : 0)) next = input;
+    link = next && linkTo(next.tensor, catalog);
   }
   return trail.reverse();
-}
-
-/** Undefined if the tensor was not compared. */
-export function linkTo(tensor: DumpTensor, catalog: Catalog): TrailLink | undefined {
-  const compared = comparedOf(tensor, catalog);
-  return compared && linkOf(compared, catalog);
 }
 
 function comparedOf(tensor: DumpTensor, catalog: Catalog): ComparedTensor | undefined {
@@ -58,11 +52,14 @@ function comparedOf(tensor: DumpTensor, catalog: Catalog): ComparedTensor | unde
   return entry?.error ? { tensor, entry, error: entry.error } : undefined;
 }
 
-function linkOf(own: ComparedTensor, catalog: Catalog): TrailLink {
+/** Undefined if the tensor was not compared. */
+export function linkTo(end: DumpTensor, catalog: Catalog): TrailLink | undefined {
+  const own = comparedOf(end, catalog);
+  if (!own) return undefined;
   // Format 1 does not tell an operand that a filter left out from a weight.
   const isFiltered = catalog.gaps.some(isNameFilter);
   const inputs: ComparedTensor[] = [];
-  const hidden = [own.tensor];
+  const hidden = [end];
   const seen = new Set<number>();
   const between: TrailLink['between'][number][] = [];
   const feeds: DumpTensor[] = [];
@@ -71,19 +68,15 @@ function linkOf(own: ComparedTensor, catalog: Catalog): TrailLink {
     const origin = catalog.graph.originOf(tensor);
     const operands = origin.operation?.operands.filter(({ name }) => name !== '') ?? [];
     const op = opOf(origin.operation);
-    if (tensor === own.tensor) operation = origin.operation;
+    if (tensor === end) operation = origin.operation;
     else if (isCast(op) && tensor.finite) coarseness = Math.max(coarseness, coarsenessOf(tensor.dtype));
     else if (origin.operation && !isBookkeeping(tensor, op)) between.push({ tensor, operation: origin.operation });
-    const isFeed = tensor !== own.tensor && tensor.role === 'input' && tensor.task === tensor.model && !origin.source;
+    const isFeed = tensor !== end && tensor.role === 'input' && tensor.task === tensor.model && !origin.source;
     if (isFeed && tensor.size > 0) feeds.push(tensor);
     isOpen ||= !isFeed && !origin.source && operands.length === 0 && op !== 'Constant';
     // No value of its input goes into a shape.
-    if (
-      op === 'Shape' &&
-      tensor !== own.tensor &&
-      comparedOf(operands[0]?.tensor ?? tensor, catalog)?.error.peak !== Infinity
-    )
-      continue;
+    const isShape = op === 'Shape' && tensor !== end;
+    if (isShape && comparedOf(operands[0]?.tensor ?? tensor, catalog)?.error.peak !== Infinity) continue;
 
     const parents = origin.source ? [origin.source] : [];
     for (const { tensor: parent, constant, missing } of operands) {

@@ -11,7 +11,7 @@ import type { DiffFinding } from '../report.js';
 import { SIDES } from '../sides.js';
 import { nodeLabel, pairLabel, placeOf } from '../wording.js';
 import { optimizerCommand } from './commands.js';
-import { type DiffFacts, finding, labelOf, listed, processOfPair } from './facts.js';
+import { type DiffFacts, finding, listed, processOfPair } from './facts.js';
 
 const QUANTIZED = ['int8', 'uint8', 'int4', 'uint4'] as const;
 
@@ -55,7 +55,7 @@ export function jumpFinding(facts: DiffFacts): Maybe<DiffFinding> {
       output.b.task &&
         output.a.task === task &&
         output.b.task !== task &&
-        `In ${labelOf(facts, 'b')} that output is from ${output.b.task}.`,
+        `In ${facts.labels.b} that output is from ${output.b.task}.`,
       output.order > report.firstDivergence.order && 'It does not explain the first divergence, which is earlier.',
       output.equal && 'It is within the tolerance there, and passes it later.',
       byStatistics && 'Its inputs were compared by statistics only, which can miss an earlier fault.',
@@ -67,18 +67,18 @@ export function disagreementFindings(facts: DiffFacts): Maybe<DiffFinding>[] {
   const { report, catalogs, isBesideReplay } = facts;
   // Then the pairs that agree are of a replay which is known not to be what the program did.
   const isUnchecked = !facts.isSnapshot && report.replayed > 0 && facts.tally.ownOutputs === 0;
-  const found = SIDES.flatMap((side) => {
-    return catalogs[side].disagreements.map((event) => {
+  const found = SIDES.flatMap((side) =>
+    catalogs[side].disagreements.map((event) => {
       const { stream, step, rank } = event;
-      const where = `${whereabouts({ step, rank, process: stream }, report[side].processes)}, in ${labelOf(facts, side)}`;
+      const where = `${whereabouts({ step, rank, process: stream }, report[side].processes)}, in ${facts.labels[side]}`;
       return finding('disagreement', isUnchecked ? 'error' : 'warning', disagreementSentence(event, where), {
         process: processOf(stream),
         side,
         command: optimizerCommand(event, catalogs[side], facts),
         caveats: [isUnchecked && "What the program got was not compared, and the inner values are the replay's."],
       });
-    });
-  });
+    }),
+  );
   const first = report.firstDivergence;
   const text = `No node is blamed for ${first?.name}: the difference may lie between a program and its replay, by optimization or rounding`;
   const isUnexplained = first && isBesideReplay && found.length === 0 && !facts.suspicion;

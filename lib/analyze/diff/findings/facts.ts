@@ -1,17 +1,18 @@
 import { type Maybe, finding as plainFinding } from '../../finding.js';
 import type { Alignment } from '../align/align.js';
 import type { PairTally } from '../compare/tally.js';
-import type { Difference } from '../explain/difference.js';
-import type { Explanation } from '../explain/explain.js';
+import type { DiffExplanation } from '../explain/explain.js';
 import type { Pairing } from '../pair/pairing.js';
 import type { DiffFinding, DiffReport, DiffTopic, PairReport } from '../report.js';
-import type { Side } from '../sides.js';
+import type { Side, Sides } from '../sides.js';
 
 /** What the findings are made from. */
-export interface DiffFacts extends Pairing, Explanation, Pick<Difference, 'wouldAlign'> {
+export interface DiffFacts extends Pairing, DiffExplanation {
   readonly report: Omit<DiffReport, 'equal' | 'ok' | 'findings'>;
   readonly tally: PairTally;
   readonly isSnapshot: boolean;
+  /** What the two sides are called. */
+  readonly labels: Sides<string>;
   readonly alignment: Alignment | null;
 }
 
@@ -26,9 +27,6 @@ export function finding(
   const { side = null, command } = details;
   return { ...plainFinding(topic, severity, text, details), side, ...(command && { command }) };
 }
-
-export const labelOf = ({ isSnapshot }: DiffFacts, side: Side): string =>
-  isSnapshot ? { a: 'the dump', b: 'the snapshot' }[side] : side.toUpperCase();
 
 /** The side that is a file, if the other is a run. The two then need not hold the same tensors. */
 export function referenceOf({ report: { a, b }, isSnapshot }: DiffFacts): Side | null {

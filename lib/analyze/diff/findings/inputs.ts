@@ -5,7 +5,7 @@ import type { Maybe } from '../../finding.js';
 import type { AlignmentCause, AlignmentReport, DiffFinding } from '../report.js';
 import { otherSide } from '../sides.js';
 import { nameOf, placeOf } from '../wording.js';
-import { type DiffFacts, finding, labelOf, listed, processOfPair } from './facts.js';
+import { type DiffFacts, finding, listed, processOfPair } from './facts.js';
 
 const SHOWN_STEPS = 3;
 
@@ -16,7 +16,7 @@ export function partingFinding(facts: DiffFacts): Maybe<DiffFinding> {
   const [a, b] = input.sameShape
     ? [input.worst?.a, input.worst?.b]
     : [input.a, input.b].map((it) => formatShape(it.shape));
-  const both = `${a} in ${labelOf(facts, 'a')}, ${b} in ${labelOf(facts, 'b')}`;
+  const both = `${a} in ${facts.labels.a}, ${b} in ${facts.labels.b}`;
   const how = a === undefined ? 'differs' : `has ${input.sameShape ? '' : 'the shape '}${both}`;
   return finding('parting', 'warning', `The inputs part${placeOf(input, facts.report)}: ${nameOf(input)} ${how}`, {
     process: processOfPair(input),
@@ -32,15 +32,15 @@ export function partingFinding(facts: DiffFacts): Maybe<DiffFinding> {
 function causeSentence({ kind, name, a, b }: AlignmentCause, facts: DiffFacts): string {
   const { firstDivergence: first, alignment } = facts.report;
   const node = first?.task ?? name;
-  const larger = labelOf(facts, otherSide(alignment?.smaller ?? 'a'));
+  const larger = facts.labels[otherSide(alignment?.smaller ?? 'a')];
   const spell = (values: number[]) => values.map((value) => formatNumber(value)).join(', ');
-  const values = `${spell(a)} in ${labelOf(facts, 'a')} and ${spell(b)} in ${labelOf(facts, 'b')}`;
+  const values = `${spell(a)} in ${facts.labels.a} and ${spell(b)} in ${facts.labels.b}`;
   return {
     position: `The same tokens have other positions: ${name} ${a.length > 1 ? 'begins' : 'is'} ${values}`,
     scale: `The scale of ${node} depends on the batch, as dynamic quantization takes it from all rows and tokens: it is ${values}`,
     shape: `${node} depends on the shape of the inputs: it reads ${name}, which ${a.length > 1 ? 'begins' : 'is'} ${values}`,
     cache: `${node} reads the input ${name}, which has no part in ${larger} and may be what is wrong`,
-    padding: `The cause cannot be told: ${name} shows that ${labelOf(facts, alignment?.smaller ?? 'a')} is padded too, and values at the padding may differ harmlessly. Record it with no padding`,
+    padding: `The cause cannot be told: ${name} shows that ${facts.labels[alignment?.smaller ?? 'a']} is padded too, and values at the padding may differ harmlessly. Record it with no padding`,
     mask: `${node} gives weight to tokens that only ${larger} has. If they are padding, the attention mask does not hide them`,
     rows: `${node} depends on the batch: it reduces over the rows, and ${larger} has more of them`,
     tokens: `${node} reduces over an axis on which ${larger} has more, such as padding`,
@@ -65,7 +65,7 @@ export function alignmentFindings(facts: DiffFacts): Maybe<DiffFinding>[] {
     return [facts.wouldAlign && finding('alignment', 'warning', text)];
   }
   const { smaller, steps, found, notFound, ofShapes, cause } = report;
-  const [own, larger] = [labelOf(facts, smaller), labelOf(facts, otherSide(smaller))];
+  const [own, larger] = [facts.labels[smaller], facts.labels[otherSide(smaller)]];
   const places = steps.map((step) => placeSentence(step, larger)).filter(Boolean);
   const lost = steps.filter(({ within }) => !within).map(({ step }) => String(step ?? 0));
   const outputs = [...(facts.alignment?.untoldOutputs ?? [])];
@@ -99,7 +99,7 @@ export function inputLimits(facts: DiffFacts): Maybe<string>[] {
   return [
     leftOut > 0 && `${plural(leftOut, 'value')} could not be aligned`,
     notFound > 0 && `${plural(notFound, 'step')} could not be aligned`,
-    otherSteps > 0 && `${labelOf(facts, otherSide(smaller))} has ${plural(otherSteps, 'other step')}`,
+    otherSteps > 0 && `${facts.labels[otherSide(smaller)]} has ${plural(otherSteps, 'other step')}`,
     parting && `the inputs part${placeOf(parting.input, facts.report)}`,
   ];
 }

@@ -2,16 +2,16 @@
 import { EAGER_MODEL } from '../../../native/format.js';
 import { isNameFilter } from '../../finding.js';
 import type { Catalog } from '../pair/catalog.js';
-import { isPaired, isSelected, type Row } from '../pair/table.js';
+import { type DiffRow, isPaired, isSelected } from '../pair/table.js';
 import type { ModelScope } from '../pair/track.js';
 
 /** Stands for outputs whose names the run does not have. */
 const FILTERED_OUT = '(what the filters left out)';
 
 /** The last tensor with a new name, and the other outputs of its task. Later steps repeat the names of the first. */
-function lastResults(rows: Iterable<Row>): Row[] {
+function lastResults(rows: Iterable<DiffRow>): DiffRow[] {
   const seen = new Set<string>();
-  let results: Row[] = [];
+  let results: DiffRow[] = [];
   for (const row of rows) {
     const { name, role, taskId, scope } = row;
     const [last] = results;
@@ -24,7 +24,7 @@ function lastResults(rows: Iterable<Row>): Row[] {
   return results;
 }
 
-function isReadByNode(row: Row, run: Catalog): boolean {
+function isReadByNode(row: DiffRow, run: Catalog): boolean {
   const tensor = run.tensorInGraph(row);
   for (const { begin } of tensor ? run.graph.readersOf(tensor) : []) if (begin.replayed) return true;
   return false;
@@ -42,7 +42,7 @@ export function uncomparedOutputs(run: Catalog): string[] {
   }
   const own = () => run.table.where((row) => !row.replayed && isSelected(row));
   const ends = lastResults(own()).filter(({ name, role }) => role === 'input' || !names.has(name));
-  const lastOfEachName = new Map<string, Row>();
+  const lastOfEachName = new Map<string, DiffRow>();
   for (const row of own())
     if (row.role === 'output' && run.replayedModels.has(row.scope.model) && scopes.has(row.scope))
       lastOfEachName.set(row.name, row);

@@ -1,14 +1,14 @@
 // What a comparison has to say. The command, the snapshot matcher and the viewer all print this list.
 import { describeBackend } from '../../../backend.js';
 import { formatCount, plural } from '../../../format.js';
-import { limitSuffix, notLookedAt } from '../../finding.js';
+import { type Gap, limitSuffix, notLookedAt } from '../../finding.js';
 import type { DiffFinding, PairReport } from '../report.js';
-import { otherSide, SIDES } from '../sides.js';
+import { otherSide, SIDES, type Side } from '../sides.js';
 import { pairLabel } from '../wording.js';
 import { disagreementFindings, jumpFinding, nanFinding } from './causes.js';
 import { providerCommand } from './commands.js';
-import { type DiffFacts, finding, labelOf, processOfPair, referenceOf } from './facts.js';
-import { pairingFindings, sideFindings } from './gaps.js';
+import { type DiffFacts, finding, processOfPair, referenceOf } from './facts.js';
+import { lossFindings, pairingFindings, unpairedFindings } from './gaps.js';
 import { alignmentFindings, inputLimits, partingFinding } from './inputs.js';
 import { logitsFinding, modulesFinding, sourcesFinding } from './sources.js';
 
@@ -25,7 +25,7 @@ export function findingsOf(facts: DiffFacts): DiffFinding[] {
     ...disagreementFindings(facts),
     backendFinding(facts),
     nanFinding(facts),
-    ...SIDES.flatMap((side) => sideFindings(side, facts)),
+    ...SIDES.flatMap((side) => [...unpairedFindings(side, facts), ...lossFindings(side, facts)]),
     ...pairingFindings(facts),
   ].filter((found) => !!found);
   return [verdictOf(facts, rest), ...rest];
@@ -34,45 +34,39 @@ export function findingsOf(facts: DiffFacts): DiffFinding[] {
 /** A file, or a run that names no back end, is not known to differ. */
 function backendFinding(facts: DiffFacts): DiffFinding | false {
   const [a, b] = SIDES.map((side) => facts.report[side].backends.map(describeBackend).sort().join(' and '));
-  const text = `The back ends differ: ${labelOf(facts, 'a')} ran ${a}, and ${labelOf(facts, 'b')} ran ${b}`;
+  const text = `The back ends differ: ${facts.labels.a} ran ${a}, and ${facts.labels.b} ran ${b}`;
   return a !== '' && b !== '' && a !== b && finding('backend', 'fine', text);
 }
 
 /** Whether it keeps two sides from being equal. A run that did not complete may be equal as far as it came. */
 export const isDifference = ({ severity, topic }: DiffFinding): boolean => severity === 'error' && topic !== 'ending';
 
+function limitsIn(side: Side, { report, catalogs, isSnapshot }: DiffFacts): string {
+  const { gaps, table, evidence } = catalogs[side];
+  const { tensors, unpaired, uncertain, notChosen, status, overwritten, damaged } = report[side];
+  const count = table.length - evidence;
+  // The holes of these two kinds do not know how many tensors they took.
+  const holes: Gap[] = gaps.filter(({ cause }) => cause !== 'overwritten' && cause !== 'damaged');
+  if (overwritten > 0 && gaps.some(({ cause }) => cause === 'overwritten'))
+    holes.push({ cause: 'overwritten', reason: '', count: overwritten });
+  if (damaged > 0) holes.push({ cause: 'damaged', reason: '', count: null });
+  const phrases = [
+    table.length === 0 && 'nothing was recorded',
+    ...notLookedAt(holes),
+    status !== 'complete' && !isSnapshot && `the run ${status === 'running' ? 'is still going' : 'did not complete'}`,
+    tensors < count && `${formatCount(tensors)} of ${plural(count, 'tensor was', 'tensors were')} selected`,
+    notChosen > 0 && `${plural(notChosen, 'tensor is', 'tensors are')} of other processes`,
+    unpaired > 0 && `${plural(unpaired, 'tensor has', 'tensors have')} no partner`,
+    uncertain > 0 && `${plural(uncertain, 'tensor')} could not be paired`,
+  ];
+  return phrases.filter(Boolean).join(', ');
+}
+
 function limitsOf(facts: DiffFacts): string[] {
-  const { report, catalogs, names } = facts;
-  const limits = SIDES.flatMap((side) => {
-    const { gaps, table, evidence, summary } = catalogs[side];
-    const [selected, count] = [report[side].tensors, table.length];
-    const { unpaired, uncertain, status, damaged } = report[side];
-    const holes = [
-      ...gaps.filter(({ cause }) => cause !== 'overwritten' && cause !== 'damaged'),
-      ...(gaps.some(({ cause }) => cause === 'overwritten') && summary.overwritten > 0
-        ? [{ cause: 'overwritten' as const, reason: '', count: summary.overwritten }]
-        : []),
-      ...(damaged > 0 ? [{ cause: 'damaged' as const, reason: '', count: null }] : []),
-    ];
-    const phrases = [
-      count === 0 && 'nothing was recorded',
-      ...notLookedAt(holes),
-      status !== 'complete' &&
-        !facts.isSnapshot &&
-        `the run ${status === 'running' ? 'is still going' : 'did not complete'}`,
-      selected < count - evidence &&
-        `${formatCount(selected)} of ${plural(count - evidence, 'tensor was', 'tensors were')} selected`,
-      report[side].notChosen > 0 && `${plural(report[side].notChosen, 'tensor is', 'tensors are')} of other processes`,
-      unpaired > 0 && `${plural(unpaired, 'tensor has', 'tensors have')} no partner`,
-      uncertain > 0 && `${plural(uncertain, 'tensor')} could not be paired`,
-    ].filter(Boolean);
-    return phrases.join(', ');
-  });
-  const [inA, inB] = limits;
+  const { report, names, labels } = facts;
+  const [a, b] = SIDES.map((side) => limitsIn(side, facts));
   return [
-    ...(inA === inB
-      ? [inA && `in both, ${inA}`]
-      : SIDES.map((side, i) => limits[i] && `in ${labelOf(facts, side)}, ${limits[i]}`)),
+    ...(a === b ? [a && `in both, ${a}`] : [a && `in ${labels.a}, ${a}`, b && `in ${labels.b}, ${b}`]),
     ...inputLimits(facts),
     names.unmatched.length > 0 && `${plural(names.unmatched.length, 'pair')} of names matched nothing`,
     report.byStatistics > 0 && `${plural(report.byStatistics, 'pair has', 'pairs have')} only statistics`,
@@ -96,7 +90,7 @@ function divergenceFinding(first: PairReport, facts: DiffFacts, limit: string): 
 
 function sparseFinding(facts: DiffFacts, limit: string): DiffFinding {
   const side = referenceOf(facts) ?? 'b';
-  const share = `only ${formatCount(facts.report.compared)} of ${plural(facts.report[side].tensors, 'tensor')} in ${labelOf(facts, side)} could be paired`;
+  const share = `only ${formatCount(facts.report.compared)} of ${plural(facts.report[side].tensors, 'tensor')} in ${facts.labels[side]} could be paired`;
   return finding('verdict', 'error', `Not equal, but ${share}, too few to tell where the two part${limit}`, {
     caveats: ['--names FILE pairs tensors whose names differ.'],
   });

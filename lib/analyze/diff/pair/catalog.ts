@@ -16,7 +16,7 @@ import type { Dtype } from '../../../tensor/dtypes.js';
 import { Dataflow } from '../../dataflow.js';
 import { storedBytes } from '../../describe.js';
 import { opOf } from '../ops.js';
-import { type Entry, type Row, Table, type Vocabulary } from './table.js';
+import { type DiffRow, type Entry, Table, type Vocabulary } from './table.js';
 import { type ModelScope, Track } from './track.js';
 
 /** All holes with one cause and reason. */
@@ -96,12 +96,12 @@ export class Catalog {
   }
 
   /** The tensor of a run's row, for following the graph from it. */
-  tensorInGraph({ scope: { track }, sequence }: Row): DumpTensor | undefined {
+  tensorInGraph({ scope: { track }, sequence }: DiffRow): DumpTensor | undefined {
     return track.stream ? this.graph.tensorAt(track.stream, sequence) : undefined;
   }
 
   /** For a few tensors in any order. `reader` is the way to go through many. */
-  tensorOf(row: Row): DumpTensor {
+  tensorOf(row: DiffRow): DumpTensor {
     if (this.dump.kind === 'run') return this.tensorInGraph(row) ?? this.reader()(row);
     this.#ofFile ??= [...this.dump.tensors()];
     return this.#ofFile[row.position];
@@ -118,7 +118,7 @@ export class Catalog {
    * Reads the dump again, and returns a function that gives the tensors of rows, each once and in any order. Those
    * that it passes on the way are held if they are `wanted`.
    */
-  reader(isWanted: (row: Row) => boolean = () => false): (row: Row) => DumpTensor {
+  reader(isWanted: (row: DiffRow) => boolean = () => false): (row: DiffRow) => DumpTensor {
     const events = this.dump.events();
     const held = new Map<number, DumpTensor>();
     let next = 0;
@@ -168,7 +168,7 @@ export class Catalog {
     if (!track.stream) this.#addDisagreement({ ...found, stream: null });
   }
 
-  #linkReplay(output: Row): void {
+  #linkReplay(output: DiffRow): void {
     const replay = this.#awaited.get(outputKey(output));
     if (!replay) return;
     this.#awaited.delete(outputKey(output));
@@ -213,4 +213,4 @@ export class Catalog {
 }
 
 /** The replay's value of an output comes before the program's, in the same step. */
-const outputKey = ({ scope, step, name }: Row): string => `${scope.id} ${step} ${programName(name)}`;
+const outputKey = ({ scope, step, name }: DiffRow): string => `${scope.id} ${step} ${programName(name)}`;

@@ -1,7 +1,7 @@
 const ARRAYS = [Int8Array, Int32Array, Float64Array];
 
 /** Numbers by index, outside the heap. They take one byte each until one needs four, or eight. All are 0 until set. */
-export class Column {
+export class NumberColumn {
   #values: Int8Array | Int32Array | Float64Array = new Int8Array(0);
   #width = 0;
 

@@ -4,7 +4,7 @@ import { isCast, isFused, isQuantized } from '../ops.js';
 import { bothSides, otherSide, SIDES, type Sides } from '../sides.js';
 import type { Catalog } from './catalog.js';
 import { type GraphNode, StepGraph } from './step-graph.js';
-import { type Entry, isPaired, isSelected, isUnpaired, link, type Row } from './table.js';
+import { type DiffRow, type Entry, isPaired, isSelected, isUnpaired, link } from './table.js';
 
 /** Steps repeat their names, so a graph is read only of one that has a new name. This bounds how many. */
 const MOST_GRAPHS = 32;
@@ -50,7 +50,7 @@ function isConverted(
   );
 }
 
-const isLone = (row: Row): boolean => row.replayed && isUnpaired(row);
+const isLone = (row: DiffRow): boolean => row.replayed && isUnpaired(row);
 
 /** The values that follow from weights and shapes alone, which an optimizer computes once and stores. */
 function foldable({ nodes }: StepGraph): Set<Entry> {
@@ -77,9 +77,9 @@ function* graphsOf(own: Catalog, other: Catalog): Generator<[StepGraph, StepGrap
   }
 }
 
-const nameInModel = ({ scope, name }: Row): string => `${scope.model}\0${name}`;
+const nameInModel = ({ scope, name }: DiffRow): string => `${scope.model}\0${name}`;
 
-const keyOf = ({ scope, step }: Row, name: string): string => `${scope.id} ${step} ${name}`;
+const keyOf = ({ scope, step }: DiffRow, name: string): string => `${scope.id} ${step} ${name}`;
 
 /** ONNX Runtime's float16 converter adds this to the name of each output of a node that it keeps in float32. */
 const KEPT = '_cast_to_fp16';
@@ -89,7 +89,7 @@ function pairKeptNodes({ table: own }: Catalog, { table: other }: Catalog): void
   if (kept.length === 0) return;
   const lone = groupBy(other.where(isLone), (row) => keyOf(row, row.name));
   // The pairs of a step tell which step of the other side it goes with.
-  const steps = new Map<string, Row | null>();
+  const steps = new Map<string, DiffRow | null>();
   for (const row of own.where(isPaired)) steps.set(keyOf(row, ''), row.partner);
   for (const row of kept) {
     const there = steps.get(keyOf(row, ''));

@@ -1,7 +1,7 @@
 // Which model of one run is which of the other.
 import { bothSides, otherSide, type Sides } from '../sides.js';
 import type { Catalog } from './catalog.js';
-import { isSelected, type Row } from './table.js';
+import { type DiffRow, isSelected } from './table.js';
 
 export type ModelName = string | null;
 
@@ -14,7 +14,7 @@ const MODEL_CANDIDATES = 16;
  */
 export function modelsInA(
   catalogs: Sides<Catalog>,
-  nameOf: Sides<(row: Row) => string | null>,
+  nameOf: Sides<(row: DiffRow) => string | null>,
 ): Map<ModelName, ModelName> | undefined {
   const present = bothSides((side) => new Set(Array.from(catalogs[side].scopes, ({ model }) => model)));
   if ([present.a, present.b].some((models) => models.size === 1 && models.has(null))) return undefined;

@@ -6,7 +6,7 @@ import type { Dump } from '../../../read/dump.js';
 import type { Sides } from '../sides.js';
 import { distinctPairs, type NamePair, type NameRow, type NameTable } from './names.js';
 
-export interface Names {
+export interface NamePairs {
   readonly pairs: readonly NamePair[];
   /** The pairs that name a tensor which is not there. A slip in one would hide that tensor from the comparison. */
   readonly unmatched: readonly NamePair[];
@@ -14,7 +14,7 @@ export interface Names {
   readonly note?: string;
 }
 
-export const NO_NAMES: Names = { pairs: [], unmatched: [] };
+export const NO_NAMES: NamePairs = { pairs: [], unmatched: [] };
 
 type Present = Sides<ReadonlySet<string>>;
 
@@ -96,7 +96,7 @@ function noteOn(unmatched: readonly NamePair[], { a, b }: Present): string | und
   return `${plural(unmatched.length, 'pair')} of names matched nothing: ${missing.join(', ')}${more}.`;
 }
 
-export function resolveNames({ path, isText, rows }: NameTable, dumps: Sides<Dump>): Names {
+export function resolveNames({ path, isText, rows }: NameTable, dumps: Sides<Dump>): NamePairs {
   const wanted = new Set(rows.flatMap(({ cells }) => (cells.length === 1 ? [cells[0], ...wordsOf(cells[0])] : cells)));
   const present = { a: namesAmong(dumps.a, wanted), b: namesAmong(dumps.b, wanted) };
   const isTurned = !isText && path !== null && columnsOf(rows, present)[0] === 1;

@@ -1,7 +1,7 @@
 // Pairs the nth occurrence of a name with the nth, also where a hole has taken some of those before it.
 import { bothSides, type Side, type Sides } from '../sides.js';
 import type { Catalog } from './catalog.js';
-import { isSelected, type Row } from './table.js';
+import { type DiffRow, isSelected } from './table.js';
 import { HOLE, type ModelScope, type Track } from './track.js';
 
 export interface Counting {
@@ -14,13 +14,13 @@ export interface Counting {
   /** The nth tensor that was offered is the partner of the nth, whatever their names. */
   readonly byOrdinal?: boolean;
   /** Whether two tensors have the same name, in A's terms. */
-  sameName(inA: Row, inB: Row): boolean;
+  sameName(inA: DiffRow, inB: DiffRow): boolean;
 }
 
 /** Is told of each pair, and of each tensor whose partner a hole hides. */
 export interface PairListener {
-  paired(inA: Row, inB: Row): void;
-  uncertain?(row: Row): void;
+  paired(inA: DiffRow, inB: DiffRow): void;
+  uncertain?(row: DiffRow): void;
 }
 
 export class Occurrences {
@@ -38,8 +38,8 @@ export class Occurrences {
   }
 
   /** Each list is of one stream, and in the order of its steps. */
-  pair(inA: readonly Row[], inB: readonly Row[], outcome: PairListener): void {
-    const stepOf = (row: Row) => (this.counting.byStep ? row.step : 0);
+  pair(inA: readonly DiffRow[], inB: readonly DiffRow[], outcome: PairListener): void {
+    const stepOf = (row: DiffRow) => (this.counting.byStep ? row.step : 0);
     for (let i = 0, j = 0; i < inA.length && j < inB.length; ) {
       const step = Math.min(stepOf(inA[i]), stepOf(inB[j]));
       let [fromA, fromB] = [i, j];
@@ -50,7 +50,7 @@ export class Occurrences {
     }
   }
 
-  #pairAcrossHoles(inA: readonly Row[], inB: readonly Row[], outcome: PairListener): void {
+  #pairAcrossHoles(inA: readonly DiffRow[], inB: readonly DiffRow[], outcome: PairListener): void {
     const { alike, partial } = this.counting;
     const isEven = alike && inA.length === inB.length;
     // Two runs that skip the same tensors still count alike.
@@ -75,7 +75,7 @@ export class Occurrences {
   }
 
   /** How many come before any hole that could have taken an earlier occurrence. */
-  #countBeforeHole(side: Side, rows: readonly Row[], kinds: number): number {
+  #countBeforeHole(side: Side, rows: readonly DiffRow[], kinds: number): number {
     const count = rows.findIndex((row, i) => {
       const before = rows[Math.max(0, i - 1)].scope.track;
       return row.holes(this.#isInStep[side]) & kinds || (before !== row.scope.track && !before.isWholeToEnd);

@@ -8,17 +8,17 @@ import { Catalog } from './catalog.js';
 import { pairAcrossConversions } from './conversions.js';
 import { excuseEvicted, excuseNotChosen } from './excuses.js';
 import { modelsInA } from './models.js';
-import { type Names, NO_NAMES, resolveNames } from './name-columns.js';
+import { type NamePairs, NO_NAMES, resolveNames } from './name-columns.js';
 import type { NameTable } from './names.js';
 import { type Counting, Occurrences, type PairListener } from './occurrences.js';
 import { type Candidates, digestsOf, matchProcesses } from './processes.js';
 import { pairWithReference } from './reference.js';
-import { isSelected, link, type Row, Vocabulary } from './table.js';
+import { type DiffRow, isSelected, link, Vocabulary } from './table.js';
 import type { ModelScope, Track } from './track.js';
 
 export interface Pairing {
   readonly catalogs: Sides<Catalog>;
-  readonly names: Names;
+  readonly names: NamePairs;
   /** The streams that were paired by their tensors, as a rank has several. */
   readonly matched: Sides<Track>[];
   /** Those that have the same names as a paired one, and were left over. */
@@ -30,9 +30,9 @@ export interface Pairing {
 interface PairingRule extends Counting {
   readonly groupOf: Sides<(scope: ModelScope) => unknown>;
   /** The selected tensors of each name. */
-  readonly namesakes: Iterable<Sides<Row[]>>;
+  readonly namesakes: Iterable<Sides<DiffRow[]>>;
   /** Orders the occurrences in one stream. */
-  readonly turnOf: (row: Row) => number;
+  readonly turnOf: (row: DiffRow) => number;
   /** The tensors of a stream pair only with those of one other stream. */
   readonly byProcess: boolean;
 }
@@ -76,11 +76,11 @@ function byName(
   const { a, b } = catalogs;
   const renamed = new Map(Array.from(aliases, ([inB, inA]) => [inA, inB]));
   const nameOf = {
-    a: ({ name }: Row) => name,
+    a: ({ name }: DiffRow) => name,
     // A name in B that A has given to another is left without a partner.
-    b: ({ name }: Row) => aliases.get(name) ?? (renamed.has(name) ? null : name),
+    b: ({ name }: DiffRow) => aliases.get(name) ?? (renamed.has(name) ? null : name),
   };
-  function* namesakes(): Generator<Sides<Row[]>> {
+  function* namesakes(): Generator<Sides<DiffRow[]>> {
     for (const name of a.table.vocabulary.names) {
       const inB = b.table.named(renamed.get(name) ?? name).filter((row) => isSelected(row) && nameOf.b(row) === name);
       yield { a: a.table.named(name).filter(isSelected), b: inB };
@@ -129,14 +129,14 @@ function byOrder(catalogs: Sides<Catalog>): PairingRule {
   };
 }
 
-const trackOf = ({ scope }: Row): Track => scope.track;
+const trackOf = ({ scope }: DiffRow): Track => scope.track;
 
-const isOfOneStream = (rows: Row[]): boolean => trackOf(rows[0]) === trackOf(rows[rows.length - 1]);
+const isOfOneStream = (rows: DiffRow[]): boolean => trackOf(rows[0]) === trackOf(rows[rows.length - 1]);
 
 function pairBy(rule: PairingRule, { catalogs, matched, spare }: Pairing): void {
   const occurrences = new Occurrences(catalogs, rule);
   const groups = bothSides((side) => catalogs[side].table.scopes.map(rule.groupOf[side]));
-  const inTurn = (rows: Row[]) =>
+  const inTurn = (rows: DiffRow[]) =>
     rows.sort((x, y) => trackOf(x).order - trackOf(y).order || rule.turnOf(x) - rule.turnOf(y));
   /** For each group, the names that several of its streams have. They wait until the streams are matched. */
   const waiting = new Map(groups.a.map((group) => [group, [] as Candidates[]]));

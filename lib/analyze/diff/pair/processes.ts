@@ -6,11 +6,11 @@ import { unlessDamaged } from '../compare/batch.js';
 import { bothSides, type Sides } from '../sides.js';
 import type { Catalog } from './catalog.js';
 import type { Occurrences } from './occurrences.js';
-import { isSelected, type Row } from './table.js';
+import { type DiffRow, isSelected } from './table.js';
 import { HOLE, type Track } from './track.js';
 
 /** The tensors that may pair with each other, as those of one name do, by their stream. */
-export type Candidates = Sides<ReadonlyMap<Track, readonly Row[]>>;
+export type Candidates = Sides<ReadonlyMap<Track, readonly DiffRow[]>>;
 
 const MOST_COMBINATIONS = 2 ** 22;
 
@@ -59,7 +59,7 @@ export function matchProcesses(
   function costOf(trackA: Track, trackB: Track): number {
     let [sum, shared, sizeA, sizeB] = [0, 0, 0, 0];
     const outcome = {
-      paired(inA: Row, inB: Row) {
+      paired(inA: DiffRow, inB: DiffRow) {
         sum += distance(digests.a[inA.position], digests.b[inB.position]);
         shared++;
       },

@@ -7,7 +7,7 @@ import { rmsOf } from '../compare/pair.js';
 import type { Catalog } from './catalog.js';
 import { hookOf, ModuleValues, valuesWithoutModule } from './module-values.js';
 import { StepGraph } from './step-graph.js';
-import { type Entry, isSelected, isUnpaired, type Row } from './table.js';
+import { type DiffRow, type Entry, isSelected, isUnpaired } from './table.js';
 
 /** A tensor of the reference, and the run's value that it may be. */
 interface Claim {
@@ -196,8 +196,8 @@ class ReferencePairer {
 }
 
 /** The first tensor of each model, as a reference without steps stands for the first. A hole may hide which that is. */
-function firstSteps({ table, filter }: Catalog): Row[] {
-  const firsts = new Map<number, Row>();
+function firstSteps({ table, filter }: Catalog): DiffRow[] {
+  const firsts = new Map<number, DiffRow>();
   for (const row of table.where((it) => !firsts.has(it.scope.id) && isSelected(it))) firsts.set(row.scope.id, row);
   return [...groupBy(firsts.values(), ({ scope }) => scope.model).values()]
     .filter(([first, ...others]) => others.length === 0 && !first.holes(filter.step !== undefined))

@@ -1,7 +1,7 @@
 import type { Operation } from '../../dataflow.js';
 import { groupBy } from '../../group.js';
 import type { Catalog } from './catalog.js';
-import { type Entry, isInStep, type Row } from './table.js';
+import { type DiffRow, type Entry, isInStep } from './table.js';
 
 /** A program that never starts a new step has all its tensors in one. */
 const MOST_ENTRIES = 50_000;
@@ -25,7 +25,7 @@ export class StepGraph {
 
   constructor(
     private readonly catalog: Catalog,
-    member: Row,
+    member: DiffRow,
   ) {
     this.entries = catalog.table.entries((row) => isInStep(row, member), MOST_ENTRIES);
     for (const entry of this.entries) {

@@ -4,7 +4,7 @@ import { TensorDumpError } from '../../../errors.js';
 import { ROLES } from '../../../layout.js';
 import type { DumpTensor, Role } from '../../../read/dump.js';
 import { type PairError, PRECISIONS } from '../error.js';
-import { Column } from './column.js';
+import { NumberColumn } from './column.js';
 import type { ModelScope } from './track.js';
 
 /**
@@ -22,7 +22,7 @@ const MOST_OF_HEAP = 0.75;
 const MOST_KEYS = 16_000_000;
 
 const columnsFor = <Key extends string>(...keys: Key[]) =>
-  Object.fromEntries(keys.map((key) => [key, new Column()])) as Record<Key, Column>;
+  Object.fromEntries(keys.map((key) => [key, new NumberColumn()])) as Record<Key, NumberColumn>;
 
 /** The distinct names of both sides, each with a number. */
 export class Vocabulary {
@@ -53,14 +53,14 @@ export class Table {
   readonly morePartners = new Map<number, Entry[]>();
   other: Table = this;
   /** The latest tensor of each name, and for each tensor the one of its name before it. Both are positions plus 1. */
-  readonly #latest = new Column();
-  readonly #previous = new Column();
+  readonly #latest = new NumberColumn();
+  readonly #previous = new NumberColumn();
   readonly #entries = new Map<number, Entry>();
   #rowsAsked = 0;
 
   constructor(readonly vocabulary: Vocabulary) {}
 
-  add(tensor: DumpTensor, scope: ModelScope): Row {
+  add(tensor: DumpTensor, scope: ModelScope): DiffRow {
     const [position, name] = [this.length++, this.vocabulary.add(tensor.name)];
     const { facts } = this;
     facts.name.set(position, name);
@@ -75,9 +75,9 @@ export class Table {
     return this.row(position);
   }
 
-  row(position: number): Row {
+  row(position: number): DiffRow {
     if (++this.#rowsAsked % ROWS_PER_LOOK === 0) this.#checkHeap();
-    return new Row(this, position);
+    return new DiffRow(this, position);
   }
 
   entry(position: number): Entry {
@@ -86,11 +86,11 @@ export class Table {
   }
 
   /** The rows that pass a test, in order. */
-  *where(test: (row: Row) => unknown): Generator<Row> {
+  *where(test: (row: DiffRow) => unknown): Generator<DiffRow> {
     for (let row = this.find(test); row; row = this.find(test, row.position + 1)) yield row;
   }
 
-  find(test: (row: Row) => unknown, from = 0): Row | undefined {
+  find(test: (row: DiffRow) => unknown, from = 0): DiffRow | undefined {
     for (let position = from; position < this.length; position++) {
       const row = this.row(position);
       if (test(row)) return row;
@@ -98,22 +98,22 @@ export class Table {
     return undefined;
   }
 
-  count(test: (row: Row) => unknown): number {
+  count(test: (row: DiffRow) => unknown): number {
     let count = 0;
     for (let position = 0; position < this.length; position++) if (test(this.row(position))) count++;
     return count;
   }
 
   /** The entries of the first `most` rows that pass a test. */
-  entries(test: (row: Row) => unknown, most = Infinity): Entry[] {
+  entries(test: (row: DiffRow) => unknown, most = Infinity): Entry[] {
     const entries: Entry[] = [];
     for (const { entry } of this.where(test)) if (entries.push(entry) === most) break;
     return entries;
   }
 
   /** The rows of a name, in order. */
-  named(name: string): Row[] {
-    const rows: Row[] = [];
+  named(name: string): DiffRow[] {
+    const rows: DiffRow[] = [];
     const id = this.vocabulary.ids.get(name);
     for (let next = id === undefined ? 0 : this.#latest.get(id); next > 0; next = this.#previous.get(next - 1))
       rows.push(this.row(next - 1));
@@ -131,7 +131,7 @@ export class Table {
 }
 
 /** A view on one tensor's columns. Each loop makes its own, so two rows of one tensor are not the same object. */
-export class Row {
+export class DiffRow {
   constructor(
     readonly table: Table,
     /** Its place among all tensors of the dump. */
@@ -195,12 +195,12 @@ export class Row {
     return EXCUSES[this.table.pairing.excuse.get(this.position)];
   }
 
-  get partner(): Row | null {
+  get partner(): DiffRow | null {
     const found = this.table.pairing.partner.get(this.position);
     return found === 0 ? null : this.table.other.row(found - 1);
   }
 
-  get partners(): Row[] {
+  get partners(): DiffRow[] {
     const { partner } = this;
     return partner ? [partner, ...(this.table.morePartners.get(this.position) ?? [])] : [];
   }
@@ -212,8 +212,8 @@ export class Row {
   }
 
   /** Gives it a partner, or else the reason why it has none. */
-  settle(outcome: Row | Excuse): void {
-    const isPaired = outcome instanceof Row;
+  settle(outcome: DiffRow | Excuse): void {
+    const isPaired = outcome instanceof DiffRow;
     this.table.pairing.partner.set(this.position, isPaired ? outcome.position + 1 : 0);
     this.table.pairing.excuse.set(this.position, isPaired ? 0 : EXCUSES.indexOf(outcome));
   }
@@ -244,7 +244,7 @@ export class Row {
 const MEASURES = ['peak', 'rms', 'maxAbs', 'agrees', 'byStatistics', 'replayed'] as const;
 
 /** The one row of a tensor that its table keeps, so that it can be a key. Only those that a graph leads to get one. */
-export class Entry extends Row {
+export class Entry extends DiffRow {
   override get partner(): Entry | null {
     return super.partner?.entry ?? null;
   }
@@ -258,16 +258,16 @@ export class Entry extends Row {
   }
 }
 
-export const isSelected = ({ excuse }: Row): boolean => excuse !== 'unselected';
+export const isSelected = ({ excuse }: DiffRow): boolean => excuse !== 'unselected';
 
 /** Whether it should have a partner, and has none. */
-export const isUnpaired = (row: Row): boolean => !row.excuse && !row.partner;
+export const isUnpaired = (row: DiffRow): boolean => !row.excuse && !row.partner;
 
-export const isPaired = (row: Row): boolean => row.partner !== null;
+export const isPaired = (row: DiffRow): boolean => row.partner !== null;
 
-export const isInStep = (row: Row, { scope, step }: Row): boolean => row.step === step && row.scope === scope;
+export const isInStep = (row: DiffRow, { scope, step }: DiffRow): boolean => row.step === step && row.scope === scope;
 
-export function link(one: Row, other: Row): void {
+export function link(one: DiffRow, other: DiffRow): void {
   one.settle(other);
   other.settle(one);
 }

@@ -1,7 +1,7 @@
 import type { DumpTensor, Hole, StreamInfo } from '../../../read/dump.js';
 import { lastAtMost } from '../../../sorted.js';
-import { Column } from './column.js';
-import type { Row, Table } from './table.js';
+import { NumberColumn } from './column.js';
+import type { DiffRow, Table } from './table.js';
 
 /** The kinds of hole that may have taken an earlier occurrence of a name. These are bits. */
 export const HOLE = { lost: 1, skipped: 2 } as const;
@@ -26,7 +26,7 @@ export class Track {
   #nextSequence = -1;
   #isEvicting = false;
   #count = 0;
-  readonly #positions = new Column();
+  readonly #positions = new NumberColumn();
   readonly #scopes = new Map<string | null, ModelScope>();
   /** For each model, the kinds of hole since its last tensor, and the last step that each kind may lie in. */
   readonly #reaches = new Map<string | null, { unseen: number; lost: number; skipped: number }>();
@@ -64,7 +64,7 @@ export class Track {
     if (cause !== 'skipped') this.#isEvicting = cause === 'overwritten';
   }
 
-  add(tensor: DumpTensor): Row {
+  add(tensor: DumpTensor): DiffRow {
     const { sequence, rank, model, step } = tensor;
     const { length: position, scopes, missing } = this.table;
     const jumps = sequence !== this.#nextSequence;
@@ -86,17 +86,17 @@ export class Track {
     return this.table.add(tensor, scope);
   }
 
-  *rows(): Generator<Row> {
+  *rows(): Generator<DiffRow> {
     for (let at = 0; at < this.#count; at++) yield this.#rowAt(at);
   }
 
   /** The tensor with this number, if it is there. */
-  find(key: 'sequence' | 'ordinal', number: number): Row | undefined {
+  find(key: 'sequence' | 'ordinal', number: number): DiffRow | undefined {
     const at = lastAtMost(this.#count, (i) => this.#rowAt(i)[key], number);
     return at >= 0 && this.#rowAt(at)[key] === number ? this.#rowAt(at) : undefined;
   }
 
-  #rowAt(at: number): Row {
+  #rowAt(at: number): DiffRow {
     return this.table.row(this.#positions.get(at));
   }
 

@@ -22,7 +22,7 @@ export interface Arrangement {
   readonly shift?: { readonly axis: Axis; readonly by: 1 | -1 };
 }
 
-type Shapes = Sides<readonly number[]>;
+type SideShapes = Sides<readonly number[]>;
 
 const MOST_PERMUTED_AXES = 5;
 export const COLORS = 3;
@@ -49,10 +49,10 @@ function reversing(plain: Arrangement, reversed: Axis): Arrangement {
 }
 
 /** Each value in its own place. */
-export const inPlace = ({ b }: Shapes): Arrangement => permuted('b', b, longAxes(b));
+export const inPlace = ({ b }: SideShapes): Arrangement => permuted('b', b, longAxes(b));
 
 /** Swapped axes, a reversed axis, or both as for an image. The simplest come first. */
-export function rearrangements(shapes: Shapes): Arrangement[] {
+export function rearrangements(shapes: SideShapes): Arrangement[] {
   const swaps = (['b', 'a'] as const).flatMap((base) => {
     const [shape, other] = [shapes[base], shapes[otherSide(base)]];
     const long = longAxes(shape);
@@ -75,7 +75,7 @@ export function rearrangements(shapes: Shapes): Arrangement[] {
 }
 
 /** A shift by one along an axis. The values at the two ends have no partner, so most must lie between. */
-export function shifts(shapes: Shapes): Arrangement[] {
+export function shifts(shapes: SideShapes): Arrangement[] {
   const plain = inPlace(shapes);
   const movable = sameShape(shapes.a, shapes.b) ? plain.axes.filter(({ extent }) => extent > 2) : [];
   return movable.flatMap((axis) => {

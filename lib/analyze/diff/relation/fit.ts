@@ -7,7 +7,7 @@ export interface SideValues {
   readonly numbers: Float32Array | Float64Array;
   /** The relative error that rounding to its dtype may leave. */
   readonly rtol: number;
-  readonly isWhole: boolean;
+  readonly isInteger: boolean;
 }
 
 export interface Line {
@@ -16,7 +16,7 @@ export interface Line {
 }
 
 /** Some of the values of both sides: all, or those of one channel. */
-type Region = Pick<Arrangement, 'axes' | 'start'>;
+type Selection = Pick<Arrangement, 'axes' | 'start'>;
 
 interface Fit extends Line {
   /** The error that any value may have, beside that of rounding. */
@@ -48,7 +48,7 @@ const isKept = (x: number, y: number): boolean =>
     ? false
     : (Object.is(x, y) && !Number.isFinite(y)) || [x, y].every(isMaskValue);
 
-function sampleOf({ a, b }: Sides<SideValues>, { axes, start }: Region, most: number): Sides<number[]> {
+function sampleOf({ a, b }: Sides<SideValues>, { axes, start }: Selection, most: number): Sides<number[]> {
   const count = countOf(axes);
   const sample = { a: [] as number[], b: [] as number[] };
   for (let i = 0; i < Math.min(count, most); i++) {
@@ -96,7 +96,7 @@ function fitOf(values: Sides<SideValues>, sample: Sides<number[]>, isScaled: boo
   // A constant is any tensor times 0.
   if (spread === 0) return spreadOf(sample.b) === 0 ? { scale, offset, atol: 0, bits: 0 } : null;
   const { a, b } = values;
-  const grain = a.isWhole === b.isWhole ? 0 : a.isWhole ? 1 : Math.abs(scale);
+  const grain = a.isInteger === b.isInteger ? 0 : a.isInteger ? 1 : Math.abs(scale);
   const atol = SLACK * spread + (isScaled && spread >= LEAST_ROUNDED_SPREAD * grain ? grain : 0);
   const allowed = (x: number, y: number) => atol + a.rtol * Math.abs(x) + b.rtol * Math.abs(scale * y);
   if (!sample.a.every((x, i) => Math.abs(x - scale * sample.b[i] - offset) <= allowed(x, sample.b[i]))) return null;
@@ -113,7 +113,7 @@ function fitOf(values: Sides<SideValues>, sample: Sides<number[]>, isScaled: boo
 /** Checks every value. Adds to the sums of what the line leaves, and of the difference with no rule. */
 function holds(
   values: Sides<SideValues>,
-  { axes, start }: Region,
+  { axes, start }: Selection,
   fit: Fit,
   sums: { left: number; raw: number },
 ): boolean {
@@ -136,10 +136,15 @@ function holds(
 }
 
 /** A line for all values, or for each index of `channel`. Null unless it is too good a fit to be chance. */
-export function fitLines(values: Sides<SideValues>, whole: Region, isScaled: boolean, channel?: Axis): Line[] | null {
+export function fitLines(
+  values: Sides<SideValues>,
+  whole: Selection,
+  isScaled: boolean,
+  channel?: Axis,
+): Line[] | null {
   const axes = whole.axes.filter((axis) => axis !== channel);
   const most = channel && channel.extent > SAMPLED_OF_MANY ? SAMPLED_OF_MANY : SAMPLED;
-  const fits: [Region, Fit][] = [];
+  const fits: [Selection, Fit][] = [];
   for (let i = 0; i < (channel?.extent ?? 1); i++) {
     const region = {
       axes,

@@ -20,10 +20,10 @@ interface RelationRule {
   readonly channel?: Axis;
 }
 
-type Tensors = Sides<Omit<DenseTensor, 'data'>>;
+type Layouts = Sides<Omit<DenseTensor, 'data'>>;
 
 /** Whether it is worth reading their values for `relationOf`. */
-export function mayBeRelated({ a, b }: Tensors): boolean {
+export function mayBeRelated({ a, b }: Layouts): boolean {
   const isReal = [a, b].every(({ dtype }) => DTYPES[dtype].kind !== 'complex');
   return isReal && sizeOf(a.shape) === sizeOf(b.shape) && sizeOf(a.shape) <= MOST_VALUES;
 }
@@ -41,7 +41,7 @@ export function relationOf(tensors: Sides<DenseTensor>, labels: Sides<string> = 
 
 function valuesOf({ data, dtype, shape }: DenseTensor): SideValues {
   const numbers = numbersOf(DTYPES[dtype], bytesOf(data).subarray(0, byteLengthOf(dtype, shape)));
-  return { numbers, rtol: ruleFor(dtype, dtype, {}).rtol / 8, isWhole: DTYPES[dtype].kind !== 'float' };
+  return { numbers, rtol: ruleFor(dtype, dtype, {}).rtol / 8, isInteger: DTYPES[dtype].kind !== 'float' };
 }
 
 /** The simplest first, as a regular tensor such as 0, 1, 2 and so on obeys several. */
@@ -62,7 +62,7 @@ function* rulesFor(shapes: Sides<readonly number[]>): Generator<RelationRule> {
 function describe(
   { arrangement, channel }: RelationRule,
   lines: Line[],
-  tensors: Tensors,
+  tensors: Layouts,
   labels: Sides<string>,
 ): Relation {
   const { base, order, reversed, shift } = arrangement;
@@ -88,7 +88,7 @@ function describe(
 function swapClause(
   { base, axes }: Arrangement,
   order: readonly number[],
-  tensors: Tensors,
+  tensors: Layouts,
   labels: Sides<string>,
 ): string {
   const { shape } = tensors[base];
