@@ -64,7 +64,7 @@ test('the first step of a program that does call nextStep is whole, though it wa
   expect(dump.tensors[0]).toMatchObject({ name: 'id', step: 0 });
 });
 
-test("what a request records beside a model's step counts as part of it", async () => {
+test("what a request records beside a model's step, and what the program does as it starts, are no further steps", async () => {
   const handle = async (dump, id) => {
     dump.record('id', f32(id));
     const step = dump.beginStep('model');
@@ -73,7 +73,10 @@ test("what a request records beside a model's step counts as part of it", async 
     step.end();
     dump.record('answer', f32(id % 10 === 7 ? Number.NaN : id));
   };
-  const dump = await served((dump) => Promise.all(IDS.map((id) => withLabel(`${id}`, () => handle(dump, id)))));
+  const dump = await served((dump) => {
+    dump.record('weight', f32(1));
+    return Promise.all(IDS.map((id) => withLabel(`${id}`, () => handle(dump, id))));
+  });
   expect(dump).toMatchObject({ watched: 50, wentWrong: 5 });
 });
 

@@ -9,15 +9,19 @@ const MOST_REMEMBERED = 1024;
 export interface Counted {
   isWrong: boolean;
   isKept: boolean;
-  hasModelStep: boolean;
+}
+
+interface Latest {
+  readonly step: Counted;
+  readonly hasModelStep: boolean;
   /** That of the work outside any model that has joined it, since the model's step if there is one. */
-  span: Span | undefined;
+  readonly span?: Span;
 }
 
 export class StepCounts {
   healthy = 0;
   /** By the program's own step or, until it calls `nextStep`, by label. */
-  readonly #latest = new Map<number | string, Counted>();
+  readonly #latest = new Map<number | string, Latest>();
 
   constructor(private readonly stream: Sink) {}
 
@@ -25,9 +29,11 @@ export class StepCounts {
   add(key: number | string, isOfModel: boolean, span: Span | undefined): Counted {
     const latest = this.#latest.get(key);
     const joins = latest && (isOfModel ? !latest.hasModelStep : (latest.span ?? span) === span);
-    const step = joins ? latest : this.#begin(key);
-    step.hasModelStep ||= isOfModel;
-    step.span = span;
+    const step = joins ? latest.step : (this.#startUpFor(key) ?? this.#begin());
+    this.#latest.set(key, { step, hasModelStep: isOfModel || (joins === true && latest.hasModelStep), span });
+    // The code that handles a model's result may have no label.
+    if (isOfModel && typeof key === 'string') this.#latest.set('', { step, hasModelStep: true });
+    if (this.#latest.size > MOST_REMEMBERED) this.#latest.delete(this.#latest.keys().next().value as typeof key);
     return step;
   }
 
@@ -43,12 +49,15 @@ export class StepCounts {
     step.isKept = true;
   }
 
-  #begin(key: number | string): Counted {
+  /** What a program does before its first labelled request, such as building a model, counts with that request. */
+  #startUpFor(key: number | string): Counted | undefined {
+    const first = typeof key === 'string' && key !== '' && this.#latest.size === 1 ? this.#latest.get('') : undefined;
+    return first && !first.hasModelStep && !first.step.isWrong ? first.step : undefined;
+  }
+
+  #begin(): Counted {
     this.healthy++;
     this.stream.countStep('watched');
-    const step = { isWrong: false, isKept: false, hasModelStep: false, span: undefined };
-    this.#latest.set(key, step);
-    if (this.#latest.size > MOST_REMEMBERED) this.#latest.delete(this.#latest.keys().next().value as typeof key);
-    return step;
+    return { isWrong: false, isKept: false };
   }
 }
