@@ -1,3 +1,4 @@
+import { EAGER_MODEL } from '../native/format.js';
 import type { CollectorOptions } from '../record/options.js';
 import { Recording } from '../record/recording.js';
 import type { Ending } from '../record/sink.js';
@@ -6,6 +7,21 @@ import type { Connection, Hello } from './connection.js';
 import { PageSink } from './sink.js';
 
 class PageRecording extends Recording<PageSink> {
+  constructor(options: CollectorOptions, connection: Connection, folder: string) {
+    super(options, new PageSink(connection), folder);
+    connection.onLost = () => this.close({ status: 'aborted' });
+    connection.onEnding = () => this.queue.drained();
+    if (!options.exitOnNan) return;
+    // The listener follows the NaNs, and only has to learn where a step ends.
+    this.exitOnNaN = {
+      add() {},
+      afterCall() {},
+      afterStep: ({ step, model }) => connection.record({ op: 'stepEnd', step, model }),
+      afterEagerStep: () => connection.record({ op: 'stepEnd', step: 0, model: EAGER_MODEL }),
+      atEnd() {},
+    };
+  }
+
   /** A page cannot be ended, so its recording ends, and the listener with it. */
   stopAfterStep(reason: string): void {
     this.stream.stopsListener = true;
@@ -22,13 +38,10 @@ export class PageCollector extends Steps {
   constructor(link?: { connection: Connection; hello: Hello; when: CollectorOptions['when'] }) {
     const options: CollectorOptions = link ? { ...link.hello.options, when: link.when } : { level: 'off' };
     const recording =
-      link && options.level !== 'off'
-        ? new PageRecording(options, new PageSink(link.connection), link.hello.folder)
-        : undefined;
+      link && options.level !== 'off' ? new PageRecording(options, link.connection, link.hello.folder) : undefined;
     super(options, recording);
     this.#recording = recording;
     this.#connection = link?.connection;
-    if (link) link.connection.onLost = () => recording?.close({ status: 'aborted' });
   }
 
   /** @internal Undefined unless it is recording. */

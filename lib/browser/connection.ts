@@ -1,7 +1,7 @@
 // A page's WebSocket to `tensordump listen`. It gathers calls into messages, and never throws into the program.
 import { STALL_CHECKS } from '../record/defaults.js';
 import { say } from '../record/say.js';
-import { BATCH_BYTES, type Call, PROTOCOL, padded, type Question, type Reply } from './protocol.js';
+import { BATCH_BYTES, type Call, PROTOCOL, padded, type Question, type RecordCall, type Reply } from './protocol.js';
 
 interface Socket {
   readonly bufferedAmount: number;
@@ -20,6 +20,10 @@ type Answer = Extract<Reply, { op: 'answer' }>;
 const LONGEST_HANDSHAKE_MS = 10_000;
 /** A larger buffer is not kept for the next use. */
 export const MOST_REUSED_BYTES = 2 ** 25;
+/** A message for each call would slow a busy page. After a burst of so many, it sends one in so many milliseconds. */
+const PROMPT = { burst: 32, everyMs: 4 };
+/** How soon after a page has begun to record it tells the listener that it has sent all. */
+const IDLE_MS = 20;
 
 export class Connection {
   isOpen = false;
@@ -27,6 +31,8 @@ export class Connection {
   readonly hello: Promise<Hello | undefined>;
   /** Called when a connection that was open is lost. */
   onLost = (): void => {};
+  /** Awaited when the listener is about to end. */
+  onEnding = async (): Promise<void> => {};
   readonly #socket: Socket;
   readonly #flushes: (() => void)[] = [];
   readonly #questions: ((answer?: Answer) => void)[] = [];
@@ -39,6 +45,9 @@ export class Connection {
   #valueBytes = 0;
   #room = new Uint8Array(0);
   #sentBytes = 0;
+  #nextPromptAt = -Infinity;
+  /** Set from `busy` to `idle`. */
+  #idleTimer: ReturnType<typeof setTimeout> | undefined;
   /** What to say of the listener if the connection is lost. Undefined once there is nothing to say. */
   #cause: string | undefined = 'is gone';
 
@@ -51,7 +60,7 @@ export class Connection {
         const reply: Reply = JSON.parse(data);
         if (reply.op === 'flushed') this.#flushes.shift()?.();
         else if (reply.op === 'answer') this.#answered(reply);
-        else if (reply.op === 'ending') this.send({ op: 'caughtUp' });
+        else if (reply.op === 'ending') void this.onEnding().then(() => this.send({ op: 'caughtUp' }));
         else if (reply.op === 'refused') this.#cause = `refused a message (${reply.cause})`;
         else {
           clearTimeout(timer);
@@ -71,6 +80,27 @@ export class Connection {
   /** What has been sent and has not yet left the page. */
   get waitingBytes(): number {
     return this.#socket.bufferedAmount;
+  }
+
+  /** A page may crash or block before it next yields, so the call leaves at once unless many have just done so. */
+  record(call: RecordCall, values?: Uint8Array): void {
+    if (this.#idleTimer === undefined) {
+      this.#idleTimer = setTimeout(() => this.#sayIdle(), IDLE_MS);
+      // On its own, as the browser holds back a large message until the page yields.
+      this.send({ op: 'busy' });
+      this.sendNow();
+    }
+    this.send(call, values);
+    const now = performance.now();
+    if (now < this.#nextPromptAt) return;
+    this.#nextPromptAt = Math.max(this.#nextPromptAt, now - PROMPT.burst * PROMPT.everyMs) + PROMPT.everyMs;
+    this.sendNow();
+  }
+
+  #sayIdle(): void {
+    clearTimeout(this.#idleTimer);
+    this.#idleTimer = undefined;
+    this.send({ op: 'idle' });
   }
 
   /** The call leaves before the page next yields, at the latest. */
@@ -114,6 +144,7 @@ export class Connection {
   /** Resolves once the dump has all that came before, or the listener is gone. */
   flush(): Promise<void> {
     if (!this.isOpen) return Promise.resolve();
+    this.#sayIdle();
     this.send({ op: 'flush' });
     // The disk may take long, but the listener has to show that it is alive meanwhile.
     const pings = setInterval(() => this.ask({ op: 'ping' }), this.#stallTimeoutMs / STALL_CHECKS);

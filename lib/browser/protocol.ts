@@ -35,7 +35,7 @@ export type Question =
 export type SentAgreement = Omit<Agreement, 'snr'> & { snr: string };
 
 /** `held` is the page's own key for a frame that is held, and not recorded. */
-export type Call =
+export type RecordCall =
   | ({
       op: 'tensor';
       name: string;
@@ -51,6 +51,13 @@ export type Call =
   | { op: 'release'; held: number }
   | { op: 'count'; count: keyof typeof STEP_COUNT }
   | { op: 'waiting'; tensors: number }
+  /** Only with `exitOnNan`. For the eager model it is the end of one of the program's own steps. */
+  | ({ op: 'stepEnd' } & Pick<Site, 'step' | 'model'>);
+
+export type Call =
+  | RecordCall
+  /** Every `RecordCall` comes between these two. A stream that breaks off between them may have lost its end. */
+  | { op: 'busy' | 'idle' }
   | { op: 'flush' }
   /** The answer to `ending`: all that the page had recorded came before it. */
   | { op: 'caughtUp' }

@@ -41,7 +41,7 @@ export class PageSink implements Sink {
 
     const values = bytesOf(denseValues(view));
     const tensor = { name, dtype: view.dtype.name, shape: view.shape, role, flags: flags & ~FLAG.held };
-    this.connection.send({ op: 'tensor', ...tensor, ...fieldsOf(site), held: this.heldAt }, values);
+    this.connection.record({ op: 'tensor', ...tensor, ...fieldsOf(site), held: this.heldAt }, values);
     if (this.heldAt !== undefined) {
       this.#held.set(this.heldAt, this.#copyOf(values));
       return 0;
@@ -62,20 +62,20 @@ export class PageSink implements Sink {
   beginTask(site: Site, details: string, traits: number, edges: readonly number[]): number {
     this.heldAt = traits & FLAG.held ? ++this.#lastKey : undefined;
     const task = { details, traits: traits & ~FLAG.held, edges: edges.slice(0, MOST_EDGES) };
-    this.connection.send({ op: 'begin', ...task, ...fieldsOf(site), held: this.heldAt });
+    this.connection.record({ op: 'begin', ...task, ...fieldsOf(site), held: this.heldAt });
     return 0;
   }
 
   endTask(taskId: number, _token: number, error: string | undefined, lacksOutputs: boolean): void {
-    this.connection.send({ op: 'end', taskId, error: error?.slice(0, LONGEST_REMARK), lacksOutputs });
+    this.connection.record({ op: 'end', taskId, error: error?.slice(0, LONGEST_REMARK), lacksOutputs });
   }
 
   remark(kind: 'skip' | 'filter' | 'note', text: string, count = 0): void {
-    this.connection.send({ op: 'remark', kind, text: text.slice(0, LONGEST_REMARK), count });
+    this.connection.record({ op: 'remark', kind, text: text.slice(0, LONGEST_REMARK), count });
   }
 
   remarkInJson(kind: JsonRemark, json: string): void {
-    this.connection.send({ op: 'json', kind, json });
+    this.connection.record({ op: 'json', kind, json });
   }
 
   copyHeld(key: number, out: ArrayBufferView): void {
@@ -86,15 +86,15 @@ export class PageSink implements Sink {
     const copy = this.#held.get(key);
     if (copy && copy.length >= (this.#spare?.length ?? 0) && copy.length <= MOST_REUSED_BYTES) this.#spare = copy;
     this.#held.delete(key);
-    this.connection.send({ op: 'release', held: key });
+    this.connection.record({ op: 'release', held: key });
   }
 
   countStep(count: keyof typeof STEP_COUNT): void {
-    this.connection.send({ op: 'count', count });
+    this.connection.record({ op: 'count', count });
   }
 
   setWaiting(tensors: number): void {
-    this.connection.send({ op: 'waiting', tensors });
+    this.connection.record({ op: 'waiting', tensors });
   }
 
   holdWeakly(target: object): number {

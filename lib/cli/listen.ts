@@ -1,7 +1,6 @@
 import { existsSync } from 'node:fs';
 import type { Command } from 'commander';
 import { checkDump } from '../analyze/check.js';
-import { Page } from '../listen/page.js';
 import { listen } from '../listen/server.js';
 import { DEFAULTS } from '../record/defaults.js';
 import type { RunOptions } from '../record/options.js';
@@ -51,10 +50,10 @@ async function record({ asOptimized = false, timeoutMs, ...given }: RunOptions, 
         stallTimeoutMs: options.stallTimeoutMs ?? DEFAULTS.stallTimeoutMs,
         folder,
       },
-      newPage() {
+      newStream() {
         const placement = place({ ...options, dir, runId }, {});
         // A page stands in the dump as a thread of this process.
-        return new Page(new Stream(options, { ...placement, identity: { ...placement.identity, thread: ++pages } }));
+        return new Stream(options, { ...placement, identity: { ...placement.identity, thread: ++pages } });
       },
       tell: (message) => tell(printable(message)),
       stop: (kind) => end(STOPS[kind].code, STOPS[kind]),

@@ -4,14 +4,15 @@ import type { Question, Reply, SentAgreement } from '../browser/protocol.js';
 import { messageOf } from '../errors.js';
 import type { DenseTensor } from '../native/comparison.js';
 import type { Ending } from '../record/sink.js';
+import type { Stream } from '../record/stream.js';
 import { agreementOf } from '../runtimes/onnx/agreement.js';
 import { decodeMessage, malformed } from './decode.js';
-import type { Page } from './page.js';
+import { Page } from './page.js';
 
 export interface Listener {
   readonly hello: Extract<Reply, { op: 'hello' }>;
-  /** Starts a stream. A page that sends nothing has none. */
-  newPage(): Page;
+  /** A page that records nothing has none. */
+  newStream(): Stream;
   tell(message: string): void;
   /** Ends the listener, as `exitOnNan` or `exitAfterStep` would a program. */
   stop(kind: 'nan' | 'step'): void;
@@ -25,6 +26,21 @@ const MOST_UNREAD_BYTES = 2 ** 24;
 
 const COMPLETE: Ending = { status: 'complete' };
 const INTERRUPTED: Ending = { status: 'aborted', reason: 'the listener was ended' };
+const CUT_SHORT = 'so the end of its recording may be missing';
+const UNANSWERED: Ending = {
+  status: 'aborted',
+  reason: `the listener was ended while the page was busy, ${CUT_SHORT}`,
+};
+const CRASHED: Ending = {
+  status: 'killed',
+  reason: `the page crashed or was ended before it had sent everything, ${CUT_SHORT}`,
+};
+
+function endingOfWorker(page: Page | undefined): Ending {
+  const reason = 'the worker was ended, or its page crashed';
+  if (page?.isBusy) return { status: 'killed', reason: `${reason}, ${CUT_SHORT}` };
+  return page?.hasOpenTasks ? { status: 'killed', reason } : COMPLETE;
+}
 
 export class PageConnection {
   /** Resolves when the connection has closed and its stream is finalized. */
@@ -44,11 +60,7 @@ export class PageConnection {
     socket.on('error', (error) => this.#refuse(error));
     this.finished = new Promise((resolve) => {
       socket.on('close', () => {
-        const isIdleWorker = isWorker && !this.#page?.hasOpenTasks;
-        const reason = isWorker
-          ? 'the worker was ended, or its page crashed'
-          : 'the page crashed, or was ended before it had sent everything';
-        resolve(this.#finalize(isIdleWorker ? COMPLETE : { status: 'killed', reason }));
+        resolve(this.#finalize(isWorker ? endingOfWorker(this.#page) : CRASHED));
       });
     });
     this.#reply(listener.hello);
@@ -56,11 +68,10 @@ export class PageConnection {
 
   /** Ends the stream of a page that is still there. With no ending, the page first gets a moment to send the rest. */
   end(ending?: Ending): void {
-    const reason = 'the listener was ended while the page was busy, so its last tensors may be missing';
     if (ending || this.#finalized) this.#hangUp(ending ?? COMPLETE);
     else {
       this.#reply({ op: 'ending' });
-      setTimeout(() => this.#hangUp({ status: 'aborted', reason }), LAST_CALL_MS).unref();
+      setTimeout(() => this.#hangUp(UNANSWERED), LAST_CALL_MS).unref();
     }
   }
 
@@ -81,10 +92,9 @@ export class PageConnection {
         else if (call.op === 'close') {
           void this.#finalize(call);
           if (call.stop && this.listener.hello.options.exitAfterStep !== undefined) this.listener.stop('step');
-        } else {
-          this.#page ??= this.listener.newPage();
+        } else if (this.#page || call.op !== 'idle') {
+          this.#page ??= new Page(this.listener.newStream(), () => this.listener.stop('nan'));
           this.#page.apply(call, values);
-          if (this.#page.hasNaN) this.listener.stop('nan');
         }
       }
     } catch (error) {

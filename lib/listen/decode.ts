@@ -144,6 +144,8 @@ const CALLS: v.GenericSchema<unknown, Call[]> = v.array(
     v.object({ op: v.literal('release'), held: whole }),
     v.object({ op: v.literal('count'), count: v.picklist(['watched', 'wentWrong', 'kept']) }),
     v.object({ op: v.literal('waiting'), tensors: upTo(2 ** 32) }),
+    v.object({ op: v.literal('stepEnd'), step: site.step, model: name }),
+    v.object({ op: v.picklist(['busy', 'idle']) }),
     v.object({ op: v.literal('flush') }),
     v.object({ op: v.literal('caughtUp') }),
     v.object({ op: v.literal('ping') }),

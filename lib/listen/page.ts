@@ -1,37 +1,46 @@
 // One page's stream. It makes the page's calls on a collector, once it has checked that they fit the calls before.
 
-import type { Call, Question } from '../browser/protocol.js';
-import { FLAG, RESULT, ROLES } from '../layout.js';
+import type { RecordCall } from '../browser/protocol.js';
+import { FLAG, RESULT, ROLES, TASK_TRAIT } from '../layout.js';
 import { decodeEdge, edgeTo } from '../native/format.js';
 import type { Ending } from '../record/sink.js';
 import type { Stream } from '../record/stream.js';
 import { lastAtMost } from '../sorted.js';
 import { viewOf } from '../tensor/view.js';
 import { malformed } from './decode.js';
+import { NaNWatch } from './nan-watch.js';
 
 /** The most open tasks, held frames and separate runs of dropped tensors that a page may have, each. */
 const MOST_REMEMBERED = 2 ** 16;
 
-type CallOf<Op> = Extract<Call, { op: Op }>;
+type CallOf<Op> = Extract<RecordCall, { op: Op }>;
 
 export class Page {
-  /** Whether a NaN has come that is past the help of any guard. Only with `exitOnNan`. */
-  hasNaN = false;
+  /** Whether the page may have recorded more than has come. */
+  isBusy = false;
   /** The open tasks, by their ids. The page does not know of the outputs that the collector has dropped. */
-  readonly #tasks = new Map<number, { readonly token: number; hasLostOutput: boolean }>();
+  readonly #tasks = new Map<number, { readonly token: number; readonly isReplayed: boolean; hasLostOutput: boolean }>();
   /** The collector's keys of the held frames, by the page's. */
   readonly #held = new Map<number, number | undefined>();
   /** The page numbers every tensor that it sends. These are the runs that the collector dropped, with its total so far. */
   readonly #drops: { first: number; end: number; total: number }[] = [];
+  readonly #nans: NaNWatch;
   #sent = 0;
+  #waitingTensors = 0;
 
-  constructor(readonly stream: Stream) {}
+  /** `onNaN` is called for a NaN that no guard discards, if the stream has the option `exitOnNan`. */
+  constructor(
+    readonly stream: Stream,
+    onNaN = (): void => {},
+  ) {
+    this.#nans = new NaNWatch(stream, onNaN);
+  }
 
   get hasOpenTasks(): boolean {
     return this.#tasks.size > 0;
   }
 
-  apply(call: Exclude<Call, Question | { op: 'flush' | 'caughtUp' | 'close' }>, values?: Uint8Array): void {
+  apply(call: RecordCall | { op: 'busy' | 'idle' }, values?: Uint8Array): void {
     const { stream } = this;
     if (call.op === 'tensor') this.#record(call, values as Uint8Array);
     else if (call.op === 'begin') this.#begin(call);
@@ -39,11 +48,20 @@ export class Page {
     else if (call.op === 'remark') stream.remark(call.kind, call.text, call.kind === 'skip' ? call.count : 0);
     else if (call.op === 'json') this.#remarkInJson(call);
     else if (call.op === 'count') stream.countStep(call.count);
-    else if (call.op === 'waiting') stream.setWaiting(call.tensors);
-    else this.#release(call.held);
+    else if (call.op === 'release') this.#release(call.held);
+    else if (call.op === 'stepEnd') this.#nans.endStep(call);
+    else if (call.op === 'waiting') {
+      this.#waitingTensors = call.tensors;
+      stream.setWaiting(call.tensors);
+    } else {
+      this.isBusy = call.op === 'busy';
+      // A guard's values may still be on their way from a GPU.
+      if (!this.isBusy && this.#waitingTensors === 0) this.#nans.afterEagerStep();
+    }
   }
 
   async finalize(ending: Ending): Promise<void> {
+    if (ending.status === 'complete') this.#nans.atEnd();
     this.stream.requestFinalize(ending);
     await this.stream.drained();
     this.stream.join();
@@ -57,7 +75,9 @@ export class Page {
       return;
     }
     const result = this.stream.record(name, view, call, role, flags);
-    this.hasNaN ||= (result & RESULT.sawNaN) !== 0 && call.model === '';
+    if (result & RESULT.sawNaN)
+      this.#nans.add(name, result & RESULT.taken ? this.stream.recorded - 1 : undefined, call);
+    this.#nans.afterCall(call.model !== '');
     const number = this.#sent++;
     if (result & RESULT.taken) return;
     const task = this.#tasks.get(call.taskId);
@@ -84,8 +104,13 @@ export class Page {
       const { kind, source } = decodeEdge(edge);
       return edgeTo(kind, source === null ? undefined : this.#sequenceOf(source));
     });
+    const isReplayed = (traits & TASK_TRAIT.replayed) !== 0;
     const begin = (flags: number) =>
-      this.#tasks.set(taskId, { token: this.stream.beginTask(call, details, flags, edges), hasLostOutput: false });
+      this.#tasks.set(taskId, {
+        token: this.stream.beginTask(call, details, flags, edges),
+        isReplayed,
+        hasLostOutput: false,
+      });
     if (held === undefined) begin(traits);
     else this.#hold(held, () => begin(traits | FLAG.held));
   }
@@ -95,7 +120,7 @@ export class Page {
     if (!task) throw malformed(`task ${taskId} is not open`);
     this.#tasks.delete(taskId);
     this.stream.endTask(taskId, task.token, error, lacksOutputs || task.hasLostOutput);
-    this.hasNaN ||= this.stream.nanMatters();
+    this.#nans.afterCall(task.isReplayed);
   }
 
   #remarkInJson({ kind, json }: CallOf<'json'>): void {

@@ -1,14 +1,10 @@
 // Decides when `exitOnNan` ends the program. A NaN in a runtime's operation first gets the chance to meet a guard.
-import * as timers from 'node:timers';
 import { EAGER_MODEL } from '../native/format.js';
 import type { Site } from './sink.js';
 import type { Stream } from './stream.js';
 
 /** A guard has to come within this many tensors. */
 const LONGEST_WAIT = 2 ** 14;
-
-// Taken now, before a test can fake it.
-const { setImmediate } = timers;
 
 /** A tensor of the program's that holds a NaN, and that no task has read. */
 interface UnreadNaN {
@@ -25,9 +21,11 @@ export class ExitOnNaN {
   /** Set once a NaN is past the help of any guard. */
   #isCertain = false;
 
+  /** `afterTurn` calls back once the program's event loop has turned, and all that came before that is recorded. */
   constructor(
     private readonly stream: Stream,
     private readonly stop: (where: string) => void,
+    private readonly afterTurn: (step: Site, work: () => void) => void,
   ) {}
 
   /** With no sequence number if the tensor was dropped. */
@@ -37,7 +35,7 @@ export class ExitOnNaN {
     if (sequence === undefined || step.model === '') this.#isCertain = true;
     else this.#unread.push({ sequence, step });
     // An eager step has no end, so its guard has until the event loop next turns.
-    if (isFirst && step.model === EAGER_MODEL) setImmediate(() => this.afterEagerStep());
+    if (isFirst && step.model === EAGER_MODEL) this.afterTurn(step, () => this.afterEagerStep());
   }
 
   /** Called when a call has recorded all that it was given. A replay is left to finish. */

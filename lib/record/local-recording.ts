@@ -1,11 +1,15 @@
+import * as timers from 'node:timers';
 import { type Listing, listForExit, unlist } from './exit.js';
 import { ExitOnNaN } from './exit-on-nan.js';
 import type { CollectorOptions } from './options.js';
 import type { Placement } from './placement.js';
 import { Recording } from './recording.js';
-import type { Ending } from './sink.js';
+import type { Ending, Site } from './sink.js';
 import { STOPS, type Stop, stopProgram } from './stop.js';
 import { Stream } from './stream.js';
+
+// Taken now, before a test can fake it.
+const { setImmediate } = timers;
 
 /** A recording in Node. It has a native collector, is finalized at exit, and can end the program. */
 export class LocalRecording extends Recording<Stream> {
@@ -17,7 +21,8 @@ export class LocalRecording extends Recording<Stream> {
     super(options, new Stream(options, placement), placement.isOfTest ? undefined : placement.runFolder);
     this.#placement = placement;
     const stop = (where: string): void => this.#stop(STOPS.nan, `${STOPS.nan.reason}, in ${where}`);
-    if (options.exitOnNan) this.exitOnNaN = new ExitOnNaN(this.stream, stop);
+    const afterTurn = (step: Site, work: () => void) => void setImmediate(() => this.queue.inTurn(step, work));
+    if (options.exitOnNan) this.exitOnNaN = new ExitOnNaN(this.stream, stop, afterTurn);
     this.#listing = listForExit(this);
   }
 

@@ -30,7 +30,7 @@ export abstract class Recording<Target extends Sink = Sink> {
   isOpen = true;
   readonly queue: ReadBackQueue;
   /** Only with the option `exitOnNan`. */
-  exitOnNaN: ExitOnNaN | undefined;
+  exitOnNaN: Pick<ExitOnNaN, keyof ExitOnNaN> | undefined;
   /** Only at level `watch`. */
   readonly watcher: Watcher | undefined;
   readonly producers = new Producers();

@@ -170,6 +170,16 @@ test.each([
   expect(await ended).toMatchObject({ code: status, stderr: expect.stringContaining('NaN first seen in x[1]') });
 });
 
+test("an eager NaN ends it once the page is idle, but not while a guard's values may be on a GPU", async () => {
+  const { url, dir, ended } = await listening('--exit-on-nan');
+  const { socket, send } = await connect(url);
+  const [idle, flush] = [{ op: 'idle' }, { op: 'flush' }];
+  await send(message([tensor({ model: 'eager' }), { op: 'waiting', tensors: 1 }, idle, flush], f32(1, Number.NaN)));
+  socket.send(message([{ op: 'waiting', tensors: 0 }, tensor({ name: 'later' }), idle], f32(1, 2)));
+  expect((await ended).code).toBe(1);
+  expect(contents(dir).tensors.map(({ name }) => name)).toEqual(['x', 'later']);
+});
+
 test('a page cannot end a listener that has no --exit-after-step', async () => {
   const { url, dir, stop } = await listening();
   const [first, second] = [await connect(url), await connect(url)];

@@ -180,6 +180,47 @@ describe.skipIf(!CHROMIUM)('onnxruntime-web in a page', () => {
     },
   );
 
+  test.each(['ort', 'ort.webgpu'])(
+    '%s: a captured graph that has to wait runs on the feeds of its call',
+    async (build) => {
+      const program = {
+        runtime: ortBuild(build),
+        files: FILES,
+        argument: [GOOD, [9, 8, 7, 6], [5, 5, 5, 5]],
+        main: async (ort, inputs) => {
+          const options = { executionProviders: ['webgpu'], preferredOutputLocation: 'gpu-buffer' };
+          const session = await ort.InferenceSession.create('/whole.onnx', { ...options, enableGraphCapture: true });
+          const other = await ort.InferenceSession.create('/chain.onnx', { executionProviders: ['webgpu'] });
+          const device = await ort.env.webgpu.device;
+          const buffer = device.createBuffer({ size: 16, usage: GPUBufferUsage.STORAGE | GPUBufferUsage.COPY_DST });
+          const x = ort.Tensor.fromGpuBuffer(buffer, { dataType: 'float32', dims: [1, 4] });
+          const fill = (values) => device.queue.writeBuffer(buffer, 0, Float32Array.from(values));
+          fill(inputs[0]);
+          await session.run({ x });
+          fill(inputs[1]);
+          // The call comes while the other session's replay has the instance, and the buffer is filled again meanwhile.
+          let waiting: Promise<unknown>;
+          const prototype = Object.getPrototypeOf(session.handler);
+          const { loadModel } = prototype;
+          prototype.loadModel = function (...args) {
+            prototype.loadModel = loadModel;
+            const loading = loadModel.apply(this, args);
+            waiting = session.run({ x });
+            fill(inputs[2]);
+            return loading;
+          };
+          await other.run({ x: new ort.Tensor(Float32Array.of(1)) });
+          await waiting;
+          await session.run({ x });
+        },
+      };
+      const { values, said, disagreements } = await record(program);
+      const roots = values.s.map((sums) => sums.map((sum) => expect.closeTo(Math.sqrt(sum), 4)));
+      expect([said, disagreements, values.x.filter(({ length }) => length === 4)]).toEqual([[], [], program.argument]);
+      expect(values.y.filter(({ length }) => length === 4)).toEqual(roots);
+    },
+  );
+
   // The optimizer folds the division into the product, which then rounds differently from the replay's.
   const scaled = [op('MatMul', 'x w', 'm'), op('Div', 'm divisor', 'y')];
   const DIVISOR = 1.9;

@@ -100,22 +100,76 @@ describe.skipIf(!CHROMIUM)('a page', () => {
   });
 
   test.each(['full', 'watch'])('that crashes is killed, inside its task, at level %s', async (level) => {
-    const { url, dir } = await listening(`--dump-tensor=${level}`);
+    const { url, dir, stop } = await listening(`--dump-tensor=${level}`);
     const { page } = await open(url, INSIDE_A_TASK);
     const session = await page.context().newCDPSession(page);
     session.send('Page.crash').catch(() => {});
-    const { status, unfinished, tensors } = await ended(dir);
+    await ended(dir);
+    // Held tensors are read only once the stream's files are closed.
+    await stop();
+    const { status, unfinished, tensors } = contents(dir);
     expect([status, unfinished[0].name, tensors[0].stats.max]).toEqual(['killed', 'stuck', 5]);
   });
 
   test('that is blocked when the listener ends is not called complete', async () => {
     const { url, dir, stop } = await listening();
-    const { page } = await open(url, `dump.record('x', Float32Array.of(1)); await dump.flush();`);
+    const program = `dump.record('x', Float32Array.of(1));
+      await dump.flush();
+      export function block() {
+        dump.beginTask('stuck', { inputs: { last: Float32Array.of(2) } });
+        console.log('blocked');
+        for (;;);
+      }`;
+    const { page } = await open(url, program);
     const blocked = page.waitForEvent('console');
-    page.evaluate('console.log("blocked"); for (;;);').catch(() => {});
+    page.evaluate('app.block()').catch(() => {});
     await blocked;
     await stop();
-    expect(contents(dir)).toMatchObject({ status: 'aborted', reason: expect.stringContaining('may be missing') });
+    const { status, reason, unfinished, tensors } = contents(dir);
+    expect([status, reason]).toEqual(['aborted', expect.stringContaining('may be missing')]);
+    // These left the page although it never yielded.
+    expect([unfinished[0].name, ...tensors.map(({ name }) => name)]).toEqual(['stuck', 'x', 'last']);
+  });
+
+  test('labels a step only under the body that leads to it', async () => {
+    const { url, dir, stop } = await listening();
+    await open(
+      url,
+      `const pause = () => new Promise((resolve) => setTimeout(resolve));
+      const run = (name) => dump.beginStep(name).record(name, Float32Array.of(1));
+      const request = async (name) => { await pause(); await pause().then(() => run(name)); };
+      const first = withLabel('a', () => request('under a'));
+      run('beside a');
+      await Promise.all([first, request('beside both'), withLabel('b', async () => {
+        await withLabel('inner', () => request('under inner'));
+        await Promise.all([request('under b')]);
+      })]);
+      await dump.flush();`,
+    );
+    await stop();
+    expect(Object.fromEntries(contents(dir).tensors.map(({ name, label }) => [name, label]))).toEqual({
+      'under a': 'a',
+      'beside a': null,
+      'beside both': null,
+      'under inner': 'inner',
+      'under b': 'b',
+    });
+  });
+
+  test("ends a listener with --exit-on-nan at a model's NaN that nothing reads, and not at one that is guarded", async () => {
+    const { url, dir, ended } = await listening('--exit-on-nan');
+    await open(
+      url,
+      `for (const isGuarded of [true, false]) {
+        const [step, y] = [dump.beginStep('model'), Float32Array.of(NaN)];
+        step.beginTask('root', { op: 'Sqrt', inputs: { x: Float32Array.of(-1) } }).end({ y });
+        await dump.flush();
+        if (isGuarded) step.beginTask('guard', { op: 'Where', reads: ['y'] }).end({ z: Float32Array.of(0) });
+        step.end();
+      }`,
+    );
+    expect((await ended).code).toBe(1);
+    expect(checkDump(dir)).toMatchObject({ status: 'aborted', firstNaN: { name: 'y', step: 1 } });
   });
 
   test('has a stream for each worker', async () => {
@@ -137,6 +191,21 @@ describe.skipIf(!CHROMIUM)('a page', () => {
       ['in page', 1],
       ['in worker', 2],
     ]);
+  });
+
+  test('has a worker that is killed, if it is ended with tensors unsent', async () => {
+    const { url, dir } = await listening();
+    const worker = `import { currentCollector } from '${url}';
+      currentCollector().record('sent', Float32Array.of(2));
+      await currentCollector().flush();
+      currentCollector().record('too large to leave at once', new Float32Array(2 ** 23));
+      postMessage('done');
+      for (;;);`;
+    const program = `const worker = new Worker('/worker.js', { type: 'module' });
+      await new Promise((resolve) => { worker.onmessage = resolve; });
+      worker.terminate();`;
+    await open(url, program, { '/worker.js': worker });
+    expect(await ended(dir)).toMatchObject({ status: 'killed', reason: expect.stringContaining('may be missing') });
   });
 
   test('gives up a flush that a stopped listener does not answer, though it goes on sending', async () => {

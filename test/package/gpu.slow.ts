@@ -98,6 +98,13 @@ describe.skipIf(!hasWebGpu)('on webgpu', () => {
     expect(checkDump(dir)).toMatchObject({ status: 'aborted', holes: [], unfinished: [], firstNaN: { name: 'sqrt' } });
   });
 
+  test('--exit-on-nan waits for a guard whose values come later', async () => {
+    const dir = scratch();
+    const program = [process.execPath, '--import', fixture('dawn.mjs'), fixture('tfjs.cjs'), 'webgpu', 'guardedLate'];
+    await cli(['run', '--dump-tensor', '--exit-on-nan', '--dir', dir, '--', ...program], { env: SWIFTSHADER });
+    expect(checkDump(dir)).toMatchObject({ status: 'complete', firstNaN: null, discarded: { count: 1 } });
+  });
+
   test('level marked records only what is marked', async () => {
     const { dir } = await run(['tfjs.cjs', 'webgpu', 'nan'], 'marked', { TENSORDUMP_MARK: 'hidden/Sqrt' });
     expect(contents(dir).tensors.map(({ name }) => name)).toEqual(Array(4).fill('hidden/Sqrt'));

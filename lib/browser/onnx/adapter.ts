@@ -9,11 +9,12 @@ import type { OrtSession, SessionRuntime } from '../../runtimes/onnx/capture.js'
 import { isOnGpu } from '../../runtimes/onnx/feeds.js';
 import { Sessions, sourceOf } from '../../runtimes/onnx/sessions.js';
 import { ModelSource, type SessionOptions } from '../../runtimes/onnx/source.js';
-import { describeAdapter, type GpuBuffer } from '../../tensor/webgpu.js';
+import { describeAdapter } from '../../tensor/webgpu.js';
 import { currentCollector } from '../host/current.js';
 import { copiesOf, sharedBackend, type WebEnv, type WebHandler } from './backend.js';
 import { labelOf, withBytes } from './download.js';
-import { type Device, duplicate, type GpuValue, readBack } from './gpu.js';
+import { type Device, duplicate, type GpuValue, readBack, rewind } from './gpu.js';
+import { keepHandles } from './graph-capture.js';
 import { SharedInstance } from './instance.js';
 import { attachToTransformers, isTransformers } from './transformers.js';
 
@@ -24,6 +25,8 @@ class PageSessions extends Sessions {
   /** The handlers' methods as the runtime has them, by their prototype. */
   readonly #methods = new WeakMap<object, WebHandler>();
   readonly #options = new WeakMap<Handler, SessionOptions>();
+  /** Those with `enableGraphCapture` that have not run yet. */
+  readonly #uncaptured = new WeakSet<Handler>();
 
   constructor(
     context: AdapterContext,
@@ -43,6 +46,7 @@ class PageSessions extends Sessions {
     if (source instanceof ModelSource && isWasm(session.handler)) {
       source.options = await this.#withAvailableProviders(create, source.options);
       this.#options.set(session.handler, source.options);
+      if (source.options.enableGraphCapture) this.#uncaptured.add(session.handler);
     }
     this.adopt(session, source);
     return session;
@@ -94,8 +98,12 @@ class PageSessions extends Sessions {
     const methods: WebHandler = Object.create(null, Object.getOwnPropertyDescriptors(prototype));
     this.#methods.set(prototype, methods);
     const sessions = this;
-    prototype.run = function (feeds, ...rest) {
-      const run = (given: ValueMap) => methods.run.call(this, given, ...rest);
+    prototype.run = function (feeds, fetches, options) {
+      const run = (given: ValueMap) => {
+        const running = methods.run.call(this, given, fetches, options);
+        if (sessions.#uncaptured.delete(this)) void keepHandles([...Object.values(given), ...Object.values(fetches)]);
+        return running;
+      };
       return sessions.#instance.isBusy
         ? sessions.#runLater(this, feeds, run)
         : sessions.#instance.forProgram(() => run(feeds));
@@ -108,25 +116,28 @@ class PageSessions extends Sessions {
 
   /** A run that has to wait gets copies of its feeds, since the program may fill them again meanwhile. */
   #runLater(handler: Handler, feeds: ValueMap, run: (feeds: ValueMap) => Promise<ValueMap>): Promise<ValueMap> {
+    const device = this.#deviceOf(handler);
+    const onGpu = (Object.entries(feeds).filter(([, feed]) => isOnGpu(feed)) as [string, GpuValue][]).map(
+      ([name, feed]) => ({ name, feed, ...duplicate(device, feed.gpuBuffer) }),
+    );
     const copies = copiesOf(feeds);
-    const buffers: GpuBuffer[] = [];
-    // A captured graph is bound to its buffers.
-    const movable = this.#options.get(handler)?.enableGraphCapture ? [] : Object.entries(feeds);
-    const copying = movable
-      .filter(([, feed]) => isOnGpu(feed))
-      .map(async ([name, feed]) => {
-        const { copy, made } = duplicate(this.#deviceOf(handler), (feed as GpuValue).gpuBuffer);
-        const { type, dims, location } = feed;
-        buffers.push(copy);
-        await made;
-        copies[name] = { type, dims, location, gpuBuffer: copy } as GpuValue;
+    const copied = Promise.allSettled(onGpu.map(({ made }) => made));
+    const runOnCopies = async (): Promise<ValueMap> => {
+      const results = await copied;
+      const restores: (() => void)[] = [];
+      for (const { name, feed, copy } of onGpu.filter((_, i) => results[i].status === 'fulfilled')) {
+        const { type, dims, location, gpuBuffer } = feed;
+        // A captured graph is bound to its buffers.
+        if (this.#options.get(handler)?.enableGraphCapture) restores.push(rewind(device, gpuBuffer, copy));
+        else copies[name] = { type, dims, location, gpuBuffer: copy } as GpuValue;
+      }
+      return run(copies).finally(() => {
+        for (const restore of restores.reverse()) restore();
       });
-    const copied = Promise.allSettled(copying);
-    return this.#instance
-      .forProgram(() => copied.then(() => run(copies)))
-      .finally(() => {
-        for (const buffer of buffers) buffer.destroy();
-      });
+    };
+    return this.#instance.forProgram(runOnCopies).finally(() => {
+      for (const { copy } of onGpu) copy.destroy();
+    });
   }
 }
 

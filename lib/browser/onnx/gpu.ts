@@ -17,6 +17,7 @@ interface Encoder extends GpuCommandEncoder {
 }
 
 export interface Device extends GpuDevice {
+  createBuffer(descriptor: { size: number; usage: number }): SizedBuffer;
   createCommandEncoder(): Encoder;
   createShaderModule(options: { code: string }): object;
   createComputePipeline(options: object): { getBindGroupLayout(index: number): object };
@@ -45,23 +46,45 @@ function copyByShader(device: Device, encoder: Encoder, buffers: GpuBuffer[]): v
   pass.end();
 }
 
+const wholeWordsOf = ({ size }: SizedBuffer): number => size - (size % 4);
+
+/** The device makes the copy before any work that is submitted later. One buffer is a `duplicate` of the other. */
+function copyInto(device: Device, source: SizedBuffer, target: SizedBuffer): void {
+  const encoder = device.createCommandEncoder();
+  if (source.usage & USAGE.copySource && target.usage & USAGE.copyTarget)
+    encoder.copyBufferToBuffer(source, 0, target, 0, wholeWordsOf(source));
+  else copyByShader(device, encoder, [source, target]);
+  device.queue.submit([encoder.finish()]);
+}
+
 /**
- * A copy that can be fed in the buffer's place, for the caller to destroy. The device makes it before any work that is
- * submitted later. `made` rejects if the device refuses, which leaves zeros.
+ * A copy that can be fed in the buffer's place, for the caller to destroy. `made` rejects if the device refuses, which leaves
+ * zeros.
  */
-export function duplicate(device: Device, source: SizedBuffer): { copy: GpuBuffer; made: Promise<void> } {
+export function duplicate(device: Device, source: SizedBuffer): { copy: SizedBuffer; made: Promise<void> } {
   device.pushErrorScope('out-of-memory');
   device.pushErrorScope('validation');
-  const size = source.size - (source.size % 4);
-  const copy = device.createBuffer({ size, usage: USAGE.storage | USAGE.copySource | USAGE.copyTarget });
-  const encoder = device.createCommandEncoder();
-  if (source.usage & USAGE.copySource) encoder.copyBufferToBuffer(source, 0, copy, 0, size);
-  else copyByShader(device, encoder, [source, copy]);
-  device.queue.submit([encoder.finish()]);
+  const copy = device.createBuffer({
+    size: wholeWordsOf(source),
+    usage: USAGE.storage | USAGE.copySource | USAGE.copyTarget,
+  });
+  copyInto(device, source, copy);
   const made = Promise.all([device.popErrorScope(), device.popErrorScope()]).then(([invalid, full]) => {
     if (invalid || full) throw new Error((invalid ?? full)?.message);
   });
   return { copy, made };
+}
+
+/** Puts earlier values back into a buffer, until the returned function is called. */
+export function rewind(device: Device, buffer: SizedBuffer, earlier: SizedBuffer): () => void {
+  const { copy: current, made } = duplicate(device, buffer);
+  // Waiting for the device's word would let the program write in between.
+  made.catch(() => {});
+  copyInto(device, earlier, buffer);
+  return () => {
+    copyInto(device, current, buffer);
+    current.destroy();
+  };
 }
 
 /** The values that the tensor has at the call. */
