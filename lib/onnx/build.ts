@@ -18,11 +18,15 @@ import {
 const INT_ATTRIBUTE = 2;
 
 export function unaryNode(op: string, from: string, to: string, ints: Record<string, number> = {}): Chunks {
+  return newNode(op, [from], to, ints);
+}
+
+function newNode(op: string, from: readonly string[], to: string, ints: Record<string, number> = {}): Chunks {
   const attributes = Object.entries(ints).map(([name, value]) => {
     const typed = [intField(ATTRIBUTE.int, value), intField(ATTRIBUTE.type, INT_ATTRIBUTE)];
     return messageField(NODE.attributes, stringField(ATTRIBUTE.name, name), ...typed);
   });
-  const ends = [stringField(NODE.inputs, from), stringField(NODE.outputs, to)];
+  const ends = [...from.map((name) => stringField(NODE.inputs, name)), stringField(NODE.outputs, to)];
   return messageField(GRAPH.nodes, ...ends, stringField(NODE.op, op), ...attributes);
 }
 
@@ -52,15 +56,29 @@ export function tensorFields(name: string, type: string, shape: readonly number[
   ];
 }
 
-/** y = x, for any shape, in a form that every version reads. */
-export function identityModel(type: string): Uint8Array {
-  const ends = [declaration(GRAPH.inputs, 'x', type), declaration(GRAPH.outputs, 'y', type)];
-  const graph = messageField(
-    MODEL.graph,
-    stringField(GRAPH.name, 'tensordump'),
+/** y = x, for any shape. */
+export const identityModel = (type: string): Uint8Array =>
+  modelOf([
     unaryNode('Identity', 'x', 'y'),
-    ...ends,
-  );
+    declaration(GRAPH.inputs, 'x', type),
+    declaration(GRAPH.outputs, 'y', type),
+  ]);
+
+/** The sum of the means of the inputs x0, x1 and so on, as y. It is not finite if any of their values is not. */
+export function sumOfMeansModel(types: readonly string[]): Uint8Array {
+  const sumTo = (i: number) => (i === types.length - 1 ? 'y' : `sum${i}`);
+  const parts = types.flatMap((type, i) => [
+    declaration(GRAPH.inputs, `x${i}`, type),
+    unaryNode('ReduceMean', `x${i}`, `mean${i}`, { keepdims: 0 }),
+    castNode(`mean${i}`, i === 0 ? sumTo(0) : `wide${i}`, 'float32'),
+    i === 0 ? [] : newNode('Add', [sumTo(i - 1), `wide${i}`], sumTo(i)),
+  ]);
+  return modelOf([...parts, declaration(GRAPH.outputs, 'y', 'float32')]);
+}
+
+/** In a form that every version reads. */
+function modelOf(parts: readonly Chunks[]): Uint8Array {
+  const graph = messageField(MODEL.graph, stringField(GRAPH.name, 'tensordump'), ...parts);
   return Buffer.concat([
     ...intField(MODEL.irVersion, 8),
     ...messageField(MODEL.opsets, intField(OPSET.version, 17)),

@@ -221,6 +221,35 @@ describe.skipIf(!CHROMIUM)('onnxruntime-web in a page', () => {
     },
   );
 
+  test.each(['ort', 'ort.webgpu'])('%s: level watch reads back a cache only if it holds a NaN', async (build) => {
+    const nodes = [op('Abs', 'x', 'y'), op('Neg', 'x', 'present.0'), op('Sqrt', 'x', 'present.1')];
+    const program = {
+      runtime: ortBuild(build),
+      files: { '/cache.onnx': model(graph('x', nodes, 'y present.0 present.1')) },
+      main: async (ort) => {
+        const preferredOutputLocation = { 'present.0': 'gpu-buffer', 'present.1': 'gpu-buffer' };
+        const session = await ort.InferenceSession.create('/cache.onnx', {
+          executionProviders: ['webgpu'],
+          preferredOutputLocation,
+        });
+        const { mapAsync } = GPUBuffer.prototype;
+        let largeReads = 0;
+        GPUBuffer.prototype.mapAsync = function (...args) {
+          if (this.size >= 4096) largeReads++;
+          return mapAsync.apply(this, args);
+        };
+        await session.run({ x: new ort.Tensor(new Float32Array(1024).fill(4)) });
+        const whenHealthy = largeReads;
+        await session.run({ x: new ort.Tensor(new Float32Array(1024).fill(4).with(700, -4)) });
+        return whenHealthy;
+      },
+    };
+    const { result, path, said } = await record(program, '--dump-tensor=watch');
+    // The one read is the program's own, of y.
+    expect([result, said.length]).toEqual([1, 1]);
+    expect(checkDump(path)).toMatchObject({ wentWrong: 1, notes: [], firstNaN: { name: 'present.1', step: 1 } });
+  });
+
   // The optimizer folds the division into the product, which then rounds differently from the replay's.
   const scaled = [op('MatMul', 'x w', 'm'), op('Div', 'm divisor', 'y')];
   const DIVISOR = 1.9;

@@ -60,9 +60,6 @@ function sessionName(collector: StepSource, session: OrtSession, source: ModelSo
   return modelName(collector, model, name);
 }
 
-/** Reading it back would cost more than the run. */
-const UNWATCHED_CACHE = 'level watch does not look at a key-value cache that stays in GPU memory';
-
 const MOST_NAMED_NODES = 5;
 
 /** Nodes are named with their ops, one of each op first. */
@@ -86,6 +83,8 @@ interface RunCall {
   readonly site: CallSite;
   readonly session: SessionIdentity | undefined;
 }
+
+const mayHoldNaN = ({ type, dims }: Value): boolean => type.startsWith('float') && !dims.includes(0);
 
 const outputsOf = (outcome: Settled): ValueMap => ('outputs' in outcome ? outcome.outputs : {});
 
@@ -183,11 +182,20 @@ export class Capture {
     };
     return (outcome) => {
       const onGpu = Object.entries(outputsOf(outcome)).filter(([, value]) => isOnGpu(value));
-      const results = onGpu.filter(([name]) => !isCache(name));
-      if (results.length < onGpu.length) call.collector.note(UNWATCHED_CACHE);
-      if (results.length === 0) return judge(outcome);
-      return this.#download(new Map(results)).then((downloaded) => judge(outcome, downloaded));
+      if (onGpu.length === 0) return judge(outcome);
+      return this.#downloadToScan(onGpu).then((downloaded) => judge(outcome, downloaded));
     };
+  }
+
+  /** Reading back a decoder's cache would cost more than the run, so it is first scanned where it is. */
+  async #downloadToScan(outputs: [string, Value][]): Promise<Map<string, Value>> {
+    const cache = outputs.flatMap(([name, value]) => (isCache(name) && mayHoldNaN(value) ? value : []));
+    const isSound =
+      cache.length === 0 ||
+      (await this.#gpuPool()
+        .then((pool) => pool.areFinite(cache))
+        .catch(() => false));
+    return this.#download(new Map(outputs.filter(([name]) => !isSound || !isCache(name))));
   }
 
   /** Records a watched run that went wrong, unless enough of its kind are kept. */
@@ -249,13 +257,17 @@ export class Capture {
   }
 
   async #copyThroughSession(value: Value): Promise<Value> {
-    const { source } = this;
-    if (source instanceof Error) return value;
-    const backend = await this.engine.backend();
     // The replay's wasm instance does not know the program's buffers.
-    if (backend.kind === 'wasm') return value;
+    if (this.source instanceof Error || (await this.engine.backend()).kind === 'wasm') return value;
+    return (await this.#gpuPool()).download(value);
+  }
+
+  async #gpuPool(): Promise<SessionPool> {
+    const { source } = this;
+    if (source instanceof Error) throw source;
+    const backend = await this.engine.backend();
     this.#pools.download ??= new SessionPool(backend, source, new WeightFiles(source));
-    return this.#pools.download.download(value);
+    return this.#pools.download;
   }
 
   /** Records the inner values of a run, and the cause if its outputs are not the program's. */

@@ -1,7 +1,7 @@
 // The sessions that replays open for one model, beside the program's own.
 import { readFileSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
-import { identityModel } from '../../onnx/build.js';
+import { identityModel, sumOfMeansModel } from '../../onnx/build.js';
 import type { Value } from '../../onnx/elements.js';
 import { providersOf } from '../../onnx/session-options.js';
 import { FATAL_ONLY, type Handler, type OrtBackend, runHandler } from './backend.js';
@@ -21,8 +21,8 @@ const NOT_REPEATED = /^ep$|^save_|^debug_|^optimized_model_|^load_model_format$|
 export class SessionPool {
   readonly #handlers = new Set<Handler>();
   readonly #threaded = new Set<Handler>();
-  /** The sessions of `download`, by element type. */
-  readonly #copiers = new Map<string, Handler>();
+  /** The sessions of `download` and `areFinite`, by what they do. */
+  readonly #helpers = new Map<string, Handler>();
 
   constructor(
     readonly backend: OrtBackend,
@@ -75,9 +75,26 @@ export class SessionPool {
    * the program's tensor to the CPU, and under onnxruntime-node it aborts the process.
    */
   async download(tensor: Value): Promise<Value> {
-    const copier = this.#copiers.get(tensor.type) ?? (await this.open(identityModel(tensor.type)));
-    this.#copiers.set(tensor.type, copier);
+    const copier = await this.#helper(`copy ${tensor.type}`, () => identityModel(tensor.type));
     return (await runHandler(copier, [['x', tensor]], ['y'])).y;
+  }
+
+  /** Looks at floats in GPU memory, and reads back a single number. False too if a sum of theirs overflows. */
+  async areFinite(tensors: readonly Value[]): Promise<boolean> {
+    const types = tensors.map(({ type }) => type);
+    const scanner = await this.#helper(`scan ${types}`, () => sumOfMeansModel(types));
+    const { y } = await runHandler(
+      scanner,
+      tensors.map((tensor, i) => [`x${i}`, tensor]),
+      ['y'],
+    );
+    return Number.isFinite((y.data as Float32Array)[0]);
+  }
+
+  async #helper(key: string, model: () => Uint8Array): Promise<Handler> {
+    const handler = this.#helpers.get(key) ?? (await this.open(model()));
+    this.#helpers.set(key, handler);
+    return handler;
   }
 
   async discard(handler: Handler): Promise<void> {
@@ -86,7 +103,7 @@ export class SessionPool {
   }
 
   async close(): Promise<void> {
-    this.#copiers.clear();
+    this.#helpers.clear();
     for (const handler of this.#handlers) await this.discard(handler);
   }
 

@@ -49,4 +49,18 @@ describe.skipIf(!hasWebGpu)('on webgpu', () => {
     });
     expect(contents(dir).values('negated')).toEqual([[1, -4]]);
   });
+
+  test('level watch finds a NaN that is only in a cache that stays there', async () => {
+    const nodes = [op('Abs', 'x', 'y'), op('Neg', 'x', 'present.0'), op('Sqrt', 'x', 'present.1')];
+    const { dir } = await run(
+      ['onnx.cjs', 'webgpu', modelOf(nodes, [], 'y present.0 present.1'), '1,4', '1,-4'],
+      'watch',
+    );
+    expect(checkDump(dir)).toMatchObject({
+      wentWrong: 1,
+      holes: [],
+      notes: [],
+      firstNaN: { name: 'present.1', step: 1 },
+    });
+  });
 });

@@ -29,10 +29,10 @@ export async function run([file, ...args]: string[], level?: string, settings = 
 }
 
 /** The path of a model from `x` to `y`, for onnx.cjs. */
-export function modelOf(nodes: object[], weights: object[] = []): string {
+export function modelOf(nodes: object[], weights: object[] = [], outputs = 'y'): string {
   const folder = scratch();
   writeFiles(folder, {
-    'model.onnx': model(graph('x', nodes, 'y', weights)),
+    'model.onnx': model(graph('x', nodes, outputs, weights)),
     'negation.onnx': model(graph('x', [op('Neg', 'x', 'y')], 'y')),
   });
   return join(folder, 'model.onnx');
