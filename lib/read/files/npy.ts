@@ -1,6 +1,16 @@
 import { byteLengthOf, DTYPES, DTYPES_BY_CODE, type Dtype, type DtypeInfo } from '../../tensor/dtypes.js';
 import { rowMajor } from './fortran.js';
-import { bytesAt, cutShort, extended, from, type Input, refusal, startsWith, swapped } from './source.js';
+import {
+  bytesAt,
+  CHANGED_LINE_ENDS,
+  cutShort,
+  extended,
+  from,
+  type Input,
+  refusal,
+  startsWith,
+  swapped,
+} from './source.js';
 import { checkedShape, type ReadOptions, type TensorHeader } from './tensor.js';
 
 export const NPY_MAGIC = '\x93NUMPY';
@@ -68,6 +78,7 @@ function readHeader(input: Input, offset: number): { text: string; start: number
 
 /** The header is a Python literal, of which only the three values are picked out: nothing is evaluated. */
 function parseHeader(input: Input, text: string): { descr: string; fortran: boolean; shape: number[] } {
+  if (text.endsWith('\r')) throw refusal(input, 'DAMAGED', `its header ends in CR, so ${CHANGED_LINE_ENDS}`);
   if (/['"]descr['"]\s*:\s*[[({]/.test(text))
     throw refusal(input, 'DTYPE', 'it holds a structured dtype. Save each field as an array of its own.');
   const descr = /['"]descr['"]\s*:\s*['"]([^'"]+)['"]/.exec(text)?.[1];

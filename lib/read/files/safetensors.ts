@@ -1,7 +1,7 @@
 import { unexpected } from '../../errors.js';
 import { DTYPES, type Dtype, packedBytes, sizeOf } from '../../tensor/dtypes.js';
 import { inOriginalOrder, isCount, METADATA_KEY, type Provenance, parseProvenances } from './provenance.js';
-import { bytesAt, cutShort, extended, from, type Input, refusal, unpacked } from './source.js';
+import { bytesAt, CHANGED_LINE_ENDS, cutShort, extended, from, type Input, refusal, unpacked } from './source.js';
 import { checkedShape, type TensorHeader } from './tensor.js';
 
 /** The safetensors library's own limit. */
@@ -118,6 +118,8 @@ export function* readSafetensors(file: Input): Generator<TensorHeader> {
   entries.sort((a, b) => a.start - b.start || a.end - b.end);
   const overlapping = entries.find((entry, i) => i > 0 && entry.start < entries[i - 1].end);
   if (overlapping) throw refusal(file, 'DAMAGED', `tensor ${overlapping.name} overlaps another. Save it again.`);
+  if ((entries.at(-1)?.end ?? file.size) < file.size)
+    throw refusal(file, 'DAMAGED', `it is longer than its header says, so ${CHANGED_LINE_ENDS}`);
   for (const [entry, provenance] of inOriginalOrder(inListedOrder(entries), parseProvenances(file, noted)))
     yield restored(file, entry, provenance);
 }

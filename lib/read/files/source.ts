@@ -32,6 +32,9 @@ export function cutShort(input: Input, needed: number): TensorDumpError {
   return refusal(input, 'DAMAGED', `${problem}. Save or copy it again.`);
 }
 
+/** Git and FTP change the bytes of a file that they take for text, and every later value then moves. */
+export const CHANGED_LINE_ENDS = 'its line ends may have been converted. Copy it again as a binary file.';
+
 export class FileInput implements Input {
   /** Its label is its path. */
   constructor(

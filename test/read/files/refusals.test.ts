@@ -12,6 +12,9 @@ const VALUES = Float32Array.of(1, 2, 3, 4, 5, 6);
 const ARRAY = npy('<f4', [2, 3], VALUES);
 const f32 = (shape, start, end) => ({ dtype: 'F32', shape, data_offsets: [start, end] });
 
+/** As Git checks out a file that it takes for text, on Windows. */
+const withCrLf = (bytes) => Buffer.from(Buffer.from(bytes).toString('latin1').replaceAll('\n', '\r\n'), 'latin1');
+
 /** An archive of one member, whose directory says what it is told to. */
 function claiming(claims, content: Uint8Array): Buffer {
   const pieces: Uint8Array[] = [];
@@ -59,6 +62,14 @@ test.for([
     safetensors({ a: f32([6], 0, 24), b: f32([1], 4, 8) }, VALUES),
     'DAMAGED',
     /overlap/,
+  ],
+  ['an .npy that was saved as text', 'x.npy', withCrLf(npy('|u1', [2], Uint8Array.of(1, 2))), 'DAMAGED', /line ends/],
+  [
+    'a snapshot that was saved as text',
+    'x.safetensors',
+    withCrLf(safetensors({ a: f32([1], 0, 4) }, Uint8Array.of(10, 0, 128, 63))),
+    'DAMAGED',
+    /longer than its header.*line ends/,
   ],
   ['an unknown dtype', 'x.safetensors', safetensors({ a: { dtype: 'F6_E2M3' } }), 'DTYPE', /F6_E2M3/],
   ['a header that is a list', 'x.safetensors', safetensors([]), 'FORMAT', /JSON/],
