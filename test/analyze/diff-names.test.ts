@@ -1,6 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { diffDumps } from '../../lib/index.js';
 import { saved } from '../support/files.js';
+import { recordRun } from '../support/record.js';
 import { fileOf, named } from './runs.js';
 
 describe('pairs of names', () => {
@@ -36,6 +37,15 @@ describe('pairs of names', () => {
     const { equal, findings } = diffDumps(...sides, { names: saved('names.csv', rows('lyaer')) });
     expect(equal).toBe(false);
     expect(findings[0].text).toMatch(/^Not equal: 3 pairs agree.*6 pairs of names matched nothing/);
+  });
+
+  test.for([
+    ['names.csv', 'gro\u0308ße,size\n'],
+    ['names.txt', 'gro\u0308ße size\n'],
+    ['names.json', '{"gro\u0308ße": " size "}'],
+  ])('%s finds a name whose accent is encoded otherwise, or that has spaces around it', ([file, text]) => {
+    const sides = ['größe', 'size'].map((name) => recordRun((dump) => dump.record(name, Float32Array.of(1))));
+    expect(diffDumps(...sides, { names: saved(file, text) })).toMatchObject({ equal: true, compared: 1 });
   });
 
   test('are a finding if both of the first are mistyped, which is no heading', () => {

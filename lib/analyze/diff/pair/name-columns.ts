@@ -96,9 +96,21 @@ function noteOn(unmatched: readonly NamePair[], { a, b }: Present): string | und
   return `${plural(unmatched.length, 'pair')} of names matched nothing: ${missing.join(', ')}${more}.`;
 }
 
-export function resolveNames({ path, isText, rows }: NameTable, dumps: Sides<Dump>): NamePairs {
-  const wanted = new Set(rows.flatMap(({ cells }) => (cells.length === 1 ? [cells[0], ...wordsOf(cells[0])] : cells)));
+/** An accent may be part of its letter or follow it, as in file names from macOS. */
+const spellingsOf = (text: string): string[] => [text, text.trim().normalize('NFC'), text.trim().normalize('NFD')];
+
+/** The cell, or else each of its words, as the dumps spell it. */
+function respelled(cell: string, { a, b }: Present): string {
+  const known = (text: string) => spellingsOf(text).find((name) => a.has(name) || b.has(name));
+  return known(cell) ?? cell.replace(/\S+/g, (word) => known(word) ?? word);
+}
+
+export function resolveNames({ path, isText, rows: given }: NameTable, dumps: Sides<Dump>): NamePairs {
+  const wanted = new Set(
+    given.flatMap(({ cells }) => cells.flatMap((cell) => [cell, ...wordsOf(cell)]).flatMap(spellingsOf)),
+  );
   const present = { a: namesAmong(dumps.a, wanted), b: namesAmong(dumps.b, wanted) };
+  const rows = given.map(({ where, cells }) => ({ where, cells: cells.map((cell) => respelled(cell, present)) }));
   const isTurned = !isText && path !== null && columnsOf(rows, present)[0] === 1;
   const turned = rows.map(({ where, cells }) => ({ where, cells: isTurned ? cells.toReversed() : cells }));
   const pairs = distinctPairs(isText ? pairsInText(rows, present, dumps) : turned);
