@@ -9,6 +9,8 @@ export interface Sentinel {
 interface Processes {
   processTree(root: number, marker: string): number[];
   descriptorLimit(): number;
+  socketPair(timeoutMs: number): [number, number];
+  closeSocket(socket: number): void;
   requestStop(address: string, request: string): void;
   watchChildren(): void;
   fatalRealTimeSignal(): number;

@@ -11,11 +11,9 @@ export const quantizes: Trait = ({ op }) => /[Qq]uantiz|Integer|NBits|Bnb4|^Q[A-
 
 export const givesFloat16: Trait = ({ outputs }, graph) => outputs.some((name) => isFloat16(graph, name));
 
-/** Exporters give a `while` loop the largest trip count that there is. */
-const loopsFreely: Trait = ({ op, inputs: [tripCount] }, graph) => {
-  if (op !== 'Loop') return false;
-  return !tripCount || Number(graph.weight(tripCount)?.read()?.data[0]) >= 2 ** 31 - 1;
-};
+/** A loop that only computed values end. Exporters give a `while` loop the largest trip count that there is. */
+export const loopsFreely: Trait = ({ op, inputs: [tripCount] }, graph) =>
+  op === 'Loop' && Number(graph.weight(tripCount)?.read()?.data[0] ?? Infinity) >= 2 ** 31 - 1;
 
 /** Not if only its values end a loop: rounded otherwise than in the real run, they might never end it. */
 export const mayBeRounded = (graph: Graph): boolean => !graph.nodes.some((node) => has(loopsFreely, node, graph));

@@ -1,6 +1,6 @@
 // A program: the process that `Child` starts.
-import { join } from 'node:path';
 import { Worker } from 'node:worker_threads';
+import { distPath } from '../dist-path.js';
 import { messageOf } from '../errors.js';
 import { type ChildMessage, JOBS, type Jobs } from './jobs.js';
 
@@ -14,4 +14,4 @@ process.on('message', async ({ name, job }: { name: keyof Jobs; job: never }) =>
   }
 });
 
-new Worker(join(__dirname, 'orphan-watch.js'), { workerData: Number(process.argv[2]) }).unref();
+new Worker(distPath('orphan-watch.js'), { workerData: Number(process.argv[2]) }).unref();

@@ -1,7 +1,7 @@
 // Runs single nodes of a model, each in a session of its own.
 import { identityModel, unaryNode } from '../onnx/build.js';
 import type { Value } from '../onnx/elements.js';
-import { type Graph, type Node, type Nodes, parseModel } from '../onnx/graph.js';
+import type { Graph, Node, Nodes } from '../onnx/graph.js';
 import { upstreamOf } from '../onnx/lineage.js';
 import { Frame, type RunnableModel } from '../runtimes/onnx/frame.js';
 import { nativeBackend } from '../runtimes/onnx/native.js';
@@ -70,15 +70,10 @@ export class NodeRunner {
     // This refuses a provider that the runtime lacks.
     const { handler } = await runtime.InferenceSession.create(identityModel('float32'), options);
     const isWeb = job.runtime.name === 'onnxruntime-web';
-    const backend = isWeb ? await wasmBackend(runtime, job.runtime.file) : nativeBackend(handler, runtime);
+    const backend = isWeb ? wasmBackend(runtime) : nativeBackend(handler, runtime);
     const source = new ModelSource([model, options]);
     const weights = new WeightFiles(source);
-    const bytes = weights.followLinks(weights.withoutLargeWeights(source.file), backend.kind);
-    return new NodeRunner({
-      ...parseModel(bytes, weights.read),
-      pool: new SessionPool(backend, source, weights),
-      mayCrash: true,
-    });
+    return new NodeRunner({ ...weights.parse(backend.kind), pool: new SessionPool(backend, source, weights) });
   }
 
   /** The node's outputs. A weight among `inputs` takes the place of the model's, and must be there at each call. */

@@ -19,6 +19,14 @@ Napi::Value mostDescriptors(const Napi::CallbackInfo& call) {
   return Napi::Number::New(call.Env(), static_cast<double>(descriptorLimit()));
 }
 
+Napi::Value newSocketPair(const Napi::CallbackInfo& call) {
+  auto ends = Napi::Array::New(call.Env());
+  for (const int end : socketPair(intOf(call[0]))) ends[ends.Length()] = end;
+  return ends;
+}
+
+void endSocket(const Napi::CallbackInfo& call) { closeSocket(intOf(call[0])); }
+
 void askForStop(const Napi::CallbackInfo& call) { requestStop(utf8Of(call[0]), utf8Of(call[1])); }
 
 void watch(const Napi::CallbackInfo& /*call*/) { watchChildren(); }
@@ -45,6 +53,8 @@ void endSentinel(const Napi::CallbackInfo& call) { dismiss({intOf(call[0]), intO
 void exportProcesses(Napi::Env env, Napi::Object exports) {
   exports["processTree"] = Napi::Function::New<tree>(env);
   exports["descriptorLimit"] = Napi::Function::New<mostDescriptors>(env);
+  exports["socketPair"] = Napi::Function::New<newSocketPair>(env);
+  exports["closeSocket"] = Napi::Function::New<endSocket>(env);
   exports["requestStop"] = Napi::Function::New<askForStop>(env);
   exports["watchChildren"] = Napi::Function::New<watch>(env);
   exports["fatalRealTimeSignal"] = Napi::Function::New<fatalSignal>(env);

@@ -1,5 +1,6 @@
 #include "os/process.h"
 
+#include <fcntl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/time.h>
@@ -18,7 +19,6 @@
 #ifdef __APPLE__
 #include <sys/sysctl.h>
 #else
-#include <fcntl.h>
 #include <sys/prctl.h>
 
 #include "os/os.h"
@@ -96,6 +96,12 @@ void onChildEnded(int signal, siginfo_t* child, void* /*context*/) {
   nodesChildHandler(signal);
 }
 
+void setTimeouts(int socket, int ms) {
+  const timeval patience{.tv_sec = ms / 1000, .tv_usec = static_cast<suseconds_t>(ms % 1000) * 1000};
+  for (const int option : {SO_SNDTIMEO, SO_RCVTIMEO})
+    setsockopt(socket, SOL_SOCKET, option, &patience, sizeof patience);
+}
+
 }  // namespace
 
 std::vector<int> processTree(int root, std::string_view marker) {
@@ -133,6 +139,21 @@ uint64_t descriptorLimit() {
   return limit.rlim_cur;
 }
 
+std::array<int, 2> socketPair(int timeoutMs) {
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()) < 0) return {-1, -1};
+  // macOS gives 8 KiB, and the two sides would then take turns at every few values.
+  constexpr int kBufferBytes = 1 << 20;
+  for (const int end : ends) {
+    fcntl(end, F_SETFD, FD_CLOEXEC);
+    setsockopt(end, SOL_SOCKET, SO_SNDBUF, &kBufferBytes, sizeof kBufferBytes);
+    setTimeouts(end, timeoutMs);
+  }
+  return ends;
+}
+
+void closeSocket(int socket) { close(socket); }
+
 void requestStop(std::string_view address, std::string_view request) {
   const int fd = socket(AF_UNIX, SOCK_STREAM, 0);
   if (fd < 0) return;
@@ -141,8 +162,7 @@ void requestStop(std::string_view address, std::string_view request) {
   peer.sun_family = AF_UNIX;
   address.copy(peer.sun_path, sizeof peer.sun_path);
   // For a wrapper that has been suspended.
-  const timeval patience{.tv_sec = 10, .tv_usec = 0};
-  for (const int option : {SO_SNDTIMEO, SO_RCVTIMEO}) setsockopt(fd, SOL_SOCKET, option, &patience, sizeof patience);
+  setTimeouts(fd, 10'000);
   if (connect(fd, reinterpret_cast<const sockaddr*>(&peer), sizeof peer) == 0 &&
       send(fd, request.data(), request.size(), MSG_NOSIGNAL) > 0) {
     char none = 0;

@@ -1,10 +1,11 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string_view>
 #include <vector>
 
-// What `tensordump run` needs to know of processes, and do with them, that Node does not offer.
+// What `tensordump run` and replays need to know of processes, and do with them, that Node does not offer.
 namespace tensordump {
 
 // The live processes below `root`, itself included, and those that started with `marker` ("NAME=value") in their
@@ -18,6 +19,12 @@ int fatalRealTimeSignal();
 
 // How many descriptors this process may have open.
 uint64_t descriptorLimit();
+
+// Two connected sockets, on which a read or a write blocks for at most `timeoutMs` and then fails with EAGAIN. Node's
+// own never block. Both are -1 if they cannot be made.
+std::array<int, 2> socketPair(int timeoutMs);
+// In a worker, Node warns when it is asked to close a descriptor that it did not open.
+void closeSocket(int socket);
 
 // Sends a request to the wrapper's Unix socket, if that is still there, and waits until the wrapper has acted on it.
 // The wrapper answers with SIGTERM, which this process ignores from now on, as it is ending already. An address that

@@ -4,8 +4,14 @@ import { identityModel } from '../../onnx/build.js';
 import { leadingProvider } from '../../onnx/session-options.js';
 import type { AdapterContext } from '../../runtimes/adapter.js';
 import type { Method } from '../../runtimes/intercept.js';
-import { FATAL_ONLY, type Handler, isWasm, type ValueMap } from '../../runtimes/onnx/backend.js';
-import type { OrtSession, SessionRuntime } from '../../runtimes/onnx/capture.js';
+import {
+  FATAL_ONLY,
+  type Handler,
+  isWasm,
+  type OrtSession,
+  type SessionRuntime,
+  type ValueMap,
+} from '../../runtimes/onnx/backend.js';
 import { isOnGpu } from '../../runtimes/onnx/feeds.js';
 import { Sessions, sourceOf } from '../../runtimes/onnx/sessions.js';
 import { ModelSource, type SessionOptions } from '../../runtimes/onnx/source.js';
@@ -52,11 +58,11 @@ class PageSessions extends Sessions {
     return session;
   }
 
-  protected engineOf(handler: Handler): SessionRuntime {
+  protected runtimeOf(handler: Handler): SessionRuntime {
     const methods = isWasm(handler) ? this.#share(Object.getPrototypeOf(handler)) : undefined;
     return {
-      runtime: { name: 'onnxruntime-web', version: this.env.versions?.web ?? null },
-      backend: async () => {
+      version: { name: 'onnxruntime-web', version: this.env.versions?.web ?? null },
+      localBackend: () => {
         if (!methods) throw new Error('a run on the provider webgl cannot be replayed');
         return sharedBackend(this.#instance, methods, this.env);
       },

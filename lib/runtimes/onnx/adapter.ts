@@ -1,81 +1,121 @@
 // The adapter in Node, for onnxruntime-node and onnxruntime-web. A page has lib/browser/onnx/adapter.ts in its place.
 
+import * as timers from 'node:timers';
 import { leadingProvider } from '../../onnx/session-options.js';
 import type { AdapterContext } from '../adapter.js';
 import type { Method } from '../intercept.js';
 import { manifestAbove } from '../package-entry.js';
-import { type Handler, isWasm, type OrtBackend } from './backend.js';
-import type { OrtSession, SessionRuntime } from './capture.js';
+import { type Handler, isWasm, type OrtSession, type SessionRuntime } from './backend.js';
+import { isolatedBackend } from './isolated/backend.js';
+import { nativeToLoad, webToLoad } from './isolated/runtime-file.js';
 import { isLegacy, type NativeRuntime, nativeBackend, withKnownProviders } from './native.js';
 import { Sessions, sourceOf } from './sessions.js';
 import { ModelSource } from './source.js';
+import { spareMemory } from './spare-memory.js';
 import { isTurnWaiting, settleInTurn } from './turns.js';
-import { keepLoopTurning, type WebRuntime, wasmBackend } from './wasm.js';
+import { type WebRuntime, wasmBackend } from './wasm.js';
 
 type OrtExports = NativeRuntime & WebRuntime & { readonly InferenceSession: { readonly prototype: object } };
+
+/** One of the two packages, as the program loaded it. */
+interface LoadedPackage {
+  readonly exports: OrtExports;
+  readonly file: string | undefined;
+}
 
 const NATIVE = 'onnxruntime-node';
 const WEB = 'onnxruntime-web';
 
+/** A load that takes longer, or never ends, is left to itself, so that the program can still end. */
+const LONGEST_LOAD_MS = 10_000;
+
+// Taken now, before a test can fake them.
+const { setTimeout, clearTimeout } = timers;
+
+/**
+ * Keeps the event loop turning while WebAssembly is compiled. With nothing else to wait for, Node blocks until V8's
+ * threads are done, and hangs for good if one of them is waiting for a garbage collection (nodejs/node#54918). Our copy
+ * of a model's bytes is large enough to call for one.
+ */
+function keepLoopTurning(until: Promise<unknown>): void {
+  const timer = setTimeout(() => {}, LONGEST_LOAD_MS);
+  const stop = () => clearTimeout(timer);
+  until.then(stop, stop);
+}
+
+/** Version 1.14 does not state its own. */
+function versionOf(stated: string | undefined, loaded: LoadedPackage | undefined): string | null {
+  const version = stated ?? (loaded?.file && manifestAbove(loaded.file)?.version);
+  return typeof version === 'string' ? version : null;
+}
+
+function nativeRuntime(handler: Handler, loaded: LoadedPackage | undefined): SessionRuntime {
+  const exports: NativeRuntime = loaded?.exports ?? {};
+  const local = { ...nativeBackend(handler, exports), spareMemory };
+  return {
+    version: { name: NATIVE, version: versionOf(exports.env?.versions?.node, loaded) },
+    localBackend: () => local,
+    isolatedBackend(timeoutMs) {
+      const runtime = nativeToLoad(exports, loaded?.file);
+      return runtime && isolatedBackend(local, runtime, timeoutMs);
+    },
+    // onnxruntime-node does not tell its adapter.
+    provider: (options) => ({ name: leadingProvider(withKnownProviders(options, exports)) ?? 'cpu', adapter: null }),
+  };
+}
+
+function webRuntime(loaded: LoadedPackage | undefined): SessionRuntime {
+  return {
+    version: { name: WEB, version: versionOf(loaded?.exports.env.versions?.web, loaded) },
+    localBackend: () => undefined,
+    isolatedBackend(timeoutMs) {
+      if (!loaded) throw new Error('the onnxruntime-web that runs it was not seen');
+      const { exports, file } = loaded;
+      return isolatedBackend({ ...wasmBackend(exports), spareMemory }, webToLoad(exports, file), timeoutMs);
+    },
+    provider: () => ({ name: 'wasm', adapter: null }),
+  };
+}
+
 /** The two packages may share one `InferenceSession` class. */
 class NodeSessions extends Sessions {
-  #native?: NativeRuntime;
-  #web?: { runtime: WebRuntime; file?: string };
-  #wasm?: Promise<OrtBackend>;
-  readonly #versions = new Map<string, string>();
+  #native?: LoadedPackage;
+  #web?: LoadedPackage;
+  #hasWasmStarted = false;
 
-  add(runtime: OrtExports, file: string | undefined): void {
-    const isNative = runtime.listSupportedBackends !== undefined || (file && manifestAbove(file)?.name === NATIVE);
-    const stated = isNative ? runtime.env?.versions?.node : runtime.env?.versions?.web;
-    const version = stated ?? (file && manifestAbove(file)?.version);
-    if (typeof version === 'string') this.#versions.set(isNative ? NATIVE : WEB, version);
-    if (isNative) this.#native = runtime;
-    else if (!this.#web?.file) this.#web = { runtime, file };
+  add(exports: OrtExports, file: string | undefined): void {
+    if (exports.listSupportedBackends || (file && manifestAbove(file)?.name === NATIVE))
+      this.#native = { exports, file };
+    else if (!this.#web?.file) this.#web = { exports, file };
   }
 
   create(create: Method, self: unknown, args: unknown[]): unknown {
     const source = sourceOf(args);
     const real = Reflect.apply(create, self, args) as Promise<OrtSession>;
-    if (this.#web && !this.#wasm) keepLoopTurning(real);
+    if (this.#web && !this.#hasWasmStarted) keepLoopTurning(real);
     const wantsWasm = source instanceof ModelSource && source.options.executionProviders?.[0] === 'wasm';
     // Before 1.21 a load can end in the same tick as a run, and then has to wait for that run's replay too.
-    if (this.#native && isLegacy(this.#native) && !wantsWasm) {
+    if (this.#native && isLegacy(this.#native.exports) && !wantsWasm) {
       return settleInTurn(real, false, (outcome) => 'outputs' in outcome && this.adopt(outcome.outputs, source));
     }
     return real.then(
       (session) => {
         this.adopt(session, source);
         if (!isWasm(session?.handler)) return session;
-        // Starting an instance takes turns of the event loop, as the program's own has just done. A replay must take
-        // none, so the instance is started now.
-        return settleInTurn(Promise.resolve(session), true, () => this.#backendOf(session.handler));
+        this.#hasWasmStarted = true;
+        // A load on the wasm back end takes only microtasks, so it could overtake a run that is being recorded.
+        return settleInTurn(real, true);
       },
       (error) => {
         if (source instanceof ModelSource) source.close();
-        if (this.#wasm && isTurnWaiting()) return settleInTurn(Promise.reject(error), true);
+        if (this.#hasWasmStarted && isTurnWaiting()) return settleInTurn(real, true);
         throw error;
       },
     );
   }
 
-  protected engineOf(handler: Handler): SessionRuntime {
-    const name = isWasm(handler) ? WEB : NATIVE;
-    return {
-      runtime: { name, version: this.#versions.get(name) ?? null },
-      backend: () => this.#backendOf(handler),
-      provider: (options) => {
-        const first = leadingProvider(withKnownProviders(options, this.#native ?? {})) ?? 'cpu';
-        // onnxruntime-node does not tell its adapter.
-        return { name: isWasm(handler) ? 'wasm' : first, adapter: null };
-      },
-    };
-  }
-
-  async #backendOf(handler: Handler): Promise<OrtBackend> {
-    if (!isWasm(handler)) return nativeBackend(handler, this.#native ?? {});
-    if (!this.#web) throw new Error('the onnxruntime-web that runs it was not seen');
-    this.#wasm ??= wasmBackend(this.#web.runtime, this.#web.file);
-    return this.#wasm;
+  protected runtimeOf(handler: Handler): SessionRuntime {
+    return isWasm(handler) ? webRuntime(this.#web) : nativeRuntime(handler, this.#native);
   }
 }
 

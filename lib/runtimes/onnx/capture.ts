@@ -1,44 +1,26 @@
 // Records the runs of one of the program's sessions.
 import { createHash } from 'node:crypto';
-import type { BackendInfo } from '../../backend.js';
+import { messageOf } from '../../errors.js';
 import type { Value } from '../../onnx/elements.js';
-import { type Node, parseModel } from '../../onnx/graph.js';
 import { blamedNode } from '../../onnx/messages.js';
 import { CallSite } from '../../record/call-site.js';
 import type { Step, StepSource, Watch } from '../../record/recorder.js';
-import type { RuntimeVersion, SessionIdentity } from '../../replayed.js';
+import type { SessionIdentity } from '../../replayed.js';
 import type { AdapterContext } from '../adapter.js';
 import { modelName } from '../model-names.js';
-import type { Handler, OrtBackend, ValueMap } from './backend.js';
-import { Diagnosis } from './diagnosis.js';
+import type { OrtSession, SessionRuntime, ValueMap } from './backend.js';
 import { changedAFeed, type Feeds, feedsIn, isOnGpu, isReadable, snapshot } from './feeds.js';
 import { identityOf } from './identity.js';
 import { free } from './memory.js';
-import { ModelFile } from './model-file.js';
 import { OriginProbe } from './origin-probe.js';
-import { NodeFailure, Replayer } from './replay.js';
+import { Replays } from './replays.js';
 import { RunRecorder, SKIPPED } from './run-recorder.js';
 import { SessionPool } from './session-pool.js';
-import type { ModelSource, SessionOptions } from './source.js';
+import type { ModelSource } from './source.js';
+import { ReplayStopped } from './stopped.js';
 import { type Finish, inTurn, type Settled } from './turns.js';
 import { isCache, type RunSymptom, WatchedRun } from './watched-run.js';
 import { WeightFiles } from './weight-files.js';
-
-export interface OrtSession {
-  readonly inputNames: readonly string[];
-  readonly outputNames: readonly string[];
-  readonly handler: Handler;
-}
-
-/** What runs one of the program's sessions. */
-export interface SessionRuntime {
-  readonly runtime: RuntimeVersion;
-  backend(): Promise<OrtBackend>;
-  /** The provider that gets the first choice of nodes in a session with these options. */
-  provider(options: SessionOptions): Omit<BackendInfo, 'runtime'>;
-  /** Copies a tensor out of GPU memory, as it is at the call. Without it, a session of the back end makes the copy. */
-  readBack?(tensor: Value): Promise<Value>;
-}
 
 /** One object for each model, so that its sessions share a name. */
 const models = new Map<string, object>();
@@ -60,17 +42,7 @@ function sessionName(collector: StepSource, session: OrtSession, source: ModelSo
   return modelName(collector, model, name);
 }
 
-const MOST_NAMED_NODES = 5;
-
-/** Nodes are named with their ops, one of each op first. */
-function nodesOnCpuNote(model: string, nodes: ReadonlySet<Node>): string {
-  const ofEachOp = [...new Map([...nodes].reverse().map((node) => [node.op, node])).values()].reverse();
-  const named = [...new Set([...ofEachOp, ...nodes])].slice(0, MOST_NAMED_NODES);
-  const more = nodes.size > named.length ? ` and ${nodes.size - named.length} more` : '';
-  const list = named.map(({ name, op }) => `${name} (${op})`).join(', ');
-  return `${model}: ONNX Runtime gave these nodes to the CPU, so their values are not the GPU's: ${list}${more}`;
-}
-
+const NOT_FREED = 'a replay was not freed';
 const RELEASED = new Error('its session was released');
 
 /** One call of `session.run` in a sampled step. */
@@ -82,9 +54,14 @@ interface RunCall {
   readonly feeds: Feeds;
   readonly site: CallSite;
   readonly session: SessionIdentity | undefined;
+  readonly usesLora: boolean;
+  readonly startMs: number;
 }
 
 const mayHoldNaN = ({ type, dims }: Value): boolean => type.startsWith('float') && !dims.includes(0);
+
+const recorderOf = ({ collector, step, model, site, session }: RunCall, copies: Feeds): RunRecorder =>
+  new RunRecorder(collector, step, model, copies, { source: site.source(), session });
 
 const outputsOf = (outcome: Settled): ValueMap => ('outputs' in outcome ? outcome.outputs : {});
 
@@ -93,16 +70,16 @@ export class Capture {
   #model = '';
   /** Null if it could not be taken. */
   #identity?: SessionIdentity | null;
-  /** For the replay, and for copies out of GPU memory. */
-  #pools: { replay?: SessionPool; download?: SessionPool } = {};
-  /** Made by the first recorded run. Undefined for a model in .ort format. */
-  #parsed?: Promise<{ replayer: Replayer; diagnosis: Diagnosis } | undefined>;
+  /** Made by the first replay. */
+  #replays?: Replays | Error;
+  /** For copies out of GPU memory. */
+  #downloads?: SessionPool;
 
   /** In place of its source, a session has the reason why there is none. */
   constructor(
     private readonly session: OrtSession,
     private readonly context: AdapterContext,
-    private readonly engine: SessionRuntime,
+    private readonly runtime: SessionRuntime,
     private source: ModelSource | Error,
   ) {}
 
@@ -111,33 +88,45 @@ export class Capture {
     if (collector !== this.#collector) {
       this.#model = sessionName(collector, this.session, this.source);
       this.#collector = collector;
-      const { source, engine } = this;
+      const { source, runtime } = this;
       if (!(source instanceof Error))
-        collector.nameBackend({ runtime: engine.runtime.name, ...engine.provider(source.options) });
+        collector.nameBackend({ runtime: runtime.version.name, ...runtime.provider(source.options) });
     }
     return { collector, step: collector.beginStep(this.#model) };
   }
 
   async release(): Promise<void> {
-    const pools = Object.values(this.#pools);
+    const holders = [this.#replays, this.#downloads];
     if (!(this.source instanceof Error)) this.source.close();
-    this.source = RELEASED;
-    this.#parsed = undefined;
-    this.#pools = {};
-    for (const pool of pools) await pool.close().catch((error) => this.context.warn('a replay was not freed', error));
+    this.source = this.#replays = RELEASED;
+    this.#downloads = undefined;
+    for (const holder of holders) {
+      if (!(holder instanceof Error)) await holder?.close().catch((error) => this.context.warn(NOT_FREED, error));
+    }
   }
 
-  /** Takes the inputs of a sampled step. */
-  begin(collector: StepSource, step: Step, given: Partial<ValueMap>): Finish {
-    const feeds = feedsIn(given, this.session.inputNames);
-    const call = { collector, step, model: this.#model, feeds, site: new CallSite(), session: this.#identify() };
+  /** Takes the arguments of `session.run` in a sampled step. */
+  begin(collector: StepSource, step: Step, args: readonly unknown[]): Finish {
+    const given: Partial<ValueMap> = Object(args[0]);
+    const usesLora = args.slice(1).some((options) => Object(options).activeLoraAdapters?.length > 0);
+    const session = this.#identify();
+    const call = {
+      collector,
+      step,
+      model: this.#model,
+      feeds: feedsIn(given, this.session.inputNames),
+      site: new CallSite(),
+      session: session && usesLora ? { ...session, omitted: [...session.omitted, 'activeLoraAdapters'] } : session,
+      usesLora,
+      startMs: performance.now(),
+    };
     return step.watch ? this.#beginWatched(call, step.watch, given) : this.#beginRecorded(call);
   }
 
   #identify(): SessionIdentity | undefined {
     try {
       if (this.#identity === undefined && !(this.source instanceof Error))
-        this.#identity = identityOf(this.source, this.engine.runtime);
+        this.#identity = identityOf(this.source, this.runtime.version);
     } catch {
       // The file has changed since it was loaded. A replay of the run meets that too, and reports it.
       this.#identity = null;
@@ -146,13 +135,12 @@ export class Capture {
   }
 
   #beginRecorded(call: RunCall): Finish {
-    const { collector, step, model, feeds } = call;
+    const { step, feeds } = call;
     const copies = new Map([...feeds].map(([name, feed]) => [name, snapshot(feed)]));
-    const open = () =>
-      new RunRecorder(collector, step, model, copies, { source: call.site.source(), session: call.session });
+    const open = () => recorderOf(call, copies);
     const downloadAndOpen = () => this.#download(copies).then(open);
     // In Node the real run waits for a turn of the event loop, so the copies are made before it.
-    const afterDownload = () => (this.engine.readBack ? downloadAndOpen() : inTurn(downloadAndOpen));
+    const afterDownload = () => (this.runtime.readBack ? downloadAndOpen() : inTurn(downloadAndOpen));
     const opening = [...feeds.values()].some(isOnGpu) ? afterDownload() : open();
     // Its failure is reported when the run is over.
     if (opening instanceof Promise) opening.catch(() => {});
@@ -206,28 +194,17 @@ export class Capture {
     { key, why, fault }: RunSymptom,
     outcome: Settled,
   ): Promise<void> {
-    const { collector, step, model } = call;
+    const { step, model } = call;
     if (!(fault ? watch.mayInvestigate(key) : watch.keep(key, why))) return;
     const copies = await this.#download(run.copyFeeds());
-    try {
-      if (fault) {
-        const probe = new OriginProbe(fault, (name) => step.wants(name));
-        await this.#replay(call, new RunRecorder({ skip() {} }, probe, model, copies), outcome);
-        if (!watch.keep(probe.origin === undefined ? key : `${fault.kind} at ${probe.origin}`, why)) return;
-      }
-      const recorder = new RunRecorder(collector, step, model, copies, {
-        source: call.site.source(),
-        session: call.session,
-      });
-      run.release();
-      await this.#record(call, recorder, outcome);
-    } finally {
-      // The next such run may be days away.
-      await this.#parsed?.then(
-        (parsed) => parsed?.replayer.close(),
-        () => {},
-      );
+    if (fault) {
+      const probe = new OriginProbe(fault, (name) => step.wants(name));
+      await this.#replay(call, new RunRecorder({ skip() {} }, probe, model, copies), outcome);
+      if (!watch.keep(probe.origin === undefined ? key : `${fault.kind} at ${probe.origin}`, why)) return;
     }
+    const recorder = recorderOf(call, copies);
+    run.release();
+    await this.#record(call, recorder, outcome);
   }
 
   /** Records all that follows the inputs of a run. */
@@ -245,7 +222,7 @@ export class Capture {
 
   /** Replaces the values that are in GPU memory with copies. One that stays there is counted as skipped. */
   async #download(values: Map<string, Value>): Promise<Map<string, Value>> {
-    const { readBack } = this.engine;
+    const { readBack } = this.runtime;
     const onGpu = [...values].filter(([, value]) => isOnGpu(value));
     try {
       if (readBack) await Promise.all(onGpu.map(async ([name, value]) => values.set(name, await readBack(value))));
@@ -257,67 +234,45 @@ export class Capture {
   }
 
   async #copyThroughSession(value: Value): Promise<Value> {
-    // The replay's wasm instance does not know the program's buffers.
-    if (this.source instanceof Error || (await this.engine.backend()).kind === 'wasm') return value;
+    if (this.source instanceof Error || !this.runtime.localBackend()) return value;
     return (await this.#gpuPool()).download(value);
   }
 
   async #gpuPool(): Promise<SessionPool> {
     const { source } = this;
-    if (source instanceof Error) throw source;
-    const backend = await this.engine.backend();
-    this.#pools.download ??= new SessionPool(backend, source, new WeightFiles(source));
-    return this.#pools.download;
+    const backend = this.runtime.localBackend();
+    if (source instanceof Error || !backend) throw new Error('no session can read it');
+    this.#downloads ??= new SessionPool(backend, source, new WeightFiles(source));
+    return this.#downloads;
   }
 
-  /** Records the inner values of a run, and the cause if its outputs are not the program's. */
-  async #replay({ collector, step, feeds }: RunCall, recorder: RunRecorder, outcome: Settled): Promise<void> {
-    const feedChanged = () => changedAFeed(recorder.feeds, feeds, outputsOf(outcome));
-    this.#parsed ??= this.#parse();
+  /** Never throws: a run whose replay fails is counted, and keeps its inputs and outputs. */
+  async #replay(call: RunCall, recorder: RunRecorder, outcome: Settled): Promise<void> {
+    const run = {
+      collector: call.collector,
+      isWatched: call.step.watch !== undefined,
+      failed: 'error' in outcome,
+      usesLora: call.usesLora,
+      tookMs: performance.now() - call.startMs,
+      feedChanged: () => changedAFeed(recorder.feeds, call.feeds, outputsOf(outcome)),
+    };
     try {
-      const parsed = await this.#parsed;
-      if (!parsed) return recorder.collector.skip(SKIPPED.ortFormat);
-      await parsed.replayer.replay(recorder, feedChanged, !step.watch);
-      const { nodesOnCpu } = parsed.replayer;
-      if (nodesOnCpu.size > 0) collector.note(nodesOnCpuNote(recorder.model, nodesOnCpu));
+      this.#replays ??= this.#parse();
+      if (this.#replays instanceof Error) throw this.#replays;
+      await this.#replays.record(run, recorder);
     } catch (error) {
-      if (error instanceof NodeFailure) return;
-      recorder.collector.skip(SKIPPED.unreplayed);
+      recorder.collector.skip(error instanceof ReplayStopped ? SKIPPED.stopped(error) : SKIPPED.unreplayed);
       // Before 1.21, a session still runs after it has been released.
       if (error === RELEASED) return;
       this.context.warn(`${recorder.model}: not all of its inner values could be captured`, error);
     }
-    // At level watch the program is waiting, and its run has a worse fault than one within the tolerance.
-    const looksCloser = recorder.tolerated.length > 0 && !step.watch;
-    if (recorder.differences.length === 0 && !looksCloser) return;
-    if (!feedChanged()) await (await this.#parsed)?.diagnosis.explain(recorder);
-    else if (recorder.differences.length > 0) recorder.disagree(recorder.differences, { cause: 'feed' });
   }
 
-  async #parse(): Promise<{ replayer: Replayer; diagnosis: Diagnosis } | undefined> {
-    const { source, context } = this;
-    if (source instanceof Error) throw source;
-    if (source.file.isOrtFormat) return undefined;
-    const backend = await this.engine.backend();
-    const weights = new WeightFiles(source);
-    const written = weights.followLinks(weights.withoutLargeWeights(source.file), backend.kind);
-    // All sessions share the GPU's profiler, so the program's own profile comes first.
-    const pool = new SessionPool(backend, source, weights, !source.options.enableProfiling);
-    this.#pools.replay = pool;
-    let bytes = written;
+  #parse(): Replays | Error {
     try {
-      if (context.asOptimized) bytes = weights.withoutLargeWeights(ModelFile.copyOf(await pool.optimized(bytes)));
+      return this.source instanceof Error ? this.source : new Replays(this.source, this.runtime, this.context);
     } catch (error) {
-      context.warn(`${this.#model}: its optimized graph is not to be had, so it is recorded as it is written`, error);
+      return new Error(messageOf(error));
     }
-    const model = parseModel(bytes, weights.read);
-    const asWritten = bytes === written;
-    const diagnosis = new Diagnosis(
-      model,
-      weights.read,
-      source.options,
-      asWritten ? new SessionPool(backend, source, weights) : undefined,
-    );
-    return { replayer: new Replayer(model, pool, asWritten), diagnosis };
   }
 }

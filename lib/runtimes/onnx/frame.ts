@@ -8,8 +8,6 @@ export interface RunnableModel extends Model {
   readonly pool: SessionPool;
   /** Whether each float16 value is rounded before the next node reads it, as on a device that computes in float16. */
   readonly rounds?: boolean;
-  /** It runs in a process of its own, to find out whether a node crashes. */
-  readonly mayCrash?: boolean;
 }
 
 /** Undefined stands for a value that is left out or unavailable. */

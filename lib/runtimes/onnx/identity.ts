@@ -44,6 +44,7 @@ export const fingerprintsAt = (path: string, weightFiles: readonly string[]): Fi
   withFile(path, (file) => fingerprintsOf({ file, folder: dirname(path), externalFiles: new Map() }, weightFiles));
 
 export function identityOf(source: ModelSource, runtime: RuntimeVersion): SessionIdentity {
+  source.checkWeightFiles();
   return {
     runtime,
     path: source.path,

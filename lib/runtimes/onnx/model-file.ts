@@ -8,12 +8,14 @@ import {
   openSync,
   readFileSync,
   rmSync,
+  type Stats,
   statSync,
   writeFileSync,
 } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { checksum } from '../../native/kernels.js';
+import { type Message, openMessage } from '../../onnx/wire.js';
 import { readFully } from '../../read/descriptors.js';
 import { free } from './memory.js';
 
@@ -25,10 +27,8 @@ const PIECE_BYTES = 2 ** 20;
 /** Closes the files of sessions that the program drops without releasing them. */
 const abandoned = new FinalizationRegistry(closeSync);
 
-function versionOf(fd: number): string {
-  const { dev, ino, size, mtimeMs } = fstatSync(fd);
-  return [dev, ino, size, mtimeMs].join();
-}
+/** Differs for any other file, and after any write. */
+export const versionOf = ({ dev, ino, size, mtimeMs }: Stats): string => [dev, ino, size, mtimeMs].join();
 
 /** An open file with no name, which ends with the process. Undefined where none can be written, as in some containers. */
 function unnamedFile(write: (path: string) => void): number | undefined {
@@ -56,7 +56,7 @@ export async function withTemporaryModel<Result>(use: (path: string) => Promise<
 
 export class ModelFile {
   readonly size: number;
-  /** Of the program's own file, which differs for any other file and after any write. Absent for a copy. */
+  /** Of the program's own file. Absent for a copy. */
   readonly version?: string;
   /** The bytes, or a descriptor. */
   #contents: Uint8Array | number | undefined;
@@ -86,7 +86,7 @@ export class ModelFile {
     this.#contents = contents;
     this.size = typeof contents === 'number' ? fstatSync(contents).size : contents.length;
     if (typeof contents !== 'number') return;
-    if (original) this.version = versionOf(contents);
+    if (original) this.version = versionOf(fstatSync(contents));
     abandoned.register(this, contents, this);
   }
 
@@ -97,9 +97,14 @@ export class ModelFile {
     if (typeof contents !== 'number') return Buffer.from(contents.subarray(start, end));
     const bytes = Buffer.allocUnsafe(Math.max(0, Math.min(end, this.size) - start));
     readFully(contents, bytes, start);
-    if (this.version && versionOf(contents) !== this.version)
+    if (this.version && versionOf(fstatSync(contents)) !== this.version)
       throw new Error(`${this.original} changed after it was loaded`);
     return bytes;
+  }
+
+  /** The file as a protobuf message, of which only the parts that are asked for are read. */
+  message(): Message {
+    return openMessage(this.size, (start, end) => this.read(start, end));
   }
 
   get isOrtFormat(): boolean {
@@ -115,17 +120,12 @@ export class ModelFile {
   /** The CRC-32C of what came before, given that alone, and then of this file. */
   checksumAfter(before: number): number {
     let sum = before;
-    for (const piece of this.pieces()) sum = checksum(piece, sum);
-    return sum;
-  }
-
-  /** The whole file. A piece is valid until the next is asked for. */
-  *pieces(): Generator<Buffer> {
     for (let start = 0; start < this.size; start += PIECE_BYTES) {
       const piece = this.read(start, start + PIECE_BYTES);
-      yield piece;
+      sum = checksum(piece, sum);
       free([piece]);
     }
+    return sum;
   }
 
   close(): void {

@@ -4,12 +4,13 @@ import type { Node, Nodes } from '../../onnx/graph.js';
 import { downstreamOf, upstreamOf } from '../../onnx/lineage.js';
 import { sizeOf } from '../../tensor/dtypes.js';
 import { bytesIn, type Frame } from './frame.js';
-import { mayDivideIntegers } from './hazards.js';
 import { free } from './memory.js';
 import { Stage } from './stage.js';
 
 const STAGE_BYTES = 8 * 2 ** 20;
 const STAGE_NODES = 64;
+/** The runtime has each value, and so has JavaScript, in a child process too. */
+const VALUE_COPIES = 3;
 const LARGE_WEIGHT_ELEMENTS = 2 ** 20;
 
 /** The nodes from `start` up to `end`. */
@@ -139,7 +140,8 @@ export class Plan {
    */
   async *#fitted(range: Range, frame: Frame, keepSessions: boolean): AsyncGenerator<Range, void> {
     const { start, end, stage } = range;
-    const isLarge = range.isSplit || (end - start > 1 && estimatedBytes(stage.nodes, frame) > STAGE_BYTES);
+    const bytes = range.isSplit ? Infinity : estimatedBytes(stage.nodes, frame);
+    const isLarge = end - start > 1 && bytes > STAGE_BYTES;
     const middle = isLarge ? this.#afterSequences(start, (start + end) >>> 1) : end;
     if (middle < end) {
       range.isSplit = range.halves !== undefined;
@@ -149,6 +151,7 @@ export class Plan {
       return;
     }
     range.halves = undefined;
+    if (bytes > STAGE_BYTES) frame.model.pool.requireMemory(VALUE_COPIES * bytes);
     try {
       yield range;
     } finally {
@@ -177,9 +180,8 @@ export class Plan {
     const { graph } = this;
     const limit = Math.min(this.#nodes.length, start + STAGE_NODES);
     const isLast = (node: Node) => mayGrow(graph, node) || transposesAWeight(graph, node);
-    const isFirst = (node: Node) => mayDivideIntegers(graph, node) || transposesAWeight(graph, node);
     let end = start + 1;
-    while (end < limit && !isLast(this.#nodes[end - 1]) && !isFirst(this.#nodes[end])) end++;
+    while (end < limit && !isLast(this.#nodes[end - 1]) && !transposesAWeight(graph, this.#nodes[end])) end++;
     return this.#afterSequences(start, end);
   }
 

@@ -1,65 +1,89 @@
 // Runs a model a second time, beside the program's own session, and records every wanted value.
 import { messageOf } from '../../errors.js';
 import type { Graph, Model, Node } from '../../onnx/graph.js';
-import { downstreamOf, givesFloat16, mayBeRounded } from '../../onnx/lineage.js';
+import { downstreamOf, givesFloat16, loopsFreely, mayBeRounded } from '../../onnx/lineage.js';
 import { blamedNode } from '../../onnx/messages.js';
 import { type SubgraphRun, subgraphRuns } from './control.js';
 import { detailsOf, type NodeDetails, withOutputsOf } from './details.js';
+import type { Feeds } from './feeds.js';
 import { type Arguments, type Frame, mainFrame, type RunnableModel } from './frame.js';
 import { reuseFreedMemory } from './memory.js';
 import { Plan, wantedInside } from './plan.js';
 import { type RunRecorder, SKIPPED } from './run-recorder.js';
 import type { SessionPool } from './session-pool.js';
 import type { Stage } from './stage.js';
+import { ReplayStopped } from './stopped.js';
 
 /** A node failed in the replay. Its task has been failed, and the values before it are recorded. */
 export class NodeFailure extends Error {}
 
+interface ReplayOptions {
+  /** Whether the graph is likely to run again, in a later step or a later iteration. */
+  readonly keepSessions: boolean;
+  /** After this long, one stage is taken to hang. */
+  readonly timeoutMs: number;
+}
+
 /** One run of one graph. */
-interface GraphRun {
+interface GraphRun extends ReplayOptions {
   readonly frame: Frame;
   readonly plan: Plan;
   readonly recorder: RunRecorder;
-  /** Whether the graph is likely to run again, in a later step or a later iteration. */
-  readonly keepSessions: boolean;
 }
+
+/** To record a loop's iterations may take this many times as long as to run them. */
+const RECORDING_FACTOR = 10;
 
 export class Replayer {
   /** The nodes that ran on the CPU, as the session's provider does not take them. */
   readonly nodesOnCpu = new Set<Node>();
-  readonly #model: RunnableModel;
-  readonly #hasWhileLoop: boolean;
+  #model: RunnableModel;
   readonly #inFloat16: ReadonlySet<string>;
+  /** Whether rounding to float16 might keep one of its loops from ending. */
+  readonly #mayNotEndIfRounded: boolean;
   readonly #details = new Map<Node, NodeDetails>();
   /** By graph, and then by the inputs that are missing. */
   readonly #plans = new Map<Graph, Map<string, Plan>>();
   #wanted = new Set<string>();
 
   constructor(model: Model, pool: SessionPool, rounds: boolean) {
-    this.#hasWhileLoop = !mayBeRounded(model.graph);
-    this.#model = { ...model, pool, rounds: rounds && !this.#hasWhileLoop };
+    this.#model = { ...model, pool, rounds };
     this.#inFloat16 = downstreamOf(givesFloat16, model.graph);
+    this.#mayNotEndIfRounded = this.#inFloat16.size > 0 && !mayBeRounded(model.graph);
   }
 
-  /** `feedChanged` says whether the real run had other values than the recorded feeds. */
-  async replay(recorder: RunRecorder, feedChanged: () => boolean, keepSessions: boolean): Promise<void> {
+  async replay(recorder: RunRecorder, options: ReplayOptions): Promise<void> {
     const { graph } = this.#model;
-    if (this.#hasWhileLoop && feedChanged())
-      throw new Error('a feed changed, and a Loop might never end on the old one');
     if (graph.names.some((name) => recorder.wants(name) !== this.#wanted.has(name))) {
       this.#wanted = new Set(graph.names.filter((name) => recorder.wants(name)));
       await this.close();
     }
     if (!this.#wantsInnerValues()) return;
-    if (keepSessions) reuseFreedMemory();
+    if (options.keepSessions) reuseFreedMemory();
+    if (this.#model.rounds && this.#mayNotEndIfRounded && (await this.#hangsOn(recorder.feeds))) {
+      this.#model = { ...this.#model, rounds: false };
+      await this.close();
+    }
     recorder.setGraph(graph.outputs, this.#inFloat16, this.#model.pool.backend.compare);
-    await this.#runGraph({ frame: mainFrame(this.#model, recorder.feeds), carried: [] }, recorder, keepSessions);
+    await this.#runGraph({ frame: mainFrame(this.#model, recorder.feeds), carried: [] }, recorder, options);
   }
 
   /** Frees the sessions, and with them the replay's copy of the weights. */
   close(): Promise<void> {
     this.#plans.clear();
     return this.#model.pool.close();
+  }
+
+  /** Runs the model, and records nothing. */
+  async #hangsOn(feeds: Feeds): Promise<boolean> {
+    const frame = mainFrame(this.#model, feeds);
+    const plan = new Plan(frame.graph, new Set(), frame.graph.outputs, frame.missing);
+    try {
+      for await (const stage of plan.stages(frame)) await stage.run(frame);
+      return false;
+    } catch (error) {
+      return error instanceof ReplayStopped && error.reason === 'hang';
+    }
   }
 
   /** False if a filter leaves only inputs and outputs, which the program's own run has. */
@@ -69,13 +93,17 @@ export class Replayer {
     return names.every((name) => this.#wanted.has(name)) || [...this.#wanted].some((name) => !ends.has(name));
   }
 
-  async #runGraph({ frame, carried }: SubgraphRun, recorder: RunRecorder, keepSessions: boolean): Promise<Arguments> {
+  async #runGraph(
+    { frame, carried }: SubgraphRun,
+    recorder: RunRecorder,
+    { keepSessions, timeoutMs }: ReplayOptions,
+  ): Promise<Arguments> {
     const { graph, missing } = frame;
     const plans = this.#plans.get(graph) ?? new Map<string, Plan>();
     const plan = plans.get(JSON.stringify(missing)) ?? new Plan(graph, this.#wanted, carried, missing);
     this.#plans.set(graph, plans.set(JSON.stringify(missing), plan));
     recorder.collector.skip(SKIPPED.afterSequence, plan.lost);
-    const run = { frame, plan, recorder, keepSessions };
+    const run = { frame, plan, recorder, keepSessions, timeoutMs };
     for await (const stage of plan.stages(frame, { keepSessions, freeValues: true })) await this.#runStage(run, stage);
     return carried.map((name) => frame.valueOrWeight(name));
   }
@@ -131,11 +159,14 @@ export class Replayer {
 
   /** Follows a node through its subgraphs. Returns the one that its outputs come from. */
   async #enter(run: GraphRun, node: Node): Promise<Graph | undefined> {
-    const { recorder } = run;
+    const { recorder, timeoutMs } = run;
+    const options = { keepSessions: run.keepSessions || node.op !== 'If', timeoutMs };
+    const deadline = loopsFreely(node, run.frame.graph) ? performance.now() + RECORDING_FACTOR * timeoutMs : Infinity;
     const runs = subgraphRuns(node, run.frame);
     let last: Graph | undefined;
     let next = runs.next();
     for (let iteration = 0; !next.done; iteration++) {
+      if (performance.now() > deadline) throw new ReplayStopped('hang');
       const { graph, values } = next.value.frame;
       const names = graph.inputs.filter((name) => this.#wanted.has(name));
       if (names.length > 0) {
@@ -149,7 +180,7 @@ export class Replayer {
         );
       }
       last = graph;
-      next = runs.next(await this.#runGraph(next.value, recorder, run.keepSessions || node.op !== 'If'));
+      next = runs.next(await this.#runGraph(next.value, recorder, options));
     }
     if (!next.value) recorder.collector.skip(SKIPPED.closedNode, wantedInside(node, this.#wanted));
     return last;

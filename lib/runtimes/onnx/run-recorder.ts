@@ -23,6 +23,7 @@ export const SKIPPED = {
   closedNode: 'only the subgraphs of If, Loop and Scan can be followed, and only while tensors decide their course',
   inFunction: 'a value was inside a function of an ONNX model',
   unreplayed: 'an ONNX run could not be replayed, so its inner values are missing (counted once a run)',
+  stopped: ({ message }: Error) => `an ONNX run could not be replayed, as ${message} (counted once a run)`,
   ortFormat: 'a model in .ort format shows only its inputs and outputs (counted once a run)',
 } as const;
 

@@ -7,6 +7,7 @@ import { providersOf } from '../../onnx/session-options.js';
 import { FATAL_ONLY, type Handler, type OrtBackend, runHandler } from './backend.js';
 import { withTemporaryModel } from './model-file.js';
 import { FOLDER_OPTION, type ModelSource, type SessionOptions } from './source.js';
+import { ReplayStopped } from './stopped.js';
 import type { WeightFiles } from './weight-files.js';
 
 /** Each session has its own threads, and a replay has several sessions. More threads would only wait for memory. */
@@ -15,14 +16,20 @@ const MAX_THREADS = 4;
 const MAX_THREADED_SESSIONS = { heavy: 160, light: 32 };
 /** On a GPU each session keeps buffers of its own, which the program may need. */
 const MAX_GPU_SESSIONS = 64;
+/** The memory that a replay leaves for the program and the collector. */
+const RESERVED_BYTES = 96 * 2 ** 20;
+/** While a session loads, a weight may be in our bytes, a child process's, the parsed model and a packed tensor. */
+const LOADING_COPIES = 4;
 /** Settings under `extra` that write files, or that describe the file that the program loaded. */
 const NOT_REPEATED = /^ep$|^save_|^debug_|^optimized_model_|^load_model_format$|^use_ort_model_|^collect_node_memory/;
 
 export class SessionPool {
-  readonly #handlers = new Set<Handler>();
+  /** With the bytes of each one's weights. */
+  readonly #handlers = new Map<Handler, number>();
   readonly #threaded = new Set<Handler>();
   /** The sessions of `download` and `areFinite`, by what they do. */
   readonly #helpers = new Map<string, Handler>();
+  #isShortOfMemory = false;
 
   constructor(
     readonly backend: OrtBackend,
@@ -33,7 +40,16 @@ export class SessionPool {
 
   /** Whether a session has to be closed after its run, and opened again for the next. */
   get isOverfull(): boolean {
-    return this.#handlers.size > MAX_GPU_SESSIONS && providersOf(this.source.options).includes('webgpu');
+    if (this.#handlers.size > MAX_GPU_SESSIONS && providersOf(this.source.options).includes('webgpu')) return true;
+    return this.#isShortOfMemory;
+  }
+
+  /** Stops the replay unless the process can take that much more. */
+  requireMemory(bytes: number): void {
+    const spare = (this.backend.spareMemory?.() ?? Infinity) - RESERVED_BYTES;
+    // Between runs the replay keeps no more than it leaves free, as the program's next run may be a larger one.
+    this.#isShortOfMemory = spare < [...this.#handlers.values()].reduce((sum, each) => sum + each, bytes);
+    if (spare < bytes) throw new ReplayStopped('memory');
   }
 
   /** A session that runs each node as it is written. `isHeavy` says that it gains much from threads. */
@@ -49,7 +65,7 @@ export class SessionPool {
       enableCpuMemArena: false,
       enableMemPattern: false,
     });
-    this.#handlers.add(handler);
+    this.#handlers.set(handler, model.length + this.weights.bytesIn(model));
     if (!isSingle) this.#threaded.add(handler);
     return handler;
   }
@@ -104,11 +120,12 @@ export class SessionPool {
 
   async close(): Promise<void> {
     this.#helpers.clear();
-    for (const handler of this.#handlers) await this.discard(handler);
+    for (const handler of this.#handlers.keys()) await this.discard(handler);
   }
 
   /** Of the program's options, only those that bear on the values: the others would log, profile or save twice. */
   #load(model: Uint8Array, own: SessionOptions): Promise<Handler> {
+    this.requireMemory(LOADING_COPIES * (model.length + this.weights.bytesIn(model)));
     const given = this.source.options;
     const extra = JSON.parse(JSON.stringify(given.extra), (key, value) => (NOT_REPEATED.test(key) ? undefined : value));
     // Threads that spin while they wait would take the cores from the collector's.

@@ -1,8 +1,8 @@
 // The program's sessions are left as they are and give it its results. Each sampled run is then replayed beside them.
 import type { AdapterContext } from '../adapter.js';
 import { type Method, wrapMethod } from '../intercept.js';
-import { type Handler, isWasm, type ValueMap } from './backend.js';
-import { Capture, type OrtSession, type SessionRuntime } from './capture.js';
+import { type Handler, isWasm, type OrtSession, type SessionRuntime, type ValueMap } from './backend.js';
+import { Capture } from './capture.js';
 import { ModelSource } from './source.js';
 import { type Finish, inTurn, isRecording, settleInTurn } from './turns.js';
 
@@ -13,7 +13,9 @@ const captures = new WeakMap<Handler, Capture>();
 /** The source of a session that is about to be made from these arguments, or the reason why it has none. */
 export function sourceOf(args: readonly unknown[], label?: string): ModelSource | Error {
   try {
-    return new ModelSource(args, label);
+    const source = new ModelSource(args, label);
+    source.rememberWeightFiles();
+    return source;
   } catch (error) {
     // Most likely the runtime is about to refuse the same arguments, in its own words.
     return new Error(`its model could not be read: ${(error as Error).message}`);
@@ -30,7 +32,7 @@ export abstract class Sessions {
   abstract create(create: Method, self: unknown, args: unknown[]): unknown;
 
   /** Called once for each of the program's handlers, before its methods are watched. */
-  protected abstract engineOf(handler: Handler): SessionRuntime;
+  protected abstract runtimeOf(handler: Handler): SessionRuntime;
 
   attachTo(InferenceSession: { readonly prototype: object }): void {
     const isWatched =
@@ -44,7 +46,7 @@ export abstract class Sessions {
   }
 
   #run(run: Method, session: OrtSession, args: unknown[]): unknown {
-    const finish = this.#guarded(() => this.#begin(session, args[0]));
+    const finish = this.#guarded(() => this.#begin(session, args));
     const before = handlerRuns;
     const real = Reflect.apply(run, session, args) as Promise<ValueMap>;
     if (!finish) return real;
@@ -55,11 +57,11 @@ export abstract class Sessions {
     return real;
   }
 
-  #begin(session: OrtSession, feeds: unknown): Finish | undefined {
+  #begin(session: OrtSession, args: unknown[]): Finish | undefined {
     if (!session?.handler) return undefined;
     const capture = this.#captureOf(session);
     const { collector, step } = capture.beginStep();
-    const finish = step.sampled ? this.#guarded(() => capture.begin(collector, step, Object(feeds))) : undefined;
+    const finish = step.sampled ? this.#guarded(() => capture.begin(collector, step, args)) : undefined;
     if (finish || isRecording()) return finish ?? (() => step.end());
     step.end();
     return undefined;
@@ -69,7 +71,7 @@ export abstract class Sessions {
     const { handler } = session;
     let capture = captures.get(handler);
     if (capture) return capture;
-    capture = new Capture(session, this.context, this.engineOf(handler), source ?? new Error(UNKNOWN_MODEL));
+    capture = new Capture(session, this.context, this.runtimeOf(handler), source ?? new Error(UNKNOWN_MODEL));
     captures.set(handler, capture);
     watchHandler(handler);
     return capture;

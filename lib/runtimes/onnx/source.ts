@@ -1,7 +1,9 @@
 // What a session was made from, kept until a recorded step needs it.
+import { existsSync, statSync } from 'node:fs';
 import { dirname, normalize, parse, resolve } from 'node:path';
 import { types } from 'node:util';
-import { ModelFile } from './model-file.js';
+import { ModelFile, versionOf } from './model-file.js';
+import { externalLocations } from './weight-files.js';
 
 export interface SessionOptions {
   readonly executionProviders?: readonly (string | { readonly name: string })[];
@@ -11,7 +13,7 @@ export interface SessionOptions {
   readonly [option: string]: unknown;
 }
 
-/** The names of a session's providers. Each node goes to the first that takes it, and to the CPU if none does. */
+/** The setting under `extra.session` that says where the locations of external data start. */
 export const FOLDER_OPTION = 'model_external_initializers_file_folder_path';
 
 /** The runtime takes a path, a typed array, or a buffer with an offset and a length. */
@@ -34,6 +36,8 @@ export class ModelSource {
   readonly externalFiles = new Map<string, ModelFile>();
   /** Where other external data is looked for. */
   readonly folder: string;
+  /** By path, the versions of the files there that the model names. */
+  readonly #weightFiles = new Map<string, string>();
 
   /** Takes the arguments of `InferenceSession.create`. `label` names a model that comes as bytes. */
   constructor([model, ...rest]: readonly unknown[], label = 'model') {
@@ -57,6 +61,23 @@ export class ModelSource {
   /** The same for two sessions of one model. */
   get identity(): string {
     return this.file.version ?? `${this.file.size} ${this.file.checksum}`;
+  }
+
+  /** To be called as the session is made. These files are too large to copy, so a replay reads them where they are. */
+  rememberWeightFiles(): void {
+    for (const location of externalLocations(this.file)) {
+      const path = resolve(this.folder, location);
+      if (this.externalFiles.has(normalize(location)) || !existsSync(path)) continue;
+      this.#weightFiles.set(path, versionOf(statSync(path)));
+    }
+  }
+
+  /** Throws unless they still hold the weights that the session got. */
+  checkWeightFiles(): void {
+    for (const [path, version] of this.#weightFiles) {
+      if (!existsSync(path) || versionOf(statSync(path)) !== version)
+        throw new Error(`${path} changed after it was loaded`);
+    }
   }
 
   close(): void {

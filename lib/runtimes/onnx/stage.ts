@@ -8,7 +8,7 @@ import { type Chunks, GRAPH, MODEL, messageField, stringField } from '../../onnx
 import type { Dtype } from '../../tensor/dtypes.js';
 import { type Handler, runHandler } from './backend.js';
 import type { Frame } from './frame.js';
-import { emptyValueIn, fetchGuards, wouldTrap } from './hazards.js';
+import { emptyValueIn, fetchGuards } from './hazards.js';
 
 /** An input or output of a stage. */
 interface Port {
@@ -86,14 +86,11 @@ export class Stage {
     this.#session ??= this.#open(frame);
     const { handler, inputs, outputs } = await this.#session;
     if (outputs.length === 0) return;
-    this.nodesOnCpu = handler.nodesOnCpu;
-    const [first] = this.nodes;
-    if (!frame.model.mayCrash && wouldTrap(first, frame))
-      throw new Error(`${first.name} would divide integers by zero, or overflow`);
     const feeds = inputs.map(({ name, key }) => [key, this.#feed(frame, name)] as const);
     const keys = outputs.map(({ key }) => key);
     try {
       const results = await runHandler(handler, feeds, keys);
+      this.nodesOnCpu = handler.nodesOnCpu;
       for (const { name, key, carries } of outputs) {
         const { type, dims, data } = results[key];
         into.set(name, { type, dims, data, location: 'cpu', carries });

@@ -6,7 +6,7 @@ import { blamedNode, shortMessage } from '../../onnx/messages.js';
 import type { Held, Named, NamedTensor, Watch } from '../../record/recorder.js';
 import { describeFault, type Fault, faultIn, WANTED } from '../../record/watch/fault.js';
 import type { SessionIdentity } from '../../replayed.js';
-import { type Dtype, sizeOf } from '../../tensor/dtypes.js';
+import { bytesOf, type Dtype, sizeOf, type TypedArray } from '../../tensor/dtypes.js';
 import type { TensorLike } from '../../tensor/tensor.js';
 import type { ValueMap } from './backend.js';
 import { type Feeds, isReadable, snapshot } from './feeds.js';
@@ -32,6 +32,12 @@ const scanned = new WeakSet<object>();
 /** Whether an output is a decoder's key-value cache. */
 export const isCache = (name: string): boolean => name.startsWith('present');
 
+/** A model that shifts, reorders or rescales its cache changes the first values too. At most `count` are looked at. */
+function beginsAlike(output: Value, past: Value, count: number): boolean {
+  const [ours, theirs] = [output, past].map(({ data }) => (data as TypedArray).subarray(0, Math.min(count, 1024)));
+  return Buffer.compare(bytesOf(ours), bytesOf(theirs)) === 0;
+}
+
 /**
  * The part of an output that has to be scanned. A decoder gives back its key-value cache, which is most of its outputs,
  * with the new tokens appended. If the cache came from an earlier run, only those are new.
@@ -43,6 +49,7 @@ function unscannedPart(name: string, output: Value, feeds: Feeds): TensorLike {
   const { dims } = output;
   const [axis, ...others] = [...dims.keys()].filter((each) => dims[each] !== past.dims[each]);
   if (past.dims.length !== dims.length || others.length > 0 || !(dims[axis] > past.dims[axis])) return tensor;
+  if (!beginsAlike(output, past, sizeOf(past.dims.slice(axis)))) return tensor;
   const strides = dims.map((_, each) => sizeOf(dims.slice(each + 1)));
   const shape = dims.with(axis, dims[axis] - past.dims[axis]);
   return { ...tensor, shape, strides, offset: past.dims[axis] * strides[axis] };

@@ -3,6 +3,7 @@
 // folder that it is told, and versions before 1.21 cannot be told one.
 import { closeSync, existsSync, openSync, realpathSync } from 'node:fs';
 import { dirname, normalize, relative, resolve, sep } from 'node:path';
+import { type Model, parseModel } from '../../onnx/graph.js';
 import { externalValues, plainValues } from '../../onnx/tensor-proto.js';
 import { type ExternalData, tensorContents } from '../../onnx/weight.js';
 import {
@@ -15,14 +16,13 @@ import {
   MODEL,
   messageField,
   NODE,
-  openMessage,
   parseMessage,
   SPARSE,
   stringField,
   TENSOR,
 } from '../../onnx/wire.js';
 import { readFully } from '../../read/descriptors.js';
-import { DTYPES, type Dtype, isDtype } from '../../tensor/dtypes.js';
+import { DTYPES, type Dtype, isDtype, packedBytes, sizeOf } from '../../tensor/dtypes.js';
 import type { OrtBackend } from './backend.js';
 import { free } from './memory.js';
 import type { ModelFile } from './model-file.js';
@@ -86,27 +86,9 @@ function* locationsIn(message: Message, kind: string): Generator<string> {
   }
 }
 
-function mentions(file: ModelFile, word: string): boolean {
-  let start = 0;
-  for (const piece of file.pieces()) {
-    start += piece.length;
-    if (piece.includes(word) || file.read(Math.max(0, start - word.length), start + word.length).includes(word))
-      return true;
-  }
-  return false;
-}
-
-/** Each location that a model names, once. One that has all of its weights in it is not parsed. */
+/** Each location that a model names, once. */
 export function externalLocations(file: ModelFile): string[] {
-  if (file.isOrtFormat || !mentions(file, 'location')) return [];
-  return [
-    ...new Set(
-      locationsIn(
-        openMessage(file.size, (start, end) => file.read(start, end)),
-        'model',
-      ),
-    ),
-  ];
+  return file.isOrtFormat ? [] : [...new Set(locationsIn(file.message(), 'model'))];
 }
 
 export const entry = (key: string, value: string): Chunks =>
@@ -133,18 +115,33 @@ export class WeightFiles {
   /** By location, the files that the runtime cannot read: the model's own, and those that the program gave it. */
   readonly #held: Map<string, ModelFile>;
 
-  constructor(source: ModelSource) {
+  constructor(private readonly source: ModelSource) {
     this.folder = source.folder;
     this.#held = new Map(source.externalFiles);
+  }
+
+  /** The source's model, as a back end of this kind can load its parts. */
+  parse(kind: OrtBackend['kind']): Model {
+    return parseModel(this.#followLinks(this.withoutLargeWeights(this.source.file), kind), this.read);
+  }
+
+  /** The bytes of the weights that a model has in files. */
+  bytesIn(model: Uint8Array): number {
+    let bytes = 0;
+    withExternalTensors(model, (tensor) => {
+      const { type, shape } = tensorContents(tensor, this.read);
+      if (isDtype(type)) bytes += packedBytes(DTYPES[type], sizeOf(shape));
+      return [];
+    });
+    return bytes;
   }
 
   /** A model whose large weights are references to its file. */
   withoutLargeWeights(file: ModelFile): Uint8Array {
     const location = `tensordump.model.${this.#held.size}`;
     const isLarge = ({ size }: Message) => size >= LARGE_WEIGHT_BYTES;
-    const model = openMessage(file.size, (start, end) => file.read(start, end));
     return Buffer.concat(
-      withTensors(model, isLarge, (tensor) => {
+      withTensors(file.message(), isLarge, (tensor) => {
         const values = isDtype(tensorContents(tensor, this.read).type) && plainValues(tensor);
         if (!values) return tensor.without();
         this.#held.set(location, file);
@@ -155,7 +152,7 @@ export class WeightFiles {
   }
 
   /** Sets `folder`, and gives the model with the locations of the real files behind any links. */
-  followLinks(model: Uint8Array, kind: OrtBackend['kind']): Uint8Array {
+  #followLinks(model: Uint8Array, kind: OrtBackend['kind']): Uint8Array {
     const realPaths = new Map<string, string>();
     withExternalTensors(model, (_, location) => {
       const path = resolve(this.folder, location);

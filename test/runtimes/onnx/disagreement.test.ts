@@ -14,7 +14,7 @@ import {
   quantizedChain,
 } from './faults.js';
 import { chain, float, graph, int64s, model, op, T, value, weight } from './models.js';
-import { countSessions, ort, record, recordRun, tensor } from './recording.js';
+import { countSessions, ort, record, recordRun, skipWaitForHangs, tensor } from './recording.js';
 
 const image = tensor(noise(300, 9), [1, 3, 10, 10]);
 const x = tensor([1, 2]);
@@ -386,6 +386,7 @@ describe('float16', () => {
   });
 
   test.runIf(onX86)('a loop that rounding would keep going for ever still ends', async () => {
+    skipWaitForHangs();
     const [go, on] = ['go', 'on'].map((name) => value(name, 'bool', []));
     const nodes = [op('Add', 'at one', 'next'), op('Sub', 'next at', 'moved'), op('Less', 'moved one', 'on')];
     const body = graph([value('i', 'int64', []), go, value('at', 'float16')], nodes, [on, value('next', 'float16')]);

@@ -1,22 +1,12 @@
 import { symlinkSync } from 'node:fs';
 import { join } from 'node:path';
-import { describe, expect, test, vi } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { cli, node } from '../../support/process.js';
 import { scratch } from '../../support/scratch.js';
 import { hasWebGpu, SWIFTSHADER } from '../../support/swiftshader.js';
-import {
-  countdown,
-  externalWeight,
-  floats,
-  guardedDivision,
-  portable,
-  scaled,
-  skipNorm,
-  writeAsInHubCache,
-  writeFiles,
-} from './hazards.js';
+import { externalWeight, floats, portable, scaled, skipNorm, writeAsInHubCache, writeFiles } from './hazards.js';
 import { chain, graph, op, T } from './models.js';
-import { contentsOf, ort, record, recordRun, require, tensor } from './recording.js';
+import { contentsOf, countSessions, ort, record, recordRun, tensor } from './recording.js';
 
 /** Runs a program both ways, and expects it to print the same and to end well. */
 async function recorded(fixture, args, env = {}) {
@@ -31,42 +21,15 @@ async function recorded(fixture, args, env = {}) {
   return { ...run, ...contentsOf(dir) };
 }
 
-/** The real run sees `now`, and the replay what the feed held at the call. */
-function withChangedFeed(source, atCall, now) {
-  const quiet = vi.spyOn(console, 'error').mockImplementation(() => {});
-  return record(async () => {
-    const [session, x] = [await ort.InferenceSession.create(source), tensor([atCall])];
-    const running = session.run({ x });
-    x.data.fill(now);
-    return Array.from((await running).y.data);
-  }).finally(() => quiet.mockRestore());
-}
-
-describe('a replay does not end the program', () => {
-  test.each(['SkipLayerNormalization', 'SkipSimplifiedLayerNormalization'])(
-    '%s, with all its outputs',
-    async (opType) => {
-      const { names, notes, skipped } = await recordRun(skipNorm(opType), {
-        x: tensor([1, 2, 3, 4, 5, 6, 7, 9], [1, 2, 4]),
-      });
-      expect(names).toEqual(expect.arrayContaining(['a', 'sum', 'y']));
-      expect([notes, skipped]).toEqual([[], {}]);
-    },
-  );
-
-  test('by dividing an integer by zero', async () => {
-    const { result, notes, values } = await withChangedFeed(guardedDivision(), 0, 3);
-    expect([result, values.n]).toEqual([[7], [[0n]]]);
-    expect(notes).toEqual([expect.stringContaining('SHARE would divide integers by zero')]);
-    expect((await withChangedFeed(guardedDivision(), 3, 3)).values.share).toEqual([[4n]]);
-  });
-
-  test('by looping for ever on a feed that the real run never saw', async () => {
-    const { result, skipped } = await withChangedFeed(countdown(), 0.5, 2);
-    expect([result, Object.keys(skipped)]).toEqual([[0], [expect.stringContaining('could not be replayed')]]);
-    expect((await withChangedFeed(countdown(), 2, 2)).values.b).toEqual([[1], [0]]);
-  });
-});
+test.each(['SkipLayerNormalization', 'SkipSimplifiedLayerNormalization'])(
+  'the outputs that %s leaves empty are not fetched, which would crash',
+  async (opType) => {
+    const x = tensor([1, 2, 3, 4, 5, 6, 7, 9], [1, 2, 4]);
+    const { names, notes, skipped } = await recordRun(skipNorm(opType), { x });
+    expect(names).toEqual(expect.arrayContaining(['a', 'sum', 'y']));
+    expect([notes, skipped]).toEqual([[], {}]);
+  },
+);
 
 describe.each([false, true])('external data behind links (as optimized: %s)', (asOptimized) => {
   test('is read as in the Hugging Face cache', async () => {
@@ -102,15 +65,11 @@ test('on wasm, a model that loads while another runs gets its own external data'
 
 test("the handler's own dispose frees the sessions of the replay", async () => {
   const session = (await record(() => ort.InferenceSession.create(chain()))).result;
-  const { binding } = require('onnxruntime-node/dist/binding.js');
-  const Native = binding.InferenceSession;
-  const made = [];
-  binding.InferenceSession = new Proxy(Native, { construct: () => made[made.push(new Native()) - 1] });
-  await record(() => session.run({ x: tensor([1]) })).finally(() => Reflect.set(binding, 'InferenceSession', Native));
+  const sessions = countSessions();
+  await record(() => session.run({ x: tensor([1]) }));
   await session.handler.dispose();
   await new Promise(setImmediate);
-  expect(made.length).toBe(1);
-  expect(() => made[0].run({}, {})).toThrow('disposed');
+  expect([sessions(), sessions.open()]).toEqual([1, 0]);
 });
 
 test('a call that the runtime refuses is a failed task', async () => {

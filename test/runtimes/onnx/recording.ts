@@ -1,7 +1,8 @@
 import { createRequire } from 'node:module';
 import { join } from 'node:path';
-import { onTestFinished } from 'vitest';
+import { onTestFinished, vi } from 'vitest';
 import { openDump, TensorDumpCollector } from '../../../lib/index.js';
+import { ReplayProcess } from '../../../lib/runtimes/onnx/isolated/process.js';
 import { captureInto } from '../../../lib/runtimes/registry.js';
 import { ROOT } from '../../support/process.js';
 import { scratch } from '../../support/scratch.js';
@@ -27,6 +28,34 @@ export function countSessions() {
     }
   };
   return Object.assign(() => made.length, { open: () => made.filter(isOpen).length });
+}
+
+/** Counts the sessions that are made in child processes from here on, as `countSessions` does. */
+export function countIsolatedSessions() {
+  const spy = vi.spyOn(ReplayProcess.prototype, 'call');
+  onTestFinished(() => spy.mockRestore());
+  const count = (wanted) => spy.mock.calls.filter(([, name]) => name === wanted).length;
+  return Object.assign(() => count('load'), { open: () => count('load') - count('dispose') });
+}
+
+/** The next runs in a child process are known to hang, so they are not waited for. Gives the timeouts that they had. */
+export function skipWaitForHangs(count = 1) {
+  const { call } = ReplayProcess.prototype;
+  const timeouts = [];
+  const spy = vi.spyOn(ReplayProcess.prototype, 'call').mockImplementation(function (timeoutMs, name, ...args) {
+    const hangs = name === 'run' && timeouts.length < count;
+    if (hangs) timeouts.push(timeoutMs);
+    return call.call(this, hangs ? 0 : timeoutMs, name, ...args);
+  });
+  onTestFinished(() => spy.mockRestore());
+  return timeouts;
+}
+
+/** Keeps warnings off the console, and gives them. */
+export function warnings() {
+  const spy = vi.spyOn(console, 'error').mockImplementation(() => {});
+  onTestFinished(() => spy.mockRestore());
+  return () => spy.mock.calls.flat();
 }
 
 /** A dump as plain data. */

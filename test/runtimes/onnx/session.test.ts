@@ -1,9 +1,10 @@
 import { appendFileSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
 import { scratch } from '../../support/scratch.js';
+import { floats, scaled, writeFiles } from './hazards.js';
 import { chain, float, graph, model, op, T, weight } from './models.js';
-import { OCR, ort, record, recordRun, require, tensor } from './recording.js';
+import { countSessions, OCR, ort, record, recordRun, tensor, warnings } from './recording.js';
 
 const { InferenceSession } = ort;
 const x = tensor([1, 2]);
@@ -29,12 +30,6 @@ function saved(bytes, ...path) {
   mkdirSync(folder, { recursive: true });
   writeFileSync(join(folder, path.at(-1)), bytes);
   return join(folder, path.at(-1));
-}
-
-function warnings() {
-  const spy = vi.spyOn(console, 'error').mockImplementation(() => {});
-  onTestFinished(() => spy.mockRestore());
-  return () => spy.mock.calls.flat();
 }
 
 describe('the program is not disturbed', () => {
@@ -183,6 +178,38 @@ describe('sources', () => {
     expect(warned()).toEqual([expect.stringContaining('large.onnx changed after it was loaded')]);
   });
 
+  test.each([
+    ['before the first run', 0],
+    ['between runs', 1],
+  ])('external data that is written to %s is not replayed', async (_, runsBefore) => {
+    const warned = warnings();
+    const folder = scratch();
+    writeFiles(folder, { [`after-${runsBefore}.onnx`]: scaled(), 'weights.bin': floats(2, 3) });
+    const { values, skipped, disagreements, tasks } = await record(async () => {
+      const session = await InferenceSession.create(join(folder, `after-${runsBefore}.onnx`));
+      if (runsBefore > 0) await session.run({ x });
+      writeFiles(folder, { 'weights.bin': floats(5, 7, 0) });
+      await session.run({ x });
+    });
+    expect([values.a, values.y.length, disagreements]).toEqual([runsBefore ? [[2, 6]] : undefined, runsBefore + 1, []]);
+    expect(Object.values(skipped)).toEqual([1]);
+    expect(warned()).toEqual([expect.stringContaining('weights.bin changed after it was loaded')]);
+    // `replay` must not take the new file for the recorded one.
+    expect(tasks[0].session !== undefined).toBe(runsBefore > 0);
+  });
+
+  test('a run with LoRA adapters is not replayed without them', async () => {
+    warnings();
+    const { values, skipped, tasks } = await record(async () => {
+      const session = await InferenceSession.create(saved(chain(), 'adapted.onnx'));
+      await session.run({ x }, { activeLoraAdapters: [{}] });
+      await session.run({ x }, ['y'], { activeLoraAdapters: [] });
+    });
+    expect([values.a.length, values.y.length]).toEqual([1, 2]);
+    expect(Object.entries(skipped)).toEqual([[expect.stringContaining('LoRA'), 1]]);
+    expect(tasks.flatMap(({ session }) => (session ? [session.omitted] : []))).toEqual([['activeLoraAdapters'], []]);
+  });
+
   test('a model in .ort format gives its inputs and outputs, and says so', async () => {
     const path = join(scratch(), 'model.ort');
     await InferenceSession.create(chain(), { optimizedModelFilePath: path, graphOptimizationLevel: 'basic' });
@@ -226,20 +253,16 @@ describe('model names', () => {
 });
 
 test('release frees the sessions of the replay, which no unsampled step has made', async () => {
-  const { binding } = require('onnxruntime-node/dist/binding.js');
-  const Native = binding.InferenceSession;
-  const made = [];
-  binding.InferenceSession = new Proxy(Native, { construct: () => made[made.push(new Native()) - 1] });
-  onTestFinished(() => Reflect.set(binding, 'InferenceSession', Native));
+  const sessions = countSessions();
   await record(
     async () => {
       const session = await InferenceSession.create(chain());
       const counts = [];
-      for (let i = 0; i < 3; i++) counts.push(await session.run({ x }).then(() => made.length));
+      for (let i = 0; i < 3; i++) counts.push(await session.run({ x }).then(sessions));
       expect(counts).toEqual([1, 2, 2]);
       await session.release();
     },
     { steps: '1-2' },
   );
-  for (const native of made) expect(() => native.run({}, {})).toThrow('disposed');
+  expect(sessions.open()).toBe(0);
 });

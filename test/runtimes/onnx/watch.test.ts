@@ -7,7 +7,7 @@ import { bytesBelow, contents } from '../../support/dump.js';
 import { CLI, cli, node, start } from '../../support/process.js';
 import { scratch } from '../../support/scratch.js';
 import { chain, graph, model, op, T, value, weight } from './models.js';
-import { contentsOf, countSessions, ort, record, tensor } from './recording.js';
+import { contentsOf, countIsolatedSessions, countSessions, ort, record, tensor } from './recording.js';
 
 const { InferenceSession } = ort;
 const WATCH = { level: 'watch' };
@@ -53,9 +53,9 @@ function saved(bytes) {
 }
 
 test('healthy runs leave a count, and open no session', async () => {
-  const sessions = countSessions();
+  const [sessions, isolated] = [countSessions(), countIsolatedSessions()];
   const run = await record(runsOf(threeWays(), Array(2000).fill(HEALTHY)), WATCH);
-  expect([run.names, run.tasks, run.unfinished, sessions()]).toEqual([[], [], [], 1]);
+  expect([run.names, run.tasks, run.unfinished, sessions(), isolated()]).toEqual([[], [], [], 1, 0]);
   expect(contents(run.path)).toMatchObject({ watched: 2000, wentWrong: 0 });
   expect(bytesBelow(run.path)).toBeLessThan(10_000);
 });
@@ -78,7 +78,7 @@ test('a run that goes wrong is recorded as at level full, and check says the sam
 });
 
 test('when every run is bad it keeps three of each origin, counts the others and soon stops replaying', async () => {
-  const sessions = countSessions();
+  const sessions = countIsolatedSessions();
   const inputs = [...Array(500).fill(BAD.log), ...Array(500).fill(BAD.root), ...Array(500).fill(BAD.index)];
   const run = await record(runsOf(threeWays(), inputs), WATCH);
   expect(contents(run.path)).toMatchObject({ watched: 1500, wentWrong: 1500 });
@@ -87,14 +87,14 @@ test('when every run is bad it keeps three of each origin, counts the others and
   expect(sessions()).toBeLessThan(60);
 });
 
-test('the sessions of a replay do not outlast it', async () => {
-  const sessions = countSessions();
+test('the sessions of a replay are in a child process, and do not outlast it', async () => {
+  const [sessions, isolated] = [countSessions(), countIsolatedSessions()];
   const { result } = await record(async () => {
     const session = await InferenceSession.create(threeWays());
     await attempt(session, BAD.log);
-    return [sessions() > 1, sessions.open()];
+    return [sessions(), isolated() > 0, isolated.open()];
   }, WATCH);
-  expect(result).toEqual([true, 1]);
+  expect(result).toEqual([1, true, 0]);
 });
 
 test('an output that cannot be looked at is not called clean', async () => {
@@ -170,9 +170,9 @@ describe("a decoder's cache", () => {
       [1, HEADS, count, WIDTH],
     );
 
-  async function wrongSteps(past, inputs) {
+  async function wrongSteps(past, inputs, source = decoder) {
     const run = await record(async () => {
-      const session = await InferenceSession.create(decoder);
+      const session = await InferenceSession.create(source);
       let cache = past;
       for (const x of inputs) cache = (await session.run({ x, 'past_key_values.0.key': cache }))['present.0.key'];
     }, WATCH);
@@ -181,6 +181,16 @@ describe("a decoder's cache", () => {
 
   test.each([0, WIDTH, 2 * HEADS * WIDTH - 1])('shows a NaN at %i in its new tokens, and from then on', async (at) => {
     expect(await wrongSteps(tokens(100), [tokens(1), tokens(1), tokens(2, at), tokens(1)])).toEqual([2, 3]);
+  });
+
+  test('is scanned whole if the model changes its old tokens too', async () => {
+    const squares = op('Mul', 'past_key_values.0.key past_key_values.0.key', 'old');
+    const source = model(
+      graph('x past_key_values.0.key', [squares, op('Concat', 'old x', 'present.0.key', { axis: 2 })], 'present.0.key'),
+    );
+    const past = tokens(100);
+    past.data.fill(1e10);
+    expect(await wrongSteps(past, [tokens(1), tokens(1)], source)).toEqual([1]);
   });
 
   test('is scanned whole if no earlier run made it', async () => {

@@ -1,4 +1,4 @@
-// A thread of the child process, which ends it once its parent has gone. A node that hangs blocks the main thread.
+// A thread of a child process, which ends it once its parent has gone. A node that hangs blocks the main thread.
 import { workerData as parentPid } from 'node:worker_threads';
 
 setInterval(() => {

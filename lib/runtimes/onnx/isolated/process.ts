@@ -1,0 +1,94 @@
+// The child process in which replays run, so that a crash or a hang in one is only a loss to the dump. Each call blocks
+// until it is answered, so none of the program's timers or callbacks runs meanwhile.
+import childProcess, { type ChildProcess } from 'node:child_process';
+import { performance } from 'node:perf_hooks';
+import { distPath } from '../../../dist-path.js';
+import { processes } from '../../../native/processes.js';
+import { ReplayStopped } from '../stopped.js';
+import { Channel, ChannelClosed } from './channel.js';
+import { type Calls, IDLE_MS, type Reply, type Request, type RuntimeToLoad } from './protocol.js';
+
+// Taken now, so that the program's spies and stubs get none of these calls.
+const { spawn } = childProcess;
+
+/** How often each side looks at the clock while it waits. */
+const TICK_MS = 100;
+
+function start(runtime: RuntimeToLoad, socket: number): ChildProcess {
+  const wasmFlags = process.execArgv.filter((flag) => /^--(no-)?(experimental-)?(wasm|liftoff)/.test(flag));
+  const args = [distPath('runtimes/onnx/isolated/main.js'), String(process.pid), JSON.stringify(runtime)];
+  // The program's preloads must not run a second time, unless Yarn's is among them and finds the packages.
+  const preloads = process.versions.pnp ? { TENSORDUMP_LEVEL: 'off' } : { NODE_OPTIONS: '' };
+  const child = spawn(process.execPath, [...wasmFlags, ...args], {
+    env: { ...process.env, ...preloads, ELECTRON_RUN_AS_NODE: '1' },
+    stdio: ['ignore', 'ignore', 'ignore', socket],
+    // Ctrl-C is for the program, which may go on.
+    detached: true,
+  });
+  // One that could not start is seen as one that has ended.
+  child.on('error', () => {}).unref();
+  return child;
+}
+
+export class ReplayProcess {
+  readonly #child?: ChildProcess;
+  readonly #channel: Channel<Request, Reply>;
+  /** Undefined once the process has ended. */
+  #socket: number | undefined;
+  readonly #sessions = new Set<number>();
+  #lastCall = performance.now();
+  #deadline = 0;
+
+  constructor(runtime: RuntimeToLoad) {
+    const [ours, theirs] = processes().socketPair(TICK_MS);
+    if (ours < 0) throw new ReplayStopped('crash');
+    this.#socket = ours;
+    this.#channel = new Channel(ours, () => {
+      if (performance.now() > this.#deadline) throw new ReplayStopped('hang');
+    });
+    try {
+      this.#child = start(runtime, theirs);
+    } catch {
+      // As where Node's permissions forbid it. The first call finds the socket closed.
+    }
+    processes().closeSocket(theirs);
+  }
+
+  /** Ends the process if it might end by itself before another call reaches it. Returns whether it has ended. */
+  endIfIdle(): boolean {
+    if (this.#sessions.size === 0 && performance.now() - this.#lastCall > IDLE_MS / 2) this.#end();
+    return this.#socket === undefined;
+  }
+
+  call<Name extends keyof Calls>(
+    timeoutMs: number,
+    name: Name,
+    ...args: Parameters<Calls[Name]>
+  ): Awaited<ReturnType<Calls[Name]>> {
+    if (this.#socket === undefined) throw new ReplayStopped('crash');
+    this.#deadline = performance.now() + timeoutMs;
+    const reply = this.#exchange({ name, args });
+    this.#lastCall = performance.now();
+    if ('error' in reply) throw new Error(reply.error);
+    if (name === 'load') this.#sessions.add(args[0]);
+    if (name === 'dispose') this.#sessions.delete(args[0]);
+    return reply.result as Awaited<ReturnType<Calls[Name]>>;
+  }
+
+  #exchange(request: Request): Reply {
+    try {
+      this.#channel.send(request);
+      return this.#channel.receive();
+    } catch (error) {
+      this.#end();
+      throw error instanceof ChannelClosed ? new ReplayStopped('crash') : error;
+    }
+  }
+
+  #end(): void {
+    if (this.#socket === undefined) return;
+    this.#child?.kill('SIGKILL');
+    processes().closeSocket(this.#socket);
+    this.#socket = undefined;
+  }
+}
