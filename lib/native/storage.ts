@@ -7,7 +7,7 @@ interface Storage {
   /** `range` holds a position, which it moves on, and an end. native/format/frame.h has the rest. */
   followHeads(heads: Uint8Array, range: Float64Array): number;
   /** See native/format/columns.h. `counts` gets its ColumnCounts. */
-  fillColumns(heads: Uint8Array, ordinal: number, columns: Record<string, ArrayBufferView>, counts: Uint32Array): void;
+  fillColumns(heads: Uint8Array, ordinal: number, columns: Record<string, ArrayBufferView>, counts: Float64Array): void;
   /** Gives the frames of a copied arena, which start at `position`, their statistics and checksums. */
   sealFrames(frames: Uint8Array, position: number): void;
   /** Puts the frames of a `held` file in order, as if recorded at `position`. Gives their length. */

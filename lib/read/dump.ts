@@ -225,8 +225,8 @@ export interface Batch extends BatchInfo {
   readonly columns: Columns;
   /** Its events but for the tensors, and for the tasks that begin and end well within it. */
   readonly highlights: readonly TimedEvent[];
-  /** Whether a task that would discard a NaN may begin in it. */
-  readonly mayHaveGuard?: boolean;
+  /** If tasks that would discard a NaN begin in it: none of them reads a tensor before this sequence number. */
+  readonly guardedFrom?: number;
   /** In a file, an error for each tensor that has no row because its values are damaged. */
   readonly unreadable?: readonly Error[];
   /** In a file, the bytes that were read for its columns. */

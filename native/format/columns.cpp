@@ -1,5 +1,6 @@
 #include "format/columns.h"
 
+#include <algorithm>
 #include <bit>
 #include <limits>
 #include <string_view>
@@ -39,7 +40,9 @@ class ColumnFiller {
         addEvent(at);
       }
     }
-    return {rows_, highlights_, lacksPieces_ ? tensorAt_ : static_cast<uint32_t>(heads_.size()), guards_};
+    const size_t bytes = lacksPieces_ ? tensorAt_ : heads_.size();
+    return {static_cast<double>(rows_), static_cast<double>(highlights_), static_cast<double>(bytes), guards_,
+            oldestGuarded_};
   }
 
  private:
@@ -71,11 +74,18 @@ class ColumnFiller {
 
   void addEvent(uint32_t at) {
     const auto& event = headAt<EventHead>(at);
-    if (event.header.kind == Kind::TaskBegin && TaskTraits{event.detail}.nanUse() == NaNUse::Discards) guards_++;
+    if (event.header.kind == Kind::TaskBegin && TaskTraits{event.detail}.nanUse() == NaNUse::Discards) addGuard(event);
     if (highlights_ > 0 && endsWell(headAt<EventHead>(columns_.highlights[highlights_ - 1]), event)) {
       highlights_--;
     } else {
       columns_.highlights[highlights_++] = at;
+    }
+  }
+
+  void addGuard(const EventHead& begin) {
+    guards_++;
+    for (const Edge edge : begin.links().edges) {
+      if (edge.hasSource()) oldestGuarded_ = std::min(oldestGuarded_, static_cast<double>(edge.source()));
     }
   }
 
@@ -89,7 +99,8 @@ class ColumnFiller {
   Columns columns_;
   uint32_t rows_ = 0;
   uint32_t highlights_ = 0;
-  uint32_t guards_ = 0;
+  double guards_ = 0;
+  double oldestGuarded_ = std::numeric_limits<double>::infinity();
   // The latest tensor, and the statistics of its pieces so far.
   uint32_t tensorAt_ = 0;
   Stats stats_{};

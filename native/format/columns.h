@@ -26,11 +26,13 @@ struct Columns {
   uint32_t* highlights;  // the offsets of the other frames, but for the tasks that begin and end well among these heads
 };
 
+// JavaScript reads it as a Float64Array.
 struct ColumnCounts {
-  uint32_t rows;
-  uint32_t highlights;
-  uint32_t bytes;   // of the heads, less those of a last tensor whose pieces are still to come
-  uint32_t guards;  // the tasks that would discard a NaN
+  double rows;
+  double highlights;
+  double bytes;          // of the heads, less those of a last tensor whose pieces are still to come
+  double guards;         // the tasks that would discard a NaN
+  double oldestGuarded;  // the lowest sequence number that an edge of a guard leads to, or infinity
 };
 
 // A 53-bit hash of a stream's ordinal and a tensor's name, task and model. The text of withLabel is left out.

@@ -27,6 +27,9 @@ bool startsWithHead(std::span<const std::byte> bytes) {
                                                     : sizeof(EventHead);
   if (frame.magic != kFrameMagic || frame.version == 0 || frame.version > kVersion) return false;
   if (frame.headBytes < least || frame.headBytes % 8 != 0 || frame.headBytes > bytes.size()) return false;
+  if (frame.kind == Kind::TaskBegin) {
+    return least + reinterpret_cast<const EventHead&>(frame).label.paddedBytes() <= frame.headBytes;
+  }
   if (frame.kind != Kind::Tensor) return true;
   const auto& tensor = reinterpret_cast<const TensorHead&>(frame);
   return sizeof tensor + tensor.labelBytes() + sizeof(uint64_t) * tensor.piece.ndim <= frame.headBytes;

@@ -197,13 +197,16 @@ describe('the origin of a NaN', () => {
     for (let i = 0; i < length; i++) node(dump, 'n', 'Neg', [`t${i - 1}`], { [`t${i}`]: f32(NAN) });
   };
 
-  test('that a guard discards much later is healthy, whether it spread or waited', () => {
+  test.each([
+    ['spread', 22_000, 0],
+    ['waited', 1, 22_000],
+  ])('that a guard discards after it has %s for long is healthy', (_, length, others) => {
     const report = check((dump) => {
-      node(dump, 'Log_0', 'Log', [], { waiting: f32(NAN) });
-      chain(dump, 22_000);
-      for (const name of ['t21999', 'waiting']) node(dump, 'guard', 'Where', [name], { y: f32(0) });
+      chain(dump, length);
+      for (let i = 0, x = f32(1); i < others; i++) dump.record('x', x);
+      node(dump, 'guard', 'Where', [`t${length - 1}`], { y: f32(0) });
     });
-    expect(report).toMatchObject({ ok: true, discarded: { count: 2 } });
+    expect(report).toMatchObject({ ok: true, discarded: { count: 1 } });
   });
 
   test.each([

@@ -79,7 +79,7 @@ describe.each([
 
   test('is cut at any byte gives a true prefix, and reports the rest', async () => {
     await sweep(
-      rounds(ending === '.segment' ? 1 : 7, 1),
+      rounds(ending === '.segment' ? 3 : 7, 1),
       (bytes, at) => bytes.subarray(0, at),
       (numbers, where) => expect(numbers, where).toEqual([0, 1, 2, 3, 4].slice(0, numbers.length)),
     );

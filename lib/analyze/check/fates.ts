@@ -186,7 +186,7 @@ class FateTracker {
   }
 }
 
-/** `first` is the sequence number of the stream's first tensor with a NaN. No guard begins after `guardsEnd`. */
+/** `first` is the sequence number of the stream's first tensor with a NaN. No guard after `guardsEnd` is given one. */
 export function followNaNs(graph: Dataflow, stream: StreamInfo, first: number, guardsEnd: number): Fates {
   const tracker = new FateTracker(graph);
   let [latest, settledAt] = [first, first];

@@ -50,8 +50,9 @@ function firstOfEachRank<Item>(items: readonly Item[], tensorOf: (item: Item) =>
   return keyed.sort((a, b) => a.step - b.step || a.turn - b.turn || a.rank - b.rank).map(({ item }) => item);
 }
 
-function fatesOf({ stream, first, guardsEnd }: StreamScan, graph: Dataflow): Fates[] {
+function fatesOf({ stream, first, guards, lastNaN }: StreamScan, graph: Dataflow): Fates[] {
   if (!first.NaN) return [];
+  const guardsEnd = guards.findLast(({ from }) => from <= lastNaN)?.end ?? 0;
   if (stream) return [followNaNs(graph, stream, first.NaN.sequence, guardsEnd)];
   return [{ main: { birth: { tensor: first.NaN } }, discarded: { count: 0, first: [] } }];
 }

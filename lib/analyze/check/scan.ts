@@ -36,8 +36,10 @@ export class StreamScan {
   step: number | null = null;
   /** The sequence number of the next tensor. */
   next = 0;
-  /** No guard begins after this sequence number. */
-  guardsEnd = 0;
+  /** The sequence number of its last tensor with a NaN. */
+  lastNaN = -1;
+  /** For each batch with guards: the first tensor that they may read, and the tensor after the batch. */
+  readonly guards: { from: number; end: number }[] = [];
   readonly first: Record<Fault, DumpTensor | null> = { NaN: null, Inf: null };
   /** The sequence numbers of all its tensors with an Inf. */
   readonly infs: number[] = [];
@@ -87,7 +89,7 @@ export class Scan {
       row = entry.row;
     }
     this.#addRows(scan, batch, row, batch.count);
-    if (batch.mayHaveGuard) scan.guardsEnd = scan.next;
+    if (batch.guardedFrom !== undefined) scan.guards.push({ from: batch.guardedFrom, end: scan.next });
     this.tensors += batch.count;
     this.magnitudes.add(batch);
     this.stepSample.add(batch);
@@ -139,6 +141,7 @@ export class Scan {
       if (steps[row] !== scan.step && steps[row] >= 0) this.#enterStep(scan, steps[row]);
       if (traits[row] & TRAIT.nan) {
         this.tensorsWithNaN++;
+        scan.lastNaN = sequences[row];
         scan.first.NaN ??= batch.tensor(row);
       }
       if (traits[row] & TRAIT.inf) {

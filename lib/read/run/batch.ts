@@ -69,7 +69,7 @@ export class StoredBatch implements Batch {
   readonly position: number;
   readonly count: number;
   readonly firstSequence: number;
-  readonly mayHaveGuard: boolean;
+  readonly guardedFrom: number | undefined;
   readonly reload: () => StoredBatch;
   readonly columns: Columns;
   readonly highlights: TimedEvent[];
@@ -87,9 +87,9 @@ export class StoredBatch implements Batch {
     for (const at of context.damaged ?? []) heads.bytes[at + AT.kind] = DAMAGED_TENSOR;
     const { columns, offsets, highlights } =
       shared && heads.bytes.length <= INDEX_READ_BYTES ? shared.columns : newColumns(heads.bytes.length);
-    const counts = new Uint32Array(4);
+    const counts = new Float64Array(5);
     storage().fillColumns(heads.bytes, context.ordinal, { ...columns, offsets, highlights }, counts);
-    const [rows, highlightCount, bytes, guards] = counts;
+    const [rows, highlightCount, bytes, guards, oldestGuarded] = counts;
     this.#isShared = shared !== undefined;
     this.#context = context;
     this.stream = context.stream;
@@ -98,8 +98,10 @@ export class StoredBatch implements Batch {
     this.dropped = context.dropped;
     this.heads = heads.slice(0, bytes);
     this.count = rows;
-    this.mayHaveGuard = guards > 0 || context.stream.format === 1;
     this.firstSequence = this.count > 0 ? columns.sequences[0] : context.nextSequence;
+    // Format 1 marks no guards, so one may be anywhere.
+    if (context.stream.format === 1) this.guardedFrom = 0;
+    else if (guards > 0) this.guardedFrom = Math.min(oldestGuarded, this.firstSequence);
     this.reload = reloader(context, bytes);
     this.offsets = offsets.subarray(0, rows);
     this.columns = columns;

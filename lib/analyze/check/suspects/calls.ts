@@ -9,6 +9,8 @@ import type { StepRange } from './steps.js';
 
 /** No more than this many tensors of one step are looked at. */
 const LONGEST_STEP = 2 ** 15;
+/** An eager step may be all of a program, and a wrong input shows soon. */
+const LONGEST_EAGER_STEP = 2 ** 12;
 /** A program's own step may hold many runs of an ONNX model. */
 const MOST_RUNS_IN_A_STEP = 4;
 
@@ -35,8 +37,9 @@ function eventsOf({ stream, step, first, last }: StepRange, { graph }: Scanned):
   const begin = start && graph.operationOf(start)?.begin;
   if (!start) return [];
   const events: GraphEvent[] = begin ? [begin] : [];
+  const end = Math.min(last, first + (start.model === EAGER_MODEL ? LONGEST_EAGER_STEP : LONGEST_STEP));
   for (const event of graph.eventsFrom(stream, first, 1, Infinity)) {
-    if (event.kind === 'tensor' && event.sequence > Math.min(last, first + LONGEST_STEP)) break;
+    if (event.kind === 'tensor' && event.sequence > end) break;
     if (event.kind === 'end' || (event.step === step && event.model === start.model)) events.push(event);
   }
   return events;
