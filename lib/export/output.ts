@@ -65,18 +65,25 @@ export class Output {
 export function folderExists(path: string): boolean {
   const stats = statSync(path, { throwIfNoEntry: false });
   if (stats && !stats.isDirectory())
-    throw new TensorDumpError('EXISTS', `${path} is a file, and this format makes a folder. Give --out another path.`);
+    throw new TensorDumpError(
+      'EXISTS',
+      `${path} is a file, and a folder is to be made there. Give --out another path.`,
+    );
   return stats !== undefined;
 }
 
-/** Has `write` make a file at a temporary path, and then gives it its name, in the place of any file that had it. */
-export function replaceFile(path: string, write: (temporary: string) => void): void {
-  const output = new Output(true);
+/** Has `write` stage files, and then gives them their names. If that fails, nothing is left or replaced. */
+export function writeAtomically(force: boolean, write: (output: Output) => void): void {
+  const output = new Output(force);
   try {
-    write(output.stage(path));
+    write(output);
     output.commit();
   } catch (error) {
     output.discard();
     throw error;
   }
 }
+
+/** Has `write` make a file at a temporary path, and then gives it its name, in the place of any file that had it. */
+export const replaceFile = (path: string, write: (temporary: string) => void): void =>
+  writeAtomically(true, (output) => write(output.stage(path)));

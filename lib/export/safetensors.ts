@@ -1,4 +1,5 @@
 import { TensorDumpError, unexpected } from '../errors.js';
+import type { DenseTensor } from '../native/comparison.js';
 import { METADATA_KEY, type Provenance } from '../read/files/provenance.js';
 import { MAX_HEADER_BYTES, METADATA, tagOf } from '../read/files/safetensors.js';
 import { byteLengthOf, bytesOf, DTYPES, type Dtype } from '../tensor/dtypes.js';
@@ -84,19 +85,14 @@ export function write({ dump, filter, tensors, out, output }: Job): Work {
 }
 
 /** A tensor in memory. Its values are row-major, one element a byte if they are narrower. */
-interface NamedDenseTensor {
-  readonly name: string;
-  readonly dtype: Dtype;
-  readonly shape: readonly number[];
-  readonly data: ArrayBufferView;
-}
+type NamedDenseTensor = DenseTensor & { readonly name: string };
 
 function exported({ name, dtype, shape, data }: NamedDenseTensor): ExportedTensor {
-  const { buffer, byteOffset, byteLength } = data;
+  const { byteLength } = data;
   const needed = byteLengthOf(dtype, shape);
   if (byteLength !== needed) throw unexpected('SHAPE', name, `${needed} bytes of ${dtype} for [${shape}]`, byteLength);
   const readInto = (target: Uint8Array, offset: number) =>
-    target.set(new Uint8Array(buffer, byteOffset + offset, target.length));
+    target.set(bytesOf(data).subarray(offset, offset + target.length));
   return { name, dtype, shape, byteLength, readInto };
 }
 

@@ -3,7 +3,8 @@ import { TensorDumpError } from '../errors.js';
 import { carried, toTensor, type Value } from '../onnx/elements.js';
 import type { Graph } from '../onnx/graph.js';
 import { roundToHalf } from './float16/half.js';
-import { RECORD_AGAIN } from './recorded-step.js';
+import type { FoundModel } from './model-file.js';
+import { feedsOf, RECORD_AGAIN, type RecordedStep } from './recorded-step.js';
 
 /** A conversion to float16 may have changed the type of the inputs too. */
 function converted(value: Value, type: string | undefined): Value {
@@ -17,18 +18,18 @@ function converted(value: Value, type: string | undefined): Value {
 
 export const inputsNeededBy = (graph?: Graph): string[] => graph?.inputs.filter((name) => !graph.weight(name)) ?? [];
 
-/** Those that the graph takes, in its types. */
-export function feedsFor(
-  graph: Graph,
-  recorded: ReadonlyMap<string, Value>,
-  isRecordedModel: boolean,
-): Map<string, Value> {
+/** The step's feeds that the model takes, in its types. */
+export function feedsFor(step: RecordedStep, { parsed, match }: FoundModel): Map<string, Value> {
+  const recorded = feedsOf(step);
+  const graph = parsed?.graph;
+  if (!graph) return recorded;
   const missing = inputsNeededBy(graph).filter((name) => !recorded.has(name));
   if (missing.length > 0) {
     const problem = `the model takes ${missing.slice(0, 8).join(', ')}, which the dump does not have at this step`;
-    const advice = isRecordedModel
-      ? `${RECORD_AGAIN}, with no --include or --exclude that leaves out an input. Strings cannot be recorded.`
-      : `It has ${[...recorded.keys()].slice(0, 8).join(', ') || 'no inputs'}.`;
+    const advice =
+      match === 'same'
+        ? `${RECORD_AGAIN}, with no --include or --exclude that leaves out an input. Strings cannot be recorded.`
+        : `It has ${[...recorded.keys()].slice(0, 8).join(', ') || 'no inputs'}.`;
     throw new TensorDumpError('NOT_STORED', `${problem}. ${advice}`);
   }
   const taken = [...recorded].filter(([name]) => graph.inputs.includes(name));

@@ -10,7 +10,7 @@ import { Child, type Outcome } from './child.js';
 import { feedsFor } from './feeds.js';
 import { type FoundModel, sessionOptionsOf } from './model-file.js';
 import type { Recorded, RecordJob } from './record-jobs.js';
-import { feedsOf, type RecordedStep } from './recorded-step.js';
+import type { RecordedStep } from './recorded-step.js';
 import type { JobProgress } from './run-model.js';
 import type { InstalledRuntime } from './runtime.js';
 
@@ -86,9 +86,8 @@ const diedIn = ({ outcome }: ReplayResult): boolean => outcome.kind === 'crash' 
 
 export async function replayStep(plan: ReplayPlan): Promise<ReplayResult> {
   const { step, model, precision, provider } = plan;
-  const recorded = feedsOf(step);
   const graph = model.parsed?.graph;
-  const feeds = graph ? feedsFor(graph, recorded, model.match === 'same') : recorded;
+  const feeds = feedsFor(step, model);
   if (precision) {
     if (!graph || graph.nodes.some((node) => has(givesFloat16, node, graph))) {
       const problem = `${model.path} ${graph ? 'computes in float16 already' : 'is in .ort format'}`;

@@ -2,7 +2,7 @@
 import { copyFileSync, existsSync, mkdirSync, readdirSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { TensorDumpError } from '../../errors.js';
-import { Output } from '../../export/output.js';
+import { folderExists, writeAtomically } from '../../export/output.js';
 import { tensorFields } from '../../onnx/build.js';
 import { isNumeric, toTensor } from '../../onnx/elements.js';
 import { bytesOf } from '../../tensor/dtypes.js';
@@ -26,8 +26,7 @@ function identityOf(path: string): string {
 
 /** Called before the work, which may be long. `sources` are the files of the model that is cut down. */
 export function checkDestination(folder: string, force: boolean, sources: readonly string[]): void {
-  if (statSync(folder, { throwIfNoEntry: false })?.isDirectory() === false)
-    throw new TensorDumpError('EXISTS', `${folder} is a file, and reduce makes a folder. Give --out another path.`);
+  if (!folderExists(folder)) return;
   const present = filesIn(folder).map((name) => join(folder, name));
   const own = new Set(sources.filter((path) => existsSync(path)).map(identityOf));
   const source = present.find((path) => own.has(identityOf(path)));
@@ -55,16 +54,11 @@ export function writeCase(folder: string, found: Case): void {
 
 /** Copies a finished folder. What an earlier call wrote there goes, and other files stay. Gives the bytes written. */
 export function publish(from: string, to: string, force: boolean): number {
-  const output = new Output(force);
   const files = filesIn(from);
-  try {
+  writeAtomically(force, (output) => {
     for (const name of filesIn(to)) output.supersede(join(to, name));
     for (const name of files) copyFileSync(join(from, name), output.stage(join(to, name)));
-    output.commit();
-  } catch (error) {
-    output.discard();
-    throw error;
-  }
+  });
   mkdirSync(join(to, DATA_FOLDER), { recursive: true });
   return files.reduce((total, name) => total + statSync(join(to, name)).size, 0);
 }

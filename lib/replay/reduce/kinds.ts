@@ -107,17 +107,15 @@ export async function findProviderCase(other: Setup, context: Context): Promise<
   const whole = cutOut(trace.graph.nodes, trace.main, 'open');
   if (!whole) throw new NotShown('the model has no output that can be compared');
   const run = trials.prepare(whole);
-  const outcomes = [await run(setup), await run(reference)];
-  if (outcomes.every(({ kind }) => kind !== 'done')) {
+  const [own, expected] = [await run(setup), await run(reference)];
+  const [outcome, failing] = own.kind === 'done' ? [expected, reference] : [own, setup];
+  if (own.kind !== 'done' && expected.kind !== 'done')
     throw new NotShown(
       'the model does not come to its end on either provider. Leave out --against to cut it down to that',
     );
-  }
-  const failing = outcomes.findIndex(({ kind }) => kind !== 'done');
-  const outcome = outcomes[failing];
-  if (outcome?.kind === 'hang')
+  if (outcome.kind === 'hang')
     throw new NotShown(`the model does not end within ${outcome.afterMs / 1000} s on one provider. ${WAIT_LONGER}`);
-  if (outcome && outcome.kind !== 'done') return searched(symptomOf(outcome, [setup, reference][failing]), [], context);
+  if (outcome.kind !== 'done') return searched(symptomOf(outcome, failing), [], context);
   const least = await searched({ kind: 'difference', setup, reference }, [], context);
   if (least) return least;
   throw new NotShown("the two providers agree on the model's outputs at this step, within the tolerance");

@@ -11,7 +11,7 @@ import type { Dump } from '../../read/dump.js';
 import { openDump } from '../../read/open.js';
 import { feedsFor } from '../feeds.js';
 import { type SourceModel, sessionOptionsOf } from '../model-file.js';
-import { feedsOf, findStep } from '../recorded-step.js';
+import { findStep } from '../recorded-step.js';
 import { type ReplayPlan, type ReplayResult, replayStep } from '../replay.js';
 import type { JobProgress } from '../run-model.js';
 import { checkDestination, publish } from './folder.js';
@@ -43,11 +43,10 @@ export interface Reduction {
 
 /** Throws for what can be told before the work begins. */
 function checkedModel({ step, model, out, force }: ReducePlan): SourceModel {
-  const feeds = feedsOf(step);
+  feedsFor(step, model);
   if (!model.parsed) {
     throw new TensorDumpError('FORMAT', `${model.path} is in .ort format. Give its .onnx file with --model.`);
   }
-  feedsFor(model.parsed.graph, feeds, model.match === 'same');
   const weights = model.weightFiles.map((location) => join(dirname(model.path), location));
   checkDestination(out, force, [model.path, ...weights]);
   return model.parsed;
