@@ -19,7 +19,7 @@ export function isOneTensor(
 const REMEMBERED_NAMES = 2 ** 15;
 
 /** The latest tensor of each name in one step. */
-export class Names {
+export class SequencesByName {
   #newer: Map<string, number | undefined> | undefined;
   #older: Map<string, number | undefined> | undefined;
 

@@ -1,27 +1,23 @@
 // The part of teardown that needs JavaScript: partial outputs, and the exit code. The addon finalizes what is left on
 // the exits that run none, such as worker.terminate().
+
 import { isMainThread } from 'node:worker_threads';
 import { messageOf } from '../errors.js';
 import { STATUSES } from '../layout.js';
 import { nativeCollector } from '../native/collector.js';
+import type { Recording } from './recording.js';
 import { LONGEST_REASON } from './sink.js';
 
-interface Open {
-  beforeEnd(error: string | undefined): void;
-  readonly queue: { hurry(): void };
-  readonly exitOnNaN?: { atEnd(): void };
-}
-
 /** A place on the list of what is finalized at exit. It holds its recording weakly, unless `held` is set. */
-export interface Listing {
-  readonly weak: WeakRef<Open>;
-  held?: Open;
+export interface ExitEntry {
+  readonly weak: WeakRef<Recording>;
+  held?: Recording;
 }
 
 /** Collectors that were dropped with a task open must not pile up. */
 const MOST_HELD = 16;
 
-const listings = new Set<Listing>();
+const listings = new Set<ExitEntry>();
 let isListening = false;
 let uncaught: string | undefined;
 
@@ -87,7 +83,7 @@ function listen(): void {
   process.on('uncaughtExceptionMonitor', onUncaught).on('newListener', onNewListener);
 }
 
-export function listForExit(recording: Open): Listing {
+export function listForExit(recording: Recording): ExitEntry {
   if (!isListening) listen();
   for (const listing of listings) if (!listing.weak.deref()) listings.delete(listing);
   for (const oldest of [...listings].filter(({ held }) => held).slice(0, -MOST_HELD)) oldest.held = undefined;
@@ -96,6 +92,6 @@ export function listForExit(recording: Open): Listing {
   return listing;
 }
 
-export function unlist(listing: Listing): void {
+export function unlist(listing: ExitEntry): void {
   listings.delete(listing);
 }

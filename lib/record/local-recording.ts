@@ -1,5 +1,4 @@
-import * as timers from 'node:timers';
-import { type Listing, listForExit, unlist } from './exit.js';
+import { type ExitEntry, listForExit, unlist } from './exit.js';
 import { ExitOnNaN } from './exit-on-nan.js';
 import type { CollectorOptions } from './options.js';
 import type { Placement } from './placement.js';
@@ -7,14 +6,12 @@ import { Recording } from './recording.js';
 import type { Ending, Site } from './sink.js';
 import { STOPS, type Stop, stopProgram } from './stop.js';
 import { Stream } from './stream.js';
-
-// Taken now, before a test can fake it.
-const { setImmediate } = timers;
+import { setImmediate } from './timers.js';
 
 /** A recording in Node. It has a native collector, is finalized at exit, and can end the program. */
 export class LocalRecording extends Recording<Stream> {
   readonly #placement: Placement;
-  readonly #listing: Listing;
+  readonly #listing: ExitEntry;
   #openTasks = 0;
 
   constructor(options: CollectorOptions, placement: Placement) {

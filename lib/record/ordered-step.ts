@@ -37,16 +37,9 @@ class OrderedTask implements Task {
       return;
     }
     const { call } = TaskCall.check(recording, scope, name, { ...options, inputs: undefined });
-    // From the JSON, as the program may change its scalars meanwhile.
-    const settled: TaskOptions = {
-      ...options,
-      ...JSON.parse(call.details || '{}'),
-      inputs: undefined,
-      outputs: undefined,
-    };
     this.#outputs = options.outputs;
     const begin = (inputs: NamedTensor[]): void => {
-      this.#task = scope.beginTask(name, { ...settled, inputs, outputs: this.#outputs });
+      this.#task = scope.beginTask(name, call.optionsWith(inputs, this.#outputs));
       this.#outputs = undefined;
     };
     recording.queue.add(scope, pairsOf(options.inputs ?? {}), begin, { mark: this.#mark, name });

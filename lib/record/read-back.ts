@@ -1,5 +1,5 @@
 // Keeps calls in their order while some of their tensors are still on their way from a device.
-import * as timers from 'node:timers';
+
 import { messageOf, unexpected } from '../errors.js';
 import { denseValues } from '../native/kernels.js';
 import { byteLengthOf, bytesOf, isDtype } from '../tensor/dtypes.js';
@@ -13,6 +13,7 @@ import { currentLabel, underLabel } from './label.js';
 import type { NamedTensor } from './recorder.js';
 import type { Recording } from './recording.js';
 import type { Site } from './sink.js';
+import { clearInterval, setInterval } from './timers.js';
 import { HeldTask } from './watch/held.js';
 
 /** A device cannot be waited for in the middle of a call. Past either bound, tensors are skipped. */
@@ -24,9 +25,6 @@ const IDLE_CHECKS = 3;
 
 const TASK = 'reading back from the device';
 const LONGEST_NAME = 200;
-
-// Taken now, before a test can fake them.
-const { setInterval, clearInterval } = timers;
 
 export const isOnDevice = (tensor: unknown): boolean => deviceTensorOf(tensor) !== undefined;
 

@@ -11,6 +11,7 @@ import type { CollectorOptions } from './options.js';
 import { ReadBackQueue } from './read-back.js';
 import type { RecordOptions } from './recorder.js';
 import type { Ending, Sink, Site } from './sink.js';
+import type { OpenTask } from './task.js';
 import { Watcher } from './watch/watcher.js';
 
 /** Tasks that never end must not pile up. Past this many with output buffers, the oldest lets go of its own. */
@@ -18,12 +19,6 @@ const MOST_AWAITED_TASKS = 2 ** 16;
 const MOST_REMARKS = 1024;
 
 const RECORD_OPTIONS: readonly (keyof RecordOptions)[] = ['mark'];
-
-/** An open task that was given buffers to fill. */
-interface AwaitedTask {
-  recordPartialOutputs(): void;
-  abandonOutputs(): void;
-}
 
 /** What the steps and tasks of one collector share. */
 export abstract class Recording<Target extends Sink = Sink> {
@@ -35,7 +30,7 @@ export abstract class Recording<Target extends Sink = Sink> {
   readonly watcher: Watcher | undefined;
   readonly producers = new Producers();
   readonly #names: NameFilter;
-  readonly #awaited = new Set<AwaitedTask>();
+  readonly #awaited = new Set<OpenTask>();
   readonly #remarks = new Set<string>();
   readonly #backends: BackendInfo[] = [];
   #lastTaskId = 0;
@@ -107,14 +102,14 @@ export abstract class Recording<Target extends Sink = Sink> {
     return ++this.#lastTaskId;
   }
 
-  awaitOutputs(task: AwaitedTask): void {
+  awaitOutputs(task: OpenTask): void {
     if (this.#awaited.add(task).size <= MOST_AWAITED_TASKS) return;
     const [oldest] = this.#awaited;
     oldest.abandonOutputs();
     this.remarkOnce('note', 'so many tasks were open that the oldest let go of their output buffers');
   }
 
-  forgetOutputs(task: AwaitedTask): void {
+  forgetOutputs(task: OpenTask): void {
     this.#awaited.delete(task);
   }
 

@@ -3,10 +3,10 @@ import { EAGER_MODEL } from '../native/format.js';
 import type { Disagreement } from '../replayed.js';
 import type { TensorLike } from '../tensor/tensor.js';
 import { viewOf } from '../tensor/view.js';
-import { Names } from './edges.js';
+import { SequencesByName } from './edges.js';
 import { currentLabel } from './label.js';
 import { FILTERED, fitsIn } from './names.js';
-import type { RecordOptions, Step, Task, TaskOptions, Watch } from './recorder.js';
+import type { Recorder, RecordOptions, Task, TaskOptions, Watch } from './recorder.js';
 import type { Recording } from './recording.js';
 import type { Site } from './sink.js';
 import { IGNORED_TASK, OpenTask } from './task.js';
@@ -14,12 +14,12 @@ import { IGNORED_TASK, OpenTask } from './task.js';
 const VALUE = ROLES.indexOf('value');
 
 /** Records into one step: a model's, or the program's own. */
-export class Scope implements Omit<Step, 'whenRead' | 'canWait'>, Site {
+export class Scope implements Recorder, Site {
   readonly taskId = 0;
   readonly task = '';
   readonly watch: Watch | undefined = undefined;
   /** What `reads` refers to. Each run of a model has its own, whatever other runs record meanwhile. */
-  names = new Names();
+  names = new SequencesByName();
   /** Undefined if nothing is recorded here. */
   readonly #recording: Recording | undefined;
   readonly #onEnd: (() => void) | undefined;
@@ -48,10 +48,6 @@ export class Scope implements Omit<Step, 'whenRead' | 'canWait'>, Site {
 
   get isOfModel(): boolean {
     return this.#label !== undefined;
-  }
-
-  get index(): number {
-    return this.step;
   }
 
   /** Whether its number comes from its model's own count of steps, and not from the program's `nextStep`. */

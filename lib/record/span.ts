@@ -1,15 +1,13 @@
 // Where work outside any model comes to a natural end, in a program that does not call `nextStep`.
-import * as timers from 'node:timers';
-import { threadState } from '../thread-state.js';
 
-// Taken now, before a test can fake them.
-const { setImmediate, setTimeout } = timers;
+import { threadState } from '../thread-state.js';
+import { setImmediate, setTimeout } from './timers.js';
 
 /** Bodies that never end must not pile up. Past this many labels, the oldest is taken to have ended. */
 const MOST_BODIES = 2 ** 14;
 
 /** The time until a body of `withLabel` ends, or else what is left of a turn of the event loop. It is of one label. */
-export interface Span {
+export interface RequestSpan {
   readonly label: string;
   /** Called when it ends. */
   readonly listeners: (() => void)[];
@@ -18,8 +16,8 @@ export interface Span {
 interface Spans {
   /** How many bodies of each label are under way. */
   readonly bodies: Map<string, number>;
-  readonly ofBody: Map<string, Span>;
-  readonly ofTurn: Map<string, Span>;
+  readonly ofBody: Map<string, RequestSpan>;
+  readonly ofTurn: Map<string, RequestSpan>;
 }
 
 const { bodies, ofBody, ofTurn } = threadState<Spans>('tensordump.spans', () => ({
@@ -28,7 +26,7 @@ const { bodies, ofBody, ofTurn } = threadState<Spans>('tensordump.spans', () => 
   ofTurn: new Map(),
 }));
 
-function end(spans: Map<string, Span>, label: string): void {
+function end(spans: Map<string, RequestSpan>, label: string): void {
   const span = spans.get(label);
   spans.delete(label);
   for (const listener of span?.listeners ?? []) listener();
@@ -42,7 +40,7 @@ function endTurnSoon(): void {
   setTimeout(() => {}).unref?.();
 }
 
-export function spanOf(label: string): Span {
+export function spanOf(label: string): RequestSpan {
   const spans = bodies.has(label) ? ofBody : ofTurn;
   const known = spans.get(label);
   if (known) return known;

@@ -1,4 +1,3 @@
-import * as timers from 'node:timers';
 import { END_FLAG, FLAG, KIND, MAX_NDIM, MOST_EDGES, RESULT, SLOT, STATUSES, STEP_COUNT } from '../layout.js';
 import { type Handle, type NativeRecorder, nativeCollector } from '../native/collector.js';
 import type { Status } from '../native/format.js';
@@ -7,6 +6,7 @@ import { DEFAULTS } from './defaults.js';
 import type { CollectorOptions } from './options.js';
 import type { Placement } from './placement.js';
 import { type Ending, type JsonRemark, LONGEST_REASON, LONGEST_REMARK, type Sink, type Site } from './sink.js';
+import { setTimeout } from './timers.js';
 
 /** How the recording went. Every tensor that passed the filters counts in `recorded` or in `dropped`. */
 export interface Summary {
@@ -24,9 +24,6 @@ export interface Summary {
 
 /** Below this many elements, computing the statistics again is quicker than looking them up. */
 const LEAST_IDENTIFIED = 1024;
-
-// Taken now, before a test can fake it.
-const { setTimeout } = timers;
 
 /** Waits by polling, which ties up no thread of Node's pool and needs no call from another thread into JavaScript. */
 async function until(isDone: () => boolean): Promise<void> {
@@ -48,18 +45,15 @@ export class Stream implements Sink {
   #summary: Summary | undefined;
 
   constructor(options: CollectorOptions, placement: Placement) {
-    const { level, maxBytes = 0, keepLastBytes = 0, exitOnNan = false, ...rest } = { ...DEFAULTS, ...options };
+    const settings = { ...DEFAULTS, maxBytes: 0, keepLastBytes: 0, ...options };
     const config = {
+      ...settings,
       ...placement,
-      identity: JSON.stringify({ ...placement.identity, level }),
-      bufferBytes: rest.bufferBytes,
-      onFull: rest.onFull,
-      stallTimeoutMs: Math.ceil(rest.stallTimeoutMs),
-      hangWarningMs: Math.ceil(rest.hangWarningMs),
-      maxBytes,
-      keepLastBytes,
-      watchForNaN: exitOnNan,
-      holdsSteps: level === 'watch',
+      identity: JSON.stringify({ ...placement.identity, level: settings.level }),
+      stallTimeoutMs: Math.ceil(settings.stallTimeoutMs),
+      hangWarningMs: Math.ceil(settings.hangWarningMs),
+      watchForNaN: settings.exitOnNan ?? false,
+      holdsSteps: settings.level === 'watch',
     };
     this.#path = placement.runFolder;
     this.#handle = this.#native.open(config, this.#numbers);

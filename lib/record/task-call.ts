@@ -6,10 +6,11 @@ import { edgeTo } from '../native/format.js';
 import { nanUseOf, opName } from '../native/nan-use.js';
 import type { TensorLike } from '../tensor/tensor.js';
 import { type View, viewOf } from '../tensor/view.js';
-import { isOneTensor, type Names, Unread } from './edges.js';
+import { isOneTensor, Unread } from './edges.js';
 import { checkName, FILTERED } from './names.js';
 import type { NamedTensor, TaskOptions, Tensors } from './recorder.js';
 import type { Recording } from './recording.js';
+import type { Scope } from './scope.js';
 import type { Site } from './sink.js';
 import { detailsOf } from './task-details.js';
 
@@ -38,12 +39,6 @@ export interface Argument {
   readonly flags: number;
 }
 
-/** What a task needs of its step. */
-export interface TaskScope extends Site {
-  readonly names: Names;
-  readonly hasOwnCount: boolean;
-}
-
 export const pairsOf = (tensors: Tensors): readonly NamedTensor[] =>
   Array.isArray(tensors) && Array.isArray(tensors[0]) ? tensors : Object.entries(tensors);
 
@@ -56,12 +51,13 @@ export class TaskCall {
   /** Whether the filters have left out an output. */
   lacksOutputs = false;
   readonly #recording: Recording;
-  readonly #marked: boolean | undefined;
+  /** The options that are not among the details. */
+  readonly #rest: Pick<TaskOptions, 'mark' | 'replayed' | 'results'>;
 
   /** `outputs` are the buffers that the task will fill. */
   static check(
     recording: Recording,
-    scope: TaskScope,
+    scope: Scope,
     name: string,
     options: TaskOptions,
   ): { call: TaskCall; inputs: readonly Argument[]; outputs: readonly Argument[] } {
@@ -75,17 +71,22 @@ export class TaskCall {
     return { call, inputs, outputs };
   }
 
-  private constructor(recording: Recording, scope: TaskScope, name: string, options: TaskOptions) {
+  private constructor(recording: Recording, scope: Scope, name: string, options: TaskOptions) {
     checkName(name, 'name of a task');
     if (typeof options !== 'object' || options === null) {
       throw unexpected('ARGUMENT', 'options of beginTask', 'an object', options);
     }
     checkKeys('ARGUMENT', 'option of beginTask', options, OPTIONS);
     this.#recording = recording;
-    this.#marked = options.mark;
+    this.#rest = { mark: options.mark, replayed: options.replayed, results: options.results };
     this.site = { step: scope.step, model: scope.model, label: scope.label, taskId: recording.newTaskId(), task: name };
     this.details = detailsOf(name, options);
     this.edges = (options.reads ?? []).map((read) => edgeTo('named', scope.names.get(read)));
+  }
+
+  /** For a call that is made later. They come from the JSON, as the program may have changed its scalars meanwhile. */
+  optionsWith(inputs: Tensors, outputs: Tensors | undefined): TaskOptions {
+    return { ...JSON.parse(this.details || '{}'), ...this.#rest, inputs, outputs };
   }
 
   /** Gives the tensors that pass the filters. Each input gets an edge, whether it passes or not. */
@@ -98,7 +99,7 @@ export class TaskCall {
     const wanted: Argument[] = [];
     for (const pair of pairsOf(tensors)) {
       const [name, tensor] = [pair?.[0], pair?.[1]];
-      const flags = this.#recording.flagsOf(name, this.#marked);
+      const flags = this.#recording.flagsOf(name, this.#rest.mark);
       const isWanted = flags !== FILTERED && !(tensor instanceof Unread);
       if (isWanted) wanted.push({ name, tensor, view: viewOf(tensor, name), flags });
       if (role === 'inputs') this.edges.push(this.#recording.producers.edgeFor(tensor, isWanted));

@@ -22,16 +22,21 @@ const isText = (value: unknown): boolean => typeof value === 'string';
 const areNames = (value: unknown): boolean => value === undefined || (Array.isArray(value) && value.every(isText));
 const isObject = (value: unknown): boolean => value === undefined || (typeof value === 'object' && value !== null);
 
+function isEmpty(details: Record<string, unknown>): boolean {
+  for (const key in details) if (details[key] !== undefined && details[key] !== null) return false;
+  return true;
+}
+
 /** What a task says of itself besides its name, as JSON. Empty if there is nothing. */
-export function detailsOf(
-  name: string,
-  { op, reads, scalars, phase, constants, results, source, module, python, session }: TaskOptions,
-): string {
-  if ((op ?? reads ?? scalars ?? phase ?? constants ?? source ?? module ?? python) === undefined) return '';
+export function detailsOf(name: string, options: TaskOptions): string {
+  const { op, reads, scalars, phase, constants, source, module, python, session } = options;
+  const details = { op, reads, scalars, phase, constants, source, module, python, session };
+  if (isEmpty(details)) return '';
   const subject = (key = 'scalars'): string => `${key} of task ${JSON.stringify(name)}`;
   if (op !== undefined && !isText(op)) throw unexpected('ARGUMENT', subject('op'), 'a string', op);
   if (!areNames(reads)) throw unexpected('ARGUMENT', subject('reads'), 'an array of names', reads);
-  if (!areNames(results)) throw unexpected('ARGUMENT', subject('results'), 'an array of names', results);
+  if (!areNames(options.results))
+    throw unexpected('ARGUMENT', subject('results'), 'an array of names', options.results);
   if (!isObject(scalars)) throw unexpected('ARGUMENT', subject(), 'an object', scalars);
   if (!isObject(constants)) throw unexpected('ARGUMENT', subject('constants'), 'an object', constants);
   if (phase !== undefined && phase !== 'forward' && phase !== 'backward') {
@@ -39,7 +44,7 @@ export function detailsOf(
   }
   let json: string;
   try {
-    json = stringify({ op, reads, scalars, phase, constants, source, module, python, session });
+    json = stringify(details);
   } catch (cause) {
     throw new TensorDumpError('ARGUMENT', `${subject()}: expected what JSON can hold: ${messageOf(cause)}`, { cause });
   }

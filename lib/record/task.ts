@@ -5,8 +5,8 @@ import type { Locatable } from './call-site.js';
 import { OutputBuffer, takeAll } from './output-buffer.js';
 import type { NamedTensor, Task, TaskOptions, Tensors } from './recorder.js';
 import type { Recording } from './recording.js';
-import type { Site } from './sink.js';
-import { type Argument, TaskCall, type TaskScope } from './task-call.js';
+import type { Scope } from './scope.js';
+import { type Argument, TaskCall } from './task-call.js';
 
 const INPUT = ROLES.indexOf('input');
 const OUTPUT = ROLES.indexOf('output');
@@ -15,8 +15,7 @@ export const IGNORED_TASK: Task = Object.freeze({ end() {}, fail() {}, locate() 
 
 export class OpenTask implements Task {
   readonly #recording: Recording;
-  readonly #scope: TaskScope;
-  readonly #site: Site;
+  readonly #scope: Scope;
   readonly #call: TaskCall;
   /** Undefined unless the task is replayed. */
   readonly #results: readonly string[] | undefined;
@@ -27,7 +26,7 @@ export class OpenTask implements Task {
   /** `onOutput` sees each output while the call that gave it is on the stack. */
   constructor(
     recording: Recording,
-    scope: TaskScope,
+    scope: Scope,
     name: string,
     options: TaskOptions,
     private readonly onOutput?: (output: View) => void,
@@ -37,7 +36,6 @@ export class OpenTask implements Task {
     const { stream } = recording;
     this.#recording = recording;
     this.#scope = scope;
-    this.#site = call.site;
     this.#call = call;
     this.#results = replayed ? (options.results ?? []) : undefined;
     this.#token = stream.beginTask(call.site, call.details, call.traits, call.edges);
@@ -64,7 +62,7 @@ export class OpenTask implements Task {
   }
 
   locate(site: Locatable): void {
-    this.#recording.locate({ task: this.#site.taskId }, site);
+    this.#recording.locate({ task: this.#call.site.taskId }, site);
   }
 
   takeOutputs(): NamedTensor[] {
@@ -84,7 +82,7 @@ export class OpenTask implements Task {
   #record({ name, tensor, view }: Omit<Argument, 'flags'>, role: number, flags: number): void {
     const { producers } = this.#recording;
     if (this.#results !== undefined && !this.#results.includes(name)) flags |= FLAG.replayed;
-    const sequence = this.#recording.store(name, view, this.#scope, this.#site, role, flags);
+    const sequence = this.#recording.store(name, view, this.#scope, this.#call.site, role, flags);
     // A runtime's operations are linked by their tensors, and a graph's nodes by names.
     if (!('handle' in tensor)) this.#scope.names.set(name, sequence);
     if (role === INPUT) producers.setCopy(tensor, sequence);
@@ -116,7 +114,7 @@ export class OpenTask implements Task {
     this.#isOver = true;
     this.#recording.countOpenTasks(-1);
     for (const buffer of this.#takeBuffers()) buffer.release();
-    this.#recording.stream.endTask(this.#site.taskId, this.#token, error, this.#call.lacksOutputs);
+    this.#recording.stream.endTask(this.#call.site.taskId, this.#token, error, this.#call.lacksOutputs);
     this.#recording.exitOnNaN?.afterCall(this.#results !== undefined);
   }
 }

@@ -1,11 +1,7 @@
 // Turns the operations of a runtime that executes them one at a time into steps and tasks.
 import type { BackendInfo } from '../backend.js';
-import { EAGER_MODEL } from '../native/format.js';
-import { PROGRAM_READ } from '../native/nan-use.js';
 import { CallSite, type Locatable } from '../record/call-site.js';
-import { currentLabel } from '../record/label.js';
-import type { Step, StepSource, TaskOptions } from '../record/recorder.js';
-import { type Span, spanOf } from '../record/span.js';
+import type { StepSource, TaskOptions } from '../record/recorder.js';
 import { sizeOf } from '../tensor/dtypes.js';
 import type { AdapterContext } from './adapter.js';
 import { type After, type Intercept, interceptor } from './intercept.js';
@@ -13,32 +9,8 @@ import { modelName } from './model-names.js';
 import { beginLater } from './operations/later.js';
 import { namedTensors } from './operations/named.js';
 import type { Compiled, EagerTensor, OperationCall } from './operations/operation.js';
-import { countOf, isFloat, type Runtime, statsIfBad, TensorReader } from './operations/reader.js';
-import { OperationRecorder } from './operations/recorder.js';
-import { Trail } from './operations/trail.js';
-import { type Copies, StepWatcher } from './operations/watcher.js';
-
-/** A step that has begun. */
-interface OpenStep {
-  readonly step: Step;
-  readonly capture: CollectorState;
-  readonly programStep: number;
-  /** For an eager step that ends with it. */
-  readonly span?: Span;
-  /** Only at level `watch`. */
-  readonly watcher: StepWatcher<EagerTensor> | undefined;
-}
-
-/** What is kept for one collector. */
-interface CollectorState {
-  readonly recorder: OperationRecorder<EagerTensor>;
-  readonly trail: Trail;
-  /** It is left, never ended: `exitAfterStep` must wait for the model's step that follows. */
-  eager?: OpenStep;
-  /** The step that began last, and the back end that was named last. */
-  latest?: Step;
-  backend?: BackendInfo;
-}
+import { type Copies, type Runtime, TensorReader } from './operations/reader.js';
+import { type OpenStep, OperationSteps } from './operations/steps.js';
 
 /** One run of a model. Its step begins with its first operation, so a call that computes nothing counts for nothing. */
 export interface ModelRun {
@@ -64,9 +36,9 @@ export interface OperationScope {
   readonly site?: Locatable;
 }
 
-export interface Operation<Tensor> {
+export interface RuntimeOperation {
   readonly op: string;
-  readonly inputs: Iterable<readonly [string | number, Tensor | null | undefined]>;
+  readonly inputs: Iterable<readonly [string | number, EagerTensor | null | undefined]>;
   readonly scalars?: TaskOptions['scalars'];
   readonly compiled?: Compiled;
 }
@@ -82,32 +54,27 @@ const TOO_MANY_WAITING =
 
 const isGpu = (backend: BackendInfo | undefined): boolean => backend?.name === 'webgpu' || backend?.name === 'webgl';
 
-function callOf<Tensor>(
-  { op, inputs, scalars, compiled }: Operation<Tensor>,
-  scope: OperationScope,
-): OperationCall<Tensor> {
+function callOf({ op, inputs, scalars, compiled }: RuntimeOperation, scope: OperationScope): OperationCall {
   const { prefix, phase, task = op, site } = scope;
   const name = prefix + op;
-  const given: [string, Tensor][] = [];
+  const given: [string, EagerTensor][] = [];
   for (const [key, tensor] of inputs) if (tensor) given.push([`${name}:${key}`, tensor]);
   const options = { op, phase, scalars: scalars && Object.keys(scalars).length > 0 ? scalars : undefined };
   return { task, name, options, inputs: given, site, caller: scope.run?.caller, compiled };
 }
 
-export class OperationLog<Tensor extends EagerTensor> {
+export class OperationLog {
   readonly intercept: Intercept;
   scope: OperationScope = { prefix: '' };
-  readonly #reader: TensorReader<EagerTensor>;
-  readonly #captures = new WeakMap<StepSource, CollectorState>();
-  /** From the first operation on a GPU, each is handled in its turn. One on the CPU may read what a GPU has made. */
-  #hasUsedGpu = false;
+  readonly #reader: TensorReader;
+  readonly #stepsOf = new WeakMap<StepSource, OperationSteps>();
 
   constructor(
-    runtime: Runtime<Tensor>,
+    runtime: Runtime<EagerTensor>,
     readonly context: AdapterContext,
   ) {
     this.intercept = interceptor(runtime.name, context);
-    this.#reader = new TensorReader<EagerTensor>(runtime, context);
+    this.#reader = new TensorReader(runtime, context);
   }
 
   /** The name under which a model's steps are counted, given the name that it has in the program. */
@@ -158,13 +125,13 @@ export class OperationLog<Tensor extends EagerTensor> {
   /** `site` is the line of a call that threw, if that is not the one on the stack. */
   endRun(run: ModelRun, outcome?: unknown, threw = false, site?: Locatable): void {
     // At level `watch` a call that throws has gone wrong, even if it has computed nothing.
-    if (threw && !run.open && this.context.collector().isWatching) this.#beginRun(run, []);
+    if (threw && !run.open && this.context.collector().isWatching) this.#beginRun(run);
     if (!threw) this.guarded(() => this.#copyOutputs(run, outcome));
     const { step, watcher } = run.open ?? {};
     run.open = undefined;
     if (!watcher) return void step?.end();
     const error = threw ? { thrown: outcome, site: site ?? new CallSite() } : undefined;
-    const results = namedTensors<Tensor>(outcome, '').map(([, tensor]) => this.#reader.keyOf(tensor));
+    const results = namedTensors(outcome, '').map(([, tensor]) => this.#reader.keyOf(tensor));
     watcher.inTurn(() => watcher.end({ error, results, outputs: run.outputs }, () => step?.end()));
   }
 
@@ -184,6 +151,14 @@ export class OperationLog<Tensor extends EagerTensor> {
     }
   }
 
+  /** The same for work with the runtime, which is not recorded. */
+  unrecorded<Result>(work: () => Result): Result | undefined {
+    const unmute = this.mute();
+    const result = this.guarded(work);
+    unmute?.();
+    return result;
+  }
+
   /** Records nothing until the returned function is called. */
   mute(): (() => void) | undefined {
     if (this.muted) return undefined;
@@ -199,74 +174,41 @@ export class OperationLog<Tensor extends EagerTensor> {
    * To be called before an operation. Those that it is made of are not recorded. The back end is not known until the
    * operation is over, if that is the one that starts it.
    */
-  begin(backendOf: () => BackendInfo | undefined, describe: () => Operation<Tensor>): After | undefined {
+  begin(backendOf: () => BackendInfo | undefined, describe: () => RuntimeOperation): After | undefined {
     if (this.muted) return undefined;
     const backend = backendOf();
-    this.#hasUsedGpu ||= isGpu(backend);
+    this.#reader.hasUsedGpu ||= isGpu(backend);
     const { scope } = this;
     const call = () => callOf(describe(), scope);
-    const { step, watcher, capture } = scope.run?.open ?? this.#begin(call);
+    const { run } = scope;
+    const { step, watcher, steps } = run ? (run.open ?? this.#beginRun(run, call)) : this.#steps().eagerStep();
     if (!step.sampled) return this.mute();
-    if (this.#hasUsedGpu && !step.canWait) {
+    if (this.#reader.hasUsedGpu && !step.canWait) {
       this.context.collector().skip(TOO_MANY_WAITING);
       return this.mute();
     }
-    if (backend !== capture.backend) this.#runsOn(capture, backend);
-    const begin = (it: () => OperationCall<EagerTensor>) =>
-      watcher ? watcher.begin(it) : capture.recorder.begin(step, it());
-    const after = this.#hasUsedGpu || !backend ? beginLater(this.#reader, step, call(), begin) : begin(call);
+    steps.runsOn(backend);
+    const begin = (it: () => OperationCall) => (watcher ? watcher.begin(it) : steps.recorder.begin(step, it()));
+    const after = this.#reader.hasUsedGpu || !backend ? beginLater(this.#reader, step, call(), begin) : begin(call);
     this.#reader.muted = true;
     return (outcome, threw) => {
       this.#reader.muted = false;
-      if (!backend) this.#runsOn(capture, backendOf());
+      if (!backend) {
+        this.#reader.hasUsedGpu ||= isGpu(backendOf());
+        steps.runsOn(backendOf());
+      }
       after(outcome, threw);
     };
   }
 
-  #runsOn(capture: CollectorState, backend: BackendInfo | undefined): void {
-    capture.backend = backend;
-    this.#hasUsedGpu ||= isGpu(backend);
-    if (backend) this.context.collector().nameBackend(backend);
-  }
-
-  /** To be called when the program asks for a tensor's values. A NaN among them is past the help of any guard. */
-  readonly beforeRead = (handle: Tensor): undefined => {
-    if (this.muted || this.scope.run) return;
-    const collector = this.context.collector();
-    const { latest, eager } = this.#captures.get(collector) ?? {};
-    if (!this.#hasUsedGpu) return void this.#recordRead(collector, handle);
-    if (!latest?.sampled || !latest.canWait || !isFloat(handle.dtype)) return;
-    const open = eager?.programStep === collector.step ? eager : undefined;
-    this.#reader.whenRead(latest, [handle], ([snapshot]) => this.#recordRead(collector, snapshot, open));
+  /** To be called when the program asks for a tensor's values. */
+  readonly beforeRead = (tensor: EagerTensor): undefined => {
+    if (!this.muted && !this.scope.run) this.#steps().beforeRead(tensor);
   };
-
-  #recordRead(collector: StepSource, tensor: EagerTensor, open?: OpenStep): void {
-    const reader = this.#reader;
-    if (collector.isWatching && !this.#captures.get(collector)?.trail.read(reader.keyOf(tensor))) return;
-    if (!collector.hasPutOut(reader.handleOf(tensor), reader.storageOf(tensor))) return;
-    if (countOf('NaN', statsIfBad(reader.operand('', tensor, reader.tryRead(tensor))[1])) === 0) return;
-    const { step } = open ?? this.#eagerStep(collector);
-    const options = { op: PROGRAM_READ, inputs: [reader.operand('values', tensor, undefined)] };
-    (step.watch?.beginKeptTask('read', options) ?? step.beginTask('read', options)).end();
-  }
-
-  /** Gives `use` the values of those tensors that have any: now, or on a GPU in its turn. */
-  #withValues(step: Step, named: readonly [string, EagerTensor][], use: (values: Copies) => void): void {
-    const read = (tensors: readonly EagerTensor[]) =>
-      use(
-        tensors.flatMap((tensor, i): Copies => {
-          const values = this.#reader.tryRead(tensor);
-          return typeof values === 'string' ? [] : [[named[i][0], values]];
-        }),
-      );
-    const tensors = named.map(([, tensor]) => tensor);
-    if (!this.#hasUsedGpu) read(tensors);
-    else if (step.canWait) this.#reader.whenRead(step, tensors, read);
-  }
 
   #copyOutputs(run: ModelRun, outcome: unknown): void {
     if (!run.open?.step.watch?.hasCondition) return;
-    this.#withValues(run.open.step, namedTensors<Tensor>(outcome, 'output'), (outputs) => {
+    this.#reader.withValues(run.open.step, namedTensors(outcome, 'output'), (outputs) => {
       if (outputs.length === 0) return;
       run.outputs = outputs.map(([name, values]) => {
         const { data, shape, dtype } = this.#reader.copy(values) ?? values;
@@ -275,47 +217,26 @@ export class OperationLog<Tensor extends EagerTensor> {
     });
   }
 
-  #begin(firstCall: () => OperationCall<Tensor>): OpenStep {
-    const { run } = this.scope;
-    if (!run) return this.#eagerStep();
-    const isGuessed = run.inputs === undefined && this.context.collector().isWatching;
-    return this.#beginRun(run, isGuessed ? firstCall().inputs.map(([, tensor]) => tensor) : []);
-  }
-
-  #beginRun(run: ModelRun, firstInputs: readonly Tensor[]): OpenStep {
-    const open = this.#open(run.model);
-    run.open = open;
-    open.capture.eager = undefined;
-    if (open.watcher) {
-      const guessed = firstInputs.filter(({ shape }) => sizeOf(shape) <= MAX_GUESSED_ELEMENTS);
-      const inputs = namedTensors<Tensor>(run.inputs ?? guessed, 'input');
-      this.#withValues(open.step, inputs, (values) => open.watcher?.hold(values));
+  #beginRun(run: ModelRun, firstCall?: () => OperationCall): OpenStep {
+    run.open = this.#steps().beginModel(run.model);
+    const { step, watcher } = run.open;
+    if (watcher) {
+      const guess = () =>
+        firstCall?.().inputs.flatMap(([, it]) => (sizeOf(it.shape) <= MAX_GUESSED_ELEMENTS ? it : []));
+      const inputs = namedTensors(run.inputs === undefined ? guess() : run.inputs, 'input');
+      this.#reader.withValues(step, inputs, (values) => watcher.hold(values));
     }
     // A run may outlive its arguments, and must not keep them alive.
     run.inputs = null;
-    return open;
+    return run.open;
   }
 
-  #eagerStep(collector = this.context.collector()): OpenStep {
-    const known = this.#captures.get(collector)?.eager;
-    const span = collector.step === 0 && collector.isWatching ? spanOf(currentLabel()) : undefined;
-    if (known?.programStep === collector.step && known.span === span) return known;
-    const open = { ...this.#open(undefined, collector), span };
-    open.capture.eager = open;
-    return open;
-  }
-
-  #open(model: string | undefined, collector = this.context.collector()): OpenStep {
-    const capture = this.#captures.get(collector) ?? {
-      recorder: new OperationRecorder(this.#reader, collector),
-      trail: new Trail((message) => collector.note(message)),
-    };
-    this.#captures.set(collector, capture);
-    const step = collector.beginStep(model ?? EAGER_MODEL);
-    capture.latest = step;
-    const inTurn = (work: () => void) => (this.#hasUsedGpu ? step.whenRead([], work) : work());
-    const watcher =
-      step.watch && new StepWatcher(step.watch, model, collector.step, this.#reader, capture.trail, inTurn);
-    return { step, capture, programStep: collector.step, watcher };
+  #steps(): OperationSteps {
+    const collector = this.context.collector();
+    const known = this.#stepsOf.get(collector);
+    if (known) return known;
+    const steps = new OperationSteps(this.#reader, collector);
+    this.#stepsOf.set(collector, steps);
+    return steps;
   }
 }

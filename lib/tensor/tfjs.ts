@@ -18,14 +18,14 @@ interface Backend {
   readonly dataIdMap?: { get(dataId: object): object };
 }
 
-interface Engine {
+interface GlobalEngine {
   readonly ENV: TfjsFlags;
   readonly backendName: string;
   readonly state: { tensorInfo: WeakMap<object, { backend: Backend }> };
 }
 
 /** All copies of TensorFlow.js in a realm share it. */
-export const tfjsEngine = (): Engine | undefined => (globalThis as { _tfengine?: Engine })._tfengine;
+export const tfjsEngine = (): GlobalEngine | undefined => (globalThis as { _tfengine?: GlobalEngine })._tfengine;
 
 const ARRAYS = { float32: Float32Array, complex64: Float32Array, int32: Int32Array, bool: Uint8Array };
 

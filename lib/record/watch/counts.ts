@@ -1,6 +1,6 @@
 // Counts the steps that level `watch` looks at, those that go wrong, and those that it keeps.
 import type { Sink } from '../sink.js';
-import type { Span } from '../span.js';
+import type { RequestSpan } from '../span.js';
 
 /** So many requests may be under way at once, and still have their parts counted as one step. */
 const MOST_REMEMBERED = 1024;
@@ -15,7 +15,7 @@ interface Latest {
   readonly step: Counted;
   readonly hasModelStep: boolean;
   /** That of the work outside any model that has joined it, since the model's step if there is one. */
-  readonly span?: Span;
+  readonly span?: RequestSpan;
 }
 
 export class StepCounts {
@@ -26,14 +26,14 @@ export class StepCounts {
   constructor(private readonly stream: Sink) {}
 
   /** Each step of a model counts. The work outside models counts only if no model's step stands for it. */
-  add(key: number | string, isOfModel: boolean, span: Span | undefined): Counted {
+  add(key: number | string, isOfModel: boolean, span: RequestSpan | undefined): Counted {
     const latest = this.#latest.get(key);
     const joins = latest && (isOfModel ? !latest.hasModelStep : (latest.span ?? span) === span);
     const step = joins ? latest.step : (this.#startUpFor(key) ?? this.#begin());
     this.#latest.set(key, { step, hasModelStep: isOfModel || (joins === true && latest.hasModelStep), span });
     // The code that handles a model's result may have no label.
     if (isOfModel && typeof key === 'string') this.#latest.set('', { step, hasModelStep: true });
-    if (this.#latest.size > MOST_REMEMBERED) this.#latest.delete(this.#latest.keys().next().value as typeof key);
+    while (this.#latest.size > MOST_REMEMBERED) this.#latest.delete(this.#latest.keys().next().value as typeof key);
     return step;
   }
 

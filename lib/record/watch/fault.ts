@@ -1,31 +1,37 @@
 // What makes a result bad at level `watch`.
-import { STAT } from '../../layout.js';
-import { denseValues, statistics } from '../../native/kernels.js';
+import { denseStats, denseValues } from '../../native/kernels.js';
+import type { Stats } from '../../tensor/stats.js';
 import { type View, viewOf } from '../../tensor/view.js';
 import type { NamedTensor } from '../recorder.js';
 
+/** The more important first. */
+export const KINDS = ['NaN', 'Inf'] as const;
+export type NonFinite = (typeof KINDS)[number];
+
 export interface Fault {
-  readonly kind: 'NaN' | 'Inf';
+  readonly kind: NonFinite;
   /** Of the first output that holds it. */
   readonly name: string;
 }
 
-/** How many NaNs and infinities a tensor holds. */
-export function countsIn(view: View): Record<Fault['kind'], number> {
-  if (view.dtype.kind !== 'float' && view.dtype.kind !== 'complex') return { NaN: 0, Inf: 0 };
-  const stats = statistics(view.dtype, denseValues(view));
-  return { NaN: stats[STAT.nan], Inf: stats[STAT.posInf] + stats[STAT.negInf] };
+export const countOf = (kind: NonFinite, stats: Stats | undefined): number =>
+  stats ? (kind === 'NaN' ? stats.nan : stats.posInf + stats.negInf) : 0;
+
+/** Undefined for a dtype that has no NaN or Inf. */
+export function floatStats(view: View): Stats | undefined {
+  const { kind, name } = view.dtype;
+  return kind === 'float' || kind === 'complex' ? denseStats({ dtype: name, data: denseValues(view) }) : undefined;
 }
 
-const nonFinite = ([name, tensor]: NamedTensor) => countsIn(viewOf(tensor, name));
+const statsOf = ([name, tensor]: NamedTensor) => floatStats(viewOf(tensor, name));
 
 /** A NaN in an output, or an Inf when no input has one. The inputs are asked for only if an output has an Inf. */
 export function faultIn(outputs: readonly NamedTensor[], inputs: () => readonly NamedTensor[]): Fault | undefined {
-  const counts = outputs.map(nonFinite);
-  for (const kind of ['NaN', 'Inf'] as const) {
-    const index = counts.findIndex((count) => count[kind] > 0);
+  const stats = outputs.map(statsOf);
+  for (const kind of KINDS) {
+    const index = stats.findIndex((each) => countOf(kind, each) > 0);
     if (index < 0) continue;
-    if (kind === 'NaN' || inputs().every((input) => nonFinite(input).Inf === 0))
+    if (kind === 'NaN' || inputs().every((input) => countOf(kind, statsOf(input)) === 0))
       return { kind, name: outputs[index][0] };
   }
   return undefined;

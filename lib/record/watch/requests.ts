@@ -1,7 +1,7 @@
 // Until a program calls `nextStep`, level `watch` cuts its own calls into steps at their natural ends.
 import { currentLabel } from '../label.js';
 import type { OrderedStep } from '../ordered-step.js';
-import { type Span, spanOf } from '../span.js';
+import { type RequestSpan, spanOf } from '../span.js';
 
 /** A step that has had this many names ends with its turn, as they may be made anew for each request. */
 const MOST_NAMES = 1024;
@@ -10,9 +10,9 @@ const MOST_NAMES = 1024;
 interface Unlabelled {
   readonly step: OrderedStep;
   readonly firstName: string;
-  readonly firstTurn: Span;
+  readonly firstTurn: RequestSpan;
   /** The turn in which each name first came. */
-  readonly turns: Map<string, Span>;
+  readonly turns: Map<string, RequestSpan>;
 }
 
 /**
@@ -20,13 +20,13 @@ interface Unlabelled {
  * begins a new step only once it repeats a name of an earlier turn. An open task may have a loop inside it, and so it
  * holds the step together until the step's very first name comes again.
  */
-function isOver({ step, firstName, firstTurn, turns }: Unlabelled, name: string, turn: Span): boolean {
+function isOver({ step, firstName, firstTurn, turns }: Unlabelled, name: string, turn: RequestSpan): boolean {
   const earlier = turns.get(name) ?? (turns.size === MOST_NAMES ? firstTurn : turn);
   return earlier !== turn && (name === firstName || !step.watch?.hasOpenTask);
 }
 
 export class Requests {
-  readonly #labelled = new Map<Span, OrderedStep>();
+  readonly #labelled = new Map<RequestSpan, OrderedStep>();
   #unlabelled: Unlabelled | undefined;
 
   constructor(private readonly beginStep: () => OrderedStep) {}
@@ -43,7 +43,7 @@ export class Requests {
     this.#unlabelled?.step.end();
   }
 
-  #stepInTurn(name: string, turn: Span): OrderedStep {
+  #stepInTurn(name: string, turn: RequestSpan): OrderedStep {
     let open = this.#unlabelled;
     if (!open || isOver(open, name, turn)) {
       open?.step.end();
@@ -54,14 +54,14 @@ export class Requests {
     return open.step;
   }
 
-  #beginLabelled(span: Span): OrderedStep {
+  #beginLabelled(span: RequestSpan): OrderedStep {
     const step = this.beginStep();
     this.#labelled.set(span, step);
     span.listeners.push(() => this.#endLabelled(span));
     return step;
   }
 
-  #endLabelled(span: Span): void {
+  #endLabelled(span: RequestSpan): void {
     const step = this.#labelled.get(span);
     this.#labelled.delete(span);
     step?.end();

@@ -11,7 +11,7 @@ import { OpenTask } from '../task.js';
 import { TaskCall } from '../task-call.js';
 import { Backlog } from './backlog.js';
 import type { Counted } from './counts.js';
-import { countsIn, describeFault, faultIn, WANTED } from './fault.js';
+import { describeFault, faultIn, floatStats, WANTED } from './fault.js';
 import { HeldTask, HeldTensor } from './held.js';
 import { type FaultKind, WatchedTask } from './task.js';
 import type { Watcher } from './watcher.js';
@@ -101,7 +101,7 @@ export class WatchedStep extends Scope implements Watch {
     if (options?.replayed || options?.op === ONNX_RUN || options?.source) return super.beginTask(name, options);
     // The step may have been kept for an Inf or an error, and the NaN that follows needs a line too.
     const task: Task = new OpenTask(recording, this, name, options, (output) => {
-      if (countsIn(output).NaN > 0) task.locate(this.callSite());
+      if (floatStats(output)?.nan) task.locate(this.callSite());
     });
     return task;
   }

@@ -5,21 +5,14 @@ import { underLabel } from '../label.js';
 import { OutputBuffer, takeAll } from '../output-buffer.js';
 import type { NamedTensor, Task, TaskOptions, Tensors } from '../recorder.js';
 import type { Recording } from '../recording.js';
-import type { Scope } from '../scope.js';
 import { TaskCall } from '../task-call.js';
 import { type Backlog, costOf, type HeldCall } from './backlog.js';
-import { describeFault, type Fault, faultIn } from './fault.js';
+import { describeFault, faultIn, type NonFinite } from './fault.js';
 import { HeldTask, HeldTensor } from './held.js';
+import type { WatchedStep } from './step.js';
 import type { Watcher } from './watcher.js';
 
-export type FaultKind = Fault['kind'] | 'error';
-
-/** What a task needs of its watched step. */
-interface TaskHost extends Scope {
-  keepForCall(kind: FaultKind, name: string, why: string): boolean;
-  callSite(): Locatable;
-  afterCall(): void;
-}
+export type FaultKind = NonFinite | 'error';
 
 /** A task of a step that has not been kept. If the step is kept meanwhile, it goes on as an ordinary task. */
 export class WatchedTask implements Task {
@@ -35,13 +28,12 @@ export class WatchedTask implements Task {
   constructor(
     private readonly recording: Recording,
     private readonly watcher: Watcher,
-    private readonly step: TaskHost,
+    private readonly step: WatchedStep,
     private readonly backlog: Backlog,
     name: string,
     options: TaskOptions,
   ) {
     const { call, inputs, outputs } = TaskCall.check(recording, step, name, options);
-    const { mark, replayed, results } = options;
     this.#call = call;
     this.#hasSource = options.source !== undefined;
     this.#held = new HeldTask(recording, call, inputs);
@@ -49,15 +41,7 @@ export class WatchedTask implements Task {
     const repeat = (inputs: NamedTensor[]): void => {
       this.#held.close();
       watcher.removeOpenTask(this);
-      const details = JSON.parse(call.details || '{}');
-      this.#recorded = step.beginTask(name, {
-        ...details,
-        mark,
-        replayed,
-        results,
-        inputs,
-        outputs: this.takeOutputs(),
-      });
+      this.#recorded = step.beginTask(name, call.optionsWith(inputs, this.takeOutputs()));
     };
     this.#begin = backlog.add({ label: call.site.label, tensors: this.#held.tensors, repeat }, inputs, true);
     this.bytes = costOf(this.#begin);

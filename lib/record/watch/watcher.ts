@@ -2,11 +2,14 @@ import { messageOf } from '../../errors.js';
 import { plural } from '../../format.js';
 import type { CollectorOptions } from '../options.js';
 import type { Named } from '../recorder.js';
+import type { Recording } from '../recording.js';
 import { say } from '../say.js';
-import type { Sink, Site } from '../sink.js';
+import type { Site } from '../sink.js';
 import { type Counted, StepCounts } from './counts.js';
 import { WANTED } from './fault.js';
 import { MOST_ORIGINS, Quota } from './quota.js';
+import type { WatchedStep } from './step.js';
+import type { WatchedTask } from './task.js';
 
 /** Tasks that never end must not pile up. Past both of these bounds, the oldest lets go of its inputs. */
 const MOST_OPEN_TASKS = 1024;
@@ -14,19 +17,6 @@ const MOST_OPEN_BYTES = 2 ** 28;
 
 /** Of the origins that the quota shuts out, so many are named. `check` lists no more than 100 notes. */
 const MOST_NAMED = 32;
-
-/** What a watcher needs of its recording. */
-interface WatcherHost {
-  readonly stream: Sink;
-  readonly isOpen: boolean;
-  remarkOnce(kind: 'filter' | 'note', text: string): void;
-}
-
-interface HoldsInputs {
-  /** What it costs in memory. */
-  readonly bytes: number;
-  dropInputs(): void;
-}
 
 const nameOf = ({ step, model, label }: Site): string =>
   `step ${step}${model && ` of ${model}`}${label && ` (${label})`}`;
@@ -38,18 +28,18 @@ const firstLine = (text: string): string => text.split('\n')[0].slice(0, 200);
 /** What the steps of one collector share at level `watch`: their counts, the quota, and the option `when`. */
 export class Watcher {
   /** The steps that hold calls in a backlog. */
-  readonly backlogged = new Set<{ settle(ending: { error: string | undefined }): void }>();
+  readonly backlogged = new Set<WatchedStep>();
   readonly hasCondition: boolean;
   readonly counts: StepCounts;
   /** One for each kind of fault, so that a flood of errors leaves room for a NaN. */
   readonly #quotas = new Map<string, Quota>();
   readonly #shutOut = new Map<string, { readonly what: string; steps: number; latest?: Counted }>();
-  readonly #openTasks = new Set<HoldsInputs>();
+  readonly #openTasks = new Set<WatchedTask>();
   #openBytes = 0;
   #hasComplained = false;
 
   constructor(
-    private readonly recording: WatcherHost,
+    private readonly recording: Recording,
     /** Undefined if the dump may yet be removed, and so the program is not told of it. */
     private readonly folder: string | undefined,
     private readonly when: CollectorOptions['when'],
@@ -60,7 +50,7 @@ export class Watcher {
     this.counts = new StepCounts(recording.stream);
   }
 
-  addOpenTask(task: HoldsInputs): void {
+  addOpenTask(task: WatchedTask): void {
     this.#openTasks.add(task);
     this.#openBytes += task.bytes;
     if (this.#openTasks.size <= MOST_OPEN_TASKS || this.#openBytes <= MOST_OPEN_BYTES) return;
@@ -70,7 +60,7 @@ export class Watcher {
     this.recording.remarkOnce('note', 'so many tasks were open that the oldest have no inputs');
   }
 
-  removeOpenTask(task: HoldsInputs): void {
+  removeOpenTask(task: WatchedTask): void {
     if (this.#openTasks.delete(task)) this.#openBytes -= task.bytes;
   }
 

@@ -11,7 +11,7 @@ import type { Runtime } from '../operations/reader.js';
 import { NO_SITE, OperationLog } from '../operations.js';
 import { watchGradients } from './gradients.js';
 import { hasConstant, type Jaxpr, nameOf, type Params } from './jaxpr.js';
-import { namesOf, Origins } from './origins.js';
+import { EquationSources, namesOf } from './origins.js';
 import { type Interpreter, replayJaxpr } from './replay.js';
 import { findTraces, type TracePackage } from './traces.js';
 
@@ -71,21 +71,23 @@ function remembering(read: Read, originals: WeakMap<JaxArray, JaxArray>): Read {
 }
 
 /** Tells where an operation runs: on a GPU if any operand is there, and with no operand on the default device. */
-function backendFinder(jax: Jax, log: OperationLog<JaxArray>): (inputs: readonly JaxArray[]) => BackendInfo {
+function backendFinder(jax: Jax, log: OperationLog): (inputs: readonly JaxArray[]) => BackendInfo {
   const known = new Map<string, BackendInfo>();
   const adapterOfGpu = () => {
-    const unmute = log.mute();
     const probe = jax.numpy.array(0, { device: 'webgpu' });
     try {
       return adapterOf(probe);
     } finally {
       probe.dispose();
-      unmute?.();
     }
   };
   return (inputs) => {
     const name = (inputs.find(({ device }) => device === 'webgpu') ?? inputs[0])?.device ?? jax.defaultDevice();
-    const backend = known.get(name) ?? { runtime: RUNTIME, name, adapter: name === 'webgpu' ? adapterOfGpu() : null };
+    const backend = known.get(name) ?? {
+      runtime: RUNTIME,
+      name,
+      adapter: (name === 'webgpu' && log.unrecorded(adapterOfGpu)) || null,
+    };
     known.set(name, backend);
     return backend;
   };
@@ -94,8 +96,8 @@ function backendFinder(jax: Jax, log: OperationLog<JaxArray>): (inputs: readonly
 function watchPrimitives(
   jax: Jax,
   evaluator: Evaluator,
-  log: OperationLog<JaxArray>,
-  origins: Origins,
+  log: OperationLog,
+  origins: EquationSources,
   noticeThrow: () => void,
 ): void {
   const backendOf = backendFinder(jax, log);
@@ -117,9 +119,7 @@ function watchPrimitives(
       replay(call) {
         // Its parts would have to be waited for one by one, and a replay on the CPU would not give the GPU's values.
         if (device === 'webgpu') return void collector.note(`on a GPU, a fault is not traced inside ${task}`);
-        const unmute = log.mute();
-        const replay = log.guarded(() => replayJaxpr(interpreter, place, call));
-        unmute?.();
+        const replay = log.unrecorded(() => replayJaxpr(interpreter, place, call));
         if (!replay) collector.note(`a replay could not show where inside ${task} its fault began`);
         return replay;
       },
@@ -189,7 +189,7 @@ function runtimeOf(jax: Jax, context: AdapterContext): Runtime<JaxArray> {
 }
 
 /** Returns what `watchGradients` does. */
-function watchTraces(jax: Jax, log: OperationLog<JaxArray>, origins: Origins): () => void {
+function watchTraces(jax: Jax, log: OperationLog, origins: EquationSources): () => void {
   try {
     const traces = findTraces(jax);
     origins.watch(traces);
@@ -208,7 +208,7 @@ export function attach(runtime: unknown, context: AdapterContext): void {
   if (attached.has(jax.Array)) return;
   attached.add(jax.Array);
   const log = new OperationLog(runtimeOf(jax, context), context);
-  const origins = new Origins(log);
+  const origins = new EquationSources(log);
   const noticeThrow = watchTraces(jax, log, origins);
   const probe = jax.numpy.zeros([]);
   probe.dispose();

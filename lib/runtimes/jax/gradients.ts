@@ -1,10 +1,9 @@
 // Finds the two passes of `grad` and `vjp`. An ES module's exports cannot be wrapped, so they are seen from inside:
 // the forward pass builds a linear program, and the backward pass walks it in reverse.
-import type { JaxArray } from '../../tensor/jax-values.js';
 import { watchField } from '../intercept.js';
 import { type ModelRun, NO_SITE, type OperationLog } from '../operations.js';
 import type { Jaxpr } from './jaxpr.js';
-import type { Origins } from './origins.js';
+import type { EquationSources } from './origins.js';
 import { stackDepth, type Trace, type TracePackage } from './traces.js';
 
 interface ForwardPass {
@@ -21,8 +20,8 @@ const isRunning = ({ trace }: ForwardPass, depth: number): boolean => depth >= t
 export function watchGradients(
   jax: TracePackage,
   linear: object,
-  log: OperationLog<JaxArray>,
-  origins: Origins,
+  log: OperationLog,
+  origins: EquationSources,
 ): () => void {
   const passes: ForwardPass[] = [];
   let recoveryDue = false;
@@ -41,7 +40,7 @@ export function watchGradients(
   /** A backward pass that throws, and a `vjp` whose backward pass never comes, have no end at which to be judged. */
   function leaveLatest(): void {
     const watcher = latest?.open?.watcher;
-    log.guarded(() => watcher?.inTurn(() => watcher.end({}, () => {})));
+    log.guarded(() => watcher?.inTurn(() => watcher.judge()));
     latest = undefined;
   }
 
@@ -106,10 +105,6 @@ export function watchGradients(
   });
 
   return () => {
-    if (passes.length === 0) return;
-    const unmute = log.mute();
-    const depth = log.guarded(() => stackDepth(jax));
-    unmute?.();
-    endThrownPasses(depth ?? Infinity);
+    if (passes.length > 0) endThrownPasses(log.unrecorded(() => stackDepth(jax)) ?? Infinity);
   };
 }

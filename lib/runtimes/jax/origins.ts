@@ -2,12 +2,11 @@
 // new equations, but hand on each one's object of parameters, and so that is the key.
 import type { SourceLine } from '../../native/format.js';
 import { CallSite, type Locatable } from '../../record/call-site.js';
-import type { JaxArray } from '../../tensor/jax-values.js';
 import { watchField } from '../intercept.js';
 import { NO_SITE, type OperationLog, type OperationScope } from '../operations.js';
 import { type Jaxpr, nameOf, type Params } from './jaxpr.js';
 
-export interface Origin {
+export interface EquationSource {
   /** A primitive, or the name of a compiled function. */
   readonly op: string;
   readonly site?: Locatable;
@@ -29,7 +28,7 @@ type PrimitiveCall = [op: string, inputs: unknown, params: Params];
 export function namesOf(
   op: string,
   params: Params,
-  origin: Origin | undefined,
+  origin: EquationSource | undefined,
   prefix: string,
 ): Partial<OperationScope> {
   const own = nameOf(op, params);
@@ -42,21 +41,21 @@ export function namesOf(
 
 const fixedAt = (source: SourceLine): Locatable => ({ source: () => source });
 
-export class Origins {
+export class EquationSources {
   /** Of the operation that a trace is transforming, or that the backward pass has come to. */
-  current: Origin | undefined;
-  readonly #known = new WeakMap<Params, Origin>();
+  current: EquationSource | undefined;
+  readonly #known = new WeakMap<Params, EquationSource>();
   /** The equation that each open backward pass has come to. */
-  readonly #backward: { origin?: Origin; readonly outer: Origin | undefined }[] = [];
+  readonly #backward: { origin?: EquationSource; readonly outer: EquationSource | undefined }[] = [];
 
-  constructor(private readonly log: OperationLog<JaxArray>) {}
+  constructor(private readonly log: OperationLog) {}
 
-  of(params: Params): Origin | undefined {
+  of(params: Params): EquationSource | undefined {
     return this.#known.get(params);
   }
 
   /** For a primitive that is about to run or be transformed. */
-  at(op: string, params: Params): Origin | undefined {
+  at(op: string, params: Params): EquationSource | undefined {
     // The equations of a compiled function have just been transposed, and this is the call of the result.
     if (op === 'jit' && params.name?.endsWith('_t') && !this.of(params)) this.current = this.#backward.at(-1)?.origin;
     return this.current?.role === 'backward' ? this.current : (this.of(params) ?? this.current);
@@ -78,7 +77,7 @@ export class Origins {
       const origin = this.at(op, params);
       return (outputs, threw) => {
         for (const { recipe } of threw || !origin ? [] : (outputs as { recipe?: { params?: Params } }[])) {
-          if (recipe?.params && !this.of(recipe.params)) this.#known.set(recipe.params, origin as Origin);
+          if (recipe?.params && !this.of(recipe.params)) this.#known.set(recipe.params, origin as EquationSource);
         }
       };
     });

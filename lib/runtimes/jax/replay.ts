@@ -1,13 +1,14 @@
 // Runs a compiled function again, one operation at a time and on copies of its inputs, to find where it went wrong.
 import { Unread } from '../../record/edges.js';
+import { countOf, type NonFinite } from '../../record/watch/fault.js';
 import { jaxTensors } from '../../tensor/jax.js';
 import type { JaxArray } from '../../tensor/jax-values.js';
 import type { TensorData } from '../../tensor/tensor.js';
-import { type Compiled, type Finished, type Operand, outputName } from '../operations/operation.js';
-import { countOf, type Kind, sizeInBytes, statsIfBad } from '../operations/reader.js';
+import { type Compiled, type Finished, type NamedValues, outputName } from '../operations/operation.js';
+import { sizeInBytes, statsIfBad } from '../operations/reader.js';
 import { NO_SITE } from '../operations.js';
 import { type Atom, type Equation, type Jaxpr, nameOf } from './jaxpr.js';
-import { namesOf, type Origins } from './origins.js';
+import { type EquationSources, namesOf } from './origins.js';
 
 /** The operations after these many bytes are still run, but not kept. */
 const MAX_KEPT_BYTES = 2 ** 27;
@@ -17,7 +18,15 @@ export interface Interpreter {
   /** Consumes the inputs. */
   run(equation: Equation, inputs: JaxArray[]): JaxArray[];
   isLibrary(name: string): boolean;
-  readonly origins: Origins;
+  readonly origins: EquationSources;
+}
+
+interface CompiledCall {
+  readonly jaxpr: Jaxpr;
+  readonly device: string;
+  /** What the names of its parts start with. */
+  readonly prefix: string;
+  readonly phase: Finished['options']['phase'];
 }
 
 type Replayed = Parameters<Compiled['replay']>[0];
@@ -32,7 +41,7 @@ class Replay {
   constructor(
     private readonly jax: Interpreter,
     private readonly device: string,
-    private readonly kind: Kind,
+    private readonly kind: NonFinite,
     private readonly phase: Finished['options']['phase'],
   ) {}
 
@@ -59,8 +68,8 @@ class Replay {
       return this.evaluate(params.jaxpr, given, prefix, site);
 
     const made = this.#compute(equation, given);
-    const inputs = given.map((values, i): Operand => [`${prefix}${op}:${i}`, values]);
-    const outputs = made.map((values, i): Operand => [outputName(prefix + op, i, made.length), values]);
+    const inputs = given.map((values, i): NamedValues => [`${prefix}${op}:${i}`, values]);
+    const outputs = made.map((values, i): NamedValues => [outputName(prefix + op, i, made.length), values]);
     const inherited = given.map((values) => this.bornIn.get(values)).find(Boolean);
     const stats = made.map(statsIfBad);
     for (const [i, values] of made.entries()) {
@@ -116,12 +125,7 @@ class Replay {
  */
 export function replayJaxpr(
   jax: Interpreter,
-  {
-    jaxpr,
-    device,
-    prefix,
-    phase,
-  }: { jaxpr: Jaxpr; device: string; prefix: string; phase: Finished['options']['phase'] },
+  { jaxpr, device, prefix, phase }: CompiledCall,
   { inputs, outputs, site }: Replayed,
 ): ReturnType<Compiled['replay']> {
   if (inputs.some(([, values]) => values instanceof Unread)) return undefined;
@@ -132,7 +136,7 @@ export function replayJaxpr(
   const results = replay.evaluate(jaxpr, given, prefix, site);
   const agrees = results.every((values, i) => {
     const stats = statsIfBad(values);
-    const isSame = (it: Kind) => countOf(it, stats) === countOf(it, expected[i]);
+    const isSame = (it: NonFinite) => countOf(it, stats) === countOf(it, expected[i]);
     return outputs[i][1] instanceof Unread || (isSame('NaN') && isSame('Inf'));
   });
   const origin = results.map((values) => replay.bornIn.get(values)).find(Boolean);

@@ -1,46 +1,107 @@
-// Tells an Inf that is a fault from a mask, and what an operation does to a NaN or an Inf that it does not put out.
-// It follows `check`, but decides as the program runs.
-import { isOpaque, nanUseOf, opName } from '../../native/nan-use.js';
-import { fillRangeOf } from '../../tensor/mask.js';
+// A NaN or an Inf at level `watch`, from the operation in which it began until it has been judged.
+import { currentLabel } from '../../record/label.js';
+import type { Watch } from '../../record/recorder.js';
+import { countOf, type Fault, type NonFinite } from '../../record/watch/fault.js';
 import type { Stats } from '../../tensor/stats.js';
-import type { OperationCall } from './operation.js';
-import { countOf } from './reader.js';
+import type { Compiled, Finished } from './operation.js';
+import { isLogOfZero, looksLikeMask, type Observation } from './rules.js';
+import type { StepWatcher } from './watcher.js';
 
-/** An operation that has just run. `stats` is undefined for an output that is finite. */
-export interface Sighting {
-  readonly call: Omit<OperationCall<unknown>, 'inputs'>;
-  /** Each tensor is known by an object that its aliases share. */
-  readonly inputs: readonly object[];
-  readonly outputs: readonly { readonly key: object; readonly name: string; readonly stats: Stats | undefined }[];
-  /** Of the inputs that are floats. It takes a pass over them. */
-  inputStats(): Stats[];
+/** So many eager operations on the result of a kept step are kept too, to show what the program did with it. */
+const TAIL = 32;
+
+/** The time that a guard has: a model's step, or for eager operations one turn of the event loop. */
+export interface Period {
+  /** A step of it, whose `beforeEnd` is set. */
+  readonly watch: Watch;
+  isOver: boolean;
+  /** The faults that a model's step returned. They are judged with it, wherever they have gone since. */
+  inResults?: readonly Birth[];
 }
 
-/** It holds zeros and -Inf, and nothing else. */
-export const looksLikeMask = ({ nan, posInf, zeros, min, max }: Stats): boolean =>
-  nan + posInf === 0 && zeros > 0 && min === 0 && max === 0;
+export const originOf = ({ kind, name }: Fault): string => `${kind} ${name}`;
 
-/** Whether the operation computed this Inf, and neither was given one nor made it from a finite mask. */
-export function isNewInf({ call, inputStats }: Sighting, { posInf }: Stats): boolean {
-  const isInfinite = (value: unknown) => value === Infinity || value === -Infinity;
-  if (Object.values(call.options.scalars ?? {}).some(isInfinite)) return false;
-  const inputs = inputStats();
-  if (inputs.length === 0 || inputs.some((stats) => countOf('Inf', stats) > 0)) return false;
-  return posInf > 0 || !(call.compiled?.hasMaskConstant() || inputs.some(({ min }) => min && fillRangeOf(min)));
+/** A NaN comes before an Inf, as in `check`. */
+export const byImportance = (a: Birth, b: Birth): number =>
+  Number(b.kind === 'NaN') - Number(a.kind === 'NaN') || a.at - b.at;
+
+export class Birth implements Fault {
+  readonly kind: NonFinite;
+  readonly name: string;
+  readonly label = currentLabel();
+  readonly home: StepWatcher;
+  readonly isMask: boolean;
+  readonly isLogOfZero: boolean;
+  /** False if enough steps of this origin are kept. It is then followed only to be counted. */
+  readonly hasRoom: boolean;
+  /** The tensors that hold it and that no operation has read. */
+  readonly unread = new Set<object>();
+  /** The function in which it began, until that has been replayed. */
+  compiled: Compiled | undefined;
+  /** The copy of the operation that made it. */
+  operation: Finished | undefined;
+  /** An operation has swallowed it. */
+  matters = false;
+  /** Some operation that met it could not be copied. */
+  isCut = false;
+  isJudged = false;
+  #tail = 0;
+  /** The first later eager step that met it. */
+  #handledIn: StepWatcher | undefined;
+
+  /** `at` is the count of operations so far. The step and the period move on to those of each operation that meets it. */
+  constructor(
+    fault: Fault,
+    readonly at: number,
+    public step: StepWatcher,
+    public period: Period,
+    observation: Observation,
+    inf: Stats | undefined,
+  ) {
+    const { compiled } = observation.call;
+    this.kind = fault.kind;
+    this.name = fault.name;
+    this.home = step;
+    this.isMask = inf !== undefined && looksLikeMask(inf);
+    this.isLogOfZero = inf !== undefined && isLogOfZero(observation, inf);
+    this.hasRoom = step.watch.hasRoomFor(originOf(fault));
+    if (compiled && observation.inputStats().every((input) => countOf(fault.kind, input) === 0))
+      this.compiled = compiled;
+  }
+
+  /**
+   * Whether it is the same fault still when this step meets it. What is left over from an earlier step is a new fault in a
+   * model, and in another request. It is none in the eager code that handles that step's result.
+   */
+  goesOnIn(step: StepWatcher): boolean {
+    if (!this.isJudged) return !this.period.isOver;
+    if (!step.isEager) return step === this.step && !this.period.isOver;
+    if (step.programStep !== this.step.programStep) return false;
+    if (step === this.step || step.programStep > 0 || (this.label !== '' && this.label === currentLabel())) return true;
+    this.#handledIn ??= step;
+    return this.#handledIn === step;
+  }
+
+  /** Gives the name of the part of a compiled function in which it began, if a replay shows that. */
+  lookInside(): string | undefined {
+    const { compiled, operation } = this;
+    this.compiled = undefined;
+    if (!compiled || !operation || operation.parts) return undefined;
+    const replay = compiled.replay(operation);
+    operation.parts = replay?.parts;
+    return replay?.origin;
+  }
+
+  /** It has been found to matter. */
+  markJudged(isKept: boolean): void {
+    this.isJudged = this.home.isWrong = this.step.isWrong = true;
+    this.#tail = isKept ? TAIL : 0;
+    this.operation = undefined;
+    this.unread.clear();
+  }
+
+  /** Whether one more operation that meets it is to be kept. */
+  takeTail(): boolean {
+    return this.#tail-- > 0;
+  }
 }
-
-/** The -Inf of `log(0)` is exact, and `exp`, `softmax` or a clip takes it back without harm. */
-export const isLogOfZero = ({ call }: Sighting, { posInf }: Stats): boolean =>
-  posInf === 0 && /^log(1p)?$/i.test(call.options.op);
-
-export const isAddition = ({ call }: Sighting): boolean => /^add/i.test(call.options.op);
-
-/** A compiled function may have a guard inside, so it gets the benefit of the doubt. */
-export function useOf({ call, inputs }: Sighting): ReturnType<typeof nanUseOf> {
-  const op = opName(call.options.op, call.task);
-  return isOpaque(op) ? 'discards' : nanUseOf(op, false, () => inputs.length === 2 && inputs[0] === inputs[1]);
-}
-
-/** For an operation that puts out no NaN: whether it has computed with one. */
-export const swallowsNaN = (sighting: Sighting): boolean =>
-  useOf(sighting) === 'computes' && sighting.inputStats().some(({ nan }) => nan > 0);

@@ -2,21 +2,21 @@
 import { CallSite } from '../../record/call-site.js';
 import type { Step } from '../../record/recorder.js';
 import type { After } from '../intercept.js';
-import { type EagerTensor, type OperationCall, outputName } from './operation.js';
+import { type OperationCall, outputName, outputsOf } from './operation.js';
 import type { TensorReader } from './reader.js';
 
 /** The program may reuse an array that it gave as an attribute, such as a shape. */
-function settled(scalars: OperationCall<unknown>['options']['scalars']): typeof scalars {
+function settled(scalars: OperationCall['options']['scalars']): typeof scalars {
   const copyOf = (value: unknown): unknown => (Array.isArray(value) ? value.map(copyOf) : value);
   return scalars && Object.fromEntries(Object.entries(scalars).map(([key, value]) => [key, copyOf(value)]));
 }
 
 /** Each read-back is queued at once, for the inputs before the operation, as the runtime may then reuse their buffers. */
 export function beginLater(
-  reader: TensorReader<EagerTensor>,
+  reader: TensorReader,
   step: Step,
-  call: OperationCall<EagerTensor>,
-  begin: (describe: () => OperationCall<EagerTensor>) => After,
+  call: OperationCall,
+  begin: (describe: () => OperationCall) => After,
 ): After {
   const wants = (name: string) => step.watch !== undefined || step.wants(name);
   // Whether the line is needed shows only when the stack is gone.
@@ -34,7 +34,7 @@ export function beginLater(
     call.name,
   );
   return (outcome, threw) => {
-    const outputs = (threw ? [] : Array.isArray(outcome) ? outcome : [outcome]) as EagerTensor[];
+    const outputs = outputsOf(outcome, threw);
     reader.whenRead(
       step,
       outputs,

@@ -11,7 +11,7 @@ export interface EagerTensor {
 }
 
 /** A tensor under its name in the dump. */
-export type Operand = readonly [name: string, values: TensorData | Unread];
+export type NamedValues = readonly [name: string, values: TensorData | Unread];
 
 interface Heading {
   readonly task: string;
@@ -21,10 +21,10 @@ interface Heading {
 }
 
 /** An operation that the runtime is about to run. */
-export interface OperationCall<Tensor> extends Heading {
+export interface OperationCall extends Heading {
   /** Of its output. */
   readonly name: string;
-  readonly inputs: readonly (readonly [name: string, tensor: Tensor])[];
+  readonly inputs: readonly (readonly [name: string, tensor: EagerTensor])[];
   /** Stands in if `site` has no line. */
   readonly caller?: Locatable;
   readonly compiled?: Compiled;
@@ -32,8 +32,8 @@ export interface OperationCall<Tensor> extends Heading {
 
 /** An operation that has run, with its values. */
 export interface Finished extends Heading {
-  readonly inputs: readonly Operand[];
-  readonly outputs: readonly Operand[];
+  readonly inputs: readonly NamedValues[];
+  readonly outputs: readonly NamedValues[];
   readonly error?: { readonly thrown: unknown };
   /** The operations that a compiled function is made of. */
   parts?: readonly Finished[];
@@ -50,15 +50,18 @@ export interface Compiled {
 type BeginTask = (name: string, options: TaskOptions) => Task;
 
 /** To be called while the operation's caller is on the stack. */
-export function siteOf({ site = new CallSite(), caller }: OperationCall<unknown>): Locatable {
+export function siteOf({ site = new CallSite(), caller }: OperationCall): Locatable {
   return caller ? { source: () => site.source() ?? caller.source() } : site;
 }
+
+export const outputsOf = (outcome: unknown, threw: boolean): EagerTensor[] =>
+  threw ? [] : Array.isArray(outcome) ? outcome : [outcome as EagerTensor];
 
 export const outputName = (name: string, index: number, count: number): string =>
   count === 1 ? name : `${name}.${index}`;
 
 /** Attributes too long to store, such as the sizes of a split into thousands, must not cost the tensors. */
-export function begin(beginTask: BeginTask, { task, options }: Heading, inputs: readonly Operand[]): Task {
+export function begin(beginTask: BeginTask, { task, options }: Heading, inputs: readonly NamedValues[]): Task {
   const { op, scalars, phase } = options;
   try {
     return beginTask(task, { inputs, op, scalars, phase });

@@ -1,14 +1,16 @@
 // Reads a runtime's tensors, and tells whether they are finite.
+
 import { hasKind, messageOf } from '../../errors.js';
-import { allFinite, statistics } from '../../native/kernels.js';
+import { allFinite, denseStats } from '../../native/kernels.js';
 import { Unread } from '../../record/edges.js';
 import type { NamedTensor, Step } from '../../record/recorder.js';
+import { countOf, type NonFinite } from '../../record/watch/fault.js';
 import { bytesOf, DTYPES } from '../../tensor/dtypes.js';
-import { decodeStats, type Stats } from '../../tensor/stats.js';
+import type { Stats } from '../../tensor/stats.js';
 import type { DeviceTensor, TensorData } from '../../tensor/tensor.js';
 import type { AdapterContext } from '../adapter.js';
-import type { EagerTensor, Operand } from './operation.js';
-import { NOT_ARRIVED, Snapshot } from './snapshot.js';
+import type { EagerTensor, NamedValues } from './operation.js';
+import { NOT_ARRIVED, TensorSnapshot } from './snapshot.js';
 
 export interface Runtime<Tensor> {
   readonly name: string;
@@ -25,54 +27,56 @@ export interface Runtime<Tensor> {
   isView?(op: string): boolean;
 }
 
-export type Kind = 'NaN' | 'Inf';
+export type Copies = readonly (readonly [name: string, values: TensorData])[];
 
 export const isFloat = (dtype = ''): boolean => dtype.startsWith('float') || dtype.startsWith('complex');
 
-export const countOf = (kind: Kind, stats: Stats | undefined): number =>
-  stats ? (kind === 'NaN' ? stats.nan : stats.posInf + stats.negInf) : 0;
-
-export function statsOf(values: Operand[1] | undefined): Stats | undefined {
+export function statsOf(values: NamedValues[1] | undefined): Stats | undefined {
   if (!values || values instanceof Unread || !values.dtype || !isFloat(values.dtype)) return undefined;
-  return decodeStats(statistics(DTYPES[values.dtype], values.data));
+  return denseStats({ dtype: values.dtype, data: values.data });
 }
 
 /** The statistics of values that hold a NaN or an Inf. Undefined for any others. */
-export function statsIfBad(values: Operand[1] | undefined): Stats | undefined {
+export function statsIfBad(values: NamedValues[1] | undefined): Stats | undefined {
   if (!values || values instanceof Unread || (values.dtype === 'float32' && allFinite(values.data))) return undefined;
   const stats = statsOf(values);
   return countOf('NaN', stats) + countOf('Inf', stats) > 0 ? stats : undefined;
 }
 
-export const sizeInBytes = (operands: readonly Operand[]): number =>
+export const holds = (kind: NonFinite, operands: readonly NamedValues[]): boolean =>
+  operands.some(([, values]) => countOf(kind, statsIfBad(values)) > 0);
+
+export const sizeInBytes = (operands: readonly NamedValues[]): number =>
   operands.reduce((sum, [, values]) => sum + (values instanceof Unread ? 0 : values.data.byteLength), 0);
 
-export class TensorReader<Tensor extends EagerTensor> {
+export class TensorReader {
   /** Whether the runtime is inside an operation, or in other work of its own that is not recorded. */
   muted = false;
+  /** From the first operation on a GPU, each is handled in its turn. One on the CPU may read what a GPU has made. */
+  hasUsedGpu = false;
   /** The tensors that level `watch` has found finite, in a runtime that has views. */
   readonly finite = new WeakSet<object>();
 
   constructor(
-    readonly runtime: Runtime<Tensor>,
+    readonly runtime: Runtime<EagerTensor>,
     private readonly context: AdapterContext,
   ) {}
 
-  keyOf(tensor: Tensor): object {
+  keyOf(tensor: EagerTensor): object {
     return this.storageOf(tensor) ?? this.handleOf(tensor);
   }
 
-  handleOf(tensor: Tensor): object {
-    return tensor instanceof Snapshot ? tensor.handle : tensor;
+  handleOf(tensor: EagerTensor): object {
+    return tensor instanceof TensorSnapshot ? tensor.handle : tensor;
   }
 
-  storageOf(tensor: Tensor): object | undefined {
-    return tensor instanceof Snapshot ? tensor.storage : this.runtime.storageOf?.(tensor);
+  storageOf(tensor: EagerTensor): object | undefined {
+    return tensor instanceof TensorSnapshot ? tensor.storage : this.runtime.storageOf?.(tensor);
   }
 
   /** The values, or why there are none. */
-  tryRead(tensor: Tensor): TensorData | string {
-    if (tensor instanceof Snapshot) return tensor.values;
+  tryRead(tensor: EagerTensor): TensorData | string {
+    if (tensor instanceof TensorSnapshot) return tensor.values;
     const values = this.#read(tensor);
     return typeof values === 'object' && 'readBack' in values ? 'they were on a GPU that was not in use' : values;
   }
@@ -80,13 +84,13 @@ export class TensorReader<Tensor extends EagerTensor> {
   /** Takes snapshots of tensors now, and gives them to `work` in its turn. Those that are not wanted have no values. */
   whenRead(
     step: Step,
-    tensors: readonly Tensor[],
-    work: (snapshots: Snapshot[]) => void,
-    isWanted = (_tensor: Tensor, _index: number) => true,
+    tensors: readonly EagerTensor[],
+    work: (snapshots: TensorSnapshot[]) => void,
+    isWanted = (_tensor: EagerTensor, _index: number) => true,
     name?: string,
   ): void {
-    const snapshots = tensors.map((tensor) => new Snapshot(tensor, this.storageOf(tensor)));
-    const awaited: Snapshot[] = [];
+    const snapshots = tensors.map((tensor) => new TensorSnapshot(tensor, this.storageOf(tensor)));
+    const awaited: TensorSnapshot[] = [];
     const given: NamedTensor[] = [];
     for (const [i, tensor] of tensors.entries()) {
       const values = isWanted(tensor, i) ? this.#read(tensor) : NOT_ARRIVED;
@@ -104,7 +108,21 @@ export class TensorReader<Tensor extends EagerTensor> {
     );
   }
 
-  #read(tensor: Tensor): TensorData | DeviceTensor | string {
+  /** Gives `use` the values of those tensors that have any: now, or on a GPU in its turn. */
+  withValues(step: Step, named: readonly [string, EagerTensor][], use: (values: Copies) => void): void {
+    const read = (tensors: readonly EagerTensor[]) =>
+      use(
+        tensors.flatMap((tensor, i): Copies => {
+          const values = this.tryRead(tensor);
+          return typeof values === 'string' ? [] : [[named[i][0], values]];
+        }),
+      );
+    const tensors = named.map(([, tensor]) => tensor);
+    if (!this.hasUsedGpu) read(tensors);
+    else if (step.canWait) this.whenRead(step, tensors, read);
+  }
+
+  #read(tensor: EagerTensor): TensorData | DeviceTensor | string {
     const { muted, runtime } = this;
     this.muted = true;
     try {
@@ -120,7 +138,7 @@ export class TensorReader<Tensor extends EagerTensor> {
   }
 
   /** Valid until the runtime is next called. A tensor that cannot be read is counted as skipped. */
-  operand(name: string, tensor: Tensor, values: TensorData | string | undefined): Operand {
+  operand(name: string, tensor: EagerTensor, values: TensorData | string | undefined): NamedValues {
     const [handle, storage] = [this.handleOf(tensor), this.storageOf(tensor)];
     if (typeof values === 'string' && values !== NOT_ARRIVED) this.context.collector().skip(values);
     if (typeof values !== 'object') return [name, new Unread(handle, storage)];

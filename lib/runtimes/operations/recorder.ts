@@ -1,49 +1,53 @@
 // Records every operation of a step, as all levels do but `watch`.
 import { messageOf } from '../../errors.js';
-import type { Step, StepSource, Task } from '../../record/recorder.js';
+import type { Step, StepSource } from '../../record/recorder.js';
+import { countOf, KINDS, type NonFinite } from '../../record/watch/fault.js';
 import { sizeOf } from '../../tensor/dtypes.js';
 import type { After } from '../intercept.js';
-import { begin, type EagerTensor, type Operand, type OperationCall, outputName, siteOf, store } from './operation.js';
-import { countOf, type Kind, statsIfBad, type TensorReader } from './reader.js';
-
-const KINDS: readonly Kind[] = ['NaN', 'Inf'];
+import {
+  begin,
+  type EagerTensor,
+  type NamedValues,
+  type OperationCall,
+  outputName,
+  outputsOf,
+  siteOf,
+  store,
+} from './operation.js';
+import { holds, statsIfBad, type TensorReader } from './reader.js';
 
 /** A compiled function that keeps going wrong is replayed this often, and then at every power of two. */
 const FIRST_REPLAYS = 4;
 
-export class OperationRecorder<Tensor extends EagerTensor> {
+export class OperationRecorder {
   /** For each output that is not finite, the share of its values that are of each kind. */
-  readonly #shares = new WeakMap<object, Record<Kind, number>>();
+  readonly #shares = new WeakMap<object, Record<NonFinite, number>>();
   /** How often each compiled function has made each kind of fault. */
   readonly #faults = new Map<string, number>();
 
   constructor(
-    private readonly reader: TensorReader<Tensor>,
+    private readonly reader: TensorReader,
     private readonly collector: StepSource,
   ) {}
 
   /** Records the inputs of an operation now, and its outcome later. */
-  begin(step: Step, call: OperationCall<Tensor>): After {
-    const operand = (name: string, tensor: Tensor): Operand =>
+  begin(step: Step, call: OperationCall): After {
+    const operand = (name: string, tensor: EagerTensor): NamedValues =>
       this.reader.operand(name, tensor, step.wants(name) ? this.reader.tryRead(tensor) : undefined);
     const beginTask: Step['beginTask'] = (name, options) => step.beginTask(name, options);
     const inputs = call.inputs.map(([name, tensor]) => operand(name, tensor));
     const task = begin(beginTask, call, inputs);
-    const locate = (it: Task) => {
-      const site = siteOf(call);
-      it.locate(site);
-      return site;
-    };
     return (outcome, threw) => {
       if (threw) {
-        locate(task);
+        task.locate(siteOf(call));
         return task.fail(outcome);
       }
-      const tensors = (Array.isArray(outcome) ? outcome : [outcome]) as Tensor[];
+      const tensors = outputsOf(outcome, threw);
       try {
         const outputs = tensors.map((tensor, i) => operand(outputName(call.name, i, tensors.length), tensor));
         const kind = this.#kindAdded(call, tensors, outputs);
-        const site = kind && locate(task);
+        const site = kind && siteOf(call);
+        if (site) task.locate(site);
         if (kind && call.compiled && this.#isWorthReplay(kind, call.name, inputs)) {
           for (const part of call.compiled.replay({ inputs, outputs, site })?.parts ?? []) store(beginTask, part);
         }
@@ -59,11 +63,11 @@ export class OperationRecorder<Tensor extends EagerTensor> {
 
   /** What an output has more of than any input had. Only such an operation is worth the cost of a stack. */
   #kindAdded(
-    { inputs }: OperationCall<Tensor>,
-    tensors: readonly Tensor[],
-    outputs: readonly Operand[],
-  ): Kind | undefined {
-    let added: Kind | undefined;
+    { inputs }: OperationCall,
+    tensors: readonly EagerTensor[],
+    outputs: readonly NamedValues[],
+  ): NonFinite | undefined {
+    let added: NonFinite | undefined;
     for (const [i, [, values]] of outputs.entries()) {
       const stats = statsIfBad(values);
       if (!stats) continue;
@@ -77,8 +81,8 @@ export class OperationRecorder<Tensor extends EagerTensor> {
     return added;
   }
 
-  #isWorthReplay(kind: Kind, name: string, inputs: readonly Operand[]): boolean {
-    if (inputs.some(([, values]) => countOf(kind, statsIfBad(values)) > 0)) return false;
+  #isWorthReplay(kind: NonFinite, name: string, inputs: readonly NamedValues[]): boolean {
+    if (holds(kind, inputs)) return false;
     const count = (this.#faults.get(`${kind} ${name}`) ?? 0) + 1;
     this.#faults.set(`${kind} ${name}`, count);
     return count <= FIRST_REPLAYS || Number.isInteger(Math.log2(count));

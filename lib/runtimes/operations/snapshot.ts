@@ -7,7 +7,7 @@ import type { EagerTensor } from './operation.js';
 export const NOT_ARRIVED = 'they did not arrive from the device';
 
 /** A tensor as it was when an operation met it. By now it may be disposed of, or be a variable with other values. */
-export class Snapshot {
+export class TensorSnapshot {
   /** Or the reason why there are none. */
   values: TensorData | string = NOT_ARRIVED;
   readonly shape: readonly number[];

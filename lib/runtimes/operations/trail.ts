@@ -1,107 +1,20 @@
 // Follows each NaN and new Inf at level `watch` until its step is over, and only then decides whether it mattered. A
 // guard may discard it first, and such a step must be neither reported nor kept. Meanwhile the operations wait as copies.
-import * as timers from 'node:timers';
-import { currentLabel, underLabel } from '../../record/label.js';
+import { underLabel } from '../../record/label.js';
 import type { Watch } from '../../record/recorder.js';
-import { describeFault } from '../../record/watch/fault.js';
+import { setImmediate } from '../../record/timers.js';
+import { countOf, describeFault, type NonFinite } from '../../record/watch/fault.js';
 import type { Stats } from '../../tensor/stats.js';
-import { isAddition, isLogOfZero, isNewInf, looksLikeMask, type Sighting, swallowsNaN, useOf } from './births.js';
-import { type Compiled, type Finished, store } from './operation.js';
-import { countOf, type Kind, sizeInBytes } from './reader.js';
+import { Birth, byImportance, originOf, type Period } from './births.js';
+import { type Finished, store } from './operation.js';
+import { isAddition, isNewInf, looksLikeMask, type Observation, swallowsNaN, useOf } from './rules.js';
+import { type OperationCopy, WaitingOperations } from './waiting.js';
+import type { StepWatcher } from './watcher.js';
 
-// Taken now, before a test can fake it.
-const { setImmediate } = timers;
-
-const MAX_WAITING_BYTES = 2 ** 26;
-/** What a copy costs in memory besides its values. */
-const COPY_BYTES = 4096;
-/** A loop of eager operations may never let the event loop turn. Past this many, its harmless copies are let go. */
-const MAX_EAGER_COPIES = 2048;
 /** Outside a model, a guard has to come within this many operations. */
 const HORIZON = 2 ** 14;
-/** So many eager operations on the result of a kept step are kept too, to show what the program did with it. */
-const TAIL = 32;
 
 const TOO_LARGE = 'a step that went wrong was too large to be kept whole, so its later operations are missing';
-
-export interface TrailStep {
-  readonly watch: Watch;
-  readonly isEager: boolean;
-  readonly programStep: number;
-  /** Whether one of the inputs that the program gave it holds a NaN. */
-  readonly isFedNaN: boolean;
-  /** Set when a fault that has come its way is found to matter. */
-  isWrong: boolean;
-  /** Called before its operations are stored. */
-  storeInputs(): void;
-  /** Does the work once the operations that the program has run so far have their values. */
-  inTurn(work: () => void): void;
-}
-
-/** The time that a guard has: a model's step, or for eager operations one turn of the event loop. */
-interface Period {
-  /** A step of it, whose `beforeEnd` is set. */
-  readonly watch: Watch;
-  isOver: boolean;
-  /** The faults that a model's step returned. They are judged with it, wherever they have gone since. */
-  inResults?: readonly Birth[];
-}
-
-/** Where a NaN or an Inf began. */
-interface Birth {
-  readonly kind: Kind;
-  readonly name: string;
-  readonly label: string;
-  /** The count of operations at the time. */
-  readonly at: number;
-  readonly home: TrailStep;
-  /** The function in which it began, until that has been replayed. */
-  compiled: Compiled | undefined;
-  /** The copy of the operation that made it. */
-  operation?: Finished;
-  readonly isMask: boolean;
-  readonly isLogOfZero: boolean;
-  /** The tensors that hold it and that no operation has read. */
-  readonly unread: Set<object>;
-  /** Those of the latest operation that met it. */
-  step: TrailStep;
-  period: Period;
-  /** It was swallowed, or the program has read it. */
-  matters: boolean;
-  /** False if enough steps of this origin are kept. It is then followed only to be counted. */
-  hasRoom: boolean;
-  /** Some operation that met it could not be copied. */
-  isCut: boolean;
-  /** Once it has been found to matter: how much of `TAIL` is left. */
-  tail?: number;
-  /** The first later eager step that met it. */
-  handledIn?: TrailStep;
-}
-
-interface Copy {
-  readonly operation: Finished;
-  readonly step: TrailStep;
-  readonly period: Period;
-  readonly label: string;
-  readonly births: readonly Birth[];
-  readonly bytes: number;
-}
-
-const originOf = ({ kind, name }: Pick<Birth, 'kind' | 'name'>): string => `${kind} ${name}`;
-const isJudged = ({ tail }: Birth): boolean => tail !== undefined;
-
-/** A NaN comes before an Inf, as in `check`. */
-const byImportance = (a: Birth, b: Birth): number => Number(b.kind === 'NaN') - Number(a.kind === 'NaN') || a.at - b.at;
-
-/** Gives the name of the part of a compiled function in which the fault began, if a replay shows it. */
-function lookInside(birth: Birth): string | undefined {
-  const { compiled, operation } = birth;
-  birth.compiled = undefined;
-  if (!compiled || !operation || operation.parts) return undefined;
-  const replay = compiled.replay(operation);
-  operation.parts = replay?.parts;
-  return replay?.origin;
-}
 
 export class Trail {
   /** Until then a finite result needs no further look. */
@@ -114,13 +27,12 @@ export class Trail {
   readonly #keptEager = new Set<Watch>();
   /** By model: what finishes the step whose results may yet be mended. */
   readonly #awaited = new Map<string, () => void>();
-  #copies: Copy[] = [];
-  #bytes = 0;
+  readonly #waiting = new WaitingOperations(this.#live);
   #count = 0;
 
   constructor(private readonly note: (message: string) => void) {}
 
-  add(step: TrailStep, sighting: Sighting, copyOperation: () => Finished): void {
+  add(step: StepWatcher, observation: Observation, copyOperation: () => Finished): void {
     this.hasBegun = true;
     this.#count++;
     const [oldest] = this.#live;
@@ -128,18 +40,20 @@ export class Trail {
       for (const model of this.#awaited.keys()) this.endWaitOf(model);
       if (oldest.step.isEager) this.settle(oldest.step);
     }
-    const births = [...this.#follow('NaN', step, sighting), ...this.#follow('Inf', step, sighting)];
+    const births = [...this.#follow('NaN', step, observation), ...this.#follow('Inf', step, observation)];
+    const born = births.filter(({ at }) => at === this.#count);
     const copy = (): Finished => {
       const operation = copyOperation();
-      for (const birth of births) birth.operation ??= birth.at === this.#count ? operation : undefined;
+      for (const birth of born) birth.operation = operation;
       return operation;
     };
-    if (step.watch.isKept || births.some((birth) => this.#takeTail(birth))) this.#store(step, copy(), births);
-    else if (this.#isWanted(step, sighting, births)) this.#wait(step, births, copy);
+    if (step.watch.isKept || births.some((birth) => birth.takeTail())) this.#store(step, copy(), births);
+    else if (this.#isWanted(step, observation, births))
+      this.#waiting.add(step, this.#periodOf(step), births, born.length > 0, copy);
   }
 
   /** An operation has thrown. */
-  fail(step: TrailStep, origin: string, why: string, copy: () => Finished): void {
+  fail(step: StepWatcher, origin: string, why: string, copy: () => Finished): void {
     if (this.#keep(step, origin, why, [])) this.#store(step, copy(), []);
   }
 
@@ -147,15 +61,16 @@ export class Trail {
   read(key: object): boolean {
     const [nan, inf] = [this.#birthOf.NaN.get(key), this.#birthOf.Inf.get(key)];
     const birth = nan ?? (inf?.unread.has(key) ? inf : undefined);
-    if (birth && !isJudged(birth) && !birth.period.isOver) this.#judge([birth]);
-    return nan !== undefined && this.#takeTail(nan);
+    if (birth && !birth.isJudged && !birth.period.isOver) this.#judge([birth]);
+    return nan?.takeTail() ?? false;
   }
 
   /**
    * A model's step has returned. If all its faults lie unread in its results, a guard may yet be applied to those. Then this
    * gives true, and calls `finish` when the event loop turns or the model runs again.
    */
-  awaitGuard(step: TrailStep, model: string, results: readonly object[], finish: () => void): boolean {
+  awaitGuard(step: StepWatcher, results: readonly object[], finish: () => void): boolean {
+    const { model } = step;
     const period = this.#periods.get(step);
     if (!period) return false;
     const births = [...this.#live].filter((birth) => birth.period === period);
@@ -175,7 +90,7 @@ export class Trail {
   }
 
   /** Ends a step's period, and judges the faults that are left in it. */
-  settle(step: TrailStep): void {
+  settle(step: StepWatcher): void {
     const key = step.isEager ? this : step;
     const period = this.#periods.get(key);
     if (!period) return;
@@ -188,13 +103,12 @@ export class Trail {
     period.isOver = true;
     period.watch.beforeEnd(undefined);
     this.#periods.delete(key);
-    // A fault that has gone on into another step is still traced back through these.
-    for (const copy of this.#take((it) => it.period.isOver && !it.births.some((birth) => this.#live.has(birth))))
-      for (const birth of copy.births) birth.operation = undefined;
+    // A fault that has gone on into another step keeps its copies, as it is traced back through them.
+    for (const birth of this.#waiting.dropHarmless((copy) => copy.period.isOver)) birth.operation = undefined;
     if (step.isEager) for (const watch of this.#keptEager) if (this.#keptEager.delete(watch)) watch.resume();
   }
 
-  #periodOf(step: TrailStep): Period {
+  #periodOf(step: StepWatcher): Period {
     const key = step.isEager ? this : step;
     const known = this.#periods.get(key);
     if (known) return known;
@@ -206,131 +120,64 @@ export class Trail {
     return period;
   }
 
-  /**
-   * What is left over from an earlier step is a new fault in a model, and in another request. It is none in the eager
-   * code that handles that step's result.
-   */
-  #inherited(kind: Kind, key: object, step: TrailStep): Birth | undefined {
-    const birth = this.#birthOf[kind].get(key);
-    if (!birth || !isJudged(birth)) return birth?.period.isOver ? undefined : birth;
-    if (!step.isEager) return step === birth.step && !birth.period.isOver ? birth : undefined;
-    if (step.programStep !== birth.step.programStep) return undefined;
-    if (step === birth.step || step.programStep > 0 || (birth.label !== '' && birth.label === currentLabel()))
-      return birth;
-    birth.handledIn ??= step;
-    return birth.handledIn === step ? birth : undefined;
-  }
-
   /** Takes one kind of fault through an operation. Gives the births that it has met. */
-  #follow(kind: Kind, step: TrailStep, sighting: Sighting): Birth[] {
-    const holders = sighting.outputs.filter(({ stats }) => countOf(kind, stats) > 0);
-    const isAbsorbed = sighting.outputs.every(({ stats }) => countOf(kind, stats) + countOf('NaN', stats) === 0);
+  #follow(kind: NonFinite, step: StepWatcher, observation: Observation): Birth[] {
+    const holders = observation.outputs.filter(({ stats }) => countOf(kind, stats) > 0);
+    const isAbsorbed = observation.outputs.every(({ stats }) => countOf(kind, stats) + countOf('NaN', stats) === 0);
     const births: Birth[] = [];
-    for (const key of sighting.inputs) {
-      const birth = this.#inherited(kind, key, step);
-      if (!birth) continue;
+    for (const key of observation.inputs) {
+      const birth = this.#birthOf[kind].get(key);
+      if (!birth?.goesOnIn(step)) continue;
       births.push(birth);
-      const use = isAbsorbed ? useOf(sighting) : undefined;
-      if (use === 'ignores' || isJudged(birth)) continue;
+      const use = isAbsorbed ? useOf(observation) : undefined;
+      if (use === 'ignores' || birth.isJudged) continue;
       birth.unread.delete(key);
       birth.matters ||= use === 'computes' && !birth.isLogOfZero;
       Object.assign(birth, { step, period: this.#periodOf(step) });
     }
-    if (kind === 'NaN' && step.isFedNaN && births.length === 0 && isAbsorbed && swallowsNaN(sighting)) {
-      const birth = this.#bear(kind, step, sighting, { name: `an input of ${sighting.call.name}` });
+    if (kind === 'NaN' && step.isFedNaN && births.length === 0 && isAbsorbed && swallowsNaN(observation)) {
+      const birth = this.#bear(kind, step, observation, `an input of ${observation.call.name}`);
       if (birth) births.push(Object.assign(birth, { matters: true }));
     }
-    const birth = holders.length > 0 && (births.sort(byImportance)[0] ?? this.#bear(kind, step, sighting, holders[0]));
+    const birth =
+      holders.length > 0 &&
+      (births.sort(byImportance)[0] ?? this.#bear(kind, step, observation, holders[0].name, holders[0].stats));
     // A mask that has been added to scores has done what it is there for.
-    if (birth && !(birth.isMask && isAddition(sighting))) {
+    if (birth && !(birth.isMask && isAddition(observation))) {
       if (births.length === 0) births.push(birth);
       for (const { key, stats } of holders) {
         this.#birthOf[kind].set(key, birth);
-        if (!isJudged(birth) && !(stats && looksLikeMask(stats))) birth.unread.add(key);
+        if (!birth.isJudged && !(stats && looksLikeMask(stats))) birth.unread.add(key);
       }
     }
     for (const it of births) {
-      if (!isJudged(it) && (it.matters || it.unread.size > 0)) this.#live.add(it);
+      if (!it.isJudged && (it.matters || it.unread.size > 0)) this.#live.add(it);
       else this.#live.delete(it);
     }
     return births;
   }
 
   /** A NaN of which enough are kept. A step that it spoils has no other origin worth copying. */
-  #spoilerOf(step: TrailStep): Birth | undefined {
+  #spoilerOf(step: StepWatcher): Birth | undefined {
     for (const birth of this.#live) if (birth.step === step && birth.kind === 'NaN' && !birth.hasRoom) return birth;
     return undefined;
   }
 
-  #bear(
-    kind: Kind,
-    step: TrailStep,
-    sighting: Sighting,
-    { name, stats }: { name: string; stats?: Stats },
-  ): Birth | undefined {
+  #bear(kind: NonFinite, step: StepWatcher, observation: Observation, name: string, stats?: Stats): Birth | undefined {
     const spoiler = this.#spoilerOf(step);
     if (spoiler) return kind === 'NaN' ? spoiler : undefined;
     const inf = kind === 'Inf' ? stats : undefined;
-    if (inf && !isNewInf(sighting, inf)) return undefined;
-    const isFed = () => sighting.inputStats().some((input) => countOf(kind, input) > 0);
-    const compiled = sighting.call.compiled && !isFed() ? sighting.call.compiled : undefined;
-    return {
-      kind,
-      name,
-      label: currentLabel(),
-      at: this.#count,
-      home: step,
-      compiled,
-      isMask: inf !== undefined && looksLikeMask(inf),
-      isLogOfZero: inf !== undefined && isLogOfZero(sighting, inf),
-      unread: new Set(),
-      step,
-      period: this.#periodOf(step),
-      matters: false,
-      hasRoom: step.watch.hasRoomFor(originOf({ kind, name })),
-      isCut: false,
-    };
-  }
-
-  #takeTail(birth: Birth): boolean {
-    if (!birth.tail) return false;
-    birth.tail--;
-    return true;
+    if (inf && !isNewInf(observation, inf)) return undefined;
+    return new Birth({ kind, name }, this.#count, step, this.#periodOf(step), observation, inf);
   }
 
   /** An Inf is copied even if it is a mask or has no room, since a NaN that it leads to is traced back through it. */
-  #isWanted(step: TrailStep, { outputs }: Sighting, births: readonly Birth[]): boolean {
-    if (births.some((birth) => !isJudged(birth) && birth.hasRoom)) return true;
-    const putsOutInf = outputs.some(({ stats }) => stats?.nan === 0) && !births.some(isJudged);
+  #isWanted(step: StepWatcher, { outputs }: Observation, births: readonly Birth[]): boolean {
+    if (births.some((birth) => !birth.isJudged && birth.hasRoom)) return true;
+    const putsOutInf = outputs.some(({ stats }) => stats?.nan === 0) && !births.some((birth) => birth.isJudged);
     if (putsOutInf && !this.#spoilerOf(step) && step.watch.hasRoomFor('NaN')) return true;
     for (const birth of this.#live) if (birth.step === step && birth.hasRoom) return true;
     return false;
-  }
-
-  #wait(step: TrailStep, births: readonly Birth[], copy: () => Finished): void {
-    const isFull = () => this.#bytes > MAX_WAITING_BYTES;
-    const isCrowded = isFull() || (step.isEager && this.#copies.length > MAX_EAGER_COPIES);
-    if (isCrowded && (this.#live.size === 0 || births.some(({ at }) => at === this.#count))) {
-      for (const dropped of this.#take((it) => !it.births.some((birth) => this.#live.has(birth)))) {
-        for (const birth of dropped.births) birth.isCut = true;
-      }
-    }
-    if (isFull() && !births.some(({ at }) => at === this.#count && this.#bytes < 2 * MAX_WAITING_BYTES)) {
-      for (const birth of births) birth.isCut = true;
-      return;
-    }
-    const operation = copy();
-    const bytes = COPY_BYTES + sizeInBytes(operation.inputs) + sizeInBytes(operation.outputs);
-    this.#copies.push({ operation, step, period: this.#periodOf(step), label: currentLabel(), births, bytes });
-    this.#bytes += bytes;
-  }
-
-  /** Removes the copies that pass a test, and gives them. */
-  #take(test: (copy: Copy) => boolean): Copy[] {
-    const taken = new Set(this.#copies.filter(test));
-    this.#copies = this.#copies.filter((copy) => !taken.has(copy));
-    for (const { bytes } of taken) this.#bytes -= bytes;
-    return [...taken];
   }
 
   /** These births matter. The step goes by the first. */
@@ -339,21 +186,18 @@ export class Trail {
     const { kind, home, compiled } = first;
     const isKept = underLabel(first.label, () => {
       if (compiled && !home.watch.mayInvestigate(originOf(first))) return false;
-      const name = lookInside(first) ?? first.name;
+      const name = first.lookInside() ?? first.name;
       return this.#keep(home, originOf({ kind, name }), describeFault({ kind, name }), births);
     });
     if (isKept && first.isCut) this.note(TOO_LARGE);
     for (const birth of births) {
-      birth.home.isWrong = birth.step.isWrong = true;
-      birth.tail = isKept ? TAIL : 0;
-      birth.operation = undefined;
-      birth.unread.clear();
+      birth.markJudged(isKept);
       this.#live.delete(birth);
     }
   }
 
   /** Stores what has waited of the step, and of any other that the births went on to. */
-  #keep(step: TrailStep, origin: string, why: string, births: readonly Birth[]): boolean {
+  #keep(step: StepWatcher, origin: string, why: string, births: readonly Birth[]): boolean {
     if (!step.watch.keep(origin, why)) return false;
     if (step.isEager) {
       this.#keptEager.add(step.watch);
@@ -361,8 +205,8 @@ export class Trail {
     }
     const steps = new Set([step, ...births.map((birth) => birth.step)]);
     for (const it of steps) it.storeInputs();
-    const isOfFault = (copy: Copy) => copy.births.some((birth) => births.includes(birth));
-    for (const copy of this.#take((it) => steps.has(it.step) || isOfFault(it))) {
+    const isOfFault = (copy: OperationCopy) => copy.births.some((birth) => births.includes(birth));
+    for (const copy of this.#waiting.take((it) => steps.has(it.step) || isOfFault(it))) {
       // Without its guard, a harmless NaN would be taken for the origin.
       if (!isOfFault(copy) && copy.births.some(({ isCut }) => isCut)) continue;
       underLabel(copy.label, () => this.#store(copy.step, copy.operation, copy.births));
@@ -370,8 +214,8 @@ export class Trail {
     return true;
   }
 
-  #store({ watch }: TrailStep, operation: Finished, births: readonly Birth[]): void {
-    for (const birth of births) if (birth.operation === operation) lookInside(birth);
+  #store({ watch }: StepWatcher, operation: Finished, births: readonly Birth[]): void {
+    for (const birth of births) if (birth.operation === operation) birth.lookInside();
     store((name, options) => watch.beginKeptTask(name, options), operation);
   }
 }

@@ -1,20 +1,28 @@
 // One step at level `watch`. It looks at the result of each operation, and holds the step's inputs against a crash.
+
 import { messageOf } from '../../errors.js';
+import { EAGER_MODEL } from '../../native/format.js';
 import type { Locatable } from '../../record/call-site.js';
 import type { Held, Watch } from '../../record/recorder.js';
 import { WANTED } from '../../record/watch/fault.js';
 import type { Stats } from '../../tensor/stats.js';
 import type { TensorData } from '../../tensor/tensor.js';
 import type { After } from '../intercept.js';
-import { type EagerTensor, type Finished, type Operand, type OperationCall, outputName, siteOf } from './operation.js';
-import { countOf, isFloat, statsIfBad, statsOf, type TensorReader } from './reader.js';
-import { Snapshot } from './snapshot.js';
-import type { Trail, TrailStep } from './trail.js';
-
-export type Copies = readonly (readonly [name: string, values: TensorData])[];
+import {
+  type EagerTensor,
+  type Finished,
+  type NamedValues,
+  type OperationCall,
+  outputName,
+  outputsOf,
+  siteOf,
+} from './operation.js';
+import { type Copies, holds, isFloat, statsIfBad, statsOf, type TensorReader } from './reader.js';
+import { TensorSnapshot } from './snapshot.js';
+import type { Trail } from './trail.js';
 
 /** How a model's call ended. */
-interface Outcome {
+interface CallEnding {
   /** It may have come from the model's own code, outside any operation. */
   readonly error?: { thrown: unknown; site: Locatable };
   /** The keys of the tensors that it returned. */
@@ -23,46 +31,47 @@ interface Outcome {
   readonly outputs?: Copies;
 }
 
-export class StepWatcher<Tensor extends EagerTensor> implements TrailStep {
+export class StepWatcher {
   readonly isEager: boolean;
+  /** Set when a fault that has come its way is found to matter. */
   isWrong = false;
+  /** Whether one of the inputs that the program gave it holds a NaN. */
   isFedNaN = false;
   #held: Held | undefined;
   #hasThrown = false;
 
   constructor(
     readonly watch: Watch,
-    /** Undefined outside a model. */
-    private readonly model: string | undefined,
+    readonly model: string,
     readonly programStep: number,
-    private readonly reader: TensorReader<Tensor>,
+    private readonly reader: TensorReader,
     private readonly trail: Trail,
+    /** Does the work once the operations that the program has run so far have their values. */
     readonly inTurn: (work: () => void) => void,
   ) {
-    this.isEager = model === undefined;
+    this.isEager = model === EAGER_MODEL;
   }
 
   hold(inputs: Copies): void {
-    if (this.model === undefined) return;
     this.trail.endWaitOf(this.model);
     this.#held = this.watch.hold(this.model, { inputs });
-    this.isFedNaN = inputs.some(([, values]) => countOf('NaN', statsIfBad(values)) > 0);
+    this.isFedNaN = holds('NaN', inputs);
     this.trail.hasBegun ||= this.isFedNaN;
   }
 
-  /** One that is not finite is left to the operation that reads it, whose task says what became of it. */
+  /** Comes before its operations. One that is not finite is left to the operation that reads it, whose task says what became of it. */
   storeInputs(): void {
     const inputs = this.#takeInputs().filter(([, values]) => !statsIfBad(values));
-    if (this.model && inputs.length > 0) this.watch.beginKeptTask(this.model, { inputs }).end();
+    if (inputs.length > 0) this.watch.beginKeptTask(this.model, { inputs }).end();
   }
 
   /** A healthy operation is never described, unless it will use up its inputs. */
-  begin(describe: () => OperationCall<Tensor>): After {
+  begin(describe: () => OperationCall): After {
     const { runtime } = this.reader;
     const early = runtime.aliasOf && describe();
-    const aliases = early?.inputs.map(([, it]) => (it instanceof Snapshot ? undefined : runtime.aliasOf?.(it)));
+    const aliases = early?.inputs.map(([, it]) => (it instanceof TensorSnapshot ? undefined : runtime.aliasOf?.(it)));
     return (outcome, threw) => {
-      const tensors = (threw ? [] : Array.isArray(outcome) ? outcome : [outcome]) as Tensor[];
+      const tensors = outputsOf(outcome, threw);
       try {
         const stats =
           early && this.#isFiniteView(early, aliases?.[0], tensors) ? [] : tensors.map((it) => this.#look(it));
@@ -75,7 +84,7 @@ export class StepWatcher<Tensor extends EagerTensor> implements TrailStep {
     };
   }
 
-  #isFiniteView({ options, inputs }: OperationCall<Tensor>, alias: Tensor | undefined, outputs: Tensor[]): boolean {
+  #isFiniteView({ options, inputs }: OperationCall, alias: EagerTensor | undefined, outputs: EagerTensor[]): boolean {
     const { runtime, finite } = this.reader;
     if (!alias || !runtime.isView?.(options.op)) return false;
     const [[, input]] = inputs;
@@ -85,9 +94,9 @@ export class StepWatcher<Tensor extends EagerTensor> implements TrailStep {
   }
 
   #follow(
-    call: OperationCall<Tensor>,
-    aliases: (Tensor | undefined)[] | undefined,
-    tensors: Tensor[],
+    call: OperationCall,
+    aliases: (EagerTensor | undefined)[] | undefined,
+    tensors: EagerTensor[],
     stats: (Stats | undefined)[],
     error: Finished['error'],
   ): void {
@@ -112,26 +121,15 @@ export class StepWatcher<Tensor extends EagerTensor> implements TrailStep {
     this.trail.add(this, { call, inputs, outputs, inputStats }, copy);
   }
 
-  /** Judges the step, and then calls `endStep`. If only its results are bad, the program first gets time to mend them. */
-  end(outcome: Outcome, endStep: () => void): void {
-    const { watch, model = '' } = this;
+  /** `endStep` has the step judged. If only its results are bad, the program first gets time to mend them. */
+  end(ending: CallEnding, endStep: () => void): void {
     this.#held?.close();
-    let isJudged = false;
-    const judge = () => {
-      if (isJudged) return;
-      isJudged = true;
-      this.#judge(outcome);
-    };
-    const finish = () => {
-      judge();
-      endStep();
-    };
-    if (this.trail.awaitGuard(this, model, outcome.results ?? [], finish)) watch.beforeEnd(judge);
-    else finish();
+    this.watch.beforeEnd(() => this.judge(ending));
+    if (!this.trail.awaitGuard(this, ending.results ?? [], endStep)) endStep();
   }
 
-  #judge({ outputs, error }: Outcome): void {
-    const { watch, model = '' } = this;
+  judge({ outputs, error }: CallEnding = {}): void {
+    const { watch, model } = this;
     const asObject = Object.fromEntries;
     try {
       this.trail.settle(this);
@@ -156,7 +154,7 @@ export class StepWatcher<Tensor extends EagerTensor> implements TrailStep {
     return inputs;
   }
 
-  #look(tensor: Tensor): Stats | undefined {
+  #look(tensor: EagerTensor): Stats | undefined {
     if (!isFloat(tensor.dtype)) return undefined;
     const values = this.reader.tryRead(tensor);
     if (typeof values !== 'string') return statsIfBad(values);
@@ -164,7 +162,7 @@ export class StepWatcher<Tensor extends EagerTensor> implements TrailStep {
     return undefined;
   }
 
-  #copyOf(name: string, tensor: Tensor, values: TensorData | string): Operand {
+  #copyOf(name: string, tensor: EagerTensor, values: TensorData | string): NamedValues {
     return this.reader.operand(name, tensor, this.reader.copy(values));
   }
 }

@@ -13,7 +13,7 @@ const RUNTIME = 'TensorFlow.js';
 /** Another's might stall a GPU when it is read. */
 const READABLE_BACKENDS = new Set(['cpu', 'wasm', 'tensorflow', 'webgl', 'webgpu']);
 
-let log: OperationLog<TfjsTensor> | undefined;
+let log: OperationLog | undefined;
 
 function read(tensor: TfjsTensor, context: AdapterContext): TensorData | DeviceTensor | string {
   const backendName = tfjsEngine()?.backendName ?? '';
@@ -45,8 +45,12 @@ export function attach(runtime: unknown, context: AdapterContext): void {
     context.warn(`this version of ${RUNTIME} has no engine or model class to watch, so it is not captured`);
     return;
   }
-  log ??= new OperationLog<TfjsTensor>(
-    { name: RUNTIME, read: (tensor) => read(tensor, context), storageOf: (tensor) => tensor.dataId },
+  log ??= new OperationLog(
+    {
+      name: RUNTIME,
+      read: (tensor: TfjsTensor) => read(tensor, context),
+      storageOf: (tensor: TfjsTensor) => tensor.dataId,
+    },
     context,
   );
   if (tf.engine) {

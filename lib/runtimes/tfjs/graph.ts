@@ -1,7 +1,6 @@
 // The steps and names of tfjs-converter.
 
 import { CallSite } from '../../record/call-site.js';
-import type { TfjsTensor } from '../../tensor/tfjs.js';
 import { type Exported, watchField } from '../intercept.js';
 import type { ModelRun, OperationLog } from '../operations.js';
 import { ASYNC_FRAMES } from './forward-sites.js';
@@ -44,7 +43,7 @@ function sourceName({ modelUrl }: GraphModel): string {
   return path.split(/[/\\]/).findLast((segment) => !GENERIC_SEGMENT.test(segment) && segment[0] !== '.') ?? 'graph';
 }
 
-export function watchGraphModels(tf: ConverterPackage, log: OperationLog<TfjsTensor>): void {
+export function watchGraphModels(tf: ConverterPackage, log: OperationLog): void {
   const nameOfModel = (model: GraphModel) => log.nameOf(model, sourceName(model));
 
   // The executor reads a node's category to choose how to run it, and at no other time.

@@ -37,7 +37,7 @@ const tensorsIn = (inputs: KernelCall[1]) => Object.entries(inputs).filter(([, t
 
 export function watchEngine(
   tf: CorePackage,
-  log: OperationLog<TfjsTensor>,
+  log: OperationLog,
   backendOf: (engine: Engine) => BackendInfo | undefined,
 ): void {
   const engine = tf.engine();
@@ -81,11 +81,11 @@ function observed<Value>(value: Value, onRead: (key: string) => void): Value {
   });
 }
 
-export function watchReads(tf: CorePackage, log: OperationLog<TfjsTensor>): void {
+export function watchReads(tf: CorePackage, log: OperationLog): void {
   for (const method of ['data', 'dataSync']) log.intercept(tf.Tensor?.prototype, method, log.beforeRead);
 }
 
-export function watchOptimizers(tf: CorePackage, log: OperationLog<TfjsTensor>): void {
+export function watchOptimizers(tf: CorePackage, log: OperationLog): void {
   log.intercept(tf.Optimizer?.prototype, 'minimize', () => log.withinModel(() => 'minimize'));
   for (const [name, exported] of Object.entries(tf)) {
     if (!/.Optimizer$/.test(name)) continue;

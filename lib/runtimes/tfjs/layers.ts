@@ -1,7 +1,6 @@
 // The steps and names of tfjs-layers.
 
 import { CallSite } from '../../record/call-site.js';
-import type { TfjsTensor } from '../../tensor/tfjs.js';
 import { type After, type Exported, wrapMethod } from '../intercept.js';
 import type { OperationLog } from '../operations.js';
 import { ASYNC_FRAMES, enterPlace } from './forward-sites.js';
@@ -28,7 +27,7 @@ const callerOf = new WeakMap<Model, CallSite>();
 /** How many models and layers are being applied. The outermost model is left out of its layers' names. */
 let depth = 0;
 
-export function watchLayers(tf: LayersPackage, log: OperationLog<TfjsTensor>): void {
+export function watchLayers(tf: LayersPackage, log: OperationLog): void {
   const models = tf.LayersModel.prototype;
   // Each class of layer has a function of its name, but for the case.
   const builtIn = new Set(
