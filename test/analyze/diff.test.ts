@@ -1,7 +1,8 @@
 import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import v8 from 'node:v8';
 import fc from 'fast-check';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
 import { NumberColumn } from '../../lib/analyze/diff/pair/column.js';
 import { diffDumps, openDump, TensorDumpCollector } from '../../lib/index.js';
 import { npy, saved } from '../support/files.js';
@@ -320,6 +321,13 @@ test('a column gives back any number that it was given, and 0 elsewhere', () => 
     for (const [at, value] of new Map([[5001, 0], ...writes])) expect(column.get(at) + 0).toBe(value + 0);
   });
   fc.assert(property, { seed: 1, numRuns: 50 });
+});
+
+test('a heap that is nearly full ends the comparison with an error that says what to do', () => {
+  const [a, b] = [1, 2].map(() => runOf(Array(20_000).fill(['x', 1])));
+  const heap = v8.getHeapStatistics();
+  using _ = vi.spyOn(v8, 'getHeapStatistics').mockReturnValue({ ...heap, used_heap_size: 0.9 * heap.heap_size_limit });
+  expect(() => diffDumps(a, b)).toThrow(/too many tensors to compare in memory. Raise --max-old-space-size/);
 });
 
 test('names of any kind stay distinct, and are reported as they are', () => {

@@ -30,7 +30,7 @@ export function Sources({ outline: { sources }, select, selected }: OutlineProps
     <>
       <h3>Error added, by operation</h3>
       <ol aria-label="Error sources">
-        {sources.map(({ task, op, module, step, share, inputError, outputError, ref }, i) => (
+        {sources.map(({ task, op, module, step, share, certain, inputError, outputError, ref }, i) => (
           <li key={i}>
             <button
               type="button"
@@ -46,6 +46,7 @@ export function Sources({ outline: { sources }, select, selected }: OutlineProps
                     op && printable(op),
                     hasSteps && `step ${step}`,
                     `${figure(inputError, 2)}\u00a0→\u00a0${figure(outputError, 2)}`,
+                    !certain && 'may only pass it on',
                   )}
                 </span>
               </span>
