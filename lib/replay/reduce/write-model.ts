@@ -2,6 +2,7 @@
 import { appendFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { declaration, tensorFields } from '../../onnx/build.js';
+import { entry, withExternalTensors } from '../../onnx/external-data.js';
 import type { Model, Node } from '../../onnx/graph.js';
 import { type Contents, tensorContents, type Weight } from '../../onnx/weight.js';
 import {
@@ -18,7 +19,6 @@ import {
   stringField,
   TENSOR,
 } from '../../onnx/wire.js';
-import { entry, withExternalTensors } from '../../runtimes/onnx/weight-files.js';
 import { bytesOf, DTYPES, type Dtype, isDtype } from '../../tensor/dtypes.js';
 import type { SourceModel } from '../model-file.js';
 import type { Cut } from './cut.js';

@@ -1,48 +1,23 @@
 // Records the runs of one of the program's sessions.
-import { createHash } from 'node:crypto';
-import { messageOf } from '../../errors.js';
 import type { Value } from '../../onnx/elements.js';
 import { blamedNode } from '../../onnx/messages.js';
 import { CallSite } from '../../record/call-site.js';
 import type { Step, StepSource, Watch } from '../../record/recorder.js';
 import type { SessionIdentity } from '../../replayed.js';
 import type { AdapterContext } from '../adapter.js';
-import { modelName } from '../model-names.js';
 import type { OrtSession, SessionRuntime, ValueMap } from './backend.js';
 import { changedAFeed, type Feeds, feedsIn, isOnGpu, isReadable, snapshot } from './feeds.js';
-import { identityOf } from './identity.js';
+import { GpuReader } from './gpu-reader.js';
+import { identityOf, sessionName } from './identity.js';
 import { free } from './memory.js';
 import { OriginProbe } from './origin-probe.js';
 import { Replays } from './replays.js';
 import { RunRecorder, SKIPPED } from './run-recorder.js';
-import { SessionPool } from './session-pool.js';
 import type { ModelSource } from './source.js';
 import { ReplayStopped } from './stopped.js';
 import { type Finish, inTurn, type Settled } from './turns.js';
-import { isCache, type RunSymptom, WatchedRun } from './watched-run.js';
-import { WeightFiles } from './weight-files.js';
+import { type RunSymptom, WatchedRun } from './watched-run.js';
 
-/** One object for each model, so that its sessions share a name. */
-const models = new Map<string, object>();
-
-/**
- * `diff` pairs models by name, so a name must outlast a move to another folder and an edit of the weights or nodes.
- * The inputs and outputs tell apart the many files that are called model.onnx, in whatever order they are loaded.
- */
-function sessionName(collector: StepSource, session: OrtSession, source: ModelSource | Error): string {
-  const signature = createHash('sha1')
-    .update(JSON.stringify([session.inputNames, session.outputNames]))
-    .digest('hex')
-    .slice(0, 4);
-  if (source instanceof Error) return modelName(collector, session, `model@${signature}`);
-  const name = `${source.label}@${signature}`;
-  const key = `${name} ${source.identity}`;
-  const model = models.get(key) ?? {};
-  models.set(key, model);
-  return modelName(collector, model, name);
-}
-
-const NOT_FREED = 'a replay was not freed';
 const RELEASED = new Error('its session was released');
 
 /** One call of `session.run` in a sampled step. */
@@ -58,8 +33,6 @@ interface RunCall {
   readonly startMs: number;
 }
 
-const mayHoldNaN = ({ type, dims }: Value): boolean => type.startsWith('float') && !dims.includes(0);
-
 const recorderOf = ({ collector, step, model, site, session }: RunCall, copies: Feeds): RunRecorder =>
   new RunRecorder(collector, step, model, copies, { source: site.source(), session });
 
@@ -71,9 +44,8 @@ export class Capture {
   /** Null if it could not be taken. */
   #identity?: SessionIdentity | null;
   /** Made by the first replay. */
-  #replays?: Replays | Error;
-  /** For copies out of GPU memory. */
-  #downloads?: SessionPool;
+  #replays?: Replays;
+  readonly #gpu: GpuReader;
 
   /** In place of its source, a session has the reason why there is none. */
   constructor(
@@ -81,7 +53,11 @@ export class Capture {
     private readonly context: AdapterContext,
     private readonly runtime: SessionRuntime,
     private source: ModelSource | Error,
-  ) {}
+  ) {
+    const warn = (error: unknown) =>
+      context.warn(`${this.#model}: a tensor could not be copied from GPU memory`, error);
+    this.#gpu = new GpuReader(runtime, source, warn);
+  }
 
   beginStep(): { collector: StepSource; step: Step } {
     const collector = this.context.collector();
@@ -96,12 +72,15 @@ export class Capture {
   }
 
   async release(): Promise<void> {
-    const holders = [this.#replays, this.#downloads];
+    const replays = this.#replays;
     if (!(this.source instanceof Error)) this.source.close();
-    this.source = this.#replays = RELEASED;
-    this.#downloads = undefined;
-    for (const holder of holders) {
-      if (!(holder instanceof Error)) await holder?.close().catch((error) => this.context.warn(NOT_FREED, error));
+    this.source = RELEASED;
+    this.#replays = undefined;
+    try {
+      await replays?.close();
+      await this.#gpu.close();
+    } catch (error) {
+      this.context.warn('a replay was not freed', error);
     }
   }
 
@@ -138,7 +117,7 @@ export class Capture {
     const { step, feeds } = call;
     const copies = new Map([...feeds].map(([name, feed]) => [name, snapshot(feed)]));
     const open = () => recorderOf(call, copies);
-    const downloadAndOpen = () => this.#download(copies).then(open);
+    const downloadAndOpen = () => this.#gpu.download(copies).then(open);
     // In Node the real run waits for a turn of the event loop, so the copies are made before it.
     const afterDownload = () => (this.runtime.readBack ? downloadAndOpen() : inTurn(downloadAndOpen));
     const opening = [...feeds.values()].some(isOnGpu) ? afterDownload() : open();
@@ -171,19 +150,8 @@ export class Capture {
     return (outcome) => {
       const onGpu = Object.entries(outputsOf(outcome)).filter(([, value]) => isOnGpu(value));
       if (onGpu.length === 0) return judge(outcome);
-      return this.#downloadToScan(onGpu).then((downloaded) => judge(outcome, downloaded));
+      return this.#gpu.downloadToScan(onGpu).then((downloaded) => judge(outcome, downloaded));
     };
-  }
-
-  /** Reading back a decoder's cache would cost more than the run, so it is first scanned where it is. */
-  async #downloadToScan(outputs: [string, Value][]): Promise<Map<string, Value>> {
-    const cache = outputs.flatMap(([name, value]) => (isCache(name) && mayHoldNaN(value) ? value : []));
-    const isSound =
-      cache.length === 0 ||
-      (await this.#gpuPool()
-        .then((pool) => pool.areFinite(cache))
-        .catch(() => false));
-    return this.#download(new Map(outputs.filter(([name]) => !isSound || !isCache(name))));
   }
 
   /** Records a watched run that went wrong, unless enough of its kind are kept. */
@@ -196,7 +164,7 @@ export class Capture {
   ): Promise<void> {
     const { step, model } = call;
     if (!(fault ? watch.mayInvestigate(key) : watch.keep(key, why))) return;
-    const copies = await this.#download(run.copyFeeds());
+    const copies = await this.#gpu.download(run.copyFeeds());
     if (fault) {
       const probe = new OriginProbe(fault, (name) => step.wants(name));
       await this.#replay(call, new RunRecorder({ skip() {} }, probe, model, copies), outcome);
@@ -210,7 +178,7 @@ export class Capture {
   /** Records all that follows the inputs of a run. */
   async #record(call: RunCall, recorder: RunRecorder, outcome: Settled): Promise<void> {
     if ('outputs' in outcome) {
-      recorder.setOutputs(await this.#download(new Map(Object.entries(outcome.outputs))));
+      recorder.setOutputs(await this.#gpu.download(new Map(Object.entries(outcome.outputs))));
       await this.#replay(call, recorder, outcome).finally(() => recorder.end());
     } else {
       // An error that blames no node is about the call, and a replay would take feeds that the model refuses.
@@ -218,32 +186,6 @@ export class Capture {
       recorder.fail(outcome.error);
     }
     free([...recorder.feeds.values()].filter(isReadable).map(({ data }) => data));
-  }
-
-  /** Replaces the values that are in GPU memory with copies. One that stays there is counted as skipped. */
-  async #download(values: Map<string, Value>): Promise<Map<string, Value>> {
-    const { readBack } = this.runtime;
-    const onGpu = [...values].filter(([, value]) => isOnGpu(value));
-    try {
-      if (readBack) await Promise.all(onGpu.map(async ([name, value]) => values.set(name, await readBack(value))));
-      else for (const [name, value] of onGpu) values.set(name, await this.#copyThroughSession(value));
-    } catch (error) {
-      this.context.warn(`${this.#model}: a tensor could not be copied from GPU memory`, error);
-    }
-    return values;
-  }
-
-  async #copyThroughSession(value: Value): Promise<Value> {
-    if (this.source instanceof Error || !this.runtime.localBackend()) return value;
-    return (await this.#gpuPool()).download(value);
-  }
-
-  async #gpuPool(): Promise<SessionPool> {
-    const { source } = this;
-    const backend = this.runtime.localBackend();
-    if (source instanceof Error || !backend) throw new Error('no session can read it');
-    this.#downloads ??= new SessionPool(backend, source, new WeightFiles(source));
-    return this.#downloads;
   }
 
   /** Never throws: a run whose replay fails is counted, and keeps its inputs and outputs. */
@@ -257,22 +199,14 @@ export class Capture {
       feedChanged: () => changedAFeed(recorder.feeds, call.feeds, outputsOf(outcome)),
     };
     try {
-      this.#replays ??= this.#parse();
-      if (this.#replays instanceof Error) throw this.#replays;
+      if (this.source instanceof Error) throw this.source;
+      this.#replays ??= new Replays(this.source, this.runtime, this.context);
       await this.#replays.record(run, recorder);
     } catch (error) {
       recorder.collector.skip(error instanceof ReplayStopped ? SKIPPED.stopped(error) : SKIPPED.unreplayed);
       // Before 1.21, a session still runs after it has been released.
       if (error === RELEASED) return;
       this.context.warn(`${recorder.model}: not all of its inner values could be captured`, error);
-    }
-  }
-
-  #parse(): Replays | Error {
-    try {
-      return this.source instanceof Error ? this.source : new Replays(this.source, this.runtime, this.context);
-    } catch (error) {
-      return new Error(messageOf(error));
     }
   }
 }

@@ -1,13 +1,37 @@
-// What a dump stores of a session, so that `replay` and `reduce` can find its model and tell whether it has changed.
+// How a dump knows a session: by a name for `diff`, and by what `replay` and `reduce` need to find its model and to
+// tell whether it has changed.
+import { createHash } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { dirname, normalize, resolve } from 'node:path';
 import { allowedOptions, omittedOptions } from '../../onnx/session-options.js';
+import type { StepSource } from '../../record/recorder.js';
 import type { Fingerprint, RuntimeVersion, SessionIdentity } from '../../replayed.js';
+import { modelName } from '../model-names.js';
+import type { OrtSession } from './backend.js';
 import { ModelFile } from './model-file.js';
 import type { ModelSource } from './source.js';
-import { externalLocations } from './weight-files.js';
 
 type Fingerprints = Pick<SessionIdentity, 'model' | 'weights'>;
+
+/** One object for each model, so that its sessions share a name. */
+const models = new Map<string, object>();
+
+/**
+ * `diff` pairs models by name, so a name must outlast a move to another folder and an edit of the weights or nodes.
+ * The inputs and outputs tell apart the many files that are called model.onnx, in whatever order they are loaded.
+ */
+export function sessionName(collector: StepSource, session: OrtSession, source: ModelSource | Error): string {
+  const signature = createHash('sha1')
+    .update(JSON.stringify([session.inputNames, session.outputNames]))
+    .digest('hex')
+    .slice(0, 4);
+  if (source instanceof Error) return modelName(collector, session, `model@${signature}`);
+  const name = `${source.label}@${signature}`;
+  const key = `${name} ${source.identity}`;
+  const model = models.get(key) ?? {};
+  models.set(key, model);
+  return modelName(collector, model, name);
+}
 
 function withFile<Result>(path: string, use: (file: ModelFile) => Result): Result {
   const file = ModelFile.inPlace(path);
@@ -38,7 +62,7 @@ function fingerprintsOf(
 }
 
 /** The files of weights that a model refers to, by the names that it has for them. */
-export const weightFilesOf = (path: string): string[] => withFile(path, externalLocations);
+export const weightFilesOf = (path: string): string[] => withFile(path, (file) => [...file.externalLocations]);
 
 export const fingerprintsAt = (path: string, weightFiles: readonly string[]): Fingerprints =>
   withFile(path, (file) => fingerprintsOf({ file, folder: dirname(path), externalFiles: new Map() }, weightFiles));
@@ -48,7 +72,7 @@ export function identityOf(source: ModelSource, runtime: RuntimeVersion): Sessio
   return {
     runtime,
     path: source.path,
-    ...fingerprintsOf(source, externalLocations(source.file)),
+    ...fingerprintsOf(source, source.file.externalLocations),
     options: allowedOptions(source.options),
     omitted: omittedOptions(source.options),
   };

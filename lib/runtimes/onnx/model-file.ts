@@ -15,6 +15,7 @@ import {
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { checksum } from '../../native/kernels.js';
+import { locationsIn } from '../../onnx/external-data.js';
 import { type Message, openMessage } from '../../onnx/wire.js';
 import { readFully } from '../../read/descriptors.js';
 import { free } from './memory.js';
@@ -61,6 +62,7 @@ export class ModelFile {
   /** The bytes, or a descriptor. */
   #contents: Uint8Array | number | undefined;
   #checksum?: number;
+  #locations?: readonly string[];
 
   static copyOf(bytes: Uint8Array): ModelFile {
     const fd = bytes.length > IN_MEMORY_BYTES ? unnamedFile((path) => writeFileSync(path, bytes)) : undefined;
@@ -109,6 +111,12 @@ export class ModelFile {
 
   get isOrtFormat(): boolean {
     return this.read(4, 8).toString('latin1') === 'ORTM';
+  }
+
+  /** The files of weights that it refers to, by the names that it has for them. */
+  get externalLocations(): readonly string[] {
+    this.#locations ??= this.isOrtFormat ? [] : [...new Set(locationsIn(this.message()))];
+    return this.#locations;
   }
 
   /** Its CRC-32C. */

@@ -1,10 +1,8 @@
 // The sessions that replays open for one model, beside the program's own.
 import { readFileSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
-import { identityModel, sumOfMeansModel } from '../../onnx/build.js';
-import type { Value } from '../../onnx/elements.js';
 import { providersOf } from '../../onnx/session-options.js';
-import { FATAL_ONLY, type Handler, type OrtBackend, runHandler } from './backend.js';
+import { FATAL_ONLY, type Handler, type OrtBackend } from './backend.js';
 import { withTemporaryModel } from './model-file.js';
 import { FOLDER_OPTION, type ModelSource, type SessionOptions } from './source.js';
 import { ReplayStopped } from './stopped.js';
@@ -27,8 +25,6 @@ export class SessionPool {
   /** With the bytes of each one's weights. */
   readonly #handlers = new Map<Handler, number>();
   readonly #threaded = new Set<Handler>();
-  /** The sessions of `download` and `areFinite`, by what they do. */
-  readonly #helpers = new Map<string, Handler>();
   #isShortOfMemory = false;
 
   constructor(
@@ -86,40 +82,12 @@ export class SessionPool {
     });
   }
 
-  /**
-   * Copies a tensor out of GPU memory, through a model that returns its input. The tensor's own `getData` would move
-   * the program's tensor to the CPU, and under onnxruntime-node it aborts the process.
-   */
-  async download(tensor: Value): Promise<Value> {
-    const copier = await this.#helper(`copy ${tensor.type}`, () => identityModel(tensor.type));
-    return (await runHandler(copier, [['x', tensor]], ['y'])).y;
-  }
-
-  /** Looks at floats in GPU memory, and reads back a single number. False too if a sum of theirs overflows. */
-  async areFinite(tensors: readonly Value[]): Promise<boolean> {
-    const types = tensors.map(({ type }) => type);
-    const scanner = await this.#helper(`scan ${types}`, () => sumOfMeansModel(types));
-    const { y } = await runHandler(
-      scanner,
-      tensors.map((tensor, i) => [`x${i}`, tensor]),
-      ['y'],
-    );
-    return Number.isFinite((y.data as Float32Array)[0]);
-  }
-
-  async #helper(key: string, model: () => Uint8Array): Promise<Handler> {
-    const handler = this.#helpers.get(key) ?? (await this.open(model()));
-    this.#helpers.set(key, handler);
-    return handler;
-  }
-
   async discard(handler: Handler): Promise<void> {
     this.#threaded.delete(handler);
     if (this.#handlers.delete(handler)) await handler.dispose();
   }
 
   async close(): Promise<void> {
-    this.#helpers.clear();
     for (const handler of this.#handlers.keys()) await this.discard(handler);
   }
 

@@ -3,7 +3,6 @@ import { existsSync, statSync } from 'node:fs';
 import { dirname, normalize, parse, resolve } from 'node:path';
 import { types } from 'node:util';
 import { ModelFile, versionOf } from './model-file.js';
-import { externalLocations } from './weight-files.js';
 
 export interface SessionOptions {
   readonly executionProviders?: readonly (string | { readonly name: string })[];
@@ -63,13 +62,16 @@ export class ModelSource {
     return this.file.version ?? `${this.file.size} ${this.file.checksum}`;
   }
 
+  /** By location, the files of weights that the runtime reads by itself. */
+  weightPaths(): [string, string][] {
+    return this.file.externalLocations
+      .map((location): [string, string] => [location, resolve(this.folder, location)])
+      .filter(([location, path]) => !this.externalFiles.has(normalize(location)) && existsSync(path));
+  }
+
   /** To be called as the session is made. These files are too large to copy, so a replay reads them where they are. */
   rememberWeightFiles(): void {
-    for (const location of externalLocations(this.file)) {
-      const path = resolve(this.folder, location);
-      if (this.externalFiles.has(normalize(location)) || !existsSync(path)) continue;
-      this.#weightFiles.set(path, versionOf(statSync(path)));
-    }
+    for (const [, path] of this.weightPaths()) this.#weightFiles.set(path, versionOf(statSync(path)));
   }
 
   /** Throws unless they still hold the weights that the session got. */

@@ -1,26 +1,13 @@
 // Where a replay finds a model's large weights. They stay in files, and only the sessions of a replay hold them in
 // memory. The replay's models are not beside those files, and the runtime is little help: it follows no link out of the
 // folder that it is told, and versions before 1.21 cannot be told one.
-import { closeSync, existsSync, openSync, realpathSync } from 'node:fs';
+import { closeSync, openSync, realpathSync } from 'node:fs';
 import { dirname, normalize, relative, resolve, sep } from 'node:path';
+import { entry, withExternalTensors, withTensors } from '../../onnx/external-data.js';
 import { type Model, parseModel } from '../../onnx/graph.js';
-import { externalValues, plainValues } from '../../onnx/tensor-proto.js';
+import { plainValues } from '../../onnx/tensor-proto.js';
 import { type ExternalData, tensorContents } from '../../onnx/weight.js';
-import {
-  ATTRIBUTE,
-  type Chunks,
-  ENTRY,
-  FUNCTION,
-  GRAPH,
-  type Message,
-  MODEL,
-  messageField,
-  NODE,
-  parseMessage,
-  SPARSE,
-  stringField,
-  TENSOR,
-} from '../../onnx/wire.js';
+import { type Chunks, ENTRY, type Message, messageField, TENSOR } from '../../onnx/wire.js';
 import { readFully } from '../../read/descriptors.js';
 import { DTYPES, type Dtype, isDtype, packedBytes, sizeOf } from '../../tensor/dtypes.js';
 import type { OrtBackend } from './backend.js';
@@ -28,71 +15,9 @@ import { free } from './memory.js';
 import type { ModelFile } from './model-file.js';
 import type { ModelSource } from './source.js';
 
-/** For each kind of message, the fields that lead to tensors. */
-const FIELDS_TO_TENSORS: Readonly<Record<string, Readonly<Record<number, string>>>> = {
-  model: { [MODEL.graph]: 'graph', [MODEL.functions]: 'function' },
-  function: { [FUNCTION.nodes]: 'node' },
-  graph: { [GRAPH.nodes]: 'node', [GRAPH.weights]: 'tensor', [GRAPH.sparseWeights]: 'sparse' },
-  node: { [NODE.attributes]: 'attribute' },
-  attribute: { [ATTRIBUTE.tensor]: 'tensor', [ATTRIBUTE.graph]: 'graph', [ATTRIBUTE.sparse]: 'sparse' },
-  sparse: { [SPARSE.values]: 'tensor', [SPARSE.indices]: 'tensor' },
-};
-
 const LARGE_WEIGHT_BYTES = 2 ** 16;
 /** A version before 1.21 puts a folder of its own before every location, even an absolute one. */
 const UP_TO_ROOT = Array(64).fill('..').join(sep);
-
-/** A model's fields, with its tensors rewritten. A part for which `mayChange` is false is left as it is. */
-function withTensors(
-  message: Message,
-  mayChange: (part: Message) => boolean,
-  rewrite: (tensor: Message) => Chunks,
-  kind = 'model',
-): Chunks {
-  if (kind === 'tensor') return rewrite(message);
-  const fields = Object.keys(FIELDS_TO_TENSORS[kind]).map(Number);
-  const inner = fields.flatMap((field) =>
-    message.messages(field).flatMap((part) => {
-      if (!mayChange(part)) return part.asField();
-      return messageField(field, withTensors(part, mayChange, rewrite, FIELDS_TO_TENSORS[kind][field]));
-    }),
-  );
-  return message.without(...fields).concat(inner);
-}
-
-/** The same for the tensors whose values are in a file. `rewrite` gives undefined for one that stays as it is. */
-export function withExternalTensors(
-  model: Uint8Array,
-  rewrite: (tensor: Message, location: string) => Chunks | undefined,
-): Chunks {
-  return withTensors(
-    parseMessage(model),
-    (part) => part.asField().some((bytes) => (bytes as Buffer).includes('location')),
-    (tensor) => {
-      const file = externalValues(tensor);
-      return (file && rewrite(tensor, file.location)) ?? tensor.without();
-    },
-  );
-}
-
-function* locationsIn(message: Message, kind: string): Generator<string> {
-  if (kind === 'tensor') {
-    const file = externalValues(message);
-    if (file) yield file.location;
-    return;
-  }
-  for (const [field, inner] of Object.entries(FIELDS_TO_TENSORS[kind])) {
-    for (const part of message.messages(Number(field))) yield* locationsIn(part, inner);
-  }
-}
-
-/** Each location that a model names, once. */
-export function externalLocations(file: ModelFile): string[] {
-  return file.isOrtFormat ? [] : [...new Set(locationsIn(file.message(), 'model'))];
-}
-
-export const entry = (key: string, value: string): Chunks =>
-  messageField(TENSOR.external, stringField(ENTRY.key, key), stringField(ENTRY.value, value));
 
 function movedTo(tensor: Message, location: string): Chunks {
   const others = tensor.messages(TENSOR.external).filter((each) => each.string(ENTRY.key) !== 'location');
@@ -153,13 +78,9 @@ export class WeightFiles {
 
   /** Sets `folder`, and gives the model with the locations of the real files behind any links. */
   #followLinks(model: Uint8Array, kind: OrtBackend['kind']): Uint8Array {
-    const realPaths = new Map<string, string>();
-    withExternalTensors(model, (_, location) => {
-      const path = resolve(this.folder, location);
-      const isNew = !realPaths.has(location) && !this.#held.has(normalize(location));
-      if (isNew && existsSync(path)) realPaths.set(location, realpathSync(path));
-      return [];
-    });
+    const realPaths = new Map(
+      Array.from(this.source.weightPaths(), ([location, path]) => [location, realpathSync(path)]),
+    );
     if (realPaths.size > 0) this.folder = folderAround([...realPaths.values()]);
     const moves = new Map<string, string>();
     for (const [location, path] of realPaths) {
