@@ -20,6 +20,11 @@ import { type RunSymptom, WatchedRun } from './watched-run.js';
 
 const RELEASED = new Error('its session was released');
 
+let replayingMs = 0;
+
+/** It stands still during replays. Otherwise a run that waited behind a hang would get a far longer timeout. */
+const programClock = (): number => performance.now() - replayingMs;
+
 /** One call of `session.run` in a sampled step. */
 interface RunCall {
   readonly collector: StepSource;
@@ -97,7 +102,7 @@ export class Capture {
       site: new CallSite(),
       session: session && usesLora ? { ...session, omitted: [...session.omitted, 'activeLoraAdapters'] } : session,
       usesLora,
-      startMs: performance.now(),
+      startMs: programClock(),
     };
     return step.watch ? this.#beginWatched(call, step.watch, given) : this.#beginRecorded(call);
   }
@@ -195,9 +200,10 @@ export class Capture {
       isWatched: call.step.watch !== undefined,
       failed: 'error' in outcome,
       usesLora: call.usesLora,
-      tookMs: performance.now() - call.startMs,
+      tookMs: programClock() - call.startMs,
       feedChanged: () => changedAFeed(recorder.feeds, call.feeds, outputsOf(outcome)),
     };
+    const start = performance.now();
     try {
       if (this.source instanceof Error) throw this.source;
       this.#replays ??= new Replays(this.source, this.runtime, this.context);
@@ -207,6 +213,8 @@ export class Capture {
       // Before 1.21, a session still runs after it has been released.
       if (error === RELEASED) return;
       this.context.warn(`${recorder.model}: not all of its inner values could be captured`, error);
+    } finally {
+      replayingMs += performance.now() - start;
     }
   }
 }

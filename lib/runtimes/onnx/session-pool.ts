@@ -16,13 +16,13 @@ const MAX_THREADED_SESSIONS = { heavy: 160, light: 32 };
 const MAX_GPU_SESSIONS = 64;
 /** The memory that a replay leaves for the program and the collector. */
 const RESERVED_BYTES = 96 * 2 ** 20;
-/** While a session loads, a weight may be in our bytes, a child process's, the parsed model and a packed tensor. */
-const LOADING_COPIES = 4;
+/** A need that is not worth looking at the system for, as that of a session that copies from the GPU. */
+const NEGLIGIBLE_BYTES = 2 ** 16;
 /** Settings under `extra` that write files, or that describe the file that the program loaded. */
 const NOT_REPEATED = /^ep$|^save_|^debug_|^optimized_model_|^load_model_format$|^use_ort_model_|^collect_node_memory/;
 
 export class SessionPool {
-  /** With the bytes of each one's weights. */
+  /** With the memory that each took to load. */
   readonly #handlers = new Map<Handler, number>();
   readonly #threaded = new Set<Handler>();
   #isShortOfMemory = false;
@@ -42,8 +42,9 @@ export class SessionPool {
 
   /** Stops the replay unless the process can take that much more. */
   requireMemory(bytes: number): void {
+    if (bytes < NEGLIGIBLE_BYTES) return;
     const spare = (this.backend.spareMemory?.() ?? Infinity) - RESERVED_BYTES;
-    // Between runs the replay keeps no more than it leaves free, as the program's next run may be a larger one.
+    // The program's next run may be a larger one, so sessions are kept only while they could all be loaded again.
     this.#isShortOfMemory = spare < [...this.#handlers.values()].reduce((sum, each) => sum + each, bytes);
     if (spare < bytes) throw new ReplayStopped('memory');
   }
@@ -54,6 +55,8 @@ export class SessionPool {
     // A legacy version's sessions cannot be disposed of, nor their threads kept from spinning.
     const isSingle =
       this.backend.kind === 'legacy' || this.#threaded.size >= MAX_THREADED_SESSIONS[isHeavy ? 'heavy' : 'light'];
+    const bytes = this.weights.bytesToLoad(model);
+    this.requireMemory(bytes);
     const handler = await this.#load(model, {
       graphOptimizationLevel: 'disabled',
       intraOpNumThreads: isSingle ? 1 : Math.min(threads, MAX_THREADS),
@@ -61,7 +64,7 @@ export class SessionPool {
       enableCpuMemArena: false,
       enableMemPattern: false,
     });
-    this.#handlers.set(handler, model.length + this.weights.bytesIn(model));
+    this.#handlers.set(handler, bytes);
     if (!isSingle) this.#threaded.add(handler);
     return handler;
   }
@@ -71,6 +74,7 @@ export class SessionPool {
     if (this.backend.kind === 'wasm') throw new Error('the wasm back end cannot save it');
     if (this.backend.kind === 'legacy') throw new Error('onnxruntime-node can save it only from version 1.21 on');
     const { graphOptimizationLevel = 'all', freeDimensionOverrides = {} } = this.source.options;
+    this.requireMemory(this.weights.bytesToLoad(model));
     return withTemporaryModel(async (optimizedModelFilePath) => {
       const handler = await this.#load(model, {
         graphOptimizationLevel: level ?? graphOptimizationLevel,
@@ -93,7 +97,6 @@ export class SessionPool {
 
   /** Of the program's options, only those that bear on the values: the others would log, profile or save twice. */
   #load(model: Uint8Array, own: SessionOptions): Promise<Handler> {
-    this.requireMemory(LOADING_COPIES * (model.length + this.weights.bytesIn(model)));
     const given = this.source.options;
     const extra = JSON.parse(JSON.stringify(given.extra), (key, value) => (NOT_REPEATED.test(key) ? undefined : value));
     // Threads that spin while they wait would take the cores from the collector's.

@@ -16,6 +16,10 @@ import type { ModelFile } from './model-file.js';
 import type { ModelSource } from './source.js';
 
 const LARGE_WEIGHT_BYTES = 2 ** 16;
+/** A weight that comes with its model is in our bytes, in a child process's, in the parsed model and in a tensor. */
+const INLINE_COPIES = 4;
+/** One that the runtime reads from its file is mapped, and may be packed for its kernel. */
+const MAPPED_COPIES = 2;
 /** A version before 1.21 puts a folder of its own before every location, even an absolute one. */
 const UP_TO_ROOT = Array(64).fill('..').join(sep);
 
@@ -50,12 +54,13 @@ export class WeightFiles {
     return parseModel(this.#followLinks(this.withoutLargeWeights(this.source.file), kind), this.read);
   }
 
-  /** The bytes of the weights that a model has in files. */
-  bytesIn(model: Uint8Array): number {
-    let bytes = 0;
-    withExternalTensors(model, (tensor) => {
+  /** The most memory that a session of this model takes while it loads. */
+  bytesToLoad(model: Uint8Array): number {
+    let bytes = INLINE_COPIES * model.length;
+    withExternalTensors(model, (tensor, location) => {
       const { type, shape } = tensorContents(tensor, this.read);
-      if (isDtype(type)) bytes += packedBytes(DTYPES[type], sizeOf(shape));
+      const copies = this.#held.has(normalize(location)) ? INLINE_COPIES : MAPPED_COPIES;
+      if (isDtype(type)) bytes += copies * packedBytes(DTYPES[type], sizeOf(shape));
       return [];
     });
     return bytes;

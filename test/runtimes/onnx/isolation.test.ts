@@ -2,6 +2,8 @@
 import fs, { readFileSync, writeFileSync } from 'node:fs';
 import os from 'node:os';
 import { join } from 'node:path';
+import v8 from 'node:v8';
+import vm from 'node:vm';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { spareMemory } from '../../../lib/runtimes/onnx/spare-memory.js';
 import { CLI, start } from '../../support/process.js';
@@ -26,7 +28,7 @@ const onLinux = process.platform === 'linux';
 function withChangedFeeds(source, pairs, options = {}) {
   warnings();
   return record(async () => {
-    const session = await InferenceSession.create(source);
+    const session = await InferenceSession.create(source, { logSeverityLevel: 4 });
     const results = [];
     for (const [atCall, now] of pairs) {
       const x = tensor([atCall]);
@@ -99,6 +101,21 @@ describe('a Loop that would never end', () => {
     expect(timeouts[0]).toBeGreaterThan(5000);
   });
 
+  test('does not lengthen the timeout of a run that waited behind it', async () => {
+    warnings();
+    // On this clock, time passes only in a hang.
+    const timeouts = skipWaitForHangs(2);
+    vi.stubGlobal('performance', { now: () => 5000 * timeouts.length });
+    onTestFinished(() => vi.unstubAllGlobals());
+    await record(async () => {
+      const [session, x] = [await InferenceSession.create(countdown()), tensor([0.5])];
+      const both = Promise.all([session.run({ x }), session.run({ x })]);
+      x.data.fill(2);
+      await both;
+    });
+    expect(timeouts.map(Math.round)).toEqual([5000, 5000]);
+  });
+
   test('makes the program wait only three times', async () => {
     const timeouts = skipWaitForHangs(Infinity);
     const run = await withChangedFeeds(countdown(), Array(5).fill([0.5, 2]));
@@ -169,6 +186,19 @@ describe('a replay', () => {
     const nodes = [op('Neg', 'x', 'a'), op('Gather', 'a far', 'y')];
     const { values } = await recordRun(model(graph('x', nodes, 'y', [int64s('far', [9])])), { x: tensor([1]) });
     expect([values.a, sessions(), isolated() > 0, isolated.open()]).toEqual([[[-1]], 1, true, 0]);
+  });
+
+  test('in a child process is freed when the program drops its session', async () => {
+    v8.setFlagsFromString('--expose-gc');
+    const collectGarbage = vm.runInNewContext('gc');
+    const isolated = countIsolatedSessions();
+    await record(async () => void (await (await InferenceSession.create(countdown())).run({ x: tensor([1]) })));
+    const loaded = isolated.ids('load');
+    expect(loaded.length).toBeGreaterThan(0);
+    await vi.waitFor(() => {
+      collectGarbage();
+      expect(isolated.ids('dispose')).toEqual(expect.arrayContaining(loaded));
+    }, 60_000);
   });
 
   test('in a child process gives large values, strings and odd names as one in the process does', async () => {

@@ -34,8 +34,9 @@ export function countSessions() {
 export function countIsolatedSessions() {
   const spy = vi.spyOn(ReplayProcess.prototype, 'call');
   onTestFinished(() => spy.mockRestore());
-  const count = (wanted) => spy.mock.calls.filter(([, name]) => name === wanted).length;
-  return Object.assign(() => count('load'), { open: () => count('load') - count('dispose') });
+  const ids = (wanted) => spy.mock.calls.flatMap(([, name, id]) => (name === wanted ? id : []));
+  const open = () => ids('load').filter((id) => !ids('dispose').includes(id)).length;
+  return Object.assign(() => ids('load').length, { open, ids });
 }
 
 /** The next runs in a child process are known to hang, so they are not waited for. Gives the timeouts that they had. */

@@ -10,6 +10,17 @@ const LOADING_MS = 60_000;
 const running = new Map<string, ReplayProcess>();
 let sessions = 0;
 
+function dispose([child, id]: [ReplayProcess, number]): void {
+  try {
+    child.call(LOADING_MS, 'dispose', id);
+  } catch {
+    // The process has ended, and the session with it.
+  }
+}
+
+/** The garbage collector frees a session that the program drops without releasing it, and so its replay's too. */
+const abandoned = new FinalizationRegistry(dispose);
+
 function processFor(runtime: RuntimeToLoad): ReplayProcess {
   const known = running.get(runtime.file);
   if (known && !known.endIfIdle()) return known;
@@ -24,25 +35,20 @@ export function isolatedBackend(like: OrtBackend, runtime: RuntimeToLoad, timeou
     ...like,
     async load(...args): Promise<Handler> {
       const [child, id] = [processFor(runtime), sessions++];
-      let nodesOnCpu: Handler['nodesOnCpu'];
-      return {
+      const handler: Handler & { nodesOnCpu?: ReadonlySet<string> } = {
         ...child.call(LOADING_MS, 'load', id, ...args),
-        get nodesOnCpu() {
-          return nodesOnCpu;
-        },
         async run(feeds, fetches) {
-          const result = child.call(timeoutMs(), 'run', id, toSend(feeds), Object.keys(fetches));
-          nodesOnCpu = result.nodesOnCpu;
-          return Object.fromEntries(result.outputs);
+          const { outputs, nodesOnCpu } = child.call(timeoutMs(), 'run', id, toSend(feeds), Object.keys(fetches));
+          handler.nodesOnCpu = nodesOnCpu;
+          return Object.fromEntries(outputs);
         },
         async dispose() {
-          try {
-            child.call(LOADING_MS, 'dispose', id);
-          } catch {
-            // The process has ended, and the session with it.
-          }
+          abandoned.unregister(handler);
+          dispose([child, id]);
         },
       };
+      abandoned.register(handler, [child, id], handler);
+      return handler;
     },
   };
 }
