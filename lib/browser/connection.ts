@@ -1,7 +1,15 @@
 // A page's WebSocket to `tensordump listen`. It gathers calls into messages, and never throws into the program.
 import { STALL_CHECKS } from '../record/defaults.js';
 import { say } from '../record/say.js';
-import { BATCH_BYTES, type Call, PROTOCOL, padded, type Question, type RecordCall, type Reply } from './protocol.js';
+import {
+  BATCH_BYTES,
+  type Call,
+  type ListenerReply,
+  PROTOCOL,
+  padded,
+  type Question,
+  type RecordCall,
+} from './protocol.js';
 
 interface Socket {
   readonly bufferedAmount: number;
@@ -12,9 +20,9 @@ interface Socket {
 }
 declare const WebSocket: new (url: string, protocol: string) => Socket;
 
-export type Hello = Extract<Reply, { op: 'hello' }>;
+export type Hello = Extract<ListenerReply, { op: 'hello' }>;
 
-type Answer = Extract<Reply, { op: 'answer' }>;
+type AnswerReply = Extract<ListenerReply, { op: 'answer' }>;
 
 /** Something that accepts the connection and never answers must not hold up the page's start. */
 const LONGEST_HANDSHAKE_MS = 10_000;
@@ -35,7 +43,7 @@ export class Connection {
   onEnding = async (): Promise<void> => {};
   readonly #socket: Socket;
   readonly #flushes: (() => void)[] = [];
-  readonly #questions: ((answer?: Answer) => void)[] = [];
+  readonly #questions: ((answer?: AnswerReply) => void)[] = [];
   #stallTimeoutMs = 0;
   #watchdog: ReturnType<typeof setInterval> | undefined;
   #calls: string[] = [];
@@ -57,7 +65,7 @@ export class Connection {
     this.hello = new Promise((resolve) => {
       const timer = setTimeout(() => socket.close(), LONGEST_HANDSHAKE_MS);
       socket.onmessage = ({ data }) => {
-        const reply: Reply = JSON.parse(data);
+        const reply: ListenerReply = JSON.parse(data);
         if (reply.op === 'flushed') this.#flushes.shift()?.();
         else if (reply.op === 'answer') this.#answered(reply);
         else if (reply.op === 'ending') void this.onEnding().then(() => this.send({ op: 'caughtUp' }));
@@ -152,7 +160,7 @@ export class Connection {
   }
 
   /** Undefined if the listener is gone. The program may be waiting, so a listener that stalls is given up. */
-  ask(question: Question, values?: Uint8Array): Promise<Answer | undefined> {
+  ask(question: Question, values?: Uint8Array): Promise<AnswerReply | undefined> {
     if (!this.isOpen) return Promise.resolve(undefined);
     this.send(question, values);
     if (this.#questions.length === 0) this.#watchForStall();
@@ -182,7 +190,7 @@ export class Connection {
     }, this.#stallTimeoutMs / STALL_CHECKS);
   }
 
-  #answered(answer: Answer): void {
+  #answered(answer: AnswerReply): void {
     clearInterval(this.#watchdog);
     this.#questions.shift()?.(answer);
     if (this.#questions.length > 0) this.#watchForStall();

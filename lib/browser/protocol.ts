@@ -68,7 +68,7 @@ export type Call =
 /** The options that the page applies itself. */
 type PageOptions = Omit<CollectorOptions, 'dir' | 'runId' | 'when' | 'signal'>;
 
-export type Reply =
+export type ListenerReply =
   | { op: 'hello'; options: PageOptions; asOptimized: boolean; stallTimeoutMs: number; folder: string }
   /** One for each `flush`, in order. */
   | { op: 'flushed' }

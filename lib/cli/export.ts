@@ -1,6 +1,7 @@
 import { type Command, Option } from 'commander';
 import { EXPORT_FORMATS, type ExportOptions, type ExportResult, exportDump } from '../export/export.js';
 import { plural } from '../format.js';
+import { onInterrupt } from '../interrupts.js';
 import { toJson } from '../json.js';
 import type { Dump } from '../read/dump.js';
 import { printable } from '../text.js';
@@ -8,8 +9,6 @@ import { OPTIONAL_PATH_HELP, openPath } from './open.js';
 import { addFilterOptions, dtypeOption } from './options.js';
 import { printLines, tell } from './output.js';
 import { withProgress } from './progress.js';
-
-const INTERRUPTS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
 
 export function define(command: Command): void {
   command
@@ -34,12 +33,11 @@ export function define(command: Command): void {
 /** Gives the work time to remove its files, and then lets the signal end the process as it would have. */
 async function interruptible<Result>(work: (signal: AbortSignal) => Promise<Result>): Promise<Result> {
   const controller = new AbortController();
-  const abort = (signal: NodeJS.Signals) => controller.abort(signal);
-  for (const signal of INTERRUPTS) process.once(signal, abort);
+  const stopListening = onInterrupt((signal) => controller.abort(signal));
   try {
     return await work(controller.signal);
   } finally {
-    for (const signal of INTERRUPTS) process.off(signal, abort);
+    stopListening();
     if (controller.signal.aborted) process.kill(process.pid, controller.signal.reason);
   }
 }

@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs';
 import type { Command } from 'commander';
 import { checkDump } from '../analyze/check.js';
+import { onInterrupt } from '../interrupts.js';
 import { listen } from '../listen/server.js';
 import { DEFAULTS } from '../record/defaults.js';
 import type { RunOptions } from '../record/options.js';
@@ -60,8 +61,7 @@ async function record({ asOptimized = false, timeoutMs, ...given }: RunOptions, 
     },
     port,
   );
-  // Only the first of each, so that a second Ctrl-C ends the process at once.
-  for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.once(signal, () => end(0));
+  onInterrupt(() => end(0));
   if (timeoutMs) setTimeout(end, timeoutMs, EXIT.timedOut, { status: 'killed', reason: 'timed out' }).unref();
   printLines([url]);
   tell('import this address in a page. Ctrl-C ends the recording');

@@ -7,7 +7,7 @@ import { printable } from '../text.js';
 import { Follower } from '../viewer/follow.js';
 import { ensureReplaceable, writeReport } from '../viewer/report.js';
 import { serve } from '../viewer/server.js';
-import { Snapshot, type Subject } from '../viewer/snapshot.js';
+import { DumpSnapshot, type Subject } from '../viewer/snapshot.js';
 import { reportLines as checkLines } from './check/report-lines.js';
 import { openPaths } from './diff/open.js';
 import { addComparisonOptions, addSideOptions } from './diff/options.js';
@@ -70,7 +70,7 @@ async function view(path: string | undefined, other: string | undefined, flags: 
       ? openPaths(path, other, flags)
       : { a: openPath(path, flags), b: undefined };
   const subject = { a, b, comparison, transcribe };
-  const read = () => withProgress('Reading', (onProgress) => new Snapshot(subject, { onProgress }));
+  const read = () => withProgress('Reading', (onProgress) => new DumpSnapshot(subject, { onProgress }));
 
   if (html !== undefined) {
     const { tensors } = await writeReport(read(), html);

@@ -1,6 +1,6 @@
 // Serves one page's connection, from its greeting to the end of its stream.
 import type { WebSocket } from 'ws';
-import type { Question, Reply, SentAgreement } from '../browser/protocol.js';
+import type { ListenerReply, Question, SentAgreement } from '../browser/protocol.js';
 import { messageOf } from '../errors.js';
 import type { DenseTensor } from '../native/comparison.js';
 import type { Ending } from '../record/sink.js';
@@ -10,7 +10,7 @@ import { decodeMessage, malformed } from './decode.js';
 import { Page } from './page.js';
 
 export interface Listener {
-  readonly hello: Extract<Reply, { op: 'hello' }>;
+  readonly hello: Extract<ListenerReply, { op: 'hello' }>;
   /** A page that records nothing has none. */
   newStream(): Stream;
   tell(message: string): void;
@@ -134,7 +134,7 @@ export class PageConnection {
     return this.#finalized;
   }
 
-  #reply(reply: Reply): void {
+  #reply(reply: ListenerReply): void {
     // The callback takes the error of a socket that has closed.
     this.socket.send(JSON.stringify(reply), () => {});
     if (this.socket.bufferedAmount > MOST_UNREAD_BYTES)

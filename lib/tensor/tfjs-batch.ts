@@ -13,7 +13,7 @@ export interface BatchingBackend {
   submitQueue(): void;
 }
 
-interface Read {
+interface WaitingRead {
   readonly buffer: GpuBuffer;
   readonly bytes: number;
   resolve(values: ArrayBuffer): void;
@@ -23,7 +23,7 @@ interface Read {
 const DROPPED = 'WebGPU refused a kernel, and dropped its whole batch';
 
 /** The reads that wait for a back end's open batch. */
-const waitingReads = new WeakMap<BatchingBackend, Read[]>();
+const waitingReads = new WeakMap<BatchingBackend, WaitingRead[]>();
 const watchedPrototypes = new WeakSet<BatchingBackend>();
 
 /** The copies are in the batch, and are mapped before the program's own, so they are there if it exits after its read. */

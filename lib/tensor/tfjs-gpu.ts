@@ -6,7 +6,7 @@ import { type BatchingBackend, readInBatch, submitterOf } from './tfjs-batch.js'
 import { describeAdapter, type GpuBuffer, type GpuDevice } from './webgpu.js';
 
 /** What both back ends keep for each `dataId`. */
-interface Entry {
+interface BackendEntry {
   readonly shape: readonly number[];
   readonly dtype: string;
   readonly values?: ArrayLike<number> | null;
@@ -21,15 +21,15 @@ interface Entry {
 }
 
 interface Entries {
-  get(dataId: object): Entry;
+  get(dataId: object): BackendEntry;
 }
 
-interface WebGpuBackend extends BatchingBackend {
+interface TfjsWebGpu extends BatchingBackend {
   readonly tensorMap: Entries;
   readonly adapterInfo?: GpuDevice['adapterInfo'];
 }
 
-interface WebGlBackend {
+interface TfjsWebGl {
   readonly texData: Entries;
   readonly gpgpu: {
     readonly gl: {
@@ -48,7 +48,7 @@ interface WebGlBackend {
   disposeIntermediateTensorInfo(tensor: object): void;
 }
 
-type GpuBackend = WebGpuBackend | WebGlBackend;
+type GpuBackend = TfjsWebGpu | TfjsWebGl;
 
 export interface TfjsFlags {
   get(name: string): unknown;
@@ -62,7 +62,7 @@ type Convert<Result> = (values: Values) => Result;
 
 export const isGpuBackend = (backend: object): backend is GpuBackend => 'tensorMap' in backend || 'gpgpu' in backend;
 
-const entryOf = (backend: GpuBackend, dataId: object): Entry =>
+const entryOf = (backend: GpuBackend, dataId: object): BackendEntry =>
   ('tensorMap' in backend ? backend.tensorMap : backend.texData).get(dataId);
 
 /** The values, if the back end has them on the CPU: it uploads a tensor only when a shader needs it. */
@@ -77,7 +77,7 @@ export function adapterOf(backend: GpuBackend): string | null {
   return gl.getParameter(gl.getExtension('WEBGL_debug_renderer_info')?.UNMASKED_RENDERER_WEBGL ?? gl.RENDERER);
 }
 
-function readFromWebGpu<Result>(backend: WebGpuBackend, dataId: object, convert: Convert<Result>): Promise<Result> {
+function readFromWebGpu<Result>(backend: TfjsWebGpu, dataId: object, convert: Convert<Result>): Promise<Result> {
   const { resource, shape, dtype } = backend.tensorMap.get(dataId);
   if (!resource || !('mapAsync' in resource)) throw new Error('they are in a texture');
   const array = dtype === 'float32' ? Float32Array : Int32Array;
@@ -85,9 +85,9 @@ function readFromWebGpu<Result>(backend: WebGpuBackend, dataId: object, convert:
 }
 
 /** The textures of `decode` come from a pool of their own, as the back end's is counted. */
-const texturePools = new WeakMap<WebGlBackend, object>();
+const texturePools = new WeakMap<TfjsWebGl, object>();
 
-function readFromWebGl<Result>(backend: WebGlBackend, dataId: object, convert: Convert<Result>): Promise<Result> {
+function readFromWebGl<Result>(backend: TfjsWebGl, dataId: object, convert: Convert<Result>): Promise<Result> {
   const { gpgpu, textureManager, texData } = backend;
   const { shape, dtype } = texData.get(dataId);
   const pool = texturePools.get(backend) ?? Reflect.construct(textureManager.constructor, [gpgpu]);

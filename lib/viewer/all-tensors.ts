@@ -3,7 +3,7 @@ import type { DumpTensor } from '../read/dump.js';
 import type { Compared } from './comparison.js';
 import type { IndexedDump } from './indexed-dump.js';
 import type { RowSource, Series } from './order.js';
-import type { Match, Ref, Row } from './protocol.js';
+import type { PairMatch, Ref, Row } from './protocol.js';
 
 export interface FoundTensor {
   readonly tensor: DumpTensor;
@@ -56,7 +56,7 @@ export class AllTensors implements RowSource {
     return this.sideOf(at).series.isBookkeeping(at) && this.isFinite(at) && this.matchOf(at)?.equal !== false;
   }
 
-  matchOf(at: number): Match | undefined {
+  matchOf(at: number): PairMatch | undefined {
     return this.compared?.matches.get(at);
   }
 

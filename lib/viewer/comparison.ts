@@ -5,13 +5,13 @@ import { SIDES } from '../analyze/diff/sides.js';
 import { diffDumps } from '../analyze/diff.js';
 import { jsonNumber } from '../json.js';
 import { IndexedDump } from './indexed-dump.js';
-import type { Match } from './protocol.js';
+import type { PairMatch } from './protocol.js';
 
 export interface Compared {
   readonly b: IndexedDump;
   readonly report: DiffReport;
   /** By the number of A's tensor. */
-  readonly matches: ReadonlyMap<number, Match>;
+  readonly matches: ReadonlyMap<number, PairMatch>;
   /** Of both sides. */
   readonly unpaired: ReadonlySet<number>;
   /** For each operation that adds error. */
@@ -20,7 +20,7 @@ export interface Compared {
   indexInA(position: number): number | undefined;
 }
 
-function matchOf(pair: PairReport, partner: number): Match {
+function matchOf(pair: PairReport, partner: number): PairMatch {
   const { equal, maxAbs = null, cosine = null, differing = null } = pair;
   return {
     partner,
@@ -33,13 +33,13 @@ function matchOf(pair: PairReport, partner: number): Match {
   };
 }
 
-const isWorse = (match: Match, other: Match): boolean =>
+const isWorse = (match: PairMatch, other: PairMatch): boolean =>
   match.equal === other.equal ? Number(match.error) > Number(other.error) : other.equal;
 
 export function compare(a: IndexedDump, reference: IndexedDump['dump'], options: DiffOptions): Compared {
   const b = new IndexedDump(reference, {}, a);
   const indexIn = { a: a.tensors.byPosition(), b: b.tensors.byPosition() };
-  const matches = new Map<number, Match>();
+  const matches = new Map<number, PairMatch>();
   let rest: Pick<Compared, 'unpaired' | 'shares'> = { unpaired: new Set(), shares: [] };
   const report = diffDumps(a.dump, b.dump, {
     ...options,

@@ -4,7 +4,6 @@ import { holdsNaN } from '../analyze/describe.js';
 import type { DumpTensor } from '../read/dump.js';
 import type { AllTensors } from './all-tensors.js';
 import type { IndexedDump } from './indexed-dump.js';
-import { copyIn } from './links.js';
 import type { Flow, Mark } from './protocol.js';
 
 /** How many operations the graph reaches each way, and how many it follows a NaN, an Inf or a difference back. */
@@ -22,7 +21,7 @@ interface Vertex {
 /** The way to a neighbour, and the tensor that passes along it. */
 interface Hop extends Vertex {
   readonly passed: DumpTensor;
-  readonly inferred: boolean;
+  readonly inferred?: boolean;
 }
 
 type Direction = 'up' | 'down';
@@ -64,7 +63,7 @@ class FlowBuilder {
     const source = this.side.graph.sourceOf(passed);
     const tensor = source?.tensor ?? passed;
     const operation = tensor.role === 'output' ? this.side.graph.operationOf(tensor) : null;
-    return { operation, tensor, passed, inferred: source?.inferred ?? false };
+    return { operation, tensor, passed, inferred: source?.inferred };
   }
 
   /** The gravest first, and no shape bookkeeping. */
@@ -84,11 +83,8 @@ class FlowBuilder {
   }
 
   #readersOf(passed: DumpTensor): Hop[] {
-    return this.side.readersOf(passed).map((operation) => {
-      const copy = copyIn(operation, passed, this.side);
-      const inferred = !!copy && !!this.side.graph.sourceOf(copy)?.inferred;
-      return { operation, tensor: operation.outputs[0] ?? copy, passed, inferred };
-    });
+    const { side } = this;
+    return side.readersOf(passed).map((operation) => ({ operation, passed, ...side.linkTo(operation, passed) }));
   }
 
   /** A difference may have come by way of values that have no partner, such as a quantizer's. */
@@ -118,7 +114,7 @@ class FlowBuilder {
     return this.#indexes.get(key) as number;
   }
 
-  #connect([from, to]: number[], { passed, inferred }: Hop): void {
+  #connect([from, to]: number[], { passed, inferred = false }: Hop): void {
     const isKnown = from === to || this.flow.edges.some((edge) => edge.from === from && edge.to === to);
     if (!isKnown) this.flow.edges.push({ from, to, mark: this.#markOf(passed), inferred });
   }
@@ -126,8 +122,7 @@ class FlowBuilder {
 
 export function flowAround(tensor: DumpTensor, all: AllTensors, side: IndexedDump): Flow {
   const builder = new FlowBuilder(all, side);
-  // The input of a whole graph is where the flow begins. Any other stands for the operation that it goes into.
-  const operation = tensor.role === 'input' && tensor.task !== tensor.model ? side.graph.operationOf(tensor) : null;
+  const operation = side.operationFedBy(tensor);
   builder.grow(operation ? { operation, tensor: operation.outputs[0] ?? tensor } : builder.producerOf(tensor));
   return builder.flow;
 }

@@ -1,7 +1,7 @@
 import { elementBehind } from '../analyze/check/explain.js';
 import type { DumpTensor } from '../read/dump.js';
 import type { IndexedDump } from './indexed-dump.js';
-import type { Match } from './protocol.js';
+import type { PairMatch } from './protocol.js';
 
 /** The element that a heatmap opens on, by its flat index. */
 export interface Focus {
@@ -15,7 +15,7 @@ const at = (index: number | null | undefined, reason: string): Focus | null =>
 /** Where an operation that reads the tensor first gives a NaN or an Inf. */
 function beforeFault(tensor: DumpTensor, side: IndexedDump, fault: 'NaN' | 'Inf'): Focus | null {
   if (!tensor.stream || !side.scan.of(tensor.stream).first[fault]) return null;
-  const own = tensor.role === 'input' && tensor.task !== tensor.model ? side.graph.operationOf(tensor) : null;
+  const own = side.operationFedBy(tensor);
   for (const output of (own ? [own] : side.readersOf(tensor)).flatMap(({ outputs }) => outputs)) {
     const index = output.stats[`first${fault}`];
     const behind = index === null ? null : elementBehind(tensor, output, index);
@@ -25,7 +25,7 @@ function beforeFault(tensor: DumpTensor, side: IndexedDump, fault: 'NaN' | 'Inf'
 }
 
 /** `match` is given if the partner is shown beside it. */
-export function focusOf(tensor: DumpTensor, side: IndexedDump, match?: Match): Focus | null {
+export function focusOf(tensor: DumpTensor, side: IndexedDump, match?: PairMatch): Focus | null {
   const worst = at(match?.worst, 'the worst difference');
   return (
     (match?.equal === false ? worst : null) ??

@@ -2,19 +2,19 @@ import { hasKind, messageOf, TensorDumpError } from '../errors.js';
 import { toJson } from '../json.js';
 import { FollowedDump } from './followed-dump.js';
 import type { Overview } from './protocol.js';
-import { Snapshot, type Subject } from './snapshot.js';
+import { DumpSnapshot, type Subject } from './snapshot.js';
 
 /** Following takes at most one part in this many of the time, which leaves the rest to a running program. */
 const REST_FACTOR = 4;
 
 /** Equal for two snapshots between which nothing changed. */
-const fingerprint = ({ overview }: Snapshot): string => toJson(overview);
+const fingerprint = ({ overview }: DumpSnapshot): string => toJson(overview);
 
 /** The latest snapshot of dumps that may grow, be replaced or go. */
 export class Follower {
   readonly #a: FollowedDump;
   readonly #b: FollowedDump | undefined;
-  #latest: Snapshot | undefined;
+  #latest: DumpSnapshot | undefined;
   /** Why the dumps cannot be read now. */
   #lost: string | undefined;
   #version = 0;
@@ -25,7 +25,7 @@ export class Follower {
   constructor(
     private readonly subject: Subject,
     paths: readonly [a: string, b?: string],
-    private readonly readFirst: () => Snapshot,
+    private readonly readFirst: () => DumpSnapshot,
   ) {
     const { a, b, comparison = {} } = subject;
     this.#a = new FollowedDump(a, paths[0], comparison);
@@ -33,7 +33,7 @@ export class Follower {
   }
 
   /** The first call reads the dumps. */
-  latest(): Snapshot {
+  latest(): DumpSnapshot {
     this.#latest ??= this.readFirst();
     return this.#latest;
   }
@@ -46,7 +46,7 @@ export class Follower {
   }
 
   /** For any other question. A run's values never change, but a file's must not be read under an old verdict. */
-  current(): Snapshot {
+  current(): DumpSnapshot {
     const { a, b } = this.latest().overview;
     if (a.kind === 'file' || b?.kind === 'file') this.#update(false);
     if (this.#lost) throw new TensorDumpError('NOT_FOUND', this.#lost);
@@ -61,7 +61,8 @@ export class Follower {
       for (const dump of new Set([this.#a, this.#b])) if (dump?.reopen()) this.#opening++;
       const isStale = this.#opening !== before.overview.opening;
       const dumps = { a: this.#a.dump, b: this.#b?.dump };
-      const next = (isGrowing || isStale) && new Snapshot({ ...this.subject, ...dumps }, { opening: this.#opening });
+      const next =
+        (isGrowing || isStale) && new DumpSnapshot({ ...this.subject, ...dumps }, { opening: this.#opening });
       if (next && fingerprint(next) !== fingerprint(before)) this.#latest = next;
       this.#lost = undefined;
     } catch (error) {

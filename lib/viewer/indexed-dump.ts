@@ -32,6 +32,21 @@ export class IndexedDump implements Scanned {
     this.series = new SeriesIndex(this.tensors, this.graph);
   }
 
+  /** The operation that has a tensor as its own input. The input of a whole graph has none. */
+  operationFedBy(tensor: DumpTensor): Operation | null {
+    return tensor.role === 'input' && tensor.task !== tensor.model ? this.graph.operationOf(tensor) : null;
+  }
+
+  /** The tensor that stands for a task that reads `read`, and whether only their statistics link the two. */
+  linkTo({ operands, outputs, begin }: Operation, read: DumpTensor): { tensor?: DumpTensor; inferred?: boolean } {
+    for (const { tensor: copy } of operands) {
+      const source = copy?.taskId === begin.id ? this.graph.sourceOf(copy) : null;
+      if (copy && source?.tensor.sequence === read.sequence)
+        return { tensor: outputs[0] ?? copy, inferred: source.inferred };
+    }
+    return { tensor: outputs[0] };
+  }
+
   /** The first of the tasks that read a tensor. */
   readersOf(tensor: DumpTensor): readonly Operation[] {
     const at = this.tensors.indexOf(tensor);

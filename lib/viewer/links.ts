@@ -16,12 +16,6 @@ const SCALAR_CHARACTERS = 2000;
 const linesOf = (...lines: (SourceLine | null | undefined)[]): string[] =>
   lines.flatMap((source) => (source ? `${nearbyPath(source.file)}:${source.line}` : []));
 
-/** A task's own copy of the tensor, if it has one. */
-export const copyIn = ({ operands, begin }: Operation, tensor: DumpTensor, { graph }: IndexedDump) =>
-  operands.find(
-    ({ tensor: given }) => given?.taskId === begin.id && graph.sourceOf(given)?.tensor.sequence === tensor.sequence,
-  )?.tensor;
-
 function replayCommand({ replayed, details, stream, step, model }: TaskBegin, { dump }: IndexedDump) {
   if ((!replayed && details.op !== ONNX_RUN) || stream.level === 'stats') return undefined;
   const isJob = dump.streams.some(({ rank }) => rank !== stream.rank);
@@ -48,9 +42,8 @@ export class Linker {
   ofTensor(tensor: DumpTensor): Links {
     const { side } = this;
     const consumers = side.readersOf(tensor).map((reader) => {
-      const copy = copyIn(reader, tensor, side);
-      const link = this.#link(operationLabel(reader), reader.outputs[0] ?? copy);
-      return { ...link, inferred: copy ? side.graph.sourceOf(copy)?.inferred : undefined };
+      const { tensor: next, inferred } = side.linkTo(reader, tensor);
+      return { ...this.#link(operationLabel(reader), next), inferred };
     });
     const operation = side.graph.operationOf(tensor);
     if (operation) return { ...this.ofTask(operation), consumers };

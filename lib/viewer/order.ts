@@ -3,7 +3,7 @@ import { isWithin } from '../analyze/diff/modules.js';
 import { globMatcher } from '../names.js';
 import type { DumpTensor } from '../read/dump.js';
 import { sizeOf } from '../tensor/dtypes.js';
-import type { Listing, Match, Only, Row, RowQuery, SortKey } from './protocol.js';
+import type { Only, PairMatch, Row, RowQuery, SortKey, TableSettings } from './protocol.js';
 
 export const PAGE_ROWS = 100;
 
@@ -20,7 +20,7 @@ export interface RowSource {
   isListed(at: number): boolean;
   isUnpaired(at: number): boolean;
   isBookkeeping(at: number): boolean;
-  matchOf(at: number): Match | undefined;
+  matchOf(at: number): PairMatch | undefined;
   seriesOf(at: number): Series;
   partnerName(at: number): string | undefined;
   get(at: number): Pick<DumpTensor, 'shape' | 'stats'> | undefined;
@@ -63,7 +63,10 @@ function searchTest(all: RowSource, search: string): (at: number) => boolean {
   return (at) => isInSeries(all.seriesOf(at)) || isInPartner(all.partnerName(at));
 }
 
-function testsOf(all: RowSource, { search, only, rank, model, module, inStep }: Listing): ((at: number) => boolean)[] {
+function testsOf(
+  all: RowSource,
+  { search, only, rank, model, module, inStep }: TableSettings,
+): ((at: number) => boolean)[] {
   const isChosen = remembering(
     (series: Series) =>
       (rank === undefined || series.rank === rank) &&
@@ -87,7 +90,7 @@ function alphabeticalKey(all: RowSource, indexes: Uint32Array): (at: number) => 
 }
 
 /** Ties stay as recorded, and those with no key come last. */
-function sorted(all: RowSource, indexes: Uint32Array, { sort = 'at', descending = false }: Listing): Uint32Array {
+function sorted(all: RowSource, indexes: Uint32Array, { sort = 'at', descending = false }: TableSettings): Uint32Array {
   if (sort === 'at') return descending ? indexes.reverse() : indexes;
   const keyOf = sort === 'name' ? alphabeticalKey(all, indexes) : (at: number) => KEYS[sort](all, at);
   const keys = new Float64Array(all.count);
@@ -105,16 +108,16 @@ export interface Order {
 }
 
 /** The tensors that pass the filters, sorted. */
-export function orderOf(all: RowSource, listing: Listing): Order {
-  const tests = testsOf(all, listing);
+export function orderOf(all: RowSource, settings: TableSettings): Order {
+  const tests = testsOf(all, settings);
   const passed = new Uint32Array(all.count);
   let [count, hidden] = [0, 0];
   for (let at = 0; at < all.count; at++) {
     if (!tests.every((test) => test(at))) continue;
-    if (!listing.shapes && all.isBookkeeping(at)) hidden++;
+    if (!settings.shapes && all.isBookkeeping(at)) hidden++;
     else passed[count++] = at;
   }
-  return { indexes: sorted(all, passed.slice(0, count), listing), hidden };
+  return { indexes: sorted(all, passed.slice(0, count), settings), hidden };
 }
 
 /** The page of an order that a query means, with the indexes of its tensors. */

@@ -12,7 +12,7 @@ const MOST_READ = 2 ** 22;
 /** How many times longer than the side of a square a narrow plane may be drawn. */
 const MOST_ELONGATION = 4;
 
-export interface PlaneRequest {
+interface PlaneRequest {
   /** NumPy's indexing, which leaves at most two axes. By default, the plane through `focus`. */
   slice?: string;
   /** An element that must not be passed over. */

@@ -28,7 +28,7 @@ export interface Ref {
 export type NamedRef = Ref & { name: string; step: number | null };
 
 /** How a tensor of A compares with its partner. */
-export interface Match extends Pick<Comparison<JsonNumber>, 'equal' | 'maxAbs' | 'cosine' | 'differing'> {
+export interface PairMatch extends Pick<Comparison<JsonNumber>, 'equal' | 'maxAbs' | 'cosine' | 'differing'> {
   /** The partner's index. */
   partner: number;
   error: JsonNumber;
@@ -41,7 +41,7 @@ export interface Row extends TensorRow, Pick<Ref, 'at' | 'id' | 'side'> {
   module: string | null;
   /** It only works out a shape or holds a constant, and nothing is wrong with it. */
   bookkeeping?: true;
-  match?: Match;
+  match?: PairMatch;
   partnerName?: string;
   /** It should have a partner, and has none. */
   unpaired?: true;
@@ -86,7 +86,7 @@ export interface Overview {
 }
 
 /** What some tensors come to: those in a row, of a module, or of a step. */
-export interface Summary {
+export interface GroupSummary {
   count: number;
   min: number | null;
   max: number | null;
@@ -105,7 +105,7 @@ export interface Chart {
   from: number;
   count: number;
   width: number;
-  buckets: Summary[];
+  buckets: GroupSummary[];
 }
 
 /** The tensors that share one's name, task, model and process. */
@@ -116,7 +116,7 @@ export interface History extends Chart {
   next?: number;
 }
 
-export interface ModuleNode extends Summary {
+export interface ModuleNode extends GroupSummary {
   label: string;
   /** What selects its tensors. */
   model?: string;
@@ -127,7 +127,7 @@ export interface ModuleNode extends Summary {
   children: ModuleNode[];
 }
 
-export interface StepNode extends Summary {
+export interface StepNode extends GroupSummary {
   step: number;
   model: string | null;
   rank: number;
@@ -147,7 +147,7 @@ export interface Outline {
 export type SortKey = 'at' | 'name' | 'step' | 'size' | 'min' | 'max' | 'mean' | 'std' | 'faults' | 'error';
 export type Only = 'faults' | 'differing' | 'compared' | 'unpaired';
 
-export interface Listing {
+export interface TableSettings {
   /** Part of the name of a tensor, its partner, its task or its module, or a glob. */
   search?: string;
   only?: Only;
@@ -161,7 +161,7 @@ export interface Listing {
   descending?: boolean;
 }
 
-export interface RowQuery extends Listing {
+export interface RowQuery extends TableSettings {
   /** From 0. Without it, the page that holds the tensor at `around`. */
   page?: number;
   around?: number;

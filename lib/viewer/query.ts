@@ -1,6 +1,6 @@
 // The fields of a question to the server, and of the fragment of the page's URL. The page runs this too.
 import { FILTERS, SORT_KEYS } from './order.js';
-import type { Listing, Only, Ref, RowQuery } from './protocol.js';
+import type { Only, Ref, RowQuery, TableSettings } from './protocol.js';
 
 export interface QueryFields extends Partial<Ref>, RowQuery {
   shift?: number;
@@ -17,7 +17,17 @@ export interface QueryFields extends Partial<Ref>, RowQuery {
 /** Only the fields that name a tensor. One that is missing is there as undefined, so that it replaces another's. */
 export const refOf = ({ name, step, at, id, side }: Ref): Ref => ({ name, step, at, id, side });
 
-export function listingOf({ search, only, rank, model, module, inStep, shapes, sort, descending }: Listing): Listing {
+export function settingsOf({
+  search,
+  only,
+  rank,
+  model,
+  module,
+  inStep,
+  shapes,
+  sort,
+  descending,
+}: TableSettings): TableSettings {
   return { search, only, rank, model, module, inStep, shapes, sort, descending };
 }
 

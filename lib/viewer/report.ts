@@ -5,7 +5,7 @@ import { withFile } from '../read/descriptors.js';
 import { buildDocument, REPORT_START } from './document.js';
 import type { Saved } from './protocol.js';
 import { gather } from './saved-answers.js';
-import type { Snapshot } from './snapshot.js';
+import type { DumpSnapshot } from './snapshot.js';
 
 /** Throws if something is there that is not an earlier report. */
 export function ensureReplaceable(path: string): void {
@@ -18,7 +18,7 @@ export function ensureReplaceable(path: string): void {
 }
 
 /** Writes the page with its answers inside: all of a small dump, and of a large one what lies around the findings. */
-export async function writeReport(snapshot: Snapshot, path: string): Promise<Saved> {
+export async function writeReport(snapshot: DumpSnapshot, path: string): Promise<Saved> {
   const saved = await gather(snapshot);
   const { html } = buildDocument({ saved });
   ensureReplaceable(path);

@@ -6,7 +6,7 @@ import { byteLengthOf, sizeOf } from '../tensor/dtypes.js';
 import { jsonInPage } from './document.js';
 import { FILTERS, orderOf } from './order.js';
 import type { ModuleNode, Only, Outline, Row, Saved } from './protocol.js';
-import type { Snapshot } from './snapshot.js';
+import type { DumpSnapshot } from './snapshot.js';
 
 const MOST_ROWS = 2000;
 /** Of JSON: for the outline, for the rows, and for the tensors that are shown in full. */
@@ -42,7 +42,7 @@ const inTurns = (lists: readonly ArrayLike<number>[]): number[] =>
   Array.from({ length: MOST_ROWS }, (_, i) => lists.flatMap((list) => list[i] ?? [])).flat();
 
 /** The indexes of the tensors, the most wanted first. */
-function wantedOf(snapshot: Snapshot, outline: Outline, filtered: readonly Uint32Array[]): number[] {
+function wantedOf(snapshot: DumpSnapshot, outline: Outline, filtered: readonly Uint32Array[]): number[] {
   const { overview, all } = snapshot;
   const statements = [...overview.statements, ...outline.suspects];
   const named = statements.flatMap(({ refs }) => refs.map(({ at }) => at));
@@ -65,7 +65,7 @@ function wantedOf(snapshot: Snapshot, outline: Outline, filtered: readonly Uint3
   return [...new Set([...named, ...ofTasks, ...sources, ...linked, ...others, ...bookkeeping])].slice(0, MOST_ROWS);
 }
 
-async function answersAbout(row: Row, snapshot: Snapshot, withValues: boolean): Promise<Saved['tensors'][number]> {
+async function answersAbout(row: Row, snapshot: DumpSnapshot, withValues: boolean): Promise<Saved['tensors'][number]> {
   const answers: Saved['tensors'][number] = {};
   try {
     answers.tensor = snapshot.tensor(row);
@@ -82,7 +82,7 @@ async function answersAbout(row: Row, snapshot: Snapshot, withValues: boolean): 
   return answers;
 }
 
-async function detailsOf(rows: readonly Row[], snapshot: Snapshot): Promise<Saved['tensors']> {
+async function detailsOf(rows: readonly Row[], snapshot: DumpSnapshot): Promise<Saved['tensors']> {
   const tensors: Saved['tensors'] = {};
   let [bytes, valueBytesRead] = [0, 0];
   for (const row of rows.slice(0, MOST_DETAILS)) {
@@ -100,7 +100,7 @@ async function detailsOf(rows: readonly Row[], snapshot: Snapshot): Promise<Save
 }
 
 /** A report is passed on, so its commands name a dump and not where that lies. */
-function withoutFolders(saved: Saved, { all }: Snapshot): Saved {
+function withoutFolders(saved: Saved, { all }: DumpSnapshot): Saved {
   const paths = [all.a, all.compared?.b].flatMap((side) => (side ? nearbyPath(side.dump.path) : [])).filter(isAbsolute);
   const shorten = (text: string) => paths.reduce((rest, path) => rest.replaceAll(path, () => basename(path)), text);
   return JSON.parse(jsonInPage(saved), (key, value) =>
@@ -108,7 +108,7 @@ function withoutFolders(saved: Saved, { all }: Snapshot): Saved {
   );
 }
 
-export async function gather(snapshot: Snapshot): Promise<Saved> {
+export async function gather(snapshot: DumpSnapshot): Promise<Saved> {
   const outline = boundedOutline(snapshot.outline());
   const listed = (only?: Only) => orderOf(snapshot.all, { only, shapes: true }).indexes;
   const filtered = new Map((Object.keys(FILTERS) as Only[]).map((only) => [only, listed(only)]));

@@ -31,7 +31,7 @@ function refuse(key: string, expected: string, text: string): never {
   throw unexpected('ARGUMENT', key, expected, text);
 }
 
-export interface Serving {
+interface Serving {
   readonly url: string;
   /**
    * Leads to `url`, once. A browser is started with this, as other users can read its command line for as long as it

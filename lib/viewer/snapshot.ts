@@ -19,7 +19,7 @@ import { type Order, orderOf, pageOf } from './order.js';
 import { outlineOf, partsOf } from './outline.js';
 import { readPlane } from './plane.js';
 import type { Answer, Outline, Overview, Query, Ref, Row } from './protocol.js';
-import { listingOf } from './query.js';
+import { settingsOf } from './query.js';
 import { checkStatements, diffStatements } from './statements.js';
 import { titlesOf } from './titles.js';
 
@@ -39,7 +39,7 @@ export interface Subject {
   transcribe(check: CheckReport, diff: DiffReport | undefined): string[];
 }
 
-export type SnapshotOptions = Partial<Pick<Overview, 'opening'>> & Pick<CheckOptions, 'onProgress'>;
+export type ReadingOptions = Partial<Pick<Overview, 'opening'>> & Pick<CheckOptions, 'onProgress'>;
 
 const bounded = (text: string): string =>
   text.length > TRANSCRIPT_CHARACTERS ? `${text.slice(0, TRANSCRIPT_CHARACTERS)}… (cut short here)` : text;
@@ -55,14 +55,14 @@ async function histogramOf(tensor: DumpTensor, signal?: AbortSignal): Promise<Hi
 }
 
 /** Answers the page's questions about a dump as it was at one moment. */
-export class Snapshot {
+export class DumpSnapshot {
   readonly overview: Overview;
   readonly all: AllTensors;
   readonly #check: CheckReport;
   #outline: Outline | undefined;
   #listed: { key: string; order: Order } | undefined;
 
-  constructor({ a, b, comparison, transcribe }: Subject, { opening = 0, onProgress }: SnapshotOptions = {}) {
+  constructor({ a, b, comparison, transcribe }: Subject, { opening = 0, onProgress }: ReadingOptions = {}) {
     const indexed = new IndexedDump(a, { onProgress });
     const check = reportOn(a, indexed, {});
     const compared = b && compare(indexed, b, { ...comparison, onProgress });
@@ -100,7 +100,7 @@ export class Snapshot {
   }
 
   rows(query: Query<'rows'>): Answer<'rows'> {
-    const key = JSON.stringify(listingOf(query));
+    const key = JSON.stringify(settingsOf(query));
     if (this.#listed?.key !== key) this.#listed = { key, order: orderOf(this.all, query) };
     const { indexes, ...page } = pageOf(this.#listed.order, query);
     return { ...page, rows: this.rowsAt(indexes) };

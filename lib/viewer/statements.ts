@@ -19,7 +19,7 @@ const MOST_REFS = 6;
 /** The others of a list are links, and have their figures in the full report. */
 const SPELLED_MAGNITUDES = 2;
 
-type Described = Partial<TensorRow> & Pick<TensorRow, 'name' | 'step'>;
+type TensorHints = Partial<TensorRow> & Pick<TensorRow, 'name' | 'step'>;
 
 const SUBJECTS: Partial<Record<CheckTopic, (report: CheckReport, item: number) => (TensorRow | undefined)[]>> = {
   nan: ({ nanOrigin, bornLater }) => [nanOrigin?.tensor, nanOrigin?.fromInf?.tensor, bornLater?.tensor],
@@ -29,7 +29,7 @@ const SUBJECTS: Partial<Record<CheckTopic, (report: CheckReport, item: number) =
 };
 
 /** A report describes a tensor without placing it. This is the first that fits all that is said. */
-function locate(wanted: Described, { tensors }: IndexedDump): NamedRef | undefined {
+function locate(wanted: TensorHints, { tensors }: IndexedDump): NamedRef | undefined {
   const { name, step, stats } = wanted;
   const at = tensors.where('steps', step ?? -1).find((index) => {
     const tensor = (!stats || Object.is(tensors.number(index, 'max'), stats.max ?? Number.NaN)) && tensors.get(index);
@@ -39,7 +39,7 @@ function locate(wanted: Described, { tensors }: IndexedDump): NamedRef | undefin
   return at === undefined ? undefined : { ...tensors.refTo(at), name };
 }
 
-function locateAll(rows: readonly (Described | undefined)[], side: IndexedDump): NamedRef[] {
+function locateAll(rows: readonly (TensorHints | undefined)[], side: IndexedDump): NamedRef[] {
   const refs = rows.slice(0, MOST_REFS).flatMap((row) => (row && locate(row, side)) ?? []);
   return refs.filter(({ at }, i) => refs.findIndex((ref) => ref.at === at) === i);
 }

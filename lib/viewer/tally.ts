@@ -1,7 +1,7 @@
 import { jsonNumber } from '../json.js';
 import { TRAIT } from '../layout.js';
 import type { AllTensors } from './all-tensors.js';
-import type { Summary } from './protocol.js';
+import type { GroupSummary } from './protocol.js';
 
 /** Sums up some tensors of one side. Nothing is averaged, so one NaN among millions shows. */
 export class TensorTally {
@@ -49,7 +49,7 @@ export class TensorTally {
     }
   }
 
-  summary(): Summary {
+  summary(): GroupSummary {
     return {
       count: this.count,
       ...(this.#min <= this.#max ? { min: this.#min, max: this.#max } : { min: null, max: null }),

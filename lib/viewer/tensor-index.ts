@@ -5,7 +5,7 @@ import type { Batch, Dump, DumpTensor, Reader, StreamInfo } from '../read/dump.j
 import { lastAtMost } from '../sorted.js';
 import type { NamedRef, Ref } from './protocol.js';
 
-type Columns = Omit<Batch['columns'], 'models'>;
+type IndexColumns = Omit<Batch['columns'], 'models'>;
 
 /** A batch without its tensors, which can be read again. */
 export type BatchColumns = Pick<Batch, 'stream' | 'position' | 'count' | 'columns'>;
@@ -27,7 +27,7 @@ export class TensorIndex {
   readonly end: number;
   readonly #side: Ref['side'];
   /** A tensor's row is its number less `first`. */
-  readonly columns: Columns;
+  readonly columns: IndexColumns;
   /** Each with the number of its first tensor. */
   readonly #batches: { first: number; stream: StreamInfo | null; position: number }[] = [];
   readonly #ranges = new Map<StreamInfo | null, { first: number; end: number }>();
@@ -50,7 +50,7 @@ export class TensorIndex {
     const sorted = batches.toSorted((a, b) => (order.get(a.stream) ?? 0) - (order.get(b.stream) ?? 0));
     let first = this.first;
     for (const { stream, position, count, columns } of sorted.filter((batch) => batch.count > 0)) {
-      for (const name of Object.keys(this.columns) as (keyof Columns)[])
+      for (const name of Object.keys(this.columns) as (keyof IndexColumns)[])
         this.columns[name].set(columns[name].subarray(0, count), first - this.first);
       this.#batches.push({ first, stream, position });
       this.#ranges.set(stream, { first: this.#ranges.get(stream)?.first ?? first, end: first + count });
@@ -58,12 +58,12 @@ export class TensorIndex {
     }
   }
 
-  number(at: number, column: keyof Columns): number {
+  number(at: number, column: keyof IndexColumns): number {
     return this.columns[column][at - this.first];
   }
 
   /** The tensors for which a column holds a value. */
-  where(column: keyof Columns, value: number): number[] {
+  where(column: keyof IndexColumns, value: number): number[] {
     const numbers = this.columns[column];
     const found: number[] = [];
     for (let row = numbers.indexOf(value); row >= 0; row = numbers.indexOf(value, row + 1))

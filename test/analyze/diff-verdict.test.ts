@@ -2,7 +2,7 @@ import { symlinkSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { diffDumps, openDump } from '../../lib/index.js';
-import { Snapshot } from '../../lib/viewer/snapshot.js';
+import { DumpSnapshot } from '../../lib/viewer/snapshot.js';
 import { saved } from '../support/files.js';
 import { cli } from '../support/process.js';
 import { f32, recordRun } from '../support/record.js';
@@ -100,7 +100,7 @@ test('the command and the viewer say the same', async () => {
   const { code, stdout } = await cli(['diff', ...paths, '--names', names]);
   using a = openDump(paths[0]);
   using b = openDump(paths[1]);
-  const { statements } = new Snapshot({ a, b, comparison: { names }, transcribe: () => [] }).overview;
+  const { statements } = new DumpSnapshot({ a, b, comparison: { names }, transcribe: () => [] }).overview;
   expect([code, findings.length]).toEqual([1, 3]);
   for (const [i, { text, severity }] of findings.entries()) {
     expect(stdout).toContain(text);

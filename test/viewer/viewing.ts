@@ -1,6 +1,6 @@
 import { onTestFinished } from 'vitest';
 import { openDump, TensorDumpCollector } from '../../lib/index.js';
-import { Snapshot } from '../../lib/viewer/snapshot.js';
+import { DumpSnapshot } from '../../lib/viewer/snapshot.js';
 import { CLI, start } from '../support/process.js';
 import { f32, recordRun } from '../support/record.js';
 import { scratch } from '../support/scratch.js';
@@ -28,7 +28,7 @@ export const serve = (...args: string[]) => view([...args, '--no-open']);
 export function snapshot(path: string, other?: string, comparison = {}) {
   const [a, b] = [path, other].map((it) => it && openDump(it));
   onTestFinished(() => [a, b].map((dump) => dump?.close()));
-  return new Snapshot({ a, b, comparison, transcribe: () => [] });
+  return new DumpSnapshot({ a, b, comparison, transcribe: () => [] });
 }
 
 /** A collector that records until the test ends, unless it is finalized before. */

@@ -9,7 +9,7 @@ interface Transformers {
   readonly env: { readonly backends: { readonly onnx: WebEnv } };
 }
 
-interface Model {
+interface LoadedModel {
   readonly sessions: Record<string, object>;
   dispose(): Promise<unknown>;
 }
@@ -24,7 +24,7 @@ export function attachToTransformers(
   /** Undefined until the runtime is found. Then, whether its sessions so far were made unseen. */
   let wasMissed: boolean | undefined;
   wrapMethod(PreTrainedModel, 'from_pretrained', (load, self, args) => {
-    const loading = Reflect.apply(load, self, args) as Promise<Model>;
+    const loading = Reflect.apply(load, self, args) as Promise<LoadedModel>;
     if (wasMissed !== undefined || !currentCollector().connection) return loading;
     return loading.then(async (model) => {
       const [session] = Object.values(model.sessions);

@@ -1,4 +1,5 @@
 // Cuts the model of a recorded step down to the fewest nodes that show a finding, and writes them into a folder.
+
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
@@ -6,6 +7,7 @@ import { type Reducible, reducibleOf } from '../../analyze/check/reducible.js';
 import type { CheckReport } from '../../analyze/check/report.js';
 import { checkDump } from '../../analyze/check.js';
 import { TensorDumpError } from '../../errors.js';
+import { onInterrupt } from '../../interrupts.js';
 import type { Graph } from '../../onnx/graph.js';
 import type { Dump } from '../../read/dump.js';
 import { openDump } from '../../read/open.js';
@@ -55,13 +57,12 @@ function checkedModel({ step, model, out, force }: ReducePlan): SourceModel {
 /** The folder holds real values, so it goes on Ctrl-C too. */
 async function withScratch<Result>(work: (folder: string) => Promise<Result>): Promise<Result> {
   const folder = mkdtempSync(join(tmpdir(), 'tensordump-reduce-'));
-  const signals = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
   const cleanUp = (signal?: NodeJS.Signals) => {
-    for (const each of signals) process.off(each, cleanUp);
+    stopListening();
     rmSync(folder, { recursive: true, force: true, maxRetries: 3 });
     if (signal) process.kill(process.pid, signal);
   };
-  for (const signal of signals) process.on(signal, cleanUp);
+  const stopListening = onInterrupt(cleanUp);
   return work(folder).finally(cleanUp);
 }
 

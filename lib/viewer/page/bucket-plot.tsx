@@ -1,6 +1,6 @@
 import { useMemo } from 'preact/hooks';
 import { formatCount, plural } from '../../format.js';
-import type { Chart, Ref, Summary } from '../protocol.js';
+import type { Chart, GroupSummary, Ref } from '../protocol.js';
 import { maskFloor } from './masks.js';
 import { figure, Name, rangeOf } from './parts.js';
 import { type Pen, Plot } from './plot.js';
@@ -24,7 +24,7 @@ interface BucketPlotProps {
   onZoom?(from: number, to: number): void;
 }
 
-function BucketTip({ bucket }: { bucket: Summary }) {
+function BucketTip({ bucket }: { bucket: GroupSummary }) {
   const { pick, nan, inf, differing, error, count: size } = bucket;
   const some = (count: number, one: string, many: string) => (size > 1 ? `${formatCount(count)} ${many}` : one);
   return (
@@ -44,7 +44,7 @@ function BucketTip({ bucket }: { bucket: Summary }) {
   );
 }
 
-function drawRange(pen: Pen, bucket: Summary, left: number, right: number, floor: number): void {
+function drawRange(pen: Pen, bucket: GroupSummary, left: number, right: number, floor: number): void {
   const { min, max, nan, inf, pick, count } = bucket;
   const fault = nan > 0 ? 'nan' : inf > 0 ? 'inf' : null;
   if (min === null || max === null) return;
@@ -56,7 +56,7 @@ function drawRange(pen: Pen, bucket: Summary, left: number, right: number, floor
 }
 
 /** Marks along the top, which are never thinner than a few pixels however many tensors there are. */
-function drawFaults(pen: Pen, buckets: readonly Summary[], edge: (i: number) => number): void {
+function drawFaults(pen: Pen, buckets: readonly GroupSummary[], edge: (i: number) => number): void {
   const { box, unit } = pen;
   for (const [line, fault] of (['nan', 'inf'] as const).entries()) {
     const top = box.top + 5 * line * unit;
@@ -70,7 +70,7 @@ function drawFaults(pen: Pen, buckets: readonly Summary[], edge: (i: number) => 
   }
 }
 
-function drawSteps(pen: Pen, buckets: readonly Summary[], edge: (i: number) => number, isNamed: boolean): void {
+function drawSteps(pen: Pen, buckets: readonly GroupSummary[], edge: (i: number) => number, isNamed: boolean): void {
   const starts = buckets.flatMap(({ pick }, i) => (pick.step === buckets[i - 1]?.pick.step ? [] : i));
   if (starts.length < 2 || starts.length * STEP_PIXELS * pen.unit > pen.box.width) return;
   const bottom = pen.box.top + pen.box.height;
@@ -98,7 +98,7 @@ export function BucketPlot({ chart, shows, along, current, select, onZoom, ...pl
       shows === 'range' ? scaleForRanges(buckets, floor) : scaleForErrors(buckets.map(({ error }) => Number(error))),
     [chart],
   );
-  const heightOf = ({ min, max, error, nan, inf, count }: Summary) => {
+  const heightOf = ({ min, max, error, nan, inf, count }: GroupSummary) => {
     if (shows === 'error') return Number(error ?? -1);
     return nan > 0 ? Infinity : inf > 0 ? Number.MAX_VALUE : count > 0 ? Math.max(-(min ?? 0), max ?? 0) : -1;
   };

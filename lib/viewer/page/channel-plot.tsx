@@ -1,5 +1,6 @@
 import { formatCount, formatPercent } from '../../format.js';
 import type { ChannelErrors } from '../protocol.js';
+import { Caption } from './parts.js';
 import { type Pen, Plot } from './plot.js';
 
 /** Each channel's part of a pair's squared error, in which an outlier channel stands out. */
@@ -18,9 +19,7 @@ export function ChannelPlot({ errors, size, waiting }: { errors: ChannelErrors; 
   const ticks = [0, worst.share].map((share) => [share, formatPercent(share)] as const);
   return (
     <div aria-busy={waiting}>
-      <div class="caption row wrap">
-        <h3>Error by channel</h3>
-      </div>
+      <Caption title="Error by channel" />
       <Plot
         label="Error by channel"
         height={96}

@@ -4,14 +4,14 @@ import { formatShape } from '../../format.js';
 import type { Overview, Row, SortKey } from '../protocol.js';
 import { Faults, figure, Name, shortName } from './parts.js';
 
-interface Column {
+interface TensorColumn {
   key: SortKey;
   title: string;
   cell(row: Row, overview: Overview): ComponentChildren;
   shown?(overview: Overview): boolean;
 }
 
-const statistic = (key: 'min' | 'max' | 'mean' | 'std'): Column => ({
+const statistic = (key: 'min' | 'max' | 'mean' | 'std'): TensorColumn => ({
   key,
   title: key,
   cell: ({ stats }) => figure(stats[key], 3),
@@ -19,7 +19,8 @@ const statistic = (key: 'min' | 'max' | 'mean' | 'std'): Column => ({
 
 function nameCell({ name, role, rank, side, module, partnerName = name }: Row, { ranks }: Overview) {
   // A name such as `val_123` says nothing of where it is.
-  const place = module !== null && !/[/]/.test(name) && !name.startsWith(module) && module;
+  const place = module !== null && !name.includes('/') && !name.startsWith(module) && module;
+  const note = partnerName === name ? place : `= ${partnerName}`;
   return (
     <div class="row">
       {side && <span class="tag">B</span>}
@@ -27,16 +28,10 @@ function nameCell({ name, role, rank, side, module, partnerName = name }: Row, {
       {role === 'input' && <span class="tag">in</span>}
       <span class="what">
         <Name text={shortName(name)} title={name} />
-        {partnerName !== name ? (
+        {note && (
           <span class="muted footnote">
-            <Name text={`= ${partnerName}`} />
+            <Name text={note} />
           </span>
-        ) : (
-          place && (
-            <span class="muted footnote">
-              <Name text={place} />
-            </span>
-          )
         )}
       </span>
     </div>
@@ -48,7 +43,7 @@ function errorCell({ match, unpaired, side }: Row) {
   return <span class={match?.equal === false ? 'badge differs' : ''}>{figure(match?.error, 2)}</span>;
 }
 
-export const COLUMNS: readonly Column[] = [
+export const COLUMNS: readonly TensorColumn[] = [
   { key: 'at', title: '#', cell: ({ at }) => at },
   {
     key: 'step',

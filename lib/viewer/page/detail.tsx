@@ -11,7 +11,7 @@ import { Figures, PairFacts } from './figures.js';
 import { FlowGraph } from './flow-graph.js';
 import { HistogramPlot } from './histogram.js';
 import { Ending, LinkList } from './links.js';
-import { Faults, listOf, Name, type PanelProps } from './parts.js';
+import { Caption, Faults, listOf, Name, type PanelProps } from './parts.js';
 import { Values } from './values.js';
 
 export function TensorPanel({
@@ -116,9 +116,7 @@ function Panes({ detail: { row, partner }, overview, url, navigate, select }: Pa
         {hasValues(row) && <HistogramPlot histograms={histograms} dtype={row.dtype} />}
         {steps && steps.count > 1 && (
           <div aria-busy={history.waiting}>
-            <div class="caption row wrap">
-              <h3>Over the steps</h3>
-            </div>
+            <Caption title="Over the steps" />
             <BucketPlot
               chart={steps}
               label="Over the steps"

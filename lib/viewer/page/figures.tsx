@@ -7,17 +7,15 @@ const STATISTICS = ['min', 'max', 'mean', 'std'] as const;
 
 /** The statistics of a tensor and of its partner. */
 export function Figures({ detail: { row, partner } }: { detail: Detail }) {
+  const titles = [...STATISTICS.map((key) => (isComplex(row) ? `${key} |z|` : key)), 'zeros', 'NaN', 'Inf'];
   return (
     <div class="figures">
       <table>
         <thead class="footnote muted">
           <tr>
             {partner && <td />}
-            {STATISTICS.map((key) => (
-              <th key={key}>{isComplex(row) ? `${key} |z|` : key}</th>
-            ))}
-            {['zeros', 'NaN', 'Inf'].map((key) => (
-              <th key={key}>{key}</th>
+            {titles.map((title) => (
+              <th key={title}>{title}</th>
             ))}
           </tr>
         </thead>

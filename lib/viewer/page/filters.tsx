@@ -1,6 +1,6 @@
 import { formatCount } from '../../format.js';
 import { printable } from '../../text.js';
-import type { Listing, Only } from '../protocol.js';
+import type { Only, TableSettings } from '../protocol.js';
 import type { PanelProps } from './parts.js';
 
 const TITLES: Record<Only, string> = {
@@ -13,8 +13,8 @@ const TITLES: Record<Only, string> = {
 /** The table's filters, but for the search. `hidden` counts the shape bookkeeping that is not listed. */
 export function Filters({ overview: { b, ranks }, url, navigate, hidden }: PanelProps & { hidden: number }) {
   const { only, rank, model, module, inStep, shapes } = url;
-  const filter = (change: Listing) => navigate({ ...change, page: undefined });
-  const chosen = (text: string, change: Listing) => (
+  const filter = (change: TableSettings) => navigate({ ...change, page: undefined });
+  const chosen = (text: string, change: TableSettings) => (
     <button type="button" class="chosen clipped" aria-pressed title="Remove this filter" onClick={() => filter(change)}>
       {printable(text)} ✕
     </button>

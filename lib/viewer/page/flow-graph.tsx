@@ -2,7 +2,7 @@ import { type EdgeLabel, Graph, type GraphLabel, layout, type NodeLabel, type Po
 import { useLayoutEffect, useMemo, useRef } from 'preact/hooks';
 import { printable } from '../../text.js';
 import type { Flow, FlowNode } from '../protocol.js';
-import { figure, Legend } from './parts.js';
+import { Caption, figure, Legend } from './parts.js';
 import type { Select } from './selection.js';
 
 const NODE_HEIGHT = 38;
@@ -66,13 +66,12 @@ export function FlowGraph({ flow, select }: { flow: Flow; select: Select }) {
   const size = { width: `${width}px`, height: `${height}px` };
   return (
     <>
-      <div class="caption row wrap">
-        <h3>Dataflow</h3>
+      <Caption title="Dataflow">
         {edges.some(({ inferred }) => inferred) && (
           <span class="muted footnote">A dashed edge is a guess from statistics.</span>
         )}
         <Legend tones={Object.fromEntries(used)} />
-      </div>
+      </Caption>
       <div ref={frame} class="flow">
         <div style={size}>
           <svg style={size} aria-hidden="true">

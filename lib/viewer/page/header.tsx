@@ -6,24 +6,6 @@ import { SHORTCUTS, useKeys } from './keys.js';
 import { IconButton, listOf, Name } from './parts.js';
 import { saved } from './saved.js';
 
-function DumpTitle({
-  side: { title, kind, status },
-  letter,
-  isLost,
-}: {
-  side: DumpHeader;
-  letter?: string;
-  isLost: boolean;
-}) {
-  return (
-    <span class="dump row">
-      {letter && <b class="letter">{letter}</b>}
-      <Name text={title} />
-      {kind === 'run' && !isLost && <span class={`status ${status}`}>{status}</span>}
-    </span>
-  );
-}
-
 function factsOf({ tensors, steps, ranks }: Overview): string {
   const span = steps && (steps.first === steps.last ? `step ${steps.first}` : `steps ${steps.first} to ${steps.last}`);
   const time = saved && `saved ${new Date(saved.time).toISOString().slice(0, 19).replace('T', ' ')} UTC`;
@@ -37,6 +19,13 @@ export function Header({ overview, switchTheme }: { overview: Overview; switchTh
   useEffect(() => {
     document.title = `${overview.a.title} · tensordump`;
   }, [overview.a.title]);
+  const dumpTitle = ({ title, kind, status }: DumpHeader, letter: string) => (
+    <span class="dump row">
+      {overview.b && <b class="letter">{letter}</b>}
+      <Name text={title} />
+      {kind === 'run' && !isLost && <span class={`status ${status}`}>{status}</span>}
+    </span>
+  );
   return (
     <header class="row">
       <span class="brand row">
@@ -47,8 +36,8 @@ export function Header({ overview, switchTheme }: { overview: Overview; switchTh
         tensordump
       </span>
       <span class="dumps row wrap">
-        <DumpTitle side={overview.a} letter={overview.b ? 'A' : undefined} isLost={isLost} />
-        {overview.b && <DumpTitle side={overview.b} letter="B" isLost={isLost} />}
+        {dumpTitle(overview.a, 'A')}
+        {overview.b && dumpTitle(overview.b, 'B')}
         {!isLost && <span class="muted">{factsOf(overview)}</span>}
       </span>
       <IconButton label="Light or dark" title="Light or dark (t)" onClick={switchTheme}>

@@ -3,7 +3,7 @@ import { outranks, pool } from '../pool.js';
 import type { Plane } from '../protocol.js';
 import type { Palette } from './palette.js';
 import { DRAG_PIXELS } from './plot.js';
-import type { Cell } from './slices.js';
+import type { GridCell } from './slices.js';
 import { color } from './theme.js';
 
 const TALLEST = 200;
@@ -23,7 +23,7 @@ const ARROWS: Readonly<Record<string, readonly [number, number]>> = {
 };
 
 /** A cell, and where on the screen it is pointed at. */
-export interface Pointed extends Cell {
+export interface Pointed extends GridCell {
   x: number;
   y: number;
 }
@@ -37,7 +37,7 @@ interface HeatmapProps {
   write(value: number): string;
   pointed: Pointed | null;
   onPoint(pointed: Pointed | null): void;
-  onZoom?(a: Cell, b: Cell): void;
+  onZoom?(a: GridCell, b: GridCell): void;
 }
 
 /** Cells are square, unless that would make the map a sliver or hide numbers that there is room for. */
@@ -113,7 +113,7 @@ export function Heatmap(props: HeatmapProps) {
   }, [values, palette, width, height]);
 
   const box = () => (canvas.current as Element).getBoundingClientRect();
-  const clamped = (row: number, column: number): Cell => ({
+  const clamped = (row: number, column: number): GridCell => ({
     row: Math.max(0, Math.min(rows - 1, Math.floor(row))),
     column: Math.max(0, Math.min(columns - 1, Math.floor(column))),
   });
@@ -130,7 +130,7 @@ export function Heatmap(props: HeatmapProps) {
     const [x, y] = [((cell.column + 0.5) / columns) * width, ((cell.row + 0.5) / rows) * height];
     onPoint({ ...cell, x: left + x, y: top + y });
   };
-  const outline = (a: Cell, b: Cell) => ({
+  const outline = (a: GridCell, b: GridCell) => ({
     left: `${(Math.min(a.column, b.column) / columns) * width}px`,
     top: `${(Math.min(a.row, b.row) / rows) * height}px`,
     width: `${((Math.abs(a.column - b.column) + 1) / columns) * width}px`,

@@ -2,7 +2,7 @@ import type { Histogram } from '../../analyze/histogram.js';
 import { plural } from '../../format.js';
 import type { Histograms, Row } from '../protocol.js';
 import type { Asked } from './ask.js';
-import { digitsBetween, figure, Legend } from './parts.js';
+import { Caption, digitsBetween, figure, Legend } from './parts.js';
 import { type Pen, Plot } from './plot.js';
 import { symmetricLog } from './scales.js';
 
@@ -11,10 +11,9 @@ export function HistogramPlot({ histograms, dtype }: { histograms: Asked<'histog
   const hasBins = answer && answer.a.counts.length + (answer.b?.counts.length ?? 0) > 0;
   return (
     <div aria-busy={waiting}>
-      <div class="caption row wrap">
-        <h3>Histogram{dtype.startsWith('complex') && ' of magnitudes'}</h3>
+      <Caption title={dtype.startsWith('complex') ? 'Histogram of magnitudes' : 'Histogram'}>
         {answer?.b && <Legend tones={{ bar: 'A', differs: 'B' }} />}
-      </div>
+      </Caption>
       {hasBins && !error ? (
         <Bins {...answer} isBool={dtype === 'bool'} />
       ) : (

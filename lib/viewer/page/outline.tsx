@@ -1,19 +1,12 @@
+import type { FunctionComponent } from 'preact';
 import { useState } from 'preact/hooks';
 import { printable } from '../../text.js';
-import type { OutlinePart } from '../protocol.js';
+import type { OutlinePart, Row } from '../protocol.js';
 import { type Asked, useAnswer } from './ask.js';
 import { Layers, Sources } from './error-sources.js';
 import { ModuleTree } from './module-tree.js';
 import { Chip, type OutlineProps, type PanelProps } from './parts.js';
 import { StepList } from './step-list.js';
-
-const TITLES: Record<OutlinePart, string> = {
-  sources: 'Sources',
-  layers: 'Layers',
-  modules: 'Modules',
-  suspects: 'Suspects',
-  steps: 'Steps',
-};
 
 function Suspects({ outline: { suspects }, select }: OutlineProps) {
   return (
@@ -30,6 +23,14 @@ function Suspects({ outline: { suspects }, select }: OutlineProps) {
   );
 }
 
+const TABS: Record<OutlinePart, { title: string; List: FunctionComponent<OutlineProps & { row?: Row }> }> = {
+  sources: { title: 'Sources', List: Sources },
+  layers: { title: 'Layers', List: Layers },
+  modules: { title: 'Modules', List: ModuleTree },
+  suspects: { title: 'Suspects', List: Suspects },
+  steps: { title: 'Steps', List: StepList },
+};
+
 /** The ways into a dump beside its table. */
 export function OutlinePanel({ detail, ...panel }: PanelProps & { detail: Asked<'tensor'> }) {
   const { parts, version, isWatched } = panel.overview;
@@ -37,23 +38,19 @@ export function OutlinePanel({ detail, ...panel }: PanelProps & { detail: Asked<
   const { answer: outline, error, waiting } = useAnswer('outline', {}, version, detail.waiting && !detail.answer);
   const [chosen, choose] = useState<OutlinePart>(isWatched ? 'steps' : parts[0]);
   const part = parts.includes(chosen) ? chosen : parts[0];
-  const props = outline && { ...panel, outline };
+  const { List } = TABS[part];
   return (
     <section class="card outlines" aria-label="Outline" aria-busy={waiting}>
       <div class="tabs row" role="tablist">
         {parts.map((own) => (
           <button key={own} type="button" role="tab" aria-selected={own === part} onClick={() => choose(own)}>
-            {TITLES[own]}
+            {TABS[own].title}
           </button>
         ))}
       </div>
       <div class="scroller small" role="tabpanel">
         {error && <p class="notice">{error}</p>}
-        {props && part === 'layers' && <Layers {...props} />}
-        {props && part === 'sources' && <Sources {...props} />}
-        {props && part === 'modules' && <ModuleTree {...props} row={detail.answer?.row} />}
-        {props && part === 'suspects' && <Suspects {...props} />}
-        {props && part === 'steps' && <StepList {...props} />}
+        {outline && <List {...panel} outline={outline} row={detail.answer?.row} />}
       </div>
     </section>
   );

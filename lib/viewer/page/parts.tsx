@@ -4,7 +4,7 @@ import { formatCount, formatNumber, plural } from '../../format.js';
 import type { JsonNumber } from '../../json.js';
 import type { Stats } from '../../tensor/stats.js';
 import { printable } from '../../text.js';
-import type { Outline, Overview, Summary } from '../protocol.js';
+import type { GroupSummary, Outline, Overview } from '../protocol.js';
 import type { QueryFields } from '../query.js';
 import type { Select } from './selection.js';
 import type { Navigate } from './url-state.js';
@@ -56,6 +56,14 @@ export const Chip = ({ text, ...button }: { text: string } & ComponentProps<'but
   </button>
 );
 
+/** The heading of a chart, with its legend or its controls. */
+export const Caption = ({ title, children }: { title: string; children?: ComponentChildren }) => (
+  <div class="caption row wrap">
+    <h3>{title}</h3>
+    {children}
+  </div>
+);
+
 export const IconButton = ({ label, ...button }: { label: string } & ComponentProps<'button'>) => (
   <button type="button" class="icon" aria-label={label} {...button} />
 );
@@ -70,7 +78,7 @@ export function Faults({ stats: { nan, posInf, negInf } }: { stats: Stats }) {
 }
 
 /** How many of some tensors are at fault. */
-export function FaultCounts({ nan, inf }: Pick<Summary, 'nan' | 'inf'>) {
+export function FaultCounts({ nan, inf }: Pick<GroupSummary, 'nan' | 'inf'>) {
   const badge = (count: number, tone: string, fault: string) =>
     count > 0 && (
       <span class={`badge ${tone}`} title={`${plural(count, 'tensor')} with ${fault}`}>

@@ -24,7 +24,7 @@ export interface Pen {
   write(text: string, left: number, top: number): void;
 }
 
-export interface PlotProps {
+interface PlotProps {
   label: string;
   height: number;
   x: Scale;

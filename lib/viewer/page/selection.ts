@@ -9,7 +9,7 @@ import type { Gesture, Navigate } from './url-state.js';
 /** `also` changes the URL in the same entry of the history. */
 export type Select = (ref: Ref, gesture?: Gesture, also?: QueryFields) => void;
 
-export interface Selection {
+export interface SelectionState {
   detail: Asked<'tensor'>;
   /** The finding whose task is shown in the place of a tensor. */
   finding: Statement | undefined;
@@ -34,7 +34,7 @@ function revealPanel(): void {
   if (top < 0 || top > innerHeight / 2) panel?.scrollIntoView();
 }
 
-export function useSelection(overview: Overview, url: QueryFields, navigate: Navigate): Selection {
+export function useSelection(overview: Overview, url: QueryFields, navigate: Navigate): SelectionState {
   const { statements } = overview;
   // A harmless remark is not what the user came for.
   const main = statements.find(

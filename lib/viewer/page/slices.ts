@@ -2,7 +2,7 @@
 import type { AxisSlice, Slice } from '../../analyze/slice.js';
 import type { Plane } from '../protocol.js';
 
-export interface Cell {
+export interface GridCell {
   row: number;
   column: number;
 }
@@ -23,7 +23,7 @@ export const allOf = (extent: number): AxisSlice => ({ start: 0, step: 1, count:
 export const shownAxes = (slice: Slice): number[] => slice.flatMap(({ kept }, axis) => (kept ? axis : []));
 
 /** The part of a plane between two of its cells. */
-export function between({ slice, block }: Plane, a: Cell, b: Cell): Slice {
+export function between({ slice, block }: Plane, a: GridCell, b: GridCell): Slice {
   const across = shownAxes(slice).at(-1);
   return slice.map((axis, i) => {
     if (!axis.kept) return axis;
@@ -35,7 +35,7 @@ export function between({ slice, block }: Plane, a: Cell, b: Cell): Slice {
 }
 
 /** The position in the tensor of the element that a cell shows. `pick` is that cell's of `Plane.picks`. */
-export function positionIn({ slice, block: [down, across] }: Plane, { row, column }: Cell, pick: number): number[] {
+export function positionIn({ slice, block: [down, across] }: Plane, { row, column }: GridCell, pick: number): number[] {
   const last = shownAxes(slice).at(-1);
   const offsets = [row * down + Math.floor(pick / across), column * across + (pick % across)];
   return slice.map(({ start, step, kept }, axis) => start + (kept ? step * offsets[axis === last ? 1 : 0] : 0));

@@ -2,7 +2,7 @@ import { useLayoutEffect, useMemo, useRef, useState } from 'preact/hooks';
 import { formatCount } from '../../format.js';
 import { PAGE_ROWS } from '../order.js';
 import type { Only, Row, Saved, SortKey } from '../protocol.js';
-import { listingOf } from '../query.js';
+import { settingsOf } from '../query.js';
 import { useAnswer } from './ask.js';
 import { COLUMNS } from './columns.js';
 import { Filters } from './filters.js';
@@ -17,7 +17,7 @@ export function TensorTable(panel: PanelProps) {
   const { overview, url, navigate, select, selected } = panel;
   const { search, sort = 'at', descending } = url;
   const position = url.page === undefined ? { around: Math.max(0, selected) } : { page: url.page };
-  const { answer, error, waiting } = useAnswer('rows', { ...listingOf(url), ...position }, overview.version);
+  const { answer, error, waiting } = useAnswer('rows', { ...settingsOf(url), ...position }, overview.version);
   const { rows = [], page = 0, total = 0, hidden = 0 } = answer ?? {};
   const hasPage = (number: number) => number >= 0 && number * PAGE_ROWS < total;
   const turnBy = (by: number) =>

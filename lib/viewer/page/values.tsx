@@ -6,7 +6,7 @@ import type { Asked } from './ask.js';
 import { briefly, decode, exactly, type Grid, gridsOf, isComplex } from './grids.js';
 import { Heatmap, type Pointed } from './heatmap.js';
 import type { Palette } from './palette.js';
-import { digitsBetween, figure, Legend, Tip } from './parts.js';
+import { Caption, digitsBetween, figure, Legend, Tip } from './parts.js';
 import { saved } from './saved.js';
 import { type SliceChoice, Slicer } from './slicer.js';
 import { between, positionIn, sliceText } from './slices.js';
@@ -33,17 +33,14 @@ function Ramp({ min, max, gradient }: Palette) {
 /** A slice of a tensor as a heatmap, beside its partner's and their difference if it has one of its shape. */
 export function Values({ asked, side, ...choice }: SliceChoice & { asked: Asked<'plane'>; side?: 'A' | 'B' }) {
   const { answer: plane, error, waiting } = asked;
+  const title = plane && isComplex(plane.a) ? 'Magnitudes' : 'Values';
   const hasSlicer = !saved && (!error || choice.slice !== undefined);
   return (
     <div class={plane?.b ? 'values paired' : 'values'} aria-busy={waiting}>
-      <div class="caption row wrap">
-        <h3>
-          {plane && isComplex(plane.a) ? 'Magnitudes' : 'Values'}
-          {side && ` of ${side}`}
-        </h3>
+      <Caption title={side ? `${title} of ${side}` : title}>
         {plane && !error && saved && <span class="muted">[{sliceText(plane.slice, plane.shape)}]</span>}
         {plane && hasSlicer && <Slicer plane={plane} hasKeys={side !== 'B'} {...choice} />}
-      </div>
+      </Caption>
       {error ? (
         <p class="notice">
           {error}{' '}

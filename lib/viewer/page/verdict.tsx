@@ -3,12 +3,12 @@ import type { Overview, Statement } from '../protocol.js';
 import { Copyable } from './copyable.js';
 import { Dialog } from './dialog.js';
 import { breakable, Chip } from './parts.js';
-import type { Selection } from './selection.js';
+import type { SelectionState } from './selection.js';
 
 /** With more than this many lesser findings, a button gives them all the room that they need. */
 const FEW_FINDINGS = 2;
 
-type Props = { overview: Overview } & Pick<Selection, 'select' | 'selectTask'>;
+type Props = { overview: Overview } & Pick<SelectionState, 'select' | 'selectTask'>;
 
 /** The answer, then the other findings, each with its caveats and the tensors that it is about. */
 export function Verdict({ overview, select, selectTask }: Props) {
