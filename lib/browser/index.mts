@@ -14,10 +14,19 @@ export type * from '../record/recorder.js';
 export type { PageCollector };
 export { currentCollector };
 
-/** A worker has no such event. */
-declare const addEventListener: ((event: 'pagehide', listener: () => void) => void) | undefined;
+/** Only a page has these events. */
+declare function addEventListener(event: 'pagehide' | 'pageshow', listener: typeof onShow): void;
 
-const closeCollector = (): void => currentCollector().close();
+const IS_PAGE = 'document' in globalThis;
+
+let reconnect = (): void => {};
+
+const onHide = (): void => currentCollector().close();
+
+/** Back may bring a page out of the browser's cache as it was, with its stream ended. */
+function onShow({ persisted }: { persisted: boolean }): void {
+  if (persisted) reconnect();
+}
 
 /** Captures a runtime, given its exports. For `onnx` they may be those of transformers.js. */
 export const attach: (adapter: 'onnx' | 'tfjs' | RuntimeAdapter, runtime: object) => void = attachAdapter;
@@ -31,14 +40,15 @@ export async function connect(address: string, { when }: Pick<CollectorOptions, 
     throw unexpected('ARGUMENT', 'address', 'the one that "tensordump listen" printed', address);
   }
   try {
-    const connection = new Connection(
-      new URL('document' in globalThis ? 'page' : 'worker', address).href.replace('http', 'ws'),
-    );
+    const connection = new Connection(new URL(IS_PAGE ? 'page' : 'worker', address).href.replace('http', 'ws'));
     const hello = await connection.hello;
     if (!hello) return false;
     replaceCollector(new PageCollector({ connection, hello, when }));
     captureInto({ asOptimized: hello.asOptimized });
-    if (typeof addEventListener === 'function') addEventListener('pagehide', closeCollector);
+    if (!IS_PAGE) return true;
+    reconnect = () => void connect(address, { when });
+    addEventListener('pagehide', onHide);
+    addEventListener('pageshow', onShow);
     return true;
   } catch (error) {
     // The page's Content-Security-Policy, for one.

@@ -99,6 +99,23 @@ describe.skipIf(!CHROMIUM)('a page', () => {
     expect(await ended(dir)).toMatchObject({ status: 'complete', recorded: 1 });
   });
 
+  test("that comes back from the browser's cache records on, as a new stream", async () => {
+    const { url, dir, stop } = await listening();
+    await open(
+      url,
+      `dump.record('before', Float32Array.of(1));
+      for (const type of ['pagehide', 'pageshow']) dispatchEvent(new PageTransitionEvent(type, { persisted: true }));
+      while (currentCollector() === dump) await new Promise((resolve) => setTimeout(resolve));
+      currentCollector().record('after', Float32Array.of(2));
+      await currentCollector().flush();`,
+    );
+    await stop();
+    expect(contents(dir).tensors.map(({ name, stream }) => `${name} ${stream.thread}`)).toEqual([
+      'before 1',
+      'after 2',
+    ]);
+  });
+
   test.each(['full', 'watch'])('that crashes is killed, inside its task, at level %s', async (level) => {
     const { url, dir, stop } = await listening(`--dump-tensor=${level}`);
     const { page } = await open(url, INSIDE_A_TASK);
