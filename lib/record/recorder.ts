@@ -136,8 +136,6 @@ export interface Watch {
   keep(origin: string, why: string): boolean;
   /** Whether `keep` would keep the step. It counts nothing. */
   hasRoomFor(origin: string): boolean;
-  /** Goes back to watching, if the step is kept and may never end. */
-  resume(): void;
   /** Records a task whether or not the step is kept, for one that belongs to another step's fault. */
   beginKeptTask(name: string, options: TaskOptions): Task;
   /** Has `settle` called once if the step ends or the collector closes. Undefined takes that back. */

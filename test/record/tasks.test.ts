@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { currentCollector, withTensorDump } from '../../lib/index.js';
+import { checkDump, currentCollector, withTensorDump } from '../../lib/index.js';
 import { bytesBelow, contents, seeded } from '../support/dump.js';
 import { f32, recordRun } from '../support/record.js';
 import { scratch } from '../support/scratch.js';
@@ -61,6 +61,16 @@ test('an output buffer that was donated is counted as skipped, never recorded as
     structuredClone(out.buffer, { transfer: [out.buffer] });
   });
   expect(contents(path)).toMatchObject({ tensors: [], holes: [{ cause: 'skipped', count: 1 }] });
+});
+
+test('of too many open tasks the oldest lets go of its buffer, which is counted as skipped', () => {
+  const path = recordRun((dump) => {
+    const outputs = { out: f32(1) };
+    const tasks = Array.from({ length: 2 ** 16 + 1 }, () => dump.beginTask('t', { outputs }));
+    for (const task of tasks.slice(0, 2)) task.end();
+    for (const task of tasks) task.end({});
+  });
+  expect(checkDump(path)).toMatchObject({ recorded: 1, holes: [{ cause: 'skipped', count: 1 }] });
 });
 
 test('a task with one bad argument records nothing', () => {

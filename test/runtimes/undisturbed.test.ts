@@ -139,6 +139,16 @@ describe('TensorFlow.js', () => {
     expect(skipped[0].reason).toMatch(/could not be recorded/);
   });
 
+  test('at level watch, exitOnNan ends a program that finalizes while a result waits for its guard', async () => {
+    const program = `const tf = require('@tensorflow/tfjs');
+      const input = tf.input({ shape: [1] });
+      tf.model({ inputs: input, outputs: tf.layers.dense({ units: 1 }).apply(input) }).predict(tf.tensor([[NaN]]));
+      require('../../dist/index.js').currentCollector().finalizeSync();`;
+    const env = { TENSORDUMP_DIR: scratch(), TENSORDUMP_LEVEL: 'watch', TENSORDUMP_EXIT_ON_NAN: '1' };
+    const ended = await node(['--import', REGISTER, '-e', program], { env, cwd: import.meta.dirname });
+    expect(ended).toMatchObject({ code: 1, stderr: expect.stringContaining('ended at the first NaN') });
+  });
+
   describe('under exitOnNan, while an execution waits between its NaN and its guard', () => {
     const run = (...args) => recorded([fixture('tfjs-guarded.cjs'), ...args], { TENSORDUMP_EXIT_ON_NAN: '1' });
 

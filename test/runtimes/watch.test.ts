@@ -102,6 +102,18 @@ describe('a server of eager operations', () => {
     expect((await at('watch', serve)).report).toMatchObject({ watched: 40, wentWrong: 4, keptSteps: 3 });
   });
 
+  test('keeps the rest of a labelled request that waits, and nothing of the next', async () => {
+    const request = async (x) => {
+      await tf.sqrt([x]).data();
+      await turn();
+      tf.abs([x]);
+    };
+    const { values } = await at('watch', async () => {
+      for (const x of [-1, 4]) await withLabel(`${x}`, () => request(x));
+    });
+    expect(values('Abs:x')).toEqual([[-1]]);
+  });
+
   test('counts the later requests that a spoilt tensor spoils', async () => {
     const { report } = await at('watch', async () => {
       const weight = tf.sqrt([-1]);

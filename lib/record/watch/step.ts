@@ -152,10 +152,6 @@ export class WatchedStep extends Scope implements Watch {
     return this.#watcher.hasRoomFor(this, origin);
   }
 
-  resume(): void {
-    if (this.isOpenEnded) this.#keptUntil = undefined;
-  }
-
   beginKeptTask(name: string, options: TaskOptions): Task {
     return super.beginTask(name, options);
   }

@@ -1,7 +1,6 @@
 // Follows each NaN and new Inf at level `watch` until its step is over, and only then decides whether it mattered. A
 // guard may discard it first, and such a step must be neither reported nor kept. Meanwhile the operations wait as copies.
 import { underLabel } from '../../record/label.js';
-import type { Watch } from '../../record/recorder.js';
 import { setImmediate } from '../../record/timers.js';
 import { countOf, describeFault, type NonFinite } from '../../record/watch/fault.js';
 import type { Stats } from '../../tensor/stats.js';
@@ -24,7 +23,6 @@ export class Trail {
   readonly #live = new Set<Birth>();
   /** By step. All eager steps share the one under `this`. */
   readonly #periods = new WeakMap<object, Period>();
-  readonly #keptEager = new Set<Watch>();
   /** By model: what finishes the step whose results may yet be mended. */
   readonly #awaited = new Map<string, () => void>();
   readonly #waiting = new WaitingOperations(this.#live);
@@ -105,7 +103,6 @@ export class Trail {
     this.#periods.delete(key);
     // A fault that has gone on into another step keeps its copies, as it is traced back through them.
     for (const birth of this.#waiting.dropHarmless((copy) => copy.period.isOver)) birth.operation = undefined;
-    if (step.isEager) for (const watch of this.#keptEager) if (this.#keptEager.delete(watch)) watch.resume();
   }
 
   #periodOf(step: StepWatcher): Period {
@@ -199,10 +196,6 @@ export class Trail {
   /** Stores what has waited of the step, and of any other that the births went on to. */
   #keep(step: StepWatcher, origin: string, why: string, births: readonly Birth[]): boolean {
     if (!step.watch.keep(origin, why)) return false;
-    if (step.isEager) {
-      this.#keptEager.add(step.watch);
-      this.#periodOf(step);
-    }
     const steps = new Set([step, ...births.map((birth) => birth.step)]);
     for (const it of steps) it.storeInputs();
     const isOfFault = (copy: OperationCopy) => copy.births.some((birth) => births.includes(birth));
