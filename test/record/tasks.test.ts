@@ -68,7 +68,7 @@ test('of too many open tasks the oldest lets go of its buffer, which is counted 
     const outputs = { out: f32(1) };
     const tasks = Array.from({ length: 2 ** 16 + 1 }, () => dump.beginTask('t', { outputs }));
     for (const task of tasks.slice(0, 2)) task.end();
-    for (const task of tasks) task.end({});
+    for (const task of tasks.slice(2)) task.end({});
   });
   expect(checkDump(path)).toMatchObject({ recorded: 1, holes: [{ cause: 'skipped', count: 1 }] });
 });

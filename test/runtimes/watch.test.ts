@@ -102,6 +102,18 @@ describe('a server of eager operations', () => {
     expect((await at('watch', serve)).report).toMatchObject({ watched: 40, wentWrong: 4, keptSteps: 3 });
   });
 
+  test("counts the turns around a model's step only if they go wrong, unless they go on", async () => {
+    const { report } = await at('watch', async () => {
+      for (let i = 0; i < 3; i++) {
+        asStep(() => {});
+        for (const id of [1, 2, i === 1 ? 7 : 3, 4]) await handle(id).then(turn);
+      }
+    });
+    expect(report).toMatchObject({ watched: 4, wentWrong: 1 });
+    const afterWarmUp = await at('watch', () => [asStep(() => {}), inTurns(handle)][1]);
+    expect(afterWarmUp.report).toMatchObject({ watched: 33, wentWrong: 4 });
+  });
+
   test('keeps the rest of a labelled request that waits, and nothing of the next', async () => {
     const request = async (x) => {
       await tf.sqrt([x]).data();
