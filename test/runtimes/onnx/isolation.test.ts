@@ -1,5 +1,5 @@
 // What could end the program, or stop it, if a replay did it in the program's own process.
-import fs, { readFileSync, writeFileSync } from 'node:fs';
+import fs, { readFileSync } from 'node:fs';
 import os from 'node:os';
 import { join } from 'node:path';
 import v8 from 'node:v8';
@@ -16,6 +16,7 @@ import {
   ort,
   record,
   recordRun,
+  saved,
   skipWaitForHangs,
   tensor,
   warnings,
@@ -132,8 +133,6 @@ describe('a Loop that would never end', () => {
   });
 
   test.runIf(onLinux)('does not outlive a program that is killed', async () => {
-    const path = join(scratch(), 'model.onnx');
-    writeFileSync(path, countdown());
     const script = `const ort = require('onnxruntime-node');
       require('node:diagnostics_channel').subscribe('child_process', ({ process: child }) => {
         const { writeSync } = require('node:fs');
@@ -149,7 +148,7 @@ describe('a Loop that would never end', () => {
         session.run({ x });
         x.data.fill(2);
       });`;
-    const args = ['--require', join(CLI, '../../runtimes/register.js'), '-e', script, path];
+    const args = ['--require', join(CLI, '../../runtimes/register.js'), '-e', script, saved(countdown())];
     const program = start(process.execPath, args, { cwd: import.meta.dirname, env: { TENSORDUMP_DIR: scratch() } });
     await program.printed('is running');
     program.child.kill('SIGKILL');

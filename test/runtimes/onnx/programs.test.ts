@@ -5,17 +5,11 @@ import { runDemo } from '../../../scripts/demo/demo.js';
 import { CLI, cli, node, start } from '../../support/process.js';
 import { scratch } from '../../support/scratch.js';
 import { graph, model, op, T, value, weight } from './models.js';
-import { contentsOf } from './recording.js';
+import { contentsOf, saved } from './recording.js';
 
 const fixture = (name) => join(import.meta.dirname, 'fixtures', name);
 // Optimizing the wasm build would take most of these tests' time.
 const PROGRAM = ['--liftoff-only', fixture('program.mjs')];
-
-function saved(bytes) {
-  const path = join(scratch(), 'model.onnx');
-  writeFileSync(path, bytes);
-  return path;
-}
 
 async function recorded(args, flags = []) {
   const dir = scratch();

@@ -1,10 +1,10 @@
-import { appendFileSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { appendFileSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test, vi } from 'vitest';
 import { scratch } from '../../support/scratch.js';
 import { floats, scaled, writeFiles } from './hazards.js';
 import { chain, float, graph, model, op, T, weight } from './models.js';
-import { countSessions, OCR, ort, record, recordRun, tensor, warnings } from './recording.js';
+import { countSessions, OCR, ort, record, recordRun, saved, tensor, warnings } from './recording.js';
 
 const { InferenceSession } = ort;
 const x = tensor([1, 2]);
@@ -24,13 +24,6 @@ async function draws() {
   return [await session.run({ x }), await session.run({ x })].map(({ y }) => Array.from(y.data));
 }
 const drawn = await draws();
-
-function saved(bytes, ...path) {
-  const folder = join(scratch(), ...path.slice(0, -1));
-  mkdirSync(folder, { recursive: true });
-  writeFileSync(join(folder, path.at(-1)), bytes);
-  return join(folder, path.at(-1));
-}
 
 describe('the program is not disturbed', () => {
   test.each([false, true])('the classifier gives the same bits (as optimized: %s)', async (asOptimized) => {

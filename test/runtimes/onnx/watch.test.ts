@@ -1,4 +1,4 @@
-import { readFileSync, writeFileSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
@@ -7,7 +7,7 @@ import { bytesBelow, contents } from '../../support/dump.js';
 import { CLI, cli, node, start } from '../../support/process.js';
 import { scratch } from '../../support/scratch.js';
 import { chain, graph, model, op, T, value, weight } from './models.js';
-import { contentsOf, countIsolatedSessions, countSessions, ort, record, tensor } from './recording.js';
+import { contentsOf, countIsolatedSessions, countSessions, ort, record, saved, tensor } from './recording.js';
 
 const { InferenceSession } = ort;
 const WATCH = { level: 'watch' };
@@ -45,12 +45,6 @@ const runsOf = (source, inputs) => async () => {
 };
 
 const stepsIn = ({ tensors }) => [...new Set(tensors.map(({ step }) => step))];
-
-function saved(bytes) {
-  const path = join(scratch(), 'model.onnx');
-  writeFileSync(path, bytes);
-  return path;
-}
 
 test('healthy runs leave a count, and open no session', async () => {
   const [sessions, isolated] = [countSessions(), countIsolatedSessions()];
