@@ -15,7 +15,7 @@ import { loadableAsWritten } from '../../onnx/rewrite.js';
 import { isCpu, providersOf } from '../../onnx/session-options.js';
 import type { ExternalData } from '../../onnx/weight.js';
 import type { Disagreement, Fusion } from '../../replayed.js';
-import { FLOAT32_SNR, INCOMPARABLE, MAGNIFIED_ROUNDING_SNR } from './agreement.js';
+import { FLOAT16_STEP_SNR, INCOMPARABLE, MAGNIFIED_ROUNDING_SNR } from './agreement.js';
 import { runHandler } from './backend.js';
 import type { Feeds } from './feeds.js';
 import { mainFrame } from './frame.js';
@@ -104,7 +104,7 @@ export class Diagnosis {
     const unrounded = inFloat16 ? await this.#unrounded(pool, feeds, differences) : undefined;
     const isUnroundedWithin = (snr: number) =>
       unrounded?.every(({ agrees }) => agrees) && (!this.#isOptimizedOnCpu || worstSnr(unrounded) >= snr);
-    const finding = isUnroundedWithin(FLOAT32_SNR) ? 'rounding' : await this.#find(pool, feeds, differences, inFloat16);
+    const finding = isUnroundedWithin(FLOAT16_STEP_SNR) ? 'rounding' : await this.#find(pool, feeds, differences, inFloat16);
     if (typeof finding === 'object') {
       const fusion = this.#fusionAt(finding);
       recorder.recordOptimized(fusion, finding.fused.op, finding.evidence);
