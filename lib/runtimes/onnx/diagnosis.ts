@@ -104,7 +104,9 @@ export class Diagnosis {
     const unrounded = inFloat16 ? await this.#unrounded(pool, feeds, differences) : undefined;
     const isUnroundedWithin = (snr: number) =>
       unrounded?.every(({ agrees }) => agrees) && (!this.#isOptimizedOnCpu || worstSnr(unrounded) >= snr);
-    const finding = isUnroundedWithin(FLOAT16_STEP_SNR) ? 'rounding' : await this.#find(pool, feeds, differences, inFloat16);
+    const finding = isUnroundedWithin(FLOAT16_STEP_SNR)
+      ? 'rounding'
+      : await this.#find(pool, feeds, differences, inFloat16);
     if (typeof finding === 'object') {
       const fusion = this.#fusionAt(finding);
       recorder.recordOptimized(fusion, finding.fused.op, finding.evidence);

@@ -215,11 +215,13 @@ describe("the optimizer's change is named", () => {
   });
 
   test.each([
-    ['moves a few values by some steps', -0.2, [{ fusion: { name: '/pool/MaxPool' } }]],
-    ['changes none', 0.2, []],
-  ])('in a chain of integer kernels with their channels last, where the fusion %s', async (_, corner, expected) => {
+    ['before', 'moves a few values by some steps', -0.2, [{ fusion: { name: '/pool/MaxPool' } }]],
+    ['after', 'moves a few values by some steps', -0.2, [{ fusion: { name: '/pool/MaxPool' } }]],
+    ['before', 'changes none', 0.2, []],
+    ['after', 'changes none', 0.2, []],
+  ])('in a chain of integer kernels, where a fusion %s a quantizer %s', async (place, _, corner, expected) => {
     const pixels = noise(4 * 144, 3).map((number, i) => (i % 12 < 2 && i < 24 ? corner : 1.5 + number));
-    const run = await recordRun(quantizedChain(), { x: tensor(pixels, [1, 4, 12, 12]) });
+    const run = await recordRun(quantizedChain(place), { x: tensor(pixels, [1, 4, 12, 12]) });
     expect(run.disagreements).toMatchObject(expected);
   });
 

@@ -124,8 +124,8 @@ export function faintFusion(after = 'Neg') {
   return graph('x', nodes, 'y early', [PADS, halves('share', [0x2800], [])]);
 }
 
-/** For x of [1, 4, 12, 12]: statically quantized convolutions, with a Pad and a MaxPool after the first. */
-export function quantizedChain() {
+/** For x of [1, 4, 12, 12]: statically quantized convolutions, with a Pad and a MaxPool before or after a quantizer. */
+export function quantizedChain(place) {
   const quantized = (from, to) => [
     op('QuantizeLinear', [from, 'step', 'zero'], `${to}8`),
     op('DequantizeLinear', [`${to}8`, 'step', 'zero'], to),
@@ -137,8 +137,9 @@ export function quantizedChain() {
   const nodes = [
     ...quantized('x', 'a'),
     ...conv('a', 'same', 'features'),
-    ...padAndPool('features', 'pooled'),
-    ...quantized('pooled', 'b'),
+    ...(place === 'before'
+      ? [...padAndPool('features', 'pooled'), ...quantized('pooled', 'b')]
+      : [...quantized('features', 'rounded'), ...padAndPool('rounded', 'b')]),
     ...[0, 1, 2].flatMap((i) => [...conv(i ? `c${i - 1}` : 'b', 'mix', `sum${i}`), ...quantized(`sum${i}`, `c${i}`)]),
     op('Neg', 'c2', 'y'),
   ];

@@ -2,11 +2,13 @@
 import type { DenseTensor } from '../../../native/comparison.js';
 import { isNumeric, toTensor, toValue, type Value } from '../../../onnx/elements.js';
 import type { Graph, Node } from '../../../onnx/graph.js';
+import { producersIn } from '../../../onnx/lineage.js';
 import { type Agreement, agreementOf, type Closeness } from '../agreement.js';
 import type { Frame } from '../frame.js';
 import { Plan } from '../plan.js';
 import type { Stage } from '../stage.js';
 import { cutAt, restarted, uncutName } from './cut.js';
+import { dequantizerOf } from './dequantized.js';
 import { AS_WRITTEN, layoutGuesses, type StoredLayout } from './layouts.js';
 import type { Pairing } from './pairing.js';
 
@@ -104,13 +106,22 @@ export async function compareInLockstep(
   /** For each value of the optimized graph, the written one that is nearest to it. */
   const nearest = new Map<string, readonly [string, Match]>();
   let knownBlock: number | undefined;
+  const producers = producersIn(frame.graph);
+  const layoutsOf = (name: string, expected: DenseTensor, partner: string, stored: DenseTensor): StoredLayout[] => {
+    if (partner === name) return [AS_WRITTEN];
+    const layouts = [...layoutGuesses(stored.shape, expected.shape, knownBlock)];
+    if (expected.dtype === stored.dtype) return layouts;
+    const mayBeMoved =
+      expected.dtype === 'float32' && /^u?int8$/.test(stored.dtype) && renamed.get(partner)?.[0] === name;
+    const dequantize = mayBeMoved && dequantizerOf(name, frame.graph, producers);
+    return dequantize ? layouts.map(({ read }) => ({ read: (tensor) => dequantize(read(tensor)) })) : [];
+  };
   const compare = (name: string, own: Value | undefined, partner: string) => {
     const other = optimizedRun.held.get(partner);
     if (!isNumeric(own) || !isNumeric(other)) return;
     const [expected, stored] = [toTensor(own), toTensor(other)];
-    if (partner !== name && expected.dtype !== stored.dtype) return;
     const blocks: (number | undefined)[] = [];
-    for (const layout of partner === name ? [AS_WRITTEN] : layoutGuesses(stored.shape, expected.shape, knownBlock)) {
+    for (const layout of layoutsOf(name, expected, partner, stored)) {
       const found = layout.read(stored);
       const tensors = name === keep ? [expected, found] : undefined;
       const match = { ...agreementOf(found, expected, inFloat16), partner, layout, tensors };

@@ -1,8 +1,7 @@
 // A part of the written graph beside the part of the optimized graph that stands for it, both with the same inputs.
-import { decode } from '../../../native/kernels.js';
 import type { Node, Nodes } from '../../../onnx/graph.js';
-import { DTYPES } from '../../../tensor/dtypes.js';
 import { type Closeness, MAGNIFIED_ROUNDING_SNR } from '../agreement.js';
+import { constantValues } from './dequantized.js';
 
 /** The nodes of each graph from the last paired values up to the next one, in execution order. */
 export interface Region {
@@ -28,8 +27,8 @@ const roundsInput = ({ op }: Node): boolean => /DynamicQuantize|NBits|Bnb4|^QAtt
 
 /** The step of the integers that a value is dequantized from. Undefined if it is not, or by a scale that is computed. */
 function stepOf({ op, inputs }: Node, graph: Nodes): number | undefined {
-  const scales = op === 'DequantizeLinear' ? graph.weight(inputs[1])?.read() : undefined;
-  return scales && decode(DTYPES[scales.dtype], scales.data).reduce((most, scale) => Math.max(most, scale), 0);
+  const scales = op === 'DequantizeLinear' ? constantValues(graph, inputs[1]) : undefined;
+  return scales?.reduce((most, scale) => Math.max(most, scale), 0);
 }
 
 /** Whether quantizers explain a difference that is past the default tolerance. `graph` is the optimized one. */
