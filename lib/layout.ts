@@ -180,9 +180,12 @@ export const OUTCOME = {
   atol: 8,
   driftKind: 9,
   driftAmount: 10,
-  worstIndex: 11,
-  worstA: 12,
-  worstB: 14,
+  driftAxis: 11,
+  driftIndex: 12,
+  mayBeCancellation: 13,
+  worstIndex: 14,
+  worstA: 15,
+  worstB: 17,
 } as const;
-export const OUTCOME_FIELDS = 16;
-export const DRIFTS = ['none', 'scale', 'offset', 'noise', 'scatter'] as const;
+export const OUTCOME_FIELDS = 19;
+export const DRIFTS = ['none', 'scale', 'offset', 'noise', 'scatter', 'part', 'slice'] as const;

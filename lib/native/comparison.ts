@@ -37,6 +37,8 @@ export interface Comparison<Unbounded = number, Element = ElementValue> {
   worst: { index: number; a: Element; b: Element } | null;
   /** A value differs if `|a - b| > atol + rtol * |b|`. A default `atol` varies: this is that of the worst that differs. */
   tolerance: { atol: number; rtol: number } | null;
+  /** Set if they differ only in values so small beside the largest that rounding alone may have left them. */
+  mayBeCancellation?: true;
 }
 
 /** Values in row-major order, one element after another. */
@@ -86,12 +88,12 @@ export function incomparable(sameShape: boolean): Comparison {
 export function comparisonAt(raw: Float64Array, at: number, pair: Operands, sameShape: boolean): Comparison {
   const differing = raw[at + OUTCOME.differing];
   const maxAbs = raw[at + OUTCOME.maxAbs];
-  const kind = differing === 0 ? DRIFTS[raw[at + OUTCOME.driftKind]] : 'none';
+  const drift = differing === 0 ? driftAt(raw, at) : null;
   return {
-    equal: sameShape && differing === 0 && kind === 'none',
+    equal: sameShape && differing === 0 && !drift,
     sameShape,
     differing,
-    drift: kind === 'none' ? null : { kind, amount: raw[at + OUTCOME.driftAmount] },
+    drift,
     maxAbs,
     maxRel: raw[at + OUTCOME.maxRel],
     cosine: raw[at + OUTCOME.cosine],
@@ -106,7 +108,15 @@ export function comparisonAt(raw: Float64Array, at: number, pair: Operands, same
             b: elementAt(raw, at + OUTCOME.worstB, pair.b.dtype),
           },
     tolerance: { atol: raw[at + OUTCOME.atol], rtol: pair.rule.rtol },
+    ...(raw[at + OUTCOME.mayBeCancellation] === 1 && { mayBeCancellation: true }),
   };
+}
+
+function driftAt(raw: Float64Array, at: number): Drift | null {
+  const kind = DRIFTS[raw[at + OUTCOME.driftKind]];
+  if (kind === 'none') return null;
+  const slice = { axis: raw[at + OUTCOME.driftAxis], index: raw[at + OUTCOME.driftIndex] };
+  return { kind, amount: raw[at + OUTCOME.driftAmount], ...(kind === 'slice' && { slice }) };
 }
 
 function elementAt(raw: Float64Array, at: number, { kind }: DtypeInfo): ElementValue {

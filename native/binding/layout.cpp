@@ -153,11 +153,11 @@ void describeComparisons(Constants& out) {
   out.table("OUTCOME", "Where each result of a comparison lies. `worstA` and `worstB` take two doubles each.", {
       DOUBLE_OF(Outcome, faultA), DOUBLE_OF(Outcome, faultB), DOUBLE_OF(Outcome, differing), DOUBLE_OF(Outcome, maxAbs),
       DOUBLE_OF(Outcome, maxRel), DOUBLE_OF(Outcome, cosine), DOUBLE_OF(Outcome, snr), DOUBLE_OF(Outcome, error),
-      DOUBLE_OF(Outcome, atol), DOUBLE_OF(Outcome, driftKind), DOUBLE_OF(Outcome, driftAmount),
+      DOUBLE_OF(Outcome, atol), DOUBLE_OF(Outcome, driftKind), DOUBLE_OF(Outcome, driftAmount), DOUBLE_OF(Outcome, driftAxis), DOUBLE_OF(Outcome, driftIndex), DOUBLE_OF(Outcome, mayBeCancellation),
       DOUBLE_OF(Outcome, worstIndex), DOUBLE_OF(Outcome, worstA), DOUBLE_OF(Outcome, worstB)});
   out.number("OUTCOME_FIELDS", "", sizeof(Outcome) / sizeof(double));
   using enum kernels::Drift::Kind;
-  out.list("DRIFTS", "", {{"none", None}, {"scale", Scale}, {"offset", Offset}, {"noise", Noise}, {"scatter", Scatter}});
+  out.list("DRIFTS", "", {{"none", None}, {"scale", Scale}, {"offset", Offset}, {"noise", Noise}, {"scatter", Scatter}, {"part", Part}, {"slice", Slice}});
 }
 
 #undef BYTE_OF

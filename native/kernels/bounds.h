@@ -26,6 +26,7 @@ class Bounds {
   double floor() const { return atolFor(least_); }
 
   void refine(Profile profile) { profile_ = std::move(profile); }
+  WrongSlice wrongSlice() const { return profile_.wrongSlice(rule_, floor()); }
 
   // The least absolute tolerance of any element, and that of an ordinary one.
   double leastAtol() const;

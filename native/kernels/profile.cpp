@@ -5,6 +5,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "kernels/sample.h"
+
 namespace tensordump::kernels {
 namespace {
 
@@ -12,10 +14,20 @@ namespace {
 constexpr double kErrorSpread = 64;
 // The tolerance of a 16-bit float is at least this many of its rounding steps.
 constexpr double kStepsPerTolerance = 8;
+// In correct runs of real models, a slice's errors reach about 20 times those of the median slice, and more by chance
+// if it has fewer values than this.
+constexpr double kStandsOut = 32, kSteadyCount = 32;
+// One side may round exactly as the other does. The median slice then counts as having this share of `rtol`.
+constexpr double kLeastNoise = 1.0 / 64;
+constexpr uint32_t kFewestInSlice = 8;
 
 double fromWord(int32_t word) { return std::bit_cast<double>(static_cast<uint64_t>(word) << 32); }
 
 double gainOf(double level) { return std::exp2(std::clamp(level / kLevelsPerDoubling, -500.0, 500.0)); }
+
+double levelOf(double value) { return upperWord(value) >> kLevelShift; }
+
+double levelsIn(double gain) { return std::log2(gain) * kLevelsPerDoubling; }
 
 }  // namespace
 
@@ -25,11 +37,12 @@ bool Profile::suits(std::span<const uint64_t> shape) {
 
 Profile::Profile(std::span<const uint64_t> shape, double typical) : typicalLevel_(upperWord(typical) >> kLevelShift) {
   while (shape.back() == 1) shape = shape.first(shape.size() - 1);
+  columnAxis_ = shape.size() - 1;
   rowLength_ = shape.back();
   if (rowLength_ <= kMostSlices) columnLevels_.resize(rowLength_);
   columnTotals_ = Totals(columnLevels_.size());
-  for (size_t axis = shape.size() - 1; axis-- > 0; rowCount_ *= shape[axis]) {
-    if (shape[axis] > 1 && shape[axis] <= kMostSlices) axes_.push_back({rowCount_, Totals(shape[axis]), {}});
+  for (size_t axis = columnAxis_; axis-- > 0; rowCount_ *= shape[axis]) {
+    if (shape[axis] > 1 && shape[axis] <= kMostSlices) axes_.push_back({axis, rowCount_, Totals(shape[axis]), {}});
   }
   while ((rowCount_ - 1) >> rowShift_ >= kMostSlices) rowShift_++;
   rowLevels_.resize(((rowCount_ - 1) >> rowShift_) + 1);
@@ -88,6 +101,48 @@ double Profile::Totals::limitOf(size_t slice, const Rule& rule, int32_t typicalL
   // as scores beside pixels are.
   if (even && gainOf(peakLevel - typicalLevel) < rule.atolPerScale / kStepsPerTolerance) return 2 * peak;
   return peak * (even ? std::min(times, 2 * rule.reach) : times);
+}
+
+// Cancellation leaves a slice with large relative errors, and a large slice has large absolute ones. Only a wrong one
+// has both.
+WrongSlice Profile::Totals::wrongSlice(size_t axis, const Rule& rule, double floor) const {
+  std::vector<size_t> slices;
+  for (size_t i = 0; i < filled.size(); i++) {
+    if (filled[i] >= kFewestInSlice) slices.push_back(i);
+  }
+  const auto size = [&](size_t i) { return static_cast<double>(sizes[i]) / filled[i]; };
+  const auto error = [&](size_t i) { return static_cast<double>(errors[i]) / filled[i]; };
+  const auto relative = [&](size_t i) { return error(i) - size(i); };
+  const auto isOff = [least = levelsIn(rule.rtol), rounding = levelOf(floor), &relative, &error](size_t i) {
+    return relative(i) > least && error(i) > rounding;
+  };
+  if (std::ranges::none_of(slices, isOff)) return {};
+
+  const auto median = [&](const auto& level) {
+    std::vector<double> levels(slices.size());
+    std::ranges::transform(slices, levels.begin(), level);
+    return greatest(levels, levels.size() / 2 + 1);
+  };
+  const double leastNoise = levelsIn(kLeastNoise * rule.rtol);
+  const double usualError = std::max(median(error), median(size) + leastNoise);
+  const double usualRelative = std::max(median(relative), leastNoise);
+  WrongSlice worst;
+  for (const size_t i : slices) {
+    if (!isOff(i) || gainOf(relative(i)) <= worst.relativeError) continue;
+    const double margin = levelsIn(kStandsOut * std::sqrt(std::max(1.0, kSteadyCount / filled[i])));
+    if (error(i) > usualError + margin && relative(i) > usualRelative + margin) {
+      worst = {static_cast<double>(axis), static_cast<double>(i), gainOf(relative(i))};
+    }
+  }
+  return worst;
+}
+
+WrongSlice Profile::wrongSlice(const Rule& rule, double floor) const {
+  WrongSlice worst = columnTotals_.wrongSlice(columnAxis_, rule, floor);
+  for (const Axis& axis : axes_) {
+    worst = std::ranges::max(worst, axis.totals.wrongSlice(axis.number, rule, floor), {}, &WrongSlice::relativeError);
+  }
+  return worst;
 }
 
 void Profile::merge(const Profile& other) {

@@ -23,6 +23,12 @@ struct Slice {
   double limit = std::numeric_limits<double>::infinity();
 };
 
+// The values at one index of an axis, whose errors are far larger than those at the others.
+struct WrongSlice {
+  double axis = 0, index = 0;
+  double relativeError = 0;  // the geometric mean, or 0 if there is no such slice
+};
+
 class Profile {
  public:
   // Of a tensor of which nothing is known.
@@ -44,6 +50,8 @@ class Profile {
   // Empty if the rows are too long.
   std::span<const Slice> columns() const { return columns_; }
   double leastLimit() const { return leastLimit_; }
+  // The one with the largest relative error. Errors up to `floor` are rounding.
+  WrongSlice wrongSlice(const Rule& rule, double floor) const;
 
  private:
   // For each slice.
@@ -51,6 +59,7 @@ class Profile {
     explicit Totals(size_t slices = 0) : sizes(slices), errors(slices), peaks(slices), filled(slices) {}
     void merge(const Totals& other);
     double limitOf(size_t slice, const Rule& rule, int32_t typicalLevel) const;
+    WrongSlice wrongSlice(size_t axis, const Rule& rule, double floor) const;
 
     std::vector<int64_t> sizes, errors;  // sums of the logarithms, where b is not 0
     std::vector<int32_t> peaks;          // the upper half of the bits of its largest magnitude
@@ -58,6 +67,7 @@ class Profile {
   };
 
   struct Axis {
+    size_t number;
     uint64_t rowsPerIndex;
     Totals totals;
     std::vector<double> limits;
@@ -68,6 +78,7 @@ class Profile {
   void addRun(const Logarithms& block, size_t start, uint64_t row, uint64_t column, size_t count);
 
   int32_t typicalLevel_ = 0;
+  size_t columnAxis_ = 0;
   uint64_t rowLength_ = UINT64_MAX;
   uint64_t rowCount_ = 1;
   int rowShift_ = 0;

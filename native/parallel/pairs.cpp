@@ -130,6 +130,9 @@ Outcome outcomeOf(const Pair& pair, std::span<Piece> pieces, const kernels::Even
           .atol = past ? bounds.atolAt(worst.index, sizeInB(pair, worst)) : bounds.usualAtol(),
           .driftKind = static_cast<double>(drift.kind),
           .driftAmount = drift.amount,
+          .driftAxis = drift.axis,
+          .driftIndex = drift.index,
+          .mayBeCancellation = static_cast<double>(kernels::mayBeCancellation(drift, total, pair.rule, bounds)),
           .worstIndex = worst.index,
           .worstA = worst.a,
           .worstB = worst.b};

@@ -25,7 +25,8 @@ struct Outcome {
   double faultA, faultB;
   double differing, maxAbs, maxRel, cosine, snr, error;
   double atol;  // at the worst element if that is past its bound, and otherwise at an ordinary one
-  double driftKind, driftAmount;
+  double driftKind, driftAmount, driftAxis, driftIndex;
+  double mayBeCancellation;
   // The element furthest past the tolerance, or with the largest error if none is past it.
   double worstIndex;
   kernels::Element worstA, worstB;

@@ -223,6 +223,19 @@ describe('a steady error that is within the bound of each value', () => {
     expect(result.drift.amount / amount).toBeCloseTo(1, 0.6);
   });
 
+  test.each([
+    ['bfloat16', 0.1],
+    ['float16', -0.04],
+    ['float32', 2e-4],
+  ])('in %s is found in a scattered quarter of the values, unless it goes both ways', (dtype, amount) => {
+    const changed = (signOf) => b.map((value, i) => value * ((i * 7919) % 1009 < 252 ? 1 + amount * signOf(i) : 1));
+    const [steady, mixed] = [() => 1, (i) => (i % 3) - 1].map((signOf) => rounded(dtype, changed(signOf)));
+    const result = compare(dtype, steady, b, HIDDEN);
+    expect(result).toMatchObject({ equal: false, differing: 0, drift: { kind: 'part' } });
+    expect(result.drift.amount / amount).toBeCloseTo(1, 0.3);
+    expect(compare(dtype, mixed, b, HIDDEN).equal).toBe(true);
+  });
+
   test('shows in a few values too', () => {
     expect(compare('bfloat16', [1.1, 2.2, -3.3], [1, 2, -3]).drift).toMatchObject({ kind: 'scale' });
   });
@@ -231,6 +244,49 @@ describe('a steady error that is within the bound of each value', () => {
     const a = b.map((value) => 1.1 * value);
     expect(compare('bfloat16', a, b, HIDDEN, { rtol: 0.12 })).toMatchObject({ equal: true, drift: null });
   });
+});
+
+describe('a slice whose errors are each within their bounds', () => {
+  const SHAPE = [1, 40, 24, 32, 1];
+  const noise = normal(sizeOf(SHAPE), 1);
+  const isIn = (axis, index) => (i) => Math.floor(i / sizeOf(SHAPE.slice(axis + 1))) % SHAPE[axis] === index;
+
+  describe.each([1, 2, 3])('on axis %i', (axis) => {
+    const inSlice = isIn(axis, 5);
+    const wrongSlice = { equal: false, differing: 0, drift: { kind: 'slice', slice: { axis, index: 5 } } };
+
+    test('differs if it is steadily off', () => {
+      const a = noise.map((value, i) => (inSlice(i) ? 1.035 * value : value));
+      const result = compare('float16', a, noise, SHAPE);
+      expect(result).toMatchObject(wrongSlice);
+      expect(result.drift.amount).toBeCloseTo(0.035, 2);
+    });
+
+    test('differs if it is small and wrong throughout, but not if it has only the errors of the rest', () => {
+      const small = (share) => noise.map((value, i) => (inSlice(i) ? share * value : value));
+      const b = small(0.03);
+      const a = b.map((value, i) => (inSlice(i) ? 0.015 * Math.sin(i) ** 2 + 0.02 + value : value));
+      expect(compare('float16', rounded('float16', a), b, SHAPE)).toMatchObject(wrongSlice);
+      for (const values of [b, small(0.01)])
+        expect(compare('float16', rounded('float16', values), values, SHAPE).equal).toBe(true);
+    });
+
+    test('passes if its errors are large only because its values are', () => {
+      const sizeAt = (i) => (inSlice(i) ? 500 : 1);
+      const b = noise.map((value, i) => value * sizeAt(i));
+      expect(compare('bfloat16', rounded('bfloat16', b, sizeAt), b, SHAPE).equal).toBe(true);
+    });
+  });
+});
+
+test('a tensor that differs only in what may be cancellation noise says so', () => {
+  const identity = (seed) => normal(64 * 64, seed).map((value, i) => (i % 65 === 0 ? 1 : 1e-4 * value));
+  const against = (a) => compare('float16', a, identity(1), [64, 64]);
+  expect(against(identity(2))).toMatchObject({ equal: false, mayBeCancellation: true });
+  for (const a of [identity(2).with(1, 0.1), identity(1).map((value) => 1.1 * value)]) {
+    expect(against(a).equal).toBe(false);
+    expect(against(a)).not.toHaveProperty('mayBeCancellation');
+  }
 });
 
 test('integers are compared exactly with floats', () => {

@@ -16,6 +16,9 @@ type PairFigures = Figures &
   Sides<Pick<PairedTensor, 'dtype' | 'shape'>> &
   Partial<Pick<PairReport, 'statistic'> & { relation: Relation | null }>;
 
+const CANCELLATION =
+  'this may be only rounding: the values that differ are about one step of the largest. If they should be 0, give an atol';
+
 export function nameOf({ a, b }: PairReport): string {
   return printable(a.name === b.name ? a.name : `${a.name} = ${b.name}`);
 }
@@ -81,6 +84,7 @@ export function differenceLines(pair: PairFigures, labels: Sides<string> = { a: 
     `${drift ? describeDrift(drift) : count}, in ${dtype} ${formatShape(a.shape)}`,
     `worst at ${formatShape(positionOf(worst.index, a.shape))}: ${both(element(worst.a), element(worst.b))}`,
     ...figureLines(pair),
+    ...(pair.mayBeCancellation ? [CANCELLATION] : []),
   ];
 }
 
