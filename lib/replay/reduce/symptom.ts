@@ -2,9 +2,10 @@
 import { compareTensors } from '../../native/comparison.js';
 import { denseStats } from '../../native/kernels.js';
 import { isNumeric, toTensor, type Value } from '../../onnx/elements.js';
-import { downstreamOf, drawsRandomly, givesFloat16, quantizes } from '../../onnx/lineage.js';
+import { downstreamOf, drawsRandomly, givesFloat16, quantizes, upstreamOf } from '../../onnx/lineage.js';
 import { firstProvider } from '../../onnx/session-options.js';
 import { agreementOf, MAGNIFIED_ROUNDING_SNR } from '../../runtimes/onnx/agreement.js';
+import { roundsOnlyAtEnd } from '../../runtimes/onnx/optimizer/region.js';
 import type { Stats } from '../../tensor/stats.js';
 import type { Outcome } from '../child.js';
 import type { ModelJob } from '../run-model.js';
@@ -53,6 +54,9 @@ export interface Case {
 const holds = (kind: NonFinite, outputs: Outputs): boolean =>
   [...outputs.values()].some((value) => isNumeric(value) && NON_FINITE[kind].isIn(denseStats(toTensor(value))));
 
+/** The rounding of so many float16 nodes stays within float16's tolerance. */
+const FEW_NODES = 4;
+
 /** Leaves out what healthy models show too: random numbers, and rounding that float16 or a quantizer magnifies. */
 function worstOutput(cut: Cut, outputs: Outputs, expected: Outputs): Case['worst'] {
   const { graph } = cut.run;
@@ -64,7 +68,8 @@ function worstOutput(cut: Cut, outputs: Outputs, expected: Outputs): Case['worst
     const pair = [outputs.get(name), expected.get(name)].filter(isNumeric).map(toTensor);
     if (pair.length < 2 || random.has(name)) return [];
     const { agrees, snr, withinOneStep } = agreementOf(pair[0], pair[1], inFloat16.has(name));
-    const magnifies = quantized.has(name) || inFloat16.has(name);
+    const before = upstreamOf([name], part, () => false);
+    const magnifies = quantized.has(name) ? !roundsOnlyAtEnd(before) : inFloat16.has(name) && before.length > FEW_NODES;
     if (agrees || (magnifies && snr >= MAGNIFIED_ROUNDING_SNR) || (quantized.has(name) && withinOneStep)) return [];
     const { sameShape, maxAbs } = compareTensors(pair[0], pair[1]);
     return { name, snr, error: sameShape ? Number(maxAbs) : Infinity };

@@ -172,7 +172,7 @@ export class Capture {
     const copies = await this.#gpu.download(run.copyFeeds());
     if (fault) {
       const probe = new OriginProbe(fault, (name) => step.wants(name));
-      await this.#replay(call, new RunRecorder({ skip() {} }, probe, model, copies), outcome);
+      await this.#replay(call, new RunRecorder({ skip() {}, note() {} }, probe, model, copies), outcome);
       if (!watch.keep(probe.origin === undefined ? key : `${fault.kind} at ${probe.origin}`, why)) return;
     }
     const recorder = recorderOf(call, copies);

@@ -14,7 +14,7 @@ import {
 import { loadableAsWritten } from '../../onnx/rewrite.js';
 import { isCpu, providersOf } from '../../onnx/session-options.js';
 import type { ExternalData } from '../../onnx/weight.js';
-import type { Disagreement, Fusion } from '../../replayed.js';
+import type { Fusion } from '../../replayed.js';
 import { FLOAT16_STEP_SNR, INCOMPARABLE, MAGNIFIED_ROUNDING_SNR } from './agreement.js';
 import { runHandler } from './backend.js';
 import type { Feeds } from './feeds.js';
@@ -25,8 +25,11 @@ import type { Difference, RunRecorder } from './run-recorder.js';
 import type { SessionPool } from './session-pool.js';
 import type { SessionOptions } from './source.js';
 
-/** Undefined for a healthy model that magnifies rounding. `alters` has the outputs that a fusion changes. */
-type Verdict = (Pick<Disagreement, 'cause' | 'fusion'> & { readonly alters?: readonly string[] }) | undefined;
+/** `rounding` is a healthy model's. `unchecked` is a large error that quantizers may explain, and may not. */
+type Verdict =
+  | { readonly cause: 'rounding' | 'unchecked' }
+  | { readonly cause: 'float16' | 'unknown' }
+  | { readonly cause: 'optimizer'; readonly fusion: Fusion; readonly alters: readonly string[] };
 
 interface PastVerdict {
   readonly snr: number;
@@ -39,7 +42,12 @@ interface PastVerdict {
 const SIMILAR_DECIBELS = 12;
 /** On the CPU, optimization moves the outputs of a float16 model by about a thousandth. This is ten times that. */
 const OPTIMIZED_FLOAT16_SNR = 40;
+/** The quantizers of a healthy model can magnify rounding past a tenth of the signal, but rarely past half. */
+const QUANTIZED_CHAIN_SNR = 6;
 const MOST_REPLACED = 16;
+
+const uncheckedNote = (model: string): string =>
+  `${model}: its outputs are over 10% from the replay's. Quantization can do that, but so can a wrong fusion, and the optimizer could not be checked`;
 
 /** ONNX Runtime's name for the float32 form of a float16 value. */
 const widenedFrom = (name: string): string => name.replace(/^InsertedPrecisionFreeCast_/, '');
@@ -49,8 +57,11 @@ const worstSnr = (differences: readonly Difference[]): number => Math.min(...dif
 function holdsFor(past: PastVerdict, snr: number, nodes: ReadonlySet<string>): boolean {
   const { verdict } = past;
   const isSimilar = snr === past.snr || Math.abs(snr - past.snr) < SIMILAR_DECIBELS;
-  if (verdict?.fusion) return isSimilar && past.nodes.has(verdict.fusion.name) === nodes.has(verdict.fusion.name);
-  return (isSimilar || (!verdict && snr > past.snr)) && [...nodes].every((name) => past.nodes.has(name));
+  if (verdict.cause === 'optimizer')
+    return isSimilar && past.nodes.has(verdict.fusion.name) === nodes.has(verdict.fusion.name);
+  return (
+    (isSimilar || (verdict.cause === 'rounding' && snr > past.snr)) && [...nodes].every((name) => past.nodes.has(name))
+  );
 }
 
 export class Diagnosis {
@@ -79,12 +90,23 @@ export class Diagnosis {
     const all = [...recorder.differences, ...(this.#isOptimizedOnCpu ? recorder.tolerated : [])];
     const drawn = recorder.differences.filter(({ name }) => this.#random.has(name));
     const others = all.filter(({ name }) => !this.#random.has(name));
-    const verdict = others.length > 0 ? await this.#verdict(recorder, others) : undefined;
-    if (verdict) {
-      const { alters, ...cause } = verdict;
-      const altered = others.filter(({ name, agrees }) => alters?.includes(name) ?? !agrees);
-      recorder.disagree(altered.length > 0 ? altered : others, cause);
+    const verdict: Verdict = others.length > 0 ? await this.#verdict(recorder, others) : { cause: 'rounding' };
+    // An output that is within the tolerance is named only if it is known to be altered, or there is no other.
+    const named = (isNamed: (difference: Difference) => boolean) =>
+      others.some(isNamed) ? others.filter(isNamed) : others;
+    if (verdict.cause === 'optimizer') {
+      const { alters, ...found } = verdict;
+      recorder.disagree(
+        named(({ name }) => alters.includes(name)),
+        found,
+      );
+    } else if (verdict.cause === 'float16' || verdict.cause === 'unknown') {
+      recorder.disagree(
+        named(({ agrees }) => !agrees),
+        verdict,
+      );
     } else if (drawn.length > 0) recorder.disagree(drawn, { cause: 'random' });
+    if (verdict.cause === 'unchecked') recorder.collector.note(uncheckedNote(recorder.model));
   }
 
   async #verdict(recorder: RunRecorder, differences: readonly Difference[]): Promise<Verdict> {
@@ -98,7 +120,7 @@ export class Diagnosis {
 
   async #investigate(recorder: RunRecorder, differences: readonly Difference[]): Promise<Verdict> {
     const { pool, model } = this;
-    if (!pool) return this.#unlessNoise(differences, 'unknown');
+    if (!pool) return this.#bySize(differences, true);
     const { feeds } = recorder;
     const inFloat16 = differences.some(({ name }) => this.#float16.has(name));
     const unrounded = inFloat16 ? await this.#unrounded(pool, feeds, differences) : undefined;
@@ -114,22 +136,24 @@ export class Diagnosis {
     }
 
     const isCleared = finding === 'rounding' || isUnroundedWithin(OPTIMIZED_FLOAT16_SNR);
-    const cause = isCleared && inFloat16 ? 'float16' : 'unknown';
-    if (worstSnr(differences) === INCOMPARABLE) return { cause };
-    if (!inFloat16) return isCleared ? undefined : this.#unlessNoise(differences, cause);
-    const verdict = this.#unlessNoise(differences, cause, isCleared || !unrounded || !this.#isOptimizedOnCpu);
-    if (!verdict) return undefined;
+    if (worstSnr(differences) === INCOMPARABLE) return { cause: isCleared && inFloat16 ? 'float16' : 'unknown' };
+    if (!inFloat16) return isCleared ? { cause: 'rounding' } : this.#bySize(differences, false);
+    const verdict = this.#bySize(differences, isCleared || !unrounded || !this.#isOptimizedOnCpu);
+    if (verdict.cause === 'rounding' || (isCleared && verdict.cause === 'unchecked')) return { cause: 'rounding' };
     const frame = mainFrame({ ...model, pool, rounds: mayBeRounded(model.graph) }, feeds);
-    const isPadded = await masksAWholeRow(frame).catch(() => false);
-    return isPadded ? undefined : verdict;
+    if (await masksAWholeRow(frame).catch(() => false)) return { cause: 'rounding' };
+    return isCleared ? { cause: 'float16' } : verdict;
   }
 
-  /** `mayBeFloat16` is false where float16's rounding is known not to explain the differences. */
-  #unlessNoise(differences: readonly Difference[], cause: Disagreement['cause'], mayBeFloat16 = true): Verdict {
-    const isNoise = ({ name, agrees, snr }: Difference) =>
-      (agrees || snr >= MAGNIFIED_ROUNDING_SNR) &&
-      (this.#quantized.has(name) || (mayBeFloat16 && this.#float16.has(name)));
-    return differences.every(isNoise) ? undefined : { cause };
+  /** What the sizes of the differences tell. `mayBeFloat16` is false if float16 is known not to explain them. */
+  #bySize(differences: readonly Difference[], mayBeFloat16: boolean): Verdict {
+    const unexplained = differences.filter(({ name, agrees, snr }) => {
+      const magnifies = this.#quantized.has(name) || (mayBeFloat16 && this.#float16.has(name));
+      return !(magnifies && (agrees || snr >= MAGNIFIED_ROUNDING_SNR));
+    });
+    if (unexplained.length === 0) return { cause: 'rounding' };
+    const mayBeNoise = unexplained.every(({ name, snr }) => this.#quantized.has(name) && snr >= QUANTIZED_CHAIN_SNR);
+    return { cause: mayBeNoise ? 'unchecked' : 'unknown' };
   }
 
   /** How the same outputs of another run compare with the program's. */

@@ -67,7 +67,7 @@ export class RunRecorder {
 
   /** Begins the task of the whole run, which is all that a hang or a crash leaves. */
   constructor(
-    readonly collector: Pick<StepSource, 'skip'>,
+    readonly collector: Pick<StepSource, 'skip' | 'note'>,
     private readonly step: RunTarget,
     readonly model: string,
     readonly feeds: Feeds,

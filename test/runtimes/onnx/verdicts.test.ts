@@ -5,7 +5,7 @@ import { beforeAll, describe, expect, test } from 'vitest';
 import { cli } from '../../support/process.js';
 import { scratch } from '../../support/scratch.js';
 import { listed, project } from '../../testing/project.js';
-import { halfChain, halfTransformer, noise, padPool } from './faults.js';
+import { halfChain, halfTransformer, noise, padPool, quantizedChain } from './faults.js';
 import { graph, int64s, model, op, value, weight } from './models.js';
 import { contentsOf } from './recording.js';
 
@@ -116,6 +116,16 @@ test('a healthy quantized model gets no note on the wasm back end either, where 
   const run = await recorded(source, { x: ['float32', noise(64, 1), [64]] }, { runtime: 'onnxruntime-web' });
   const { names, disagreements, notes } = contentsOf(run.dir);
   expect([names.slice(-2), disagreements, notes]).toEqual([['y (replayed)', 'y'], [], []]);
+});
+
+test('on the wasm back end, an error that quantizers may or may not explain gets a note, and no verdict', async () => {
+  const pixels = noise(4 * 144, 3).map((number, i) => (i % 144 < 24 ? -1 : 1.5 + number));
+  const feeds = { x: ['float32', pixels, [1, 4, 12, 12]] };
+  const { dir } = await recorded(quantizedChain('before'), feeds, { runtime: 'onnxruntime-web' });
+  expect(contentsOf(dir)).toMatchObject({
+    disagreements: [],
+    notes: [expect.stringContaining('could not be checked')],
+  });
 });
 
 describe.each(['onnxruntime-node', 'onnxruntime-web'])('float16 on %s', (runtime) => {

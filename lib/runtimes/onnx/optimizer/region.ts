@@ -25,6 +25,10 @@ const roundsResult = ({ op }: Node): boolean => /^(QuantizeLinear$|QLinear|QGemm
 /** Whether it may round its input to 8 bits, with a scale that follows that input. */
 const roundsInput = ({ op }: Node): boolean => /DynamicQuantize|NBits|Bnb4|^QAttention$|^QMoE$/.test(op);
 
+/** An integer kernel is within one step of such nodes, as no later node magnifies the rounding. */
+export const roundsOnlyAtEnd = (nodes: readonly Node[]): boolean =>
+  nodes.length > 0 && nodes.findIndex(roundsResult) === nodes.length - 1;
+
 /** The step of the integers that a value is dequantized from. Undefined if it is not, or by a scale that is computed. */
 function stepOf({ op, inputs }: Node, graph: Nodes): number | undefined {
   const scales = op === 'DequantizeLinear' ? constantValues(graph, inputs[1]) : undefined;
@@ -38,11 +42,8 @@ export function isQuantizationNoise({ written, optimized }: Region, found: Close
   if (!all.some(roundsResult)) return all.some(roundsInput) && (withinOneStep || snr >= ROUNDED_INPUT_SNR);
   const step = stepOf(optimized.at(-1) as Node, graph);
   if (withinOneStep || (step !== undefined && maxAbs < 1.5 * step)) return true;
-  // An integer kernel is within a step of the float nodes that it replaces, unless more nodes magnify that step.
-  const beforeLast = written.slice(0, step === undefined ? -1 : -2);
-  const roundsOnce =
-    roundsResult(written[beforeLast.length]) && !beforeLast.some(roundsResult) && !all.some(roundsInput);
-  return snr >= (roundsOnce ? FINE_STEPS_SNR : MAGNIFIED_ROUNDING_SNR);
+  const isTight = roundsOnlyAtEnd(step === undefined ? written : written.slice(0, -1)) && !all.some(roundsInput);
+  return snr >= (isTight ? FINE_STEPS_SNR : MAGNIFIED_ROUNDING_SNR);
 }
 
 /** The optimized node that a difference in the region is put down to, if one can be named. */
