@@ -14,10 +14,10 @@ namespace {
 constexpr double kErrorSpread = 64;
 // The tolerance of a 16-bit float is at least this many of its rounding steps.
 constexpr double kStepsPerTolerance = 8;
-// In correct runs of real models, a slice's errors reach about 20 times those of the median slice, and more by chance
+// In correct runs of real models, a slice's errors reach about 20 times those of the others, and more by chance
 // if it has fewer values than this.
 constexpr double kStandsOut = 32, kSteadyCount = 32;
-// One side may round exactly as the other does. The median slice then counts as having this share of `rtol`.
+// One side may round exactly as the other does. A slice then counts as having this share of `rtol`.
 constexpr double kLeastNoise = 1.0 / 64;
 constexpr uint32_t kFewestInSlice = 8;
 
@@ -118,14 +118,16 @@ WrongSlice Profile::Totals::wrongSlice(size_t axis, const Rule& rule, double flo
   };
   if (std::ranges::none_of(slices, isOff)) return {};
 
-  const auto median = [&](const auto& level) {
+  const auto kthGreatest = [&](size_t k, const auto& level) {
     std::vector<double> levels(slices.size());
     std::ranges::transform(slices, levels.begin(), level);
-    return greatest(levels, levels.size() / 2 + 1);
+    return greatest(levels, std::min(k, levels.size()));
   };
+  // An activation may squeeze most slices towards 0, with their errors, so the usual error is that of the worse ones.
+  const size_t half = slices.size() / 2 + 1, tenth = slices.size() / 10 + 2;
   const double leastNoise = levelsIn(kLeastNoise * rule.rtol);
-  const double usualError = std::max(median(error), median(size) + leastNoise);
-  const double usualRelative = std::max(median(relative), leastNoise);
+  const double usualError = std::max(kthGreatest(tenth, error), kthGreatest(half, size) + leastNoise);
+  const double usualRelative = std::max(kthGreatest(half, relative), leastNoise);
   WrongSlice worst;
   for (const size_t i : slices) {
     if (!isOff(i) || gainOf(relative(i)) <= worst.relativeError) continue;
