@@ -25,11 +25,14 @@ import type { Difference, RunRecorder } from './run-recorder.js';
 import type { SessionPool } from './session-pool.js';
 import type { SessionOptions } from './source.js';
 
-/** `rounding` is a healthy model's. `unchecked` is a large error that quantizers may explain, and may not. */
+/** `rounding` is a healthy model's. `unchecked` is an error that rounding may explain, and may not. */
 type Verdict =
   | { readonly cause: 'rounding' | 'unchecked' }
   | { readonly cause: 'float16' | 'unknown' }
   | { readonly cause: 'optimizer'; readonly fusion: Fusion; readonly alters: readonly string[] };
+
+const ROUNDING: Verdict = { cause: 'rounding' };
+const UNCHECKED: Verdict = { cause: 'unchecked' };
 
 interface PastVerdict {
   readonly snr: number;
@@ -44,10 +47,12 @@ const SIMILAR_DECIBELS = 12;
 const OPTIMIZED_FLOAT16_SNR = 40;
 /** The quantizers of a healthy model can magnify rounding past a tenth of the signal, but rarely past half. */
 const QUANTIZED_CHAIN_SNR = 6;
+/** The CPU widens float16 weights, so one run of such a model and a search take so many times a usual load's memory. */
+const FLOAT16_LOADS = { run: 2.5, search: 5 };
 const MOST_REPLACED = 16;
 
 const uncheckedNote = (model: string): string =>
-  `${model}: its outputs are over 10% from the replay's. Quantization can do that, but so can a wrong fusion, and the optimizer could not be checked`;
+  `${model}: the optimizer could not be checked. The outputs differ from the replay's by an amount that quantization or float16 can explain, but so can a wrong fusion`;
 
 /** ONNX Runtime's name for the float32 form of a float16 value. */
 const widenedFrom = (name: string): string => name.replace(/^InsertedPrecisionFreeCast_/, '');
@@ -90,22 +95,17 @@ export class Diagnosis {
     const all = [...recorder.differences, ...(this.#isOptimizedOnCpu ? recorder.tolerated : [])];
     const drawn = recorder.differences.filter(({ name }) => this.#random.has(name));
     const others = all.filter(({ name }) => !this.#random.has(name));
-    const verdict: Verdict = others.length > 0 ? await this.#verdict(recorder, others) : { cause: 'rounding' };
-    // An output that is within the tolerance is named only if it is known to be altered, or there is no other.
-    const named = (isNamed: (difference: Difference) => boolean) =>
-      others.some(isNamed) ? others.filter(isNamed) : others;
+    const verdict = others.length > 0 ? await this.#verdict(recorder, others) : ROUNDING;
     if (verdict.cause === 'optimizer') {
       const { alters, ...found } = verdict;
-      recorder.disagree(
-        named(({ name }) => alters.includes(name)),
-        found,
-      );
+      const altered = others.filter(({ name }) => alters.includes(name));
+      recorder.disagree(altered.length > 0 ? altered : others, found);
     } else if (verdict.cause === 'float16' || verdict.cause === 'unknown') {
-      recorder.disagree(
-        named(({ agrees }) => !agrees),
-        verdict,
-      );
-    } else if (drawn.length > 0) recorder.disagree(drawn, { cause: 'random' });
+      const past = others.filter(({ agrees }) => !agrees);
+      recorder.disagree(past.length > 0 ? past : others, verdict);
+    } else if (drawn.length > 0) {
+      recorder.disagree(drawn, { cause: 'random' });
+    }
     if (verdict.cause === 'unchecked') recorder.collector.note(uncheckedNote(recorder.model));
   }
 
@@ -137,12 +137,16 @@ export class Diagnosis {
 
     const isCleared = finding === 'rounding' || isUnroundedWithin(OPTIMIZED_FLOAT16_SNR);
     if (worstSnr(differences) === INCOMPARABLE) return { cause: isCleared && inFloat16 ? 'float16' : 'unknown' };
-    if (!inFloat16) return isCleared ? { cause: 'rounding' } : this.#bySize(differences, false);
-    const verdict = this.#bySize(differences, isCleared || !unrounded || !this.#isOptimizedOnCpu);
-    if (verdict.cause === 'rounding' || (isCleared && verdict.cause === 'unchecked')) return { cause: 'rounding' };
+    if (!inFloat16) return isCleared ? ROUNDING : this.#bySize(differences, false);
+    const isMeasured = unrounded !== undefined && this.#isOptimizedOnCpu;
+    const bySize = this.#bySize(differences, isCleared || !isMeasured);
+    if (bySize.cause !== 'unknown') {
+      if (isCleared) return ROUNDING;
+      return this.#isOptimizedOnCpu && !unrounded ? UNCHECKED : bySize;
+    }
     const frame = mainFrame({ ...model, pool, rounds: mayBeRounded(model.graph) }, feeds);
-    if (await masksAWholeRow(frame).catch(() => false)) return { cause: 'rounding' };
-    return isCleared ? { cause: 'float16' } : verdict;
+    const isPadded = await masksAWholeRow(frame).catch(() => false);
+    return isPadded ? ROUNDING : { cause: isCleared ? 'float16' : 'unknown' };
   }
 
   /** What the sizes of the differences tell. `mayBeFloat16` is false if float16 is known not to explain them. */
@@ -151,9 +155,9 @@ export class Diagnosis {
       const magnifies = this.#quantized.has(name) || (mayBeFloat16 && this.#float16.has(name));
       return !(magnifies && (agrees || snr >= MAGNIFIED_ROUNDING_SNR));
     });
-    if (unexplained.length === 0) return { cause: 'rounding' };
+    if (unexplained.length === 0) return ROUNDING;
     const mayBeNoise = unexplained.every(({ name, snr }) => this.#quantized.has(name) && snr >= QUANTIZED_CHAIN_SNR);
-    return { cause: mayBeNoise ? 'unchecked' : 'unknown' };
+    return mayBeNoise ? UNCHECKED : { cause: 'unknown' };
   }
 
   /** How the same outputs of another run compare with the program's. */
@@ -176,6 +180,7 @@ export class Diagnosis {
   /** The written graph in one session, where the back end computes float16 as it likes. Undefined if that fails. */
   async #unrounded(pool: SessionPool, feeds: Feeds, differences: readonly Difference[]) {
     try {
+      pool.requireMemoryFor(this.model.bytes, FLOAT16_LOADS.run);
       const names = differences.map(({ name }) => name);
       const outputs = await runHandler(await pool.open(loadableAsWritten(this.model)), feeds, names);
       return await this.#against(pool, differences, (name) => outputs[name]);
@@ -206,6 +211,7 @@ export class Diagnosis {
   }
 
   async #search(pool: SessionPool, feeds: Feeds, inFloat16: boolean): Promise<Search> {
+    if (inFloat16) pool.requireMemoryFor(this.model.bytes, FLOAT16_LOADS.search);
     const optimized = parseModel(await pool.optimized(this.model.bytes), this.external);
     // The Casts around float16 nodes are no fusion, so both graphs get them.
     const written = inFloat16

@@ -1,4 +1,5 @@
-import { describe, expect, test } from 'vitest';
+import os from 'node:os';
+import { describe, expect, test, vi } from 'vitest';
 import {
   FAINT_FEED,
   faintFusion,
@@ -246,6 +247,18 @@ describe("the optimizer's change is named", () => {
       const { disagreements, names } = await recordRun(model(faintFusion()), feeds);
       expect(names).not.toContain('y (replayed)');
       expect(disagreements).toMatchObject([{ cause: 'optimizer', outputs: ['y'], count: 1, fusion: PAD_POOL }]);
+    });
+
+    test.runIf(process.platform === 'linux')('unless memory is too short to look, which is noted', async () => {
+      const main = faintFusion();
+      const source = model({
+        ...main,
+        initializer: [...main.initializer, weight('unused', new Float32Array(2 ** 19))],
+      });
+      const free = vi.spyOn(os, 'freemem').mockReturnValue(100 * 2 ** 20);
+      const run = await recordRun(source, feeds).finally(() => free.mockRestore());
+      expect(run.names).toContain('pooled');
+      expect(run).toMatchObject({ disagreements: [], notes: [expect.stringContaining('could not be checked')] });
     });
 
     test('but not if a later node undoes it', async () => {
