@@ -8,7 +8,7 @@ import { check, diff, findingsOf, recordWhole } from './tensordump.js';
 import { quantizesActivations, runsUnoptimized, variantName } from './variants.js';
 import { fixture, readResults, type Settings } from './workspace.js';
 
-type Case = Pick<Outcome, 'id' | 'kind' | 'group' | 'subject'>;
+type ControlCase = Pick<Outcome, 'id' | 'kind' | 'group' | 'subject'>;
 
 export const CONTROLS = [
   'healthy',
@@ -22,7 +22,7 @@ type Control = (typeof CONTROLS)[number];
 
 const alarmIf = (alarm: boolean): Mistake[] => (alarm ? ['false alarm'] : []);
 
-function caseOf({ workspace, padded }: Baseline, kind: Control, group: Outcome['group']): Case {
+function caseOf({ workspace, padded }: Baseline, kind: Control, group: Outcome['group']): ControlCase {
   return { id: `${variantName(workspace.variant)}/${kind}`, kind, group, subject: padded ? 'padded' : 'one input' };
 }
 
@@ -50,7 +50,7 @@ async function healthyRun(baseline: Baseline, context: Context): Promise<void> {
   context.report({ ...control, tool: 'Polygraphy', mistakes: alarmIf(answer.alarm), detail: answer.detail });
 }
 
-async function reportTwins(control: Case, a: string, b: string, context: Context): Promise<void> {
+async function reportTwins(control: ControlCase, a: string, b: string, context: Context): Promise<void> {
   const { equal, blamed, detail } = await diff(a, b);
   const alarm = control.group === 'twins apart' ? blamed.length > 0 : !equal;
   context.report({ ...control, tool: 'tensordump', mistakes: alarmIf(alarm), detail });

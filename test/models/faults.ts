@@ -11,7 +11,7 @@ import * as peer from './peer.js';
 import { type Culprit, Planter } from './planter.js';
 import { NoSite, Random } from './random.js';
 import { leastError, outputError, SYMPTOMS, type Symptom } from './symptoms.js';
-import { type Answer, askCheck, type Comparison, diff, recordWhole } from './tensordump.js';
+import { type Answer, askCheck, type DiffAnswer, diff, recordWhole } from './tensordump.js';
 import { variantName } from './variants.js';
 
 /** A draw may miss: a shifted bias of the keys, say, changes no softmax. */
@@ -86,7 +86,7 @@ async function plant(baseline: Baseline, targets: Target[], kind: Kind, random: 
 }
 
 /** The answer to the symptom's question, and the comparison with the reference. */
-type Answers = [Answer, Comparison];
+type Answers = [Answer, DiffAnswer];
 
 async function askTensordump(baseline: Baseline, fault: Fault, symptom: Symptom, keep: boolean): Promise<Answers> {
   const { workspace, padded } = baseline;

@@ -7,7 +7,7 @@ import { type Model, type Variant, variantName } from './variants.js';
 import { fixture, type Workspace } from './workspace.js';
 
 /** As fixtures/feed.cjs takes it. */
-type Call =
+type FedCall =
   | { ids: number[][]; mask: number[][]; positions?: number[][]; cached?: boolean }
   | { pixels: number[]; shape: number[] };
 
@@ -16,10 +16,10 @@ const OTHERS = [1011, 1262, 3290, 1318, 1257, 1922, 1013, 2003];
 const PADDING = [0, 0, 0, 0];
 
 const maskOf = (rows: number[][]) => rows.map((row) => row.map((id) => Number(id !== 0)));
-const pass = (...ids: number[][]): Call => ({ ids, mask: maskOf(ids) });
+const pass = (...ids: number[][]): FedCall => ({ ids, mask: maskOf(ids) });
 
 /** The prompts, and then a step with the cache for each of `tokens`. */
-function generation(prompts: number[][], tokens: number[], positions?: number[][]): Call[] {
+function generation(prompts: number[][], tokens: number[], positions?: number[][]): FedCall[] {
   const steps = tokens.map((token, i) => ({
     ids: prompts.map(() => [token]),
     mask: maskOf(prompts.map((row) => [...row, ...tokens.slice(0, i + 1)])),
@@ -33,7 +33,7 @@ const SIDE = 32;
 const pixel = (channel: number, y: number, x: number) =>
   0.5 + 0.3 * Math.sin(Math.hypot(x - 9, y - 20) / (2 + channel)) + 0.2 * Math.cos((x * y) / 90);
 
-function images(count: number, at: (channel: number, y: number, x: number, i: number) => number): Call[] {
+function images(count: number, at: (channel: number, y: number, x: number, i: number) => number): FedCall[] {
   const pixels = Array.from({ length: count * 3 * SIDE ** 2 }, (_, i) =>
     at(Math.floor(i / SIDE ** 2), Math.floor(i / SIDE) % SIDE, i % SIDE, i),
   );
@@ -55,11 +55,11 @@ const RUNS = {
   imageBytes: images(1, (channel, y, x) => 255 * pixel(channel, y, x)),
   imageBgr: images(1, (channel, y, x) => pixel(2 - channel, y, x)),
   imageOther: images(1, (channel, y, x) => pixel(channel + 3, y, x)),
-} satisfies Record<string, Call[]>;
+} satisfies Record<string, FedCall[]>;
 
 type Run = keyof typeof RUNS;
 
-interface Case {
+interface InputCase {
   name: string;
   /** The variants that it is for. */
   on: `${Model['task']} ${Variant['dtype']}`[];
@@ -71,23 +71,23 @@ interface Case {
 }
 
 /** Every value agrees, and none is left out but the caches that the larger run lacks. */
-function aligns(name: string, on: Case['on'], ...runs: Case['runs']): Case {
+function aligns(name: string, on: InputCase['on'], ...runs: InputCase['runs']): InputCase {
   const isRight = ({ ok, pairs, alignment }: DiffReport) =>
     ok && alignment !== null && alignment.leftOut <= 0.05 * pairs.length;
   return { name, on, runs, align: true, isControl: true, isRight };
 }
 
-function names(kind: string, name: string, on: Case['on'], ...runs: Case['runs']): Case {
+function names(kind: string, name: string, on: InputCase['on'], ...runs: InputCase['runs']): InputCase {
   return { name, on, runs, align: true, isRight: ({ ok, alignment }) => !ok && alignment?.cause?.kind === kind };
 }
 
-function relates(name: string, run: Run, words: RegExp | null): Case {
+function relates(name: string, run: Run, words: RegExp | null): InputCase {
   const isRight = ({ firstDivergence: first }: DiffReport) =>
     first?.name === 'pixel_values' && (words ? words.test(first.relation?.message ?? '') : first.relation === null);
   return { name, on: ['classify fp32'], runs: [run, 'image'], isControl: !words, isRight };
 }
 
-const CASES: Case[] = [
+const CASES: InputCase[] = [
   aligns('align-right-padded', ['embed fp32', 'embed q4'], 'rightPadded', 'alone'),
   aligns('align-left-padded', ['write fp32'], 'batchedGeneration', 'generation'),
   aligns('align-cache', ['write fp32', 'write fp16'], 'generation', 'fullPass'),

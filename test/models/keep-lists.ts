@@ -1,12 +1,13 @@
 // The advice of `replay --precision float16`, put to the test: the model is converted with it and run in true float16.
 import { mkdirSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { buildModel, buildPython, PYTHON, PYTHON_ENV } from '../../scripts/models/build.js';
+import { buildModel, buildPython } from '../../scripts/models/build.js';
 import type { Context } from './outcome.js';
-import { check, recordWhole, tensordump } from './tensordump.js';
-import { type Ending, execute, fixture } from './workspace.js';
+import { CLI, check, recordWhole } from './tensordump.js';
+import { fixture, outputOf, python, pythonScript } from './workspace.js';
 
-export const HALF_PRECISION = join(__dirname, '..', '..', 'scripts', 'models', 'half_precision.py');
+const SCRIPT = 'half_precision.py';
+export const HALF_PRECISION = pythonScript(SCRIPT);
 
 export interface KeepListCase {
   model: string;
@@ -34,13 +35,6 @@ const CLOSE = 0.02;
 /** Of the recorded tensors, of which a node has about one. */
 const FEW = 0.1;
 
-function outputOf({ status, stdout, stderr }: Ending): string {
-  if (status !== 0) throw new Error(`a command ended with ${status}:\n${stderr}`);
-  return stdout;
-}
-
-const python = async (...args: string[]) => outputOf(await execute(PYTHON, [HALF_PRECISION, ...args], PYTHON_ENV));
-
 /** Records the pretrained model in float32. Gives that dump, the inputs of its first step, and the model to convert. */
 export async function prepare({ model, task, change }: KeepListCase, folder: string, seed: number) {
   buildPython();
@@ -49,25 +43,17 @@ export async function prepare({ model, task, change }: KeepListCase, folder: str
   const [dump, inputs, changed] = ['dump', 'inputs.npz', 'model.onnx'].map((name) => join(folder, name));
   const settings = JSON.stringify({ seed, padded: false, session: { intraOpNumThreads: 1 } });
   await recordWhole(dump, [fixture('program.mjs'), task, source, 'fp32', settings]);
-  outputOf(await tensordump('export', dump, '--role', 'input', '--step', '0', '--out', inputs));
+  await outputOf(process.execPath, [CLI, 'export', dump, '--role', 'input', '--step', '0', '--out', inputs]);
   const original = join(source, 'onnx', 'model.onnx');
-  if (change) await python(change, original, changed);
+  if (change) await python(SCRIPT, [change, original, changed]);
   return { dump, inputs, file: change ? changed : original };
 }
 
 /** Gives the report on the new run. The runtime is that of the tests. */
 export async function replayInFloat16(dump: string, file: string, dir: string) {
-  const command = [
-    join(__dirname, '..', '..', 'dist', 'cli', 'main.js'),
-    'replay',
-    dump,
-    '--step',
-    '0',
-    '--model',
-    file,
-  ];
+  const command = [CLI, 'replay', dump, '--step', '0', '--model', file];
   const env = { ...process.env, NODE_PATH: join(__dirname, '..', 'node_modules') };
-  outputOf(await execute(process.execPath, [...command, '--precision', 'float16', '--dir', dir], env));
+  await outputOf(process.execPath, [...command, '--precision', 'float16', '--dir', dir], env);
   return (await check(dir)).report;
 }
 
@@ -81,7 +67,7 @@ export async function runKeepLists(scratch: string, seed: number, large: boolean
     const keep = float16.keep ?? [];
     writeFileSync(join(folder, 'keep.json'), JSON.stringify(keep));
     // Null stands for an output that is not finite.
-    const errors = JSON.parse(await python('errors', file, inputs, join(folder, 'keep.json')));
+    const errors = JSON.parse(await python(SCRIPT, ['errors', file, inputs, join(folder, 'keep.json')]));
     const [plain, kept] = [errors.plain ?? Infinity, errors.kept ?? Infinity];
     const isRight = plain > FAILED === each.fails && kept < CLOSE && keep.length <= (each.fails ? FEW * recorded : 0);
     const [before, after, predicted] = [plain, kept, float16.advice?.error ?? Infinity].map((error) =>

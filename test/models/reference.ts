@@ -2,22 +2,22 @@
 import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { openDump } from '../../dist/index.js';
-import { buildPython, PYTHON, PYTHON_ENV } from '../../scripts/models/build.js';
+import type { DiffReport } from '../../lib/index.js';
+import { buildPython } from '../../scripts/models/build.js';
 import type { Baseline } from './baseline.js';
 import { KINDS } from './kinds.js';
 import { type Evaluation, evaluate } from './onnx/evaluate.js';
 import { readModel, writeModel } from './onnx/graph.js';
 import { relativeError, type Values } from './onnx/numbers.js';
-import type { Context } from './outcome.js';
+import type { Context, Mistake } from './outcome.js';
 import { Planter } from './planter.js';
 import { Random } from './random.js';
 import { diffReport, findingsOf, recordWhole } from './tensordump.js';
 import { variantName } from './variants.js';
-import { execute, fixture } from './workspace.js';
+import { fixture, python } from './workspace.js';
 
 export const REFERENCE_CASES = ['hooks', 'hooks-fault'];
 
-const SCRIPT = join(__dirname, '..', '..', 'scripts', 'models', 'hooks.py');
 /** Two correct back ends are closer than this, and two different values of a model are further apart. */
 const SAME = 1e-4;
 const LEAST_PAIRED = 0.9;
@@ -46,8 +46,7 @@ export async function runReference({ workspace, plain }: Baseline, context: Cont
   const [folder, saved] = [join(copy, 'onnx'), workspace.newPath('hooks')];
   mkdirSync(saved);
   buildPython();
-  const { status, stderr } = await execute(PYTHON, [SCRIPT, variant.model.name, callsFile], PYTHON_ENV, saved);
-  if (status !== 0) throw new Error(`The hooks ended with ${status}:\n${stderr}`);
+  await python('hooks.py', [variant.model.name, callsFile], saved);
   const reference = join(saved, 'reference.npz');
   const compare = async (from: string) => {
     const dump = workspace.newPath('exported');
@@ -57,32 +56,17 @@ export async function runReference({ workspace, plain }: Baseline, context: Cont
   const read = () => readModel(join(healthy, 'onnx', call.file));
   const exported = await evaluate(read(), folder, call);
   const surviving = survivors(reference, exported);
-  const judge = (
-    caseId: string,
-    kind: string,
-    report: Awaited<ReturnType<typeof compare>>,
-    about: string,
-    isRight: boolean,
-  ) => {
+  const judge = (kind: string, report: DiffReport, about: string, mistake: Mistake | false) => {
     const paired = surviving.filter((name) => report.pairs.some(({ b }) => b.name === name)).length;
     const subject = `${about}; ${paired} of ${surviving.length} surviving modules pair`;
-    const mistakes = [
-      ...(paired < LEAST_PAIRED * surviving.length || paired === 0 ? (['modules not paired'] as const) : []),
-      ...(isRight ? [] : [kind === 'hooks' ? ('false alarm' as const) : ('wrong node' as const)]),
-    ];
-    context.report({
-      id: caseId,
-      tool: 'tensordump',
-      kind,
-      group: 'reference',
-      subject,
-      mistakes,
-      detail: findingsOf(report),
-    });
+    const mistakes: Mistake[] = paired < LEAST_PAIRED * surviving.length || paired === 0 ? ['modules not paired'] : [];
+    if (mistake) mistakes.push(mistake);
+    const outcome = { id: `${variantName(variant)}/${kind}`, kind, subject, mistakes, detail: findingsOf(report) };
+    context.report({ ...outcome, tool: 'tensordump', group: 'reference' });
   };
   if (context.wanted(id)) {
     const report = await compare(healthy);
-    judge(id, 'hooks', report, 'healthy', report.ok);
+    judge('hooks', report, 'healthy', !report.ok && 'false alarm');
   }
 
   const random = new Random(`${seed} ${faultId}`);
@@ -97,13 +81,7 @@ export async function runReference({ workspace, plain }: Baseline, context: Cont
     const report = await compare(copy);
     const blamed = report.errorJump ? [report.errorJump] : (report.errorRegion?.nodes ?? []);
     const about = `${kind.name} in ${node.name}, with ${blamed.length} named`;
-    judge(
-      faultId,
-      'hooks-fault',
-      report,
-      about,
-      blamed.some(({ task }) => task === node.name),
-    );
+    judge('hooks-fault', report, about, !blamed.some(({ task }) => task === node.name) && 'wrong node');
     return;
   }
   if (context.wanted(faultId)) context.skip(faultId, `it took no effect in ${DRAWS} draws`);

@@ -2,22 +2,24 @@
 import { join } from 'node:path';
 import type { CheckReport, DiffReport } from '../../lib/index.js';
 import type { Question } from './symptoms.js';
-import { type Ending, execute } from './workspace.js';
+import { type Ending, execute, outputOf } from './workspace.js';
 
-const CLI = join(__dirname, '..', '..', 'dist', 'cli', 'main.js');
-export const tensordump = (...args: string[]) => execute(process.execPath, [CLI, ...args]);
+export const CLI = join(__dirname, '..', '..', 'dist', 'cli', 'main.js');
+
+function recording(dump: string, program: string[], options: string[] = []): string[] {
+  return [CLI, 'run', '--dump-tensor', '--dir', dump, ...options, '--', process.execPath, ...program];
+}
 
 export const record = (dump: string, program: string[], ...options: string[]): Promise<Ending> =>
-  tensordump('run', '--dump-tensor', '--dir', dump, ...options, '--', process.execPath, ...program);
+  execute(process.execPath, recording(dump, program, options));
 
 /** For a program that has no reason to fail. */
 export async function recordWhole(dump: string, program: string[]): Promise<void> {
-  const { status, stderr } = await record(dump, program);
-  if (status !== 0) throw new Error(`node ${program.join(' ')} ended with ${status}:\n${stderr}`);
+  await outputOf(process.execPath, recording(dump, program));
 }
 
 export async function ask<Report>(...args: string[]): Promise<{ failed: boolean; report: Report }> {
-  const { status, stdout, stderr } = await tensordump(...args, '--json');
+  const { status, stdout, stderr } = await execute(process.execPath, [CLI, ...args, '--json']);
   if (status !== 0 && status !== 1) throw new Error(`tensordump ${args.join(' ')} ended with ${status}:\n${stderr}`);
   return { failed: status === 1, report: JSON.parse(stdout) };
 }
@@ -33,7 +35,7 @@ export interface Answer {
 }
 
 /** Its `alarm` is for a pair that differs. Two runs can be unequal without one. */
-export interface Comparison extends Answer {
+export interface DiffAnswer extends Answer {
   equal: boolean;
 }
 
@@ -62,7 +64,7 @@ export async function askCheck(dump: string, question: Question, culprit: string
 
 export const diffReport = async (a: string, b: string) => (await ask<DiffReport>('diff', a, b)).report;
 
-export async function diff(a: string, b: string): Promise<Comparison> {
+export async function diff(a: string, b: string): Promise<DiffAnswer> {
   const { failed, report } = await ask<DiffReport>('diff', a, b);
   const { different, firstDivergence, errorJump } = report;
   const fusions = [...report.a.disagreements, ...report.b.disagreements].map(({ fusion }) => fusion?.name);

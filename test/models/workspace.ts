@@ -3,11 +3,13 @@ import { execFile } from 'node:child_process';
 import { constants, cpSync, existsSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { deserialize } from 'node:v8';
+import { PYTHON, PYTHON_ENV } from '../../scripts/models/build.js';
 import type { Call } from './onnx/graph.js';
 import type { Values } from './onnx/numbers.js';
 import type { Variant } from './variants.js';
 
 export const fixture = (name: string): string => join(__dirname, 'fixtures', name);
+export const pythonScript = (name: string): string => join(__dirname, '..', '..', 'scripts', 'models', name);
 
 export interface Ending {
   /** The exit status, or the signal. */
@@ -23,6 +25,17 @@ export function execute(command: string, args: string[], env = process.env, cwd?
     );
   });
 }
+
+/** The output of a command that has no reason to fail. */
+export async function outputOf(...[command, args, ...rest]: Parameters<typeof execute>): Promise<string> {
+  const { status, stdout, stderr } = await execute(command, args, ...rest);
+  if (status !== 0) throw new Error(`${command} ${args.join(' ')} ended with ${status}:\n${stderr}`);
+  return stdout;
+}
+
+/** Runs one of the files of scripts/models. */
+export const python = (script: string, args: string[], cwd?: string): Promise<string> =>
+  outputOf(PYTHON, [pythonScript(script), ...args], PYTHON_ENV, cwd);
 
 /** What a run of fixtures/program.mjs may vary. */
 export interface Settings {
@@ -89,10 +102,9 @@ export class Workspace {
   async runPlain(settings: Settings): Promise<PlainRun> {
     const [callsFile, resultsFile] = [this.newPath('calls.json'), this.newPath('results')];
     const args = ['--import', fixture('spy.mjs'), ...this.program(this.healthy, { ...settings, resultsFile })];
-    const { status, stdout, stderr } = await execute(process.execPath, args, { ...process.env, CALLS_FILE: callsFile });
-    if (status !== 0) throw new Error(`The unrecorded program ended with ${status}:\n${stderr}`);
+    const hash = await outputOf(process.execPath, args, { ...process.env, CALLS_FILE: callsFile });
     const calls = JSON.parse(readFileSync(callsFile, 'utf8'));
-    return { hash: stdout, results: readResults(resultsFile), calls, callsFile };
+    return { hash, results: readResults(resultsFile), calls, callsFile };
   }
 
   remove(path = this.root): void {
