@@ -331,12 +331,16 @@ describe.skipIf(!CHROMIUM)('onnxruntime-web in a page', () => {
         const bert = await AutoModel.from_pretrained('tiny', { device, dtype: 'fp32' });
         const embed = async (id) =>
           (await bert({ input_ids: new Tensor('int64', [id], [1, 1]) })).last_hidden_state.data[0];
-        return [await embed(4n), await embed(-4n)];
+        // Two requests at once, each of which awaits something before it calls the model.
+        const pause = () => new Promise((resolve) => setTimeout(resolve));
+        const request = (label, id) => globalThis.withLabel(label, () => pause().then(() => embed(id)));
+        return Promise.all([request('good', 4n), request('bad', -4n)]);
       },
     };
     const full = await record(program);
     expect([full.result, full.said, full.values.f]).toEqual([[2, Number.NaN], [], [[4], [-4]]]);
     expect(full.tasks[0].session.options.executionProviders).toEqual([device]);
+    expect(full.tensors.filter(({ name }) => name === 'f').map(({ label }) => label)).toEqual(['good', 'bad']);
     const watched = await record(program, '--dump-tensor=watch');
     expect(checkDump(watched.path)).toMatchObject({ watched: 2, nanOrigin: { task: { op: 'Sqrt' } } });
   });

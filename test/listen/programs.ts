@@ -44,6 +44,7 @@ export function useChromium() {
     const app = `${runtime}
       const tensordump = ${url ? `await import('${url}')` : 'undefined'};
       tensordump?.attach(adapter, runtime);
+      globalThis.withLabel = tensordump?.withLabel;
       export const result = await (${main})(runtime, ${JSON.stringify(argument)});
       await tensordump?.currentCollector().flush();`;
     const worker = `import('/app.js').then(({ result }) => postMessage(result), (error) => postMessage(error.stack));`;

@@ -3,9 +3,10 @@
 import { wrapMethod } from '../../runtimes/intercept.js';
 import { currentCollector } from '../host/current.js';
 import type { WebEnv } from './backend.js';
+import { carryLabels } from './transformers-labels.js';
 
 interface Transformers {
-  readonly PreTrainedModel: object;
+  readonly PreTrainedModel: { readonly prototype: object };
   readonly env: { readonly backends: { readonly onnx: WebEnv } };
 }
 
@@ -29,7 +30,10 @@ export function attachToTransformers(
     return loading.then(async (model) => {
       const [session] = Object.values(model.sessions);
       if (!session) return model;
-      wasMissed ??= attachTo(session.constructor, env.backends.onnx);
+      if (wasMissed === undefined) {
+        wasMissed = attachTo(session.constructor, env.backends.onnx);
+        carryLabels(PreTrainedModel.prototype, session.constructor.prototype);
+      }
       if (!wasMissed) return model;
       await model.dispose();
       return Reflect.apply(load, self, [args[0], { ...Object(args[1]), progress_callback: null }]);
