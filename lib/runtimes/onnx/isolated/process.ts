@@ -87,7 +87,8 @@ export class ReplayProcess {
 
   #end(): void {
     if (this.#socket === undefined) return;
-    this.#child?.kill('SIGKILL');
+    // If it could not start, Node 20 would send the signal to this process's whole group.
+    if (this.#child?.pid) this.#child.kill('SIGKILL');
     processes().closeSocket(this.#socket);
     this.#socket = undefined;
   }
