@@ -17,7 +17,7 @@ type PairFigures = Figures &
   Partial<Pick<PairReport, 'statistic'> & { relation: Relation | null }>;
 
 const CANCELLATION =
-  'this may be only rounding: the values that differ are about one step of the largest. If they should be 0, give an atol';
+  'this may be only rounding: the values that differ are as small as the rounding error of the largest. If they should be 0, give an atol';
 
 export function nameOf({ a, b }: PairReport): string {
   return printable(a.name === b.name ? a.name : `${a.name} = ${b.name}`);

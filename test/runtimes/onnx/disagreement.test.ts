@@ -222,8 +222,10 @@ describe("the optimizer's change is named", () => {
     ['after', 'changes none', 0.2, []],
   ])('in a chain of integer kernels, where a fusion %s a quantizer %s', async (place, _, corner, expected) => {
     const pixels = noise(4 * 144, 3).map((number, i) => (i % 12 < 2 && i < 24 ? corner : 1.5 + number));
-    const run = await recordRun(quantizedChain(place), { x: tensor(pixels, [1, 4, 12, 12]) });
-    expect(run.disagreements).toMatchObject(expected);
+    for (const type of ['uint8', 'int8']) {
+      const run = await recordRun(quantizedChain(place, type), { x: tensor(pixels, [1, 4, 12, 12]) });
+      expect(run.disagreements, type).toMatchObject(expected);
+    }
   });
 
   test('but not two quantizers that it makes one of, with another scale under the same name', async () => {

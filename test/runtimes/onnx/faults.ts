@@ -125,7 +125,7 @@ export function faintFusion(after = 'Neg') {
 }
 
 /** For x of [1, 4, 12, 12]: statically quantized convolutions, with a Pad and a MaxPool before or after a quantizer. */
-export function quantizedChain(place) {
+export function quantizedChain(place, type = 'uint8') {
   const quantized = (from, to) => [
     op('QuantizeLinear', [from, 'step', 'zero'], `${to}8`),
     op('DequantizeLinear', [`${to}8`, 'step', 'zero'], to),
@@ -149,10 +149,12 @@ export function quantizedChain(place) {
       PADS,
       weight('step', [0.03], []),
       weight('fine', [0.02], []),
-      weight('zero', Uint8Array.of(128), [], 'uint8'),
+      weight('zero', type === 'int8' ? Int8Array.of(0) : Uint8Array.of(128), [], type),
       weight('none', Int8Array.of(0), [], 'int8'),
       filter('same', (_, i) => (i % 5 === 0 ? 50 : 0)),
       filter('mix', (_, i) => (i % 5 === 0 ? 35 : 5)),
     ]),
+    // From opset 21 on, the optimizer fails on a quantizer of int8 that it has moved.
+    { opset: 19 },
   );
 }

@@ -7,8 +7,8 @@ import { type Agreement, agreementOf, type Closeness } from '../agreement.js';
 import type { Frame } from '../frame.js';
 import { Plan } from '../plan.js';
 import type { Stage } from '../stage.js';
+import { conversionBetween, dequantizerOf } from './conversions.js';
 import { cutAt, restarted, uncutName } from './cut.js';
-import { dequantizerOf } from './dequantized.js';
 import { AS_WRITTEN, layoutGuesses, type StoredLayout } from './layouts.js';
 import type { Pairing } from './pairing.js';
 
@@ -111,10 +111,11 @@ export async function compareInLockstep(
     if (partner === name) return [AS_WRITTEN];
     const layouts = [...layoutGuesses(stored.shape, expected.shape, knownBlock)];
     if (expected.dtype === stored.dtype) return layouts;
-    const mayBeMoved =
-      expected.dtype === 'float32' && /^u?int8$/.test(stored.dtype) && renamed.get(partner)?.[0] === name;
-    const dequantize = mayBeMoved && dequantizerOf(name, frame.graph, producers);
-    return dequantize ? layouts.map(({ read }) => ({ read: (tensor) => dequantize(read(tensor)) })) : [];
+    const mayBeMoved = expected.dtype === 'float32' && renamed.get(partner)?.[0] === name;
+    const convert = mayBeMoved
+      ? dequantizerOf(name, stored.dtype, frame.graph, producers)
+      : conversionBetween(stored.dtype, expected.dtype);
+    return convert ? layouts.map(({ read }) => ({ read: (tensor) => convert(read(tensor)) })) : [];
   };
   const compare = (name: string, own: Value | undefined, partner: string) => {
     const other = optimizedRun.held.get(partner);

@@ -1,7 +1,7 @@
 // A part of the written graph beside the part of the optimized graph that stands for it, both with the same inputs.
 import type { Node, Nodes } from '../../../onnx/graph.js';
 import { type Closeness, MAGNIFIED_ROUNDING_SNR } from '../agreement.js';
-import { constantValues } from './dequantized.js';
+import { constantValues } from './conversions.js';
 
 /** The nodes of each graph from the last paired values up to the next one, in execution order. */
 export interface Region {
