@@ -25,9 +25,6 @@ const LOWEST_SNR = -60;
 /** Quantizers and float16 magnify rounding past any tolerance, but not past a tenth of the signal. */
 export const MAGNIFIED_ROUNDING_SNR = 20;
 
-/** An error of one step of float16, which is a thousandth of the signal. */
-export const FLOAT16_STEP_SNR = 60;
-
 /** `inFloat16` says that the value was computed from float16 ones, whatever its own type. */
 export function agreementOf(value: DenseTensor, expected: DenseTensor, inFloat16: boolean): Closeness {
   const comparison = compareTensors(value, expected, inFloat16 ? { precision: 'float16' } : {});

@@ -15,7 +15,7 @@ import { loadableAsWritten } from '../../onnx/rewrite.js';
 import { isCpu, providersOf } from '../../onnx/session-options.js';
 import type { ExternalData } from '../../onnx/weight.js';
 import type { Fusion } from '../../replayed.js';
-import { FLOAT16_STEP_SNR, INCOMPARABLE, MAGNIFIED_ROUNDING_SNR } from './agreement.js';
+import { INCOMPARABLE, MAGNIFIED_ROUNDING_SNR } from './agreement.js';
 import { runHandler } from './backend.js';
 import type { Feeds } from './feeds.js';
 import { mainFrame } from './frame.js';
@@ -43,6 +43,9 @@ interface PastVerdict {
 
 /** A run whose error is within this many decibels of an earlier one's is taken to have the same cause. */
 const SIMILAR_DECIBELS = 12;
+/** A float16 model that takes more than this to load is searched only for an error of a step of float16 or more. */
+const CHEAP_SEARCH_BYTES = 256 * 2 ** 20;
+const FLOAT16_STEP_SNR = 60;
 /** On the CPU, optimization moves the outputs of a float16 model by about a thousandth. This is ten times that. */
 const OPTIMIZED_FLOAT16_SNR = 40;
 /** The quantizers of a healthy model can magnify rounding past a tenth of the signal, but rarely past half. */
@@ -126,7 +129,8 @@ export class Diagnosis {
     const unrounded = inFloat16 ? await this.#unrounded(pool, feeds, differences) : undefined;
     const isUnroundedWithin = (snr: number) =>
       unrounded?.every(({ agrees }) => agrees) && (!this.#isOptimizedOnCpu || worstSnr(unrounded) >= snr);
-    const finding = isUnroundedWithin(FLOAT16_STEP_SNR)
+    const isCheap = pool.bytesToLoad(model.bytes) <= CHEAP_SEARCH_BYTES;
+    const finding = isUnroundedWithin(isCheap ? Infinity : FLOAT16_STEP_SNR)
       ? 'rounding'
       : await this.#find(pool, feeds, differences, inFloat16);
     if (typeof finding === 'object') {
@@ -180,7 +184,7 @@ export class Diagnosis {
   /** The written graph in one session, where the back end computes float16 as it likes. Undefined if that fails. */
   async #unrounded(pool: SessionPool, feeds: Feeds, differences: readonly Difference[]) {
     try {
-      pool.requireMemoryFor(this.model.bytes, FLOAT16_LOADS.run);
+      pool.requireMemory(FLOAT16_LOADS.run * pool.bytesToLoad(this.model.bytes));
       const names = differences.map(({ name }) => name);
       const outputs = await runHandler(await pool.open(loadableAsWritten(this.model)), feeds, names);
       return await this.#against(pool, differences, (name) => outputs[name]);
@@ -211,7 +215,7 @@ export class Diagnosis {
   }
 
   async #search(pool: SessionPool, feeds: Feeds, inFloat16: boolean): Promise<Search> {
-    if (inFloat16) pool.requireMemoryFor(this.model.bytes, FLOAT16_LOADS.search);
+    if (inFloat16) pool.requireMemory(FLOAT16_LOADS.search * pool.bytesToLoad(this.model.bytes));
     const optimized = parseModel(await pool.optimized(this.model.bytes), this.external);
     // The Casts around float16 nodes are no fusion, so both graphs get them.
     const written = inFloat16

@@ -40,9 +40,8 @@ export class SessionPool {
     return this.#isShortOfMemory;
   }
 
-  /** Stops the replay unless there is so many times the memory that loading the model takes. */
-  requireMemoryFor(model: Uint8Array, times: number): void {
-    this.requireMemory(times * this.weights.bytesToLoad(model));
+  bytesToLoad(model: Uint8Array): number {
+    return this.weights.bytesToLoad(model);
   }
 
   /** Stops the replay unless the process can take that much more. */

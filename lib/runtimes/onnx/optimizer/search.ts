@@ -3,7 +3,7 @@ import type { DenseTensor } from '../../../native/comparison.js';
 import type { Value } from '../../../onnx/elements.js';
 import type { Node } from '../../../onnx/graph.js';
 import { downstreamOf, has, producersIn, quantizes, upstreamOf } from '../../../onnx/lineage.js';
-import { FLOAT16_STEP_SNR, INCOMPARABLE } from '../agreement.js';
+import { INCOMPARABLE } from '../agreement.js';
 import { isControlFlow, subgraphRuns } from '../control.js';
 import type { Arguments, Frame } from '../frame.js';
 import { outputsAlteredBy } from './cut.js';
@@ -156,7 +156,7 @@ export class Search {
     const match = this.#isolated.matches.get(name);
     if (!match) return false;
     // A subgraph may hold a fault that float16's tolerance hides by the time that it comes out.
-    if (this.#isKept(name)) return !match.agrees || (this.options.inFloat16 && match.snr < FLOAT16_STEP_SNR);
+    if (this.#isKept(name)) return !match.agrees || (this.options.inFloat16 && match.snr < Infinity);
     return !match.agrees && !isQuantizationNoise(this.#regionOf(name), match, this.optimized.graph);
   }
 
