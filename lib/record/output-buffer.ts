@@ -1,6 +1,7 @@
 import { runtimeKindOf } from '../tensor/runtime-tensors.js';
 import type { TensorData } from '../tensor/tensor.js';
 import { type View, viewOf } from '../tensor/view.js';
+import { keyOf } from './edges.js';
 import type { NamedTensor } from './recorder.js';
 import type { Sink } from './sink.js';
 import type { Argument } from './task-call.js';
@@ -8,8 +9,8 @@ import type { Argument } from './task-call.js';
 /** Ends the holds, and gives the buffers that still exist. */
 export function takeAll(buffers: readonly OutputBuffer[]): NamedTensor[] {
   return buffers.flatMap((buffer): NamedTensor[] => {
-    const view = buffer.take();
-    return view ? [[buffer.name, { ...view, dtype: view.dtype.name, offset: view.offset || undefined }]] : [];
+    const { view, key } = buffer.take();
+    return view ? [[buffer.name, { ...view, dtype: view.dtype.name, offset: view.offset || undefined, key }]] : [];
   });
 }
 
@@ -18,6 +19,8 @@ export class OutputBuffer {
   readonly name: string;
   readonly flags: number;
   readonly #stream: Sink;
+  /** The stream's weak holds on the values, and on the object by which a later task's input finds its edge. */
+  readonly #values: number;
   readonly #key: number;
   /** Where the tensor lies in its buffer. Undefined for a runtime's tensor, which knows that itself. */
   readonly #layout: (Omit<TensorData, 'data'> & { byteOffset: number; byteLength: number }) | undefined;
@@ -30,18 +33,23 @@ export class OutputBuffer {
     const { packed, dtype, shape, strides } = view;
     const [data, offset] = packed ? [packed, undefined] : [view.data, view.offset];
     // The memory, and not the object around it, which is often made just for the call.
-    this.#key = stream.holdWeakly(isRuntimes ? tensor : data.buffer);
+    this.#values = stream.holdWeakly(isRuntimes ? tensor : data.buffer);
+    this.#key = stream.holdWeakly(keyOf(tensor));
     const { byteOffset, byteLength } = data;
     if (!isRuntimes) this.#layout = { dtype: dtype.name, shape: [...shape], strides, offset, byteOffset, byteLength };
   }
 
   release(): void {
+    this.#stream.takeBack(this.#values);
     this.#stream.takeBack(this.#key);
   }
 
-  /** Ends the hold, and gives what the buffer holds now. Undefined if it has been collected, donated or disposed. */
-  take(): View | undefined {
-    const target = this.#stream.takeBack(this.#key);
+  /** Ends the hold, and gives what the buffer holds now. It has no view if it has been collected, donated or disposed. */
+  take(): { view: View | undefined; key: object | undefined } {
+    return { view: this.#viewOf(this.#stream.takeBack(this.#values)), key: this.#stream.takeBack(this.#key) };
+  }
+
+  #viewOf(target: object | undefined): View | undefined {
     const layout = this.#layout;
     try {
       if (!target || !layout) return target && viewOf(target, this.name);

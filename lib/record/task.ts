@@ -101,8 +101,9 @@ export class OpenTask implements Task {
   #recordBuffers(moreFlags: number): void {
     let gone = 0;
     for (const buffer of this.#takeBuffers()) {
-      const view = buffer.take();
-      if (view) this.#record({ name: buffer.name, tensor: view.data, view }, OUTPUT, buffer.flags | moreFlags);
+      const { view, key } = buffer.take();
+      if (view)
+        this.#record({ name: buffer.name, tensor: { data: view.data, key }, view }, OUTPUT, buffer.flags | moreFlags);
       else gone++;
     }
     this.#call.lacksOutputs ||= gone > 0;
