@@ -234,6 +234,43 @@ describe('the origin of a NaN', () => {
     expect([report.ok, report.nanOrigin?.mayBeDiscarded]).toEqual([ok, ok ? undefined : true]);
   });
 
+  test.each(['full', 'watch'])(
+    'is discarded if a guard is given the buffer that a task filled, at level %s',
+    (level) => {
+      const program = (dump) => {
+        const y = f32(0);
+        const log = dump.beginTask('log', { inputs: { x: f32(-1) }, outputs: { y } });
+        y[0] = NAN;
+        log.end();
+        task(dump, 'where', { y }, f32(0));
+      };
+      expect(check(program, { level })).toMatchObject({ ok: true, nanOrigin: null });
+    },
+  );
+
+  test.each([
+    ['own other', true],
+    ['other own', true],
+    ['other other', false],
+  ])('is discarded if guards are given these NaNs that look alike: %s: %s', (order, ok) => {
+    const report = check((dump) => {
+      const own = f32(NAN);
+      task(dump, 'log', { x: f32(-1) }, own);
+      for (const which of order.split(' ')) task(dump, 'where', { x: which === 'own' ? own : f32(NAN) }, f32(0));
+    });
+    expect(report.ok).toBe(ok);
+  });
+
+  test('may not be discarded if an earlier link on its way to a guard was guessed', () => {
+    const report = check((dump) => {
+      const tiled = f32(NAN, NAN);
+      task(dump, 'log', { x: f32(-1) }, f32(NAN));
+      task(dump, 'tile', { x: f32(NAN) }, tiled);
+      for (const x of [tiled.slice(), tiled]) task(dump, 'where', { x }, f32(0, 0));
+    });
+    expect(report.nanOrigin).toMatchObject({ task: { name: 'log' }, mayBeDiscarded: true });
+  });
+
   test('is not hidden by a neighbour that is under way, nor swallowed by an outer task whose guard discards it', () => {
     const program = (neighbour: boolean) => (dump) => {
       const logs = f32(0, NAN);

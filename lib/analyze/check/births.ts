@@ -1,6 +1,6 @@
 // Traces a NaN back along the graph, to the tensor in which it first shows.
 import { isGuard, opName } from '../../native/nan-use.js';
-import type { DumpTensor, Role } from '../../read/dump.js';
+import type { DumpTensor } from '../../read/dump.js';
 import type { Stats } from '../../tensor/stats.js';
 import type { Dataflow, Operation } from '../dataflow.js';
 import { holdsNaN } from '../describe.js';
@@ -21,11 +21,10 @@ export interface Lineage {
   readonly rival?: Birth;
   /** A task on the way removed some NaNs, and the dump does not show whose are left. */
   readonly thinnedBy?: Operation;
-  /**
-   * A link on the way was made by statistics that say too little, as the finite values are none or all alike. This is the
-   * role of the tensor that was taken for a copy.
-   */
-  readonly guessedAt?: Role;
+  /** A link on the way was made by statistics that say too little, as the finite values are none or all alike. */
+  readonly isGuessed?: boolean;
+  /** The sequence number of the latest input that such a link took for a copy. */
+  readonly guessedInput?: number;
 }
 
 export const opNameOf = ({ begin }: Operation): string => opName(begin.details.op, begin.name);
@@ -67,8 +66,8 @@ export class Births {
     // The parts of a compiled function are recorded only if they give its outputs.
     const isOfParts = tensor.role === 'output' && operation?.begin.details.op === 'jit';
     const isGuessed = source?.inferred && tensor.stats.min === tensor.stats.max && !isOfParts;
-    if (source)
-      return isGuessed ? { ...earliest, guessedAt: earliest.guessedAt === 'input' ? 'input' : tensor.role } : earliest;
+    if (isGuessed) return { ...earliest, isGuessed, ...(tensor.role === 'input' && { guessedInput: tensor.sequence }) };
+    if (source) return earliest;
     const op = opNameOf(operation);
     if (operation.begin.nanUse !== 'discards') {
       const addsMore = !earliest.rival && kindOf(op)?.elementwise && hasMore(tensor, parents, ({ nan }) => nan);

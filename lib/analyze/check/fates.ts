@@ -41,6 +41,8 @@ interface Holder {
   reader: number;
   /** How many tensors with a NaN came before it. */
   readonly turn: number;
+  /** Whether some task has used it for certain, and not just an input that looks like it. */
+  isSurelyUsed?: boolean;
 }
 
 const sequenceOf = ({ birth }: Lineage): number => birth.tensor.sequence;
@@ -53,6 +55,8 @@ class FateTracker {
   /** By sequence number. */
   readonly #holders = new Map<number, Holder>();
   readonly #unread = new Set<Holder>();
+  /** Those whose way to a guard was guessed. The guard may have been given another NaN that only looks like theirs. */
+  readonly #doubted = new Set<Holder>();
   /** The open tasks that may have been given a NaN. The others need not be looked at. */
   readonly #given = new Set<number>();
   /** By the sequence number of the birth. */
@@ -99,12 +103,17 @@ class FateTracker {
     if (!operation) return;
     for (const { tensor } of operation.operands) {
       const holder = tensor && this.#holders.get(tensor.sequence);
-      if (holder) this.#addUse(holder, operation, this.#births.of(tensor));
+      if (holder) this.#addUse(holder, operation, tensor);
     }
   }
 
   /** A NaN from before this sequence number matters if no task has read it, and no guard is still to come. */
   settle(before: number, isGuardAhead: boolean): void {
+    for (const holder of this.#doubted) {
+      if (sequenceOf(this.#births.of(holder.tensor)) >= before) continue;
+      if (!holder.isSurelyUsed) this.#fateOf(holder).isLost = true;
+      this.#doubted.delete(holder);
+    }
     let firstWaiting = before;
     for (const holder of this.#unread) {
       const birth = sequenceOf(this.#births.of(holder.tensor));
@@ -141,8 +150,8 @@ class FateTracker {
     this.#replayedOutputs.delete(tensor.name);
   }
 
-  /** `given` is the lineage of the task's own operand, which may be a copy. */
-  #addUse(holder: Holder, operation: Operation, given: Lineage): void {
+  /** `operand` is the task's own, which may be a copy. */
+  #addUse(holder: Holder, operation: Operation, operand: DumpTensor): void {
     const { begin, end, outputs } = operation;
     const op = opNameOf(operation);
     const passesOn = outputs.some(holdsNaN);
@@ -153,19 +162,29 @@ class FateTracker {
     // A task inside this one answers for what it has used.
     const isHandedOver = holder.reader > begin.id;
     holder.reader = Math.max(holder.reader, begin.id);
+    holder.isSurelyUsed ||= this.#births.of(operand).guessedInput !== operand.sequence;
     this.#unread.delete(holder);
     const isShown = outputs.length > 0 && !end?.lacksOutputs;
     const isGone = isShown && !(isGuard(op) && this.#isFaultyAttention(holder.tensor));
     if (begin.nanUse === 'discards' && (passesOn || isGone)) {
       this.#discards.addGuard(sequenceOf(this.#births.of(holder.tensor)), operation, passesOn);
-      // The guard may have been given another NaN that only looks like this one. Format 1 has nothing better to go by.
-      const isDoubtful = given.guessedAt === 'input' && given.birth.tensor.role === 'output' && begin.stream.format > 1;
-      if (isDoubtful && !passesOn) this.#fateOf(holder).isLost = true;
+      // Format 1 has nothing better to go by than guesses.
+      if (!passesOn && begin.stream.format > 1) this.#doubtGuesses(operand);
     } else if (!passesOn && !isHandedOver) {
       const fate = this.#fateOf(holder);
       if (op === PROGRAM_READ) fate.isResult = true;
       else if (isShown && !isOpaque(op)) fate.swallowedBy ??= operation;
       else if (end?.error === null) fate.isLost = true;
+    }
+  }
+
+  /** Doubts each output on a NaN's way to this tensor that an input was only guessed to be a copy of. */
+  #doubtGuesses(tensor: DumpTensor): void {
+    for (let lineage = this.#births.of(tensor); lineage.birth.tensor.role === 'output'; ) {
+      const original = this.#holders.get(lineage.guessedInput ?? -1);
+      if (!original || this.#doubted.has(original)) return;
+      this.#doubted.add(original);
+      lineage = this.#births.of(original.tensor);
     }
   }
 

@@ -48,7 +48,7 @@ export class MainNaN {
       missingBefore: scan.missingBefore(tensor),
       swallowedBy: swallower ? operationLabel(swallower) : null,
       thinnedBy: fate.thinnedBy ? operationLabel(fate.thinnedBy) : null,
-      guessed: fate.guessedAt !== undefined,
+      guessed: fate.isGuessed ?? false,
       mayBeDiscarded: !reachesOutput && !fate.swallowedBy && (fate.isLost || scan.mayHideGuard(tensor)),
       onlyIn: onlyIn(fate, inf),
     };
