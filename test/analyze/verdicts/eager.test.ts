@@ -212,7 +212,23 @@ describe('pixels that run to 255', () => {
   });
 
   test('are a suspect in eager operations of jax-js', async () => {
-    const program = (x) => np.tanh(np.array(x, { shape: [8, 64], device: 'cpu' }).sub(0.5)).dispose();
+    const matrix = (values, shape) => np.array(values, { shape, device: 'cpu' });
+    const program = (x) => np.tanh(np.dot(matrix(x, [8, 64]), matrix(pixels(0.05), [64, 8]))).dispose();
     expect(await kindsAt(program)).toEqual([[], ['saturation']]);
+  });
+});
+
+describe('a healthy program has no suspect', () => {
+  const spread = (low, high, shape = [16, 4]) => tf.randomUniform(shape, low, high, 'float32', 1);
+
+  test.each([
+    ['clips its rewards', () => spread(-200, 200).clipByValue(-1, 1)],
+    ["samples from a language model's logits", () => tf.softmax(tf.tensor([[-95, -110, -112, -108]]))],
+    ["takes the sigmoid of a detector's scores", () => spread(-90, -40).sigmoid()],
+    ['scales the boxes of a detector that found none', () => tf.tensor([], [0, 4]).mul(2)],
+    ['takes a Huber loss', () => tf.losses.huberLoss(tf.zeros([256, 4]), spread(-60, 60, [256, 4]).matMul(tf.eye(4)))],
+  ])('if it %s', async (_, program) => {
+    const { suspects, checked } = await check(program);
+    expect([suspects, checked > 0]).toEqual([[], true]);
   });
 });

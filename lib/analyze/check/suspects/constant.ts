@@ -1,5 +1,6 @@
 // An output that is constant or all zeros, and a call whose batch is empty.
 import { formatNumber, formatShape } from '../../../format.js';
+import { EAGER_MODEL } from '../../../native/format.js';
 import type { DumpTensor } from '../../../read/dump.js';
 import type { ModelCall } from './calls.js';
 import {
@@ -63,7 +64,8 @@ const allAreEmpty = (tensors: readonly DumpTensor[]): boolean =>
 function emptyBatch(call: ModelCall): RuleResult[] {
   const feeds = call.feeds.filter(({ shape }) => shape.length > 0);
   const [tensor] = allAreEmpty(feeds) ? feeds : allAreEmpty(call.outputs) ? call.outputs : [];
-  if (!tensor) return [];
+  // Outside a model, it may be the list of what a detector did not find.
+  if (!tensor || tensor.model === EAGER_MODEL) return [];
   const path = traceBack(tensor, (it) => call.parentsOf(it).find(({ size }) => size === 0));
   const origin = path[path.length - 1];
   if (origin.role === 'output' && (SEARCHES.test(call.opOf(origin)) || origin.task === origin.model)) return [];

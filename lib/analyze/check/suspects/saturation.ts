@@ -1,9 +1,10 @@
 // An input so large that a bounded operation after it is at its limits, as when pixels run to 255 and not to 1.
 import { formatNumber } from '../../../format.js';
+import { EAGER_MODEL } from '../../../native/format.js';
 import type { DumpTensor } from '../../../read/dump.js';
 import { isMaskValue } from '../../../tensor/mask.js';
 import type { ModelCall } from './calls.js';
-import { isFloat, originLabel, type RuleResult, type SuspectRule } from './suspect.js';
+import { isFloat, originLabel, type RuleResult, type SuspectRule, traceBack } from './suspect.js';
 
 /** Root mean squares. Models are trained to keep their values near 1, and a tanh is flat from about 3 on. */
 const LARGE = 10;
@@ -13,6 +14,7 @@ const LARGE_LOGITS = 30;
 const MOST_UNSATURATED = 0.1;
 
 const BOUNDED = /^((hard)?sigmoid|tanh|clip|clipbyvalue|relu6|minimum|quantizelinear|softmax|lstm|gru)$/i;
+const LAYERS = /matmul|conv(\dd|$)|^dot$|einsum/i;
 
 function rms(tensor: DumpTensor): number {
   const { mean, std, min } = tensor.stats;
@@ -40,6 +42,8 @@ function isSaturated(output: DumpTensor, op: string, input: DumpTensor): boolean
   // Most of a softmax is near 0 in any case, so the measure is taken against its mean, as the chance of a second answer.
   if (/softmax/i.test(op))
     return rms(input) > LARGE_LOGITS && unsaturated(output, 0, 1) < 4 * MOST_UNSATURATED * (output.stats.mean ?? 0);
+  // A ReLU6 may be written out. Any other minimum is meant to cut, as that of a Huber loss is.
+  if (/minimum/i.test(op) && max !== 6) return false;
   // A clip's limits are those that it reaches. One that rounds to integers has the limits of their dtype.
   const isCut = isFloat(output) ? max < input.maxAbs / 4 : max - min === 255 || max - min === 15;
   return isCut && max > min && unsaturated(output, min, max) < MOST_UNSATURATED;
@@ -48,6 +52,13 @@ function isSaturated(output: DumpTensor, op: string, input: DumpTensor): boolean
 /** The op, or the activation that a fused kernel ends in, if it has limits. */
 function boundedOp(tensor: DumpTensor, call: ModelCall): string | undefined {
   return [call.opOf(tensor), String(call.scalarsOf(tensor).activation)].find((op) => BOUNDED.test(op));
+}
+
+/** Outside a model, a program clips rewards and takes the softmax of large logits on purpose. A layer shows that it is a net. */
+function isInNet(tensor: DumpTensor, call: ModelCall, large: ReadonlyMap<number, unknown>): boolean {
+  if (tensor.model !== EAGER_MODEL) return true;
+  const path = traceBack(tensor, (it) => call.parentsOf(it).find(({ sequence }) => large.has(sequence)));
+  return path.some((it) => it.role === 'output' && LAYERS.test(call.opOf(it)));
 }
 
 function saturation(call: ModelCall): RuleResult[] {
@@ -60,7 +71,7 @@ function saturation(call: ModelCall): RuleResult[] {
     const feed = input && large.get(input.sequence);
     if (!feed) continue;
     if (!op) large.set(tensor.sequence, feed);
-    else if (tensor.size > 1 && tensor.finite && isSaturated(tensor, op, input)) {
+    else if (tensor.size > 1 && tensor.finite && isSaturated(tensor, op, input) && isInNet(tensor, call, large)) {
       const what = `The input ${feed.name} reaches ${formatNumber(feed.maxAbs)}`;
       const begins = `That is so large that it saturates ${originLabel(tensor, call)}`;
       return [{ kind: 'saturation', tensor: feed, origin: tensor, what, begins }];
