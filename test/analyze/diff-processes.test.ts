@@ -90,6 +90,16 @@ test('a file stands for one process, so a healthy one does not pass for all', ()
   expect(report.findings).toContainEqual(expect.objectContaining({ topic: 'processes', severity: 'error' }));
 });
 
+test('a file stands for one rank, and the first line names the others', () => {
+  const ranks = job([1, 2, 3].map((value) => (dump) => dump.record('y', f32(value))));
+  const { ok, findings } = diffDumps(ranks, fileOf({ y: 1 }));
+  expect([ok, findings[0].severity]).toEqual([true, 'warning']);
+  expect(findings[0].text).toMatch(/^Equal: 1 pair .* in A, ranks 1, 2 were not compared/);
+  expect(diffDumps(fileOf({ y: 1 }), ranks).findings[0].text).toContain('in B, ranks 1, 2 were not compared');
+  const chosen = diffDumps(ranks, fileOf({ y: 3 }), { rank: 2 });
+  expect(chosen.findings[0].text).toMatch(/^Equal: 1 pair .* 1 of 3 tensors were selected$/);
+});
+
 test('an export keeps its processes apart', async () => {
   const out = join(scratch(), 'pool.safetensors');
   await exportDump(pool([3, 1, 2]), { out });

@@ -2,12 +2,13 @@
 import { describeBackend } from '../../../backend.js';
 import { formatCount, plural } from '../../../format.js';
 import { type Gap, limitSuffix, notLookedAt } from '../../finding.js';
+import { isPaired } from '../pair/table.js';
 import type { DiffFinding, PairReport } from '../report.js';
 import { otherSide, SIDES, type Side } from '../sides.js';
 import { pairLabel } from '../wording.js';
 import { disagreementFindings, jumpFinding, nanFinding } from './causes.js';
 import { providerCommand } from './commands.js';
-import { type DiffFacts, finding, processOfPair, referenceOf } from './facts.js';
+import { type DiffFacts, finding, listed, processOfPair, referenceOf } from './facts.js';
 import { lossFindings, pairingFindings, unpairedFindings } from './gaps.js';
 import { alignmentFindings, inputLimits, partingFinding } from './inputs.js';
 import { logitsFinding, modulesFinding, sourcesFinding } from './sources.js';
@@ -41,7 +42,17 @@ function backendFinding(facts: DiffFacts): DiffFinding | false {
 /** Whether it keeps two sides from being equal. A run that did not complete may be equal as far as it came. */
 export const isDifference = ({ severity, topic }: DiffFinding): boolean => severity === 'error' && topic !== 'ending';
 
-function limitsIn(side: Side, { report, catalogs, isSnapshot }: DiffFacts): string {
+/** A file may hold just one of a job's ranks, and the others may then have no partners without that being an error. */
+function uncomparedRanks(side: Side, facts: DiffFacts): string | false {
+  const ranks = new Set(Array.from(facts.catalogs[side].scopes, ({ rank }) => rank));
+  if (referenceOf(facts) !== otherSide(side) || ranks.size < 2) return false;
+  for (const { scope } of facts.catalogs[side].table.where(isPaired)) ranks.delete(scope.rank);
+  const names = listed([...ranks].sort((x, y) => x - y).map(String));
+  return ranks.size > 0 && (ranks.size > 1 ? `ranks ${names} were not compared` : `rank ${names} was not compared`);
+}
+
+function limitsIn(side: Side, facts: DiffFacts): string {
+  const { report, catalogs, isSnapshot } = facts;
   const { gaps, table, evidence } = catalogs[side];
   const { tensors, unpaired, uncertain, notChosen, status, overwritten, damaged } = report[side];
   const count = table.length - evidence;
@@ -56,6 +67,7 @@ function limitsIn(side: Side, { report, catalogs, isSnapshot }: DiffFacts): stri
     status !== 'complete' && !isSnapshot && `the run ${status === 'running' ? 'is still going' : 'did not complete'}`,
     tensors < count && `${formatCount(tensors)} of ${plural(count, 'tensor was', 'tensors were')} selected`,
     notChosen > 0 && `${plural(notChosen, 'tensor is', 'tensors are')} of other processes`,
+    uncomparedRanks(side, facts),
     unpaired > 0 && `${plural(unpaired, 'tensor has', 'tensors have')} no partner`,
     uncertain > 0 && `${plural(uncertain, 'tensor')} could not be paired`,
   ];
