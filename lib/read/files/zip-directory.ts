@@ -38,13 +38,13 @@ function recordAt(file: Input, kind: keyof typeof RECORDS, offset: number): Buff
   return record;
 }
 
-/** Where the directory starts, and how many entries it has. Only a comment may follow the end record. */
+/** Where the directory starts, and how many entries it has. As in NumPy, what follows the end record is ignored. */
 export function findDirectory(file: Input): { offset: number; count: number } {
   const { 'end record': end, 'zip64 locator': locator } = RECORDS;
   const length = Math.min(file.size, locator.bytes + end.bytes + MAX_COMMENT_BYTES);
   const tail = bytesAt(file, file.size - length, length);
   const at = length < end.bytes ? -1 : tail.lastIndexOf(end.signature, length - end.bytes, 'latin1');
-  if (at < 0 || at + end.bytes + tail.readUInt16LE(at + 20) !== length)
+  if (at < 0 || at + end.bytes + tail.readUInt16LE(at + 20) > length)
     throw damagedZip(file, 'its end record is missing, so it may be cut short');
   if (tail.toString('latin1', at - locator.bytes, at - locator.bytes + 4) !== locator.signature) {
     if (tail.readUInt16LE(at + 4) !== 0) throw damagedZip(file, 'it is one part of a split archive');

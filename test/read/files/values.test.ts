@@ -111,6 +111,13 @@ test('arrays saved one after another into one .npy are all read', () => {
   ]);
 });
 
+test.for([
+  ['npy', scalar(1)],
+  ['npz', zipSync({ 'x.npy': scalar(1) })],
+])('bytes after the end of an .%s are ignored, as NumPy ignores them', ([extension, content]) => {
+  expect(listed(saved(`x.${extension}`, Buffer.concat([content, Buffer.alloc(100)])))).toEqual([['x', 1]]);
+});
+
 test('safetensors keep the order of a writer that chose one, and F4 is unpacked', () => {
   const entry = (at) => ({ dtype: 'F4', shape: [2], data_offsets: [at, at + 1] });
   const file = safetensors({ z: entry(0), 10: entry(1), a: entry(2) }, Uint8Array.of(0x21, 0x43, 0x65));
