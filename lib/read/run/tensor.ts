@@ -146,7 +146,7 @@ export class StoredTensor implements DumpTensor {
     for (let i = 0, files = 0; i < pieces.length; i++) {
       const { position, bytes, checksum } = pieces[i];
       const found = this.#source.locate(position, bytes);
-      if (!found || (found.fd !== extents.at(i - 1)?.fd && ++files > mostExtentFiles())) return null;
+      if (!found || (found.fd !== extents[i - 1]?.fd && ++files > mostExtentFiles())) return null;
       extents[i] = { fd: found.fd, offset: found.offset, bytes, checksum };
     }
     return extents;
