@@ -7,7 +7,7 @@ import { describeOperation, openOperation } from './check/operation.js';
 import { findOrigins } from './check/origins.js';
 import { withReduceCommand } from './check/reducible.js';
 import type { CheckFacts, CheckReport, Located, RankReport, Sighting, TaskReport } from './check/report.js';
-import { DESCRIBED_TASKS, type OpenTask, Scan } from './check/scan.js';
+import { DESCRIBED_TASKS, Scan, type UnendedTask } from './check/scan.js';
 import { sourceOfTask } from './check/source.js';
 import { findSuspects } from './check/suspects.js';
 import { Dataflow } from './dataflow.js';
@@ -63,7 +63,7 @@ function verifyValues(reader: Reader, scan: Scan, { onProgress }: CheckOptions):
   scan.replaceDamage(damage);
 }
 
-function describeOpenTask(open: OpenTask, scanned: Scanned): TaskReport & Located {
+function describeOpenTask(open: UnendedTask, scanned: Scanned): TaskReport & Located {
   const { begin, near } = open;
   const task = describeOperation(openOperation(open, scanned.graph), scanned.graph);
   return { ...task, source: sourceOfTask(begin, near, scanned), label: begin.label };

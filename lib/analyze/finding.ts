@@ -33,19 +33,19 @@ export function nearbyPath(path: string): string {
   return nearby.startsWith('..') || nearby.startsWith('-') ? path : nearby;
 }
 
-interface Exported {
+interface ExportedFrom {
   module?: string | null;
   python?: SourceLine | null;
 }
 
 /** Where a node of an exported model came from, as in `in the module encoder.fc, from /src/net.py:12`. May be empty. */
-export function exportedFrom({ module, python }: Exported): string {
+export function exportedFrom({ module, python }: ExportedFrom): string {
   return [module && `in the module ${module}`, python && `from ${python.file}:${python.line}`]
     .filter(Boolean)
     .join(', ');
 }
 
-interface About extends Exported {
+interface About extends ExportedFrom {
   process?: Process | null;
   caveats?: readonly Maybe<string>[];
   source?: SourceLine | null;

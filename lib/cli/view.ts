@@ -22,7 +22,7 @@ The page is served to this machine alone, until Ctrl-C. Its address holds a
 token, without which nothing is shown. To look at a dump on another machine:
   ssh -t -L 8080:127.0.0.1:8080 HOST tensordump view --port 8080 --no-open`;
 
-interface Flags extends DiffOptions {
+interface ViewFlags extends DiffOptions {
   port?: number;
   open: boolean;
   html?: string;
@@ -45,7 +45,7 @@ export function define(command: Command): void {
   addSideOptions(addComparisonOptions(command))
     .addOption(dtypeOption())
     .addHelpText('after', EPILOGUE)
-    .action((path: string | undefined, other: string | undefined, flags: Flags) => {
+    .action((path: string | undefined, other: string | undefined, flags: ViewFlags) => {
       const needless = Object.keys(flags).find((key) => !['port', 'open', 'html', 'dtype'].includes(key));
       if (other !== undefined || selectsTwo(flags))
         return view(path ?? defaultDir(), other ?? path ?? defaultDir(), flags);
@@ -62,7 +62,7 @@ export function define(command: Command): void {
 const transcribe: Subject['transcribe'] = (check, diff) =>
   [...(diff ? [[...diffLines(diff, true, PLAIN)]] : []), checkLines(check, PLAIN)].map((lines) => lines.join('\n'));
 
-async function view(path: string | undefined, other: string | undefined, flags: Flags): Promise<void> {
+async function view(path: string | undefined, other: string | undefined, flags: ViewFlags): Promise<void> {
   const { port = 0, open, html, ...comparison } = flags;
   if (html !== undefined) ensureReplaceable(html);
   const { a, b } =

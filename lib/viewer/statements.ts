@@ -3,7 +3,7 @@
 import { magnitudeLists, nanAsides } from '../analyze/check/asides.js';
 import { openOperation } from '../analyze/check/operation.js';
 import type { CheckFinding, CheckReport, CheckTopic, Suspect } from '../analyze/check/report.js';
-import type { OpenTask } from '../analyze/check/scan.js';
+import type { UnendedTask } from '../analyze/check/scan.js';
 import { describeTensor, type TensorRow } from '../analyze/describe.js';
 import type { DiffTopic, ErrorSource, PairReport } from '../analyze/diff/report.js';
 import { differenceLines } from '../analyze/diff/wording.js';
@@ -50,13 +50,13 @@ function statementOf(found: Finding, refs: NamedRef[], caveats = remarksOf(found
 }
 
 /** The task that failed or never ended. It is found by its id, as other tasks may have been given the same. */
-function openTaskOf({ topic }: CheckFinding, { dump, scan }: IndexedDump): OpenTask | undefined {
+function openTaskOf({ topic }: CheckFinding, { dump, scan }: IndexedDump): UnendedTask | undefined {
   if (topic === 'failed') return scan.failed.first[0];
   const task = topic === 'ending' ? dump.summary().unfinished.at(-1) : undefined;
   return task && scan.of(task.stream).open.get(task.id);
 }
 
-function aboutTask(open: OpenTask, all: AllTensors): Pick<Statement, 'refs' | 'task'> {
+function aboutTask(open: UnendedTask, all: AllTensors): Pick<Statement, 'refs' | 'task'> {
   const { begin, partial } = open;
   const operation = openOperation(open, all.a.graph);
   const own = [...operation.operands.map(({ tensor }) => tensor), ...partial].filter((it) => it?.taskId === begin.id);

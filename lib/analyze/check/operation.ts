@@ -9,7 +9,7 @@ import { describeTensor, processOf } from '../describe.js';
 import type { Between } from '../finding.js';
 import { type Element, elementsIfKept, jsonElement } from '../values.js';
 import type { TaskReport } from './report.js';
-import type { OpenTask } from './scan.js';
+import type { UnendedTask } from './scan.js';
 
 /** Shapes, axes and a few ids say more than their range does. */
 const MOST_SHOWN_INTEGERS = 16;
@@ -66,7 +66,7 @@ export function describeOperation({ begin, beginsAt, operands, outputs }: Operat
 }
 
 /** A task that failed or never ended. Its outputs are what its buffers held then. */
-export function openOperation({ begin, near, partial }: OpenTask, graph: Dataflow): Operation {
+export function openOperation({ begin, near, partial }: UnendedTask, graph: Dataflow): Operation {
   const unread = { begin, beginsAt: near, end: null, operands: [] };
   return { ...(graph.operation(begin.stream, begin.id, near) ?? unread), outputs: partial };
 }

@@ -24,7 +24,7 @@ export type Fault = 'NaN' | 'Inf';
 export const DESCRIBED_TASKS = 20;
 const LISTED_REMARKS = 100;
 
-export interface OpenTask {
+export interface UnendedTask {
   readonly begin: TaskBegin;
   /** The sequence number of a tensor that came soon after its start, or of the next one. */
   readonly near: number;
@@ -45,7 +45,7 @@ export class StreamScan {
   readonly infs: number[] = [];
   /** The first hole of each kind, with where it came. */
   readonly holes = new Map<string, Gap & { readonly sequence: number; readonly step: number }>();
-  readonly open = new Map<number, OpenTask>();
+  readonly open = new Map<number, UnendedTask>();
   /** Those that were stored after the fact, by `task ID` or `tensor SEQUENCE`. */
   readonly sources = new Map<string, SourceLine>();
   /** Whether its latest back end keeps float32 tensors in half precision. */
@@ -58,7 +58,7 @@ export class StreamScan {
 export class Scan {
   readonly magnitudes = new Magnitudes();
   readonly stepSample = new StepSample();
-  readonly failed: Sample<OpenTask & { error: string; time: number }> = { count: 0, first: [] };
+  readonly failed: Sample<UnendedTask & { error: string; time: number }> = { count: 0, first: [] };
   readonly holes = new Map<string, { -readonly [Key in keyof Gap]: Gap[Key] }>();
   readonly notes = new Set<string>();
   readonly backends: BackendInfo[] = [];

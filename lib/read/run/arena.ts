@@ -5,7 +5,7 @@ import { readFully, withFile } from '../descriptors.js';
 import { readState, type StreamState } from './state.js';
 
 /** Bytes of a stream that are held in memory. */
-export interface Held {
+export interface HeldBytes {
   readonly start: number;
   readonly bytes: Uint8Array;
 }
@@ -19,7 +19,7 @@ function capacityOf(fileBytes: number, { arenaBytes, stored, head, isLocked }: S
 }
 
 /** Seals the frames from `from` on, one lap at a time, so that none is taken to run past the end of the file. */
-function seal({ start, bytes }: Held, from: number, capacity: number): void {
+function seal({ start, bytes }: HeldBytes, from: number, capacity: number): void {
   while (from < start + bytes.length) {
     const lapEnd = from - (from % capacity) + capacity;
     storage().sealFrames(bytes.subarray(from - start, lapEnd - start), from);
@@ -39,7 +39,7 @@ function copyRing(fd: number, capacity: number, start: number, end: number): Uin
  * Copies what an arena holds beyond the segments, up to `state.head`, and seals the frames that its collector had not.
  * Undefined if there is no arena.
  */
-export function readArena(folder: string, state: StreamState): Held | undefined {
+export function readArena(folder: string, state: StreamState): HeldBytes | undefined {
   const { arenaBytes, head } = state;
   if (arenaBytes === 0) return undefined;
   return withFile(join(folder, 'arena'), (fd) => {

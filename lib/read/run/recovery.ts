@@ -4,7 +4,7 @@ import { existsSync, readFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { AT, HEADER_BYTES } from '../../layout.js';
 import { storage } from '../../native/storage.js';
-import type { Held } from './arena.js';
+import type { HeldBytes } from './arena.js';
 import { type ByteSource, Heads, MAX_HEAD_BYTES } from './frames.js';
 import { heldSource, indexPath, type Span, type StreamBytes } from './stream-bytes.js';
 
@@ -93,7 +93,7 @@ function gap({ state, spans, folder }: StreamBytes, from: number, to: number, ne
 
 /** The sound frames that lie back to back at the start of `file`, before a position. `end` is the offset after them. */
 function inMemory(file: Heads, position: number): SourcedHeads & { end: number } {
-  const frames: Held[] = [];
+  const frames: HeldBytes[] = [];
   const heads: Uint8Array[] = [];
   let at = 0;
   for (; file.isSound(at) && file.u64(at + AT.position) < position; at += file.frameBytes(at)) {

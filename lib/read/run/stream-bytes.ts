@@ -2,7 +2,7 @@ import { readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { lastAtMost } from '../../sorted.js';
 import type { Descriptors } from '../descriptors.js';
-import { type Held, readArena } from './arena.js';
+import { type HeldBytes, readArena } from './arena.js';
 import type { ByteSource } from './frames.js';
 import type { StreamState } from './state.js';
 
@@ -20,7 +20,7 @@ export interface Span {
 }
 
 /** Bytes that are in memory, in the order of their positions. */
-export function heldSource(held: readonly Held[]): ByteSource {
+export function heldSource(held: readonly HeldBytes[]): ByteSource {
   return {
     read(position, target) {
       const found = held[lastAtMost(held.length, (at) => held[at].start, position)];
@@ -35,7 +35,7 @@ export function heldSource(held: readonly Held[]): ByteSource {
 /** A stream's bytes as they were at one moment, whether in its segments or still in its arena. */
 export class StreamBytes implements ByteSource {
   readonly spans: Span[] = [];
-  readonly arena: Held | undefined;
+  readonly arena: HeldBytes | undefined;
 
   constructor(
     readonly folder: string,

@@ -11,7 +11,7 @@ import {
   type Case,
   isNonFinite,
   NON_FINITE,
-  type NonFinite,
+  type NonFiniteKind,
   NotShown,
   providerOf,
   type Setup,
@@ -30,7 +30,7 @@ interface Context {
 }
 
 /** The runs of the node in which the NaN or the Inf was born, or of those that read the weight that holds it. */
-function* runsWith(kind: NonFinite, { node, value = '' }: Reducible, { trace }: Context): Generator<NodeRun> {
+function* runsWith(kind: NonFiniteKind, { node, value = '' }: Reducible, { trace }: Context): Generator<NodeRun> {
   const readers = graphsIn(trace.graph).flatMap((graph) =>
     graph.weight(value) ? graph.nodes.filter(({ inputs }) => inputs.includes(value)) : [],
   );
@@ -43,7 +43,7 @@ function* runsWith(kind: NonFinite, { node, value = '' }: Reducible, { trace }: 
 }
 
 /** Only the node that `check` blames is tried. A search might meet a NaN that a guard discards, or a mask's Inf. */
-async function ofNonFinite(kind: NonFinite, finding: Reducible, context: Context): Promise<Case | undefined> {
+async function ofNonFinite(kind: NonFiniteKind, finding: Reducible, context: Context): Promise<Case | undefined> {
   const symptom: Symptom = { kind, setup: context.setup };
   const [run] = runsWith(kind, finding, context);
   const cut = run && cutOut([run.node], run, 'fixed');

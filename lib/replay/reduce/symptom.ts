@@ -25,12 +25,12 @@ export const NON_FINITE = {
   nan: { word: 'NaN', isIn: ({ firstNaN }: Stats) => firstNaN !== null },
   inf: { word: 'Inf', isIn: ({ firstInf }: Stats) => firstInf !== null },
 };
-export type NonFinite = keyof typeof NON_FINITE;
+export type NonFiniteKind = keyof typeof NON_FINITE;
 
-export const isNonFinite = (kind: string): kind is NonFinite => kind in NON_FINITE;
+export const isNonFinite = (kind: string): kind is NonFiniteKind => kind in NON_FINITE;
 
 export type Symptom = { readonly setup: Setup } & (
-  | { readonly kind: NonFinite }
+  | { readonly kind: NonFiniteKind }
   | { readonly kind: 'error'; readonly message: string }
   | { readonly kind: 'crash'; readonly reason: string }
   | { readonly kind: 'hang'; readonly afterMs: number }
@@ -51,7 +51,7 @@ export interface Case {
   readonly worst?: { readonly name: string; readonly error: number };
 }
 
-const holds = (kind: NonFinite, outputs: Outputs): boolean =>
+const holds = (kind: NonFiniteKind, outputs: Outputs): boolean =>
   [...outputs.values()].some((value) => isNumeric(value) && NON_FINITE[kind].isIn(denseStats(toTensor(value))));
 
 /** The rounding of so many float16 nodes stays within float16's tolerance. */

@@ -5,7 +5,7 @@ import type { DumpTensor, TaskBegin, TaskEnd } from '../../../read/dump.js';
 import { isOnnxRun } from '../../../read/evidence.js';
 import type { GraphEvent } from '../../dataflow/blocks.js';
 import type { Scanned } from '../explain.js';
-import type { StepRange } from './steps.js';
+import type { SampledStep } from './steps.js';
 
 /** No more than this many tensors of one step are looked at. */
 const LONGEST_STEP = 2 ** 15;
@@ -32,7 +32,7 @@ export interface ModelCall {
   parentsOf(tensor: DumpTensor): DumpTensor[];
 }
 
-function eventsOf({ stream, step, first, last }: StepRange, { graph }: Scanned): GraphEvent[] {
+function eventsOf({ stream, step, first, last }: SampledStep, { graph }: Scanned): GraphEvent[] {
   const start = graph.tensorAt(stream, first);
   const begin = start && graph.operationOf(start)?.begin;
   if (!start) return [];
@@ -45,7 +45,7 @@ function eventsOf({ stream, step, first, last }: StepRange, { graph }: Scanned):
   return events;
 }
 
-export function callsIn(range: StepRange, scanned: Scanned): ModelCall[] {
+export function callsIn(range: SampledStep, scanned: Scanned): ModelCall[] {
   const { graph } = scanned;
   const events = eventsOf(range, scanned);
   const tasks = new Map(events.filter((event) => event.kind === 'begin').map((task) => [task.id, task]));
@@ -54,7 +54,7 @@ export function callsIn(range: StepRange, scanned: Scanned): ModelCall[] {
     const source = tensor.role === 'input' && !isRun(tasks.get(tensor.taskId)) && graph.sourceOf(tensor, 1)?.tensor;
     return source && source.sequence >= range.first ? originalOf(source) : tensor;
   };
-  const links: Omit<ModelCall, keyof Tensors> = {
+  const links: Omit<ModelCall, keyof CallTensors> = {
     opOf({ taskId }) {
       const { name = '', details: { op = name } = {} } = tasks.get(taskId) ?? {};
       // jax-js compiles some of its own functions, such as `tanh`.
@@ -78,11 +78,11 @@ export function callsIn(range: StepRange, scanned: Scanned): ModelCall[] {
 
 const isRun = (task: TaskBegin | undefined): boolean => task !== undefined && isOnnxRun(task);
 
-type Tensors = Pick<ModelCall, 'inputs' | 'feeds' | 'outputs' | 'computed'>;
+type CallTensors = Pick<ModelCall, 'inputs' | 'feeds' | 'outputs' | 'computed'>;
 
 /** A run's nodes are recorded together, just before its end. */
-function onnxRuns(events: readonly GraphEvent[], tasks: ReadonlyMap<number, TaskBegin>): Tensors[] {
-  const runs: Tensors[] = [];
+function onnxRuns(events: readonly GraphEvent[], tasks: ReadonlyMap<number, TaskBegin>): CallTensors[] {
+  const runs: CallTensors[] = [];
   const inputs: DumpTensor[] = [];
   let computed: DumpTensor[] = [];
   for (const event of events) {
@@ -99,12 +99,12 @@ function onnxRuns(events: readonly GraphEvent[], tasks: ReadonlyMap<number, Task
 
 /** Other runtimes do not say what a model's outputs are. They are what no task reads, if the step is whole. */
 function otherCall(
-  { stream, first, last }: StepRange,
+  { stream, first, last }: SampledStep,
   events: readonly GraphEvent[],
   tasks: ReadonlyMap<number, TaskBegin>,
   { scan }: Scanned,
   originalOf: (tensor: DumpTensor) => DumpTensor,
-): Tensors[] {
+): CallTensors[] {
   const { holes, next } = scan.of(stream);
   if ([...holes.values()].some(({ cause }) => cause === 'dropped' || cause === 'damaged')) return [];
   // Zero gradients and states that stay the same are usual in training, so only the forward pass is looked at.

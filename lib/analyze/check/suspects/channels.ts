@@ -25,7 +25,7 @@ const FUSED = /^_?fused/i;
 /** Above any vocabulary. A longer axis holds samples, and not channels. */
 const MOST_CHANNELS = 2 ** 19;
 
-interface Channel {
+interface TensorChannel {
   readonly tensor: DumpTensor;
   readonly axis: number;
   readonly index: number;
@@ -58,7 +58,7 @@ function runsOf(tensor: DumpTensor, axis: number, values: ValueReader) {
 }
 
 /** Undefined if the tensor does not show whether any channel is constant. */
-function constantChannels(tensor: DumpTensor, axis: number, values: ValueReader): Channel[] | undefined {
+function constantChannels(tensor: DumpTensor, axis: number, values: ValueReader): TensorChannel[] | undefined {
   const extent = tensor.shape[axis];
   const samples = tensor.size / extent;
   if (extent < 2 || extent > MOST_CHANNELS || !(samples >= (DTYPES[tensor.dtype].bytes < 4 ? 8 : 3))) return undefined;
@@ -76,7 +76,11 @@ function constantChannels(tensor: DumpTensor, axis: number, values: ValueReader)
 }
 
 /** The same channel in an operand, if it is constant there too. A transpose may have moved it to another axis. */
-function parentChannel({ tensor, axis, index }: Channel, call: ModelCall, values: ValueReader): Channel | undefined {
+function parentChannel(
+  { tensor, axis, index }: TensorChannel,
+  call: ModelCall,
+  values: ValueReader,
+): TensorChannel | undefined {
   const extent = tensor.shape[axis];
   for (const parent of call.parentsOf(tensor).filter((it) => it.size > extent && isData(it, call))) {
     for (const at of [...parent.shape.keys()].filter((it) => parent.shape[it] === extent)) {
@@ -88,7 +92,7 @@ function parentChannel({ tensor, axis, index }: Channel, call: ModelCall, values
   return undefined;
 }
 
-function isFault({ tensor, value }: Channel, call: ModelCall): boolean {
+function isFault({ tensor, value }: TensorChannel, call: ModelCall): boolean {
   const op = call.opOf(tensor);
   const isBound = value === tensor.stats.min || value === tensor.stats.max;
   if (tensor.role !== 'output' || !isFloat(tensor)) return false;
@@ -101,18 +105,18 @@ function channelsOfOutput(
   axis: number,
   values: ValueReader,
 ): RuleResult[] {
-  let found: { channels: Channel[]; call: ModelCall } | undefined;
+  let found: { channels: TensorChannel[]; call: ModelCall } | undefined;
   for (const { tensor, call } of outputs) {
     const channels = constantChannels(tensor, axis, values);
     if (!channels) continue;
-    const isAlsoHere = ({ index }: Channel) => channels.some((it) => it.index === index);
+    const isAlsoHere = ({ index }: TensorChannel) => channels.some((it) => it.index === index);
     found = found ? { ...found, channels: found.channels.filter(isAlsoHere) } : { channels, call };
     if (found.channels.length === 0) return [];
   }
   if (!found) return [];
   const { channels, call } = found;
   const [{ tensor, index, value }] = channels;
-  const origin = traceBack(channels[0], (it) => parentChannel(it, call, values)).pop() as Channel;
+  const origin = traceBack(channels[0], (it) => parentChannel(it, call, values)).pop() as TensorChannel;
   if (!isFault(origin, call)) return [];
   const others =
     channels.length > 1

@@ -11,7 +11,7 @@ const MOST_BLANK_STEPS = 4;
 const MOST_MODELS = 32;
 
 /** The sequence numbers of the first and the last tensor of one step of one model. */
-export interface StepRange {
+export interface SampledStep {
   readonly stream: StreamInfo;
   readonly step: number;
   readonly first: number;
@@ -19,13 +19,13 @@ export interface StepRange {
 }
 
 class ModelSteps {
-  readonly kept: StepRange[] = [];
-  readonly latest: StepRange[] = [];
+  readonly kept: SampledStep[] = [];
+  readonly latest: SampledStep[] = [];
   readonly #blankSeries = new Set<number>();
 
   /** Calls that overlap in time interleave their steps, so an earlier step may come again. */
-  enter(stream: StreamInfo, step: number, first: number): StepRange {
-    const isIt = (range: StepRange) => range.step === step;
+  enter(stream: StreamInfo, step: number, first: number): SampledStep {
+    const isIt = (range: SampledStep) => range.step === step;
     const known = this.latest.find(isIt) ?? this.kept.find(isIt);
     if (known) return known;
     const range = { stream, step, first, last: first };
@@ -34,7 +34,7 @@ class ModelSteps {
     return range;
   }
 
-  addBlank(range: StepRange, series: number): void {
+  addBlank(range: SampledStep, series: number): void {
     const isKept = this.kept.includes(range);
     if (this.#blankSeries.has(series) || (!isKept && this.kept.length >= FIRST_STEPS + MOST_BLANK_STEPS)) return;
     this.#blankSeries.add(series);
@@ -60,7 +60,7 @@ export class StepSample {
   }
 
   /** For each model, its chosen steps in order. */
-  ranges(): StepRange[][] {
+  ranges(): SampledStep[][] {
     return [...this.#models.values()].map(({ kept, latest }) =>
       [...new Set([...kept, ...latest])].sort((a, b) => a.first - b.first),
     );

@@ -29,12 +29,8 @@ export interface StepMatch {
 const MOST_TRIED = 64;
 
 function stepsOf({ table }: Catalog): StepEntries[] {
-  return [
-    ...groupBy(
-      table.entries(() => true),
-      ({ scope }) => scope,
-    ).values(),
-  ]
+  const entries = table.entries(() => true);
+  return [...groupBy(entries, ({ scope }) => scope).values()]
     .flatMap((ofScope) => [...groupBy(ofScope, ({ step }) => step).values()].sort(([x], [y]) => x.step - y.step))
     .filter((step) => step.some(isSelected));
 }

@@ -5,9 +5,9 @@ import type { PairReport } from '../report.js';
 import { FeedTracker } from './feeds.js';
 import { type ComparedPair, describePair, errorOf, hasValues } from './pair.js';
 
-type Outcome = Pick<PairReport, 'equal' | 'sameShape' | 'error'>;
+type PairOutcome = Pick<PairReport, 'equal' | 'sameShape' | 'error'>;
 
-const isWorse = (x: Outcome, y: Outcome): boolean => (x.equal === y.equal ? errorOf(x) > errorOf(y) : y.equal);
+const isWorse = (x: PairOutcome, y: PairOutcome): boolean => (x.equal === y.equal ? errorOf(x) > errorOf(y) : y.equal);
 
 /** Ranks do not share a clock, so between them the step decides. */
 const isEarlier = ({ lead: x }: ComparedPair, { lead: y }: ComparedPair): boolean =>
@@ -68,7 +68,7 @@ export class PairTally {
     if (this.#wins(at, pair.result)) this.entries[at] = describePair(pair);
   }
 
-  #wins(at: number, candidate: Outcome): boolean {
+  #wins(at: number, candidate: PairOutcome): boolean {
     return at >= this.entries.length || isWorse(candidate, this.entries[at]);
   }
 }
