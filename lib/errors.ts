@@ -28,10 +28,14 @@ export class TensorDumpError extends Error {
   }
 }
 
+/** A module's exports, given by mistake, would fill the screen. */
+const LONGEST_SHOWN = 400;
+
 /** The error for a wrong value: "`subject`: expected ..., received ...". */
 export function unexpected(kind: ErrorKind, subject: string, expected: string, received: unknown): TensorDumpError {
   const shown = inspect(received, { depth: 1, maxArrayLength: 8, maxStringLength: 80, breakLength: Infinity });
-  return new TensorDumpError(kind, `${subject}: expected ${expected}, received ${shown}`);
+  const brief = shown.length > LONGEST_SHOWN ? `${shown.slice(0, LONGEST_SHOWN)}…` : shown;
+  return new TensorDumpError(kind, `${subject}: expected ${expected}, received ${brief}`);
 }
 
 /** Whether whatever was thrown is such an error, also from another realm or another copy of this package. */

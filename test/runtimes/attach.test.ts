@@ -7,6 +7,7 @@ import { captured } from './captured.js';
 test.each([
   ['an unknown name', ['torch', {}], /expected one of onnx, tfjs, jax, or .*received 'torch'/],
   ['an adapter with no attach', [{ name: 'x', packages: [] }, {}], /adapter: expected/],
+  ['exports with no name before them, briefly', [{ ...Array(999).fill(0) }], /^adapter: expected .{9,500}…$/],
   ['a runtime that is undefined by mistake', ['tfjs', undefined], /runtime: expected the exports/],
 ])('attach refuses %s', (_, args, message) => {
   expect(() => attach(...args)).toThrow(
