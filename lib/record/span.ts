@@ -56,6 +56,10 @@ function endBody(label: string, left = (bodies.get(label) ?? 1) - 1): void {
   end(ofBody, label);
 }
 
+/** Whether a new promise can stand in for it. A method of its own, such as `cancel`, would be lost. */
+const isPlainPromise = (value: unknown): value is Promise<unknown> =>
+  value instanceof Promise && value.constructor === Promise && Object.getOwnPropertyNames(value).length === 0;
+
 /** Runs a body of `withLabel`. One that returns a plain promise lasts until that settles. */
 export function runBody<Result>(label: string, body: () => Result): Result {
   bodies.set(label, (bodies.get(label) ?? 0) + 1);
@@ -63,7 +67,7 @@ export function runBody<Result>(label: string, body: () => Result): Result {
   let isPending = false;
   try {
     const result = body();
-    if (!(result instanceof Promise) || result.constructor !== Promise || Object.keys(result).length > 0) return result;
+    if (!isPlainPromise(result)) return result;
     isPending = true;
     // The caller gets the new promise, so that a rejection which it leaves unhandled is still reported.
     return result.finally(() => endBody(label)) as Result;

@@ -97,3 +97,9 @@ test("a label's body keeps its rejection, and waiting for a turn does not keep t
   expect(await node(['-e', program, dir], { cwd: ROOT })).toMatchObject({ code: 0, stdout: 'true\n' });
   expect(checkDump(dir).watched).toBe(1);
 });
+
+test("a label's body hands on whatever is more than a plain promise", () => {
+  class Request extends Promise {}
+  const cancellable = Object.defineProperty(Promise.resolve(), 'cancel', { value() {} });
+  for (const result of [Request.resolve(), cancellable]) expect(withLabel('a', () => result)).toBe(result);
+});
