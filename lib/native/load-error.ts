@@ -37,6 +37,10 @@ const CAUSES: readonly (readonly [RegExp, (match: RegExpExecArray, root: string)
     () => ['its file cannot be mapped to run', 'Install it on a file system that is not mounted noexec.'],
   ],
   [
+    /Access to this API has been restricted/,
+    () => ["Node's permissions keep it from being found", 'Add --allow-fs-read=/etc/alpine-release.'],
+  ],
+  [
     /loading addons is disabled/,
     () => ['addons are turned off', 'Start Node without --no-addons, or with --allow-addons under --permission.'],
   ],

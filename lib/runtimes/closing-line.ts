@@ -33,9 +33,9 @@ function reasonsForEmpty(runFolder: string): Set<string> | undefined {
 }
 
 export function reportRun(runFolder: string, code: number, attached: readonly string[]): void {
-  // The main thread may have no collector of its own to do this for the workers.
-  if (existsSync(runFolder)) announceExit(code);
   try {
+    // The main thread may have no collector of its own to do this for the workers.
+    if (existsSync(runFolder)) announceExit(code);
     const reasons = existsSync(runFolder) ? reasonsForEmpty(runFolder) : [];
     if (reasons) say(nothingCaptured([...reasons], attached));
     else say(`the dump is in ${runFolder}. Try: npx tensordump check ${shellWord(runFolder)}`);

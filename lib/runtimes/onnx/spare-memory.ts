@@ -22,5 +22,10 @@ function pageCacheBytes(): number {
 export function spareMemory(): number {
   if (process.platform !== 'linux') return Infinity;
   const limit = process.constrainedMemory() || Infinity;
-  return limit < totalmem() ? Math.min(freemem(), process.availableMemory() + pageCacheBytes()) : freemem();
+  try {
+    return limit < totalmem() ? Math.min(freemem(), process.availableMemory() + pageCacheBytes()) : freemem();
+  } catch {
+    // The cgroup's files cannot be read, as under Node's permission model. All but this process may be page cache.
+    return Math.min(freemem(), limit - process.memoryUsage.rss());
+  }
 }

@@ -287,6 +287,18 @@ describe.runIf(onLinux)('with little free memory', () => {
     vi.restoreAllMocks();
     expect(spare).toBe(100);
   });
+
+  test('a cgroup whose files may not be read is taken to hold only this process', () => {
+    onTestFinished(() => vi.restoreAllMocks());
+    vi.spyOn(process, 'constrainedMemory').mockReturnValue(1000);
+    vi.spyOn(process.memoryUsage, 'rss').mockReturnValue(300);
+    vi.spyOn(fs, 'readFileSync').mockImplementation(() => {
+      throw new Error('Access to this API has been restricted');
+    });
+    const spare = spareMemory();
+    vi.restoreAllMocks();
+    expect(spare).toBe(700);
+  });
 });
 
 // Last, as the adapter keeps these exports, of which it knows no file.
