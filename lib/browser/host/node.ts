@@ -6,6 +6,7 @@ export const types = {
 };
 
 export const setTimeout = globalThis.setTimeout.bind(globalThis);
+export const clearTimeout = globalThis.clearTimeout.bind(globalThis);
 export const setImmediate = (callback: () => void) => setTimeout(callback);
 export const setInterval = globalThis.setInterval.bind(globalThis);
 export const clearInterval = globalThis.clearInterval.bind(globalThis);

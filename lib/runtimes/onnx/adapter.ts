@@ -1,7 +1,6 @@
 // The adapter in Node, for onnxruntime-node and onnxruntime-web. A page has lib/browser/onnx/adapter.ts in its place.
-
-import * as timers from 'node:timers';
 import { leadingProvider } from '../../onnx/session-options.js';
+import { clearTimeout, setTimeout } from '../../record/timers.js';
 import type { AdapterContext } from '../adapter.js';
 import type { Method } from '../intercept.js';
 import { manifestAbove } from '../package-entry.js';
@@ -28,9 +27,6 @@ const WEB = 'onnxruntime-web';
 
 /** A load that takes longer, or never ends, is left to itself, so that the program can still end. */
 const LONGEST_LOAD_MS = 10_000;
-
-// Taken now, before a test can fake them.
-const { setTimeout, clearTimeout } = timers;
 
 /**
  * Keeps the event loop turning while WebAssembly is compiled. With nothing else to wait for, Node blocks until V8's
