@@ -11,6 +11,8 @@ interface Processes {
   descriptorLimit(): number;
   socketPair(timeoutMs: number): [number, number];
   closeSocket(socket: number): void;
+  /** Has the child ended and the socket closed when this thread ends. Returns what takes that back, to be called once. */
+  endWithThread(pid: number, socket: number): () => void;
   requestStop(address: string, request: string): void;
   watchChildren(): void;
   fatalRealTimeSignal(): number;

@@ -4,8 +4,10 @@ import { stripVTControlCharacters } from 'node:util';
 import type { TensorDumpCollector } from '../record/collector.js';
 import { type CollectorSource, inertCollector, setFallbackSource } from '../record/current.js';
 import type { Ending } from '../record/sink.js';
+import { endReplayProcesses } from '../runtimes/onnx/isolated/backend.js';
 import { TestDumps } from './dumps.js';
 import { describeDump } from './failure.js';
+import { isSandboxed } from './sandbox.js';
 import { type DeclaredTest, type NextSlot, SnapshotFolder, type SnapshotState } from './snapshots/folder.js';
 
 interface Test extends DeclaredTest {
@@ -122,6 +124,7 @@ export class Session {
     setFallbackSource(this.#outside);
     this.#snapshots.close([...this.#tests.values()].filter((test) => !test.hasPassed));
     this.dumps.close();
+    if (isSandboxed()) endReplayProcesses();
   }
 
   #end(key: object): Attempt | undefined {

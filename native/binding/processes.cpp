@@ -27,6 +27,15 @@ Napi::Value newSocketPair(const Napi::CallbackInfo& call) {
 
 void endSocket(const Napi::CallbackInfo& call) { closeSocket(intOf(call[0])); }
 
+// A worker that is terminated runs no JavaScript, and nothing reaps its children afterwards.
+Napi::Value endWithThread(const Napi::CallbackInfo& call) {
+  auto hook = call.Env().AddCleanupHook([pid = intOf(call[0]), socket = intOf(call[1])] {
+    closeSocket(socket);
+    if (pid > 0) endChild(pid);
+  });
+  return Napi::Function::New(call.Env(), [hook](const Napi::CallbackInfo& undo) mutable { hook.Remove(undo.Env()); });
+}
+
 void askForStop(const Napi::CallbackInfo& call) { requestStop(utf8Of(call[0]), utf8Of(call[1])); }
 
 void watch(const Napi::CallbackInfo& /*call*/) { watchChildren(); }
@@ -55,6 +64,7 @@ void exportProcesses(Napi::Env env, Napi::Object exports) {
   exports["descriptorLimit"] = Napi::Function::New<mostDescriptors>(env);
   exports["socketPair"] = Napi::Function::New<newSocketPair>(env);
   exports["closeSocket"] = Napi::Function::New<endSocket>(env);
+  exports["endWithThread"] = Napi::Function::New<endWithThread>(env);
   exports["requestStop"] = Napi::Function::New<askForStop>(env);
   exports["watchChildren"] = Napi::Function::New<watch>(env);
   exports["fatalRealTimeSignal"] = Napi::Function::New<fatalSignal>(env);

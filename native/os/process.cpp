@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 #include <sys/time.h>
 #include <sys/un.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -153,6 +154,13 @@ std::array<int, 2> socketPair(int timeoutMs) {
 }
 
 void closeSocket(int socket) { close(socket); }
+
+void endChild(int pid) {
+  for (int ms = 0; ms < 1000 && waitpid(pid, nullptr, WNOHANG) == 0; ms++) {
+    kill(pid, SIGKILL);
+    usleep(1000);
+  }
+}
 
 void requestStop(std::string_view address, std::string_view request) {
   const int fd = socket(AF_UNIX, SOCK_STREAM, 0);

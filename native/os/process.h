@@ -26,6 +26,9 @@ std::array<int, 2> socketPair(int timeoutMs);
 // In a worker, Node warns when it is asked to close a descriptor that it did not open.
 void closeSocket(int socket);
 
+// Kills a child and reaps it, unless it has been reaped. One that is stuck in the kernel is waited for only a second.
+void endChild(int pid);
+
 // Sends a request to the wrapper's Unix socket, if that is still there, and waits until the wrapper has acted on it.
 // The wrapper answers with SIGTERM, which this process ignores from now on, as it is ending already. An address that
 // begins with a zero is in Linux's abstract namespace.

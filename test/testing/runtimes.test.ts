@@ -1,6 +1,7 @@
-import { writeFileSync } from 'node:fs';
+import { cpSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { countdown } from '../runtimes/onnx/hazards.js';
 import { graph, model, op } from '../runtimes/onnx/models.js';
 import { atHand, hasJest, install, listed, project, RUNNERS, type Runner } from './project.js';
 
@@ -22,6 +23,14 @@ test.each(atHand(MODES))('%s %s captures the runtimes into the dump of each test
   });
   expect([passed, listed(dumps).length]).toEqual([2, 2]);
   expect(output).not.toContain('open handle');
+});
+
+test.runIf(hasJest && process.platform === 'linux')("a file's replay process ends with its sandbox", async () => {
+  const { run, folder } = project('replaying.test.js');
+  cpSync(join(folder, 'replaying.test.js'), join(folder, 'again.test.js'));
+  writeFileSync(join(folder, 'model.onnx'), countdown());
+  const { failures, passed, output } = await run('jest', ['--runInBand']);
+  expect({ failures, passed }, output).toEqual({ failures: {}, passed: 2 });
 });
 
 test.each(RUNNERS)(

@@ -29,6 +29,11 @@ function processFor(runtime: RuntimeToLoad): ReplayProcess {
   return started;
 }
 
+/** For a test runner, which drops this module with each file's sandbox while its thread lives on. */
+export function endReplayProcesses(): void {
+  for (const child of running.values()) child.end();
+}
+
 /** `like` is the same runtime's back end in this process. `timeoutMs` gives the time that a session's run may take. */
 export function isolatedBackend(like: OrtBackend, runtime: RuntimeToLoad, timeoutMs: () => number): OrtBackend {
   return {

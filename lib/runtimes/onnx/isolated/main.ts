@@ -12,13 +12,14 @@ import { wasmBackend } from '../wasm.js';
 import { Channel } from './channel.js';
 import { type Calls, IDLE_MS, type Reply, type Request, type RuntimeToLoad, SOCKET_FD, toSend } from './protocol.js';
 
-async function backendOf({ file, web }: RuntimeToLoad): Promise<OrtBackend> {
+async function backendOf({ file, version, wasm }: RuntimeToLoad): Promise<OrtBackend> {
   const runtime = require(file);
-  if (!web) return nativeBackend((await runtime.InferenceSession.create(identityModel('float32'))).handler, runtime);
-  const installed = runtime.env.versions?.web;
-  if (installed !== web.version)
-    throw new Error(`the program has onnxruntime-web ${web.version}, and ${installed} is installed`);
-  Object.assign(runtime.env.wasm, web.wasm, { numThreads: 1, proxy: false, initTimeout: 0, trace: false });
+  const kind = wasm ? 'web' : 'node';
+  const installed = runtime.env.versions?.[kind];
+  if (installed !== version)
+    throw new Error(`the program has onnxruntime-${kind} ${version}, and ${installed} is installed`);
+  if (!wasm) return nativeBackend((await runtime.InferenceSession.create(identityModel('float32'))).handler, runtime);
+  Object.assign(runtime.env.wasm, wasm, { numThreads: 1, proxy: false, initTimeout: 0, trace: false });
   return wasmBackend(runtime);
 }
 

@@ -1,6 +1,7 @@
 // The child process in which replays run, so that a crash or a hang in one is only a loss to the dump. Each call blocks
 // until it is answered, so none of the program's timers or callbacks runs meanwhile.
 import childProcess, { type ChildProcess } from 'node:child_process';
+import { basename } from 'node:path';
 import { performance } from 'node:perf_hooks';
 import { distPath } from '../../../dist-path.js';
 import { processes } from '../../../native/processes.js';
@@ -14,13 +15,25 @@ const { spawn } = childProcess;
 /** How often each side looks at the clock while it waits. */
 const TICK_MS = 100;
 
+/** The options with which Yarn's Plug'n'Play finds packages. */
+const YARN_PRELOAD = /--(require|experimental-loader) ("[^"]*|\S*)\.pnp\.(cjs|loader\.mjs)"?/g;
+
+/**
+ * False if the executable might be the program itself, which would then run a second time: Electron, a single executable
+ * application, or Bun. A child inherits the program's permissions, and needs a thread to watch its parent.
+ */
+export function canStartProcess(): boolean {
+  const isNode = /^node(js)?[-.\d]*$/.test(basename(process.execPath)) && !process.versions.bun;
+  return isNode && ['child', 'worker'].every((scope) => process.permission?.has(scope) ?? true);
+}
+
 function start(runtime: RuntimeToLoad, socket: number): ChildProcess {
   const wasmFlags = process.execArgv.filter((flag) => /^--(no-)?(experimental-)?(wasm|liftoff)/.test(flag));
   const args = [distPath('runtimes/onnx/isolated/main.js'), String(process.pid), JSON.stringify(runtime)];
-  // The program's preloads must not run a second time, unless Yarn's is among them and finds the packages.
-  const preloads = process.versions.pnp ? { TENSORDUMP_LEVEL: 'off' } : { NODE_OPTIONS: '' };
+  // The program's own preloads must not run a second time.
+  const NODE_OPTIONS = process.env.NODE_OPTIONS?.match(YARN_PRELOAD)?.join(' ');
   const child = spawn(process.execPath, [...wasmFlags, ...args], {
-    env: { ...process.env, ...preloads, ELECTRON_RUN_AS_NODE: '1' },
+    env: { ...process.env, NODE_OPTIONS },
     stdio: ['ignore', 'ignore', 'ignore', socket],
     // Ctrl-C is for the program, which may go on.
     detached: true,
@@ -37,26 +50,28 @@ export class ReplayProcess {
   #socket: number | undefined;
   readonly #sessions = new Set<number>();
   #lastCall = performance.now();
-  #deadline = 0;
+  readonly #untie: () => void;
+  /** What is left of a call's timeout, as of `#lastLook`. */
+  #leftMs = 0;
+  #lastLook = 0;
 
   constructor(runtime: RuntimeToLoad) {
     const [ours, theirs] = processes().socketPair(TICK_MS);
     if (ours < 0) throw new ReplayStopped('crash');
     this.#socket = ours;
-    this.#channel = new Channel(ours, () => {
-      if (performance.now() > this.#deadline) throw new ReplayStopped('hang');
-    });
+    this.#channel = new Channel(ours, () => this.#onWait());
     try {
-      this.#child = start(runtime, theirs);
+      this.#child = start(runtime, theirs).on('exit', () => this.end());
     } catch {
-      // As where Node's permissions forbid it. The first call finds the socket closed.
+      // As when there is no memory to fork. The first call finds the socket closed.
     }
     processes().closeSocket(theirs);
+    this.#untie = processes().endWithThread(this.#child?.pid ?? 0, ours);
   }
 
   /** Ends the process if it might end by itself before another call reaches it. Returns whether it has ended. */
   endIfIdle(): boolean {
-    if (this.#sessions.size === 0 && performance.now() - this.#lastCall > IDLE_MS / 2) this.#end();
+    if (this.#sessions.size === 0 && performance.now() - this.#lastCall > IDLE_MS / 2) this.end();
     return this.#socket === undefined;
   }
 
@@ -66,7 +81,7 @@ export class ReplayProcess {
     ...args: Parameters<Calls[Name]>
   ): Awaited<ReturnType<Calls[Name]>> {
     if (this.#socket === undefined) throw new ReplayStopped('crash');
-    this.#deadline = performance.now() + timeoutMs;
+    [this.#leftMs, this.#lastLook] = [timeoutMs, performance.now()];
     const reply = this.#exchange({ name, args });
     this.#lastCall = performance.now();
     if ('error' in reply) throw new Error(reply.error);
@@ -75,20 +90,29 @@ export class ReplayProcess {
     return reply.result as Awaited<ReturnType<Calls[Name]>>;
   }
 
+  /** A long gap between two looks is time in which this process was suspended, as by Ctrl-Z, and does not count. */
+  #onWait(): void {
+    const now = performance.now();
+    this.#leftMs -= Math.min(now - this.#lastLook, 2 * TICK_MS);
+    this.#lastLook = now;
+    if (this.#leftMs < 0) throw new ReplayStopped('hang');
+  }
+
   #exchange(request: Request): Reply {
     try {
       this.#channel.send(request);
       return this.#channel.receive();
     } catch (error) {
-      this.#end();
+      this.end();
       throw error instanceof ChannelClosed ? new ReplayStopped('crash') : error;
     }
   }
 
-  #end(): void {
+  end(): void {
     if (this.#socket === undefined) return;
     // If it could not start, Node 20 would send the signal to this process's whole group.
     if (this.#child?.pid) this.#child.kill('SIGKILL');
+    this.#untie();
     processes().closeSocket(this.#socket);
     this.#socket = undefined;
   }

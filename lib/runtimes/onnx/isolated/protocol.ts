@@ -7,8 +7,10 @@ import type { SessionOptions } from '../source.js';
 export interface RuntimeToLoad {
   /** What `require` takes. */
   readonly file: string;
-  /** Only for onnxruntime-web: the program's `env`, as far as it bears on the values. */
-  readonly web?: { readonly version: string | undefined; readonly wasm: object };
+  /** As the program's copy states it. The package on the disk may have been upgraded since. */
+  readonly version: string | undefined;
+  /** Only for onnxruntime-web: the program's `env.wasm`, as far as it bears on the values. */
+  readonly wasm?: object;
 }
 
 type NamedValues = readonly (readonly [string, Value])[];
