@@ -1,5 +1,5 @@
 // The child process of a replay, as the program that starts it can notice it.
-import { readFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { ReplayProcess } from '../../../lib/runtimes/onnx/isolated/process.js';
@@ -37,6 +37,21 @@ const REPLAYED = ['x', 'a', 'y'];
 test('a child that cannot start leaves the program running', async () => {
   const { stdout, dump } = await watch("process.execPath = '/nowhere/node'; run().then(console.log)");
   expect([stdout, Object.keys(dump().skipped)]).toEqual(['NaN\n', [expect.stringContaining('could not start')]]);
+});
+
+test('a child that hangs as it starts is given up long before a load would be', async () => {
+  const folder = scratch();
+  writeFileSync(join(folder, 'node'), '#!/bin/sh\nexec sleep 100', { mode: 0o755 });
+  const { stdout, dump } = await watch(`process.execPath = ${JSON.stringify(join(folder, 'node'))};
+    const { prototype } = require(${JSON.stringify(join(REGISTER, '../onnx/isolated/process.js'))}).ReplayProcess;
+    const { call } = prototype;
+    const timeouts = new Set();
+    prototype.call = function (timeoutMs, ...rest) {
+      timeouts.add(timeoutMs);
+      return call.call(this, 0, ...rest);
+    };
+    run().then((y) => console.log(y, ...timeouts));`);
+  expect([stdout, Object.keys(dump().skipped)]).toEqual(['NaN 10000\n', [expect.stringContaining('in time')]]);
 });
 
 test('an executable that may be the program itself is not started again', async () => {

@@ -3,7 +3,9 @@ import type { Handler, OrtBackend } from '../backend.js';
 import { ReplayProcess } from './process.js';
 import { type RuntimeToLoad, toSend } from './protocol.js';
 
-/** For starting the process, and for loading or freeing one session. */
+/** Node hangs as it starts if the system refuses it a thread. */
+const STARTING_MS = 10_000;
+/** For loading or freeing one session. */
 const LOADING_MS = 60_000;
 
 /** By the file of their runtime. All the models of a thread share one. */
@@ -26,6 +28,7 @@ function processFor(runtime: RuntimeToLoad): ReplayProcess {
   if (known && !known.endIfIdle()) return known;
   const started = new ReplayProcess(runtime);
   running.set(runtime.file, started);
+  started.call(STARTING_MS, 'ping');
   return started;
 }
 

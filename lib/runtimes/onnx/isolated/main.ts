@@ -18,7 +18,10 @@ async function backendOf({ file, version, wasm }: RuntimeToLoad): Promise<OrtBac
   const installed = runtime.env.versions?.[kind];
   if (installed !== version)
     throw new Error(`the program has onnxruntime-${kind} ${version}, and ${installed} is installed`);
-  if (!wasm) return nativeBackend((await runtime.InferenceSession.create(identityModel('float32'))).handler, runtime);
+  if (!wasm) {
+    const { handler } = await runtime.InferenceSession.create(identityModel('float32'), { intraOpNumThreads: 1 });
+    return nativeBackend(handler, runtime);
+  }
   Object.assign(runtime.env.wasm, wasm, { numThreads: 1, proxy: false, initTimeout: 0, trace: false });
   return wasmBackend(runtime);
 }
@@ -29,6 +32,7 @@ const handlers = new Map<number, Handler>();
 const spent: unknown[] = [];
 
 const calls: Calls = {
+  async ping() {},
   async load(id, model, ...rest) {
     spent.push(model);
     backend ??= backendOf(JSON.parse(process.argv[3]));

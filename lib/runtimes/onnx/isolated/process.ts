@@ -32,8 +32,10 @@ function start(runtime: RuntimeToLoad, socket: number): ChildProcess {
   const args = [distPath('runtimes/onnx/isolated/main.js'), String(process.pid), JSON.stringify(runtime)];
   // The program's own preloads must not run a second time.
   const NODE_OPTIONS = process.env.NODE_OPTIONS?.match(YARN_PRELOAD)?.join(' ');
-  const child = spawn(process.execPath, [...wasmFlags, ...args], {
-    env: { ...process.env, NODE_OPTIONS },
+  // Its threads count towards the same limit as the program's. V8 needs several only to compile WebAssembly.
+  const flags = runtime.wasm ? wasmFlags : ['--v8-pool-size=1'];
+  const child = spawn(process.execPath, [...flags, ...args], {
+    env: { ...process.env, NODE_OPTIONS, UV_THREADPOOL_SIZE: '1' },
     stdio: ['ignore', 'ignore', 'ignore', socket],
     // Ctrl-C is for the program, which may go on.
     detached: true,
@@ -85,8 +87,8 @@ export class ReplayProcess {
     const reply = this.#exchange({ name, args });
     this.#lastCall = performance.now();
     if ('error' in reply) throw new Error(reply.error);
-    if (name === 'load') this.#sessions.add(args[0]);
-    if (name === 'dispose') this.#sessions.delete(args[0]);
+    if (name === 'load') this.#sessions.add(args[0] as number);
+    if (name === 'dispose') this.#sessions.delete(args[0] as number);
     return reply.result as Awaited<ReturnType<Calls[Name]>>;
   }
 

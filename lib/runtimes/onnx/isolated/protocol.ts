@@ -24,6 +24,7 @@ export const toSend = (values: ValueMap, names: readonly string[] = Object.keys(
 
 /** The process's methods. A session is known by the number that the program's side gives it. */
 export interface Calls {
+  ping(): Promise<void>;
   load(
     id: number,
     model: Uint8Array,
