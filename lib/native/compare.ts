@@ -16,7 +16,7 @@ export interface Extent {
 export type Fetch = (offset: number, bytes: number) => Uint8Array;
 
 /** One side's row-major values: in memory, in files, or behind a function. */
-export interface Operand {
+export interface ComparedValues {
   readonly dtype: DtypeInfo;
   readonly values: ArrayBufferView | readonly Extent[] | Fetch;
 }
@@ -49,15 +49,15 @@ export interface Operands {
   /** That of b. */
   readonly shape: readonly number[];
   readonly rule: Rule;
-  readonly a: Operand;
-  readonly b: Operand;
+  readonly a: ComparedValues;
+  readonly b: ComparedValues;
 }
 
 interface Comparer {
   comparePairs(
     count: number,
     plan: Float64Array,
-    sources: Operand['values'][],
+    sources: ComparedValues['values'][],
     masks: Float64Array,
     outcomes: Float64Array,
   ): void;
@@ -69,8 +69,8 @@ const MASKS = Float64Array.from(MASK_RANGES.flat(), Number);
 /** The outcomes of the pairs, one after another. A fault is an errno, or negative for damaged or missing values. */
 export function comparePairs(pairs: readonly Operands[]): Float64Array {
   const numbers: number[] = [];
-  const sources: Operand['values'][] = [];
-  const describe = ({ dtype, values }: Operand) => {
+  const sources: ComparedValues['values'][] = [];
+  const describe = ({ dtype, values }: ComparedValues) => {
     if (Array.isArray(values)) {
       numbers.push(dtype.code, values.length);
       for (const { fd, offset, bytes, checksum } of values as Extent[]) numbers.push(fd, offset, bytes, checksum ?? -1);

@@ -1,7 +1,7 @@
 import { unexpected } from '../errors.js';
 import { DRIFTS, OUTCOME } from '../layout.js';
 import { byteLengthOf, DTYPES, type Dtype, type DtypeInfo, sizeOf } from '../tensor/dtypes.js';
-import { comparePairs, type Operand, type Operands } from './compare.js';
+import { type ComparedValues, comparePairs, type Operands } from './compare.js';
 import type { Drift } from './drift.js';
 import { ruleFor, type Tolerance, validateTolerance } from './tolerance.js';
 
@@ -57,7 +57,7 @@ export function compareTensors(a: DenseTensor, b: DenseTensor, tolerance: Tolera
   return comparisonAt(comparePairs([pair]), 0, pair, sameShape(a.shape, b.shape));
 }
 
-function operandOf({ data, dtype, shape }: DenseTensor): Operand {
+function operandOf({ data, dtype, shape }: DenseTensor): ComparedValues {
   const bytes = byteLengthOf(dtype, shape);
   if (data.byteLength < bytes) throw unexpected('SHAPE', `${dtype} [${shape}]`, `${bytes} bytes`, data.byteLength);
   return { dtype: DTYPES[dtype], values: data };

@@ -14,23 +14,23 @@ export const STOPS = {
 export type Stop = (typeof STOPS)[keyof typeof STOPS];
 
 /** The wrapper's control socket, and the secret that a request begins with. */
-export interface Channel {
+export interface ControlChannel {
   readonly address: string;
   readonly secret: string;
 }
 
-/** Holds a `Channel` as JSON. No other user can read a process's environment. */
+/** Holds a `ControlChannel` as JSON. No other user can read a process's environment. */
 export const CHANNEL_VARIABLE = 'TENSORDUMP_CHANNEL';
 
 // Taken now, as the program may clear its environment.
 const channelText = process.env[CHANNEL_VARIABLE];
 
 /** A stop is known by its exit code. */
-export const requestFor = ({ code }: Stop, { secret }: Channel): string => `${secret} ${code}`;
+export const requestFor = ({ code }: Stop, { secret }: ControlChannel): string => `${secret} ${code}`;
 
 function askWrapper(stop: Stop): void {
   if (!channelText) return;
-  const channel: Channel = JSON.parse(channelText);
+  const channel: ControlChannel = JSON.parse(channelText);
   processes().requestStop(channel.address, requestFor(stop, channel));
 }
 

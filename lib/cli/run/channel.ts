@@ -3,7 +3,7 @@ import { randomBytes } from 'node:crypto';
 import { createServer, type Socket } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { type Channel, requestFor, STOPS, type Stop } from '../../record/stop.js';
+import { type ControlChannel, requestFor, STOPS, type Stop } from '../../record/stop.js';
 
 /** The whole of `sun_path`, since versions of Node disagree on whether a shorter abstract name is padded. */
 const ADDRESS_BYTES = 108;
@@ -13,7 +13,7 @@ const MOST_CONNECTIONS = 8;
 export const randomHex = (bytes: number): string => randomBytes(bytes).toString('hex');
 
 /** Linux's abstract sockets need no disk, which may be full or stuck. macOS has none. */
-export function newChannel(): Channel {
+export function newChannel(): ControlChannel {
   const name = `tensordump-${randomHex(8)}`;
   const address = process.platform === 'linux' ? `\0${name}`.padEnd(ADDRESS_BYTES, '\0') : join(tmpdir(), name);
   return { address, secret: randomHex(16) };
@@ -24,7 +24,7 @@ export function newChannel(): Channel {
  * next command of a script. Returns the way to close the channel.
  */
 export function listen(
-  channel: Channel,
+  channel: ControlChannel,
   onStop: (stop: Stop) => void,
   onError: (error: NodeJS.ErrnoException) => void,
 ): () => void {

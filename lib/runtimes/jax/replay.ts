@@ -4,7 +4,7 @@ import { countOf, type NonFinite } from '../../record/watch/fault.js';
 import { jaxTensors } from '../../tensor/jax.js';
 import type { JaxArray } from '../../tensor/jax-values.js';
 import type { TensorData } from '../../tensor/tensor.js';
-import { type Compiled, type Finished, type NamedValues, outputName } from '../operations/operation.js';
+import { type Compiled, type Finished, type OperandValues, outputName } from '../operations/operation.js';
 import { sizeInBytes, statsIfBad } from '../operations/reader.js';
 import { NO_SITE } from '../operations.js';
 import { type Atom, type Equation, type Jaxpr, nameOf } from './jaxpr.js';
@@ -68,8 +68,8 @@ class Replay {
       return this.evaluate(params.jaxpr, given, prefix, site);
 
     const made = this.#compute(equation, given);
-    const inputs = given.map((values, i): NamedValues => [`${prefix}${op}:${i}`, values]);
-    const outputs = made.map((values, i): NamedValues => [outputName(prefix + op, i, made.length), values]);
+    const inputs = given.map((values, i): OperandValues => [`${prefix}${op}:${i}`, values]);
+    const outputs = made.map((values, i): OperandValues => [outputName(prefix + op, i, made.length), values]);
     const inherited = given.map((values) => this.bornIn.get(values)).find(Boolean);
     const stats = made.map(statsIfBad);
     for (const [i, values] of made.entries()) {

@@ -20,7 +20,7 @@ import { runHandler } from './backend.js';
 import type { Feeds } from './feeds.js';
 import { mainFrame } from './frame.js';
 import { masksAWholeRow } from './masked-rows.js';
-import { type Divergence, type Finding, Search } from './optimizer/search.js';
+import { type Divergence, Search, type SearchResult } from './optimizer/search.js';
 import type { Difference, RunRecorder } from './run-recorder.js';
 import type { SessionPool } from './session-pool.js';
 import type { SessionOptions } from './source.js';
@@ -200,7 +200,7 @@ export class Diagnosis {
     feeds: Feeds,
     differences: readonly Difference[],
     inFloat16: boolean,
-  ): Promise<Finding> {
+  ): Promise<SearchResult> {
     try {
       const search = await this.#search(pool, feeds, inFloat16);
       const replayed = await this.#against(pool, differences, (name) => search.output(name));

@@ -11,7 +11,7 @@ export interface EagerTensor {
 }
 
 /** A tensor under its name in the dump. */
-export type NamedValues = readonly [name: string, values: TensorData | Unread];
+export type OperandValues = readonly [name: string, values: TensorData | Unread];
 
 interface Heading {
   readonly task: string;
@@ -32,8 +32,8 @@ export interface OperationCall extends Heading {
 
 /** An operation that has run, with its values. */
 export interface Finished extends Heading {
-  readonly inputs: readonly NamedValues[];
-  readonly outputs: readonly NamedValues[];
+  readonly inputs: readonly OperandValues[];
+  readonly outputs: readonly OperandValues[];
   readonly error?: { readonly thrown: unknown };
   /** The operations that a compiled function is made of. */
   parts?: readonly Finished[];
@@ -61,7 +61,7 @@ export const outputName = (name: string, index: number, count: number): string =
   count === 1 ? name : `${name}.${index}`;
 
 /** Attributes too long to store, such as the sizes of a split into thousands, must not cost the tensors. */
-export function begin(beginTask: BeginTask, { task, options }: Heading, inputs: readonly NamedValues[]): Task {
+export function begin(beginTask: BeginTask, { task, options }: Heading, inputs: readonly OperandValues[]): Task {
   const { op, scalars, phase } = options;
   try {
     return beginTask(task, { inputs, op, scalars, phase });

@@ -9,7 +9,7 @@ import { bytesOf, DTYPES } from '../../tensor/dtypes.js';
 import type { Stats } from '../../tensor/stats.js';
 import type { DeviceTensor, TensorData } from '../../tensor/tensor.js';
 import type { AdapterContext } from '../adapter.js';
-import type { EagerTensor, NamedValues } from './operation.js';
+import type { EagerTensor, OperandValues } from './operation.js';
 import { NOT_ARRIVED, TensorSnapshot } from './snapshot.js';
 
 export interface Runtime<Tensor> {
@@ -31,22 +31,22 @@ export type Copies = readonly (readonly [name: string, values: TensorData])[];
 
 export const isFloat = (dtype = ''): boolean => dtype.startsWith('float') || dtype.startsWith('complex');
 
-export function statsOf(values: NamedValues[1] | undefined): Stats | undefined {
+export function statsOf(values: OperandValues[1] | undefined): Stats | undefined {
   if (!values || values instanceof Unread || !values.dtype || !isFloat(values.dtype)) return undefined;
   return denseStats({ dtype: values.dtype, data: values.data });
 }
 
 /** The statistics of values that hold a NaN or an Inf. Undefined for any others. */
-export function statsIfBad(values: NamedValues[1] | undefined): Stats | undefined {
+export function statsIfBad(values: OperandValues[1] | undefined): Stats | undefined {
   if (!values || values instanceof Unread || (values.dtype === 'float32' && allFinite(values.data))) return undefined;
   const stats = statsOf(values);
   return countOf('NaN', stats) + countOf('Inf', stats) > 0 ? stats : undefined;
 }
 
-export const holds = (kind: NonFinite, operands: readonly NamedValues[]): boolean =>
+export const holds = (kind: NonFinite, operands: readonly OperandValues[]): boolean =>
   operands.some(([, values]) => countOf(kind, statsIfBad(values)) > 0);
 
-export const sizeInBytes = (operands: readonly NamedValues[]): number =>
+export const sizeInBytes = (operands: readonly OperandValues[]): number =>
   operands.reduce((sum, [, values]) => sum + (values instanceof Unread ? 0 : values.data.byteLength), 0);
 
 export class TensorReader {
@@ -138,7 +138,7 @@ export class TensorReader {
   }
 
   /** Valid until the runtime is next called. A tensor that cannot be read is counted as skipped. */
-  operand(name: string, tensor: EagerTensor, values: TensorData | string | undefined): NamedValues {
+  operand(name: string, tensor: EagerTensor, values: TensorData | string | undefined): OperandValues {
     const [handle, storage] = [this.handleOf(tensor), this.storageOf(tensor)];
     if (typeof values === 'string' && values !== NOT_ARRIVED) this.context.collector().skip(values);
     if (typeof values !== 'object') return [name, new Unread(handle, storage)];

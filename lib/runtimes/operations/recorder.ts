@@ -7,7 +7,7 @@ import type { After } from '../intercept.js';
 import {
   begin,
   type EagerTensor,
-  type NamedValues,
+  type OperandValues,
   type OperationCall,
   outputName,
   outputsOf,
@@ -32,7 +32,7 @@ export class OperationRecorder {
 
   /** Records the inputs of an operation now, and its outcome later. */
   begin(step: Step, call: OperationCall): After {
-    const operand = (name: string, tensor: EagerTensor): NamedValues =>
+    const operand = (name: string, tensor: EagerTensor): OperandValues =>
       this.reader.operand(name, tensor, step.wants(name) ? this.reader.tryRead(tensor) : undefined);
     const beginTask: Step['beginTask'] = (name, options) => step.beginTask(name, options);
     const inputs = call.inputs.map(([name, tensor]) => operand(name, tensor));
@@ -65,7 +65,7 @@ export class OperationRecorder {
   #kindAdded(
     { inputs }: OperationCall,
     tensors: readonly EagerTensor[],
-    outputs: readonly NamedValues[],
+    outputs: readonly OperandValues[],
   ): NonFinite | undefined {
     let added: NonFinite | undefined;
     for (const [i, [, values]] of outputs.entries()) {
@@ -81,7 +81,7 @@ export class OperationRecorder {
     return added;
   }
 
-  #isWorthReplay(kind: NonFinite, name: string, inputs: readonly NamedValues[]): boolean {
+  #isWorthReplay(kind: NonFinite, name: string, inputs: readonly OperandValues[]): boolean {
     if (holds(kind, inputs)) return false;
     const count = (this.#faults.get(`${kind} ${name}`) ?? 0) + 1;
     this.#faults.set(`${kind} ${name}`, count);

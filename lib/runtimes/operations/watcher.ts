@@ -11,7 +11,7 @@ import type { After } from '../intercept.js';
 import {
   type EagerTensor,
   type Finished,
-  type NamedValues,
+  type OperandValues,
   type OperationCall,
   outputName,
   outputsOf,
@@ -162,7 +162,7 @@ export class StepWatcher {
     return undefined;
   }
 
-  #copyOf(name: string, tensor: EagerTensor, values: TensorData | string): NamedValues {
+  #copyOf(name: string, tensor: EagerTensor, values: TensorData | string): OperandValues {
     return this.reader.operand(name, tensor, this.reader.copy(values));
   }
 }

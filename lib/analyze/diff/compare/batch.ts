@@ -1,7 +1,7 @@
 import { getSystemErrorName } from 'node:util';
 import { hasKind, TensorDumpError } from '../../../errors.js';
 import { OUTCOME, OUTCOME_FIELDS } from '../../../layout.js';
-import { comparePairs, type Fetch, type Operand, type Operands } from '../../../native/compare.js';
+import { type ComparedValues, comparePairs, type Fetch, type Operands } from '../../../native/compare.js';
 import { comparisonAt, incomparable, sameShape } from '../../../native/comparison.js';
 import { ruleFor, type Tolerance } from '../../../native/tolerance.js';
 import type { DumpTensor } from '../../../read/dump.js';
@@ -72,7 +72,7 @@ function settle(pairs: readonly TensorPair[], operands: readonly Operands[]): vo
   });
 }
 
-function operandOf(pair: TensorPair, side: Side): Operand {
+function operandOf(pair: TensorPair, side: Side): ComparedValues {
   const values = noting(pair, side, (it) => it.extents() ?? (it.byteLength <= WINDOW_BYTES ? it.read() : null));
   return { dtype: DTYPES[pair[side].dtype], values: values ?? windowOn(pair, side) };
 }

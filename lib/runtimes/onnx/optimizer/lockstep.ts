@@ -10,7 +10,7 @@ import type { Stage } from '../stage.js';
 import { conversionBetween, dequantizerOf } from './conversions.js';
 import { cutAt, restarted, uncutName } from './cut.js';
 import { AS_WRITTEN, layoutGuesses, type StoredLayout } from './layouts.js';
-import type { Pairing } from './pairing.js';
+import type { ValuePairs } from './pairing.js';
 
 /** Where the optimized graph has a value of the written one. */
 export interface Partner {
@@ -88,7 +88,7 @@ const isBetter = (match: Agreement, best: Agreement | undefined): boolean =>
 export async function compareInLockstep(
   written: Frame,
   optimized: Frame,
-  { shared, renamed }: Pairing,
+  { shared, renamed }: ValuePairs,
   { inFloat16, given, keep }: LockstepOptions,
 ): Promise<Comparisons> {
   const partners = new Map([...shared].map((name) => [name, [name]]));

@@ -2,7 +2,7 @@
 import type { Graph, Node } from '../../../onnx/graph.js';
 import { producersIn } from '../../../onnx/lineage.js';
 
-export interface Pairing {
+export interface ValuePairs {
   /** The values that have kept their names. */
   readonly shared: ReadonlySet<string>;
   /** For a value with a new name, the written ones of which it should be one. Only the values can tell which. */
@@ -25,7 +25,7 @@ function readersIn({ nodes }: Graph): Map<string, Node[]> {
 }
 
 /** `isOwn` holds for the names that the model's author gave. One that the runtime made up may mean two things. */
-export function pairValues(written: Graph, optimized: Graph, isOwn: (name: string) => boolean): Pairing {
+export function pairValues(written: Graph, optimized: Graph, isOwn: (name: string) => boolean): ValuePairs {
   const producers = producersIn(written);
   const nodesByName = new Map(written.nodes.map((node) => [node.name, node]));
   const canPair = (name: string) => producers.has(name) && written.type(name).tensor && isOwn(name);
@@ -59,7 +59,7 @@ export function pairValues(written: Graph, optimized: Graph, isOwn: (name: strin
 }
 
 /** The pairing that has just these pairs, by their names in the written graph. */
-export function pairingOf(pairs: ReadonlyMap<string, { readonly partner: string }>): Pairing {
+export function pairingOf(pairs: ReadonlyMap<string, { readonly partner: string }>): ValuePairs {
   const [shared, renamed] = [new Set<string>(), new Map<string, string[]>()];
   for (const [name, { partner }] of pairs) {
     if (partner === name) shared.add(name);

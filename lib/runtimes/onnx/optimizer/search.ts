@@ -9,7 +9,7 @@ import type { Arguments, Frame } from '../frame.js';
 import { outputsAlteredBy } from './cut.js';
 import { AS_WRITTEN } from './layouts.js';
 import { type Comparisons, compareInLockstep, type Match, type Partner } from './lockstep.js';
-import { type Pairing, pairingOf, pairValues } from './pairing.js';
+import { pairingOf, pairValues, type ValuePairs } from './pairing.js';
 import { fusedNodeIn, isQuantizationNoise, type Region } from './region.js';
 
 /** Where the two graphs diverge. */
@@ -25,7 +25,7 @@ export interface Divergence {
 }
 
 /** `rounding`: given the same inputs, every part of the two agrees. `unclear`: one does not, but it cannot be named. */
-export type Finding = Divergence | 'rounding' | 'unclear';
+export type SearchResult = Divergence | 'rounding' | 'unclear';
 
 interface SearchOptions {
   readonly inFloat16: boolean;
@@ -39,7 +39,7 @@ const MOST_ITERATIONS = 4;
 export class Search {
   readonly #producers: ReadonlyMap<string, Node>;
   readonly #writtenProducers: ReadonlyMap<string, Node>;
-  #pairing: Pairing;
+  #pairing: ValuePairs;
   /** The values that the written nodes read from the optimized graph, and how the two graphs then compare. */
   #given: ReadonlyMap<string, Partner> = new Map();
   #isolated!: Comparisons;
@@ -73,10 +73,10 @@ export class Search {
   }
 
   /** The first difference that alters one of these outputs. */
-  async find(outputs: readonly string[]): Promise<Finding> {
+  async find(outputs: readonly string[]): Promise<SearchResult> {
     // The optimizer may have made a constant of an output.
     const isSeen = (name: string) => this.#isolated.matches.has(name) || !this.#writtenProducers.has(name);
-    let finding: Finding = outputs.every(isSeen) ? 'rounding' : 'unclear';
+    let finding: SearchResult = outputs.every(isSeen) ? 'rounding' : 'unclear';
     for (const node of await this.#onTheWay(outputs)) {
       const value = node.outputs.find((name) => this.#differs(name));
       if (value === undefined) continue;
@@ -166,7 +166,7 @@ export class Search {
     return outputs.filter((name) => values.includes(name) || later.has(name));
   }
 
-  async #examine(value: string, outputs: readonly string[]): Promise<Finding> {
+  async #examine(value: string, outputs: readonly string[]): Promise<SearchResult> {
     const region = this.#regionOf(value);
     const fused = fusedNodeIn(region);
     const tensors = fused && (await this.#compare(this.#given, value)).matches.get(value)?.tensors;
@@ -178,7 +178,7 @@ export class Search {
   }
 
   /** Searches the subgraphs of a node that both graphs have. */
-  async #enter(node: Node, value: string, outputs: readonly string[]): Promise<Finding> {
+  async #enter(node: Node, value: string, outputs: readonly string[]): Promise<SearchResult> {
     const writtenRuns = subgraphRuns(node, this.#isolated.written);
     const optimizedRuns = subgraphRuns(this.#producers.get(value) as Node, this.#isolated.optimized);
     let carried: Arguments = [];
