@@ -184,6 +184,12 @@ describe('a wholly masked row', () => {
     expect(report.suspects[0].message).toMatch(/^Row \[0, 0, 0\] of scores .* from PADDING \(Where\).* looks inverted/);
   });
 
+  test('from a mask of zeros says that, and does not call it inverted', async () => {
+    const [{ message }] = checkDump(await recordCalls(attention(), [batch([0, 0])])).suspects;
+    expect(message).toContain('attention_mask is all zeros');
+    expect(message).not.toContain('inverted');
+  });
+
   test('is a suspect at level stats only if all rows are masked', async () => {
     const level = { level: 'stats' };
     expect(await suspectsOf(attention(), [batch([6], { inverted: true })], level)).toContain('masked-row in WEIGHTS');

@@ -1,4 +1,4 @@
-// Rows of attention scores that are wholly masked, and an attention mask that is inverted. A padded batch has wholly
+// Rows of attention scores that are wholly masked, and an attention mask that hides the text. A padded batch has wholly
 // masked rows too, so a row is suspect only if padding does not explain it.
 import { formatShape, positionOf } from '../../../format.js';
 import type { DumpTensor } from '../../../read/dump.js';
@@ -10,6 +10,7 @@ const MOST_ITEMS = 4096;
 
 /** By this name, 1 is a token and 0 is padding. Other masks may mean the opposite. */
 const ATTENTION_MASK = /attention_mask$/;
+const MEANING = '1 for a token, and 0 for padding';
 
 function holdsMask(tensor: DumpTensor): boolean {
   if (tensor.finite && tensor.maxAbs < -MASK_CEILING) return false;
@@ -98,12 +99,19 @@ function showsOnlyPadding(mask: DumpTensor, { inputs }: ModelCall, values: Value
 
 function wrongFeed(call: ModelCall, values: ValueReader): RuleResult | undefined {
   for (const mask of call.inputs.filter((it) => ATTENTION_MASK.test(it.name) && !isFloat(it) && it.size > 0)) {
-    const what =
-      mask.stats.zeros === mask.size
-        ? `${mask.name} is all zeros, which hides every token`
-        : showsOnlyPadding(mask, call, values) && `${mask.name} hides the text and shows the padding`;
-    const begins = 'It looks inverted: 1 stands for a token, and 0 for padding';
-    if (what) return { kind: 'masked-row', tensor: mask, origin: mask, what, begins };
+    const found = { kind: 'masked-row', tensor: mask, origin: mask } as const;
+    if (mask.stats.zeros === mask.size)
+      return {
+        ...found,
+        what: `${mask.name} is all zeros, which hides every token`,
+        begins: `It should hold ${MEANING}`,
+      };
+    if (showsOnlyPadding(mask, call, values))
+      return {
+        ...found,
+        what: `${mask.name} hides the text and shows the padding`,
+        begins: `It looks inverted, and should hold ${MEANING}`,
+      };
   }
   return undefined;
 }
