@@ -3,7 +3,7 @@ import { describe, expect, test } from 'vitest';
 import { diffDumps, exportDump } from '../../lib/index.js';
 import { noise } from '../runtimes/onnx/faults.js';
 import { graph, int64s, model, op, T, value, weight } from '../runtimes/onnx/models.js';
-import { ort, record } from '../runtimes/onnx/recording.js';
+import { ort, record, recordRun as recordFeeds } from '../runtimes/onnx/recording.js';
 import { cli } from '../support/process.js';
 import { f32, recordRun } from '../support/record.js';
 import { scratch } from '../support/scratch.js';
@@ -69,7 +69,9 @@ function decoder({ after = [op('Relu', 'mixed', 'out')], countsItself = false, s
       ...Object.entries({ flat: [-1, WIDTH], heads: [2, 4], last: [-1], middle: [1, 2], joined: [0, 0, WIDTH] }).map(
         ([name, numbers]) => int64s(name, numbers),
       ),
-      ...Object.entries({ first: [0], second: [1] }).map(([name, numbers]) => int64s(name, numbers)),
+      ...Object.entries({ first: [0], second: [1], counting: [...Array(16).keys()] }).map(([name, numbers]) =>
+        int64s(name, numbers),
+      ),
     ]),
   );
 }
@@ -189,6 +191,57 @@ describe('what depends on the batch is named', () => {
     expect((await inBatch({ countsItself: true })).ok).toBe(true);
   });
 
+  test('a position that is cut from a table, also where the rows would fit its shape', async () => {
+    const after = [
+      op('Unsqueeze', 'count first', 'end'),
+      op('Slice', 'counting first end', 'sliced'),
+      op('Gather', 'places sliced', 'table'),
+      op('Add', 'mixed table', 'out'),
+    ];
+    const report = await inBatch({ after }, LEFT.toReversed());
+    expect(report).toMatchObject({ errorJump: null, errorRegion: null, firstDivergence: { name: 'out' } });
+    expect(report.alignment.cause).toMatchObject({
+      kind: 'position',
+      name: 'sliced',
+      a: [4, 5, 6, 7],
+      b: [0, 1, 2, 3],
+    });
+    expect(namesIn(report)).not.toContain('sliced');
+    for (const batch of [RIGHT, RIGHT.toReversed()]) expect((await inBatch({ after }, batch)).ok).toBe(true);
+  });
+
+  test('a position that is a running count, if the padding counts too', async () => {
+    const counting = (flags) => ({
+      after: [op('Max', flags, 'flags'), op('CumSum', 'flags one', 'counted'), op('Relu', 'mixed', 'out')],
+    });
+    const report = await inBatch(counting('attention_mask one'), LEFT);
+    expect(report).toMatchObject({ errorJump: null, alignment: { cause: { kind: 'position', name: 'counted' } } });
+    expect((await inBatch(counting('attention_mask zero'), LEFT)).ok).toBe(true);
+  });
+
+  test('a wrong length, and not the softmax that sees more tokens because of it', async () => {
+    const nodes = [
+      op('Gather', 'words input_ids', 'word'),
+      op('Less', 'position_ids lengths', 'seen'),
+      op('ReduceMean', 'word last', 'scores', { keepdims: 0 }),
+      op('Where', 'seen scores lowest', 'masked'),
+      op('Softmax', 'masked', 'shares'),
+    ];
+    const inputs = ['input_ids', 'position_ids', 'lengths'].map((name) => value(name, 'int64'));
+    const weights = [matrix('words', VOCABULARY, WIDTH, 1), weight('lowest', [-1e9], []), int64s('last', [-1])];
+    const source = model(graph(inputs, nodes, 'shares', weights));
+    const fed = (rows, lengths) =>
+      recordFeeds(source, {
+        input_ids: int64(rows),
+        position_ids: int64(rows.map((row) => [...row.keys()])),
+        lengths: int64(lengths.map((length) => [length])),
+      });
+    const alone = (await fed([ROW], [4])).path;
+    const report = aligned((await fed(RIGHT, [8, 8])).path, alone);
+    expect(report).toMatchObject({ firstDivergence: { name: 'lengths' }, errorJump: null, errorRegion: null });
+    expect(aligned((await fed(RIGHT, [8, 4])).path, alone).ok).toBe(true);
+  });
+
   test('the scale of dynamic quantization', async () => {
     const after = [
       op('DynamicQuantizeLinear', 'mixed', 'bytes step base'),
@@ -214,7 +267,7 @@ describe('what depends on the batch is named', () => {
   test('a mask that does not hide the padding', async () => {
     const change = (feeds) => ({ ...feeds, attention_mask: int64(LEFT.map((row) => row.map(() => 1))) });
     const report = aligned(await run([LEFT], { change }), await run([[ROW]]));
-    expect(report.alignment.cause).toMatchObject({ kind: 'mask', name: 'shares' });
+    expect(report).toMatchObject({ errorJump: null, alignment: { cause: { kind: 'mask', name: 'shares' } } });
   });
 
   test('a division by the padded length', async () => {

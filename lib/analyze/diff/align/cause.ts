@@ -5,7 +5,7 @@ import type { ComparedPair } from '../compare/pair.js';
 import { isIntegral } from '../error.js';
 import { isPosition } from '../input-names.js';
 import { isCopy } from '../ops.js';
-import type { AlignmentCause } from '../report.js';
+import type { AlignmentCause, ErrorJump } from '../report.js';
 import { bothSides, otherSide, type Side, type Sides } from '../sides.js';
 import type { Alignment } from './align.js';
 import { type AxisRange, isNarrowed } from './part.js';
@@ -15,6 +15,7 @@ const SHOWN_VALUES = 4;
 /** Each row of a softmax sums to 1. If the shared tokens get less by this much, the others got the rest. */
 const LOST_WEIGHT = 1e-3;
 const REDUCES = /^(Reduce\w+|Global\w+Pool|Mean|Sum|Max|Min|Prod)$/;
+const OF_INPUTS: readonly AlignmentCause['kind'][] = ['position', 'mask', 'cache', 'padding'];
 
 const rangesOf = ({ part = [] }: AlignedValue): AxisRange[] => part.flat().filter(isNarrowed);
 const isMisplaced = (value: AlignedValue): boolean => value.differsByShape && rangesOf(value).some((it) => !it.isRow);
@@ -23,6 +24,18 @@ const isMisplaced = (value: AlignedValue): boolean => value.differsByShape && ra
 function earliestMisplaced(value: AlignedValue): AlignedValue {
   const earlier = value.operands.find(isMisplaced);
   return earlier ? earliestMisplaced(earlier) : value;
+}
+
+/**
+ * An operation whose inputs agree in their parts may still read a difference in the rest of them. So it is not blamed
+ * after an earlier difference, or where the cause lies in what it was given.
+ */
+export function mayBlame(
+  jump: Pick<ErrorJump, 'output'> | null,
+  first: ComparedPair,
+  cause: AlignmentCause | null,
+): boolean {
+  return jump !== null && jump.output.order <= first.order && !(cause && OF_INPUTS.includes(cause.kind));
 }
 
 export function alignmentCauseOf(first: ComparedPair, alignment: Alignment): AlignmentCause | null {
@@ -46,6 +59,8 @@ export function alignmentCauseOf(first: ComparedPair, alignment: Alignment): Ali
   const isCounted = ({ a }: Sides<DumpTensor>) => isIntegral(a) && a.dtype !== 'bool';
 
   if (first.lead.role !== 'output' && isPosition(first.lead.name) && isCounted(first)) return cause('position', first);
+  const isAfterOthers = rangesOf(value).some(({ isRow, offset }) => !isRow && offset > 0);
+  if (value.op === 'CumSum' && isCounted(first) && isAfterOthers) return cause('position', first);
   const input = value.operands.find(({ part, entries }) => !part && entries.small.role === 'input');
   if (input) return { kind: 'cache', name: input.entries.small.name, a: [], b: [] };
   const isKept = (range: AxisRange) => rangesOf(value).some((kept) => JSON.stringify(kept) === JSON.stringify(range));

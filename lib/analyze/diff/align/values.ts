@@ -87,12 +87,10 @@ export class StepValues {
         ? first && reshaped(first, shapes)
         : ((first && transposed(first, operation?.begin.details.scalars?.perm, shapes)) ??
           inherited(known, shapes, !PERMUTES.test(op ?? '')));
-    const parts = this.#partsOf(tensors, derive);
+    const parts = this.#partsOf(tensors, derive, origin);
     const differsByShape = mayFollowShapes && !(parts[0] && this.#agrees(tensors, parts[0]));
     // Such a value is not compared, so its likeliest part will do to show it.
-    const part =
-      parts[0] ??
-      (differsByShape && fits(shapes) ? possibleParts(shapes, this.location.ranges).find(isPlain) : undefined);
+    const part = parts[0] ?? (differsByShape && fits(shapes) ? this.#differingPart(tensors) : undefined);
     const { location } = this;
     const value = { entries, location, op, operands, part, isAmbiguous: parts.length !== 1, origin, differsByShape };
     this.#values.set(entry, value).set(entries[run], value);
@@ -100,7 +98,7 @@ export class StepValues {
   }
 
   /** The part that the graph or the shapes decide on, or else those in which the values agree. */
-  #partsOf(tensors: Both<DumpTensor>, derive: () => Part | undefined): Part[] {
+  #partsOf(tensors: Both<DumpTensor>, derive: () => Part | undefined, origin: AlignedValue['origin']): Part[] {
     const shapes = shapesOf(tensors);
     if (sameShape(shapes.small, shapes.large)) return possibleParts(shapes, []);
     if (fits(shapes) && tensors.large.size === 0) return possibleParts(shapes, this.location.ranges).slice(0, 1);
@@ -110,7 +108,17 @@ export class StepValues {
     if (told) return [told];
     const parts = possibleParts(shapes, this.location.ranges);
     const isDecided = !isSelected && parts.length === 1 && isPlain(parts[0]);
-    return isDecided ? parts : parts.filter((part) => this.#agrees(tensors, part));
+    if (isDecided) return parts;
+    // Two counts from 0 agree at their start wherever the tokens lie, so that is no sign of the right part.
+    if (origin === 'shapes' && this.#differingPart(tensors)) return [];
+    return parts.filter((part) => this.#agrees(tensors, part));
+  }
+
+  /** The first part that merges no axes, and in which the values do not agree. */
+  #differingPart(tensors: Both<DumpTensor>): Part | undefined {
+    return possibleParts(shapesOf(tensors), this.location.ranges).find(
+      (it) => isPlain(it) && !this.#agrees(tensors, it),
+    );
   }
 
   #agrees({ small, large }: Both<DumpTensor>, part: Part): boolean {

@@ -1,6 +1,6 @@
 import { groupBy } from '../../group.js';
 import { canAlign } from '../align/align.js';
-import { alignmentCauseOf } from '../align/cause.js';
+import { alignmentCauseOf, mayBlame } from '../align/cause.js';
 import { unlessDamaged } from '../compare/batch.js';
 import type { Comparer } from '../compare/comparer.js';
 import { type ComparedPair, hasValues } from '../compare/pair.js';
@@ -71,8 +71,7 @@ export function explain(first: ComparedPair | null, comparer: Comparer, options:
   // Aligned runs are of one model, so what matters is where they first depend on the rest of the batch.
   if (alignment) {
     const cause = unlessDamaged(() => alignmentCauseOf(first, alignment));
-    const isOpen = cause?.kind === 'cache' || cause?.kind === 'padding';
-    return { ...found, suspicion: isOpen ? null : found.suspicion, cause };
+    return { ...found, suspicion: mayBlame(found.suspicion, first, cause) ? found.suspicion : null, cause };
   }
 
   // The graph that shows the quantizers is the one to follow.
