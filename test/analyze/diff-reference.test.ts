@@ -189,6 +189,94 @@ describe.each(Object.entries(EXPORTERS))('a decoder from the %s exporter', (_, e
   });
 });
 
+describe('a value that the export computes once for all layers', () => {
+  /** PyTorch hands each layer `keep`, and each turns it into `hide`. The export does that in the first layer alone. */
+  const layers = ({ first = 'Add', second = 'Add', factor = 1 } = {}) =>
+    run(
+      [
+        ['embed', 'Tanh', 'x', 'embedded'],
+        ['masker', 'Sign', 'x', 'keep'],
+        ['one', 'Neg', 'keep', 'hide'],
+        ['one', first, 'embedded hide', 'a'],
+        ['two', second, 'a hide', 'b'],
+        ['head', 'MatMul', 'b w', 'y'],
+      ],
+      [square('w', 2, factor)],
+    );
+  const NAMES = { 'input:0': 'x', embed: 'embedded', one: 'a', 'two:input:0': 'a', two: 'b', output: 'y' };
+
+  describe.each([
+    ['an identical tensor that agrees', { masker: 'keep', 'two:input:1': 'keep' }],
+    ['nothing else', { 'two:input:1': 'keep' }],
+  ])('with %s in the reference', (_, masks) => {
+    test.each([
+      ['no module', {}, undefined],
+      ['the first layer', { first: 'Sub' }, 'a'],
+      ['the second layer', { second: 'Sub' }, 'b'],
+      ['the head', { factor: 3 }, 'y'],
+    ])('is no difference when %s is at fault', async (_, fault, name) => {
+      const report = diffDumps((await layers(fault)).path, hooked(await layers(), { ...NAMES, ...masks }));
+      expect([report.ok, report.firstDivergence?.name]).toEqual([name === undefined, name]);
+      expect(partnersIn(report)['two:input:1']).toBe('keep');
+    });
+  });
+
+  test('is not taken for a tensor of another kind of dtype, whatever follows from it', async () => {
+    const mask = { dtype: 'int32', shape: [6, 4], data: Int32Array.from({ length: 24 }, (_, i) => i % 2) };
+    const { 'two:input:0': _, ...names } = NAMES;
+    const report = diffDumps(
+      (await layers({ second: 'Sub' })).path,
+      hooked(await layers(), names, { 'two:input:1': mask }),
+    );
+    expect(report).toMatchObject({ firstDivergence: { name: 'b' }, onlyInB: ['two:input:1'] });
+  });
+
+  test('leaves a part of a tuple paired if it resembles its value, and its error goes on', async () => {
+    const net = (factor) =>
+      run(
+        [
+          ['attn', 'MatMul', 'x w', 'context'],
+          ['attn', 'Softmax', 'x', 'weights'],
+          ['head', 'Add', 'context weights', 'y'],
+        ],
+        [square('w', 2, factor)],
+      );
+    const names = { 'input:0': 'x', 'attn:0': 'context', 'attn:1': 'weights', output: 'y' };
+    const report = diffDumps((await net(3)).path, hooked(await net(1), names));
+    expect([partnersIn(report), report.errorJump.op]).toEqual([names, 'MatMul']);
+  });
+});
+
+test('a module that is called twice has its first call compared, however wrong it is', async () => {
+  const shared = (seed) =>
+    run(
+      [
+        ['fc', 'MatMul', 'x w', 'once'],
+        ['fc_1', 'MatMul', 'once w', 'y'],
+      ],
+      [square('w', seed)],
+    );
+  const reference = hooked(await shared(2), { 'input:0': 'x', fc: 'once', 'fc#': 'y', output: 'y' });
+  expect(diffDumps((await shared(3)).path, reference).errorJump.output).toMatchObject({
+    name: 'once',
+    b: { name: 'fc' },
+  });
+  expect(diffDumps((await shared(2)).path, reference).ok).toBe(true);
+});
+
+test('an input with no name is not paired with what an exported wrapper makes it of', async () => {
+  const wrapped = await run(
+    [
+      ['', 'Neg', 'x', 'prepared'],
+      ['model.fc', 'MatMul', 'prepared w', 'y'],
+    ],
+    [square('w', 2)],
+  );
+  const names = { 'input:0': 'prepared', fc: 'y', output: 'y' };
+  const report = diffDumps(wrapped.path, hooked(wrapped, names));
+  expect([report.ok, partnersIn(report)]).toEqual([true, names]);
+});
+
 describe('a guess raises no alarm and hides none', () => {
   const net = (last = 'Tanh') =>
     run(

@@ -23,12 +23,12 @@ export function job(programs, rankOf = (i) => i) {
   return paths[0];
 }
 
-/** A reference of float32 values: a number or a list of them for each name, or `{ data, shape }`. */
+/** A reference: a float32 number or a list of them for each name, or `{ data, shape, dtype }`. */
 export function fileOf(values) {
   const path = saved('reference.safetensors', '');
   const tensors = Object.entries(values).map(([name, given]) => {
     const data = given.data ?? f32(...[given].flat());
-    return { name, dtype: 'float32', shape: given.shape ?? [data.length], data };
+    return { name, dtype: given.dtype ?? 'float32', shape: given.shape ?? [data.length], data };
   });
   writeSafetensors(path, tensors);
   return path;

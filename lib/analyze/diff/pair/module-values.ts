@@ -11,6 +11,8 @@ export interface Hook {
   readonly kind: 'inputs' | 'outputs';
   /** The name of the argument or of the result's field, if it has one. */
   readonly key?: string;
+  /** It is of a later call of the module than the first. */
+  readonly isRepeat?: boolean;
 }
 
 /** Exporting a wrapper of the hooked model, or a part of it, adds or removes so many levels at the start of each path. */
@@ -21,7 +23,7 @@ export function hookOf(name: string): Hook {
   const [path, ...parts] = name.split(/[:[#]/);
   if (path === 'input' || path === 'output')
     return { module: '', kind: `${path}s`, key: parts.findLast((part) => /^\D/.test(part)) };
-  return { module: path, kind: parts.includes('input') ? 'inputs' : 'outputs' };
+  return { module: path, kind: parts.includes('input') ? 'inputs' : 'outputs', isRepeat: name.includes('#') };
 }
 
 /** A quantizer is named after the value that it reads, so the module that uses the value is that of the node after it. */

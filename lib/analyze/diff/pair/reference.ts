@@ -5,32 +5,34 @@ import { groupBy } from '../../group.js';
 import { compareTwo, unlessDamaged } from '../compare/batch.js';
 import { rmsOf } from '../compare/pair.js';
 import type { Catalog } from './catalog.js';
-import { hookOf, ModuleValues, valuesWithoutModule } from './module-values.js';
+import { areOfOneKind, type Claim, isBetter, isNear, nearest, resemble, withoutRefuted } from './claims.js';
+import { type Hook, hookOf, ModuleValues, valuesWithoutModule } from './module-values.js';
 import { StepGraph } from './step-graph.js';
 import { type DiffRow, type Entry, isSelected, isUnpaired } from './table.js';
-
-/** A tensor of the reference, and the run's value that it may be. */
-interface Claim {
-  readonly saved: Entry;
-  readonly value: Entry;
-  readonly rms: number;
-  readonly agrees: boolean;
-}
 
 const MOST_MODELS = 16;
 /** So many values of the same shape, those with the nearest statistics, are compared with a tensor. */
 const MOST_TRIED = 8;
 /** Fewer values than this may agree by chance. */
 const FEWEST_VALUES = 4;
-/** An error that is this many times as large as any that follows from it was never there. */
-const VANISHES = 1000;
 /** Two tensors that have nothing to do with each other have a relative error of 1 or more. */
 const UNRELATED = 0.8;
 
-const nearest = (matches: readonly Claim[]): Claim | undefined =>
-  matches.reduce<Claim | undefined>((best, match) => (!best || match.rms < best.rms ? match : best), undefined);
-
 const isOfModel = ({ name }: Entry): boolean => hookOf(name).module === '';
+
+const sideOf = ({ module, kind }: Hook): string => `${kind} of ${module}`;
+
+/** Of the claims that a hook has on its module's values. `siblings` are all that enter the module, or all that leave it. */
+function chosen(claims: readonly Claim[], hook: Hook, siblings: readonly Hook[]): Claim | undefined {
+  const isAlone = !hook.isRepeat && siblings.filter(({ isRepeat }) => !isRepeat).length === 1;
+  if (isAlone && claims.length === 1) return claims[0];
+  if (isAlone && siblings.length === 1 && hook.kind === 'outputs') {
+    // Unless one is near, it is the last: what else leaves a module was computed on the way to its result.
+    return nearest(claims.filter(isNear)) ?? claims.toSorted((x, y) => x.value.position - y.value.position).at(-1);
+  }
+  const guess = nearest(claims.filter(({ resembles }) => resembles));
+  return guess && { ...guess, isGuess: true };
+}
 
 const shapeOf = ({ shape }: DumpTensor): string => shape.join();
 
@@ -56,7 +58,8 @@ class ReferencePairer {
   }
 
   pair(): void {
-    const byName = this.#withoutVanishing(this.#withoutRivals(this.#byModules()));
+    const claimByName = (value: Entry) => value.partner && this.#match(value.partner, value);
+    const byName = withoutRefuted(this.#withoutRivals(this.#byModules()), this.#graphs, claimByName);
     const values = new Map(this.#saved.flatMap((saved) => (saved.partner ? [[saved, saved.partner] as const] : [])));
     for (const { saved, value } of byName) values.set(saved, value);
     const byValues = this.#byValues(values);
@@ -84,8 +87,10 @@ class ReferencePairer {
   }
 
   #match(saved: Entry, value: Entry): Claim {
-    const result = compareTwo(this.#tensor(value), this.#tensor(saved), this.tolerance);
-    return { saved, value, rms: result ? rmsOf(result) : Infinity, agrees: result?.equal ?? false };
+    const [found, wanted] = [this.#tensor(value), this.#tensor(saved)];
+    const result = compareTwo(found, wanted, this.tolerance);
+    if (!result) return { saved, value, rms: Infinity, agrees: false, resembles: false };
+    return { saved, value, rms: rmsOf(result), agrees: result.equal, resembles: resemble(found, wanted, result) };
   }
 
   /** Hooks see one tensor several times: as a module's output, as that of the module around it, and as the next one's input. */
@@ -122,22 +127,38 @@ class ReferencePairer {
     };
     const candidates = this.#graphs.map((graph) => new ModuleValues(graph).candidates(hooks, fits));
     const unowned = this.#graphs.flatMap(valuesWithoutModule);
+    const siblings = groupBy(hooks, sideOf);
     const matches = saved.flatMap((entry, at) => {
       const matchesAmong = (values: Entry[]) => {
         const selected = values.map((value) => value.output ?? value).filter(isSelected);
         return this.#likeliest(entry, selected).map((value) => this.#match(entry, value));
       };
       const named = matchesAmong(candidates.flatMap((ofGraph) => ofGraph[at]));
-      if (unowned.length === 0 || isOfModel(entry)) return nearest(named) ?? [];
+      if (isOfModel(entry)) return nearest(named) ?? [];
+      const isOfKind = ({ value }: Claim) => areOfOneKind(this.#tensor(entry), this.#tensor(value));
+      const possible = named.filter((claim) => claim.resembles || isOfKind(claim));
+      if (unowned.length === 0) return chosen(possible, hooks[at], siblings.get(sideOf(hooks[at])) ?? []) ?? [];
       // The modules' bounds are then in doubt, so the values must bear each pair out.
-      const all = [...named, ...matchesAmong(unowned.filter((value) => fits(at, value)))];
+      const all = [...possible, ...matchesAmong(unowned.filter((value) => fits(at, value)))];
       return nearest(all.filter(({ rms }) => rms < UNRELATED)) ?? [];
     });
-    if (unowned.length === 0) return matches;
-    const alike = groupBy(matches, ({ saved }) => this.#tensor(saved).maxAbs);
-    const isOutdone = ({ saved, rms }: Claim) =>
-      alike.get(this.#tensor(saved).maxAbs)?.some((other) => other.rms < rms && this.#areTwins(other.saved, saved));
-    return matches.filter((match) => isOfModel(match.saved) || !isOutdone(match));
+    // An exporter computes once what several modules compute alike, so a value that enters one may be further along.
+    const isInDoubt = ({ saved, agrees, isGuess }: Claim) =>
+      !isOfModel(saved) && (unowned.length > 0 || (!agrees && (isGuess || hookOf(saved.name).kind === 'inputs')));
+    const isOutdone = this.#outdoneAmong(matches);
+    return matches.filter((match) => !isInDoubt(match) || !isOutdone(match));
+  }
+
+  /** Tells whether an identical tensor of the reference has a better claim, or a nearer partner by name. */
+  #outdoneAmong(claims: readonly Claim[]): (claim: Claim) => boolean {
+    const bySaved = new Map(claims.map((claim) => [claim.saved, claim]));
+    const alike = groupBy(this.#saved, (saved) => this.#tensor(saved).maxAbs);
+    const claimOf = (saved: Entry) =>
+      saved.partner && this.#tensors.has(saved.partner) ? this.#match(saved, saved.partner) : bySaved.get(saved);
+    return (claim) =>
+      (alike.get(this.#tensor(claim.saved).maxAbs) ?? [])
+        .flatMap((other) => claimOf(other) ?? [])
+        .some((other) => isBetter(other, claim) && this.#areTwins(other.saved, claim.saved));
   }
 
   /**
@@ -152,28 +173,6 @@ class ReferencePairer {
       ];
       return claims.filter(({ saved }) => winners.some((winner) => winner && this.#areTwins(winner, saved)));
     });
-  }
-
-  /** A value that differs, while all that is computed from it agrees, is not what the hook saw: the export rewrote it. */
-  #withoutVanishing(matches: readonly Claim[]): Claim[] {
-    const byValue = new Map(matches.map((match) => [match.value, match]));
-    for (const match of matches) if (match.value.replay) byValue.set(match.value.replay, match);
-    for (const graph of this.#graphs) {
-      for (const value of graph.entries.toReversed()) {
-        const match = byValue.get(value);
-        if (!match || match.agrees || !match.value.replayed) continue;
-        const later = new Set([value]);
-        const next: Claim[] = [];
-        for (const entry of later) {
-          const found = entry !== value && (byValue.get(entry) ?? (entry.partner && this.#match(entry.partner, entry)));
-          if (found) next.push(found);
-          else for (const { outputs } of graph.readersOf(entry)) for (const output of outputs) later.add(output);
-        }
-        if (next.length > 0 && next.every(({ agrees, rms }) => agrees && rms * VANISHES < match.rms))
-          byValue.delete(value);
-      }
-    }
-    return matches.filter(({ value }) => byValue.has(value));
   }
 
   /** Where names do not decide, a tensor goes with its twin, or with a value that agrees. So no difference comes of a guess. */
