@@ -3,6 +3,7 @@ import { elementNumber } from './tensor-proto.js';
 import {
   ATTRIBUTE,
   type Chunks,
+  floatField,
   GRAPH,
   intField,
   MODEL,
@@ -15,17 +16,20 @@ import {
   VALUE,
 } from './wire.js';
 
-const INT_ATTRIBUTE = 2;
+const ATTRIBUTE_TYPES = { float: [1, floatField], int: [2, intField] } as const;
+
+export function numberAttribute(name: string, type: 'float' | 'int', value: number): Chunks {
+  const [code, field] = ATTRIBUTE_TYPES[type];
+  const typed = [field(ATTRIBUTE[type], value), intField(ATTRIBUTE.type, code)];
+  return messageField(NODE.attributes, stringField(ATTRIBUTE.name, name), ...typed);
+}
 
 export function unaryNode(op: string, from: string, to: string, ints: Record<string, number> = {}): Chunks {
   return newNode(op, [from], to, ints);
 }
 
 function newNode(op: string, from: readonly string[], to: string, ints: Record<string, number> = {}): Chunks {
-  const attributes = Object.entries(ints).map(([name, value]) => {
-    const typed = [intField(ATTRIBUTE.int, value), intField(ATTRIBUTE.type, INT_ATTRIBUTE)];
-    return messageField(NODE.attributes, stringField(ATTRIBUTE.name, name), ...typed);
-  });
+  const attributes = Object.entries(ints).map(([name, value]) => numberAttribute(name, 'int', value));
   const ends = [...from.map((name) => stringField(NODE.inputs, name)), stringField(NODE.outputs, to)];
   return messageField(GRAPH.nodes, ...ends, stringField(NODE.op, op), ...attributes);
 }

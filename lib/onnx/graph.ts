@@ -1,4 +1,5 @@
 // An ONNX model as far as a replay needs to know it. Nodes and weights keep their own bytes.
+import { isRandomOp, TRAINING_MODE } from './random.js';
 import { declaredNdim, declaredType, type Operator, outputType, type ValueType } from './types.js';
 import { constantContents, type ExternalData, sparseContents, tensorContents, Weight } from './weight.js';
 import {
@@ -26,6 +27,8 @@ export interface Node extends Operator {
   readonly needs: readonly string[];
   readonly subgraphs: ReadonlyMap<string, Graph>;
   readonly callsFunction: boolean;
+  /** Whether a node of that function may draw random numbers. */
+  readonly callsRandom: boolean;
   /** How many values the model-local function that it calls keeps to itself. */
   readonly hidden: number;
   /** The field of a graph that defines it, under `name`. */
@@ -46,6 +49,7 @@ export interface Model {
 interface Surroundings {
   readonly external: ExternalData;
   readonly hiddenByFunction: ReadonlyMap<string, number>;
+  readonly randomFunctions: ReadonlySet<string>;
 }
 
 /** In the file's order, except that a node comes after those that it needs, which ONNX Runtime does not insist on. */
@@ -162,21 +166,39 @@ export class Graph {
     const name = givenName || `${op}:${outputs.find(Boolean)}`;
     const definition = message.asField(givenName ? undefined : stringField(NODE.name, name));
     const hidden = surroundings.hiddenByFunction.get(`${domain} ${op}`);
-    const call = { callsFunction: hidden !== undefined, hidden: hidden ?? 0 };
+    const callsRandom = surroundings.randomFunctions.has(`${domain} ${op}`);
+    const call = { callsFunction: hidden !== undefined, callsRandom, hidden: hidden ?? 0 };
     return [{ name, op, standard, inputs, outputs, needs, attributes, subgraphs, ...call, definition, message }];
   }
 }
 
+const keyOf = (fn: Message): string => `${fn.string(FUNCTION.domain)} ${fn.string(FUNCTION.name)}`;
+
 function hiddenValues(fn: Message): [string, number] {
   const computed = fn.messages(FUNCTION.nodes).filter((node) => node.string(NODE.op) !== 'Constant');
   const count = computed.flatMap((node) => node.strings(NODE.outputs)).length - fn.strings(FUNCTION.outputs).length;
-  return [`${fn.string(FUNCTION.domain)} ${fn.string(FUNCTION.name)}`, Math.max(0, count)];
+  return [keyOf(fn), Math.max(0, count)];
+}
+
+/** Those that may draw random numbers: themselves, in a subgraph, or through another function. */
+function randomAmong(functions: readonly Message[]): Set<string> {
+  const found = new Set<string>();
+  const draws = (node: Message): boolean =>
+    isRandomOp(node.string(NODE.op), () => Boolean(node.strings(NODE.inputs)[TRAINING_MODE])) ||
+    found.has(`${node.string(NODE.domain)} ${node.string(NODE.op)}`) ||
+    node.messages(NODE.attributes).some((each) => each.message(ATTRIBUTE.graph).messages(GRAPH.nodes).some(draws));
+  for (let known = -1; known < found.size; ) {
+    known = found.size;
+    for (const fn of functions) if (fn.messages(FUNCTION.nodes).some(draws)) found.add(keyOf(fn));
+  }
+  return found;
 }
 
 export function parseModel(bytes: Uint8Array, external: ExternalData): Model {
   const model = parseMessage(bytes);
   const hiddenByFunction = new Map(model.messages(MODEL.functions).map(hiddenValues));
-  const graph = new Graph(model.message(MODEL.graph), { external, hiddenByFunction });
+  const randomFunctions = randomAmong(model.messages(MODEL.functions));
+  const graph = new Graph(model.message(MODEL.graph), { external, hiddenByFunction, randomFunctions });
   graph.inferTypes();
   const kept = [MODEL.opsets, MODEL.functions].flatMap((f) => model.messages(f).flatMap((part) => part.asField()));
   // Before version 4, every initializer had to be listed as an input too.

@@ -1,11 +1,14 @@
 // What a value of a graph was computed from.
 import type { Graph, Node, Nodes } from './graph.js';
+import { isRandomOp, TRAINING_MODE } from './random.js';
 import { isFloat16 } from './rewrite.js';
 
 type Trait = (node: Node, graph: Nodes) => boolean;
 
-export const drawsRandomly: Trait = ({ op, inputs }) =>
-  /^(Random|Multinomial$|Bernoulli$|Sampling$)/.test(op) || (op === 'Dropout' && Boolean(inputs[2]));
+export const drawsRandomly: Trait = ({ op, inputs, callsRandom }, graph) => {
+  const mode = inputs[TRAINING_MODE];
+  return callsRandom || isRandomOp(op, () => Boolean(mode) && graph.weight(mode)?.read()?.data[0] !== 0);
+};
 
 export const quantizes: Trait = ({ op }) => /[Qq]uantiz|Integer|NBits|Bnb4|^Q[A-Z]/.test(op);
 

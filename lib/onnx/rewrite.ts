@@ -1,6 +1,7 @@
 // Changes to the nodes that a replay runs. The program's own model is never touched.
-import { unaryNode } from './build.js';
+import { numberAttribute, unaryNode } from './build.js';
 import type { Graph, Model, Node, Nodes } from './graph.js';
+import { isRandomOp, TRAINING_MODE } from './random.js';
 import { ATTRIBUTE, type Chunks, GRAPH, MODEL, messageField, NODE, stringField } from './wire.js';
 
 /** The node's definition with other names for its outputs, and perhaps other attributes. */
@@ -32,6 +33,17 @@ function attributesWith(rewrite: Rewrite, node: Node): Chunks {
       graphWith(rewrite, inner, ATTRIBUTE.graph),
     );
   });
+}
+
+/** The node's definition, with a seed for it and for each node in its subgraphs that draws random numbers. */
+export function seeded(node: Node, nextSeed: () => number): Chunks {
+  if (!node.standard || !isRandomOp(node.op, () => Boolean(node.inputs[TRAINING_MODE]))) {
+    const attributes = attributesWith((_, inner) => seeded(inner, nextSeed), node);
+    return redefined(node, node.outputs, attributes);
+  }
+  const others = [...node.attributes].flatMap(([key, attribute]) => (key === 'seed' ? [] : attribute.asField()));
+  const seed = numberAttribute('seed', node.op === 'Dropout' ? 'int' : 'float', nextSeed());
+  return redefined(node, node.outputs, [...others, ...seed]);
 }
 
 export function isFloat16(graph: Nodes, name: string): boolean {

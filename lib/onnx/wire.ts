@@ -204,6 +204,10 @@ export function intField(field: number, value: number): Chunks {
   return [writer.tag(field, WireType.Varint).int64(value).finish()];
 }
 
+export function floatField(field: number, value: number): Chunks {
+  return [writer.tag(field, WireType.Bit32).float(value).finish()];
+}
+
 export function stringField(field: number, value: string): Chunks {
   return [writer.tag(field, WireType.LengthDelimited).string(value).finish()];
 }

@@ -86,10 +86,16 @@ const ONLY_IN = {
     lead: 'The model as it is written gives NaN, though this run did not. ',
     caveat: "The NaN is the replay's. The program's own outputs hold none.",
   },
+  draws: {
+    lead: "With the replay's random numbers the model gives NaN, though this run did not. ",
+    caveat: "The program's own outputs hold no NaN, but other draws may give it one.",
+  },
 } as const;
 
 function nanFinding(origin: NaNOrigin, facts: CheckFacts): CheckFinding {
-  const { kind, task, tensor, missingBefore, swallowedBy, thinnedBy, onlyIn } = origin;
+  const { kind, task, tensor, missingBefore, swallowedBy, thinnedBy } = origin;
+  const isDrawn = facts.disagreements.some(({ cause, model }) => cause === 'random' && model === tensor.model);
+  const onlyIn = isDrawn && origin.onlyIn === 'replay' ? 'draws' : origin.onlyIn;
   const missing = missingBefore.map((cause) => (cause === 'filtered' ? 'filtered out' : cause)).join(' or ');
   const later = facts.bornLater?.task ? taskLabel(facts.bornLater.task) : facts.bornLater?.tensor.name;
   const lacksInputs = kind === 'seen' && tensor.role === 'output' && !tensor.partial;
@@ -99,6 +105,10 @@ function nanFinding(origin: NaNOrigin, facts: CheckFacts): CheckFinding {
     process: tensor.process,
     caveats: [
       onlyIn && ONLY_IN[onlyIn].caveat,
+      isDrawn &&
+        !onlyIn &&
+        kind !== 'fed' &&
+        "The inner values come from other random numbers than the program's, so its own NaN may have begun elsewhere.",
       missing && `The true origin may be earlier: tensors before it were ${missing}.`,
       lacksInputs &&
         `${task?.inputs.length ? 'Not all' : 'None'} of the task's inputs were recorded, so it may only have passed the NaN on.`,

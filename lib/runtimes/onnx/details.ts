@@ -82,6 +82,8 @@ export function withOutputsOf(graph: Graph, details: NodeDetails): NodeDetails {
 export function detailsOf(graph: Graph, node: Node): NodeDetails {
   const operands = node.inputs.map((name) => [name, weightValue(graph.weight(name))] as const);
   const attributes = [...node.attributes].map(([name, attribute]) => [name, attributeValue(attribute)] as const);
+  // The nodes of a function are not recorded, so its call has to tell `diff` that one is random.
+  if (node.callsRandom) attributes.unshift(['callsRandom', true]);
   return {
     op: node.op,
     reads: boundedReads(node.inputs.slice(0, node.inputs.findLastIndex(Boolean) + 1)),

@@ -2,21 +2,14 @@
 
 import { isNumeric, toTensor, type Value } from '../../onnx/elements.js';
 import { type Model, type Node, parseModel } from '../../onnx/graph.js';
-import {
-  downstreamOf,
-  drawsRandomly,
-  givesFloat16,
-  graphsIn,
-  mayBeRounded,
-  producersIn,
-  quantizes,
-} from '../../onnx/lineage.js';
+import { downstreamOf, givesFloat16, graphsIn, mayBeRounded, producersIn, quantizes } from '../../onnx/lineage.js';
 import { loadableAsWritten } from '../../onnx/rewrite.js';
 import { isCpu, providersOf } from '../../onnx/session-options.js';
 import type { ExternalData } from '../../onnx/weight.js';
 import type { Fusion } from '../../replayed.js';
 import { INCOMPARABLE, MAGNIFIED_ROUNDING_SNR } from './agreement.js';
 import { runHandler } from './backend.js';
+import { DrawProbe } from './draw-probe.js';
 import type { Feeds } from './feeds.js';
 import { mainFrame } from './frame.js';
 import { masksAWholeRow } from './masked-rows.js';
@@ -73,7 +66,7 @@ function holdsFor(past: PastVerdict, snr: number, nodes: ReadonlySet<string>): b
 }
 
 export class Diagnosis {
-  readonly #random: ReadonlySet<string>;
+  readonly #draws: DrawProbe;
   readonly #quantized: ReadonlySet<string>;
   readonly #float16: ReadonlySet<string>;
   /** The CPU computes most float16 nodes in float32, so there the optimizer has no cause to move an output far. */
@@ -87,17 +80,17 @@ export class Diagnosis {
     options: SessionOptions,
     private readonly pool?: SessionPool,
   ) {
-    [this.#random, this.#quantized, this.#float16] = [drawsRandomly, quantizes, givesFloat16].map((trait) =>
-      downstreamOf(trait, model.graph),
-    );
+    this.#draws = new DrawProbe(model, pool);
+    [this.#quantized, this.#float16] = [quantizes, givesFloat16].map((trait) => downstreamOf(trait, model.graph));
     this.#isOptimizedOnCpu = options.graphOptimizationLevel !== 'disabled' && providersOf(options).every(isCpu);
   }
 
   /** Stores the cause of a run's differences, unless that is rounding. */
   async explain(recorder: RunRecorder): Promise<void> {
     const all = [...recorder.differences, ...(this.#isOptimizedOnCpu ? recorder.tolerated : [])];
-    const drawn = recorder.differences.filter(({ name }) => this.#random.has(name));
-    const others = all.filter(({ name }) => !this.#random.has(name));
+    const random = await this.#draws.explained(all, recorder.feeds);
+    const drawn = random.filter(({ agrees }) => !agrees);
+    const others = all.filter((difference) => !random.includes(difference));
     const verdict = others.length > 0 ? await this.#verdict(recorder, others) : ROUNDING;
     if (verdict.cause === 'optimizer') {
       const { alters, ...found } = verdict;

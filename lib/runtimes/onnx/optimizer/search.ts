@@ -2,7 +2,7 @@
 import type { DenseTensor } from '../../../native/comparison.js';
 import type { Value } from '../../../onnx/elements.js';
 import type { Node } from '../../../onnx/graph.js';
-import { downstreamOf, has, producersIn, quantizes, upstreamOf } from '../../../onnx/lineage.js';
+import { downstreamOf, drawsRandomly, has, producersIn, quantizes, upstreamOf } from '../../../onnx/lineage.js';
 import { INCOMPARABLE } from '../agreement.js';
 import { isControlFlow, subgraphRuns } from '../control.js';
 import type { Arguments, Frame } from '../frame.js';
@@ -174,7 +174,10 @@ export class Search {
     const reached = this.#reachedFrom([value], outputs);
     // With a value of another shape or type, the written graph may not run at all.
     const alters = await outputsAlteredBy(this.written, value, tensors, reached).catch(() => reached);
-    return alters.length > 0 ? { value, nodes: region.written, fused, evidence: tensors[1], alters } : 'rounding';
+    if (alters.length === 0) return 'rounding';
+    // The two graphs draw other numbers, whatever the optimizer did.
+    if (region.written.some((node) => has(drawsRandomly, node, this.written.graph))) return 'unclear';
+    return { value, nodes: region.written, fused, evidence: tensors[1], alters };
   }
 
   /** Searches the subgraphs of a node that both graphs have. */
