@@ -114,7 +114,12 @@ async function reduce(path: string | undefined, options: Options): Promise<void>
     const timeoutMs = options.timeout ?? TIMEOUTS_MS[step.ending];
     const plan = { dump, step, finding, model, runtime, against, out, force, timeoutMs };
     const result = await withProgress('Reducing', (onProgress, say) =>
-      reduceStep({ ...plan, onProgress, onPhase: (phase) => say(PHASES[phase]) }),
+      reduceStep({
+        ...plan,
+        onProgress,
+        onPhase: (phase) => say(PHASES[phase]),
+        onNote: (note) => say(printable(note)),
+      }),
     );
     printLines(resultLines(result, out, colorsFor('stdout')));
   } catch (error) {

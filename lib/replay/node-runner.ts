@@ -2,7 +2,8 @@
 import { identityModel, unaryNode } from '../onnx/build.js';
 import type { Value } from '../onnx/elements.js';
 import type { Graph, Node, Nodes } from '../onnx/graph.js';
-import { upstreamOf } from '../onnx/lineage.js';
+import { drawsRandomly, has, upstreamOf } from '../onnx/lineage.js';
+import { seeded } from '../onnx/rewrite.js';
 import { Frame, type RunnableModel } from '../runtimes/onnx/frame.js';
 import { nativeBackend } from '../runtimes/onnx/native.js';
 import { SessionPool } from '../runtimes/onnx/session-pool.js';
@@ -21,6 +22,8 @@ export interface NodeCall {
   readonly nodes: readonly Node[];
   /** The values and weights that they read. */
   readonly needs: readonly string[];
+  /** Whether it draws random numbers from seeds, so that it gives the same ones each time that it is run. */
+  readonly isSeeded?: boolean;
 }
 
 export type NamedValues = ReadonlyMap<string, Value>;
@@ -36,6 +39,14 @@ export function callOf(graph: Graph, node: Node): NodeCall {
     nodes,
     needs: [...new Set(nodes.flatMap(({ needs }) => needs))].filter((name) => !made.has(name)),
   };
+}
+
+/** The call with new seeds, if it draws random numbers. */
+export function withSeeds(call: NodeCall, nextSeed: () => number): NodeCall {
+  const draws = (node: Node) => has(drawsRandomly, node, call.graph);
+  if (!call.nodes.some(draws)) return call;
+  const nodes = call.nodes.map((node) => (draws(node) ? { ...node, definition: seeded(node, nextSeed) } : node));
+  return { ...call, nodes, isSeeded: true };
 }
 
 /** A Loop that gives only sequences is run for the length of one. Else its hang would be blamed on a later node. */
@@ -79,10 +90,12 @@ export class NodeRunner {
   /** The node's outputs. A weight among `inputs` takes the place of the model's, and must be there at each call. */
   async run(call: NodeCall, inputs: NamedValues): Promise<Map<string, Value>> {
     const stage = this.#stages.get(call) ?? stageOf(call, inputs);
-    this.#stages.set(call, stage);
+    // A session's next run would draw the numbers that come next.
+    if (!call.isSeeded) this.#stages.set(call, stage);
     const frame = new Frame(this.model, call.graph, []);
     for (const [name, value] of inputs) frame.values.set(name, value);
     await stage.run(frame);
+    if (call.isSeeded) await stage.close(frame);
     return new Map([...frame.values].filter(([name]) => call.node.outputs.includes(name)));
   }
 

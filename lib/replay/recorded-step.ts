@@ -39,7 +39,7 @@ export function stepOfFinding(report: CheckReport): StepChoice | undefined {
       nan: report.nanOrigin?.tensor,
       failed: report.failed.first[0],
       ending: report.unfinished.at(-1),
-      disagreement: report.disagreements[item],
+      disagreement: report.disagreements[item]?.cause === 'random' ? undefined : report.disagreements[item],
       suspect: report.suspects[item]?.tensor,
       inf: report.infs.first[item]?.tensor,
     };

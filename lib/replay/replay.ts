@@ -7,6 +7,7 @@ import { TensorDumpCollector } from '../record/collector.js';
 import { newRunId, newStreamName } from '../record/placement.js';
 import type { Ending } from '../record/sink.js';
 import { Child, type Outcome } from './child.js';
+import { drawsNotes } from './draws.js';
 import { feedsFor } from './feeds.js';
 import { type FoundModel, sessionOptionsOf } from './model-file.js';
 import type { Recorded, RecordJob } from './record-jobs.js';
@@ -65,7 +66,7 @@ async function attempt(
     { supervisor, isSupervisor: true },
   );
   markAsReplay(collector.path);
-  for (const note of plan.notes) collector.note(note);
+  for (const note of [...plan.notes, ...drawsNotes(model.parsed?.graph, name === 'recordByNode')]) collector.note(note);
   const options = sessionOptionsOf(step.session, provider);
   const job = { runtime, model: model.path, options, feeds, dir, runId, supervisor, place, timeoutMs, precision };
   const child = new Child();

@@ -10,7 +10,7 @@ import { isControlFlow, subgraphRuns } from '../runtimes/onnx/control.js';
 import { detailsOf, withOutputsOf } from '../runtimes/onnx/details.js';
 import { bytesIn, type Frame } from '../runtimes/onnx/frame.js';
 import { fits, reasonToSkip, SKIPPED } from '../runtimes/onnx/run-recorder.js';
-import { callOf, type NamedValues, type NodeCall, type NodeRunner } from './node-runner.js';
+import { callOf, type NamedValues, type NodeCall, type NodeRunner, withSeeds } from './node-runner.js';
 
 /** How a node's outputs are computed: as the model is written, or as a float16 device would. */
 export interface Arithmetic {
@@ -61,6 +61,9 @@ export class Stepper {
   #recordedBytes = 0;
   /** How many loops are being followed. Their nodes will run again, so their sessions are kept. */
   #loops = 0;
+  #seeds = 0;
+  /** The runtime's generator starts alike from seeds that are close, so these are far apart. A float32 holds each. */
+  readonly #nextSeed = (): number => Math.imul(++this.#seeds, 0x9e3779b1) >>> 8;
 
   constructor(private readonly settings: StepperSettings) {}
 
@@ -101,7 +104,10 @@ export class Stepper {
       const inputs = valuesIn(frame, call.needs);
       onNode(this.#done);
       const isComplete = followed && node.outputs.every((name) => !name || handedOn.has(name));
-      const outputs = new Map([...(isComplete ? [] : await arithmetic.run(call, inputs)), ...handedOn]);
+      const outputs = new Map([
+        ...(isComplete ? [] : await arithmetic.run(withSeeds(call, this.#nextSeed), inputs)),
+        ...handedOn,
+      ]);
       if (followed) arithmetic.onHandedOn?.(node, [...inputs.values(), ...handedOn.values()]);
       for (const [name, value] of outputs) frame.values.set(name, value);
       return outputs;

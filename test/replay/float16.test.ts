@@ -86,6 +86,26 @@ test('one pass finds every overflow, and check prints the list as Python', async
   expect(existsSync(runs[0])).toBe(false);
 });
 
+test('float16 and float32 share their random numbers, and every replay draws the same', async () => {
+  const nodes = [
+    op('RandomNormalLike', 'x', 'one'),
+    op('RandomNormalLike', 'x', 'other'),
+    op('Sub', 'one other', 'noise'),
+    op('Dropout', 'x ratio mode', 'kept'),
+    op('Mul', 'kept noise', 'y'),
+  ];
+  const main = graph('x', nodes, 'y', [scalar('ratio', 0.5), weight('mode', Uint8Array.of(1), [], 'bool')]);
+  const advice = await adviceFor(main, noise(64, 1));
+  expect(advice.keep).toEqual([]);
+  // It would be 0 if the two nodes drew alike.
+  expect(advice.error).toBeGreaterThan(0);
+  expect(advice.error).toBeLessThan(0.002);
+  const { path } = await recordRun(savedModel(model(main)), { x: tensor(noise(64, 1)) });
+  const { report, stderr } = await replayed(path, ['--precision', 'float16']);
+  expect(report.float16.advice.error).toBe(advice.error);
+  expect(stderr).toContain("ONE (RandomNormalLike) and 2 more draw random numbers. They are not the program's");
+});
+
 test('a model that is in float16 already is refused', async () => {
   const { path } = await recordRun(savedModel(halfChain()), { x: tensor([300, 1]) });
   expect(await replayed(path, ['--precision', 'float16'])).toMatchObject({

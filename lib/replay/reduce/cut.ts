@@ -62,10 +62,16 @@ function completed(chosen: readonly Node[], run: TracedGraph): Node[] {
   return reader ? completed([...nodes, reader], run) : nodes;
 }
 
+/** The recorded draws stand in for random nodes, so that every run of a cut gives the same. A lone node is meant itself. */
+function withoutDraws(chosen: readonly Node[], run: TracedGraph): readonly Node[] {
+  const isReplaced = (node: Node) => !node.callsRandom && drawsRandomly(node, run.graph) && run.tensor(node.outputs[0]);
+  return chosen.length > 1 ? chosen.filter((node) => !isReplaced(node)) : chosen;
+}
+
 /** Undefined if the nodes cannot stand alone. */
 export function cutOut(chosen: readonly Node[], run: TracedGraph, shapes: ShapeMode): Cut | undefined {
   const { graph } = run;
-  const nodes = completed(chosen, run);
+  const nodes = completed(withoutDraws(chosen, run), run);
   const outputs = resultsOf(nodes, graph).filter((name) => canFetch(graph, name));
   const made = new Set(nodes.flatMap((node) => node.outputs));
   const variables = shapes === 'fixed' ? variablesOf(graph) : undefined;

@@ -14,6 +14,7 @@ import {
   type NonFiniteKind,
   NotShown,
   providerOf,
+  randomOutputs,
   type Setup,
   type Symptom,
 } from './symptom.js';
@@ -118,5 +119,8 @@ export async function findProviderCase(other: Setup, context: Context): Promise<
   if (outcome.kind !== 'done') return searched(symptomOf(outcome, failing), [], context);
   const least = await searched({ kind: 'difference', setup, reference }, [], context);
   if (least) return least;
+  const [drawn] = randomOutputs(whole);
+  if (drawn)
+    throw new NotShown(`${drawn} follows from random numbers, so it cannot be compared. No other output differs`);
   throw new NotShown("the two providers agree on the model's outputs at this step, within the tolerance");
 }

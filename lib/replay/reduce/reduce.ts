@@ -11,6 +11,7 @@ import { onInterrupt } from '../../interrupts.js';
 import type { Graph } from '../../onnx/graph.js';
 import type { Dump } from '../../read/dump.js';
 import { openDump } from '../../read/open.js';
+import { whatDraws } from '../draws.js';
 import { feedsFor } from '../feeds.js';
 import { type SourceModel, sessionOptionsOf } from '../model-file.js';
 import { findStep } from '../recorded-step.js';
@@ -18,7 +19,7 @@ import { type ReplayPlan, type ReplayResult, replayStep } from '../replay.js';
 import type { JobProgress } from '../run-model.js';
 import { checkDestination, publish } from './folder.js';
 import { findCase, findProviderCase } from './kinds.js';
-import { type Case, isNonFinite, NotShown, type Setup } from './symptom.js';
+import { type Case, isNonFinite, NotShown, randomOutputs, type Setup } from './symptom.js';
 import { StepTrace } from './trace.js';
 import { Trials } from './trials.js';
 
@@ -32,6 +33,8 @@ export interface ReducePlan extends Pick<ReplayPlan, 'step' | 'model' | 'runtime
   readonly force: boolean;
   /** A part of the work begins that may be long. */
   onPhase(phase: 'replay' | 'search' | 'confirm'): void;
+  /** Something that the user should know of the result. */
+  onNote?(note: string): void;
   onProgress?(done: number, total?: number): void;
 }
 
@@ -87,6 +90,8 @@ function sameFinding({ finding: recorded, step }: ReducePlan, replay: Dump, grap
 /** Runs the step again into a dump that has all its values. */
 async function replayInto(dir: string, plan: ReducePlan): Promise<ReplayResult> {
   plan.onPhase('replay');
+  const drawing = whatDraws(plan.model.parsed?.graph);
+  if (drawing) plan.onNote?.(`${drawing}, and this run draws new ones. So another try may end otherwise`);
   const onProgress = ({ done, total }: JobProgress) => done && plan.onProgress?.(done, total);
   const replay = await replayStep({ ...plan, dir, notes: [], onProgress });
   await replay.collector.finalize({ ...replay.ending, unsynced: true });
@@ -113,6 +118,8 @@ async function reduceIn(scratch: string, plan: ReducePlan, source: SourceModel):
     : await findCase(replayed ? sameFinding(plan, replayed, graph) : (finding as Reducible), replay?.outcome, context);
   if (!least) throw new NotShown('no part of the model showed the finding when it was run on the recorded values');
 
+  const [drawn] = randomOutputs(least.cut);
+  if (drawn) plan.onNote?.(`${drawn} follows from random numbers, so the script may not show the finding every time`);
   onPhase('confirm');
   const folder = join(scratch, 'result');
   const said = await trials.confirm(least, folder);

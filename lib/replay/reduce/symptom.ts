@@ -2,6 +2,7 @@
 import { compareTensors } from '../../native/comparison.js';
 import { denseStats } from '../../native/kernels.js';
 import { isNumeric, toTensor, type Value } from '../../onnx/elements.js';
+import type { Nodes } from '../../onnx/graph.js';
 import { downstreamOf, drawsRandomly, givesFloat16, quantizes, upstreamOf } from '../../onnx/lineage.js';
 import { firstProvider } from '../../onnx/session-options.js';
 import { agreementOf, MAGNIFIED_ROUNDING_SNR } from '../../runtimes/onnx/agreement.js';
@@ -54,19 +55,26 @@ export interface Case {
 const holds = (kind: NonFiniteKind, outputs: Outputs): boolean =>
   [...outputs.values()].some((value) => isNumeric(value) && NON_FINITE[kind].isIn(denseStats(toTensor(value))));
 
+function nodesOf({ nodes, run: { graph } }: Cut): Nodes {
+  return { nodes, type: graph.type.bind(graph), weight: graph.weight.bind(graph) };
+}
+
+/** Those that follow from random numbers which the cut draws itself, as in a subgraph or a function. */
+export function randomOutputs(cut: Cut): string[] {
+  const drawn = downstreamOf(drawsRandomly, nodesOf(cut));
+  return cut.outputs.filter((name) => drawn.has(name));
+}
+
 /** The rounding of so many float16 nodes stays within float16's tolerance. */
 const FEW_NODES = 4;
 
 /** Leaves out what healthy models show too: random numbers, and rounding that float16 or a quantizer magnifies. */
 function worstOutput(cut: Cut, outputs: Outputs, expected: Outputs): Case['worst'] {
-  const { graph } = cut.run;
-  const part = { nodes: cut.nodes, type: graph.type.bind(graph), weight: graph.weight.bind(graph) };
-  const [random, quantized, inFloat16] = [drawsRandomly, quantizes, givesFloat16].map((trait) =>
-    downstreamOf(trait, part),
-  );
+  const [part, random] = [nodesOf(cut), randomOutputs(cut)];
+  const [quantized, inFloat16] = [quantizes, givesFloat16].map((trait) => downstreamOf(trait, part));
   const differing = cut.outputs.flatMap((name) => {
     const pair = [outputs.get(name), expected.get(name)].filter(isNumeric).map(toTensor);
-    if (pair.length < 2 || random.has(name)) return [];
+    if (pair.length < 2 || random.includes(name)) return [];
     const { agrees, snr, withinOneStep } = agreementOf(pair[0], pair[1], inFloat16.has(name));
     const before = upstreamOf([name], part, () => false);
     const magnifies = quantized.has(name) ? !roundsOnlyAtEnd(before) : inFloat16.has(name) && before.length > FEW_NODES;

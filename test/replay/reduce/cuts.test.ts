@@ -31,6 +31,16 @@ async function tangle() {
 
 const someNodes = (most) => fc.uniqueArray(fc.nat(COUNT - 1), { minLength: 1, maxLength: most });
 
+test('the recorded draws stand in for a random node, unless it is the only one', async () => {
+  const bytes = model(graph('x', [op('RandomNormalLike', 'x', 'noise'), op('Add', 'x noise', 'y')], 'y'));
+  using dump = openDump((await recordRun(bytes, { x: tensor([1, 2]) })).path);
+  const source = parseModel(bytes, undefined).graph;
+  const { main } = new StepTrace(dump, findStep(dump, {}), source);
+  const whole = cutOut(source.nodes, main, 'fixed');
+  expect([whole.nodes.map(({ op }) => op), [...whole.inputs.keys()]]).toEqual([['Add'], ['x', 'noise']]);
+  expect(cutOut(source.nodes.slice(0, 1), main, 'fixed').outputs).toEqual(['noise']);
+});
+
 test('any nodes that are cut out give the recorded values, wherever their weights are kept', async () => {
   const { source, trace } = await tangle();
   const folder = scratch();

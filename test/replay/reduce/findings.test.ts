@@ -221,3 +221,21 @@ test.skipIf(!hasWebGpu)('diff suggests --against for one model on two providers,
   expect(commandOf(onCpu, onGpu)).toMatch(/^tensordump reduce \S+ --step 0 --against webgpu --out reduced$/);
   expect(commandOf(await dumpOf(chain(), { x: tensor([1e8]) }), onGpu)).toBeUndefined();
 });
+
+test('two providers are compared past a random node, and are not said to agree past one in a subgraph', async () => {
+  const draw = (name) => op('RandomNormalLike', 'x', name);
+  const branches = { then_branch: graph('', [draw('a')], 'a'), else_branch: graph('', [op('Neg', 'x', 'b')], 'b') };
+  const yes = weight('yes', Uint8Array.of(1), [], 'bool');
+  for (const [source, said] of [
+    [draw('noise'), 'the two providers agree'],
+    [op('If', 'yes', 'noise', branches), 'y follows from random numbers, so it cannot be compared'],
+  ]) {
+    const dump = await dumpOf(model(graph('x', [source, op('Add', 'x noise', 'y')], 'y', [yes])), {
+      x: tensor([1, 2]),
+    });
+    expect(await reduced(dump, ['--against', 'wasm'])).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining(said),
+    });
+  }
+});
