@@ -41,7 +41,7 @@ export function diffDumps(a: DumpSource, b: DumpSource, options: DiffOptions = {
     const isSnapshot = options.snapshot ?? false;
     const labels = isSnapshot ? { a: 'the dump', b: 'the snapshot' } : { a: 'A', b: 'B' };
     const facts = { ...pairing, ...explanation, alignment, tally, isSnapshot, labels };
-    const report = figuresOf(facts);
+    const report = { ...figuresOf(facts), random: comparer.draws.report() };
     const findings = findingsOf({ ...facts, report });
     const ok = findings.every(({ severity }) => severity !== 'error');
     return { equal: !findings.some(isDifference), ok, findings, ...report };
@@ -50,7 +50,7 @@ export function diffDumps(a: DumpSource, b: DumpSource, options: DiffOptions = {
   }
 }
 
-function figuresOf(facts: Omit<DiffFacts, 'report'>): DiffFacts['report'] {
+function figuresOf(facts: Omit<DiffFacts, 'report'>): Omit<DiffFacts['report'], 'random'> {
   const { catalogs, tally, alignment, suspicion, ranking, logits, relation, cause, notes } = facts;
   const { parting, leftOut } = tally.feeds;
   return {

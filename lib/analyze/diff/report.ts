@@ -128,6 +128,17 @@ export interface Parting {
   leftOut: number;
 }
 
+/** The pairs that differ, and follow from random numbers. They count as neither compared nor different. */
+export interface RandomDraws {
+  /** The one whose numbers reach an output, or else the first. Null if the dump does not have it. */
+  node: Pick<ErrorJump, 'task' | 'op' | 'module'> | null;
+  /** The first of these pairs, the first that a program got, and the first that has a NaN on only one side. */
+  first: PairReport;
+  reaches: PairReport | null;
+  nan: PairReport | null;
+  leftOut: number;
+}
+
 /** Why the first divergence depends on what else the larger run has. `a` and `b` are the first values of `name`. */
 export interface AlignmentCause {
   kind: 'position' | 'scale' | 'shape' | 'rows' | 'tokens' | 'mask' | 'cache' | 'padding';
@@ -186,6 +197,7 @@ export type DiffTopic =
   | 'modules'
   | 'logits'
   | 'parting'
+  | 'random'
   | 'alignment'
   | 'disagreement'
   | 'backend'
@@ -229,6 +241,7 @@ export interface DiffReport {
   onlyInB: string[];
   firstDivergence: (PairReport & { relation: Relation | null }) | null;
   parting: Parting | null;
+  random: RandomDraws | null;
   /** Null unless `align` found runs of different shapes. */
   alignment: AlignmentReport | null;
   errorJump: ErrorJump | null;

@@ -13,7 +13,7 @@ const CAUSES: readonly DiffTopic[][] = [
   ['jump'],
   ['modules', 'logits'],
   ['divergence'],
-  ['parting', 'alignment'],
+  ['parting', 'random', 'alignment'],
   ['disagreement'],
   ['backend'],
 ];

@@ -7,6 +7,7 @@ import { type DiffRow, isPaired } from '../pair/table.js';
 import { otherSide, type Side, type Sides } from '../sides.js';
 import { isAlteredOnOneSide } from './altered.js';
 import { compareBatch, MOST_PAIRS } from './batch.js';
+import { DrawTracker } from './draws.js';
 import { inheritedPrecision, type PrecisionOf } from './inherited.js';
 import { type ComparedPair, describePair, isCompared, type Pair, pairErrorOf } from './pair.js';
 import { PairTally } from './tally.js';
@@ -26,6 +27,7 @@ export class Comparer {
   readonly leading: Side;
   readonly leader: Catalog;
   readonly other: Catalog;
+  readonly draws: DrawTracker;
   readonly #precisionOf: PrecisionOf | undefined;
 
   constructor(
@@ -37,6 +39,7 @@ export class Comparer {
       alignment?.leading ?? (catalogs.a.dump.kind === 'run' || catalogs.b.dump.kind === 'file' ? 'a' : 'b');
     const [leader, other] = [catalogs[this.leading], catalogs[otherSide(this.leading)]];
     [this.leader, this.other] = [leader, other];
+    this.draws = new DrawTracker(leader, other);
     const isDefault = (options.atol ?? options.rtol ?? options.precision) === undefined;
     this.#precisionOf = isDefault ? inheritedPrecision(leader, other) : undefined;
   }
@@ -139,6 +142,7 @@ export class Comparer {
       if (!isStandIn) tally.feeds.leftOut++;
       return;
     }
+    if (this.draws.isLeftOut(pair)) return;
     const hasReplay = !isStandIn && this.hasReplay(pair);
     if (this.leader.hasTasks && !hasReplay) {
       const error = pairErrorOf(pair);

@@ -51,7 +51,7 @@ function hasSameIds({ table }: Catalog): (row: DiffRow) => boolean {
 export function logitsOf({ a, b }: Sides<Catalog>): LogitsReport | null {
   const counts = hasSameIds(a);
   const isLogits = ({ name, replayed, role }: DiffRow) => !replayed && role !== 'input' && /logits/i.test(name);
-  const isWanted = (it: DiffRow) => it.partner && (isLogits(it) || isLogits(it.partner)) && counts(it);
+  const isWanted = (it: DiffRow) => it.partner && !it.isDrawn && (isLogits(it) || isLogits(it.partner)) && counts(it);
   const name = a.table.find(isWanted)?.name;
   if (name === undefined) return null;
   let [rows, agreeing, kl, values] = [0, 0, 0, 0];

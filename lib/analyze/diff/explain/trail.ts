@@ -88,6 +88,7 @@ export function linkTo(end: DumpTensor, catalog: Catalog): TrailLink | undefined
       seen.add(parent.sequence);
       const compared = comparedOf(parent, catalog);
       if (compared) inputs.push(compared);
+      else if (catalog.entryOf(parent)?.isDrawn) isOpen = true;
       else if (hidden.length < MOST_BETWEEN) hidden.push(parent);
       else isOpen = true;
     }

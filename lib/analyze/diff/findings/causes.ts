@@ -7,6 +7,7 @@ import { describePair } from '../compare/pair.js';
 import type { Suspicion } from '../explain/blame.js';
 import { isWithin } from '../modules.js';
 import { isCopy } from '../ops.js';
+import type { Disagreed } from '../pair/catalog.js';
 import type { DiffFinding } from '../report.js';
 import { SIDES } from '../sides.js';
 import { nodeLabel, pairLabel, placeOf } from '../wording.js';
@@ -67,8 +68,10 @@ export function disagreementFindings(facts: DiffFacts): Maybe<DiffFinding>[] {
   const { report, catalogs, isBesideReplay } = facts;
   // Then the pairs that agree are of a replay which is known not to be what the program did.
   const isUnchecked = !facts.isSnapshot && report.replayed > 0 && facts.tally.ownOutputs === 0;
+  // The finding on random numbers says more.
+  const isNews = ({ cause }: Disagreed) => cause !== 'random' || !report.random;
   const found = SIDES.flatMap((side) =>
-    catalogs[side].disagreements.map((event) => {
+    catalogs[side].disagreements.filter(isNews).map((event) => {
       const { stream, step, rank } = event;
       const where = `${whereabouts({ step, rank, process: stream }, report[side].processes)}, in ${facts.labels[side]}`;
       return finding('disagreement', isUnchecked ? 'error' : 'warning', disagreementSentence(event, where), {

@@ -8,6 +8,7 @@ import { otherSide, SIDES, type Side } from '../sides.js';
 import { pairLabel } from '../wording.js';
 import { disagreementFindings, jumpFinding, nanFinding } from './causes.js';
 import { providerCommand } from './commands.js';
+import { drawsFinding, mayHideFault, unseenDrawsCaveat } from './draws.js';
 import { type DiffFacts, finding, listed, processOfPair, referenceOf } from './facts.js';
 import { lossFindings, pairingFindings, unpairedFindings } from './gaps.js';
 import { alignmentFindings, inputLimits, partingFinding } from './inputs.js';
@@ -16,12 +17,14 @@ import { logitsFinding, modulesFinding, sourcesFinding } from './sources.js';
 /** The most important first. The first is the answer, and says what was not looked at. */
 export function findingsOf(facts: DiffFacts): DiffFinding[] {
   const first = facts.report.firstDivergence;
+  const isOfDraws = !first && mayHideFault(facts);
   const rest = [
     jumpFinding(facts),
     facts.isWidespread && modulesFinding(facts),
     logitsFinding(facts),
     first && (facts.isWidespread || facts.isSparse) && divergenceFinding(first, facts, ''),
     partingFinding(facts),
+    !isOfDraws && drawsFinding(facts),
     ...alignmentFindings(facts),
     ...disagreementFindings(facts),
     backendFinding(facts),
@@ -29,7 +32,7 @@ export function findingsOf(facts: DiffFacts): DiffFinding[] {
     ...SIDES.flatMap((side) => [...unpairedFindings(side, facts), ...lossFindings(side, facts)]),
     ...pairingFindings(facts),
   ].filter((found) => !!found);
-  return [verdictOf(facts, rest), ...rest];
+  return [(isOfDraws && drawsFinding(facts, limitSuffix(limitsOf(facts)))) || verdictOf(facts, rest), ...rest];
 }
 
 /** A file, or a run that names no back end, is not known to differ. */
@@ -80,6 +83,7 @@ function limitsOf(facts: DiffFacts): string[] {
   return [
     ...(a === b ? [a && `in both, ${a}`] : [a && `in ${labels.a}, ${a}`, b && `in ${labels.b}, ${b}`]),
     ...inputLimits(facts),
+    report.random && `${plural(report.random.leftOut, 'pair follows', 'pairs follow')} from random numbers`,
     names.unmatched.length > 0 && `${plural(names.unmatched.length, 'pair')} of names matched nothing`,
     report.byStatistics > 0 && `${plural(report.byStatistics, 'pair has', 'pairs have')} only statistics`,
   ].flatMap((limit) => limit || []);
@@ -92,6 +96,7 @@ function divergenceFinding(first: PairReport, facts: DiffFacts, limit: string): 
     process: processOfPair(first),
     command: providerCommand(facts),
     caveats: [
+      unseenDrawsCaveat(first, facts),
       lacksEarlier && 'The runs may have parted earlier, in what was evicted or damaged.',
       matched.length > 1 &&
         first.role !== 'output' &&

@@ -45,6 +45,9 @@ export class Table {
   /** `partner` is a position in the `other` table, plus 1. */
   readonly pairing = columnsFor('partner', 'excuse');
   readonly errors = columnsFor('isKnown', 'peak', 'rms', 'maxAbs', 'agrees', 'byStatistics', 'precision', 'replayed');
+  /** For a tensor with random numbers in it, the position of the one in which they first show, plus 1. */
+  readonly drawnFrom = new NumberColumn();
+  hasDraws = false;
   readonly scopes: ModelScope[] = [];
   /** For an output that the replay did not reproduce, the replay's value. And the other way round. */
   readonly replays = new Map<number, Entry>();
@@ -216,6 +219,22 @@ export class DiffRow {
     const isPaired = outcome instanceof DiffRow;
     this.table.pairing.partner.set(this.position, isPaired ? outcome.position + 1 : 0);
     this.table.pairing.excuse.set(this.position, isPaired ? 0 : EXCUSES.indexOf(outcome));
+  }
+
+  /** The tensor in which its random numbers first show. Only the side whose graph is followed can name it. */
+  get drawnFrom(): DiffRow | null {
+    const found = this.table.drawnFrom.get(this.position);
+    return found === 0 ? null : this.table.row(found - 1);
+  }
+
+  set drawnFrom(origin: DiffRow) {
+    this.table.drawnFrom.set(this.position, (origin.table === this.table ? origin : this).position + 1);
+    this.table.hasDraws = true;
+  }
+
+  /** Whether it has random numbers in it, and is not known to agree all the same. */
+  get isDrawn(): boolean {
+    return this.drawnFrom !== null && this.error === null;
   }
 
   /** Set once it is compared, if there is a graph to follow. */
