@@ -20,7 +20,7 @@ export interface TensorMatchers<Result> {
    * tolerance, it follows the dtypes, as in `tensordump diff`.
    */
   toBeCloseToTensor(expected: TensorLike | Literal, tolerance?: Tolerance | number): Result;
-  /** A tensor, an object of tensors, or a whole dump is close to what a safetensors file beside the test holds. */
+  /** A tensor, an object or array of tensors, or a whole dump is close to what a safetensors file beside the test holds. */
   toMatchTensorSnapshot(...args: SnapshotArguments): Result;
 }
 

@@ -6,6 +6,7 @@ import type { TfjsTensor } from '../../tensor/tfjs.js';
 import type { Exported } from '../intercept.js';
 import type { OperationLog } from '../operations.js';
 import { forwardSite, OP_SUFFIX } from './forward-sites.js';
+import { variableName } from './variable-names.js';
 
 interface TapeNode {
   readonly kernelName: string;
@@ -16,7 +17,7 @@ export interface Engine {
   /** Null until a back end is started, which the getter `backend` would do. */
   readonly backendInstance: { floatPrecision?(): number } | null;
   readonly backendName: string;
-  readonly state: { readonly activeTape: TapeNode[] };
+  readonly state: { readonly activeTape: TapeNode[]; readonly registeredVariables: Record<string, object | undefined> };
 }
 
 export interface CorePackage {
@@ -93,8 +94,10 @@ export function watchOptimizers(tf: CorePackage, log: OperationLog): void {
       const leave = log.within({ task: 'optimizer', prefix: 'optimizer/', phase: undefined });
       if (log.idle) return leave;
       // Every optimizer takes up a variable by reading its gradient.
-      const announce = (variable: string) =>
-        log.within({ task: `optimizer/${variable}`, prefix: `optimizer/${variable}/` });
+      const announce = (name: string) => {
+        const task = `optimizer/${variableName(tf.engine().state.registeredVariables[name]) ?? name}`;
+        return log.within({ task, prefix: `${task}/` });
+      };
       const [gradients] = args;
       args[0] = Array.isArray(gradients)
         ? gradients.map((entry) => observed(entry, (key) => key === 'tensor' && announce(entry.name)))

@@ -4,6 +4,7 @@ import { CallSite } from '../../record/call-site.js';
 import { type After, type Exported, wrapMethod } from '../intercept.js';
 import type { OperationLog } from '../operations.js';
 import { ASYNC_FRAMES, enterPlace } from './forward-sites.js';
+import { type LayerVariable, nameVariable } from './variable-names.js';
 
 interface Layer {
   readonly name: string;
@@ -59,6 +60,9 @@ export function watchLayers(tf: LayersPackage, log: OperationLog): void {
 
   log.intercept<Model>(tf.Sequential?.prototype, 'build', (sequential) => () => {
     if (sequential.model) sequentialOf.set(sequential.model, sequential);
+  });
+  log.intercept(tf.layers?.Layer?.prototype, 'addWeight', () => (weight, threw) => {
+    if (!threw) nameVariable(weight as LayerVariable);
   });
   for (const method of ['predictLoop', 'execute'])
     log.intercept<Model>(models, method, (model, [inputs]) => enter(model, inputs));

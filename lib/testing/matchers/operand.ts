@@ -1,6 +1,6 @@
 // A matcher's arguments, checked.
 
-import { checkKeys, unexpected } from '../../errors.js';
+import { checkKeys, TensorDumpError, unexpected } from '../../errors.js';
 import { MAX_NDIM } from '../../layout.js';
 import type { DenseTensor, Tolerance } from '../../native/comparison.js';
 import { denseValues } from '../../native/kernels.js';
@@ -12,6 +12,13 @@ const SCALARS = ['number', 'bigint', 'boolean'];
 const TOLERANCE_KEYS = ['atol', 'rtol', 'precision'];
 
 const isLiteral = (value: unknown): boolean => Array.isArray(value) || SCALARS.includes(typeof value);
+
+/** Whether an array has tensors among its items, and so is not the values of one tensor. */
+export function holdsTensors(array: readonly unknown[], depth = 0): boolean {
+  const isTensor = (item: unknown) =>
+    Array.isArray(item) ? depth < MAX_NDIM && holdsTensors(item, depth + 1) : typeof item === 'object' && item !== null;
+  return array.some(isTensor);
+}
 
 function flatten(literal: unknown, name: string): { shape: number[]; values: (number | bigint)[] } {
   const shape: number[] = [];
@@ -50,6 +57,10 @@ function denseLiteral(literal: unknown, name: string, againstIntegers: boolean):
  * hold a bigint or stand against integers.
  */
 export function denseOf(value: unknown, name: string, againstIntegers = false): DenseTensor {
+  if (Array.isArray(value) && holdsTensors(value)) {
+    const problem = `${name}: expected one tensor, received an array of tensors or other objects`;
+    throw new TensorDumpError('ARGUMENT', `${problem}. Give this matcher one at a time.`);
+  }
   if (isLiteral(value)) return denseLiteral(value, name, againstIntegers);
   const view = viewOf(value, name);
   return { dtype: view.dtype.name, shape: view.shape, data: denseValues(view) };

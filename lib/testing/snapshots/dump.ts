@@ -11,6 +11,7 @@ import { isEvidence, withEvidenceApart } from '../../read/evidence.js';
 import { FILTER_KEYS } from '../../read/filter.js';
 import { openDump } from '../../read/open.js';
 import { printable } from '../../text.js';
+import { isRenumbered } from './renumbered.js';
 import { changeLines, inMemory, isAllNaN, type SnapshotSubject } from './tensors.js';
 
 export interface SnapshotOptions extends Tolerance {
@@ -19,6 +20,9 @@ export interface SnapshotOptions extends Tolerance {
   /** For a dump: `order` pairs the nth tensor with the nth, for names that change from run to run. */
   match?: 'name' | 'order';
 }
+
+const ONLY_NAMES =
+  "Only the names differ: with { match: 'order' }, which pairs the nth tensor with the nth, it matches.";
 
 /** What a snapshot holds. Whether a replay reproduces an output depends on the machine, so its evidence is left out. */
 function* heldOf(dump: Dump, only: TensorFilter): Generator<DumpTensor> {
@@ -63,14 +67,19 @@ function tensorAt(dump: Dump, position: number): DumpTensor {
   throw new TensorDumpError('DAMAGED', `${dump.path} changed while it was being compared`);
 }
 
-function differences(dump: Dump, snapshot: Dump, { only, match, ...tolerance }: SnapshotOptions): string[] {
-  const report = diffDumps(dump, snapshot, { ...only, ...tolerance, match, maxPairs: 0, snapshot: true });
+function differences(dump: Dump, snapshot: Dump, { only = {}, match, ...tolerance }: SnapshotOptions): string[] {
+  const compare = (match: SnapshotOptions['match']) =>
+    diffDumps(dump, snapshot, { ...only, ...tolerance, match, maxPairs: 0, snapshot: true });
+  const pairing = match ?? (isRenumbered(inTurnOf(dump, only), inTurnOf(snapshot, {})) ? 'order' : 'name');
+  const report = compare(pairing);
   if (report.equal) return [];
   // That the run is still going is no news inside its test.
   const [verdict, ...remarks] = report.findings
     .filter(({ topic }) => topic !== 'ending')
     .map(({ text, caveats }) => [text, ...caveats.map((caveat) => `  ${caveat}`)]);
   const first = report.firstDivergence;
+  const hasOtherNames = pairing === 'name' && report.onlyInA.length > 0 && report.onlyInB.length > 0;
+  if (hasOtherNames && compare('order').equal) remarks.push(['', ONLY_NAMES]);
   if (!first) return [...verdict, ...remarks.flat()];
   const [received, stored] = [tensorAt(dump, first.a.position), tensorAt(snapshot, first.b.position)].map(inMemory);
   return [...verdict, ...changeLines(received, stored, tolerance), '', differingCount(report), ...remarks.flat()];

@@ -1,4 +1,4 @@
-// The snapshot of a tensor, or of an object of tensors such as the results of an ONNX session.
+// The snapshot of a tensor, or of an object or an array of tensors, such as the results of an ONNX session.
 
 import { unexpected } from '../../errors.js';
 import { writeSafetensors } from '../../export/safetensors.js';
@@ -10,7 +10,7 @@ import { runtimeKindOf } from '../../tensor/runtime-tensors.js';
 import type { Stats } from '../../tensor/stats.js';
 import { printable } from '../../text.js';
 import { indented, label, mismatchLines } from '../matchers/lines.js';
-import { denseOf } from '../matchers/operand.js';
+import { denseOf, holdsTensors } from '../matchers/operand.js';
 
 /** What a snapshot is taken of. */
 export interface SnapshotSubject {
@@ -25,6 +25,8 @@ export interface SnapshotSubject {
 /** The name in the file of a tensor that has none. */
 const UNNAMED = 'tensor';
 const NAMES_SHOWN = 5;
+/** An object may hold itself. */
+const DEEPEST_GROUP = 4;
 
 export const inMemory = (tensor: DumpTensor): DenseTensor => ({
   dtype: tensor.dtype,
@@ -50,17 +52,28 @@ export const isAllNaN = ({ nan, min }: Stats): boolean => nan > 0 && min === nul
 
 /** `{ data }` alone is one tensor, but `{ data, mask }` is two. */
 function isOneTensor(value: unknown): boolean {
-  if (typeof value !== 'object' || value === null || Array.isArray(value) || ArrayBuffer.isView(value)) return true;
+  if (Array.isArray(value)) return !holdsTensors(value);
+  if (typeof value !== 'object' || value === null || ArrayBuffer.isView(value)) return true;
   if (runtimeKindOf(value)) return true;
   const { data, shape: _shape, dtype: _dtype, strides: _strides, ...rest } = value as Record<string, unknown>;
   return ArrayBuffer.isView(data) && !Object.values(rest).some((part) => typeof part === 'object' && part !== null);
 }
 
+/** The tensors of an object or an array under their keys, and those of one inside it as `key.0` and so on. */
+function membersOf(group: object, path: readonly string[] = []): (readonly [string, unknown])[] {
+  return Object.entries(group).flatMap(([key, value]) => {
+    // By its name, as the object may be from another realm.
+    const isPlain = Array.isArray(value) || value?.constructor?.name === 'Object';
+    const isGroup = isPlain && path.length < DEEPEST_GROUP && !isOneTensor(value) && Object.keys(value).length > 0;
+    return isGroup ? membersOf(value, [...path, key]) : [[[...path, key].join('.'), value] as const];
+  });
+}
+
 export function tensorsSubject(received: unknown, tolerance: Tolerance): SnapshotSubject {
   const isOne = isOneTensor(received);
-  const given = isOne ? [[UNNAMED, received] as const] : Object.entries(received as object);
+  const given = isOne ? [[UNNAMED, received] as const] : membersOf(received as object);
   if (given.length === 0)
-    throw unexpected('ARGUMENT', 'received', 'a tensor, an object of tensors or a dump', received);
+    throw unexpected('ARGUMENT', 'received', 'a tensor, an object or array of tensors, or a dump', received);
   const tensors = given.map(([name, value]) => ({ name, ...denseOf(value, isOne ? 'received' : name) }));
   return {
     write: (path) => writeSafetensors(path, tensors),
