@@ -24,7 +24,7 @@ type TensorHints = Partial<TensorRow> & Pick<TensorRow, 'name' | 'step'>;
 const SUBJECTS: Partial<Record<CheckTopic, (report: CheckReport, item: number) => (TensorRow | undefined)[]>> = {
   nan: ({ nanOrigin, bornLater }) => [nanOrigin?.tensor, nanOrigin?.fromInf?.tensor, bornLater?.tensor],
   inf: ({ infs }, item) => [infs.first[item].tensor],
-  suspect: ({ suspects }, item) => [suspects[item].origin, suspects[item].tensor],
+  suspect: ({ suspects }, item) => [suspects[item].origin ?? undefined, suspects[item].tensor],
   discarded: ({ discarded }) => discarded.first.map(({ tensor }) => tensor),
 };
 
@@ -94,7 +94,7 @@ export function checkStatements(report: CheckReport, all: AllTensors): Statement
 export const suspectStatement = ({ message, origin, tensor }: Suspect, { a }: AllTensors): Statement => ({
   severity: 'warning',
   text: message,
-  refs: locateAll([origin, tensor], a),
+  refs: locateAll([origin ?? undefined, tensor], a),
 });
 
 export const locateSource = ({ output: name, step, model }: ErrorSource, a: IndexedDump): NamedRef | undefined =>

@@ -120,13 +120,13 @@ export type SuspectKind =
 /** Something that looks wrong, although no value is NaN. */
 export interface Suspect {
   kind: SuspectKind;
-  /** The operation where it begins, or the model's input if it was fed so. */
-  name: string;
+  /** The operation where it begins, or the model's input if it was fed so. Null if the dump cannot tell. */
+  name: string | null;
   message: string;
   /** The tensor in which it shows. */
   tensor: TensorRow;
   /** That operation's output, or that input. */
-  origin: TensorRow;
+  origin: TensorRow | null;
 }
 
 export interface RankReport {

@@ -27,10 +27,10 @@ function describe({ kind, tensor, origin, what, begins }: RuleResult, members: r
   const row = describeTensor(tensor);
   return {
     kind,
-    name: origin.role === 'output' ? (origin.task ?? origin.name) : origin.name,
+    name: origin && (origin.role === 'output' ? (origin.task ?? origin.name) : origin.name),
     message: `${what}${whereabouts(row, members)}. ${begins}`,
     tensor: row,
-    origin: describeTensor(origin),
+    origin: origin && describeTensor(origin),
   };
 }
 

@@ -72,6 +72,6 @@ export function originLines({ kind, task, tensor }: Origin, colors: Colors): str
 }
 
 export function suspectLines({ tensor, origin }: Suspect, colors: Colors): string[] {
-  const begins = origin.name === tensor.name ? [] : [tensorCells('begins', origin, colors)];
+  const begins = !origin || origin.name === tensor.name ? [] : [tensorCells('begins', origin, colors)];
   return [...table(COLUMNS, [tensorCells('shows', tensor, colors), ...begins], colors)];
 }

@@ -4,6 +4,7 @@ import { EAGER_MODEL } from '../../../native/format.js';
 import type { DumpTensor, TaskBegin, TaskEnd } from '../../../read/dump.js';
 import { isOnnxRun } from '../../../read/evidence.js';
 import type { GraphEvent } from '../../dataflow/blocks.js';
+import { looksAlike, type Operand } from '../../dataflow.js';
 import type { Scanned } from '../explain.js';
 import type { SampledStep } from './steps.js';
 
@@ -28,6 +29,8 @@ export interface ModelCall {
   opOf(tensor: DumpTensor): string;
   /** That task's other arguments. */
   scalarsOf(tensor: DumpTensor): Readonly<Record<string, unknown>>;
+  /** That task's operands in their order, each with the tensor that `parentsOf` gives for it. */
+  operandsOf(tensor: DumpTensor): Operand[];
   /** The tensors that went into one, within the call. An operand that is a copy is replaced by what it is a copy of. */
   parentsOf(tensor: DumpTensor): DumpTensor[];
 }
@@ -61,6 +64,10 @@ export function callsIn(range: SampledStep, scanned: Scanned): ModelCall[] {
       return op === 'jit' ? name : op;
     },
     scalarsOf: ({ taskId }) => tasks.get(taskId)?.details.scalars ?? {},
+    operandsOf(tensor) {
+      const { operands = [] } = graph.originOf(tensor, 1).operation ?? {};
+      return operands.map((operand) => ({ ...operand, tensor: operand.tensor && originalOf(operand.tensor) }));
+    },
     parentsOf(tensor) {
       if (tensor.role !== 'output') return [];
       if (!isRun(tasks.get(tensor.taskId))) return graph.parentsOf(tensor, 1).map(originalOf);
@@ -117,7 +124,8 @@ function otherCall(
   // Eager operations have no one input, and any batch may be data.
   if (model === EAGER_MODEL)
     return [{ inputs, feeds: inputs.filter(({ shape }) => shape.length > 1), outputs: [], computed }];
-  const feeds = model === null ? inputs : inputs.slice(0, 1);
+  // Each operation that reads the model's input has a copy of its own.
+  const feeds = model === null ? inputs : inputs.filter((it) => looksAlike(it, inputs[0]));
 
   const ends = events.filter((event): event is TaskEnd => event.kind === 'end' && tasks.has(event.id));
   const isCutShort = last - first > LONGEST_STEP || (last + 1 === next && stream.status !== 'complete');

@@ -4,6 +4,7 @@ import type { DumpTensor } from '../../../read/dump.js';
 import { DTYPES, sizeOf } from '../../../tensor/dtypes.js';
 import { isMaskValue } from '../../../tensor/mask.js';
 import { groupBy } from '../../group.js';
+import { axisAfter, axisAt } from './axes.js';
 import type { ModelCall } from './calls.js';
 import {
   isConstant,
@@ -30,6 +31,8 @@ interface TensorChannel {
   readonly axis: number;
   readonly index: number;
   readonly value: number;
+  /** It was reached through an operation that may have moved or mixed the channels. */
+  readonly isGuess?: boolean;
 }
 
 /** The last axis holds the features. An image's channels may be on axis 1 instead. */
@@ -81,15 +84,20 @@ function parentChannel(
   call: ModelCall,
   values: ValueReader,
 ): TensorChannel | undefined {
-  const extent = tensor.shape[axis];
-  for (const parent of call.parentsOf(tensor).filter((it) => it.size > extent && isData(it, call))) {
-    for (const at of [...parent.shape.keys()].filter((it) => parent.shape[it] === extent)) {
+  const { length, stride } = axisAt(tensor, axis);
+  let guess: TensorChannel | undefined;
+  for (const parent of call.parentsOf(tensor).filter((it) => it.size > length && isData(it, call))) {
+    for (const at of [...parent.shape.keys()].filter((it) => parent.shape[it] === length)) {
+      const after = axisAfter(axisAt(parent, at), parent, tensor, call);
+      if (after === 'gone' || (after && after.stride !== stride)) continue;
       const runs = runsOf(parent, at, values);
-      if (runs?.lengths[index] === parent.size / extent)
-        return { tensor: parent, axis: at, index, value: runs.firsts[index] };
+      if (runs?.lengths[index] !== parent.size / length) continue;
+      const channel = { tensor: parent, axis: at, index, value: runs.firsts[index] };
+      if (after) return channel;
+      guess ??= { ...channel, isGuess: true };
     }
   }
-  return undefined;
+  return guess;
 }
 
 function isFault({ tensor, value }: TensorChannel, call: ModelCall): boolean {
@@ -116,13 +124,16 @@ function channelsOfOutput(
   if (!found) return [];
   const { channels, call } = found;
   const [{ tensor, index, value }] = channels;
-  const origin = traceBack(channels[0], (it) => parentChannel(it, call, values)).pop() as TensorChannel;
+  const path = traceBack(channels[0], (it) => parentChannel(it, call, values));
+  const origin = path[path.length - 1];
   if (!isFault(origin, call)) return [];
   const others =
     channels.length > 1
       ? `, and ${plural(channels.length - 1, 'other channel is', 'other channels are')} constant too,`
       : '';
   const what = `Channel ${index} on axis ${axis} of ${tensor.name} is all ${value === 0 ? 'zeros' : formatNumber(value)}${others}`;
+  if (path.some(({ isGuess }) => isGuess))
+    return [{ kind: 'constant-channel', tensor, origin: null, what, begins: 'The dump cannot tell where it begins' }];
   const begins = `It begins in ${originLabel(origin.tensor, call)}`;
   return [{ kind: 'constant-channel', tensor, origin: origin.tensor, what, begins }];
 }

@@ -5,6 +5,7 @@ import { DTYPES } from '../../../tensor/dtypes.js';
 import { taskLabel } from '../../finding.js';
 import { ifKept, readNumbers } from '../../values.js';
 import type { SuspectKind } from '../report.js';
+import { RESHAPES } from './axes.js';
 import type { ModelCall } from './calls.js';
 
 /** What a rule finds. */
@@ -12,8 +13,8 @@ export interface RuleResult {
   readonly kind: SuspectKind;
   /** Where it shows. */
   readonly tensor: DumpTensor;
-  /** Where it begins: an operation's output, or an input of the model. */
-  readonly origin: DumpTensor;
+  /** Where it begins: an operation's output, or an input of the model. Null if the dump cannot tell. */
+  readonly origin: DumpTensor | null;
   /** What is wrong. The step is added after it. */
   readonly what: string;
   /** The sentence about where it begins. */
@@ -26,9 +27,18 @@ export type SuspectRule = (calls: readonly ModelCall[], values: ValueReader) => 
 /** The ops that turn many values into one answer on purpose. */
 export const DECISIONS = /^(greater|less|equal|notequal|argmax|argmin|round|floor|nonmaxsuppression)/i;
 
-/** Whether it is computed or fed, and so is no weight. */
-export function isData({ role, sequence }: DumpTensor, { feeds }: ModelCall): boolean {
-  return role === 'output' || feeds.some((feed) => feed.sequence === sequence);
+/** Their output is the same for all values. */
+export const SHAPE_OPS = /^(shape|size|zeroslike|oneslike)$/i;
+
+/** `Slice` is not among them, since that is how TensorFlow.js takes up a model's inputs, of which only the first is a feed. */
+const PREPARES_WEIGHTS = /^(transpose|splitv?|tile|expand|broadcast(to)?|dequantizelinear)$/i;
+
+/** Whether it is computed or fed, and so is no weight. A weight that was only rearranged is still a weight. */
+export function isData(tensor: DumpTensor, call: ModelCall): boolean {
+  if (tensor.role !== 'output') return call.feeds.some((feed) => feed.sequence === tensor.sequence);
+  const op = call.opOf(tensor);
+  const [operand] = RESHAPES.test(op) || PREPARES_WEIGHTS.test(op) ? call.operandsOf(tensor) : [];
+  return !operand || (operand.tensor ? isData(operand.tensor, call) : operand.missing);
 }
 
 export const isFloat = ({ dtype }: DumpTensor): boolean => DTYPES[dtype].kind === 'float';
@@ -49,6 +59,17 @@ export function traceBack<Step>(from: Step, parentOf: (step: Step) => Step | und
   const path: Step[] = [];
   for (let at: Step | undefined = from; at; at = parentOf(at)) path.push(at);
   return path;
+}
+
+/** The same where there may be several parents. Gives each tensor on the way once, the latest first. */
+export function* ancestry(from: DumpTensor, parentsOf: (tensor: DumpTensor) => DumpTensor[]): Generator<DumpTensor> {
+  const waiting = new Map([[from.sequence, from]]);
+  while (waiting.size > 0) {
+    const tensor = waiting.get(Math.max(...waiting.keys())) as DumpTensor;
+    waiting.delete(tensor.sequence);
+    yield tensor;
+    for (const parent of parentsOf(tensor)) waiting.set(parent.sequence, parent);
+  }
 }
 
 const CHUNK_ELEMENTS = 2 ** 16;
