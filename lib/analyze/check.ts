@@ -15,6 +15,8 @@ import { processOf } from './describe.js';
 import { groupBy } from './group.js';
 
 export interface CheckOptions extends OpenOptions {
+  /** Look only at the tensors and tasks that were recorded inside `withLabel` with this text. */
+  label?: string;
   /** Called as the work goes: with the tensors of a run or the bytes of a file, and their total if it is known. */
   onProgress?(done: number, total?: number): void;
 }
@@ -43,8 +45,12 @@ export function reportOn(dump: Dump, scanned: Scanned, options: CheckOptions): C
 }
 
 /** @internal The viewer makes its index in this same pass. */
-export function scanBatches(reader: Reader, { onProgress }: CheckOptions, onBatch?: (batch: Batch) => void): Scan {
-  const scan = new Scan();
+export function scanBatches(
+  reader: Reader,
+  { onProgress, label }: CheckOptions,
+  onBatch?: (batch: Batch) => void,
+): Scan {
+  const scan = new Scan(label);
   for (const batch of reader.batches()) {
     scan.add(batch);
     onBatch?.(batch);
@@ -71,7 +77,9 @@ function describeOpenTask(open: UnendedTask, scanned: Scanned): TaskReport & Loc
 
 function factsOf(dump: Dump, scanned: Scanned, options: CheckOptions): CheckFacts {
   const { scan } = scanned;
-  const { unfinished, ...summary } = dump.summary();
+  const { label = null } = scan;
+  const { unfinished: allUnfinished, ...summary } = dump.summary();
+  const unfinished = allUnfinished.filter(({ id, stream }) => label === null || scan.of(stream).open.has(id));
   const { firstNaNOfEachRank, ...origins } = findOrigins(scanned);
   const { overflow, vanish, exploding } = scan.magnitudes.result();
   return {
@@ -79,6 +87,7 @@ function factsOf(dump: Dump, scanned: Scanned, options: CheckOptions): CheckFact
     kind: dump.kind,
     runId: dump.runId,
     ...summary,
+    label,
     checked: scan.tensors,
     damaged: scan.damaged,
     verified: options.verify ?? false,
@@ -86,7 +95,7 @@ function factsOf(dump: Dump, scanned: Scanned, options: CheckOptions): CheckFact
     tensorsWithNaN: scan.tensorsWithNaN,
     tensorsWithInf: scan.streams.reduce((total, { infs }) => total + infs.length, 0),
     ...origins,
-    suspects: findSuspects(scanned, dump.streams),
+    suspects: findSuspects(scanned, dump.streams).filter(({ tensor }) => label === null || tensor.label === label),
     disagreements: [...scan.disagreements.values()].map(({ kind: _, stream, ...found }) => ({
       ...found,
       rank: stream.rank,
@@ -98,8 +107,13 @@ function factsOf(dump: Dump, scanned: Scanned, options: CheckOptions): CheckFact
     }),
     failed: {
       count: scan.failed.count,
-      first: scan.failed.first.map((task) => ({ ...describeOpenTask(task, scanned), error: task.error })),
+      first: scan.failed.first.map((task) => ({
+        ...describeOpenTask(task, scanned),
+        error: task.error,
+        passedOn: task.passedOn,
+      })),
     },
+    errors: scan.errors,
     holes: [...scan.holes.values()].map((hole) =>
       hole.cause === 'overwritten' ? { ...hole, count: summary.overwritten } : hole,
     ),

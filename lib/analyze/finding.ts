@@ -52,22 +52,37 @@ interface About extends ExportedFrom {
   label?: string | null;
 }
 
+/** A finding's `location`. May be empty. */
+export function locationOf({ source, label, module, python }: About): string {
+  const exported = exportedFrom({ module, python });
+  const parts = [
+    exported,
+    source && `${exported && 'run '}at ${nearbyPath(source.file)}:${source.line}`,
+    label && `under ${labelList([label])}`,
+  ];
+  return printable(parts.filter(Boolean).join(', '));
+}
+
 /** Makes the texts printable, and leaves out the caveats that do not apply. */
 export function finding<Topic extends string>(
   topic: Topic,
   severity: Finding['severity'],
   text: string,
-  { process = null, caveats = [], source, label, module, python }: About = {},
+  about: About = {},
 ): Finding<Topic> {
+  const { process = null, caveats = [] } = about;
   const said = caveats.flatMap((caveat) => (caveat ? printable(caveat) : []));
-  const exported = exportedFrom({ module, python });
-  const parts = [
-    exported,
-    source && `${exported && 'run '}at ${nearbyPath(source.file)}:${source.line}`,
-    label && `under the label ${JSON.stringify(label)}`,
-  ];
-  const location = printable(parts.filter(Boolean).join(', '));
+  const location = locationOf(about);
   return { topic, severity, text: printable(text), caveats: said, ...(location && { location }), process };
+}
+
+const LISTED_LABELS = 5;
+
+/** `the labels "a7", "a9"` */
+export function labelList(labels: readonly string[]): string {
+  const listed = labels.slice(0, LISTED_LABELS).map((label) => JSON.stringify(label));
+  const more = labels.length > LISTED_LABELS ? ` and ${labels.length - LISTED_LABELS} more` : '';
+  return `the ${labels.length > 1 ? 'labels' : 'label'} ${listed.join(', ')}${more}`;
 }
 
 /** What stands under a finding's text wherever that is shown. */

@@ -17,8 +17,8 @@ interface Options extends TensorFilter, OpenOptions {
 
 interface TensorColumn extends Column {
   cell(tensor: TensorRow, colors: Colors): Cell;
-  /** Left out for a dump in which it would say nothing. */
-  shown?(dump: Dump): boolean;
+  /** Left out for a dump in which it would say nothing. `first` are the first tensors to be listed. */
+  shown?(dump: Dump, first: readonly DumpTensor[]): boolean;
 }
 
 /** A file's list of tensors is in memory, so a look through it costs no reading. */
@@ -40,11 +40,19 @@ const hasProcesses = ({ streams }: Dump): boolean =>
   );
 const hasThreads = (dump: Dump): boolean => hasProcesses(dump) && dump.streams.some(({ thread }) => thread > 0);
 
+/** The columns are chosen by so many tensors, as a look through all would delay the table. */
+const LOOKED_AHEAD = 20_000;
+
 const COLUMNS: readonly TensorColumn[] = [
   { title: 'rank', align: 'right', shown: hasRanks, cell: ({ rank }) => `${rank}` },
   { title: 'pid', align: 'right', shown: hasProcesses, cell: ({ process }) => `${process?.pid}` },
   { title: 'thread', align: 'right', shown: hasThreads, cell: ({ process }) => `${process?.thread}` },
   { title: 'step', align: 'right', shown: isFromRun, cell: ({ step }) => `${step ?? '-'}` },
+  {
+    title: 'label',
+    shown: (_, first) => first.some(({ label }) => label !== null),
+    cell: ({ label }) => printable(label ?? '-'),
+  },
   { title: 'task', shown: isFromRun, cell: ({ task }) => printable(task ?? '-') },
   { title: 'role', shown: isFromRun, cell: ({ role }, colors) => [role, colors.dim] },
   { title: 'name', cell: ({ name }, colors) => [printable(name), colors.bold] },
@@ -74,13 +82,18 @@ export function define(command: Command): void {
 function list(path: string | undefined, options: Options): void {
   using dump = withEvidenceApart(openPath(path, options));
   const colors = colorsFor('stdout');
-  const columns = COLUMNS.filter((column) => column.shown?.(dump) ?? true);
+  const rest = dump.tensors(options);
+  const first: DumpTensor[] = [];
+  for (let next = rest.next(); !next.done; next = rest.next()) if (first.push(next.value) === LOOKED_AHEAD) break;
+  const columns = COLUMNS.filter((column) => column.shown?.(dump, first) ?? true);
   const listed = { count: 0, bytes: 0 };
   function* each<Row>(row: (tensor: TensorRow) => Row): Generator<Row> {
-    for (const tensor of dump.tensors(options)) {
-      listed.count++;
-      listed.bytes += storedBytes(tensor);
-      yield row(describeTensor(tensor));
+    for (const tensors of [first, rest]) {
+      for (const tensor of tensors) {
+        listed.count++;
+        listed.bytes += storedBytes(tensor);
+        yield row(describeTensor(tensor));
+      }
     }
   }
   const cells = (tensor: TensorRow): Cell[] => columns.map((column) => column.cell(tensor, colors));

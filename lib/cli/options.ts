@@ -22,6 +22,8 @@ const FILTERS: Record<keyof TensorFilter, () => Option> = {
   thread: () => new Option('--thread <n>', 'only this worker thread; the main thread is 0').argParser(wholeNumber),
 };
 
+export const filterOption = (key: keyof TensorFilter): Option => FILTERS[key]();
+
 /** Adds the filters of `ls`. The parsed options are a `TensorFilter`. */
 export function addFilterOptions(command: Command, except: readonly (keyof TensorFilter)[] = []): Command {
   for (const key of FILTER_KEYS) if (!except.includes(key)) command.addOption(FILTERS[key]());

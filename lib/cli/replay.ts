@@ -70,6 +70,13 @@ function exitStatus({ outcome, ending }: ReplayResult): number {
   return ending.status === 'complete' ? EXIT.ok : EXIT.finding;
 }
 
+/** `isFaithful` is true if the step ran as it did in the program. */
+function notRecurred({ ending }: RecordedStep, isFaithful: boolean): string {
+  const fault = ending === 'failed' ? 'error' : 'crash or hang';
+  const cause = '. The cause may lie outside the model: a signal, a lack of memory, or other work of the process';
+  return `the ${fault} did not recur: this time the step ran to its end${isFaithful ? cause : ''}`;
+}
+
 async function replay(path: string | undefined, options: Options): Promise<void> {
   const { provider, precision, timeout: timeoutMs } = options;
   using dump = openRecorded(path);
@@ -97,6 +104,8 @@ async function replay(path: string | undefined, options: Options): Promise<void>
   if (result.outcome.kind === 'crash' && result.outcome.output) {
     for (const line of result.outcome.output.split('\n')) tell(printable(`the runtime said: ${line}`));
   }
+  if (step.ending !== 'ended' && result.ending.status === 'complete')
+    result.collector.note(notRecurred(step, notes.length === 0 && !precision));
   await closeRun(result.collector, result.supervisor, result.ending);
   process.exitCode = exitStatus(result);
 }

@@ -1,6 +1,6 @@
 // The findings of `check` and `diff`, each with the tensors that it is about.
 
-import { magnitudeLists, nanAsides } from '../analyze/check/asides.js';
+import { magnitudeLists, nanAsides, nanOriginOf } from '../analyze/check/asides.js';
 import { openOperation } from '../analyze/check/operation.js';
 import type { CheckFinding, CheckReport, CheckTopic, Suspect } from '../analyze/check/report.js';
 import type { UnendedTask } from '../analyze/check/scan.js';
@@ -23,6 +23,7 @@ type TensorHints = Partial<TensorRow> & Pick<TensorRow, 'name' | 'step'>;
 
 const SUBJECTS: Partial<Record<CheckTopic, (report: CheckReport, item: number) => (TensorRow | undefined)[]>> = {
   nan: ({ nanOrigin, bornLater }) => [nanOrigin?.tensor, nanOrigin?.fromInf?.tensor, bornLater?.tensor],
+  'other-nan': ({ otherNaNs: { first } }, item) => [first[item].tensor, first[item].fromInf?.tensor],
   inf: ({ infs }, item) => [infs.first[item].tensor],
   suspect: ({ suspects }, item) => [suspects[item].origin ?? undefined, suspects[item].tensor],
   discarded: ({ discarded }) => discarded.first.map(({ tensor }) => tensor),
@@ -67,7 +68,8 @@ function aboutTask(open: UnendedTask, all: AllTensors): Pick<Statement, 'refs' |
 export function checkStatements(report: CheckReport, all: AllTensors): Statement[] {
   const findings = report.findings.map((found) => {
     const { topic, item = 0 } = found;
-    const asides = topic === 'nan' ? nanAsides(report).map(({ sentence }) => sentence) : [];
+    const nan = nanOriginOf(report, found);
+    const asides = nan ? nanAsides(nan, report).map(({ sentence }) => sentence) : [];
     const refs = locateAll(SUBJECTS[topic]?.(report, item) ?? [], all.a);
     const task = openTaskOf(found, all.a);
     return { ...statementOf(found, refs, [...remarksOf(found), ...asides]), ...(task && aboutTask(task, all)) };

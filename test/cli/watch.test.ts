@@ -61,7 +61,9 @@ test.each([
   const { code, stderr } = await watch(cwd, '7', '8', '20', '21', '22');
   expect(code).toBe(0);
   expect(stderr.match(/^.* went wrong: .*$/gm)).toEqual([
-    expect.stringMatching(/^tensordump: step 7 of model \(request 7\) went wrong: y holds a NaN\. It is kept in /),
+    expect.stringMatching(
+      /^tensordump: step 7 of model \(request 7\) went wrong: y of root holds a NaN\. It is kept in /,
+    ),
   ]);
   expect(stderr).toContain('at my server.ts:7, under the label "request 7"');
   expect(stderr).toContain('5 of 50 watched steps went wrong. The dump has 3, the first of each origin');

@@ -361,8 +361,8 @@ describe('when many origins have gone wrong', () => {
   test('one that there is no room for is named and counted', () => {
     const { notes, findings } = checkDump(recordRun((dump) => spoil(dump, 101, 4, withNaN), WATCH));
     expect(notes).toEqual([
-      'step 400 went wrong (y holds a NaN). It is only counted, as 100 other origins are kept',
-      'step 400 went wrong (y holds a NaN), and so did 3 later steps',
+      'step 400 went wrong (y of task 100 holds a NaN). It is only counted, as 100 other origins are kept',
+      'step 400 went wrong (y of task 100 holds a NaN), and so did 3 later steps',
     ]);
     expect(findings[0].text).toContain('Not all was looked at');
   });

@@ -67,8 +67,9 @@ test('a step that was only interrupted is replayed to its end', async () => {
   const dump = record((collector) =>
     collector.beginStep('m').beginTask('m', { op: run, inputs: { x: Float32Array.of(1) }, session }),
   );
-  const { code, runs, report } = await replayed(dump);
+  const { code, stderr, runs, report } = await replayed(dump);
   expect([code, runs.length, report.ok, contentsOf(runs[0]).values.y]).toEqual([0, 1, true, [[-3]]]);
+  expect(stderr).toContain('the crash or hang did not recur');
 });
 
 test.skipIf(process.platform !== 'linux')('a child that hangs does not outlive the command', async () => {

@@ -1,15 +1,25 @@
 // What `check` has to say beside its findings. The command and the viewer both show it.
+import { isDeepStrictEqual } from 'node:util';
 import { formatNumber, plural } from '../../format.js';
 import { whereabouts } from '../finding.js';
 import { originSentence } from './findings.js';
-import type { CheckReport, Magnitude, Origin, Sample } from './report.js';
+import type { CheckFinding, CheckReport, Magnitude, NaNOrigin, Origin, Sample } from './report.js';
 
 const LISTED_MAGNITUDES = 5;
 
-/** The Inf that the NaN comes from, and the NaN that was born after it, where there are such. */
-export function nanAsides(report: CheckReport): { origin: Origin; sentence: string }[] {
-  const { nanOrigin, bornLater } = report;
-  const fromInf = nanOrigin?.fromInf;
+/** The origin that a finding is about, if it is about a NaN. */
+export function nanOriginOf(report: CheckReport, { topic, item = 0 }: CheckFinding): NaNOrigin | null {
+  if (topic === 'other-nan') return report.otherNaNs.first[item];
+  return topic === 'nan' ? report.nanOrigin : null;
+}
+
+/** The Inf that a NaN comes from, and the NaN that was born after it, where there are such. */
+export function nanAsides(nan: NaNOrigin, report: CheckReport): { origin: Origin; sentence: string }[] {
+  const { fromInf } = nan;
+  const hasOwnFinding = report.otherNaNs.first.some(({ tensor }) =>
+    isDeepStrictEqual(tensor, report.bornLater?.tensor),
+  );
+  const bornLater = nan === report.nanOrigin && !hasOwnFinding && report.bornLater;
   return [
     fromInf && {
       origin: fromInf,

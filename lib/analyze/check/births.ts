@@ -44,18 +44,27 @@ export class Births {
   /** By sequence number. */
   readonly #known = new Map<number, Lineage>();
 
-  constructor(private readonly graph: Dataflow) {}
+  /** A tensor with a parent that `isFollowed` refuses counts as a birth. */
+  constructor(
+    private readonly graph: Dataflow,
+    private readonly isFollowed?: (parent: DumpTensor, child: DumpTensor) => boolean,
+  ) {}
 
   /** With no recursion, as a chain may be a million tasks long. */
   of(tensor: DumpTensor): Lineage {
     const stack = [tensor];
     for (let top = stack.at(-1); top; top = stack.at(-1)) {
-      const parents = this.#known.has(top.sequence) ? undefined : this.graph.parentsOf(top).filter(holdsNaN);
+      const parents = this.#known.has(top.sequence) ? undefined : this.#parentsOf(top);
       const untraced = parents?.find(({ sequence }) => !this.#known.has(sequence));
       if (untraced) stack.push(untraced);
       else if (stack.pop() && parents) this.#known.set(top.sequence, this.#descend(top, parents));
     }
     return this.#known.get(tensor.sequence) as Lineage;
+  }
+
+  #parentsOf(tensor: DumpTensor): DumpTensor[] {
+    const parents = this.graph.parentsOf(tensor).filter(holdsNaN);
+    return parents.some((parent) => this.isFollowed?.(parent, tensor) === false) ? [] : parents;
   }
 
   #descend(tensor: DumpTensor, parents: readonly DumpTensor[]): Lineage {
@@ -91,7 +100,7 @@ export class Births {
   #byElement(output: DumpTensor, guard: Operation): Lineage {
     let [tensor, index] = [output, output.stats.firstNaN as number];
     for (;;) {
-      const parents = this.graph.parentsOf(tensor).filter(holdsNaN);
+      const parents = this.#parentsOf(tensor);
       if (parents.length === 0) return this.of(tensor);
       const operation = this.graph.sourceOf(tensor) ? null : this.graph.operationOf(tensor);
       const isElementwise = !operation || isGuard(opNameOf(operation)) || kindOf(opNameOf(operation))?.elementwise;

@@ -3,11 +3,14 @@ import { MOST_EDGES } from '../../layout.js';
 import { programName } from '../../names.js';
 import { isGuard, isOpaque, isSplit, PROGRAM_READ } from '../../native/nan-use.js';
 import type { DumpTensor, StreamInfo, TaskBegin, TaskEnd } from '../../read/dump.js';
+import type { GraphEvent } from '../dataflow/blocks.js';
 import type { Dataflow, Operation } from '../dataflow.js';
 import { holdsNaN } from '../describe.js';
 import { Births, type Lineage, opNameOf } from './births.js';
 import { kindOf } from './causes.js';
 import { type Discarded, Discards } from './discards.js';
+import type { Scanned } from './explain.js';
+import type { NaNStep } from './nan-steps.js';
 
 /** A NaN that matters is still followed for this many tensors, to see what becomes of it. */
 const HORIZON = 2 ** 14;
@@ -51,6 +54,7 @@ export const isEvidenceOnly = ({ isOnlyReplayed, isResult }: Fate): boolean => i
 
 class FateTracker {
   readonly #births: Births;
+  readonly #label: string | undefined;
   readonly #discards = new Discards();
   /** By sequence number. */
   readonly #holders = new Map<number, Holder>();
@@ -66,16 +70,42 @@ class FateTracker {
   /** No later NaN can come before the one that was found. */
   isSettled = false;
 
-  constructor(private readonly graph: Dataflow) {
-    this.#births = new Births(graph);
+  private readonly graph: Dataflow;
+  /** The sequence number of the latest tensor. */
+  latest: number;
+
+  constructor({ scan, graph }: Scanned, first: number, births = new Births(graph)) {
+    this.graph = graph;
+    this.latest = first;
+    this.#births = births;
+    this.#label = scan.label;
   }
 
-  addBegin({ id, edges, stream }: TaskBegin): void {
+  /** The sequence number of the oldest tensor with a NaN that no task has read. */
+  get oldestUnread(): number {
+    const [oldest] = this.#unread;
+    return oldest?.tensor.sequence ?? Infinity;
+  }
+
+  /** In the order of their births. */
+  get fates(): Fate[] {
+    return [...this.#fates.values()].sort((a, b) => sequenceOf(a) - sequenceOf(b));
+  }
+
+  add(event: GraphEvent): void {
+    if (event.kind === 'tensor') this.latest = event.sequence;
+    if (event.kind === 'end') this.#addEnd(event, this.latest + 1);
+    else if (this.#label !== undefined && event.label !== this.#label) return;
+    else if (event.kind === 'begin') this.#addBegin(event);
+    else this.#addTensor(event);
+  }
+
+  #addBegin({ id, edges, stream }: TaskBegin): void {
     const lacksEdges = stream.format === 1 || edges.length === MOST_EDGES;
     if (lacksEdges || edges.some(({ source }) => source !== null && this.#holders.has(source))) this.#given.add(id);
   }
 
-  addTensor(tensor: DumpTensor): void {
+  #addTensor(tensor: DumpTensor): void {
     if (this.#replayedOutputs.size > 0 && tensor.role === 'output' && !tensor.replayed) this.#addProgramOutput(tensor);
     if (!holdsNaN(tensor)) return;
     const { graph } = this;
@@ -98,7 +128,7 @@ class FateTracker {
   }
 
   /** `next` is the sequence number of the tensor that follows. */
-  addEnd({ stream, id }: TaskEnd, next: number): void {
+  #addEnd({ stream, id }: TaskEnd, next: number): void {
     const operation = this.#given.delete(id) && this.graph.operation(stream, id, next);
     if (!operation) return;
     for (const { tensor } of operation.operands) {
@@ -130,7 +160,7 @@ class FateTracker {
   }
 
   result(): Fates {
-    const fates = [...this.#fates.values()].sort((a, b) => sequenceOf(a) - sequenceOf(b));
+    const { fates } = this;
     const main = fates.find((fate) => !isEvidenceOnly(fate)) ?? fates[0] ?? null;
     return { main, discarded: this.#discards.before(main ? sequenceOf(fates[0]) : Infinity) };
   }
@@ -205,16 +235,14 @@ class FateTracker {
   }
 }
 
-/** `first` is the sequence number of the stream's first tensor with a NaN. No guard after `guardsEnd` is given one. */
-export function followNaNs(graph: Dataflow, stream: StreamInfo, first: number, guardsEnd: number): Fates {
-  const tracker = new FateTracker(graph);
-  let [latest, settledAt] = [first, first];
-  for (const event of graph.eventsFrom(stream, first, 1, Infinity)) {
-    if (event.kind === 'tensor') {
-      latest = event.sequence;
-      tracker.addTensor(event);
-    } else if (event.kind === 'begin') tracker.addBegin(event);
-    else tracker.addEnd(event, latest + 1);
+/** `first` is the sequence number of the stream's first tensor with a NaN. */
+export function followNaNs(scanned: Scanned, stream: StreamInfo, first: number): Fates {
+  const guardsEnd = scanned.scan.of(stream).guardsEnd();
+  const tracker = new FateTracker(scanned, first);
+  let settledAt = first;
+  for (const event of scanned.graph.eventsFrom(stream, first, 1, Infinity)) {
+    tracker.add(event);
+    const { latest } = tracker;
     if (latest - settledAt > HORIZON / 4) {
       tracker.settle(latest - HORIZON, latest < guardsEnd);
       settledAt = latest;
@@ -223,4 +251,27 @@ export function followNaNs(graph: Dataflow, stream: StreamInfo, first: number, g
   }
   tracker.settle(Infinity, false);
   return tracker.result();
+}
+
+export const isInStep = (parent: DumpTensor, child: DumpTensor, { first }: NaNStep): boolean =>
+  parent.sequence >= first && parent.label === child.label;
+
+/** The NaNs that matter in one step, each traced back only to where it came into the step. `end` is the last tensor read. */
+export function followStep(scanned: Scanned, stream: StreamInfo, step: NaNStep): { fates: Fate[]; end: number } {
+  const { first, last } = step;
+  const guardsEnd = scanned.scan.of(stream).guardsEnd(last);
+  const births = new Births(scanned.graph, (parent, child) => isInStep(parent, child, step));
+  const tracker = new FateTracker(scanned, first, births);
+  let isGuardAhead = false;
+  for (const event of scanned.graph.eventsFrom(stream, first, 1, Infinity)) {
+    if (event.kind === 'tensor') {
+      const awaitsGuard = event.sequence <= guardsEnd && tracker.oldestUnread <= last;
+      const isCutShort = event.sequence - first > HORIZON;
+      isGuardAhead = isCutShort && awaitsGuard;
+      if (isCutShort || (event.sequence > last && !awaitsGuard)) break;
+    }
+    tracker.add(event);
+  }
+  tracker.settle(Infinity, isGuardAhead);
+  return { fates: tracker.fates.filter((fate) => sequenceOf(fate) <= last), end: tracker.latest };
 }

@@ -2,25 +2,17 @@
 import { formatCount, formatShape, plural, positionOf } from '../../format.js';
 import { UNSEEN } from '../../native/nan-use.js';
 import { shortMessage } from '../../onnx/messages.js';
-import type { Disagreement, Status } from '../../read/dump.js';
-import { processOf } from '../describe.js';
+import type { Disagreement } from '../../read/dump.js';
 import { disagreementSentence } from '../disagreement.js';
-import { finding, limitSuffix, type Maybe, memberName, notLookedAt, taskLabel, whereabouts } from '../finding.js';
+import { finding, labelList, limitSuffix, type Maybe, notLookedAt, taskLabel, whereabouts } from '../finding.js';
 import { mayBeOptimizer } from '../reduce-command.js';
+import { endingFinding, killedFinding } from './endings.js';
 import { float16Finding } from './float16.js';
 import type { CheckFacts, CheckFinding, CheckReport, InfOrigin, NaNOrigin, Origin, TaskReport } from './report.js';
 import type { Fault } from './scan.js';
 import { cleanWatchSentence, onlyCounted, watchFinding } from './watch.js';
 
 const LISTED = 5;
-
-const ENDINGS: Record<Status, string> = {
-  complete: 'The run completed',
-  running: 'The run is still going',
-  aborted: 'The run was aborted',
-  killed: 'The run was killed',
-  failed: 'The dump could not be written to the end',
-};
 
 /** The answer in one line: the NaN that matters, or else what went wrong with the run, or else that all is well. */
 export function headline(report: CheckReport): string {
@@ -40,8 +32,11 @@ export function findingsOf(facts: CheckFacts): CheckFinding[] {
   const killed = status === 'complete' && unfinished.length === 0 && killedFinding(facts);
   // A pool kills its workers as a matter of course, and a job does not.
   const isJob = facts.ranks.length > 1;
+  const isLabelMissing = facts.label !== null && checked + failed.count + unfinished.length === 0;
   const [first, ...rest] = [
+    isLabelMissing && missingLabelFinding(facts),
     nanOrigin && nanFinding(nanOrigin, facts),
+    ...otherNaNFindings(facts),
     // The task that failed says more than the exit code that followed from it.
     ...(status === 'aborted' ? [failure, ...errors] : [...errors, failure]),
     status === 'complete' && unfinished.length > 0 && endingFinding(facts),
@@ -49,8 +44,8 @@ export function findingsOf(facts: CheckFacts): CheckFinding[] {
     float16Finding(facts),
     // An output that the optimizer changed, or may have, is wrong. So "No NaN" must not be the answer.
     ...disagreementFindings(facts, mayBeOptimizer),
-    !nanOrigin && verdictFinding(facts),
-    watchFinding(facts),
+    !nanOrigin && !isLabelMissing && verdictFinding(facts),
+    facts.label === null && watchFinding(facts),
     !isJob && killed,
     ...suspectFindings(facts),
     ...disagreementFindings(facts, (found) => !mayBeOptimizer(found)),
@@ -92,14 +87,38 @@ const ONLY_IN = {
   },
 } as const;
 
+function repeatsCaveat({ steps, labels }: NaNOrigin, { watched }: CheckFacts): Maybe<string> {
+  const under = labels.length > 1 ? `, ${steps > labels.length ? 'first ' : ''}under ${labelList(labels)}` : '';
+  return steps > 1 && `It begins in ${formatCount(steps)} ${watched > 0 ? 'of the kept ' : ''}steps${under}.`;
+}
+
+/** What the search for other origins has to add to the first NaN's finding. */
+function otherNaNCaveats({ otherNaNs: { count, first, untraced } }: CheckFacts): Maybe<string>[] {
+  return [
+    count > LISTED &&
+      `NaNs begin in ${formatCount(count)} other places. ${LISTED} follow, and --json lists ${first.length}.`,
+    untraced > 0 &&
+      `${plural(untraced, 'more step with a NaN was', 'more steps with a NaN were')} not traced, so there may be other origins.`,
+  ];
+}
+
+function otherNaNFindings(facts: CheckFacts): CheckFinding[] {
+  return facts.otherNaNs.first
+    .slice(0, LISTED)
+    .map((origin, item) => ({ ...nanFinding(origin, facts), topic: 'other-nan', item }));
+}
+
 function nanFinding(origin: NaNOrigin, facts: CheckFacts): CheckFinding {
   const { kind, task, tensor, missingBefore, swallowedBy, thinnedBy } = origin;
   const isDrawn = facts.disagreements.some(({ cause, model }) => cause === 'random' && model === tensor.model);
   const onlyIn = isDrawn && origin.onlyIn === 'replay' ? 'draws' : origin.onlyIn;
+  const isFirst = origin === facts.nanOrigin;
   const missing = missingBefore.map((cause) => (cause === 'filtered' ? 'filtered out' : cause)).join(' or ');
-  const later = facts.bornLater?.task ? taskLabel(facts.bornLater.task) : facts.bornLater?.tensor.name;
+  const rival = isFirst ? facts.bornLater : null;
+  const later = rival?.task ? taskLabel(rival.task) : (rival?.tensor.name ?? 'a later task');
+  const lead = (onlyIn ? ONLY_IN[onlyIn].lead : '') + (isFirst ? '' : 'Another ');
   const lacksInputs = kind === 'seen' && tensor.role === 'output' && !tensor.partial;
-  return finding('nan', 'error', (onlyIn ? ONLY_IN[onlyIn].lead : '') + originSentence('NaN', origin, facts), {
+  return finding('nan', 'error', lead + originSentence('NaN', origin, facts), {
     ...origin,
     ...task,
     process: tensor.process,
@@ -118,6 +137,9 @@ function nanFinding(origin: NaNOrigin, facts: CheckFacts): CheckFinding {
       origin.guessed && 'The tasks after it were given copies, which the dump cannot tell from any other NaN.',
       origin.mayBeDiscarded && 'The dump cannot tell whether a guard discards it.',
       swallowedBy && `${swallowedBy} swallows it: the result holds no NaN, but was computed from one.`,
+      !isFirst && kind !== 'born' && 'The dump cannot tell whether the program made it from an earlier NaN.',
+      repeatsCaveat(origin, facts),
+      ...(isFirst ? otherNaNCaveats(facts) : []),
     ],
   });
 }
@@ -136,18 +158,28 @@ function discardFinding(facts: CheckFacts): CheckFinding | null {
   return finding('discarded', 'fine', text, { process: first[0].tensor.process, caveats });
 }
 
-function infEffect(ledToNaN: boolean | null, { nanOrigin, discarded }: CheckFacts): string {
+/** Says which NaN is meant, unless it is the only one and is in the Inf's own step. */
+function nameOfNaN({ tensor: nan, steps }: NaNOrigin, inf: Origin['tensor'], facts: CheckFacts): string {
+  const where = (tensor: Origin['tensor']) => whereabouts(tensor, facts.processes);
+  const isPlain = facts.otherNaNs.count === 0 && steps === 1 && where(nan) === where(inf) && nan.label === inf.label;
+  return isPlain ? 'the NaN' : `the NaN${where(nan)}${nan.label === null ? '' : `, under ${labelList([nan.label])}`}`;
+}
+
+function infEffect({ ledToNaN, tensor }: InfOrigin, facts: CheckFacts): string {
+  const { nanOrigin, discarded } = facts;
+  const nan = nanOrigin && nameOfNaN(nanOrigin, tensor, facts);
   if (ledToNaN === null)
-    return nanOrigin ? 'The dump cannot tell whether it led to the NaN.' : 'No NaN was found in what was looked at.';
-  if (nanOrigin) return `It ${ledToNaN ? 'too led' : 'did not lead'} to the NaN.`;
+    return nan ? `The dump cannot tell whether it led to ${nan}.` : 'No NaN was found in what was looked at.';
+  if (nan) return `It ${ledToNaN ? 'too led' : 'did not lead'} to ${nan}.`;
   return `It led to no NaN${discarded.count > 0 ? ' that matters' : ''}.`;
 }
 
-function infCaveats({ mask, ledToNaN, tensor, count, kind }: InfOrigin, facts: CheckFacts): Maybe<string>[] {
+function infCaveats(origin: InfOrigin, facts: CheckFacts): Maybe<string>[] {
+  const { mask, tensor, count, kind } = origin;
   // In a run of `replay --precision float16` there is no CPU's run to tell it from.
   const isHalf = !facts.float16.advice && !mask && kind === 'born' && tensor.replayed && tensor.dtype === 'float16';
   return [
-    `${mask ? 'It looks like a mask. ' : ''}${infEffect(ledToNaN, facts)}`,
+    `${mask ? 'It looks like a mask. ' : ''}${infEffect(origin, facts)}`,
     isHalf && 'A float16 device meets it. The CPU computes float16 nodes in float32, so this run may not have.',
     !mask && count > 1 && `It came ${plural(count, 'time')}.`,
   ];
@@ -156,7 +188,8 @@ function infCaveats({ mask, ledToNaN, tensor, count, kind }: InfOrigin, facts: C
 /** Each overflow that the NaN's finding does not show, and one mask for all. */
 function infFindings(facts: CheckFacts): CheckFinding[] {
   const { nanOrigin, infs } = facts;
-  const shown = [nanOrigin, nanOrigin?.fromInf].map((origin) => origin && JSON.stringify(origin.tensor));
+  const nans = [nanOrigin, ...facts.otherNaNs.first.slice(0, LISTED)];
+  const shown = nans.flatMap((nan) => [nan, nan?.fromInf]).map((origin) => origin && JSON.stringify(origin.tensor));
   const listed = infs.first.map((origin, item) => ({ origin, item }));
   const isNews = ({ tensor, ledToNaN, kind, mask }: InfOrigin) =>
     !shown.includes(JSON.stringify(tensor)) &&
@@ -164,14 +197,15 @@ function infFindings(facts: CheckFacts): CheckFinding[] {
   const news = listed.filter(({ origin }) => isNews(origin));
   const [overflows, masks] = [false, true].map((mask) => news.filter(({ origin }) => origin.mask === mask));
   return [...overflows.slice(0, LISTED), ...masks.slice(0, 1)].map(({ origin, item }) => {
-    const about = { ...origin.task, process: origin.tensor.process, caveats: infCaveats(origin, facts) };
+    const { process, label } = origin.tensor;
+    const about = { ...origin.task, process, label, caveats: infCaveats(origin, facts) };
     return { ...finding('inf', origin.mask ? 'fine' : 'warning', originSentence('Inf', origin, facts), about), item };
   });
 }
 
 function suspectFindings({ suspects }: CheckFacts): CheckFinding[] {
-  return suspects.slice(0, LISTED).map(({ message, tensor: { process } }, item) => ({
-    ...finding('suspect', 'warning', `Suspect: ${message}`, { process }),
+  return suspects.slice(0, LISTED).map(({ message, tensor: { process, label } }, item) => ({
+    ...finding('suspect', 'warning', `Suspect: ${message}`, { process, label }),
     item,
   }));
 }
@@ -191,7 +225,8 @@ function disagreementFindings(facts: CheckFacts, isWanted: (found: Disagreement)
 
 function failureFinding(facts: CheckFacts): CheckFinding {
   const { count, first } = facts.failed;
-  if (first.length > 0) return finding('failed', 'warning', failureSentence(first[0], facts), first[0]);
+  const caveats = [facts.errors > 1 && `There were ${formatCount(facts.errors)} errors in all.`];
+  if (first.length > 0) return finding('failed', 'warning', failureSentence(first[0], facts), { ...first[0], caveats });
   return finding('failed', 'warning', `${plural(count, 'task')} failed, but the dump no longer shows which`);
 }
 
@@ -200,43 +235,10 @@ export function failureSentence(task: TaskReport & { error: string }, { processe
   return `${taskLabel(task)} failed${whereabouts(task, processes)}: ${cause}`;
 }
 
-/** `rank 1 was killed at step 3` */
-function membersSentence(named: CheckFacts['processes'], { processes }: CheckFacts): string {
-  const who = named.slice(0, LISTED).map((member) => {
-    const name = memberName({ ...member, process: member }, processes) || `process ${member.pid}`;
-    const last = member.lastStep === null ? '' : ` at step ${member.lastStep}`;
-    return `${name} ${member.status === 'failed' ? '' : 'was '}${member.status}${last}`;
+function missingLabelFinding({ label, watched }: CheckFacts): CheckFinding {
+  return finding('verdict', 'error', `Nothing in the dump has the label ${JSON.stringify(label)}`, {
+    caveats: [watched > 0 && 'Level watch keeps no healthy step, and only a few of those that go wrong in one way.'],
   });
-  return who.join(', ') + (named.length > LISTED ? `, and ${formatCount(named.length - LISTED)} more` : '');
-}
-
-function killedFinding(facts: CheckFacts): CheckFinding | null {
-  const killed = facts.processes.filter(({ status }) => status === 'killed');
-  if (killed.length === 0) return null;
-  return finding('ending', 'warning', `${ENDINGS.complete}, but ${membersSentence(killed, facts)}`, {
-    process: processOf(killed[0]),
-  });
-}
-
-function endingFinding(facts: CheckFacts): CheckFinding {
-  const { status, reason, unfinished, processes } = facts;
-  const ending = ENDINGS[status] + (reason ? ` (${reason})` : '');
-  // The one that was killed says more than those that its launcher then took down.
-  const struck = (['failed', 'killed', 'aborted'] as const)
-    .map((end) => processes.filter((member) => member.status === end))
-    .find((members) => members.length > 0);
-  const named = status === 'complete' || struck?.length === processes.length ? [] : (struck ?? []);
-  const members = named.length > 0 ? `: ${membersSentence(named, facts)}` : '';
-  const severity = status === 'complete' ? 'warning' : 'error';
-  // The newest is the innermost, which is the one that hangs.
-  const task = unfinished.at(-1);
-  const process = task?.process ?? processOf(named[0] ?? null);
-  if (!task) return finding('ending', severity, ending + members, { process });
-  const others = unfinished.length > 1 ? `, with ${plural(unfinished.length - 1, 'other task')} open` : '';
-  const open = `${taskLabel(task)}${whereabouts(task, processes)}`;
-  const text =
-    status === 'complete' ? `${ending}, but ${open} never ended${others}` : `${ending} inside ${open}${others}`;
-  return finding('ending', severity, text + members, { ...task, process });
 }
 
 /** The answer if no NaN matters. */
@@ -255,7 +257,7 @@ function verdictSentence(facts: CheckFacts): string {
     const [hole] = holes;
     return `Nothing was ${recorded > 0 ? 'checked' : 'recorded'}${hole ? `: ${hole.reason}` : ', so nothing was checked'}`;
   }
-  const tensors = plural(checked, 'tensor');
+  const tensors = plural(checked, 'tensor') + (facts.label === null ? '' : ` under ${labelList([facts.label])}`);
   const withInf = tensorsWithInf > 0 ? `; ${plural(tensorsWithInf, 'holds', 'hold')} an Inf` : '';
   if (discarded.count > 0)
     return `No NaN that matters in ${tensors}; guards discard ${formatCount(discarded.count)}${withInf}`;

@@ -1,5 +1,6 @@
 // Finds where each Inf of a stream begins, tells masks from overflows, and traces the Inf behind a NaN.
 import type { DumpTensor } from '../../read/dump.js';
+import { isOnnxRun } from '../../read/evidence.js';
 import { DTYPES } from '../../tensor/dtypes.js';
 import { fillRangeOf } from '../../tensor/mask.js';
 import type { Dataflow, Operation } from '../dataflow.js';
@@ -12,6 +13,8 @@ import { constantOf } from './operation.js';
 import type { Origin } from './report.js';
 
 const READ_AT_ONCE = 2 ** 16;
+/** Operations that take a +Inf as a bound or a fill, or make it ready for one that does. */
+const TAKES_BOUND = /clip|clamp|min(?!us)|(?<!soft)max|where|select|equal|less|greater|pad|fill|cast|expand|neg/i;
 
 /** Whether it has an Inf that its parents did not bring: more of them, or a +Inf where they had only -Inf. */
 function hasNewInf(tensor: DumpTensor, parents: readonly DumpTensor[], graph: Dataflow): boolean {
@@ -48,16 +51,25 @@ function isUsedAsMask(tensor: DumpTensor, graph: Dataflow): boolean {
   return reader !== undefined && (kind === undefined || kind === kindOf('add') || kind === kindOf('cast'));
 }
 
+/** Whether a tensor that is all Inf is a model's fill or bound. Outside a model it is more likely a loss. */
+function isFillOrBound(tensor: DumpTensor, graph: Dataflow): boolean {
+  const { model, size, role, stats } = tensor;
+  if (model === null) return false;
+  if (size > 1) return stats.posInf === 0;
+  const [reader] = role === 'input' ? [graph.operationOf(tensor)] : graph.readersOf(tensor);
+  if (!reader) return tensor.replayed;
+  // One value that the program feeds to a graph is a setting or data, and no constant.
+  if (isOnnxRun(reader.begin)) return false;
+  return stats.posInf === 0 || TAKES_BOUND.test(opNameOf(reader));
+}
+
 /** Whether the Inf that begins in this tensor was put there on purpose. */
 export function isMask(tensor: DumpTensor, graph: Dataflow): boolean {
   const { posInf, min, max, zeros } = tensor.stats;
   const hasNothingElse = (min ?? 0) === 0 && (max ?? 0) === 0;
   const operation = tensor.role === 'output' ? graph.operationOf(tensor) : null;
   const isComputed = operation?.operands.some(({ tensor: given }) => !given || DTYPES[given.dtype].kind === 'float');
-  // A model's constant that is all Inf is a fill or a bound. A program's own value that is all Inf is more likely a loss.
-  if (!isComputed && hasNothingElse) {
-    if (zeros > 0 ? posInf === 0 : tensor.model !== null && (posInf === 0 || tensor.size === 1)) return true;
-  }
+  if (!isComputed && hasNothingElse && (zeros > 0 ? posInf === 0 : isFillOrBound(tensor, graph))) return true;
   if (!operation || posInf > 0) return false;
   const op = opNameOf(operation);
   if (op === 'ConstantOfShape') return true;

@@ -51,6 +51,8 @@ export class MainNaN {
       guessed: fate.isGuessed ?? false,
       mayBeDiscarded: !reachesOutput && !fate.swallowedBy && (fate.isLost || scan.mayHideGuard(tensor)),
       onlyIn: onlyIn(fate, inf),
+      steps: 1,
+      labels: tensor.label === null ? [] : [tensor.label],
     };
   }
 

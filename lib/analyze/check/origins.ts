@@ -8,6 +8,7 @@ import { explainFault, indexOf, indexOfOwnNaN, type Scanned } from './explain.js
 import { type Fate, type Fates, followNaNs, isEvidenceOnly } from './fates.js';
 import { infOriginOf, infStarts } from './infs.js';
 import { MainNaN } from './main-nan.js';
+import { findOtherNaNs } from './other-nans.js';
 import type { CheckReport, InfOrigin, Origin, Sighting } from './report.js';
 import type { Fault, StreamScan } from './scan.js';
 
@@ -17,7 +18,7 @@ const REACH_FOR_LATER = 8;
 
 export type Origins = Pick<
   CheckReport,
-  'firstNaN' | 'firstInf' | 'nanOrigin' | 'bornLater' | 'discarded' | 'infOrigin' | 'infLedToNaN' | 'infs'
+  'firstNaN' | 'firstInf' | 'nanOrigin' | 'otherNaNs' | 'bornLater' | 'discarded' | 'infOrigin' | 'infLedToNaN' | 'infs'
 > & { firstNaNOfEachRank: readonly Sighting[] };
 
 function sighting(fault: Fault, tensor: DumpTensor, index = indexOf(fault, tensor)): Sighting {
@@ -50,18 +51,18 @@ function firstOfEachRank<Item>(items: readonly Item[], tensorOf: (item: Item) =>
   return keyed.sort((a, b) => a.step - b.step || a.turn - b.turn || a.rank - b.rank).map(({ item }) => item);
 }
 
-function fatesOf({ stream, first, guards, lastNaN }: StreamScan, graph: Dataflow): Fates[] {
+function fatesOf({ stream, first }: StreamScan, scanned: Scanned): Fates[] {
   if (!first.NaN) return [];
-  const guardsEnd = guards.findLast(({ from }) => from <= lastNaN)?.end ?? 0;
-  if (stream) return [followNaNs(graph, stream, first.NaN.sequence, guardsEnd)];
+  if (stream) return [followNaNs(scanned, stream, first.NaN.sequence)];
   return [{ main: { birth: { tensor: first.NaN } }, discarded: { count: 0, first: [] } }];
 }
 
 /** The first output with a NaN whose task has inputs, none of them with a NaN. */
 function bornAfter({ stream, sequence }: DumpTensor, scanned: Scanned): Origin | null {
-  const { graph } = scanned;
+  const { scan, graph } = scanned;
   for (const event of graph.eventsFrom(stream, sequence + 1, 1, REACH_FOR_LATER)) {
     if (event.kind !== 'tensor' || event.role !== 'output' || !holdsNaN(event)) continue;
+    if (scan.label !== undefined && event.label !== scan.label) continue;
     const later = graph.parentsOf(event).some(holdsNaN) ? null : explainFault('NaN', event, scanned).origin;
     if (later?.kind === 'born') return later;
   }
@@ -75,18 +76,26 @@ function laterOrigin({ birth, rival, thinnedBy }: Fate, { kind }: Origin, scanne
   return kind === 'born' ? null : bornAfter(birth.tensor, scanned);
 }
 
-/** Stops at `end`, the stream's NaN that matters, since later Infs cannot explain it. */
-function* tensorsWithInf({ stream, first, infs }: StreamScan, graph: Dataflow, end = Infinity): Generator<DumpTensor> {
+/**
+ * Stops at the stream's NaN that matters, since later Infs cannot explain it. But at level `watch` an Inf under another
+ * label is a fault of another request.
+ */
+function* tensorsWithInf(
+  { stream, first, infs }: StreamScan,
+  graph: Dataflow,
+  nan?: DumpTensor,
+): Generator<DumpTensor> {
   if (first.Inf) yield first.Inf;
-  for (let at = 1; stream && at < infs.length && infs[at] <= end; at++) {
+  const end = nan?.sequence ?? Infinity;
+  for (let at = 1; stream && at < infs.length && (infs[at] <= end || stream.level === 'watch'); at++) {
     const tensor = graph.tensorAt(stream, infs[at]);
-    if (tensor && holdsInf(tensor)) yield tensor;
+    if (tensor && holdsInf(tensor) && (infs[at] <= end || tensor.label !== nan?.label)) yield tensor;
   }
 }
 
 export function findOrigins(scanned: Scanned): Origins {
   const { scan, graph } = scanned;
-  const fates = scan.streams.flatMap((stream) => fatesOf(stream, graph));
+  const fates = scan.streams.flatMap((stream) => fatesOf(stream, scanned));
   const mains = fates.flatMap(({ main }) => main ?? []);
   const own = mains.filter((fate) => !isEvidenceOnly(fate));
   const firsts = firstOfEachRank(own.length > 0 ? own : mains, ({ birth }) => birth.tensor, graph);
@@ -97,7 +106,7 @@ export function findOrigins(scanned: Scanned): Origins {
     return scan.holes.size > 0 ? null : false;
   };
 
-  const ends = new Map(own.map(({ birth: { tensor } }) => [tensor.stream, tensor.sequence]));
+  const ends = new Map(own.map(({ birth: { tensor } }) => [tensor.stream, tensor]));
   const starts = scan.streams.flatMap((it) => infStarts(tensorsWithInf(it, graph, ends.get(it.stream)), graph));
   starts.sort((a, b) => Number(a.mask) - Number(b.mask) || a.tensor.time - b.tensor.time);
   const infs = starts.slice(0, LISTED).map(({ tensor, mask, count }): InfOrigin => {
@@ -115,6 +124,7 @@ export function findOrigins(scanned: Scanned): Origins {
     firstNaN: sightings.at(0) ?? null,
     firstInf: inf ? sighting('Inf', inf) : null,
     nanOrigin: nan?.origin ?? null,
+    otherNaNs: nan ? findOtherNaNs(firsts[0], nan.origin, mains, scanned) : { count: 0, first: [], untraced: 0 },
     bornLater: nan ? laterOrigin(firsts[0], nan.origin, scanned) : null,
     discarded: {
       count: fates.reduce((total, { discarded }) => total + discarded.count, 0),

@@ -76,5 +76,6 @@ export function withReduceCommand(findings: CheckFinding[], facts: CheckFacts, s
   const stream = scanned.scan.streams.find(isOfPlace)?.stream;
   if (!stream || stream.level === 'stats') return findings;
   if (kind === 'nan' && !facts.nanOrigin?.task && !isInWeight(scanned, stream)) return findings;
-  return findings.with(index, { ...findings[index], command: reduceCommand(facts.path) });
+  const command = reduceCommand(facts.path, { label: facts.label ?? undefined });
+  return findings.with(index, { ...findings[index], command });
 }

@@ -87,6 +87,21 @@ export interface NaNOrigin extends Origin, Located {
   mayBeDiscarded: boolean;
   /** Set if the program's own run did not meet it: only a device that computes in float16 would, or only the replay did. */
   onlyIn: 'float16' | 'replay' | null;
+  /** In how many steps of the dump a NaN begins in this way, and the first few of their labels. */
+  steps: number;
+  labels: string[];
+}
+
+/** The origins of the NaNs that begin anew in other steps. */
+export interface OtherNaNs extends Sample<NaNOrigin> {
+  /** How many steps with a NaN the search had no time for. */
+  untraced: number;
+}
+
+export interface FailedTask extends TaskReport, Located {
+  error: string;
+  /** It only passed on the error of the task before it in the list, which ran inside it. */
+  passedOn: boolean;
 }
 
 export interface InfOrigin extends Origin {
@@ -138,6 +153,7 @@ export interface RankReport {
 
 export type CheckTopic =
   | 'nan'
+  | 'other-nan'
   | 'ending'
   | 'failed'
   | 'damaged'
@@ -151,7 +167,7 @@ export type CheckTopic =
   | 'float16';
 
 export interface CheckFinding extends Finding<CheckTopic> {
-  /** Its place in `infs.first`, `suspects` or `disagreements`. */
+  /** Its place in `otherNaNs.first`, `infs.first`, `suspects` or `disagreements`. */
   readonly item?: number;
 }
 
@@ -164,6 +180,8 @@ export interface CheckReport extends CheckFacts {
 }
 
 export interface CheckFacts extends Pick<Dump, 'path' | 'kind' | 'runId'>, Omit<DumpSummary, 'unfinished'> {
+  /** Set if only what has this label was looked at. */
+  label: string | null;
   /** The tensors that are there, and were looked at. */
   checked: number;
   /** Places where records are damaged. Without `verified`, only those that reading the index met. */
@@ -177,6 +195,7 @@ export interface CheckFacts extends Pick<Dump, 'path' | 'kind' | 'runId'>, Omit<
   tensorsWithNaN: number;
   tensorsWithInf: number;
   nanOrigin: NaNOrigin | null;
+  otherNaNs: OtherNaNs;
   /** If the first NaN was not born in a task, the first one after it that was. If it was thinned, the other that may be left. */
   bornLater: Origin | null;
   /** The NaNs before it that a guard discards, each name once. */
@@ -193,7 +212,9 @@ export interface CheckFacts extends Pick<Dump, 'path' | 'kind' | 'runId'>, Omit<
 
   /** Oldest first. The newest 20 have the other fields of a task too. */
   unfinished: (Pick<TaskReport, 'name' | 'step' | 'rank'> & Partial<TaskReport & Located>)[];
-  failed: Sample<TaskReport & Located & { error: string }>;
+  failed: Sample<FailedTask>;
+  /** How many tasks failed, without those that only passed an error on. */
+  errors: number;
   /** One entry for each cause and reason, with its total where that is known. */
   holes: Gap[];
   notes: string[];

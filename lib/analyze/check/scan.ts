@@ -3,6 +3,7 @@ import { TRAIT } from '../../layout.js';
 import type {
   Batch,
   DisagreementEvent,
+  DumpEvent,
   DumpTensor,
   Hole,
   SourceEvent,
@@ -12,9 +13,12 @@ import type {
   TaskEnd,
   TimedEvent,
 } from '../../read/dump.js';
+import { isOnnxRun } from '../../read/evidence.js';
 import { type Gap, isSampling } from '../finding.js';
 import { mayBeOptimizer } from '../reduce-command.js';
+import { underLabel } from './label.js';
 import { Magnitudes } from './magnitudes.js';
+import { NaNSteps } from './nan-steps.js';
 import type { CheckReport, Sample } from './report.js';
 import { StepSample } from './suspects/steps.js';
 
@@ -40,6 +44,7 @@ export class StreamScan {
   lastNaN = -1;
   /** For each batch with guards: the first tensor that they may read, and the tensor after the batch. */
   readonly guards: { from: number; end: number }[] = [];
+  readonly nanSteps = new NaNSteps();
   readonly first: Record<Fault, DumpTensor | null> = { NaN: null, Inf: null };
   /** The sequence numbers of all its tensors with an Inf. */
   readonly infs: number[] = [];
@@ -50,25 +55,44 @@ export class StreamScan {
   readonly sources = new Map<string, SourceLine>();
   /** Whether its latest back end keeps float32 tensors in half precision. */
   isHalf = false;
+  lastFailed: (UnendedTask & { error: string }) | undefined;
+  /** With a label to look for: the steps in which it was met, as `MODEL STEP`. */
+  readonly labelledSteps = new Set<string>();
 
   constructor(readonly stream: StreamInfo | null) {}
+
+  /** No guard after this sequence number reads a tensor up to `last`. */
+  guardsEnd(last = this.lastNaN): number {
+    return this.guards.findLast(({ from }) => from <= last)?.end ?? 0;
+  }
+}
+
+/** Whether a task failed only because the one before it did, which ran inside it. */
+function passesOn({ begin }: UnendedTask, error: string, inner: StreamScan['lastFailed']): boolean {
+  if (!inner || inner.begin.id < begin.id) return false;
+  const isOfStep = (['model', 'step', 'label'] as const).every((key) => inner.begin[key] === begin[key]);
+  return isOfStep && (inner.error === error || (inner.begin.replayed && (begin.replayed || isOnnxRun(begin))));
 }
 
 /** The pass over the whole dump. Of a run, it reads only the index. */
 export class Scan {
   readonly magnitudes = new Magnitudes();
   readonly stepSample = new StepSample();
-  readonly failed: Sample<UnendedTask & { error: string; time: number }> = { count: 0, first: [] };
+  readonly failed: Sample<UnendedTask & { error: string; time: number; passedOn: boolean }> = { count: 0, first: [] };
   readonly holes = new Map<string, { -readonly [Key in keyof Gap]: Gap[Key] }>();
   readonly notes = new Set<string>();
   readonly backends: BackendInfo[] = [];
   /** The first of each model, cause and fusion. */
   readonly disagreements = new Map<string, DisagreementEvent & { steps: number }>();
+  errors = 0;
   tensors = 0;
   tensorsWithNaN = 0;
   damaged = 0;
   steps: CheckReport['steps'] = null;
   readonly #streams = new Map<StreamInfo | number, StreamScan>();
+
+  /** With a label, it passes over the tensors and tasks that do not have it. */
+  constructor(readonly label?: string) {}
 
   get streams(): StreamScan[] {
     return [...this.#streams.values()];
@@ -90,9 +114,11 @@ export class Scan {
     }
     this.#addRows(scan, batch, row, batch.count);
     if (batch.guardedFrom !== undefined) scan.guards.push({ from: batch.guardedFrom, end: scan.next });
-    this.tensors += batch.count;
-    this.magnitudes.add(batch);
-    this.stepSample.add(batch);
+    const wanted = this.label === undefined ? batch : underLabel(batch, this.label);
+    this.tensors += wanted.count;
+    this.magnitudes.add(wanted);
+    this.stepSample.add(wanted);
+    if (scan.first.NaN) scan.nanSteps.add(wanted);
     for (const { message } of batch.unreadable ?? []) this.#listHole({ cause: 'damaged', count: 1, reason: message });
   }
 
@@ -135,9 +161,15 @@ export class Scan {
     this.steps.last = Math.max(this.steps.last, step);
   }
 
+  #admit(scan: StreamScan, { label, model, step }: DumpTensor): boolean {
+    if (label === this.label) scan.labelledSteps.add(`${model} ${step}`);
+    return label === this.label;
+  }
+
   #addRows(scan: StreamScan, batch: Batch, from: number, to: number): void {
     const { steps, sequences, traits } = batch.columns;
     for (let row = from; row < to; row++) {
+      if (this.label !== undefined && !this.#admit(scan, batch.tensor(row))) continue;
       if (steps[row] !== scan.step && steps[row] >= 0) this.#enterStep(scan, steps[row]);
       if (traits[row] & TRAIT.nan) {
         this.tensorsWithNaN++;
@@ -157,6 +189,7 @@ export class Scan {
   }
 
   #addEvent(scan: StreamScan, { event, time }: TimedEvent): void {
+    if (this.label !== undefined && !this.#hasLabel(scan, event)) return;
     if (event.kind === 'begin') scan.open.set(event.id, { begin: event, near: scan.next, partial: [] });
     else if (event.kind === 'end') this.#addEnd(scan, event, time);
     else if (event.kind === 'hole') this.#addHole(event);
@@ -166,13 +199,23 @@ export class Scan {
     else if (event.kind === 'note' && this.notes.size < LISTED_REMARKS) this.notes.add(event.message);
   }
 
-  #addEnd({ open }: StreamScan, { id, error }: TaskEnd, time: number): void {
-    const task = open.get(id);
-    open.delete(id);
+  /** What is said of the whole stream holds for every label. */
+  #hasLabel({ open, labelledSteps }: StreamScan, event: DumpEvent): boolean {
+    if (event.kind === 'begin') return event.label === this.label;
+    if (event.kind === 'end') return open.has(event.id);
+    return event.kind !== 'disagreement' || labelledSteps.has(`${event.model} ${event.step}`);
+  }
+
+  #addEnd(scan: StreamScan, { id, error }: TaskEnd, time: number): void {
+    const task = scan.open.get(id);
+    scan.open.delete(id);
     if (error === null) return;
+    const passedOn = task !== undefined && passesOn(task, error, scan.lastFailed);
+    scan.lastFailed = task && { ...task, error };
     this.failed.count++;
+    if (!passedOn) this.errors++;
     // Streams are read one after another, so an earlier failure may come later.
-    if (task) this.failed.first.push({ ...task, error, time });
+    if (task) this.failed.first.push({ ...task, error, time, passedOn });
     this.failed.first.sort((a, b) => a.time - b.time).splice(DESCRIBED_TASKS);
   }
 

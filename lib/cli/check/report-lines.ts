@@ -1,13 +1,14 @@
-import { nanAsides } from '../../analyze/check/asides.js';
+import { isDeepStrictEqual } from 'node:util';
+import { nanAsides, nanOriginOf } from '../../analyze/check/asides.js';
 import { discardSentence, failureSentence } from '../../analyze/check/findings.js';
 import { causeSentence } from '../../analyze/check/float16.js';
-import type { CheckFinding, CheckReport, CheckTopic } from '../../analyze/check/report.js';
-import { exportedFrom, taskLabel, whereabouts } from '../../analyze/finding.js';
+import type { CheckFinding, CheckReport, CheckTopic, FailedTask } from '../../analyze/check/report.js';
+import { exportedFrom, locationOf, taskLabel, whereabouts } from '../../analyze/finding.js';
 import { commandLine } from '../../analyze/reduce-command.js';
 import { formatCount, plural } from '../../format.js';
 import { ONNX_RUN } from '../../native/nan-use.js';
 import type { Hole } from '../../read/dump.js';
-import { printable } from '../../text.js';
+import { printable, shellWord } from '../../text.js';
 import { type Colors, SEVERITY_COLORS } from '../output.js';
 import { magnitudeSections, summaryLines } from './summary-lines.js';
 import { indented, originLines, suspectLines, taskLines } from './task-lines.js';
@@ -17,6 +18,7 @@ const LISTED_TASKS = 5;
 /** What stands under each finding, before its caveats. */
 const DETAILS: Record<CheckTopic, (report: CheckReport, colors: Colors, finding: CheckFinding) => string[]> = {
   nan: nanDetails,
+  'other-nan': nanDetails,
   inf: ({ infs, nanOrigin }, colors, { item = 0 }) =>
     nanOrigin && infs.first[item].mask ? [] : originLines(infs.first[item], colors),
   discarded: (report) =>
@@ -48,8 +50,9 @@ export function reportLines(report: CheckReport, colors: Colors): string[] {
   const sections = report.findings.map((finding) => {
     const { topic, severity, text, caveats, location, command } = finding;
     const details = [...(location ? [location] : []), ...DETAILS[topic](report, colors, finding)];
-    const remarks = topic === 'nan' ? [...caveats.map(colors.yellow), ...spread(report)] : caveats;
-    const gap = topic === 'nan' && remarks.length > 0 ? [''] : [];
+    const isAboutNaN = nanOriginOf(report, finding) !== null;
+    const remarks = isAboutNaN ? [...caveats.map(colors.yellow), ...(topic === 'nan' ? spread(report) : [])] : caveats;
+    const gap = remarks.length > 0 && (isAboutNaN || details.includes('')) && details.at(-1) !== '' ? [''] : [];
     const next = command ? ['', commandLine(command)] : [];
     return [
       colors.bold(colors[SEVERITY_COLORS[severity]](text)),
@@ -73,10 +76,10 @@ const aside = (sentence: string, details: string[], colors: Colors): string[] =>
   ...indented(details),
 ];
 
-function nanDetails(report: CheckReport, colors: Colors): string[] {
-  const { nanOrigin } = report;
+function nanDetails(report: CheckReport, colors: Colors, finding: CheckFinding): string[] {
+  const nanOrigin = nanOriginOf(report, finding);
   if (!nanOrigin) return [];
-  const asides = nanAsides(report).flatMap(({ origin, sentence }) => {
+  const asides = nanAsides(nanOrigin, report).flatMap(({ origin, sentence }) => {
     if (origin !== nanOrigin.fromInf) return aside(sentence, originLines(origin, colors), colors);
     const exported = printable(exportedFrom(origin.task ?? {}));
     const { via } = nanOrigin.fromInf;
@@ -89,8 +92,26 @@ function nanDetails(report: CheckReport, colors: Colors): string[] {
   return [...originLines(nanOrigin, colors), ...asides];
 }
 
-function spread({ tensorsWithNaN }: CheckReport): string[] {
+function spread({ tensorsWithNaN, nanOrigin, otherNaNs: { count, untraced } }: CheckReport): string[] {
+  if (count + untraced > 0 || nanOrigin?.steps !== 1) {
+    const origins = count > 0 ? `, from ${untraced > 0 ? 'at least ' : ''}${formatCount(count + 1)} origins` : '';
+    return [`In all, ${formatCount(tensorsWithNaN)} tensors hold a NaN${origins}.`];
+  }
   return tensorsWithNaN > 1 ? [`${plural(tensorsWithNaN - 1, 'more tensor holds', 'more tensors hold')} a NaN.`] : [];
+}
+
+/** The lines under a task that has no finding of its own. */
+function locatedLines(task: CheckReport['unfinished'][number], colors: Colors): string[] {
+  const location = locationOf(task);
+  return [...(location ? [location] : []), ...taskLines(task, colors)];
+}
+
+/** With no options, `replay` takes the step of the first finding. */
+function replayAdvice({ step, label }: CheckReport['unfinished'][number], { findings }: CheckReport): string {
+  const options = findings[0].topic === 'ending' ? '' : ` --step ${step}${label ? ` --label ${shellWord(label)}` : ''}`;
+  return printable(
+    `"tensordump replay${options}" runs this step again. If a node crashes or hangs then, it names the node.`,
+  );
 }
 
 function unfinishedDetails(report: CheckReport, colors: Colors): string[] {
@@ -100,25 +121,34 @@ function unfinishedDetails(report: CheckReport, colors: Colors): string[] {
   return [
     ...taskLines(newest, colors),
     // A replay that came no further than this has a note that says why.
-    ...(newest.op === ONNX_RUN && report.notes.length === 0
-      ? ['"tensordump replay" runs this step again, and names the node.']
-      : []),
+    ...(newest.op === ONNX_RUN && report.notes.length === 0 ? [replayAdvice(newest, report)] : []),
     ...older.flatMap((task) =>
-      aside(`Also open: ${taskLabel(task)}${whereabouts(task, report.processes)}`, taskLines(task, colors), colors),
+      aside(`Also open: ${taskLabel(task)}${whereabouts(task, report.processes)}`, locatedLines(task, colors), colors),
     ),
     ...(unlisted > 0 ? ['', `--json lists the ${plural(unlisted, 'older task')} too.`] : []),
   ];
 }
 
 function failureDetails(report: CheckReport, colors: Colors): string[] {
-  const [first, ...later] = report.failed.first.slice(0, LISTED_TASKS);
+  const { first: tasks } = report.failed;
+  const [first, ...later] = tasks.filter(({ passedOn }) => !passedOn).slice(0, LISTED_TASKS);
   if (!first) return [];
-  const unlisted = report.failed.count - 1 - later.length;
+  // The outermost task that the error went through has the request's own inputs.
+  const callerLines = (task: FailedTask): string[] => {
+    const after = tasks
+      .slice(tasks.indexOf(task) + 1)
+      .filter(({ process }) => isDeepStrictEqual(process, task.process));
+    const next = after.findIndex(({ passedOn }) => !passedOn);
+    const caller = (next < 0 ? after : after.slice(0, next)).at(-1);
+    return caller ? [printable(`inside ${taskLabel(caller)}`), ...indented(taskLines(caller, colors))] : [];
+  };
   return [
     ...first.error.trim().split('\n').slice(1, 10).map(printable),
     ...taskLines(first, colors),
-    ...later.flatMap((task) => aside(failureSentence(task, report), taskLines(task, colors), colors)),
-    ...(unlisted > 0 ? ['', `${plural(unlisted, 'more task')} failed.`] : []),
+    ...callerLines(first),
+    ...later.flatMap((task) =>
+      aside(failureSentence(task, report), [...locatedLines(task, colors), ...callerLines(task)], colors),
+    ),
   ];
 }
 

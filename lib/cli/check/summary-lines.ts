@@ -1,6 +1,6 @@
 import { magnitudeLists } from '../../analyze/check/asides.js';
 import type { CheckReport } from '../../analyze/check/report.js';
-import { tensorLabel } from '../../analyze/finding.js';
+import { labelList, tensorLabel } from '../../analyze/finding.js';
 import { groupBy } from '../../analyze/group.js';
 import { describeBackend } from '../../backend.js';
 import { formatCount, plural } from '../../format.js';
@@ -22,13 +22,14 @@ export function magnitudeSections(report: CheckReport, colors: Colors): string[]
 
 /** The closing lines: how the run went, who took part, and what was left out on purpose. */
 export function summaryLines(report: CheckReport, colors: Colors): string[] {
-  const { kind, status, recorded, steps, verified, damaged, holes, notes, ranks } = report;
+  const { kind, status, recorded, checked, label, steps, verified, damaged, holes, notes, ranks } = report;
   const span =
     steps && (steps.first === steps.last ? ` in step ${steps.first}` : ` in steps ${steps.first} to ${steps.last}`);
   const facts = [
     kind === 'run' && status,
     report.watched > 0 && `${plural(report.watched, 'step')} watched`,
-    plural(recorded, 'tensor') + (span ?? ''),
+    (label === null ? plural(recorded, 'tensor') : `${plural(checked, 'tensor')} under ${labelList([label])}`) +
+      (span ?? ''),
     verified && damaged === 0 && 'verified',
   ];
   const rows = [[kind, facts.filter(Boolean).join(', ')]];
@@ -48,7 +49,7 @@ export function summaryLines(report: CheckReport, colors: Colors): string[] {
       rows.push([cause, count === null ? reason : `${plural(count, 'tensor')}: ${reason}`]);
   }
   rows.push(...notes.map((note) => ['note', note]));
-  const cells = rows.map(([label, text]): Cell[] => [[label, colors.dim], printable(text)]);
+  const cells = rows.map(([title, text]): Cell[] => [[title, colors.dim], printable(text)]);
   return [...table(PAIR, cells, colors)];
 }
 

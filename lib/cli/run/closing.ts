@@ -63,7 +63,9 @@ export function closingLines(report: CheckReport): string[] {
   }
   // The findings name only the newest.
   if (unfinished.length > 1) {
-    const tasks = unfinished.slice(-LISTED).map((task) => task.name + whereabouts(task, report.processes));
+    const tasks = unfinished
+      .slice(-LISTED)
+      .map((task) => task.name + whereabouts(task, report.processes) + (task.label ? ` (${task.label})` : ''));
     lines.push(`unfinished: ${tasks.join(', ')}`);
   }
 

@@ -82,7 +82,7 @@ export class WatchedTask implements Task {
     const outputs = this.#call.admit(given, 'outputs');
     const named = outputs.map(({ name, tensor }): NamedTensor => [name, tensor]);
     const fault = faultIn(named, () => this.#held.inputs());
-    if (fault) this.#keep(fault.kind, describeFault(fault));
+    if (fault) this.#keep(fault.kind, describeFault({ ...fault, name: `${fault.name} of ${this.#call.site.task}` }));
     this.#close();
     // An Inf that is not kept is held like any value, as a NaN may yet be traced back to it.
     if (fault?.kind === 'NaN') this.backlog.drop(this.#begin);

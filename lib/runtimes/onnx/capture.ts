@@ -173,7 +173,9 @@ export class Capture {
     if (fault) {
       const probe = new OriginProbe(fault, (name) => step.wants(name));
       await this.#replay(call, new RunRecorder({ skip() {}, note() {} }, probe, model, copies), outcome);
-      if (!watch.keep(probe.origin === undefined ? key : `${fault.kind} at ${probe.origin}`, why)) return;
+      const { origin } = probe;
+      const [place, from] = origin === undefined ? [key, ''] : [`${fault.kind} at ${origin}`, `, from ${origin}`];
+      if (!watch.keep(place, why + from)) return;
     }
     const recorder = recorderOf(call, copies);
     run.release();

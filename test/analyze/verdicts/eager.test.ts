@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { attach, checkDump, headline } from '../../../lib/index.js';
+import { attach, checkDump, headline, withLabel } from '../../../lib/index.js';
 import { captured, load } from '../../runtimes/captured.js';
 import { cli } from '../../support/process.js';
 import { scratch } from '../../support/scratch.js';
@@ -20,6 +20,26 @@ describe('TensorFlow.js', () => {
     for (let step = 0; step < steps; step++, dump.nextStep()) tf.tidy(() => tf.ones([3]).mul(step).add(1).square());
     e.sub(e);
   };
+
+  test.each([
+    ['full', false],
+    ['full', true],
+    ['watch', false],
+    ['watch', true],
+  ])('a NaN that spreads through the weights has one origin (level %s, labels %s)', async (level, isLabelled) => {
+    const program = (dump) => {
+      const [w, optimizer] = [tf.variable(tf.tensor([1, 2])), tf.train.adam(0.1)];
+      for (let step = 0; step < 12; step++, dump.nextStep()) {
+        const sign = step === 2 ? -1 : 1;
+        const train = () => optimizer.minimize(() => w.mul(sign).sqrt().sum(), false, [w]);
+        withLabel(isLabelled ? `batch ${step}` : '', train);
+      }
+    };
+    expect(await check(program, { level })).toMatchObject({
+      nanOrigin: { kind: 'born', steps: 1 },
+      otherNaNs: { count: 0, untraced: 0 },
+    });
+  });
 
   test('an Inf is traced to its birth over 3,000 steps', async () => {
     const report = await check(overflowThenSubtract(3000));

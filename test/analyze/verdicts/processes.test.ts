@@ -40,3 +40,16 @@ test('so it is if its launcher exits with 0', async () => {
   const { report } = await workers('killed', 'ignored');
   expect(headline(report)).toBe('The run completed, but rank 1 was killed at step 3');
 });
+
+test('each worker that died is named with its request, though the run completed', async () => {
+  const dir = scratch();
+  const program = join(import.meta.dirname, 'fixtures', 'dying-workers.cjs');
+  const { stderr } = await cli(['run', '--dump-tensor=watch', '--dir', dir, '--', process.execPath, program]);
+  const report = checkDump(dir);
+  expect(headline(report)).toMatch(
+    /^The run completed, but process \d+ was killed inside serve at step 0, with 1 other/,
+  );
+  expect(stderr).toMatch(/Also, process \d+ was killed, with 1 task open under the label "(first|second)"/);
+  for (const label of ['first', 'second']) expect(stderr).toContain(`under the label "${label}"`);
+  expect([report.ok, report.processes.filter(({ status }) => status === 'killed').length]).toEqual([true, 2]);
+});

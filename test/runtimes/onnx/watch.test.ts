@@ -203,7 +203,7 @@ test.each(['require:onnxruntime-node', 'import:onnxruntime-web'])(
       cli(['run', '--dump-tensor=watch', '--dir', dir, '--', process.execPath, ...args]),
     ]);
     expect([run.code, run.stdout]).toEqual([0, plain.stdout]);
-    expect(run.stderr.match(/went wrong: y holds a NaN/g)).toHaveLength(1);
+    expect(run.stderr.match(/went wrong: y holds a NaN, from A\./g)).toHaveLength(1);
     const { values, tasks } = contentsOf(dir);
     expect(values.x).toEqual([[-1], [-2]]);
     expect(tasks[0].source).toEqual({ file: fixture('program.mjs'), line: 13 });
