@@ -133,6 +133,17 @@ describe('the same output for different inputs', () => {
     expect(await suspectsOf(biased(0), [{ x }])).toEqual(['same-output in SCALED']);
   });
 
+  test("is blamed on what loses the first input's difference, and not another's", async () => {
+    const nodes = [
+      op('Mul', 'x zero', 'dead'),
+      op('Add', 'dead z', 'scores'),
+      op('Mul', 'scores dead', 'mixed'),
+      op('Add', 'mixed bias', 'y'),
+    ];
+    const bytes = model(graph('x z', nodes, 'y', [scalar('zero', 0), weight('bias', [1, 2, 3, 4])]));
+    expect(await suspectsOf(bytes, [{ x, z: sines([4, 4], 2) }])).toEqual(['same-output in DEAD']);
+  });
+
   test('is none if the inputs are the same too, or if another output differs', async () => {
     expect(await suspectsOf(biased(0), [calls[0], calls[0]])).toEqual([]);
     const two = model(graph('x z', [op('Neg', 'z', 'same'), op('Neg', 'x', 'y')], 'same y'));

@@ -76,8 +76,8 @@ export function betweenCalls(
   return { reached, isSame };
 }
 
-/** Where the items of a batch lie in a tensor. `pooled` is after a reduction over them. */
-type Items = Axis | 'pooled' | 'unknown';
+/** Where the items of a batch lie in a tensor. It is `lost` once nothing is left of their difference. */
+type Items = Axis | 'lost' | 'unknown';
 
 /** Follows axis 0 of a feed to all that is computed from it. */
 function followItems(feed: DumpTensor, call: ModelCall, values: ValueReader): Map<number, Items> {
@@ -85,17 +85,20 @@ function followItems(feed: DumpTensor, call: ModelCall, values: ValueReader): Ma
   const reached = new Map<number, Items>(copies.map((it) => [it.sequence, axisAt(it, 0)]));
   for (const tensor of call.computed) {
     const parents = reachedParents(tensor, call, reached);
+    if (parents.length === 0) continue;
+    // What differs after that, such as attention under a mask, has its difference from another input.
+    const isLost = isConstant(tensor) || parents.every((it) => reached.get(it.sequence) === 'lost');
+    reached.set(tensor.sequence, isLost ? 'lost' : 'unknown');
     const parent = parents.find((it) => typeof reached.get(it.sequence) === 'object');
-    if (parents.length > 0) reached.set(tensor.sequence, 'unknown');
     if (!parent) continue;
     const before = reached.get(parent.sequence) as Axis;
     const after = axisAfter(before, parent, tensor, call);
-    if (after === 'gone' && REDUCTIONS.test(call.opOf(tensor))) reached.set(tensor.sequence, 'pooled');
+    if (after === 'gone' && REDUCTIONS.test(call.opOf(tensor))) reached.set(tensor.sequence, 'lost');
     if (typeof after !== 'object') continue;
     // A large batch is run in parts, and one of those may have no difference to lose.
     const isPlainPart = after.length < before.length && (after.length < 2 || itemsAreSame(tensor, after, values));
     if (isPlainPart) reached.delete(tensor.sequence);
-    else reached.set(tensor.sequence, after);
+    else if (!isLost) reached.set(tensor.sequence, after);
   }
   return reached;
 }
@@ -112,7 +115,7 @@ export function betweenItems(items: number, call: ModelCall, values: ValueReader
   const reached = followItems(feed, call, values);
   const isSame = (tensor: DumpTensor) => {
     const where = reached.get(tensor.sequence);
-    if (where === 'pooled' || isConstant(tensor)) return true;
+    if (where === 'lost') return true;
     return typeof where === 'object' ? itemsAreSame(tensor, where, values) : undefined;
   };
   return { reached, isSame };
