@@ -46,6 +46,8 @@ class OriginSearch {
   readonly #steps = new Set<string>();
   readonly #labels = new Set<string | null>([null]);
   readonly #verdicts = new Map<Pattern, Verdict>();
+  /** Streams that have carried a NaN from step to step outside a graph. Their weights may hold it from then on. */
+  readonly #carriers = new Set<StreamInfo | null>();
   #spent = 0;
   #untraced = 0;
 
@@ -83,7 +85,7 @@ class OriginSearch {
         else if (!ofStep.some((fate) => this.#isHandedOn(fate, step, isApart))) {
           this.#add(ofStep.find((fate) => !isEvidenceOnly(fate)) ?? ofStep[0]);
           verdict = 'origin';
-        }
+        } else if (!this.#isFedToGraph(tensor)) this.#carriers.add(stream);
         this.#steps.add(key);
         this.#labels.add(tensor.label);
         previous = tensor;
@@ -105,12 +107,17 @@ class OriginSearch {
     return isSettled ? { fates: [], end: step.first } : followStep(this.scanned, stream, step);
   }
 
+  #isFedToGraph(tensor: DumpTensor): boolean {
+    return this.scanned.graph.operationOf(tensor)?.begin.details.op === ONNX_RUN;
+  }
+
   /** Whether something speaks against the program having carried a NaN here from the step of `previous`. */
   #isApart(tensor: DumpTensor, previous: DumpTensor | undefined, { followsCleanStep }: NaNStep): boolean {
     const { label, model, step, rank, stream } = tensor;
     const distance = previous?.model === model ? (step ?? 0) - (previous.step ?? 0) : undefined;
     // A training loop may give each step a label of its own, but the weights of a graph never change.
-    const isGraph = this.scanned.graph.operationOf(tensor)?.begin.details.op === ONNX_RUN;
+    const isGraph = this.#isFedToGraph(tensor);
+    if (!isGraph && this.#carriers.has(stream)) return followsCleanStep;
     if (label !== null) return followsCleanStep || (!this.#labels.has(label) && (distance !== 1 || isGraph));
     if (stream?.level !== 'watch') return followsCleanStep;
     // The healthy steps in between were only counted.

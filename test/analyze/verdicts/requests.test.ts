@@ -99,6 +99,19 @@ test('the list of origins is bounded, and says what it leaves out', async () => 
   expect(stdout).toContain('In all, 330 tensors hold a NaN, from at least 30 origins.');
 });
 
+test.each([
+  ['an origin', [], 1],
+  ['none once the program has carried one over', [1], 0],
+])('a NaN that is fed under a new label is %s', (_, carried, count) => {
+  const program = (dump) => {
+    for (let step = 0; step < 6; step++, dump.nextStep()) {
+      const x = step === 5 || carried.includes(step) ? f32(Number.NaN, step) : f32(step ? 1 : -1);
+      withLabel(`${step}`, () => dump.beginTask(`log${step}`, { inputs: { x } }).end({ y: x.map(Math.log) }));
+    }
+  };
+  expect(checkDump(recordRun(program, { level: 'watch' })).otherNaNs.count).toBe(count);
+});
+
 test('an Inf of a later request is shown, and says which NaN it did not lead to', () => {
   const path = recordRun(
     (dump) => {
