@@ -14,14 +14,20 @@ export function takeAll(buffers: readonly OutputBuffer[]): NamedTensor[] {
   });
 }
 
+/**
+ * A number is a hold of the stream's, which lasts until it is taken back. A WeakRef needs no taking back, but keeps its
+ * target alive until the event loop turns.
+ */
+type WeakHold = number | WeakRef<object> | undefined;
+
 /** A buffer that a task will fill, held weakly. */
 export class OutputBuffer {
   readonly name: string;
   readonly flags: number;
   readonly #stream: Sink;
-  /** The stream's weak holds on the values, and on the object by which a later task's input finds its edge. */
-  readonly #values: number;
-  readonly #key: number;
+  #values: WeakHold;
+  /** On the object by which a later task's input finds its edge. */
+  #key: WeakHold;
   /** Where the tensor lies in its buffer. Undefined for a runtime's tensor, which knows that itself. */
   readonly #layout: (Omit<TensorData, 'data'> & { byteOffset: number; byteLength: number }) | undefined;
 
@@ -40,13 +46,23 @@ export class OutputBuffer {
   }
 
   release(): void {
-    this.#stream.takeBack(this.#values);
-    this.#stream.takeBack(this.#key);
+    this.#end(this.#values);
+    this.#end(this.#key);
+  }
+
+  /** Leaves nothing with the stream, so that the buffer of a task that never ends is collected with that task. */
+  detach(): void {
+    const targets = [this.#end(this.#values), this.#end(this.#key)];
+    [this.#values, this.#key] = targets.map((target) => target && new WeakRef(target));
   }
 
   /** Ends the hold, and gives what the buffer holds now. It has no view if it has been collected, donated or disposed. */
   take(): { view: View | undefined; key: object | undefined } {
-    return { view: this.#viewOf(this.#stream.takeBack(this.#values)), key: this.#stream.takeBack(this.#key) };
+    return { view: this.#viewOf(this.#end(this.#values)), key: this.#end(this.#key) };
+  }
+
+  #end(hold: WeakHold): object | undefined {
+    return typeof hold === 'number' ? this.#stream.takeBack(hold) : hold?.deref();
   }
 
   #viewOf(target: object | undefined): View | undefined {

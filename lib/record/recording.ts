@@ -14,8 +14,8 @@ import type { Ending, Sink, Site } from './sink.js';
 import type { OpenTask } from './task.js';
 import { Watcher } from './watch/watcher.js';
 
-/** Tasks that never end must not pile up. Past this many with output buffers, the oldest lets go of its own. */
-const MOST_AWAITED_TASKS = 2 ** 16;
+/** Tasks that never end must not pile up. Past this many with output buffers, the oldest is forgotten. */
+const MOST_AWAITED_TASKS = 1024;
 const MOST_REMARKS = 1024;
 
 const RECORD_OPTIONS: readonly (keyof RecordOptions)[] = ['mark'];
@@ -105,8 +105,9 @@ export abstract class Recording<Target extends Sink = Sink> {
   awaitOutputs(task: OpenTask): void {
     if (this.#awaited.add(task).size <= MOST_AWAITED_TASKS) return;
     const [oldest] = this.#awaited;
-    oldest.abandonOutputs();
-    this.remarkOnce('note', 'so many tasks were open that the oldest let go of their output buffers');
+    oldest.detachOutputs();
+    const loss = 'those of the oldest that never end have no partial outputs';
+    this.remarkOnce('note', `over ${MOST_AWAITED_TASKS} tasks were open, so ${loss}`);
   }
 
   forgetOutputs(task: OpenTask): void {

@@ -73,10 +73,10 @@ export class OpenTask implements Task {
     this.#recordBuffers(FLAG.partial);
   }
 
-  /** If the task does end without giving outputs, these are counted as skipped. */
-  abandonOutputs(): void {
+  /** The collector forgets the task. Its buffers are still recorded if the program ends it. */
+  detachOutputs(): void {
     this.#recording.forgetOutputs(this);
-    for (const buffer of this.#buffers) buffer.release();
+    for (const buffer of this.#buffers) buffer.detach();
   }
 
   #record({ name, tensor, view }: Omit<Argument, 'flags'>, role: number, flags: number): void {
@@ -108,7 +108,7 @@ export class OpenTask implements Task {
     }
     this.#call.lacksOutputs ||= gone > 0;
     if (gone > 0)
-      this.#recording.stream.remark('skip', "a task's output buffer had been collected, donated or let go", gone);
+      this.#recording.stream.remark('skip', "a task's output buffer had been collected or donated", gone);
   }
 
   #close(error: string | undefined): void {

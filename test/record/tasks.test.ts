@@ -63,14 +63,22 @@ test('an output buffer that was donated is counted as skipped, never recorded as
   expect(contents(path)).toMatchObject({ tensors: [], holes: [{ cause: 'skipped', count: 1 }] });
 });
 
-test('of too many open tasks the oldest lets go of its buffer, which is counted as skipped', () => {
+test('however many tasks are open, each that ends has its buffer, and the newest that do not have theirs', () => {
+  const outputs = { out: f32(1) };
   const path = recordRun((dump) => {
-    const outputs = { out: f32(1) };
-    const tasks = Array.from({ length: 2 ** 16 + 1 }, () => dump.beginTask('t', { outputs }));
-    for (const task of tasks.slice(0, 2)) task.end();
-    for (const task of tasks.slice(2)) task.end({});
+    const tasks = Array.from({ length: 1030 }, (_, i) => dump.beginTask(`t${i}`, { outputs }));
+    outputs.out[0] = 7;
+    tasks[0].end();
+    tasks[1].fail(new Error('late'));
   });
-  expect(checkDump(path)).toMatchObject({ recorded: 1, holes: [{ cause: 'skipped', count: 1 }] });
+  const { tensors, holes } = contents(path);
+  const firsts = tensors.slice(0, 3).map((tensor) => [tensor.task, tensor.partial, ...tensor.read()]);
+  expect(firsts).toEqual([
+    ['t0', false, 7],
+    ['t1', true, 7],
+    ['t6', true, 7],
+  ]);
+  expect([tensors.length, holes, checkDump(path).notes]).toEqual([1026, [], [expect.stringContaining('over 1024')]]);
 });
 
 test('a task with one bad argument records nothing', () => {
