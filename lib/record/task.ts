@@ -107,8 +107,7 @@ export class OpenTask implements Task {
       else gone++;
     }
     this.#call.lacksOutputs ||= gone > 0;
-    if (gone > 0)
-      this.#recording.stream.remark('skip', "a task's output buffer had been collected or donated", gone);
+    if (gone > 0) this.#recording.stream.remark('skip', "a task's output buffer had been collected or donated", gone);
   }
 
   #close(error: string | undefined): void {

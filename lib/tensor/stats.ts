@@ -1,5 +1,7 @@
 import { STAT } from '../layout.js';
 
+export type NonFinite = 'NaN' | 'Inf';
+
 /** A tensor's statistics. A complex tensor is measured by its magnitudes. */
 export interface Stats {
   nan: number;

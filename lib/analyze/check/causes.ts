@@ -1,5 +1,4 @@
-import type { Stats } from '../../tensor/stats.js';
-import type { Fault } from './scan.js';
+import type { NonFinite, Stats } from '../../tensor/stats.js';
 
 /** What an operand may hold: one element's value where that is known, or else anything in its tensor's range. */
 export interface ValueRange {
@@ -166,7 +165,7 @@ export function kindOf(name: string): OperationKind | undefined {
 
 /** The likely cause of a fault in an output whose dtype holds values up to `largest`. */
 export function causeOf(
-  fault: Fault,
+  fault: NonFinite,
   kind: OperationKind | undefined,
   operands: readonly ValueRange[],
   largest: number,
@@ -187,7 +186,7 @@ export function causeOf(
  * GPUs, and as a NaN on others. So a NaN with no other cause is an overflow, if the operation can have one.
  */
 export function causeInHalf(
-  fault: Fault,
+  fault: NonFinite,
   kind: OperationKind | undefined,
   operands: readonly ValueRange[],
 ): Cause | null {

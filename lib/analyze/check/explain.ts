@@ -1,15 +1,17 @@
 // Explains the tensor in which a NaN or an Inf first shows.
+
 import { positionOf } from '../../format.js';
 import { jsonNumber } from '../../json.js';
 import type { DumpTensor } from '../../read/dump.js';
 import { type Dtype, FLOAT16_LARGEST } from '../../tensor/dtypes.js';
+import type { NonFinite } from '../../tensor/stats.js';
 import type { Dataflow, Operand } from '../dataflow.js';
 import { describeTensor, holdsNaN } from '../describe.js';
 import { elementsIfKept } from '../values.js';
 import { causeInHalf, causeOf, hasInf, kindOf, rangeOfStats, rangeOfValue, UNRECORDED } from './causes.js';
 import { describeOperation } from './operation.js';
 import type { Origin } from './report.js';
-import type { Fault, Scan } from './scan.js';
+import type { Scan } from './scan.js';
 
 const LARGEST: Partial<Record<Dtype, number>> = {
   float16: FLOAT16_LARGEST,
@@ -31,13 +33,13 @@ export interface ExplainedFault {
   readonly infOperands: readonly DumpTensor[];
 }
 
-export function indexOf(fault: Fault, tensor: DumpTensor): number {
+export function indexOf(fault: NonFinite, tensor: DumpTensor): number {
   return (fault === 'NaN' ? tensor.stats.firstNaN : tensor.stats.firstInf) ?? 0;
 }
 
 /** Explains a bad element of a tensor, given that no operand of its task in the dump has brought it. */
 export function explainFault(
-  fault: Fault,
+  fault: NonFinite,
   tensor: DumpTensor,
   scanned: Scanned,
   index = indexOf(fault, tensor),
@@ -87,7 +89,7 @@ export function indexOfOwnNaN(tensor: DumpTensor, { graph }: Scanned): number | 
   return index < 0 ? undefined : index;
 }
 
-function isFault(fault: Fault, scalar: unknown): boolean {
+function isFault(fault: NonFinite, scalar: unknown): boolean {
   return (fault === 'NaN' ? ['NaN'] : ['Infinity', '-Infinity']).includes(String(scalar));
 }
 

@@ -1,15 +1,16 @@
 // The findings of `check`, as sentences.
+
 import { formatCount, formatShape, plural, positionOf } from '../../format.js';
 import { UNSEEN } from '../../native/nan-use.js';
 import { shortMessage } from '../../onnx/messages.js';
 import type { Disagreement } from '../../read/dump.js';
+import type { NonFinite } from '../../tensor/stats.js';
 import { disagreementSentence } from '../disagreement.js';
 import { finding, labelList, limitSuffix, type Maybe, notLookedAt, taskLabel, whereabouts } from '../finding.js';
 import { mayBeOptimizer } from '../reduce-command.js';
 import { endingFinding, killedFinding } from './endings.js';
 import { float16Finding } from './float16.js';
 import type { CheckFacts, CheckFinding, CheckReport, InfOrigin, NaNOrigin, Origin, TaskReport } from './report.js';
-import type { Fault } from './scan.js';
 import { cleanWatchSentence, onlyCounted, watchFinding } from './watch.js';
 
 const LISTED = 5;
@@ -61,7 +62,7 @@ export function findingsOf(facts: CheckFacts): CheckFinding[] {
 }
 
 /** @internal */
-export function originSentence(fault: Fault, origin: Origin, { processes }: CheckFacts): string {
+export function originSentence(fault: NonFinite, origin: Origin, { processes }: CheckFacts): string {
   const { kind, tensor, index, task, cause } = origin;
   const element = tensor.name + (tensor.shape.length > 0 ? formatShape(positionOf(index, tensor.shape)) : '');
   const where = whereabouts({ ...tensor, between: task?.between }, processes);

@@ -1,5 +1,7 @@
 // The part of a report that tells where NaNs and Infs come from.
+
 import type { DumpTensor } from '../../read/dump.js';
+import type { NonFinite } from '../../tensor/stats.js';
 import type { Dataflow } from '../dataflow.js';
 import { holdsInf, holdsNaN } from '../describe.js';
 import { operationLabel } from '../finding.js';
@@ -10,7 +12,7 @@ import { infOriginOf, infStarts } from './infs.js';
 import { MainNaN } from './main-nan.js';
 import { findOtherNaNs } from './other-nans.js';
 import type { CheckReport, InfOrigin, Origin, Sighting } from './report.js';
-import type { Fault, StreamScan } from './scan.js';
+import type { StreamScan } from './scan.js';
 
 const LISTED = 20;
 /** After a NaN that no task made, one that a task makes is looked for in this many blocks. */
@@ -21,7 +23,7 @@ export type Origins = Pick<
   'firstNaN' | 'firstInf' | 'nanOrigin' | 'otherNaNs' | 'bornLater' | 'discarded' | 'infOrigin' | 'infLedToNaN' | 'infs'
 > & { firstNaNOfEachRank: readonly Sighting[] };
 
-function sighting(fault: Fault, tensor: DumpTensor, index = indexOf(fault, tensor)): Sighting {
+function sighting(fault: NonFinite, tensor: DumpTensor, index = indexOf(fault, tensor)): Sighting {
   const { name, step, task, rank } = tensor;
   return { name, step, task, rank, index };
 }

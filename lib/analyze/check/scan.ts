@@ -14,6 +14,7 @@ import type {
   TimedEvent,
 } from '../../read/dump.js';
 import { isOnnxRun } from '../../read/evidence.js';
+import type { NonFinite } from '../../tensor/stats.js';
 import { type Gap, isSampling } from '../finding.js';
 import { mayBeOptimizer } from '../reduce-command.js';
 import { underLabel } from './label.js';
@@ -21,8 +22,6 @@ import { Magnitudes } from './magnitudes.js';
 import { NaNSteps } from './nan-steps.js';
 import type { CheckReport, Sample } from './report.js';
 import { StepSample } from './suspects/steps.js';
-
-export type Fault = 'NaN' | 'Inf';
 
 /** Of tasks that failed or never ended, this many are described in full. */
 export const DESCRIBED_TASKS = 20;
@@ -45,7 +44,7 @@ export class StreamScan {
   /** For each batch with guards: the first tensor that they may read, and the tensor after the batch. */
   readonly guards: { from: number; end: number }[] = [];
   readonly nanSteps = new NaNSteps();
-  readonly first: Record<Fault, DumpTensor | null> = { NaN: null, Inf: null };
+  readonly first: Record<NonFinite, DumpTensor | null> = { NaN: null, Inf: null };
   /** The sequence numbers of all its tensors with an Inf. */
   readonly infs: number[] = [];
   /** The first hole of each kind, with where it came. */

@@ -1,12 +1,12 @@
 // What makes a result bad at level `watch`.
+
 import { denseStats, denseValues } from '../../native/kernels.js';
-import type { Stats } from '../../tensor/stats.js';
+import type { NonFinite, Stats } from '../../tensor/stats.js';
 import { type View, viewOf } from '../../tensor/view.js';
 import type { NamedTensor } from '../recorder.js';
 
 /** The more important first. */
 export const KINDS = ['NaN', 'Inf'] as const;
-export type NonFinite = (typeof KINDS)[number];
 
 export interface Fault {
   readonly kind: NonFinite;

@@ -1,4 +1,5 @@
 import { messageOf } from '../../errors.js';
+import type { NonFinite } from '../../tensor/stats.js';
 import type { Locatable } from '../call-site.js';
 import { Unread } from '../edges.js';
 import { underLabel } from '../label.js';
@@ -7,7 +8,7 @@ import type { NamedTensor, Task, TaskOptions, Tensors } from '../recorder.js';
 import type { Recording } from '../recording.js';
 import { TaskCall } from '../task-call.js';
 import { type Backlog, costOf, type HeldCall } from './backlog.js';
-import { describeFault, faultIn, type NonFinite } from './fault.js';
+import { describeFault, faultIn } from './fault.js';
 import { HeldTask, HeldTensor } from './held.js';
 import type { WatchedStep } from './step.js';
 import type { Watcher } from './watcher.js';

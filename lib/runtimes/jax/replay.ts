@@ -1,8 +1,10 @@
 // Runs a compiled function again, one operation at a time and on copies of its inputs, to find where it went wrong.
+
 import { Unread } from '../../record/edges.js';
-import { countOf, type NonFinite } from '../../record/watch/fault.js';
+import { countOf } from '../../record/watch/fault.js';
 import { jaxTensors } from '../../tensor/jax.js';
 import type { JaxArray } from '../../tensor/jax-values.js';
+import type { NonFinite } from '../../tensor/stats.js';
 import type { TensorData } from '../../tensor/tensor.js';
 import { type Compiled, type Finished, type OperandValues, outputName } from '../operations/operation.js';
 import { sizeInBytes, statsIfBad } from '../operations/reader.js';

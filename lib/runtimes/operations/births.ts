@@ -1,8 +1,9 @@
 // A NaN or an Inf at level `watch`, from the operation in which it began until it has been judged.
+
 import { currentLabel } from '../../record/label.js';
 import type { Watch } from '../../record/recorder.js';
-import { countOf, type Fault, type NonFinite } from '../../record/watch/fault.js';
-import type { Stats } from '../../tensor/stats.js';
+import { countOf, type Fault } from '../../record/watch/fault.js';
+import type { NonFinite, Stats } from '../../tensor/stats.js';
 import type { Compiled, Finished } from './operation.js';
 import { isLogOfZero, looksLikeMask, type Observation } from './rules.js';
 import type { StepWatcher } from './watcher.js';

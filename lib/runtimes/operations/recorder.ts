@@ -1,8 +1,10 @@
 // Records every operation of a step, as all levels do but `watch`.
+
 import { messageOf } from '../../errors.js';
 import type { Step, StepSource } from '../../record/recorder.js';
-import { countOf, KINDS, type NonFinite } from '../../record/watch/fault.js';
+import { countOf, KINDS } from '../../record/watch/fault.js';
 import { sizeOf } from '../../tensor/dtypes.js';
+import type { NonFinite } from '../../tensor/stats.js';
 import type { After } from '../intercept.js';
 import {
   begin,

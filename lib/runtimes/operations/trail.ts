@@ -1,9 +1,10 @@
 // Follows each NaN and new Inf at level `watch` until its step is over, and only then decides whether it mattered. A
 // guard may discard it first, and such a step must be neither reported nor kept. Meanwhile the operations wait as copies.
+
 import { underLabel } from '../../record/label.js';
 import { setImmediate } from '../../record/timers.js';
-import { countOf, describeFault, type NonFinite } from '../../record/watch/fault.js';
-import type { Stats } from '../../tensor/stats.js';
+import { countOf, describeFault } from '../../record/watch/fault.js';
+import type { NonFinite, Stats } from '../../tensor/stats.js';
 import { Birth, byImportance, originOf, type Period } from './births.js';
 import { type Finished, store } from './operation.js';
 import { isAddition, isNewInf, looksLikeMask, type Observation, swallowsNaN, useOf } from './rules.js';
