@@ -69,8 +69,10 @@ export class DumpSnapshot {
     const all = new AllTensors(indexed, compared);
     this.all = all;
     this.#check = check;
-    // Beside the verdict of `diff`, "No NaN" is no news.
-    const checked = checkStatements(check, all).filter((it, i) => !b || i > 0 || it.severity !== 'fine');
+    // Beside the verdict of `diff`, "No NaN" is no news. And only A is checked, so the rest must not be taken for B's.
+    const checked = checkStatements(check, all)
+      .filter((it, i) => !b || i > 0 || it.severity !== 'fine')
+      .map((it) => (b ? { ...it, text: `In A: ${it.text}` } : it));
     const titles = titlesOf(b ? [a.path, b.path] : [a.path], a.kind === 'run' && b?.kind === 'run', comparison);
     this.overview = {
       version: 0,

@@ -1,13 +1,14 @@
 // The findings of `check` and `diff`, each with the tensors that it is about.
 
-import { magnitudeLists, nanAsides, nanOriginOf } from '../analyze/check/asides.js';
+import { listedFailures, magnitudeLists, nanAsides, nanOriginOf } from '../analyze/check/asides.js';
+import { failureSentence } from '../analyze/check/findings.js';
 import { openOperation } from '../analyze/check/operation.js';
 import type { CheckFinding, CheckReport, CheckTopic, Suspect } from '../analyze/check/report.js';
 import type { UnendedTask } from '../analyze/check/scan.js';
 import { describeTensor, type TensorRow } from '../analyze/describe.js';
 import type { DiffTopic, ErrorSource, PairReport } from '../analyze/diff/report.js';
 import { differenceLines } from '../analyze/diff/wording.js';
-import { type Finding, remarksOf, tensorLabel } from '../analyze/finding.js';
+import { type Finding, finding, remarksOf, tensorLabel } from '../analyze/finding.js';
 import { toJson } from '../json.js';
 import type { AllTensors } from './all-tensors.js';
 import type { Compared } from './comparison.js';
@@ -65,14 +66,28 @@ function aboutTask(open: UnendedTask, all: AllTensors): Pick<Statement, 'refs' |
   return refs.length > 0 ? { refs } : { refs, task: new Linker(all, all.a).ofTask(operation) };
 }
 
+/** The errors after the first, which `check` prints under that one's finding. */
+function laterFailures(report: CheckReport, all: AllTensors): Statement[] {
+  return listedFailures(report)
+    .slice(1)
+    .map((task) => ({
+      ...statementOf(finding('failed', 'warning', failureSentence(task, report), task), []),
+      ...aboutTask(all.a.scan.failed.first[report.failed.first.indexOf(task)], all),
+    }));
+}
+
 export function checkStatements(report: CheckReport, all: AllTensors): Statement[] {
-  const findings = report.findings.map((found) => {
+  const findings = report.findings.flatMap((found) => {
     const { topic, item = 0 } = found;
     const nan = nanOriginOf(report, found);
     const asides = nan ? nanAsides(nan, report).map(({ sentence }) => sentence) : [];
     const refs = locateAll(SUBJECTS[topic]?.(report, item) ?? [], all.a);
     const task = openTaskOf(found, all.a);
-    return { ...statementOf(found, refs, [...remarksOf(found), ...asides]), ...(task && aboutTask(task, all)) };
+    const statement = {
+      ...statementOf(found, refs, [...remarksOf(found), ...asides]),
+      ...(task && aboutTask(task, all)),
+    };
+    return topic === 'failed' ? [statement, ...laterFailures(report, all)] : [statement];
   });
   const magnitudes = magnitudeLists(report).map(({ title, isGrave, items }): Statement => {
     const tensors = items.map(({ tensor: { name, task, rank, process, step } }) => ({

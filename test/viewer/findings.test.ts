@@ -59,3 +59,21 @@ test('calls a running A that agrees so far no more than that, and a finished one
   dump.finalizeSync();
   expect(headline()).toMatchObject({ severity: 'error', text: expect.stringMatching(/^Not equal/) });
 });
+
+test.each([[['parse']], [['parse', 'lookup', 'pool']]])('shows each error, with its own inputs: %j', (names) => {
+  const path = recordRun((dump) => {
+    dump.beginTask('healthy', { inputs: { x: f32(1) } }).end();
+    for (const name of names) dump.beginTask(name, { inputs: { x: f32(1) } }).fail(new Error(`bad ${name}`));
+  });
+  const failures = snapshot(path).overview.statements.filter(({ text }) => text.includes('failed'));
+  expect(failures.map(({ text, refs }) => [text, refs[0].at])).toEqual(
+    names.map((name, i) => [`${name} failed at step 0: bad ${name}`, i + 1]),
+  );
+});
+
+test('says which of two dumps holds a NaN, and names no side for one dump', () => {
+  const [a, b] = [Number.NaN, 1].map((x) => recordRun((dump) => dump.record('x', f32(x))));
+  const { text } = checkDump(a).findings[0];
+  expect(said(snapshot(a, b).overview)).toContain(`In A: ${text}`);
+  expect(said(snapshot(a).overview)).toContain(text);
+});

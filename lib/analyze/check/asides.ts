@@ -3,9 +3,14 @@ import { isDeepStrictEqual } from 'node:util';
 import { formatNumber, plural } from '../../format.js';
 import { whereabouts } from '../finding.js';
 import { originSentence } from './findings.js';
-import type { CheckFinding, CheckReport, Magnitude, NaNOrigin, Origin, Sample } from './report.js';
+import type { CheckFinding, CheckReport, FailedTask, Magnitude, NaNOrigin, Origin, Sample } from './report.js';
 
 const LISTED_MAGNITUDES = 5;
+const LISTED_FAILURES = 5;
+
+/** The tasks that are shown for their errors. The first is that of the finding. */
+export const listedFailures = ({ failed }: CheckReport): FailedTask[] =>
+  failed.first.filter(({ passedOn }) => !passedOn).slice(0, LISTED_FAILURES);
 
 /** The origin that a finding is about, if it is about a NaN. */
 export function nanOriginOf(report: CheckReport, { topic, item = 0 }: CheckFinding): NaNOrigin | null {

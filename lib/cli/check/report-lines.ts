@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { nanAsides, nanOriginOf } from '../../analyze/check/asides.js';
+import { listedFailures, nanAsides, nanOriginOf } from '../../analyze/check/asides.js';
 import { discardSentence, failureSentence } from '../../analyze/check/findings.js';
 import { causeSentence } from '../../analyze/check/float16.js';
 import type { CheckFinding, CheckReport, CheckTopic, FailedTask } from '../../analyze/check/report.js';
@@ -131,7 +131,7 @@ function unfinishedDetails(report: CheckReport, colors: Colors): string[] {
 
 function failureDetails(report: CheckReport, colors: Colors): string[] {
   const { first: tasks } = report.failed;
-  const [first, ...later] = tasks.filter(({ passedOn }) => !passedOn).slice(0, LISTED_TASKS);
+  const [first, ...later] = listedFailures(report);
   if (!first) return [];
   // The outermost task that the error went through has the request's own inputs.
   const callerLines = (task: FailedTask): string[] => {

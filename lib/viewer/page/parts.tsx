@@ -82,7 +82,7 @@ export function FaultCounts({ nan, inf }: Pick<GroupSummary, 'nan' | 'inf'>) {
   const badge = (count: number, tone: string, fault: string) =>
     count > 0 && (
       <span class={`badge ${tone}`} title={`${plural(count, 'tensor')} with ${fault}`}>
-        {formatCount(count)} {fault}
+        {formatCount(count)} with {fault}
       </span>
     );
   return <>{nan > 0 ? badge(nan, 'nan', 'NaN') : badge(inf, 'inf', 'Inf')}</>;
