@@ -66,7 +66,7 @@ test.each([
     ),
   ]);
   expect(stderr).toContain('at my server.ts:7, under the label "request 7"');
-  expect(stderr).toContain('5 of 50 watched steps went wrong. The dump has 3, the first of each origin');
+  expect(stderr).toContain('5 of 50 watched steps went wrong. The dump has 3, the first few of each origin');
   expect(checkDump(join(cwd, 'tensor-dumps'))).toMatchObject({
     ok: false,
     watched: 50,

@@ -135,7 +135,8 @@ function nanFinding(origin: NaNOrigin, facts: CheckFacts): CheckFinding {
       !missing && kind === 'fed' && 'No recorded operation made it: look at the code that prepares this input.',
       thinnedBy &&
         `${thinnedBy} discards some NaNs. The dump cannot tell whether those that are left were born here or in ${later}.`,
-      origin.guessed && 'The tasks after it were given copies, which the dump cannot tell from any other NaN.',
+      origin.guessed &&
+        'It was followed to later tasks by its statistics alone, which cannot tell it from any other NaN.',
       origin.mayBeDiscarded && 'The dump cannot tell whether a guard discards it.',
       swallowedBy && `${swallowedBy} swallows it: the result holds no NaN, but was computed from one.`,
       !isFirst && kind !== 'born' && 'The dump cannot tell whether the program made it from an earlier NaN.',
@@ -198,8 +199,8 @@ function infFindings(facts: CheckFacts): CheckFinding[] {
   const news = listed.filter(({ origin }) => isNews(origin));
   const [overflows, masks] = [false, true].map((mask) => news.filter(({ origin }) => origin.mask === mask));
   return [...overflows.slice(0, LISTED), ...masks.slice(0, 1)].map(({ origin, item }) => {
-    const { process, label } = origin.tensor;
-    const about = { ...origin.task, process, label, caveats: infCaveats(origin, facts) };
+    const { task, tensor, source, label } = origin;
+    const about = { ...task, process: tensor.process, source, label, caveats: infCaveats(origin, facts) };
     return { ...finding('inf', origin.mask ? 'fine' : 'warning', originSentence('Inf', origin, facts), about), item };
   });
 }

@@ -26,12 +26,17 @@ export function constantOf(scalar: unknown): JsonNumber | null {
   return isNumber ? scalar : null;
 }
 
+/** Level `watch` stores a step's inputs ahead of the eager operations that made them, so their place tells nothing. */
+const isKeptInputs = ({ stream, name, model, details }: TaskBegin): boolean =>
+  stream.level === 'watch' && name === model && details.op === undefined;
+
 /** Eager steps have a count of their own, which tells a user nothing. The steps of the models around them do. */
 function betweenSteps(begin: TaskBegin, near: number, graph: Dataflow): Between | null {
   if (begin.model !== EAGER_MODEL || !begin.hasOwnCount) return null;
   const [earlier, later] = ([-1, 1] as const).map((direction) => {
     for (const event of graph.eventsFrom(begin.stream, near, direction)) {
-      if (event.kind === 'begin' && event.model !== null && event.model !== EAGER_MODEL) return event;
+      if (event.kind !== 'begin' || event.model === null || event.model === EAGER_MODEL) continue;
+      if (direction > 0 || !isKeptInputs(event)) return event;
     }
     return undefined;
   });

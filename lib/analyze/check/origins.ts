@@ -13,6 +13,7 @@ import { MainNaN } from './main-nan.js';
 import { findOtherNaNs } from './other-nans.js';
 import type { CheckReport, InfOrigin, Origin, Sighting } from './report.js';
 import type { StreamScan } from './scan.js';
+import { sourceOf } from './source.js';
 
 const LISTED = 20;
 /** After a NaN that no task made, one that a task makes is looked for in this many blocks. */
@@ -112,7 +113,8 @@ export function findOrigins(scanned: Scanned): Origins {
   const starts = scan.streams.flatMap((it) => infStarts(tensorsWithInf(it, graph, ends.get(it.stream)), graph));
   starts.sort((a, b) => Number(a.mask) - Number(b.mask) || a.tensor.time - b.tensor.time);
   const infs = starts.slice(0, LISTED).map(({ tensor, mask, count }): InfOrigin => {
-    return { ...infOriginOf(tensor, scanned), mask, count, ledToNaN: ledToNaN(tensor, count > 1) };
+    const located = { source: sourceOf(tensor, scanned), label: tensor.label };
+    return { ...infOriginOf(tensor, scanned), ...located, mask, count, ledToNaN: ledToNaN(tensor, count > 1) };
   });
   const firstInfs = scan.streams.flatMap(({ first }) => first.Inf ?? []);
   const inf = firstOfEachRank(firstInfs, (tensor) => tensor, graph).at(0);

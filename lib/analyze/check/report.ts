@@ -104,7 +104,7 @@ export interface FailedTask extends TaskReport, Located {
   passedOn: boolean;
 }
 
-export interface InfOrigin extends Origin {
+export interface InfOrigin extends Origin, Located {
   /** It was put there on purpose, as in an attention mask. */
   mask: boolean;
   /** How often an Inf began in a tensor of this name. */

@@ -17,6 +17,8 @@ export function sourceOfTask(begin: TaskBegin, near: number, { scan, graph }: Sc
   const sources: (SourceLine | null)[] = [];
   for (const event of graph.eventsFrom(stream, near, -1, BLOCKS_TO_RUN)) {
     if (event.kind === 'end') ended.add(event.id);
+    // A node that failed has no tensor of its own, so `near` may lie past the end of its run.
+    if (event.kind === 'begin' && event.id === begin.id) ended.clear();
     const isOfStep = event.kind === 'begin' && event.step === step && event.model === model && event.label === label;
     if (!isOfStep || event.id > begin.id || ended.has(event.id) || !isOnnxRun(event)) continue;
     sources.push(event.details.source ?? null);

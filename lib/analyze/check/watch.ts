@@ -17,7 +17,7 @@ export const onlyCounted = ({ wentWrong, keptSteps }: CheckFacts): string[] =>
 export function watchFinding({ watched, wentWrong, keptSteps }: CheckFacts): CheckFinding | null {
   if (wentWrong === 0) return null;
   const all = keptSteps === 1 ? 'it' : 'them all';
-  const kept = keptSteps === wentWrong ? all : `${formatCount(keptSteps)}, the first of each origin`;
+  const kept = keptSteps === wentWrong ? all : `${formatCount(keptSteps)}, the first few of each origin`;
   const text = `${formatCount(wentWrong)} of ${plural(Math.max(watched, wentWrong), 'watched step')} went wrong. The dump has ${kept}`;
   return finding('watch', 'warning', text);
 }

@@ -252,3 +252,16 @@ describe('a healthy program has no suspect', () => {
     expect([suspects, checked > 0]).toEqual([[], true]);
   });
 });
+
+test.each([
+  ['full', 'between steps 1 and 2 of grad'],
+  ['watch', 'before step 2 of grad'],
+])("at level %s, a NaN in the making of a step's input is placed %s", async (level, place) => {
+  const program = () => {
+    for (const x of [1, 1, -1, 1])
+      jax
+        .grad((it) => it.ref.mul(it).sum())(np.log(np.array([x, 2])))
+        .dataSync();
+  };
+  expect(headline(await check(program, { level }))).toContain(`NaN born in log ${place},`);
+});

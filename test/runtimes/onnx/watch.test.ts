@@ -54,6 +54,16 @@ test('healthy runs leave a count, and open no session', async () => {
   expect(bytesBelow(run.path)).toBeLessThan(10_000);
 });
 
+test.each([
+  ['the last step that is kept', [BAD.inf, BAD.index]],
+  ['followed by another', [BAD.index, BAD.inf]],
+])('an error and an Inf have the line of the call, if the error is %s', async (_, inputs) => {
+  const { failed, findings } = checkDump((await record(runsOf(threeWays(), inputs), WATCH)).path);
+  const { file, line } = failed.first[0].source;
+  expect(readFileSync(file, 'utf8').split('\n')[line - 1]).toContain('session.run');
+  expect(findings.find(({ topic }) => topic === 'inf').location).toContain(`watch.test.ts:${line}`);
+});
+
 test('a run that goes wrong is recorded as at level full, and check says the same', async () => {
   const property = fc.asyncProperty(fc.nat(3), fc.constantFrom(...Object.values(BAD)), async (at, x) => {
     const program = runsOf(threeWays(), Array(4).fill(HEALTHY).with(at, x));
