@@ -258,10 +258,8 @@ test.each([
   ['watch', 'before step 2 of grad'],
 ])("at level %s, a NaN in the making of a step's input is placed %s", async (level, place) => {
   const program = () => {
-    for (const x of [1, 1, -1, 1])
-      jax
-        .grad((it) => it.ref.mul(it).sum())(np.log(np.array([x, 2])))
-        .dataSync();
+    const gradient = jax.grad((w, x) => w.mul(x).sum());
+    for (const x of [1, 1, -1, 1]) gradient(np.array([3, 4]), np.log(np.array([x, 2]))).dataSync();
   };
   expect(headline(await check(program, { level }))).toContain(`NaN born in log ${place},`);
 });
