@@ -2,6 +2,7 @@
 
 expand MODEL OUT       saves the model with each LayerNormalization written out, as exporters do before opset 17
 plant MODEL OUT        saves a BERT encoder with one outlier channel, such as larger models have
+cast MODEL OUT         saves the same with a Cast to float32 after each Pow, so that a large value passes a Cast, as in T5
 errors MODEL NPZ KEEP  converts it with no nodes kept and with those in the JSON file KEEP, and prints both errors
 peer MODEL NPZ         prints the nodes that onnxconverter-common's auto_mixed_precision keeps
 """
@@ -60,6 +61,21 @@ def plant(path: str, out: str) -> None:
     onnx.save(model, out)
 
 
+def cast(path: str, out: str) -> None:
+    plant(path, out)
+    model = onnx.load(out)
+    nodes: list[onnx.NodeProto] = []
+    for node in model.graph.node:
+        nodes.append(node)
+        if node.op_type == "Pow":
+            name = node.output[0]
+            node.output[0] = f"{name}.uncast"
+            nodes.append(helper.make_node("Cast", node.output, [name], f"{node.name}/Cast", to=TensorProto.FLOAT))
+    model.graph.ClearField("node")
+    model.graph.node.extend(nodes)
+    onnx.save(model, out)
+
+
 def run(model: onnx.ModelProto, feeds: Arrays, outputs: list[str]) -> list[np.ndarray]:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
@@ -95,6 +111,8 @@ def converted(original: onnx.ModelProto, keep: list[str]) -> onnx.ModelProto:
     model = OnnxModel(original)
     with contextlib.redirect_stdout(sys.stderr):
         model.convert_float_to_float16(use_symbolic_shape_infer=False, node_block_list=keep)
+    # Where a kept node is itself a Cast, the converter leaves a cast to float16 and back.
+    model.remove_cascaded_cast_nodes()
     # The converter adds one and the same Cast for each kept node that reads a value.
     nodes = list({node.output[0]: node for node in model.model.graph.node}.values())
     model.model.graph.ClearField("node")
@@ -151,5 +169,5 @@ def peer(path: str, npz: str) -> None:
     print(json.dumps(kept))
 
 
-JOBS = {"expand": expand, "plant": plant, "errors": errors, "peer": peer}
+JOBS = {"expand": expand, "plant": plant, "cast": cast, "errors": errors, "peer": peer}
 JOBS[sys.argv[1]](*sys.argv[2:])

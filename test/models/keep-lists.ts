@@ -13,7 +13,7 @@ export interface KeepListCase {
   model: string;
   task: string;
   /** A job of the script above that changes the model. */
-  change?: 'expand' | 'plant';
+  change?: 'expand' | 'plant' | 'cast';
   /** Whether its plain conversion fails. */
   fails: boolean;
   large?: boolean;
@@ -25,6 +25,7 @@ export const DECODER: KeepListCase = { model: 'distilgpt2', task: 'write', chang
 const CASES: KeepListCase[] = [
   ENCODER,
   DECODER,
+  { ...ENCODER, change: 'cast' },
   { model: 'minilm', task: 'embed', fails: false },
   { model: 'smollm2', task: 'write', fails: true, large: true },
 ];
