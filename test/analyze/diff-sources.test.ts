@@ -264,3 +264,13 @@ test("a layer's own share of its error is found whatever its gain", () => {
   );
   fc.assert(property, { seed: 1, numRuns: 12 });
 });
+
+test('an unchanged node that magnifies error is not certain to add any, unless its inputs agree', async () => {
+  const reciprocal = async (numerator, last) => {
+    const source = model(graph('x', [op('Div', 'n x', 'y')], 'y', [weight('n', [numerator], [])]));
+    return (await run(source, { x: tensor([100, 200, 300, last]) })).path;
+  };
+  const reference = await reciprocal(1, 1);
+  expect(diffDumps(await reciprocal(1, 2), reference).errorSources).toMatchObject([{ op: 'Div', certain: false }]);
+  expect(diffDumps(await reciprocal(2, 1), reference).errorSources).toMatchObject([{ op: 'Div', certain: true }]);
+});

@@ -164,6 +164,14 @@ function showsPadding({ name, keys, tensors: { small } }: InputPair): boolean {
   return isOfTokens && small.stats.min === 0 && small.stats.max === 1;
 }
 
+/** Whether a mask is as long as another input in both runs, as that of an encoder's output is in its decoder. */
+function coversOneOf(mask: InputPair, inputs: readonly InputPair[]): boolean {
+  const { small, large } = shapesOf(mask.tensors);
+  return inputs.some(
+    ({ tensors }) => tensors.small.shape[1] === small.at(-1) && tensors.large.shape[1] === large.at(-1),
+  );
+}
+
 /** How many tokens came before this step's, by the length of a cache or else of a mask. Undefined if neither has any. */
 function pastOf(tensors: readonly Both<DumpTensor>[], masks: readonly InputPair[], tokens: Both<number>) {
   const cache = tensors.find(holdsPast);
@@ -212,13 +220,16 @@ export function locate(
     .map((it) => new InputPair(it));
   const masks = masksAmong(inputs);
   const rest = inputs.filter((input) => !masks.includes(input));
-  const decisive = decisiveAmong(rest.filter(({ name }) => !isPosition(name) && !isCache(name)));
+  const contents = rest.filter(({ name }) => !isPosition(name) && !isCache(name));
+  const decisive = decisiveAmong(contents);
   const [main] = decisive;
   if (!main) return undefined;
 
   let places = decisive.reduce<Offsets[]>((found, input) => input.matchesAmong(found), [new Map()]);
   const tokens = { small: main.tensors.small.shape[1] ?? 1, large: main.tensors.large.shape[1] ?? 1 };
-  const past = pastOf(tensors, masks, tokens);
+  const contexts = contents.filter((input) => input !== main && input.tensors.small.shape.length === 3);
+  const ownMasks = masks.filter((mask) => !coversOneOf(mask, contexts));
+  const past = pastOf(tensors, ownMasks, tokens);
   const prefer = (better: Offsets[]) => {
     if (better.length > 0) places = better;
     return better.length > 0;

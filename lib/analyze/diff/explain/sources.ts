@@ -180,6 +180,13 @@ function alternativesTo({ begin }: Operation, { between, operation }: TrailLink)
   return [...new Set(layers.flatMap((layer) => (layer && layer.begin.id !== begin.id ? layer.begin.name : [])))];
 }
 
+/** An operation that no converter changed can magnify an error without bound, as the reciprocal of a norm does. */
+function isCertain({ link, passed, isConverted, quantizer }: RankedOperation): boolean {
+  if (quantizer) return true;
+  const mayMagnify = !isConverted && link.error.rms < Infinity && link.inputs.some(({ error }) => !error.agrees);
+  return !mayMagnify && link.error.rms > GAIN.converted * passed;
+}
+
 /** Independent errors add up as their squares do. Where some are infinite, those share the whole. */
 function sharesOf(sources: readonly RankedOperation[]): number[] {
   const isInfinite = sources.some(({ added }) => added === Infinity);
@@ -212,7 +219,7 @@ export function rankSources(entries: readonly Entry[], own: Catalog, other: Cata
       alternatives: quantizer ? [] : alternativesTo(operation, link),
       added: jsonNumber(added),
       share: shares[at],
-      certain: quantizer !== undefined || link.error.rms > GAIN.converted * passed,
+      certain: isCertain(source),
       inputError: jsonNumber(passed),
       outputError: jsonNumber(quantizer ? Math.hypot(passed, added) : link.error.rms),
       ...(at < MOST_DETAILED ? detailsOf(source, other) : { channels: null, quantizer: quantizer ?? null }),

@@ -1,7 +1,7 @@
 // The way that an error came by: from a tensor back through the dataflow graph, always to the input with most error.
 
 import type { DumpTensor } from '../../../read/dump.js';
-import type { Operation } from '../../dataflow.js';
+import type { Dataflow, Operation } from '../../dataflow.js';
 import { isNameFilter } from '../../finding.js';
 import { coarsenessOf, type PairError } from '../error.js';
 import { isBookkeeping, isCast, opOf } from '../ops.js';
@@ -52,6 +52,14 @@ function comparedOf(tensor: DumpTensor, catalog: Catalog): ComparedTensor | unde
   return entry?.error ? { tensor, entry, error: entry.error } : undefined;
 }
 
+const isFed = ({ role, task, model }: DumpTensor): boolean => role === 'input' && task === model;
+
+/** The program never sees a replay's values, so an input that equals one of them does so by chance. */
+function originOf(tensor: DumpTensor, { graph }: Catalog): ReturnType<Dataflow['originOf']> {
+  const origin = graph.originOf(tensor);
+  return isFed(tensor) && origin.source?.replayed ? { operation: null } : origin;
+}
+
 /** Undefined if the tensor was not compared. */
 export function linkTo(end: DumpTensor, catalog: Catalog): TrailLink | undefined {
   const own = comparedOf(end, catalog);
@@ -65,13 +73,13 @@ export function linkTo(end: DumpTensor, catalog: Catalog): TrailLink | undefined
   const feeds: DumpTensor[] = [];
   let [operation, isOpen, coarseness] = [null as Operation | null, false, -1];
   for (const tensor of hidden) {
-    const origin = catalog.graph.originOf(tensor);
+    const origin = originOf(tensor, catalog);
     const operands = origin.operation?.operands.filter(({ name }) => name !== '') ?? [];
     const op = opOf(origin.operation);
     if (tensor === end) operation = origin.operation;
     else if (isCast(op) && tensor.finite) coarseness = Math.max(coarseness, coarsenessOf(tensor.dtype));
     else if (origin.operation && !isBookkeeping(tensor, op)) between.push({ tensor, operation: origin.operation });
-    const isFeed = tensor !== end && tensor.role === 'input' && tensor.task === tensor.model && !origin.source;
+    const isFeed = tensor !== end && isFed(tensor) && !origin.source;
     if (isFeed && tensor.size > 0) feeds.push(tensor);
     isOpen ||= !isFeed && !origin.source && operands.length === 0 && op !== 'Constant';
     // No value of its input goes into a shape.

@@ -175,5 +175,8 @@ function whyEmpty({ selected, table, dump, filter }: Catalog, label: string): st
   const pids = [...new Set(dump.streams.map(({ pid }) => pid))];
   if (filter.pid !== undefined && !pids.includes(filter.pid))
     return `${label} has no process ${filter.pid}, only ${pids.join(', ')}.`;
+  const models = [...new Set(table.scopes.flatMap(({ model }) => model ?? []))];
+  if (filter.model !== undefined && models.length > 0 && !models.includes(filter.model))
+    return `${label} has no model ${filter.model}, only ${models.join(', ')}.`;
   return `The filters leave none of the ${plural(table.length, 'tensor')} in ${label}.`;
 }

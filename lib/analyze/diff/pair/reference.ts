@@ -20,12 +20,18 @@ const UNRELATED = 0.8;
 
 const isOfModel = ({ name }: Entry): boolean => hookOf(name).module === '';
 
+/** Whether the program fed the value under the name of an inner module's argument, as when a decoder is exported alone. */
+const isFedToModule = ({ saved, value }: Claim): boolean =>
+  !isOfModel(saved) && value.role === 'input' && !value.replayed && saved.name.endsWith(`:input:${value.name}`);
+
 const sideOf = ({ module, kind }: Hook): string => `${kind} of ${module}`;
 
 /** Of the claims that a hook has on its module's values. `siblings` are all that enter the module, or all that leave it. */
 function chosen(claims: readonly Claim[], hook: Hook, siblings: readonly Hook[]): Claim | undefined {
   const isAlone = !hook.isRepeat && siblings.filter(({ isRepeat }) => !isRepeat).length === 1;
   if (isAlone && claims.length === 1) return claims[0];
+  const fed = nearest(claims.filter(isFedToModule));
+  if (fed) return fed;
   if (isAlone && siblings.length === 1 && hook.kind === 'outputs') {
     // Unless one is near, it is the last: what else leaves a module was computed on the way to its result.
     return nearest(claims.filter(isNear)) ?? claims.toSorted((x, y) => x.value.position - y.value.position).at(-1);
@@ -146,7 +152,7 @@ class ReferencePairer {
     const isInDoubt = ({ saved, agrees, isGuess }: Claim) =>
       !isOfModel(saved) && (unowned.length > 0 || (!agrees && (isGuess || hookOf(saved.name).kind === 'inputs')));
     const isOutdone = this.#outdoneAmong(matches);
-    return matches.filter((match) => !isInDoubt(match) || !isOutdone(match));
+    return matches.filter((match) => isFedToModule(match) || !isInDoubt(match) || !isOutdone(match));
   }
 
   /** Tells whether an identical tensor of the reference has a better claim, or a nearer partner by name. */
@@ -164,12 +170,14 @@ class ReferencePairer {
   /**
    * Of several tensors that claim one value, the nearest is right. A Conv that took in the BatchNorm after it has the
    * name of the one and the values of the other. What the whole model returns is never ruled out by an inner module.
+   * What it is given may be: a decoder that was exported alone has `input_ids` too, and they are not the whole model's.
    */
   #withoutRivals(matches: readonly Claim[]): Claim[] {
     return [...groupBy(matches, ({ value }) => value)].flatMap(([value, claims]) => {
+      const isOfPart = claims.some((claim) => claim.agrees && isFedToModule(claim));
       const winners = [
         value.partner ?? nearest(claims)?.saved,
-        nearest(claims.filter(({ saved }) => isOfModel(saved)))?.saved,
+        !isOfPart && nearest(claims.filter(({ saved }) => isOfModel(saved)))?.saved,
       ];
       return claims.filter(({ saved }) => winners.some((winner) => winner && this.#areTwins(winner, saved)));
     });
