@@ -82,6 +82,8 @@ function factsOf(dump: Dump, scanned: Scanned, options: CheckOptions): CheckFact
   const unfinished = allUnfinished.filter(({ id, stream }) => label === null || scan.of(stream).open.has(id));
   const { firstNaNOfEachRank, ...origins } = findOrigins(scanned);
   const { overflow, vanish, exploding } = scan.magnitudes.result();
+  // Level `watch` keeps only bad steps, among which a spike that passed looks like growth that went on.
+  const showsTrends = summary.watched === summary.keptSteps;
   return {
     path: dump.path,
     kind: dump.kind,
@@ -125,7 +127,7 @@ function factsOf(dump: Dump, scanned: Scanned, options: CheckOptions): CheckFact
       return { rank, host, pid, thread, format, status: stream.status, lastStep: scan.of(stream).step };
     }),
     float16: { overflow, vanish, ...adviceIn(dump) },
-    exploding,
+    exploding: showsTrends ? exploding : { count: 0, first: [] },
   };
 }
 

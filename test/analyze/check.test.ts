@@ -180,7 +180,10 @@ describe('the origin of a NaN', () => {
       dump.record('weight', f32(NAN));
       node(dump, 'Mul_0', 'Mul', ['x', 'weight'], { y: f32(NAN) });
     });
-    expect(report).toMatchObject({ nanOrigin: { kind: 'seen', tensor: { name: 'weight' } }, bornLater: null });
+    expect(report).toMatchObject({
+      nanOrigin: { kind: 'seen', tensor: { name: 'weight' }, weightOf: null },
+      bornLater: null,
+    });
   });
 
   test('is explained after more records than are remembered', () => {
@@ -403,6 +406,17 @@ describe('magnitudes', () => {
       count: 1,
       first: [{ name: 'gradient', step: 299, maxAbs: 4 ** 9, from: { step: 290, maxAbs: 1 } }],
     });
+  });
+
+  test.each([
+    ['are not judged by the few steps that level watch kept', 20, 0],
+    ['that explode are listed if level watch kept every step', 3, 1],
+  ])('%s', (_, steps, count) => {
+    const program = (dump) => {
+      for (let step = 0; step < steps; step++, dump.nextStep())
+        dump.record('x', f32(step === 2 ? 1e6 : 1, step < 3 ? NAN : 1));
+    };
+    expect(check(program, { level: 'watch' })).toMatchObject({ keptSteps: 3, exploding: { count } });
   });
 
   test('that explode are listed however many names came before them', () => {

@@ -129,6 +129,7 @@ function nanFinding(origin: NaNOrigin, facts: CheckFacts): CheckFinding {
         !onlyIn &&
         kind !== 'fed' &&
         "The inner values come from other random numbers than the program's, so its own NaN may have begun elsewhere.",
+      origin.weightOf && `It is in a weight of the model, which ${origin.weightOf} reads first.`,
       missing && `The true origin may be earlier: tensors before it were ${missing}.`,
       lacksInputs &&
         `${task?.inputs.length ? 'Not all' : 'None'} of the task's inputs were recorded, so it may only have passed the NaN on.`,
@@ -187,7 +188,7 @@ function infCaveats(origin: InfOrigin, facts: CheckFacts): Maybe<string>[] {
   ];
 }
 
-/** Each overflow that the NaN's finding does not show, and one mask for all. */
+/** Each Inf that the NaN's finding does not show, and one mask for all. */
 function infFindings(facts: CheckFacts): CheckFinding[] {
   const { nanOrigin, infs } = facts;
   const nans = [nanOrigin, ...facts.otherNaNs.first.slice(0, LISTED)];
@@ -197,8 +198,10 @@ function infFindings(facts: CheckFacts): CheckFinding[] {
     !shown.includes(JSON.stringify(tensor)) &&
     (!ledToNaN || (kind === 'born' && !mask && tensor.name !== nanOrigin?.fromInf?.tensor.name));
   const news = listed.filter(({ origin }) => isNews(origin));
-  const [overflows, masks] = [false, true].map((mask) => news.filter(({ origin }) => origin.mask === mask));
-  return [...overflows.slice(0, LISTED), ...masks.slice(0, 1)].map(({ origin, item }) => {
+  const [faults, masks] = [false, true].map((mask) => news.filter(({ origin }) => origin.mask === mask));
+  // A model may take the log of 0 on purpose, as T5 does for its positions, but it never means to overflow.
+  faults.sort((a, b) => Number(b.origin.cause === 'overflow') - Number(a.origin.cause === 'overflow'));
+  return [...faults.slice(0, LISTED), ...masks.slice(0, 1)].map(({ origin, item }) => {
     const { task, tensor, source, label } = origin;
     const about = { ...task, process: tensor.process, source, label, caveats: infCaveats(origin, facts) };
     return { ...finding('inf', origin.mask ? 'fine' : 'warning', originSentence('Inf', origin, facts), about), item };

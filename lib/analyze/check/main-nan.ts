@@ -40,12 +40,15 @@ export class MainNaN {
     const via = inf ? this.#infs.pathFrom(inf).filter(({ role }) => role === 'output') : [];
     const reachesOutput = fate.isResult || fate.isOnlyReplayed;
     const swallower = reachesOutput || fate.isUnread ? undefined : fate.swallowedBy;
+    // A replay records a weight outside any task, and only if it is not finite.
+    const [reader] = tensor.role === 'value' ? graph.readersOf(tensor) : [];
     this.origin = {
       ...origin,
       source: sourceOf(tensor, scanned),
       label: tensor.label,
       fromInf: inf ? { ...infOriginOf(inf, scanned), mask: isMask(inf, graph), via: via.map(tensorLabel) } : null,
       missingBefore: scan.missingBefore(tensor),
+      weightOf: reader?.begin.replayed ? operationLabel(reader) : null,
       swallowedBy: swallower ? operationLabel(swallower) : null,
       thinnedBy: fate.thinnedBy ? operationLabel(fate.thinnedBy) : null,
       guessed: fate.isGuessed ?? false,

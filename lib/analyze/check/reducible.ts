@@ -1,6 +1,5 @@
 // Which findings of `check` the command `reduce` can show in a smaller model, and where it has to look.
 import { ONNX_RUN } from '../../native/nan-use.js';
-import type { StreamInfo } from '../../read/dump.js';
 import { mayBeOptimizer, reduceCommand } from '../reduce-command.js';
 import type { Scanned } from './explain.js';
 import type { CheckFacts, CheckFinding, Origin, TaskReport } from './report.js';
@@ -59,13 +58,6 @@ export function reducibleOf({ topic, item = 0 }: CheckFinding, facts: CheckFacts
   return { kind: 'optimizer', place: stepIdOf(found), node: found.fusion?.name, others: found.fusion?.replaces };
 }
 
-/** Whether a NaN that is in no task is in a step of ONNX Runtime, whose next task is then a node's. */
-function isInWeight({ scan, graph }: Scanned, stream: StreamInfo): boolean {
-  const sequence = scan.of(stream).first.NaN?.sequence ?? 0;
-  for (const event of graph.eventsFrom(stream, sequence, 1)) if (event.kind === 'begin') return event.replayed;
-  return false;
-}
-
 /** Gives the `command` to the finding that `reduce` takes, which is the first that it can. */
 export function withReduceCommand(findings: CheckFinding[], facts: CheckFacts, scanned: Scanned): CheckFinding[] {
   const index = findings.findIndex((each) => reducibleOf(each, facts));
@@ -75,7 +67,7 @@ export function withReduceCommand(findings: CheckFinding[], facts: CheckFacts, s
     stream?.pid === place.process?.pid && stream?.thread === place.process?.thread;
   const stream = scanned.scan.streams.find(isOfPlace)?.stream;
   if (!stream || stream.level === 'stats') return findings;
-  if (kind === 'nan' && !facts.nanOrigin?.task && !isInWeight(scanned, stream)) return findings;
+  if (kind === 'nan' && !facts.nanOrigin?.task && !facts.nanOrigin?.weightOf) return findings;
   const command = reduceCommand(facts.path, { label: facts.label ?? undefined });
   return findings.with(index, { ...findings[index], command });
 }

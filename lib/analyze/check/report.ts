@@ -77,6 +77,8 @@ export interface NaNOrigin extends Origin, Located {
   fromInf: (Origin & { mask: boolean; via: string[] }) | null;
   /** Why tensors are missing before it. Unless this is empty, the true origin may be earlier. */
   missingBefore: Hole['cause'][];
+  /** If it is in a weight of an ONNX model, the first node that reads the weight. */
+  weightOf: string | null;
   /** The task that read it and put out finite values, if it reached no result as a NaN. */
   swallowedBy: string | null;
   /** A task that removed part of it, after which the dump cannot tell whether the rest is of `bornLater`. */

@@ -278,3 +278,18 @@ test.each([
   ]);
   expect([ended.code, checkDump(dir).nanOrigin?.kind]).toEqual([code, code ? 'fed' : undefined]);
 });
+
+test('a NaN in a weight is said to be one, with the node that reads it', async () => {
+  const weights = [weight('w', [1, Number.NaN]), weight('b', [Number.NaN, 1])];
+  const bytes = model(graph('x', [op('Neg', 'x', 'a'), op('Sum', 'a w b', 'y')], 'y', weights));
+  const { nanOrigin, findings } = await check(bytes, { x: tensor([1, 2]) });
+  expect(nanOrigin).toMatchObject({ tensor: { name: 'w' }, weightOf: 'Y (Sum)' });
+  expect(findings[0].caveats).toContain('It is in a weight of the model, which Y (Sum) reads first.');
+});
+
+test('an overflow is shown before an earlier log of zero', async () => {
+  const nodes = [op('Log', 'x', 'l'), op('Exp', 'x', 'e'), op('Concat', 'l e', 'y', { axis: 0 })];
+  const { findings } = await check(model(graph('x', nodes, 'y')), { x: tensor([0, 100]) });
+  const causes = findings.filter(({ topic }) => topic === 'inf').map(({ text }) => text.split(': ').at(-1));
+  expect(causes).toEqual(['overflow', 'log of zero']);
+});
