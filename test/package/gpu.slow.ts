@@ -118,9 +118,11 @@ describe.skipIf(!hasWebGpu)('on webgpu', () => {
 
   test.each(['full', 'watch'])('level %s does not replay a compiled function on the CPU', async (level) => {
     const { dir } = await run(['jax.mjs', 'webgpu', 'compiled'], level);
+    // The first line of level watch always says as much.
+    const unseen = level === 'full' ? ["the values inside jax-js's compiled functions were not recorded"] : [];
     expect(checkDump(dir)).toMatchObject({
       firstNaN: { name: 'root/jit' },
-      notes: ['on a GPU, a fault is not traced inside root'],
+      notes: [...unseen, 'on a GPU, a fault is not traced inside root'],
     });
   });
 
