@@ -56,8 +56,9 @@ export const PROJECTS = {
 export const RUNNERS = {
   'jest-29': '20.19',
   'jest-30': '26',
-  'vitest-3.0': '20.19',
-  'vitest-3.2': '22',
+  // On Node 20 its vm pools crash now and then while they load vitest itself: see docs/platforms.md.
+  'vitest-3.0': '22',
+  'vitest-3.2': '20.19',
   'vitest-4.0': '24',
   'vitest-4.1': '24',
   'vitest-5': '26',
