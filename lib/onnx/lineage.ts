@@ -10,6 +10,9 @@ export const drawsRandomly: Trait = ({ op, inputs, callsRandom }, graph) => {
   return callsRandom || isRandomOp(op, () => Boolean(mode) && graph.weight(mode)?.read()?.data[0] !== 0);
 };
 
+/** None of its input's values go into its output. */
+export const readsOnlyShape = (op: string | null): boolean => op === 'Shape' || op === 'Size';
+
 export const quantizes: Trait = ({ op }) => /[Qq]uantiz|Integer|NBits|Bnb4|^Q[A-Z]/.test(op);
 
 export const givesFloat16: Trait = ({ outputs }, graph) => outputs.some((name) => isFloat16(graph, name));

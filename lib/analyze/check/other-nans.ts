@@ -2,8 +2,8 @@
 // step that was handed a NaN, through weights or a cache, has none.
 import { isDeepStrictEqual } from 'node:util';
 import { EAGER_MODEL } from '../../native/format.js';
-import { ONNX_RUN } from '../../native/nan-use.js';
 import type { DumpTensor, StreamInfo } from '../../read/dump.js';
+import { isOnnxRun } from '../../read/evidence.js';
 import { holdsNaN } from '../describe.js';
 import { groupBy } from '../group.js';
 import { explainFault, type Scanned } from './explain.js';
@@ -108,7 +108,8 @@ class OriginSearch {
   }
 
   #isFedToGraph(tensor: DumpTensor): boolean {
-    return this.scanned.graph.operationOf(tensor)?.begin.details.op === ONNX_RUN;
+    const operation = this.scanned.graph.operationOf(tensor);
+    return operation !== null && isOnnxRun(operation.begin);
   }
 
   /** Whether something speaks against the program having carried a NaN here from the step of `previous`. */

@@ -1,8 +1,10 @@
 // A float16 device, simulated. Each node is computed in float32 from rounded inputs and weights, and its outputs are
 // rounded. A float32 run goes beside it. Where float16 fails, the nodes at fault are kept in float32 and the run goes on.
+
 import { isDeepStrictEqual } from 'node:util';
 import type { Value } from '../../onnx/elements.js';
 import type { Node } from '../../onnx/graph.js';
+import { readsOnlyShape } from '../../onnx/lineage.js';
 import type { Weight } from '../../onnx/weight.js';
 import type { Float16Advice } from '../../replayed.js';
 import type { Frame } from '../../runtimes/onnx/frame.js';
@@ -87,7 +89,7 @@ export class Float16Device implements Arithmetic {
     const { node } = call;
     const { nodes: kept } = this.#kept;
     const gaps = [...inputs.values()].map((value) => this.#shadows.get(value)?.gap ?? NO_GAP);
-    if (gaps.some(({ overflows }) => overflows) && node.op !== 'Shape' && node.op !== 'Size') kept.add(node);
+    if (gaps.some(({ overflows }) => overflows) && !readsOnlyShape(node.op)) kept.add(node);
     let computed = await this.#compute(call, inputs, { kept: kept.has(node) });
     const references = await this.#references(call, inputs, computed);
     const fromMask = gaps.some(({ hasMask }) => hasMask);

@@ -1,7 +1,7 @@
 // Some nodes of a graph, with all that they need to run without the others.
 import { isFetchable } from '../../onnx/elements.js';
 import type { Graph, Node } from '../../onnx/graph.js';
-import { drawsRandomly, has, upstreamOf } from '../../onnx/lineage.js';
+import { drawsRandomly, has, readsOnlyShape, upstreamOf } from '../../onnx/lineage.js';
 import type { DumpTensor } from '../../read/dump.js';
 import { isDtype } from '../../tensor/dtypes.js';
 import type { TracedGraph } from './trace.js';
@@ -28,7 +28,7 @@ export interface Cut {
 function variablesOf(graph: Graph): Set<string> {
   const variables = new Set([...graph.inputs, ...graph.captures.filter((name) => !graph.weight(name))]);
   for (const node of graph.nodes) {
-    const follows = node.op !== 'Shape' && node.op !== 'Size' && node.needs.some((name) => variables.has(name));
+    const follows = !readsOnlyShape(node.op) && node.needs.some((name) => variables.has(name));
     if (follows || has(drawsRandomly, node, graph)) for (const name of node.outputs) variables.add(name);
   }
   return variables;

@@ -1,7 +1,7 @@
 // Which nodes of a graph a replay runs, and in what stages. All the values of a stage are in memory at once, so a
 // stage whose values would be large is run in halves, down to single nodes.
 import type { Node, Nodes } from '../../onnx/graph.js';
-import { downstreamOf, upstreamOf } from '../../onnx/lineage.js';
+import { downstreamOf, readsOnlyShape, upstreamOf } from '../../onnx/lineage.js';
 import { sizeOf } from '../../tensor/dtypes.js';
 import { bytesIn, type Frame } from './frame.js';
 import { free } from './memory.js';
@@ -49,7 +49,7 @@ function estimatedBytes(nodes: readonly Node[], frame: Frame): number {
   const sizes = new Map<string, number>();
   let total = 0;
   for (const { op, needs, outputs } of nodes) {
-    if (op === 'Shape' || op === 'Size') continue;
+    if (readsOnlyShape(op)) continue;
     let bytes = needs.reduce((most, name) => Math.max(most, sizes.get(name) ?? bytesIn(frame.get(name))), 0);
     // A weight counts only where it alone is read, as when it is transposed or dequantized into float32.
     if (bytes === 0 && needs.length > 0 && needs.every((name) => frame.graph.weight(name))) {

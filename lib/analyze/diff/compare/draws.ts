@@ -1,4 +1,5 @@
 // Two healthy runs draw other random numbers, so what is computed from those differs and shows no fault.
+import { readsOnlyShape } from '../../../onnx/lineage.js';
 import { isRandomOp, TRAINING_MODE } from '../../../onnx/random.js';
 import type { DumpTensor } from '../../../read/dump.js';
 import type { Operand, Operation } from '../../dataflow.js';
@@ -162,7 +163,7 @@ export class DrawTracker {
   #dropsDraws(row: DiffRow): boolean {
     const operation = this.#operationOf(row, this.leader);
     const op = opOf(operation);
-    if (!operation || op !== 'Mul') return op === 'Shape' || op === 'Size';
+    if (!operation || op !== 'Mul') return readsOnlyShape(op);
     const isDrawn = ({ tensor }: Operand) => tensor && this.leader.entryOf(tensor)?.drawnFrom;
     return operation.operands.some((operand) => isZero(operand, operation) && !isDrawn(operand));
   }
